@@ -1,0 +1,286 @@
+//! The backward pass.
+//!
+//! It first finds the nodes that lie between the roots and what is asked for, and refuses before anything has run if
+//! one of them cannot. Then it runs each node once all its consumers have, on the calling thread and with no recursion.
+
+use crate::graph::{Edge, Node, Slots, Step, Value};
+use crate::with_grad_mode;
+use rustc_hash::FxHashMap;
+use smallvec::{SmallVec, smallvec};
+use std::collections::BinaryHeap;
+use std::sync::Arc;
+use wengert_core::Result;
+
+/// How a pass treats the graph.
+#[derive(Clone, Copy, Debug)]
+pub struct Pass {
+    /// Keeps the saved values, so that the graph can be walked again.
+    pub retain_graph: bool,
+    /// Records the pass itself, so that its results can be differentiated.
+    pub create_graph: bool,
+}
+
+/// Sends each seed back from its edge, and gives what arrives at every store. The stores themselves are left alone,
+/// so that a pass that fails has changed no gradient.
+pub fn backward<V: Value>(roots: &[Edge<V>], seeds: Vec<V>, pass: Pass) -> Result<Vec<(Arc<V::Store>, V)>> {
+    let mut arrivals = Vec::new();
+    Plan::new(roots, |node| node.body().observers.any())?.run(roots, seeds, pass, |node, gradients, runs| {
+        let stores = node.body().observers.stores();
+        let count = stores.len();
+        for (index, (output, store)) in stores.into_iter().enumerate() {
+            arrivals.extend(hand_out(&mut gradients[output], runs || index + 1 < count)?.map(|value| (store, value)));
+        }
+        Ok(())
+    })?;
+    Ok(arrivals)
+}
+
+/// Sends each seed back from its edge, and gives the gradient at each of `inputs`, or `None` if none arrives.
+///
+/// Before anything runs, `unreached` is called with the position of each input that the roots do not depend on.
+pub fn gradients<V: Value>(
+    roots: &[Edge<V>],
+    seeds: Vec<V>,
+    inputs: &[Edge<V>],
+    pass: Pass,
+    unreached: impl FnMut(usize) -> Result<()>,
+) -> Result<Vec<Option<V>>> {
+    let mut asked = FxHashMap::<usize, SmallVec<[usize; 1]>>::default();
+    for (position, input) in inputs.iter().enumerate() {
+        asked.entry(input.node.id()).or_default().push(position);
+    }
+    let plan = Plan::new(roots, |node| asked.contains_key(&node.id()))?;
+    (0..inputs.len()).filter(|&input| !plan.index.contains_key(&inputs[input].node.id())).try_for_each(unreached)?;
+
+    let mut found: Vec<_> = inputs.iter().map(|_| None).collect();
+    plan.run(roots, seeds, pass, |node, gradients, runs| {
+        let positions = &asked[&node.id()];
+        for (index, &position) in positions.iter().enumerate() {
+            found[position] = hand_out(&mut gradients[inputs[position].output], runs || index + 1 < positions.len())?;
+        }
+        Ok(())
+    })?;
+    Ok(found)
+}
+
+/// Takes the gradient, leaving a duplicate if it is `still_needed`.
+fn hand_out<V: Value>(gradient: &mut Option<V>, still_needed: bool) -> Result<Option<V>> {
+    match gradient.take() {
+        Some(value) if still_needed => {
+            let (kept, given) = value.duplicate()?;
+            *gradient = Some(kept);
+            Ok(Some(given))
+        }
+        taken => Ok(taken),
+    }
+}
+
+struct Task<'a, V: Value> {
+    node: &'a Node<V>,
+    /// The task of each input. Once the plan is made, only those that lead to something wanted are left.
+    inputs: Slots<u32>,
+    /// Whether the caller wants this node's own gradients.
+    wanted: bool,
+    /// Whether some input leads to something wanted.
+    runs: bool,
+    /// The consumers that have yet to run.
+    waiting_for: u32,
+    gradients: SmallVec<[Option<V>; 1]>,
+}
+
+struct Plan<'a, V: Value> {
+    tasks: Vec<Task<'a, V>>,
+    /// The task of each node, by its id.
+    index: FxHashMap<usize, u32>,
+}
+
+impl<'a, V: Value> Plan<'a, V> {
+    fn new(roots: &'a [Edge<V>], wanted: impl Fn(&Node<V>) -> bool) -> Result<Self> {
+        let index = FxHashMap::with_capacity_and_hasher(32, Default::default());
+        let (mut plan, mut path) = (Self { tasks: Vec::with_capacity(32), index }, Vec::new());
+        for root in roots {
+            plan.visit(&root.node, &wanted, &mut path);
+            while let Some(&current) = path.last() {
+                let task = &plan.tasks[current];
+                match task.node.inputs().get(task.inputs.len()) {
+                    Some(input) => {
+                        let input = input.as_ref().map(|edge| plan.visit(&edge.node, &wanted, &mut path));
+                        plan.tasks[current].inputs.push(input);
+                    }
+                    None => {
+                        path.pop();
+                        plan.settle(current)?;
+                    }
+                }
+            }
+        }
+        Ok(plan)
+    }
+
+    /// The task of `node`. A new one goes on the `path` that is being explored.
+    fn visit(&mut self, node: &'a Node<V>, wanted: impl Fn(&Node<V>) -> bool, path: &mut Vec<usize>) -> u32 {
+        *self.index.entry(node.id()).or_insert_with(|| {
+            let gradients = node.rule().outputs().iter().map(|_| None).collect();
+            path.push(self.tasks.len());
+            self.tasks.push(Task {
+                node,
+                inputs: smallvec![],
+                wanted: wanted(node),
+                runs: false,
+                waiting_for: 0,
+                gradients,
+            });
+            self.tasks.len() as u32 - 1
+        })
+    }
+
+    /// Decides whether a task runs, once that is known of all its inputs.
+    fn settle(&mut self, current: usize) -> Result<()> {
+        for slot in 0..self.tasks[current].inputs.len() {
+            let Some(input) = self.tasks[current].inputs[slot] else { continue };
+            let input = &mut self.tasks[input as usize];
+            if input.wanted || input.runs {
+                input.waiting_for += 1;
+                self.tasks[current].runs = true;
+            } else {
+                self.tasks[current].inputs[slot] = None;
+            }
+        }
+        let task = &self.tasks[current];
+        if task.runs { task.node.rule().check_ready() } else { Ok(()) }
+    }
+
+    fn deliver(&mut self, task: usize, edge: &Edge<V>, gradient: V) -> Result<()> {
+        let (slot, gradient) = (&mut self.tasks[task].gradients[edge.output], gradient.conform(edge.spec())?);
+        *slot = Some(match slot.take() {
+            Some(earlier) => earlier.accumulate(gradient)?,
+            None => gradient,
+        });
+        Ok(())
+    }
+
+    /// `arrive` sees the finished gradients of each wanted node, and whether the node will go on to use them.
+    fn run(
+        mut self,
+        roots: &[Edge<V>],
+        seeds: Vec<V>,
+        pass: Pass,
+        mut arrive: impl FnMut(&Node<V>, &mut Slots<V>, bool) -> Result<()>,
+    ) -> Result<()> {
+        with_grad_mode(pass.create_graph, || {
+            for (root, seed) in roots.iter().zip(seeds) {
+                self.deliver(self.index[&root.node.id()] as usize, root, seed)?;
+            }
+            // The latest node goes first. That mirrors the forward pass, and so frees memory as early as it can be.
+            let entry = |task: &Task<V>, index: usize| (task.node.body().sequence, index);
+            let starts =
+                self.tasks.iter().zip(0..).filter(|(task, _)| task.waiting_for == 0 && (task.wanted || task.runs));
+            let mut ready: BinaryHeap<_> = starts.map(|(task, index)| entry(task, index)).collect();
+
+            while let Some((_, current)) = ready.pop() {
+                let task = &mut self.tasks[current];
+                let (node, inputs) = (task.node, std::mem::take(&mut task.inputs));
+                let mut gradients: Slots<V> = task.gradients.iter_mut().map(Option::take).collect();
+                if node.body().observers.any() {
+                    node.body().observers.run_hooks(&mut gradients)?;
+                }
+                if task.wanted {
+                    arrive(node, &mut gradients, task.runs)?;
+                }
+                let mut results = Slots::new();
+                if task.runs && gradients.iter().any(Option::is_some) {
+                    let needs: SmallVec<[bool; 8]> = inputs.iter().map(Option::is_some).collect();
+                    results =
+                        node.rule().backward(Step { node, needs: &needs, retain: pass.retain_graph }, gradients)?;
+                }
+                for (slot, (input, edge)) in inputs.into_iter().zip(node.inputs()).enumerate() {
+                    let (Some(input), Some(edge)) = (input.map(|input| input as usize), edge) else { continue };
+                    if let Some(gradient) = results.get_mut(slot).and_then(Option::take) {
+                        self.deliver(input, edge, gradient)?;
+                    }
+                    self.tasks[input].waiting_for -= 1;
+                    if self.tasks[input].waiting_for == 0 {
+                        ready.push(entry(&self.tasks[input], input));
+                    }
+                }
+            }
+            Ok(())
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Rule;
+    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+    impl Value for f64 {
+        type Spec = ();
+        type Origin = ();
+        type Store = ();
+
+        fn conform(self, (): &()) -> Result<Self> {
+            Ok(self)
+        }
+
+        fn accumulate(self, other: Self) -> Result<Self> {
+            Ok(self + other)
+        }
+
+        fn duplicate(self) -> Result<(Self, Self)> {
+            Ok((self, self))
+        }
+    }
+
+    /// A weighted sum, which counts how often it runs.
+    struct Weighted(Vec<f64>, Arc<AtomicUsize>);
+
+    impl Rule<f64> for Weighted {
+        fn outputs(&self) -> &[()] {
+            &[()]
+        }
+
+        fn origin(&self) -> &() {
+            &()
+        }
+
+        fn check_ready(&self) -> Result<()> {
+            Ok(())
+        }
+
+        fn backward(&self, _: Step<f64>, gradients: Slots<f64>) -> Result<Slots<f64>> {
+            self.1.fetch_add(1, Relaxed);
+            Ok(self.0.iter().map(|weight| Some(weight * gradients[0]?)).collect())
+        }
+    }
+
+    fn sum(runs: &Arc<AtomicUsize>, terms: &[(f64, &Edge<f64>)]) -> Edge<f64> {
+        let (weights, inputs) = terms.iter().map(|&(weight, edge)| (weight, Some(edge.clone()))).unzip();
+        Node::new(Weighted(weights, runs.clone()), inputs).into_edge(0)
+    }
+
+    const PASS: Pass = Pass { retain_graph: true, create_graph: false };
+
+    #[test]
+    fn each_node_on_the_way_runs_once_and_no_other() {
+        let runs = Arc::default();
+        let (x, other) = (sum(&runs, &[]), sum(&runs, &[]));
+        let (shared, aside) = (sum(&runs, &[(2.0, &x)]), sum(&runs, &[(7.0, &other)]));
+        let root = sum(&runs, &[(3.0, &shared), (1.0, &sum(&runs, &[(5.0, &shared)])), (1.0, &aside)]);
+        let found = gradients(&[root], vec![1.0], &[x, shared], PASS, |_| unreachable!()).unwrap();
+        assert_eq!((found, runs.load(Relaxed)), (vec![Some(16.0), Some(8.0)], 3));
+    }
+
+    #[test]
+    fn a_long_chain_runs_and_drops_on_a_small_stack() {
+        let run = || {
+            let (runs, store) = (Arc::default(), Arc::new(()));
+            let x = sum(&runs, &[]);
+            x.add_store(&store);
+            let root = (0..200_000).fold(x, |edge, _| sum(&runs, &[(0.5, &edge), (0.5, &edge)]));
+            backward(&[root], vec![3.0], PASS).unwrap()[0].1
+        };
+        assert_eq!(std::thread::Builder::new().stack_size(128 << 10).spawn(run).unwrap().join().unwrap(), 3.0);
+    }
+}

@@ -1,0 +1,187 @@
+//! Nodes and edges. The graph is reference-counted from outputs to inputs, and nothing else holds it.
+
+use crate::observers::Observers;
+use rustc_hash::FxHashSet;
+use smallvec::SmallVec;
+use std::any::Any;
+use std::cell::{Cell, RefCell};
+use std::sync::Arc;
+use wengert_core::Result;
+
+/// One optional item for each input or output of a node.
+pub type Slots<T> = SmallVec<[Option<T>; 2]>;
+
+/// What flows backward along edges.
+pub trait Value: Sized + 'static {
+    /// What a node remembers of each of its outputs.
+    type Spec;
+    /// What a node says about where it came from.
+    type Origin;
+    /// Where [`backward`](crate::backward) leaves a gradient.
+    type Store: Send + Sync;
+
+    /// Makes this a gradient of the output that `spec` describes.
+    fn conform(self, spec: &Self::Spec) -> Result<Self>;
+
+    /// The sum of two gradients of one output.
+    fn accumulate(self, other: Self) -> Result<Self>;
+
+    /// Two values equal to this one, of which neither is affected by what happens to the other.
+    fn duplicate(self) -> Result<(Self, Self)>;
+}
+
+/// What a node does in backward.
+pub trait Rule<V: Value>: Send + Sync {
+    /// Describes each output.
+    fn outputs(&self) -> &[V::Spec];
+
+    /// Where the node came from.
+    fn origin(&self) -> &V::Origin;
+
+    /// Refuses if an earlier pass freed what the rule needs.
+    fn check_ready(&self) -> Result<()>;
+
+    /// Turns the gradients of the outputs, of which at least one is present, into those of the inputs.
+    fn backward(&self, step: Step<V>, gradients: Slots<V>) -> Result<Slots<V>>;
+}
+
+/// What the engine tells a rule that it runs.
+pub struct Step<'a, V: Value> {
+    /// The rule's own node.
+    pub node: &'a Node<V>,
+    /// Whether the gradient of each input is wanted.
+    pub needs: &'a [bool],
+    /// Whether the rule must keep what it saved, for another pass.
+    pub retain: bool,
+}
+
+pub(crate) struct Body<V: Value, R: ?Sized> {
+    pub inputs: Slots<Edge<V>>,
+    /// Counts the nodes that this thread has made.
+    pub sequence: u64,
+    pub observers: Observers<V>,
+    pub rule: R,
+}
+
+/// A handle on one recorded op.
+pub struct Node<V: Value>(Option<Arc<Body<V, dyn Rule<V>>>>);
+
+/// One output of a node.
+pub struct Edge<V: Value> {
+    /// The node that made the value.
+    pub node: Node<V>,
+    /// Which of its outputs the value is.
+    pub output: usize,
+}
+
+thread_local! {
+    static SEQUENCE: Cell<u64> = const { Cell::new(0) };
+    /// How many nodes are being dropped inside each other, and whether `DEFERRED` has any.
+    static DROPPING: Cell<(u32, bool)> = const { Cell::new((0, false)) };
+    static DEFERRED: RefCell<Vec<Box<dyn Any>>> = const { RefCell::new(Vec::new()) };
+}
+
+impl<V: Value> Node<V> {
+    /// A node whose inputs came from `inputs`; `None` is an input that takes no gradient.
+    #[inline]
+    pub fn new(rule: impl Rule<V> + 'static, inputs: Slots<Edge<V>>) -> Self {
+        let sequence = SEQUENCE.replace(SEQUENCE.get() + 1);
+        Self(Some(Arc::new(Body { inputs, sequence, observers: Observers::default(), rule })))
+    }
+
+    #[inline]
+    pub(crate) fn body(&self) -> &Arc<Body<V, dyn Rule<V>>> {
+        self.0.as_ref().expect("taken only by `drop`")
+    }
+
+    /// Tells this node from all others that are alive.
+    #[inline]
+    pub fn id(&self) -> usize {
+        Arc::as_ptr(self.body()).addr()
+    }
+
+    /// Where the inputs came from.
+    #[inline]
+    pub fn inputs(&self) -> &[Option<Edge<V>>] {
+        &self.body().inputs
+    }
+
+    /// What the node does.
+    #[inline]
+    pub fn rule(&self) -> &dyn Rule<V> {
+        &self.body().rule
+    }
+
+    /// The edge to one of the outputs.
+    #[inline]
+    pub fn into_edge(self, output: usize) -> Edge<V> {
+        Edge { node: self, output }
+    }
+
+    /// This node and all that it depends on, each once.
+    pub fn ancestry(&self) -> impl Iterator<Item = &Self> {
+        let (mut stack, mut seen) = (vec![self], FxHashSet::default());
+        std::iter::from_fn(move || {
+            let node = stack.pop()?;
+            stack.extend(node.inputs().iter().flatten().map(|edge| &edge.node).filter(|input| seen.insert(input.id())));
+            Some(node)
+        })
+    }
+}
+
+impl<V: Value> Edge<V> {
+    /// Describes the value.
+    #[inline]
+    pub fn spec(&self) -> &V::Spec {
+        &self.node.rule().outputs()[self.output]
+    }
+}
+
+impl<V: Value> Clone for Node<V> {
+    #[inline]
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<V: Value> Clone for Edge<V> {
+    #[inline]
+    fn clone(&self) -> Self {
+        self.node.clone().into_edge(self.output)
+    }
+}
+
+/// Dropping a node drops its inputs, and whatever its rule and hooks captured. Past a small depth they are put off
+/// until the outermost drop gets to them, so that a chain of any length needs little stack.
+impl<V: Value> Drop for Node<V> {
+    #[inline]
+    fn drop(&mut self) {
+        const DEEPEST: u32 = 16;
+        let Some(body) = self.0.take().filter(|body| Arc::strong_count(body) == 1) else { return };
+        let (depth, deferred) = DROPPING.get();
+        if depth == DEEPEST {
+            DROPPING.set((depth, true));
+            let _ = DEFERRED.try_with(|queue| queue.borrow_mut().push(Box::new(body)));
+            return;
+        }
+        DROPPING.set((depth + 1, deferred));
+        let _leave = Leave(depth);
+        drop(body);
+    }
+}
+
+/// Ends the drop that began at this depth, also if a user's destructor panics.
+struct Leave(u32);
+
+impl Drop for Leave {
+    #[inline]
+    fn drop(&mut self) {
+        let deferred = DROPPING.get().1;
+        if self.0 == 0 && deferred {
+            while let Ok(Some(body)) = DEFERRED.try_with(|queue| queue.borrow_mut().pop()) {
+                drop(body);
+            }
+        }
+        DROPPING.set((self.0, deferred && self.0 > 0));
+    }
+}

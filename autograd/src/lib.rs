@@ -1,0 +1,13 @@
+//! The tape: nodes, edges, grad mode, hooks, and the engine that walks them backward.
+//!
+//! It knows no op and no tensor. A [`Value`] is whatever flows backward, and a [`Rule`] is whatever a node does to it.
+
+mod engine;
+mod graph;
+mod mode;
+mod observers;
+
+pub use engine::{Pass, backward, gradients};
+pub use graph::{Edge, Node, Rule, Slots, Step, Value};
+pub use mode::{enable_grad, is_grad_enabled, no_grad, with_grad_mode};
+pub use observers::HookHandle;

@@ -1,0 +1,243 @@
+//! Values without gradients: what kernels read and write.
+
+use crate::{Buffer, DType, Device, Element, Layout, Result, Scalar, Shape, Stored, bail, with_element};
+
+/// What is known of a value before it is computed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Spec {
+    /// The size of each dim.
+    pub shape: Shape,
+    /// The type of the elements.
+    pub dtype: DType,
+}
+
+impl Spec {
+    /// A value of this shape and dtype.
+    #[inline]
+    pub fn new(shape: impl Into<Shape>, dtype: DType) -> Self {
+        Self { shape: shape.into(), dtype }
+    }
+}
+
+/// An immutable strided array. A clone shares the memory. Every element of the layout lies within the buffer.
+#[derive(Clone)]
+pub struct Array {
+    buffer: Buffer,
+    layout: Layout,
+    dtype: DType,
+}
+
+#[inline]
+fn fits(buffer: &Buffer, layout: &Layout, dtype: DType) -> bool {
+    layout.span().end.checked_mul(dtype.size()).is_some_and(|bytes| bytes <= buffer.bytes().len())
+}
+
+impl Array {
+    /// Sees `buffer` through `layout`.
+    ///
+    /// # Panics
+    /// If the layout reaches outside the buffer.
+    #[inline]
+    pub fn new(buffer: Buffer, layout: Layout, dtype: DType) -> Self {
+        assert!(fits(&buffer, &layout, dtype), "a layout stays within its buffer");
+        Self { buffer, layout, dtype }
+    }
+
+    /// A contiguous array of arbitrary values, for a kernel to fill.
+    #[inline]
+    pub fn empty(shape: &[usize], dtype: DType) -> Result<Self> {
+        Self::empty_as(Layout::contiguous(shape)?, dtype)
+    }
+
+    /// An array of arbitrary values with the given layout.
+    #[inline]
+    pub fn empty_as(layout: Layout, dtype: DType) -> Result<Self> {
+        let Some(bytes) = layout.span().end.checked_mul(dtype.size()) else {
+            bail!(Memory, "the size of shape {:?} in {dtype} overflows", layout.shape())
+        };
+        Ok(Self { buffer: Buffer::new(bytes)?, layout, dtype })
+    }
+
+    /// A contiguous copy of `values`, which are as many as `shape` has elements.
+    pub fn from_slice<T: Element>(values: &[T], shape: &[usize]) -> Result<Self> {
+        let mut array = Self::empty(shape, T::DTYPE)?;
+        array.buffer.bytes_mut().copy_from_slice(bytemuck::cast_slice(values));
+        Ok(array)
+    }
+
+    /// A 0-d array that holds `value` cast to `dtype`.
+    pub fn scalar(value: Scalar, dtype: DType) -> Self {
+        let mut buffer = Buffer::new(dtype.size()).expect("one element needs no allocation");
+        with_element!(dtype, T => buffer.bytes_mut().copy_from_slice(bytemuck::bytes_of(&value.to::<T>())));
+        Self { buffer, layout: Layout::default(), dtype }
+    }
+
+    /// The same memory through another layout.
+    #[inline]
+    pub fn view(&self, layout: Layout) -> Self {
+        Self::new(self.buffer.clone(), layout, self.dtype)
+    }
+
+    /// As [`view`](Self::view), giving up this handle so that a unique buffer stays unique.
+    #[inline]
+    pub fn into_view(self, layout: Layout) -> Self {
+        Self::new(self.buffer, layout, self.dtype)
+    }
+
+    /// Takes the array apart.
+    #[inline]
+    pub fn into_parts(self) -> (Buffer, Layout, DType) {
+        (self.buffer, self.layout, self.dtype)
+    }
+
+    /// The memory.
+    #[inline]
+    pub fn buffer(&self) -> &Buffer {
+        &self.buffer
+    }
+
+    /// Where the elements lie.
+    #[inline]
+    pub fn layout(&self) -> &Layout {
+        &self.layout
+    }
+
+    /// The type of the elements.
+    #[inline]
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// Where the memory lives.
+    #[inline]
+    pub fn device(&self) -> Device {
+        Device::Cpu
+    }
+
+    /// The size of each dim.
+    #[inline]
+    pub fn shape(&self) -> &[usize] {
+        self.layout.shape()
+    }
+
+    /// The number of dims.
+    #[inline]
+    pub fn ndim(&self) -> usize {
+        self.layout.ndim()
+    }
+
+    /// The number of elements.
+    #[inline]
+    pub fn numel(&self) -> usize {
+        self.layout.numel()
+    }
+
+    /// The shape and dtype.
+    #[inline]
+    pub fn spec(&self) -> Spec {
+        Spec::new(self.shape(), self.dtype)
+    }
+
+    /// Whether the elements are the whole of the buffer.
+    #[inline]
+    pub fn fills_buffer(&self) -> bool {
+        self.layout.is_dense() && self.numel() * self.dtype.size() == self.buffer.bytes().len()
+    }
+
+    /// The whole buffer as elements, for a kernel that follows the layout itself. `T` has the dtype's size.
+    #[inline]
+    pub fn memory<T: Stored>(&self) -> &[T] {
+        assert_eq!(size_of::<T>(), self.dtype.size());
+        let bytes = self.buffer.bytes();
+        bytemuck::cast_slice(&bytes[..bytes.len() / size_of::<T>() * size_of::<T>()])
+    }
+
+    /// The elements of a [dense](Layout::is_dense) array in memory order, which is row-major if it is contiguous.
+    #[inline]
+    pub fn as_slice<T: Stored>(&self) -> &[T] {
+        debug_assert!(self.layout.is_dense());
+        &self.memory()[self.layout.span()]
+    }
+
+    /// As [`as_slice`](Self::as_slice), to fill an array that was just made.
+    #[inline]
+    pub fn as_mut_slice<T: Stored>(&mut self) -> &mut [T] {
+        self.target().into_slice()
+    }
+
+    /// This array as the output of a kernel. Its buffer must be unique.
+    #[inline]
+    pub fn target(&mut self) -> Target<'_> {
+        Target { bytes: self.buffer.bytes_mut(), layout: &self.layout, dtype: self.dtype }
+    }
+
+    /// The first element in row-major order. The array must have one.
+    pub fn first(&self) -> Scalar {
+        with_element!(self.dtype, T => T::from_stored(self.memory()[self.layout.offset()]).to_scalar())
+    }
+}
+
+/// Elements that a kernel may write. No two share an offset, and all lie within the memory.
+pub struct Target<'a> {
+    bytes: &'a mut [u8],
+    layout: &'a Layout,
+    dtype: DType,
+}
+
+impl<'a> Target<'a> {
+    /// The elements of a unique `buffer` that `layout` picks.
+    ///
+    /// # Panics
+    /// If the buffer is shared, or the layout reaches outside it.
+    #[inline]
+    pub fn new(buffer: &'a mut Buffer, layout: &'a Layout, dtype: DType) -> Self {
+        assert!(fits(buffer, layout, dtype), "a layout stays within its buffer");
+        debug_assert!(!layout.overlaps_itself());
+        Self { bytes: buffer.bytes_mut(), layout, dtype }
+    }
+
+    /// Some of these elements, as a view of this target's layout picks them.
+    pub fn part<'b>(&'b mut self, layout: &'b Layout) -> Target<'b> {
+        assert!(layout.span().end * self.dtype.size() <= self.bytes.len(), "a layout stays within its buffer");
+        Target { bytes: self.bytes, layout, dtype: self.dtype }
+    }
+
+    /// All of these elements, for one call.
+    #[inline]
+    pub fn reborrow(&mut self) -> Target<'_> {
+        Target { bytes: self.bytes, layout: self.layout, dtype: self.dtype }
+    }
+
+    /// Where the elements lie.
+    #[inline]
+    pub fn layout(&self) -> &'a Layout {
+        self.layout
+    }
+
+    /// The type of the elements.
+    #[inline]
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// Where the memory lives.
+    #[inline]
+    pub fn device(&self) -> Device {
+        Device::Cpu
+    }
+
+    /// The whole buffer, for a kernel that follows the layout itself.
+    #[inline]
+    pub fn into_bytes(self) -> &'a mut [u8] {
+        self.bytes
+    }
+
+    /// The elements of a [dense](Layout::is_dense) target in memory order. `T` has the dtype's size.
+    #[inline]
+    pub fn into_slice<T: Stored>(self) -> &'a mut [T] {
+        assert_eq!(size_of::<T>(), self.dtype.size());
+        debug_assert!(self.layout.is_dense());
+        let span = self.layout.span();
+        bytemuck::cast_slice_mut(&mut self.bytes[span.start * size_of::<T>()..span.end * size_of::<T>()])
+    }
+}

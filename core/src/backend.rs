@@ -1,0 +1,70 @@
+//! What a device must be able to compute.
+
+pub mod index;
+pub mod neural;
+pub mod order;
+pub mod spatial;
+
+use crate::kernel::{AdamStep, Distribution, Pointwise, Product, RandomKey, Reduction};
+use crate::{Array, DType, DimSet, Layout, Result, Target};
+use index::IndexKernels;
+use neural::NeuralKernels;
+use order::OrderKernels;
+use spatial::SpatialKernels;
+
+/// The kernels of one device.
+///
+/// Callers have checked shapes and dtypes; a kernel checks only what depends on the data, and does so before it
+/// writes anything. Inputs may have any layout. Results are the same bits at any thread count.
+pub trait Backend: Sync + IndexKernels + NeuralKernels + OrderKernels + SpatialKernels {
+    /// Applies `kernel` in `dtype` to `inputs`, which broadcast to `out`. Inputs and output are cast as needed.
+    fn map(&self, kernel: Pointwise, dtype: DType, inputs: &[Array], out: Target) -> Result<()>;
+
+    /// As [`map`](Self::map), with `target` as both the first operand and the output.
+    fn map_in_place(&self, kernel: Pointwise, dtype: DType, target: Target, others: &[Array]) -> Result<()>;
+
+    /// Reduces `dims` of `x`, accumulating in `dtype` or wider, and keeps them with size one.
+    /// For [`Reduction::Max`] and [`Reduction::Min`] they are not empty.
+    fn reduce(&self, reduction: Reduction, x: &Array, dims: DimSet, dtype: DType) -> Result<Array>;
+
+    /// Multiplies the matrices in the last two dims of `a` and `b`. All three have one dtype and one batch shape.
+    fn matmul(&self, a: &Array, b: &Array, product: Product, out: Target) -> Result<()>;
+
+    /// `0, 1, …, len - 1` in `i64`.
+    fn iota(&self, len: usize) -> Result<Array>;
+
+    /// Random numbers.
+    fn random(&self, distribution: Distribution, key: RandomKey, shape: &[usize], dtype: DType) -> Result<Array>;
+
+    /// Fused: one step of Adam on a parameter and its two moments. All are contiguous, and all `f32` or all `f64`.
+    fn adam(&self, step: AdamStep, gradient: &Array, state: [Target; 3]) -> Result<()>;
+
+    /// Casts `source` into `out`, broadcasting it.
+    fn copy(&self, source: &Array, out: Target) -> Result<()> {
+        self.map(Pointwise::Copy, out.dtype(), std::slice::from_ref(source), out)
+    }
+
+    /// A copy of `source` in new memory with the given layout and dtype.
+    fn copy_as(&self, source: &Array, layout: Layout, dtype: DType) -> Result<Array> {
+        let mut copy = Array::empty_as(layout, dtype)?;
+        self.copy(source, copy.target())?;
+        Ok(copy)
+    }
+
+    /// `source` in `dtype`. It is copied only if it has another.
+    fn cast(&self, source: &Array, dtype: DType) -> Result<Array> {
+        if source.dtype() == dtype {
+            Ok(source.clone())
+        } else {
+            self.copy_as(source, source.layout().to_dense(), dtype)
+        }
+    }
+
+    /// `source` in `dtype` and row-major order. It is copied only if it is not that already.
+    fn contiguous(&self, source: &Array, dtype: DType) -> Result<Array> {
+        if source.dtype() == dtype && source.layout().is_contiguous() {
+            return Ok(source.clone());
+        }
+        self.copy_as(source, source.layout().to_contiguous(), dtype)
+    }
+}

@@ -1,0 +1,194 @@
+//! Reference-counted bytes that can be written only through their last handle.
+
+use crate::allocator::{self, ALIGN, Block};
+use crate::{Result, bail};
+use std::num::NonZeroU64;
+use std::ptr::NonNull;
+use std::sync::atomic::{self, AtomicU64, AtomicUsize, Ordering};
+
+/// One element of any dtype fits in the handle, so scalars cost no allocation.
+const INLINE: usize = 16;
+
+/// Untyped memory. A clone is a snapshot: nobody can write to a buffer while it is shared.
+pub struct Buffer {
+    len: usize,
+    place: Place,
+}
+
+#[derive(Clone, Copy)]
+enum Place {
+    Inline([u64; INLINE / 8]),
+    Shared(NonNull<Header>),
+}
+
+/// Lies just before the data, in the same block.
+struct Header {
+    handles: AtomicUsize,
+    stamp: AtomicU64,
+    contested: bool,
+    block: Block,
+}
+
+const _: () = assert!(size_of::<Header>() <= ALIGN);
+
+// SAFETY: the counts are atomic, and the data is written only through a unique handle.
+unsafe impl Send for Buffer {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Buffer {}
+
+impl Buffer {
+    /// `len` bytes that hold arbitrary values.
+    #[inline]
+    pub fn new(len: usize) -> Result<Self> {
+        if len <= INLINE {
+            return Ok(Self { len, place: Place::Inline([0; _]) });
+        }
+        let Some(block) = allocator::allocate(len) else { bail!(Memory, "cannot allocate {len} bytes") };
+        let header = block.header().cast::<Header>();
+        // SAFETY: the block has aligned room for a header, and nothing else refers to it.
+        unsafe { header.write(Header { handles: 1.into(), stamp: 0.into(), contested: false, block }) };
+        Ok(Self { len, place: Place::Shared(header) })
+    }
+
+    #[inline]
+    fn header(&self) -> Option<&Header> {
+        match self.place {
+            Place::Inline(_) => None,
+            // SAFETY: this handle keeps the header alive.
+            Place::Shared(header) => Some(unsafe { header.as_ref() }),
+        }
+    }
+
+    /// Whether no other handle shares the memory.
+    #[inline]
+    pub fn is_unique(&self) -> bool {
+        self.header().is_none_or(|header| header.handles.load(Ordering::Acquire) == 1)
+    }
+
+    /// Whether both are handles on the same memory.
+    #[inline]
+    pub fn shares_memory(&self, other: &Self) -> bool {
+        matches!((self.place, other.place), (Place::Shared(a), Place::Shared(b)) if a == b)
+    }
+
+    /// The contents, aligned for any dtype.
+    #[inline]
+    pub fn bytes(&self) -> &[u8] {
+        match &self.place {
+            Place::Inline(words) => &bytemuck::bytes_of(words)[..self.len],
+            // SAFETY: `len` initialised bytes follow the header, and none is written while this handle is borrowed.
+            Place::Shared(header) => unsafe { std::slice::from_raw_parts(header.cast().add(ALIGN).as_ptr(), self.len) },
+        }
+    }
+
+    /// The contents, to write. The buffer loses its [stamp](Self::stamp).
+    ///
+    /// # Panics
+    /// If the buffer is shared.
+    #[inline]
+    pub fn bytes_mut(&mut self) -> &mut [u8] {
+        assert!(self.is_unique(), "a shared buffer is never written");
+        match &mut self.place {
+            Place::Inline(words) => &mut bytemuck::bytes_of_mut(words)[..self.len],
+            // SAFETY: as in `bytes`, and this is the only handle.
+            Place::Shared(header) => unsafe {
+                *header.as_mut().stamp.get_mut() = 0;
+                std::slice::from_raw_parts_mut(header.cast().add(ALIGN).as_ptr(), self.len)
+            },
+        }
+    }
+
+    /// Moves this handle to a copy of its own if the memory is shared.
+    #[inline]
+    pub fn make_unique(&mut self) -> Result<()> {
+        if self.is_unique() { Ok(()) } else { self.move_to_copy() }
+    }
+
+    fn move_to_copy(&mut self) -> Result<()> {
+        let mut copy = Self::new(self.len)?;
+        copy.bytes_mut().copy_from_slice(self.bytes());
+        if let Place::Shared(header) = &mut copy.place {
+            // SAFETY: `copy` is the only handle.
+            unsafe { header.as_mut().contested = true };
+        }
+        *self = copy;
+        Ok(())
+    }
+
+    /// Whether this buffer was made because a write found its predecessor shared. Such a buffer is likely to be
+    /// written again, so whoever keeps a small part of it should copy that part.
+    #[inline]
+    pub fn is_contested(&self) -> bool {
+        self.header().is_some_and(|header| header.contested)
+    }
+
+    /// A number that identifies the present contents, if [`new_stamp`](Self::new_stamp) gave them one.
+    pub fn stamp(&self) -> Option<NonZeroU64> {
+        NonZeroU64::new(self.header()?.stamp.load(Ordering::Relaxed))
+    }
+
+    /// Gives the contents a stamp that no others have, unless they have one or lie in the handle.
+    pub fn new_stamp(&self) -> Option<NonZeroU64> {
+        static NEXT: AtomicU64 = AtomicU64::new(1);
+        let stamp = NEXT.fetch_add(1, Ordering::Relaxed);
+        self.header()?.stamp.compare_exchange(0, stamp, Ordering::Relaxed, Ordering::Relaxed).ok()?;
+        NonZeroU64::new(stamp)
+    }
+}
+
+impl Default for Buffer {
+    #[inline]
+    fn default() -> Self {
+        Self { len: 0, place: Place::Inline([0; _]) }
+    }
+}
+
+impl Clone for Buffer {
+    #[inline]
+    fn clone(&self) -> Self {
+        if let Some(header) = self.header() {
+            header.handles.fetch_add(1, Ordering::Relaxed);
+        }
+        Self { len: self.len, place: self.place }
+    }
+}
+
+impl Drop for Buffer {
+    #[inline]
+    fn drop(&mut self) {
+        let (Place::Shared(pointer), Some(header)) = (self.place, self.header()) else { return };
+        if self.is_unique() || header.handles.fetch_sub(1, Ordering::Release) == 1 {
+            atomic::fence(Ordering::Acquire);
+            // SAFETY: this was the last handle, so the header can be moved out.
+            allocator::release(unsafe { pointer.read() }.block, self.len);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_clone_keeps_its_contents_when_the_original_is_written() {
+        for len in [1, INLINE, INLINE + 1, 100_000] {
+            let mut buffer = Buffer::new(len).unwrap();
+            buffer.bytes_mut().fill(7);
+            let snapshot = buffer.clone();
+            buffer.make_unique().unwrap();
+            buffer.bytes_mut()[0] = 8;
+            assert_eq!((snapshot.bytes()[0], buffer.bytes()[0]), (7, 8));
+            assert_eq!(snapshot.bytes()[1..], buffer.bytes()[1..]);
+            assert_eq!(buffer.is_contested(), len > INLINE);
+        }
+    }
+
+    #[test]
+    fn a_write_takes_the_stamp_away() {
+        let mut buffer = Buffer::new(100).unwrap();
+        let stamp = buffer.new_stamp();
+        assert!(stamp.is_some() && buffer.clone().stamp() == stamp && buffer.new_stamp().is_none());
+        buffer.bytes_mut();
+        assert_eq!(buffer.stamp(), None);
+    }
+}

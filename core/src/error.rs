@@ -1,0 +1,126 @@
+//! The one error type.
+
+use std::fmt;
+
+/// The result of a Wengert call.
+///
+/// A call that returns `Err` has changed nothing. On an asynchronous device, such as a GPU, the error of one call may
+/// surface at the next call that reads a value.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// The broad cause of an [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// Shapes do not fit together, or a dim does not exist.
+    Shape,
+    /// The op does not take this dtype, or a result does not fit its target's dtype.
+    DType,
+    /// An index is out of range.
+    Index,
+    /// An argument has a value that the op cannot take, such as an integer divisor of zero.
+    Value,
+    /// A size overflows, or the memory cannot be had.
+    Memory,
+    /// The call would lose or spoil a gradient, or the graph cannot be differentiated.
+    Autograd,
+    /// A numerical check disagrees with the gradient.
+    Gradcheck,
+    /// Reading or writing a file failed.
+    Io,
+    /// An error raised by code outside Wengert.
+    Other,
+}
+
+/// Why a call was refused. Its message names the op, the cause and, where there is one, the remedy.
+pub struct Error(Box<Details>);
+
+struct Details {
+    kind: ErrorKind,
+    op: Option<&'static str>,
+    cause: Box<dyn std::error::Error + Send + Sync>,
+}
+
+impl Error {
+    /// An error with a message, or one that wraps another error.
+    #[cold]
+    pub fn new(kind: ErrorKind, cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+        Self(Box::new(Details { kind, op: None, cause: cause.into() }))
+    }
+
+    /// The broad cause.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// Names the op that failed. A later name replaces an earlier one, so the user reads the op that they called.
+    #[doc(hidden)]
+    #[cold]
+    pub fn in_op(mut self, op: &'static str) -> Self {
+        self.0.op = Some(op);
+        self
+    }
+
+    /// Keeps the formatting code of [`error!`](crate::error) out of its callers.
+    #[doc(hidden)]
+    #[cold]
+    #[inline(never)]
+    pub fn formatted(kind: ErrorKind, message: fmt::Arguments) -> Self {
+        Self::new(kind, message.to_string())
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        if let Some(op) = self.0.op {
+            write!(f, "{op}: ")?;
+        }
+        write!(f, "{}", self.0.cause)
+    }
+}
+
+/// Reads as the message does, because this is what `main` and `unwrap` print.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.0.cause.source()
+    }
+}
+
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Self {
+        Self::new(ErrorKind::Io, error)
+    }
+}
+
+/// An [`Error`] of the named [`ErrorKind`] with a formatted message.
+#[macro_export]
+macro_rules! error {
+    ($kind:ident, $($message:tt)+) => {
+        $crate::Error::formatted($crate::ErrorKind::$kind, format_args!($($message)+))
+    };
+}
+
+/// Returns an [`error!`].
+#[macro_export]
+macro_rules! bail {
+    ($($error:tt)+) => {
+        return Err($crate::error!($($error)+))
+    };
+}
+
+/// Returns an [`error!`] unless the condition holds.
+#[macro_export]
+macro_rules! ensure {
+    ($condition:expr, $($error:tt)+) => {
+        match $condition {
+            true => {}
+            false => $crate::bail!($($error)+),
+        }
+    };
+}

@@ -1,0 +1,194 @@
+//! The names and parameters of kernels. They are plain data, so that any back end can compile them.
+
+use crate::{DType, Scalar};
+
+/// A function of one element of each operand. The operands are `x`, or `a`, `b` and `c`; `g` is a gradient.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs, reason = "most are the op of the same name")]
+pub enum Pointwise {
+    // One operand.
+    /// `x`, cast to the output's dtype.
+    Copy,
+    Abs,
+    Acos,
+    Acosh,
+    Asin,
+    Asinh,
+    Atan,
+    Atanh,
+    BitwiseNot,
+    Ceil,
+    Conj,
+    Cos,
+    Cosh,
+    Erf,
+    Exp,
+    Floor,
+    Log,
+    Neg,
+    Reciprocal,
+    Relu,
+    Rsqrt,
+    /// `x / |x|`, or zero at zero.
+    Sgn,
+    Sigmoid,
+    Sin,
+    Sinh,
+    Sqrt,
+    Square,
+    Tan,
+    Tanh,
+
+    // Two operands.
+    Add,
+    BitwiseAnd,
+    BitwiseOr,
+    BitwiseXor,
+    Div,
+    Eq,
+    FloorDivide,
+    Fmod,
+    Ge,
+    Gt,
+    Le,
+    Lt,
+    Maximum,
+    Minimum,
+    Mul,
+    Ne,
+    Pow,
+    /// Of `(g, y)`: `g` where `y > 0` or is NaN, else zero.
+    ReluGrad,
+    Remainder,
+    /// Of `(g, y)`: `g * y * (1 - y)`.
+    SigmoidGrad,
+    Sub,
+    /// Of `(g, y)`: `g * (1 - y * y)`.
+    TanhGrad,
+    TruncDivide,
+
+    // Three operands.
+    /// `a + b * c`
+    AddProduct,
+    /// `min(max(a, b), c)`
+    Clamp,
+    /// `c` where `b` is true, else `a`. The operand `b` is `bool`.
+    Replace,
+}
+
+/// How many values become one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Reduction {
+    /// Their sum; for `bool`, whether any is true.
+    Sum,
+    /// Their product; for `bool`, whether all are true.
+    Prod,
+    /// The greatest, or NaN if there is one.
+    Max,
+    /// The least, or NaN if there is one.
+    Min,
+}
+
+/// The coefficients of `out = beta * out + alpha * a @ b`. With a `beta` of zero, `out` is not read.
+#[derive(Clone, Copy, Debug)]
+pub struct Product {
+    /// Scales the product.
+    pub alpha: Scalar,
+    /// Scales what the output held.
+    pub beta: Scalar,
+}
+
+impl Product {
+    /// `out = a @ b`
+    pub const PLAIN: Self = Self { alpha: Scalar::Int(1), beta: Scalar::Int(0) };
+}
+
+/// The indices along one dim of a gather or scatter.
+#[derive(Clone, Copy)]
+pub struct IndexedDim<'a> {
+    /// Integers. They broadcast to the shape of the elements that are picked.
+    pub indices: &'a crate::Array,
+    /// The size of the dim.
+    pub size: usize,
+    /// The stride of the dim.
+    pub stride: isize,
+    /// Whether a negative index counts from the end. If not, it is refused.
+    pub wraps: bool,
+}
+
+/// What to draw random numbers from.
+#[derive(Clone, Copy, Debug)]
+pub enum Distribution {
+    /// Floats in `low..high`.
+    Uniform {
+        /// The least value.
+        low: f64,
+        /// The bound, which is never drawn.
+        high: f64,
+    },
+    /// The normal distribution.
+    Normal {
+        /// Its mean.
+        mean: f64,
+        /// Its standard deviation.
+        std: f64,
+    },
+    /// `value` with probability `p`, else zero.
+    Bernoulli {
+        /// The probability.
+        p: f64,
+        /// What a success gives.
+        value: f64,
+    },
+    /// Integers in `low..=high`.
+    Integers {
+        /// The least value.
+        low: i128,
+        /// The greatest value.
+        high: i128,
+    },
+}
+
+/// Names one draw of one generator. Equal keys give equal numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RandomKey {
+    /// The generator's seed.
+    pub seed: u64,
+    /// How many draws it had made before.
+    pub draw: u64,
+}
+
+/// The coefficients of one step of Adam.
+#[derive(Clone, Copy, Debug)]
+pub struct AdamStep {
+    /// The learning rate over the first moment's bias correction.
+    pub step_size: f64,
+    /// The decay of the first and the second moment.
+    pub betas: (f64, f64),
+    /// One over the root of the second moment's bias correction.
+    pub second_scale: f64,
+    /// Added to the denominator.
+    pub eps: f64,
+    /// Multiplies the parameter before the step: decoupled weight decay.
+    pub shrink: f64,
+}
+
+impl Pointwise {
+    /// The dtype of the result when the operands meet in `dtype`.
+    #[inline]
+    pub fn output(self, dtype: DType) -> DType {
+        match self {
+            Self::Eq | Self::Ne | Self::Lt | Self::Le | Self::Gt | Self::Ge => DType::Bool,
+            Self::Abs => crate::dtype::real(dtype),
+            _ => dtype,
+        }
+    }
+
+    /// Whether a 0-d operand is rounded to a 16-bit dtype first, so that `x.eq(0.1)` finds the `f16` nearest to 0.1.
+    /// Other kernels use it in `f32`, so that `x.mul(1e-9)` does not multiply by zero.
+    #[inline]
+    pub fn rounds_scalars(self) -> bool {
+        use Pointwise::*;
+        matches!(self, Eq | Ne | Lt | Le | Gt | Ge | Fmod | Remainder)
+    }
+}

@@ -1,0 +1,221 @@
+//! Where the elements of an array lie in its buffer.
+
+mod relocate;
+mod views;
+
+use crate::{Result, Shape, ensure, shape};
+
+/// The step, in elements, along each dim. Up to four need no allocation.
+pub type Strides = tinyvec::TinyVec<[isize; 4]>;
+
+/// A shape with strides and an offset, all counted in elements. Strides may be zero or negative.
+///
+/// The shape always passes [`shape::checked_numel`], and every element has an offset in `0..=isize::MAX`.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Layout {
+    shape: Shape,
+    strides: Strides,
+    offset: usize,
+}
+
+impl Layout {
+    /// Row-major order, with no gaps.
+    #[inline]
+    pub fn contiguous(shape: &[usize]) -> Result<Self> {
+        shape::checked_numel(shape)?;
+        Ok(Self::packed(shape.into(), (0..shape.len()).rev()))
+    }
+
+    /// Any strides and offset that keep the elements addressable.
+    pub fn strided(shape: &[usize], strides: &[isize], offset: usize) -> Result<Self> {
+        ensure!(shape.len() == strides.len(), Shape, "shape {shape:?} and strides {strides:?} differ in length");
+        let numel = shape::checked_numel(shape)?;
+        let reaches = || shape.iter().zip(strides).map(|(&size, &stride)| (size as i128 - 1) * stride as i128);
+        let least = offset as i128 + reaches().filter(|&reach| reach < 0).sum::<i128>();
+        let greatest = offset as i128 + reaches().filter(|&reach| reach > 0).sum::<i128>();
+        ensure!(
+            numel == 0 || (least >= 0 && greatest < isize::MAX as i128),
+            Shape,
+            "shape {shape:?} with strides {strides:?} and offset {offset} reaches outside memory"
+        );
+        // A stride that is never stepped along may be anything, so it is replaced by one that cannot overflow.
+        let tame = |(&size, &stride): (&usize, &isize)| if numel == 0 || size == 1 { 1 } else { stride };
+        let strides = shape.iter().zip(strides).map(tame).collect();
+        Ok(Self { shape: shape.into(), strides, offset: if numel == 0 { 0 } else { offset } })
+    }
+
+    /// No gaps, with the dims nested in the given order, innermost first.
+    #[inline]
+    fn packed(shape: Shape, inner_to_outer: impl Iterator<Item = usize>) -> Self {
+        let mut strides: Strides = shape.iter().map(|_| 0).collect();
+        let mut stride = 1;
+        for dim in inner_to_outer {
+            strides[dim] = stride;
+            stride *= shape[dim].max(1) as isize;
+        }
+        Self { shape, strides, offset: 0 }
+    }
+
+    /// This shape in row-major order.
+    #[inline]
+    pub fn to_contiguous(&self) -> Self {
+        Self::packed(self.shape.clone(), (0..self.ndim()).rev())
+    }
+
+    /// This shape with no gaps, its dims nested as they are here. A layout that repeats elements gives row-major.
+    #[inline]
+    pub fn to_dense(&self) -> Self {
+        if self.is_contiguous() || self.is_expanded() {
+            return self.to_contiguous();
+        }
+        Self::packed(self.shape.clone(), self.inner_to_outer().into_iter())
+    }
+
+    /// The dims by growing stride.
+    pub fn inner_to_outer(&self) -> Shape {
+        let mut dims: Shape = (0..self.ndim()).rev().collect();
+        dims.sort_by_key(|&dim| self.strides[dim].unsigned_abs());
+        dims
+    }
+
+    /// The size of each dim.
+    #[inline]
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    /// The step along each dim.
+    #[inline]
+    pub fn strides(&self) -> &[isize] {
+        &self.strides
+    }
+
+    /// Where the element with index zero lies.
+    #[inline]
+    pub fn offset(&self) -> usize {
+        self.offset
+    }
+
+    /// The number of dims.
+    #[inline]
+    pub fn ndim(&self) -> usize {
+        self.shape.len()
+    }
+
+    /// The number of elements.
+    #[inline]
+    pub fn numel(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    /// The size and stride of each dim.
+    #[inline]
+    pub fn axes(&self) -> impl DoubleEndedIterator<Item = (usize, isize)> + ExactSizeIterator + Clone {
+        self.shape.iter().copied().zip(self.strides.iter().copied())
+    }
+
+    /// Whether the elements lie in row-major order with no gaps.
+    #[inline]
+    pub fn is_contiguous(&self) -> bool {
+        let next =
+            |expected: isize, (size, stride)| (size == 1 || stride == expected).then(|| expected * size as isize);
+        self.axes().rev().try_fold(1, next).is_some() || self.numel() == 0
+    }
+
+    /// Whether each offset of [`span`](Self::span) holds exactly one element.
+    #[inline]
+    pub fn is_dense(&self) -> bool {
+        self.is_contiguous() || (self.span().len() == self.numel() && self.is_nested())
+    }
+
+    /// Whether a stride of zero repeats elements.
+    #[inline]
+    pub fn is_expanded(&self) -> bool {
+        self.axes().any(|(size, stride)| size > 1 && stride == 0)
+    }
+
+    /// The least range of offsets that holds every element.
+    #[inline]
+    pub fn span(&self) -> std::ops::Range<usize> {
+        let mut span = self.offset..self.offset + 1;
+        for (size, stride) in self.axes() {
+            let Some(steps) = size.checked_sub(1) else { return 0..0 };
+            let reach = steps.wrapping_mul(stride.unsigned_abs());
+            if stride < 0 {
+                span.start = span.start.wrapping_sub(reach)
+            } else {
+                span.end = span.end.wrapping_add(reach)
+            }
+        }
+        span
+    }
+
+    /// Whether each dim steps past everything that the dims with smaller strides reach.
+    fn is_nested(&self) -> bool {
+        let mut reach = 0;
+        self.inner_to_outer().into_iter().filter(|&dim| self.shape[dim] > 1).all(|dim| {
+            let (inner, stride) = (reach, self.strides[dim].unsigned_abs());
+            reach += (self.shape[dim] - 1) * stride;
+            stride > inner
+        })
+    }
+
+    /// Whether two elements share an offset.
+    #[inline]
+    pub fn overlaps_itself(&self) -> bool {
+        !self.is_contiguous() && !self.is_nested() && self.repeats_an_offset()
+    }
+
+    #[cold]
+    fn repeats_an_offset(&self) -> bool {
+        let span = self.span();
+        if self.is_expanded() || self.numel() > span.len() {
+            return true;
+        }
+        let mut seen = vec![false; span.len()];
+        self.offsets().any(|offset| std::mem::replace(&mut seen[offset - span.start], true))
+    }
+
+    /// The offset of each element in row-major order. Kernels use it for batches and rows, never for elements.
+    pub fn offsets(&self) -> impl ExactSizeIterator<Item = usize> {
+        (0..self.numel()).map(|position| self.offset_at(position))
+    }
+
+    /// The offset of the element at `position` in row-major order.
+    #[inline]
+    pub fn offset_at(&self, mut position: usize) -> usize {
+        let mut offset = self.offset;
+        for (size, stride) in self.axes().rev() {
+            offset = offset.wrapping_add_signed((position % size) as isize * stride);
+            position /= size;
+        }
+        offset
+    }
+
+    /// The same elements in a buffer that starts `start` elements later.
+    pub fn rebased(&self, start: usize) -> Self {
+        Self { offset: self.offset.saturating_sub(start), ..self.clone() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn overlap_is_exact_for_interleaved_strides() {
+        let overlaps =
+            |shape: &[usize], strides: &[isize]| Layout::strided(shape, strides, 9).unwrap().overlaps_itself();
+        assert!(!overlaps(&[3, 2], &[2, 3]));
+        assert!(overlaps(&[4, 3], &[2, 3]));
+        assert!(overlaps(&[2, 2], &[1, -1]));
+        assert!(!overlaps(&[1, 2], &[0, -1]));
+    }
+
+    #[test]
+    fn sizes_that_overflow_are_refused_even_when_empty() {
+        assert!(Layout::contiguous(&[0, 1 << 40, 1 << 40]).is_err());
+        assert!(Layout::strided(&[3], &[isize::MAX], 0).is_err());
+        assert!(Layout::strided(&[3], &[-1], 1).is_err());
+    }
+}

@@ -1,0 +1,167 @@
+//! The layouts of views. Callers check the arguments; these methods only do the arithmetic.
+
+use super::{Layout, Strides};
+use crate::Shape;
+
+impl Layout {
+    fn from_axes(axes: impl Iterator<Item = (usize, isize)>, offset: usize) -> Self {
+        let (shape, strides) = axes.unzip();
+        Self { shape, strides, offset }
+    }
+
+    fn advanced(&self, dim: usize, steps: usize) -> usize {
+        self.offset.wrapping_add_signed((steps as isize).wrapping_mul(self.strides[dim]))
+    }
+
+    /// Dim `i` of the result is dim `order[i]` of this layout.
+    pub fn permute(&self, order: &[usize]) -> Self {
+        Self::from_axes(order.iter().map(|&dim| (self.shape[dim], self.strides[dim])), self.offset)
+    }
+
+    /// Swaps two dims.
+    pub fn transpose(&self, a: usize, b: usize) -> Self {
+        let mut layout = self.clone();
+        layout.shape.swap(a, b);
+        layout.strides.swap(a, b);
+        layout
+    }
+
+    /// Moves dim `from` so that it becomes dim `to`.
+    pub fn move_dim(&self, from: usize, to: usize) -> Self {
+        let mut layout = self.clone();
+        let (size, stride) = (layout.shape.remove(from), layout.strides.remove(from));
+        layout.shape.insert(to, size);
+        layout.strides.insert(to, stride);
+        layout
+    }
+
+    /// Keeps `len` items of `dim`, from `start` on, `step` apart.
+    pub fn slice(&self, dim: usize, start: usize, len: usize, step: isize) -> Self {
+        let mut layout = self.clone();
+        layout.shape[dim] = len;
+        if len > 0 {
+            layout.offset = self.advanced(dim, start);
+        }
+        if len > 1 {
+            layout.strides[dim] = self.strides[dim].wrapping_mul(step);
+        }
+        layout
+    }
+
+    /// Keeps one item of `dim` and drops the dim.
+    pub fn select(&self, dim: usize, index: usize) -> Self {
+        let others = self.axes().enumerate().filter(|&(other, _)| other != dim);
+        Self::from_axes(others.map(|(_, axis)| axis), self.advanced(dim, index))
+    }
+
+    /// Inserts a dim of size one.
+    pub fn unsqueeze(&self, dim: usize) -> Self {
+        let mut layout = self.clone();
+        let stride = self.axes().nth(dim).map_or(1, |(size, stride)| stride.wrapping_mul(size.max(1) as isize));
+        layout.shape.insert(dim, 1);
+        layout.strides.insert(dim, stride);
+        layout
+    }
+
+    /// Stretches to `shape` with strides of zero.
+    pub fn expand(&self, shape: &[usize]) -> Self {
+        Self { shape: shape.into(), strides: self.strides_for(shape), offset: self.offset }
+    }
+
+    /// The strides of [`expand`](Self::expand).
+    #[inline]
+    pub fn strides_for(&self, shape: &[usize]) -> Strides {
+        let added = shape.len() - self.ndim();
+        let stride = |(dim, &size): (usize, &usize)| match dim.checked_sub(added) {
+            Some(own) if self.shape[own] == size => self.strides[own],
+            _ => 0,
+        };
+        shape.iter().enumerate().map(stride).collect()
+    }
+
+    /// Drops the repeats that strides of zero make.
+    pub fn unexpanded(&self) -> Self {
+        Self::from_axes(
+            self.axes().map(|(size, stride)| (if stride == 0 { size.min(1) } else { size }, stride)),
+            self.offset,
+        )
+    }
+
+    /// Drops dims `a` and `b`, and appends their diagonal that lies `above` steps along `b` from the main one.
+    pub fn diagonal(&self, a: usize, b: usize, above: i64) -> Self {
+        let (along, skipped) = (if above < 0 { a } else { b }, above.unsigned_abs() as usize);
+        let len = self.shape[along].saturating_sub(skipped).min(self.shape[a + b - along]);
+        let others = self.axes().enumerate().filter(|&(dim, _)| dim != a && dim != b).map(|(_, axis)| axis);
+        let offset = if len == 0 { self.offset } else { self.advanced(along, skipped) };
+        Self::from_axes(others.chain([(len, self.strides[a].wrapping_add(self.strides[b]))]), offset)
+    }
+
+    /// Turns `dim` into its windows of `size` items, `step` apart, and appends a dim that runs within each.
+    pub fn unfold(&self, dim: usize, size: usize, step: usize) -> Self {
+        let mut layout = self.slice(dim, 0, (self.shape[dim] - size) / step + 1, step as isize);
+        layout.shape.push(size);
+        layout.strides.push(self.strides[dim]);
+        layout
+    }
+
+    /// The same elements in the same order under another shape, if strides can express that.
+    pub fn reshape(&self, shape: &[usize]) -> Option<Self> {
+        let mut layout = Self { offset: self.offset, ..Self::packed(Shape::from(shape), (0..shape.len()).rev()) };
+        if self.is_contiguous() {
+            return Some(layout);
+        }
+        // Walk both shapes from the innermost dim. `run` is what is left of a stretch of evenly spaced elements.
+        let mut axes = self.axes().rev().filter(|&(size, _)| size > 1);
+        let (mut run, mut stride) = (1, 1);
+        for (dim, &size) in shape.iter().enumerate().rev() {
+            while run % size != 0 {
+                let (next_size, next_stride) = axes.next()?;
+                if run == 1 {
+                    stride = next_stride;
+                } else if next_stride != stride * run as isize {
+                    return None;
+                }
+                run *= next_size;
+            }
+            layout.strides[dim] = stride;
+            (run, stride) = (run / size, stride * size as isize);
+        }
+        Some(layout)
+    }
+
+    /// The layout of the real and imaginary parts of complex elements, along a new last dim.
+    pub fn split_complex(&self) -> Self {
+        let axes = self.axes().map(|(size, stride)| (size, stride.wrapping_mul(2)));
+        Self::from_axes(axes.chain([(2, 1)]), self.offset.wrapping_mul(2))
+    }
+
+    /// The inverse of [`split_complex`](Self::split_complex), if the last dim holds aligned pairs.
+    pub fn join_complex(&self) -> Option<Self> {
+        let mut axes = self.axes();
+        let (pair, step) = axes.next_back()?;
+        let aligned =
+            step == 1 && self.offset % 2 == 0 && axes.clone().all(|(size, stride)| size == 1 || stride % 2 == 0);
+        (pair == 2 && (aligned || self.numel() == 0))
+            .then(|| Self::from_axes(axes.map(|(size, stride)| (size, stride / 2)), self.offset / 2))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reshape_keeps_the_order_of_elements_or_declines() {
+        let base = Layout::contiguous(&[4, 6, 2]).unwrap();
+        let layouts = [base.transpose(0, 1), base.slice(2, 0, 2, 1), base.slice(1, 5, 6, -1), base.move_dim(2, 0)];
+        let shapes: [&[usize]; 6] = [&[48], &[2, 24], &[6, 2, 2, 2], &[1, 4, 3, 2, 2], &[2, 3, 8], &[4, 12]];
+        let mut found = 0;
+        for (layout, shape) in layouts.iter().flat_map(|layout| shapes.map(|shape| (layout, shape))) {
+            if let Some(reshaped) = layout.reshape(shape) {
+                assert!(reshaped.offsets().eq(layout.offsets()), "{layout:?} as {shape:?}");
+                found += 1;
+            }
+        }
+        assert_eq!(found, 10);
+    }
+}

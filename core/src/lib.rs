@@ -1,0 +1,29 @@
+//! What every layer of Wengert shares: dtypes, layouts, memory, errors, and the interface of a back end.
+//!
+//! Nothing here knows about gradients.
+
+mod allocator;
+mod array;
+pub mod backend;
+mod buffer;
+mod device;
+pub mod dtype;
+mod element;
+mod error;
+pub mod kernel;
+mod layout;
+mod scalar;
+pub mod shape;
+
+pub use array::{Array, Spec, Target};
+pub use backend::Backend;
+pub use buffer::Buffer;
+pub use device::{Device, Memory};
+pub use dtype::DType;
+pub use element::{Element, Stored};
+pub use error::{Error, ErrorKind, Result};
+pub use half::{bf16, f16};
+pub use layout::{Layout, Strides};
+pub use num_complex::Complex;
+pub use scalar::Scalar;
+pub use shape::{DimSet, Shape};

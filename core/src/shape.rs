@@ -1,0 +1,128 @@
+//! Shapes, dims and broadcasting.
+
+use crate::{Result, bail, ensure};
+
+/// The most dims that a tensor may have.
+pub const MAX_RANK: usize = 64;
+
+/// The size of each dim. Up to four need no allocation.
+pub type Shape = tinyvec::TinyVec<[usize; 4]>;
+
+/// The number of elements in `shape`, refusing a shape whose strides would overflow or that has too many dims.
+#[inline]
+pub fn checked_numel(shape: &[usize]) -> Result<usize> {
+    ensure!(shape.len() <= MAX_RANK, Shape, "a tensor has at most {MAX_RANK} dims, not {}", shape.len());
+    match shape.iter().try_fold(1isize, |product, &size| product.checked_mul(isize::try_from(size.max(1)).ok()?)) {
+        Some(_) => Ok(shape.iter().product()),
+        None => bail!(Memory, "the size of shape {shape:?} overflows"),
+    }
+}
+
+/// The shape to which both `a` and `b` stretch.
+pub fn broadcast(a: &[usize], b: &[usize]) -> Result<Shape> {
+    let (long, short) = if a.len() >= b.len() { (a, b) } else { (b, a) };
+    let mut shape = Shape::from(long);
+    for (size, &other) in shape.iter_mut().rev().zip(short.iter().rev()) {
+        ensure!(*size == other || *size == 1 || other == 1, Shape, "shapes {a:?} and {b:?} do not broadcast");
+        if *size == 1 {
+            *size = other;
+        }
+    }
+    checked_numel(&shape)?;
+    Ok(shape)
+}
+
+/// The shape to which all of `shapes` stretch.
+#[inline]
+pub fn broadcast_all<'a>(shapes: impl IntoIterator<Item = &'a [usize]>) -> Result<Shape> {
+    let mut shapes = shapes.into_iter();
+    let mut all = Shape::from(shapes.next().unwrap_or_default());
+    for shape in shapes {
+        if !shape.is_empty() && !same(shape, &all) {
+            all = broadcast(&all, shape)?;
+        }
+    }
+    Ok(all)
+}
+
+/// Whether `from` stretches to exactly `to`.
+pub fn broadcasts_to(from: &[usize], to: &[usize]) -> bool {
+    from.len() <= to.len() && from.iter().rev().zip(to.iter().rev()).all(|(&from, &to)| from == to || from == 1)
+}
+
+/// `a == b` without the call to `memcmp`, which costs more than comparing a few sizes.
+#[inline]
+pub fn same(a: &[usize], b: &[usize]) -> bool {
+    a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a == b)
+}
+
+/// `index` counted from the end of `len` items if it is negative; `None` if there is no such item.
+#[inline]
+pub fn wrap(index: i64, len: usize) -> Option<usize> {
+    let position = if index < 0 { index + len as i64 } else { index };
+    usize::try_from(position).ok().filter(|&position| position < len)
+}
+
+/// Resolves a dim that may count from the end. As in PyTorch, a 0-d tensor answers to dims 0 and -1.
+#[inline]
+pub fn resolve_dim(dim: i64, ndim: usize) -> Result<usize> {
+    match wrap(dim, ndim.max(1)) {
+        Some(dim) => Ok(dim),
+        None => bail!(Shape, "dim {dim} is out of range: expected {} to {}", -(ndim.max(1) as i64), ndim.max(1) - 1),
+    }
+}
+
+/// A set of dims.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct DimSet(u64);
+
+impl DimSet {
+    /// Every dim of a tensor with `ndim` dims.
+    pub fn all(ndim: usize) -> Self {
+        (0..ndim).collect()
+    }
+
+    /// Resolves dims that may count from the end, refusing repeats.
+    pub fn resolve(dims: &[i64], ndim: usize) -> Result<Self> {
+        let mut set = Self::default();
+        for &dim in dims {
+            let resolved = resolve_dim(dim, ndim)?;
+            ensure!(!set.contains(resolved), Shape, "dim {resolved} appears twice in {dims:?}");
+            set.0 |= 1 << resolved;
+        }
+        Ok(if ndim == 0 { Self::default() } else { set })
+    }
+
+    /// Whether `dim` is in the set.
+    #[inline]
+    pub fn contains(self, dim: usize) -> bool {
+        self.0 >> dim & 1 == 1
+    }
+
+    /// Whether the set has no dims.
+    pub fn is_empty(self) -> bool {
+        self.0 == 0
+    }
+
+    /// The dims in ascending order.
+    pub fn iter(self) -> impl DoubleEndedIterator<Item = usize> {
+        (0..(u64::BITS - self.0.leading_zeros()) as usize).filter(move |&dim| self.contains(dim))
+    }
+
+    /// `shape` after reducing these dims: they become 1 if `keep`, and are dropped if not.
+    pub fn reduce(self, shape: &[usize], keep: bool) -> Shape {
+        let reduced = |(dim, &size)| if self.contains(dim) { keep.then_some(1) } else { Some(size) };
+        shape.iter().enumerate().filter_map(reduced).collect()
+    }
+
+    /// How many elements of `shape` meet in each result of a reduction over these dims.
+    pub fn count(self, shape: &[usize]) -> usize {
+        self.iter().map(|dim| shape[dim]).product()
+    }
+}
+
+impl FromIterator<usize> for DimSet {
+    fn from_iter<I: IntoIterator<Item = usize>>(dims: I) -> Self {
+        Self(dims.into_iter().fold(0, |set, dim| set | 1 << dim))
+    }
+}

@@ -1,0 +1,212 @@
+//! Gathers and scatters.
+//!
+//! Indices are first checked and turned into offsets, once for each index however many elements it picks. Nothing is
+//! written before that has succeeded.
+
+use crate::axes::{Axes, Axis};
+use crate::number::{self, with_reduction};
+use crate::{Cpu, pool, with_size};
+use wengert_core::backend::index::IndexKernels;
+use wengert_core::kernel::{IndexedDim, Pointwise, Reduction};
+use wengert_core::{Array, Backend, DType, Element, Layout, Result, Stored, Target, bail, shape, with_element};
+
+impl IndexKernels for Cpu {
+    fn offsets(&self, dims: &[IndexedDim]) -> Result<Array> {
+        offsets(dims)
+    }
+
+    fn gather(&self, source: &Array, layout: &Layout, offsets: &Array) -> Result<Array> {
+        gather(source, layout, offsets)
+    }
+
+    fn scatter(
+        &self,
+        target: Target,
+        layout: &Layout,
+        offsets: &Array,
+        values: &Array,
+        combine: Option<Reduction>,
+    ) -> Result<()> {
+        scatter(target, layout, offsets, values, combine)
+    }
+
+    fn nonzero(&self, mask: &Array) -> Result<Array> {
+        nonzero(mask)
+    }
+}
+
+fn offsets(dims: &[IndexedDim]) -> Result<Array> {
+    let Some((last, others)) = dims.split_last() else { return Ok(Array::scalar(0.into(), DType::I64)) };
+    others.iter().try_fold(offsets_along(last)?, |total, dim| {
+        let mut sum = Array::empty(&shape::broadcast(total.shape(), dim.indices.shape())?, DType::I64)?;
+        Cpu.map(Pointwise::Add, DType::I64, &[total, offsets_along(dim)?], sum.target())?;
+        Ok(sum)
+    })
+}
+
+fn offsets_along(&IndexedDim { indices, size, stride, wraps }: &IndexedDim) -> Result<Array> {
+    let wide = Cpu.contiguous(&indices.view(indices.layout().unexpanded()), DType::I64)?;
+    let unsigned = indices.dtype() == DType::U64;
+    let (size, least) = (size as i64, if wraps && !unsigned { -(size as i64) } else { 0 });
+    if let Some(&index) = wide.as_slice::<i64>().iter().find(|index| !(least..size).contains(index)) {
+        let index = if unsigned { i128::from(index as u64) } else { index.into() };
+        bail!(Index, "index {index} is out of range for a dim of size {size}");
+    }
+    let mut offsets = Array::empty(wide.shape(), DType::I64)?;
+    for (offset, &index) in offsets.as_mut_slice::<i64>().iter_mut().zip(wide.as_slice::<i64>()) {
+        *offset = (if index < 0 { index + size } else { index }) * stride as i64;
+    }
+    Ok(offsets)
+}
+
+/// Walks the picked elements, their offsets and the dense side together, row by row in row-major order.
+struct Picks<'a> {
+    outer: Axes<3>,
+    row: Axis<3>,
+    starts: [isize; 3],
+    offsets: &'a [i64],
+}
+
+/// One row of [`Picks`].
+struct Row<'a> {
+    picks: &'a Picks<'a>,
+    starts: [isize; 3],
+}
+
+impl<'a> Picks<'a> {
+    fn new(picked: &Layout, offsets: &'a Array, dense: &Layout) -> Self {
+        let layouts = [picked, offsets.layout(), dense];
+        let strides = layouts.map(|layout| layout.strides_for(picked.shape()));
+        let axis = |(dim, &len)| Axis { len, strides: [0, 1, 2].map(|operand| strides[operand][dim]) };
+        let mut outer = Axes::in_order(picked.shape().iter().enumerate().map(axis));
+        Self {
+            row: outer.pop(),
+            outer,
+            starts: layouts.map(|layout| layout.offset() as isize),
+            offsets: offsets.memory(),
+        }
+    }
+
+    #[inline]
+    fn row(&self, index: usize) -> Row<'_> {
+        let offsets = self.outer.offsets(index);
+        Row { picks: self, starts: [0, 1, 2].map(|operand| self.starts[operand] + offsets[operand]) }
+    }
+
+    fn rows(&self) -> impl Iterator<Item = Row<'_>> {
+        (0..self.outer.count()).map(|index| self.row(index))
+    }
+}
+
+impl Row<'_> {
+    /// The position of each picked element and of its partner on the dense side.
+    #[inline]
+    fn pairs(&self) -> impl Iterator<Item = (usize, usize)> {
+        (0..self.picks.row.len).map(|step| {
+            let [picked, offset, dense] = self.picks.row.advance(self.starts, step);
+            ((picked + self.picks.offsets[offset as usize] as isize) as usize, dense as usize)
+        })
+    }
+
+    /// The same as two ranges, if one index picks a run of adjacent elements.
+    #[inline]
+    fn runs(&self) -> Option<[std::ops::Range<usize>; 2]> {
+        let (picked, dense) = self.pairs().next().filter(|_| self.picks.row.strides == [1, 0, 1])?;
+        Some([picked, dense].map(|start| start..start + self.picks.row.len))
+    }
+}
+
+fn gather(source: &Array, layout: &Layout, offsets: &Array) -> Result<Array> {
+    let mut out = Array::empty(layout.shape(), source.dtype())?;
+    if out.numel() > 0 {
+        let picks = Picks::new(layout, offsets, out.layout());
+        with_size!(source.dtype(), T => gather_as::<T>(out.as_mut_slice(), source.memory(), &picks));
+    }
+    Ok(out)
+}
+
+fn gather_as<T: Stored>(out: &mut [T], source: &[T], picks: &Picks) {
+    pool::for_rows(picks.outer.count(), 2 * picks.row.len, out, |rows, out| {
+        for (row, out) in rows.map(|row| picks.row(row)).zip(out.chunks_exact_mut(picks.row.len)) {
+            match row.runs() {
+                Some([picked, _]) => out.copy_from_slice(&source[picked]),
+                None => out.iter_mut().zip(row.pairs()).for_each(|(out, (picked, _))| *out = source[picked]),
+            }
+        }
+    });
+}
+
+fn scatter(target: Target, layout: &Layout, offsets: &Array, values: &Array, combine: Option<Reduction>) -> Result<()> {
+    if layout.numel() == 0 {
+        return Ok(());
+    }
+    let dtype = target.dtype();
+    let (memory, picks) = (target.into_bytes(), Picks::new(layout, offsets, values.layout()));
+    let Some(reduction) = combine.map(|reduction| number::on_stored(reduction, dtype)) else {
+        with_size!(dtype, T => scatter_as::<T, T>(elements(memory), values.memory(), &picks, |_, value| value));
+        return Ok(());
+    };
+    with_element!(dtype, [F16, BF16], T => return scatter_widened::<T>(elements(memory), values, &picks, reduction), else ());
+    with_element!(dtype, [Bool, U8, U16, U32, U64, I8, I16, I32, I64, F32, F64, ComplexF32, ComplexF64], E => {
+        type T = <E as Element>::Stored;
+        with_reduction!(reduction, T, combine => scatter_as::<T, T>(elements(memory), values.memory(), &picks, combine));
+    }, else unreachable!("16-bit floats are done"));
+    Ok(())
+}
+
+fn elements<T: Stored>(bytes: &mut [u8]) -> &mut [T] {
+    let whole = bytes.len() / size_of::<T>() * size_of::<T>();
+    bytemuck::cast_slice_mut(&mut bytes[..whole])
+}
+
+fn scatter_as<T: Copy, V: Copy>(target: &mut [T], values: &[V], picks: &Picks, combine: impl Fn(T, V) -> T) {
+    for row in picks.rows() {
+        match row.runs() {
+            Some([picked, dense]) => {
+                target[picked].iter_mut().zip(&values[dense]).for_each(|(old, &new)| *old = combine(*old, new))
+            }
+            None => row.pairs().for_each(|(picked, dense)| target[picked] = combine(target[picked], values[dense])),
+        }
+    }
+}
+
+/// Combines 16-bit floats in an `f32` twin of the target, of which only the picked elements are ever touched.
+fn scatter_widened<T: Stored>(target: &mut [T], values: &Array, picks: &Picks, reduction: Reduction) -> Result<()> {
+    let mut twin = Array::empty(&[target.len()], DType::F32)?;
+    let twin = twin.as_mut_slice::<f32>();
+    let widen = |value: T| value.to_scalar().to::<f32>();
+    picks.rows().for_each(|row| row.pairs().for_each(|(picked, _)| twin[picked] = widen(target[picked])));
+    with_reduction!(reduction, f32, combine => scatter_as(twin, values.memory(), picks, |old, new| combine(old, widen(new))));
+    picks.rows().for_each(|row| row.pairs().for_each(|(picked, _)| target[picked] = twin[picked].to_scalar().to()));
+    Ok(())
+}
+
+fn nonzero(mask: &Array) -> Result<Array> {
+    let mask = Cpu.contiguous(mask, DType::Bool)?;
+    let flags = mask.as_slice::<u8>();
+    let mut out = Array::empty(&[flags.iter().filter(|&&flag| flag != 0).count(), mask.ndim()], DType::I64)?;
+    let Some((&len, outer)) = mask.shape().split_last().filter(|_| out.numel() > 0) else { return Ok(out) };
+    let mut found = out.as_mut_slice::<i64>().chunks_exact_mut(mask.ndim());
+    let mut prefix = vec![0; outer.len()];
+    for row in flags.chunks_exact(len) {
+        for ((position, _), index) in row.iter().enumerate().filter(|&(_, &flag)| flag != 0).zip(&mut found) {
+            index.iter_mut().zip(&prefix).for_each(|(index, &outer)| *index = outer);
+            index[prefix.len()] = position as i64;
+        }
+        for (index, &size) in prefix.iter_mut().zip(outer).rev() {
+            *index = if *index + 1 == size as i64 { 0 } else { *index + 1 };
+            if *index != 0 {
+                break;
+            }
+        }
+    }
+    Ok(out)
+}
+
+pub(crate) fn iota(len: usize) -> Result<Array> {
+    let mut out = Array::empty(&[len], DType::I64)?;
+    pool::for_rows(len, 1, out.as_mut_slice::<i64>(), |range, out| {
+        out.iter_mut().zip(range).for_each(|(out, index)| *out = index as i64);
+    });
+    Ok(out)
+}

@@ -1,0 +1,80 @@
+//! The CPU back end: SIMD chosen at run time, on a private thread pool.
+//!
+//! `walk` drives every elementwise kernel, `lanes` those that work along one dim, and `pool` runs both in parallel.
+
+mod adam;
+mod axes;
+mod cast;
+mod index;
+mod lanes;
+mod math;
+mod matmul;
+mod neural;
+mod number;
+mod order;
+mod pointwise;
+mod pool;
+mod random;
+mod reduce;
+mod simd;
+mod spatial;
+mod tile;
+mod walk;
+
+pub use pool::{num_threads, set_num_threads};
+
+use wengert_core::kernel::{AdamStep, Distribution, Pointwise, Product, RandomKey, Reduction};
+use wengert_core::{Array, Backend, DType, DimSet, Result, Target};
+
+/// The CPU back end.
+pub struct Cpu;
+
+impl Backend for Cpu {
+    fn map(&self, kernel: Pointwise, dtype: DType, inputs: &[Array], out: Target) -> Result<()> {
+        pointwise::map(kernel, dtype, out, false, inputs)
+    }
+
+    fn map_in_place(&self, kernel: Pointwise, dtype: DType, target: Target, others: &[Array]) -> Result<()> {
+        pointwise::map(kernel, dtype, target, true, others)
+    }
+
+    fn reduce(&self, reduction: Reduction, x: &Array, dims: DimSet, dtype: DType) -> Result<Array> {
+        reduce::reduce(reduction, x, dims, dtype)
+    }
+
+    fn matmul(&self, a: &Array, b: &Array, product: Product, out: Target) -> Result<()> {
+        matmul::matmul(a, b, product, out)
+    }
+
+    fn iota(&self, len: usize) -> Result<Array> {
+        index::iota(len)
+    }
+
+    fn random(&self, distribution: Distribution, key: RandomKey, shape: &[usize], dtype: DType) -> Result<Array> {
+        random::random(distribution, key, shape, dtype)
+    }
+
+    fn adam(&self, step: AdamStep, gradient: &Array, state: [Target; 3]) -> Result<()> {
+        adam::step(step, gradient, state);
+        Ok(())
+    }
+}
+
+/// Evaluates `$body` with `$T` naming `f32` or `f64`, whichever `$dtype` is.
+macro_rules! with_real {
+    ($dtype:expr, $T:ident => $body:expr) => {
+        wengert_core::with_element!($dtype, [F32, F64], $T => $body, else unreachable!("widened to f32 or f64"))
+    };
+}
+
+/// Evaluates `$body` with `$T` naming a plain type of `$dtype`'s size, for kernels that only move elements.
+macro_rules! with_size {
+    ($dtype:expr, $T:ident => $body:expr) => {
+        wengert_core::with_element!(
+            $crate::tile::plain_dtype($dtype), [U8, U16, U32, U64, ComplexF64],
+            $T => $body, else unreachable!("one dtype for each size")
+        )
+    };
+}
+
+pub(crate) use {with_real, with_size};

@@ -1,0 +1,279 @@
+//! Elementary functions without branches or tables, so that loops over them vectorise.
+//!
+//! The polynomials are weighted minimax fits or Taylor series. Each function is within a few units in the last place,
+//! and gives the same bits on every instruction set.
+
+use crate::number::Number;
+use num_traits::{Float, FloatConst, NumAssign};
+use wengert_core::Scalar;
+
+/// `f32` or `f64`.
+pub(crate) trait Real: Number + Float + FloatConst + NumAssign {
+    /// The stored bits of the significand.
+    const PRECISION: u32;
+    /// Past these, `exp` is zero or infinite.
+    const EXP_RANGE: (f64, f64);
+    /// `(exp(r) - 1 - r) / r²` for `|r| <= ln(2) / 2`.
+    const EXP: &[f64];
+    /// `(2 atanh(s) - 2s) / s³` in `s²`, for `|s| <= 0.172`.
+    const LOG: &[f64];
+    /// How many terms of [`SIN`] and [`COS`] reach full precision.
+    const TRIG_TERMS: usize;
+    /// What `ln(2)` exceeds its nearest float by.
+    const LN_2_REST: f64;
+    /// The two floats after the nearest in a sum that makes `π / 2`.
+    const HALF_PI_REST: [f64; 2];
+
+    #[inline(always)]
+    fn of(value: f64) -> Self {
+        Scalar::Float(value).to()
+    }
+
+    /// The lowest 32 bits of the representation.
+    fn low_bits(self) -> i32;
+    /// `2^exponent`, for the exponent of a normal number.
+    fn power_of_two(exponent: i32) -> Self;
+    /// `(m, e)` with `self = m * 2^e` and `m` in `√½..√2`, for a positive normal number.
+    fn split(self) -> (Self, Self);
+    /// Picks between the `f32` and the `f64` version of a function.
+    fn either(self, single: fn(f32) -> f32, double: fn(f64) -> f64) -> Self;
+}
+
+macro_rules! bit_tricks {
+    ($float:ident, $signed:ty) => {
+        const PRECISION: u32 = $float::MANTISSA_DIGITS - 1;
+
+        #[inline(always)]
+        fn low_bits(self) -> i32 {
+            self.to_bits() as i32
+        }
+
+        #[inline(always)]
+        fn power_of_two(exponent: i32) -> Self {
+            Self::from_bits(((exponent.wrapping_add($float::MAX_EXP - 1) as $signed) << Self::PRECISION) as _)
+        }
+
+        #[inline(always)]
+        fn split(self) -> (Self, Self) {
+            let bits = self.to_bits() as $signed;
+            let exponent =
+                bits.wrapping_sub(std::$float::consts::FRAC_1_SQRT_2.to_bits() as $signed) >> Self::PRECISION;
+            (Self::from_bits(bits.wrapping_sub(exponent << Self::PRECISION) as _), exponent as i32 as Self)
+        }
+    };
+}
+
+impl Real for f32 {
+    const EXP_RANGE: (f64, f64) = (-104.0, 89.0);
+    const EXP: &[f64] = &[0.5, 0.16666538, 0.041666266, 0.008367251, 0.0013947531];
+    const LOG: &[f64] = &[0.66666776, 0.3997744, 0.29874682];
+    const TRIG_TERMS: usize = 4;
+    const LN_2_REST: f64 = -1.9046542e-9;
+    const HALF_PI_REST: [f64; 2] = [-4.371139e-8, -1.7151245e-15];
+    bit_tricks!(f32, i32);
+
+    #[inline(always)]
+    fn either(self, single: fn(f32) -> f32, _: fn(f64) -> f64) -> Self {
+        single(self)
+    }
+}
+
+impl Real for f64 {
+    const EXP_RANGE: (f64, f64) = (-746.0, 710.0);
+    const EXP: &[f64] = &[
+        0.5000000000000007,
+        0.16666666666666685,
+        0.04166666666656547,
+        0.00833333333331535,
+        0.0013888888935153654,
+        0.0001984126990181321,
+        2.480150099391187e-5,
+        2.7557228709623297e-6,
+        2.762774066285844e-7,
+        2.5114327146156323e-8,
+    ];
+    const LOG: &[f64] = &[
+        0.6666666666666735,
+        0.3999999999940681,
+        0.28571428744294375,
+        0.22222198362318907,
+        0.18183576033323057,
+        0.15313732788292145,
+        0.14799303850698894,
+    ];
+    const TRIG_TERMS: usize = 8;
+    const LN_2_REST: f64 = 2.3190468138462996e-17;
+    const HALF_PI_REST: [f64; 2] = [6.123233995736766e-17, -1.4973849048591698e-33];
+    bit_tricks!(f64, i64);
+
+    #[inline(always)]
+    fn either(self, _: fn(f32) -> f32, double: fn(f64) -> f64) -> Self {
+        double(self)
+    }
+}
+
+/// `(sin(r) - r) / r³` in `r²`.
+const SIN: [f64; 8] = alternating_inverse_factorials(3);
+/// `(cos(r) - 1) / r²` in `r²`.
+const COS: [f64; 8] = alternating_inverse_factorials(2);
+
+/// `-1 / first!`, `1 / (first + 2)!` and so on.
+const fn alternating_inverse_factorials(first: usize) -> [f64; 8] {
+    let (mut terms, mut term, mut index) = ([0.0; 8], 1.0, 0);
+    while index < terms.len() {
+        let n = (first + 2 * index) as f64;
+        term /= -n * (n - 1.0);
+        terms[index] = term;
+        index += 1;
+    }
+    terms
+}
+
+/// The polynomial with these coefficients, the constant first.
+#[inline(always)]
+pub(crate) fn polynomial<T: Real>(x: T, coefficients: &[f64]) -> T {
+    let mut index = coefficients.len() - 1;
+    let mut sum = T::of(coefficients[index]);
+    while index > 0 {
+        index -= 1;
+        sum = sum.mul_add(x, T::of(coefficients[index]));
+    }
+    sum
+}
+
+/// `x * scale` rounded to a whole number, as a float and as an integer. It must be below `2^(PRECISION - 1)`.
+#[inline(always)]
+fn nearest_multiple<T: Real>(x: T, scale: T) -> (T, i32) {
+    let shift = T::of(1.5) * T::power_of_two(T::PRECISION as i32);
+    let shifted = x.mul_add(scale, shift);
+    (shifted - shift, shifted.low_bits().wrapping_sub(shift.low_bits()))
+}
+
+/// `(q, n)` with `exp(x) = (1 + q) * 2^n`.
+#[inline(always)]
+fn reduced_exp<T: Real>(x: T) -> (T, i32) {
+    let (n, exponent) = nearest_multiple(x, T::LOG2_E());
+    let r = n.mul_add(T::of(-T::LN_2_REST), n.mul_add(-T::LN_2(), x));
+    (polynomial(r, T::EXP).mul_add(r * r, r), exponent)
+}
+
+/// `x` within `low..=high`; NaN stays NaN.
+#[inline(always)]
+fn within<T: Real>(x: T, (low, high): (f64, f64)) -> T {
+    let x = if x < T::of(low) { T::of(low) } else { x };
+    if x > T::of(high) { T::of(high) } else { x }
+}
+
+#[inline(always)]
+pub(crate) fn exp<T: Real>(x: T) -> T {
+    let (q, n) = reduced_exp(within(x, T::EXP_RANGE));
+    // Two factors, so that neither overflows and a subnormal result is rounded once.
+    (q + T::one()) * T::power_of_two(n >> 1) * T::power_of_two(n.wrapping_sub(n >> 1))
+}
+
+#[inline(always)]
+pub(crate) fn tanh<T: Real>(x: T) -> T {
+    let (q, n) = reduced_exp(within(x.abs() * T::of(2.0), (0.0, 40.0)));
+    let scale = T::power_of_two(n);
+    let exp_minus_one = q.mul_add(scale, scale - T::one());
+    (exp_minus_one / (exp_minus_one + T::of(2.0))).copysign(x)
+}
+
+#[inline(always)]
+pub(crate) fn sigmoid<T: Real>(x: T) -> T {
+    let small = exp(-x.abs());
+    (if x < T::zero() { small } else { T::one() }) / (T::one() + small)
+}
+
+#[inline(always)]
+pub(crate) fn log<T: Real>(x: T) -> T {
+    let subnormal = x < T::min_positive_value();
+    let (m, e) = (if subnormal { x * T::power_of_two(64) } else { x }).split();
+    let e = if subnormal { e - T::of(64.0) } else { e };
+    let f = m - T::one();
+    let s = f / (m + T::one());
+    // 2s = f - sf, which leaves the exact `f` as the leading term.
+    let log_m = s.mul_add((s * s).mul_add(polynomial(s * s, T::LOG), -f), f);
+    let finite = e.mul_add(T::LN_2(), e.mul_add(T::of(T::LN_2_REST), log_m));
+    let special = if x == T::zero() { T::neg_infinity() } else { x + T::infinity() };
+    let special = if x < T::zero() { T::nan() } else { special };
+    if (x > T::zero()) & (x < T::infinity()) { finite } else { special }
+}
+
+/// `sin(x + quarter_turns * π / 2)`, and whether `x` is small enough for that to be accurate.
+#[inline(always)]
+pub(crate) fn sine<T: Real>(x: T, quarter_turns: i32) -> (T, bool) {
+    let (n, quadrant) = nearest_multiple(x, T::FRAC_2_PI());
+    let [second, third] = T::HALF_PI_REST;
+    let r = n.mul_add(T::of(-third), n.mul_add(T::of(-second), n.mul_add(-T::FRAC_PI_2(), x)));
+    let (square, quadrant) = (r * r, quadrant.wrapping_add(quarter_turns));
+    let sin = polynomial(square, &SIN[..T::TRIG_TERMS]).mul_add(square * r, r);
+    let cos = polynomial(square, &COS[..T::TRIG_TERMS]).mul_add(square, T::one());
+    let value = if quadrant & 1 == 0 { sin } else { cos };
+    (if quadrant & 2 == 0 { value } else { -value }, x.abs() < T::of(30_000.0))
+}
+
+/// The error function in `f32`.
+#[inline(always)]
+pub(crate) fn erf(x: f32) -> f32 {
+    /// `erf(x) / x` in `x²`, for `|x| <= 1`.
+    const NEAR: [f64; 7] = [
+        std::f64::consts::FRAC_2_SQRT_PI,
+        -0.37612626,
+        0.112835854,
+        -0.026853811,
+        0.005188325,
+        -8.010168e-4,
+        7.853776e-5,
+    ];
+    /// `ln(erfc(x))` in `x - 1`, for `x` in `1..=4`.
+    const FAR: [f64; 8] =
+        [-1.8496056, -2.6389675, -0.84310883, -0.041554328, 0.010025181, -0.001988348, 2.7739728e-4, -1.9404073e-5];
+    let (q, n) = reduced_exp(polynomial(within(x.abs(), (1.0, 4.0)) - 1.0, &FAR));
+    let far = (q + 1.0).mul_add(-f32::power_of_two(n), 1.0).copysign(x);
+    if x.abs() < 1.0 { x * polynomial(x * x, &NEAR) } else { far }
+}
+
+/// `(q, r)` with `a = q * b + r` exactly and `q` the quotient rounded toward zero or one step past it; and whether
+/// the quotient is small enough for that.
+#[inline(always)]
+pub(crate) fn divide<T: Real>(a: T, b: T) -> (T, T, bool) {
+    let q = (a / b).trunc();
+    let r = q.mul_add(-b, a);
+    (q, r, (q.abs() < T::power_of_two(T::PRECISION as i32)) & !r.is_nan())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn assert_close<T: Real>(name: &str, x: T, got: T, want: f64) {
+        let tolerance = T::of(4.0) * T::epsilon() * T::of(want).abs().max(T::min_positive_value());
+        let same = got == T::of(want) || (got.is_nan() && want.is_nan());
+        assert!(same || (got - T::of(want)).abs() <= tolerance, "{name}({x:?}) is {got:?}, not {want}");
+    }
+
+    fn check<T: Real>(x: T) {
+        let wide = x.to_f64().unwrap();
+        assert_close("exp", x, exp(x), wide.exp());
+        assert_close("log", x, log(x), wide.ln());
+        assert_close("tanh", x, tanh(x), wide.tanh());
+        assert_close("sigmoid", x, sigmoid(x), if wide < -40.0 { wide.exp() } else { 1.0 / (1.0 + (-wide).exp()) });
+        for (turns, want) in [(0, wide.sin()), (1, wide.cos())] {
+            if let (got, true) = sine(x, turns) {
+                assert_close("sine", x, got, want);
+            }
+        }
+    }
+
+    #[test]
+    fn functions_are_within_four_epsilons_over_the_whole_range() {
+        let special = [0.0, -0.0, 1.0, f32::INFINITY, f32::NEG_INFINITY, std::f32::consts::PI, 88.7, -103.0];
+        for x in (0..=u32::MAX).step_by(10_007).map(f32::from_bits).chain(special) {
+            check(x);
+            assert_close("erf", x, erf(x), libm::erf(x.into()));
+        }
+        (0..=u64::MAX).step_by(100_000_000_000_031).map(f64::from_bits).for_each(check);
+        (-70_000..70_000).for_each(|step| check(f64::from(step) * 0.0101));
+    }
+}

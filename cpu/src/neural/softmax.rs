@@ -1,0 +1,102 @@
+//! Fused softmax and log-softmax, and their gradients.
+//!
+//! The exponentials of several short lanes are taken in one loop, which a single short lane would not fill.
+
+use crate::lanes::Lanes;
+use crate::math::{self, Real};
+use crate::simd::{self, vectorized};
+use crate::{pool, with_real};
+use std::ops::Range;
+use wengert_core::{Array, Result, dtype};
+
+pub(crate) fn forward(x: &Array, dim: usize, log: bool) -> Result<Array> {
+    let compute = dtype::widened(x.dtype());
+    let lanes = Lanes::new(x, dim, compute)?;
+    let mut out = lanes.output(lanes.len, compute)?;
+    with_real!(compute, T => for_groups(&lanes, out.as_mut_slice::<T>(), |rows, out| normalize(&lanes, rows, out, log)));
+    lanes.restore(out, x.dtype())
+}
+
+pub(crate) fn backward(g: &Array, y: &Array, dim: usize, log: bool) -> Result<Array> {
+    let compute = dtype::widened(y.dtype());
+    let (gs, ys) = (Lanes::new(g, dim, compute)?, Lanes::new(y, dim, compute)?);
+    let mut out = ys.output(ys.len, compute)?;
+    with_real!(compute, T => for_groups(&ys, out.as_mut_slice::<T>(), |rows, out| gradient(&gs, &ys, rows, out, log)));
+    ys.restore(out, y.dtype())
+}
+
+/// The most lanes in a group.
+const GROUP: usize = 64;
+
+/// Calls `body` on groups of lanes that stay in the first-level cache.
+fn for_groups<T: Real>(lanes: &Lanes, out: &mut [T], body: impl Fn(Range<usize>, &mut [T]) + Sync) {
+    if lanes.len == 0 {
+        return;
+    }
+    let group = (2048 / lanes.len).clamp(1, GROUP);
+    pool::for_rows(lanes.count, 6 * lanes.len, out, |rows, out| {
+        for (first, out) in rows.step_by(group).zip(out.chunks_mut(group * lanes.len)) {
+            body(first..first + out.len() / lanes.len, out);
+        }
+    });
+}
+
+#[inline(always)]
+fn exp_in_place<T: Real>(values: &mut [T]) {
+    for value in values {
+        *value = math::exp(*value);
+    }
+}
+
+fn normalize<T: Real>(x: &Lanes, rows: Range<usize>, out: &mut [T], log: bool) {
+    vectorized! {
+        let mut maxima = [T::zero(); GROUP];
+        for ((row, out), max) in rows.clone().zip(out.chunks_exact_mut(x.len)).zip(&mut maxima) {
+            *max = simd::fold([x.get::<T>(row)], |[x]| x, T::greater);
+            for (out, &x) in out.iter_mut().zip(x.get::<T>(row)) {
+                *out = x - *max;
+            }
+        }
+        exp_in_place(out);
+        for ((row, out), max) in rows.zip(out.chunks_exact_mut(x.len)).zip(maxima) {
+            let total = simd::sum([out], |[e]| e);
+            if log {
+                // The maximum goes first, so that a huge common offset does not swallow the logarithm.
+                let log_total = math::log(total);
+                for (out, &x) in out.iter_mut().zip(x.get::<T>(row)) {
+                    *out = (x - max) - log_total;
+                }
+            } else {
+                let scale = total.recip();
+                for out in out {
+                    *out *= scale;
+                }
+            }
+        }
+    }
+}
+
+fn gradient<T: Real>(g: &Lanes, y: &Lanes, rows: Range<usize>, out: &mut [T], log: bool) {
+    vectorized! {
+        if log {
+            for (row, out) in rows.clone().zip(out.chunks_exact_mut(y.len)) {
+                out.copy_from_slice(y.get(row));
+            }
+            exp_in_place(out);
+        }
+        for (row, out) in rows.zip(out.chunks_exact_mut(y.len)) {
+            let (g, y) = (g.get::<T>(row), y.get::<T>(row));
+            if log {
+                let total = simd::sum([g], |[g]| g);
+                for (out, &g) in out.iter_mut().zip(g) {
+                    *out = out.mul_add(-total, g);
+                }
+            } else {
+                let total = simd::sum([g, y], |[g, y]| g * y);
+                for ((out, &g), &y) in out.iter_mut().zip(g).zip(y) {
+                    *out = y * (g - total);
+                }
+            }
+        }
+    }
+}

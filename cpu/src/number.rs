@@ -1,0 +1,104 @@
+//! Arithmetic that generic kernels share across integers, floats and complex numbers.
+
+use wengert_core::kernel::Reduction;
+use wengert_core::{Complex, DType, Stored, dtype};
+
+/// A type that kernels compute in. Integers wrap, and NaN wins among extrema.
+pub(crate) trait Number: Stored {
+    fn plus(self, other: Self) -> Self;
+    fn times(self, other: Self) -> Self;
+    /// Whether `self` comes before `other`. Nothing comes before or after NaN or a complex number.
+    fn is_below(self, other: Self) -> bool;
+
+    #[inline(always)]
+    #[expect(clippy::eq_op, reason = "only NaN differs from itself")]
+    fn is_not_a_number(self) -> bool {
+        self != self
+    }
+
+    #[inline(always)]
+    fn greater(self, other: Self) -> Self {
+        if self.is_below(other) | other.is_not_a_number() { other } else { self }
+    }
+
+    #[inline(always)]
+    fn lesser(self, other: Self) -> Self {
+        if other.is_below(self) | other.is_not_a_number() { other } else { self }
+    }
+}
+
+macro_rules! numbers {
+    ($($type:ty),* => |$a:ident, $b:ident| $plus:expr, $times:expr, $below:expr) => {$(
+        #[allow(unused_variables)]
+        impl Number for $type {
+            #[inline(always)]
+            fn plus(self, $b: Self) -> Self {
+                let $a = self;
+                $plus
+            }
+
+            #[inline(always)]
+            fn times(self, $b: Self) -> Self {
+                let $a = self;
+                $times
+            }
+
+            #[inline(always)]
+            fn is_below(self, $b: Self) -> bool {
+                let $a = self;
+                $below
+            }
+        }
+    )*};
+}
+
+numbers!(u8, u16, u32, u64, i8, i16, i32, i64 => |a, b| a.wrapping_add(b), a.wrapping_mul(b), a < b);
+numbers!(f32, f64 => |a, b| a + b, a * b, a < b);
+numbers!(Complex<f32>, Complex<f64> => |a, b| a + b, a * b, false);
+
+/// The dtype in which kernels accumulate `dtype`: one of those that [`with_accumulator`] covers.
+pub(crate) fn accumulator(dtype: DType) -> DType {
+    match dtype {
+        DType::Bool | DType::U64 => dtype,
+        _ if dtype.is_integer() => DType::I64,
+        _ => dtype::widened(dtype),
+    }
+}
+
+/// On bytes that hold `bool`, "any" is the maximum and "all" the minimum.
+pub(crate) fn on_stored(reduction: Reduction, dtype: DType) -> Reduction {
+    match (reduction, dtype) {
+        (Reduction::Sum, DType::Bool) => Reduction::Max,
+        (Reduction::Prod, DType::Bool) => Reduction::Min,
+        _ => reduction,
+    }
+}
+
+/// Evaluates `$body` with `$T` naming the [`Number`] that stores an [`accumulator`] dtype.
+macro_rules! with_accumulator {
+    ($dtype:expr, $T:ident => $body:expr) => {
+        wengert_core::with_element!($dtype, [Bool, I64, U64, F32, F64, ComplexF32, ComplexF64], Element => {
+            type $T = <Element as wengert_core::Element>::Stored;
+            $body
+        }, else unreachable!("not an accumulator"))
+    };
+}
+
+/// Evaluates `$body` with `$combine` bound to the function of two `$T` that a [`Reduction`] names.
+macro_rules! with_reduction {
+    ($reduction:expr, $T:ty, $combine:ident => $body:expr) => {{
+        use wengert_core::kernel::Reduction;
+        match $reduction {
+            Reduction::Sum => with_reduction!(@ plus, $T, $combine => $body),
+            Reduction::Prod => with_reduction!(@ times, $T, $combine => $body),
+            Reduction::Max => with_reduction!(@ greater, $T, $combine => $body),
+            Reduction::Min => with_reduction!(@ lesser, $T, $combine => $body),
+        }
+    }};
+    (@ $method:ident, $T:ty, $combine:ident => $body:expr) => {{
+        let $combine = <$T as $crate::number::Number>::$method;
+        $body
+    }};
+}
+
+pub(crate) use {with_accumulator, with_reduction};

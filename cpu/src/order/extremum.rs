@@ -1,0 +1,35 @@
+//! Where the greatest or least element of each lane lies.
+
+use crate::lanes::Lanes;
+use crate::number::{self, Number, with_accumulator};
+use crate::pool;
+use crate::simd::{self, vectorized};
+use wengert_core::{Array, DType, Result};
+
+pub(crate) fn position(greatest: bool, x: &Array, dim: usize) -> Result<Array> {
+    let compute = number::accumulator(x.dtype());
+    let lanes = Lanes::new(x, dim, compute)?;
+    let mut out = lanes.output(1, DType::I64)?;
+    with_accumulator!(compute, T => match greatest {
+        true => find(&lanes, out.as_mut_slice(), T::greater),
+        false => find(&lanes, out.as_mut_slice(), T::lesser),
+    });
+    lanes.restore(out, DType::I64)
+}
+
+/// Two passes that vectorise: one finds the value, the other its first block.
+fn find<T: Number>(lanes: &Lanes, out: &mut [i64], better: impl Fn(T, T) -> T + Copy + Sync) {
+    const BLOCK: usize = 64;
+    pool::for_rows(lanes.count, lanes.len, out, |rows, out| {
+        vectorized! {
+            for (row, out) in rows.zip(out) {
+                let lane = lanes.get::<T>(row);
+                let best = simd::fold([lane], |[x]| x, better);
+                let is_best = |x: &T| (*x == best) | x.is_not_a_number();
+                let block = lane.chunks(BLOCK).position(|block| block.iter().fold(false, |found, x| found | is_best(x)));
+                let start = block.unwrap_or(0) * BLOCK;
+                *out = (start + lane[start..].iter().position(is_best).unwrap_or(0)) as i64;
+            }
+        }
+    });
+}

@@ -1,0 +1,240 @@
+//! Elementwise kernels: picks the loop for a kernel and a dtype, and hands it to the driver.
+
+mod complex;
+mod float;
+mod integer;
+
+use crate::number::Number;
+use crate::simd::{conjure, vectorized};
+use crate::walk::{Loop, walk};
+use crate::{Cpu, with_size};
+use smallvec::SmallVec;
+use wengert_core::kernel::{Pointwise, Reduction};
+use wengert_core::{Array, Backend, DType, DimSet, Result, Stored, Target, bail, dtype, ensure};
+
+pub(crate) fn map(kernel: Pointwise, dtype: DType, out: Target, in_place: bool, inputs: &[Array]) -> Result<()> {
+    let Some(found) = find(kernel, dtype) else { bail!(DType, "not defined for {dtype}") };
+    // The driver casts straight to the compute type. Where that is wider than `dtype`, an operand of a third dtype
+    // has to be rounded or wrapped to `dtype` on the way.
+    let must_narrow = |input: &Array| {
+        let stays_wide = input.ndim() == 0 && dtype.is_float() && !kernel.rounds_scalars();
+        found.dtypes[1] != dtype && input.dtype() != dtype && input.dtype() != DType::Bool && !stays_wide
+    };
+    if inputs.iter().any(must_narrow) {
+        let narrow = |input: &Array| if must_narrow(input) { Cpu.cast(input, dtype) } else { Ok(input.clone()) };
+        return map(kernel, dtype, out, in_place, &inputs.iter().map(narrow).collect::<Result<SmallVec<[_; 3]>>>()?);
+    }
+    if dtype.is_integer() && divides(kernel) && out.layout().numel() > 0 {
+        refuse_zeros(&Cpu.cast(&inputs[inputs.len() - 1], dtype)?)?;
+    }
+    walk(found, out, in_place, inputs);
+    Ok(())
+}
+
+fn divides(kernel: Pointwise) -> bool {
+    matches!(kernel, Pointwise::FloorDivide | Pointwise::TruncDivide | Pointwise::Remainder | Pointwise::Fmod)
+}
+
+fn refuse_zeros(divisor: &Array) -> Result<()> {
+    let all_nonzero = Cpu.reduce(Reduction::Prod, divisor, DimSet::all(divisor.ndim()), DType::Bool)?;
+    ensure!(all_nonzero.first().to(), Value, "integer division by zero");
+    Ok(())
+}
+
+/// Narrow integers and 16-bit floats compute in a wider type, which keeps the number of loops small.
+#[inline]
+fn find(kernel: Pointwise, dtype: DType) -> Option<Loop> {
+    match (kernel, dtype::widened(dtype)) {
+        (Pointwise::Copy, _) => Some(Loop::copy(dtype)),
+        (Pointwise::Ceil | Pointwise::Floor, _) if dtype.is_integer() => Some(Loop::copy(dtype)),
+        (Pointwise::Replace, _) => {
+            let select =
+                with_size!(dtype, T => lanewise!(|a: T, mask: u8, value: T| if mask != 0 { value } else { a }));
+            Some(Loop { dtypes: [dtype, dtype, DType::Bool, dtype], ..select })
+        }
+        (_, DType::F32) => float::find::<f32>(kernel),
+        (_, DType::F64) => float::find::<f64>(kernel),
+        (_, DType::ComplexF32) => complex::find::<f32>(kernel),
+        (_, DType::ComplexF64) => complex::find::<f64>(kernel),
+        (_, DType::Bool) => integer::find_for_bool(kernel),
+        (_, DType::U8) => integer::find::<u8>(kernel),
+        (_, DType::U64) => integer::find::<u64>(kernel),
+        (_, DType::I64 | DType::U32) => integer::find::<i64>(kernel),
+        _ => integer::find::<i32>(kernel),
+    }
+}
+
+/// The kernels that integers and floats define alike.
+fn find_ordered<T: Number + PartialOrd>(kernel: Pointwise) -> Option<Loop> {
+    use Pointwise::*;
+    Some(match kernel {
+        Add => lanewise!(|a: T, b: T| a.plus(b)),
+        Mul => lanewise!(|a: T, b: T| a.times(b)),
+        Square => lanewise!(|x: T| x.times(x)),
+        AddProduct => lanewise!(|a: T, b: T, c: T| a.plus(b.times(c))),
+        Maximum => lanewise!(|a: T, b: T| a.greater(b)),
+        Minimum => lanewise!(|a: T, b: T| a.lesser(b)),
+        Clamp => lanewise!(|x: T, low: T, high: T| x.greater(low).lesser(high)),
+        Relu => lanewise!(|x: T| if x <= T::default() { T::default() } else { x }),
+        ReluGrad => lanewise!(|g: T, y: T| if y <= T::default() { T::default() } else { g }),
+        Eq => predicate!(|a: T, b: T| a == b),
+        Ne => predicate!(|a: T, b: T| a != b),
+        Lt => predicate!(|a: T, b: T| a < b),
+        Le => predicate!(|a: T, b: T| a <= b),
+        Gt => predicate!(|a: T, b: T| a > b),
+        Ge => predicate!(|a: T, b: T| a >= b),
+        _ => return None,
+    })
+}
+
+/// The elements behind a [`Run`](crate::walk::Run)'s pointers. Inputs that the loop does not have are [`Absent`].
+struct Slices<'a, O, A, B, C>(&'a mut [O], &'a [A], &'a [B], &'a [C]);
+
+impl<O, A: Copy, B: Copy, C: Copy> Slices<'_, O, A, B, C> {
+    /// # Safety
+    /// The contract of `Run`.
+    #[inline(always)]
+    unsafe fn new(len: usize, [out, a, b, c]: [*mut u8; 4]) -> Self {
+        use std::slice::{from_raw_parts, from_raw_parts_mut};
+        // SAFETY: the caller's contract; a slice of `Absent` reads nothing.
+        unsafe {
+            let out = from_raw_parts_mut(out.cast(), len);
+            Self(out, from_raw_parts(a.cast(), len), from_raw_parts(b.cast(), len), from_raw_parts(c.cast(), len))
+        }
+    }
+
+    #[inline(always)]
+    fn for_each(&mut self, body: impl FnMut(&mut O, A, B, C)) {
+        // As parameters, the slices are known not to overlap.
+        #[inline(always)]
+        fn zipped<O, A: Copy, B: Copy, C: Copy>(
+            out: &mut [O],
+            a: &[A],
+            b: &[B],
+            c: &[C],
+            mut body: impl FnMut(&mut O, A, B, C),
+        ) {
+            let (a, b, c) = (&a[..out.len()], &b[..out.len()], &c[..out.len()]);
+            for (index, out) in out.iter_mut().enumerate() {
+                body(out, a[index], b[index], c[index]);
+            }
+        }
+        zipped(self.0, self.1, self.2, self.3, body);
+    }
+}
+
+/// An operand's type, or [`Absent`] for one that a loop does not have.
+trait Lane: Copy {
+    const DTYPE: DType;
+}
+
+#[derive(Clone, Copy)]
+struct Absent;
+
+impl Lane for Absent {
+    const DTYPE: DType = DType::Bool;
+}
+
+impl<T: Stored> Lane for T {
+    const DTYPE: DType = T::DTYPE;
+}
+
+/// A loop that is compiled for each instruction set.
+fn lanewise_loop<O: Lane, A: Lane, B: Lane, C: Lane, F: Fn(A, B, C) -> O + Copy>(cost: usize, _: F) -> Loop {
+    let run = |len, operands| {
+        // SAFETY: the contract of `Run`, and the function was passed in.
+        let (mut slices, function) = unsafe { (Slices::new(len, operands), conjure::<F>()) };
+        vectorized!(slices.for_each(
+            #[inline(always)]
+            |out, a, b, c| *out = function(a, b, c)
+        ));
+    };
+    Loop { run: Some(run), dtypes: [O::DTYPE, A::DTYPE, B::DTYPE, C::DTYPE], cost }
+}
+
+/// A loop over a function that cannot be vectorised.
+fn scalar_loop<O: Lane, A: Lane, B: Lane, C: Lane, F: Fn(A, B, C) -> O + Copy>(cost: usize, _: F) -> Loop {
+    let run = |len, operands| {
+        // SAFETY: the contract of `Run`, and the function was passed in.
+        let (mut slices, function) = unsafe { (Slices::new(len, operands), conjure::<F>()) };
+        slices.for_each(|out, a, b, c| *out = function(a, b, c));
+    };
+    Loop { run: Some(run), dtypes: [O::DTYPE, A::DTYPE, B::DTYPE, C::DTYPE], cost }
+}
+
+/// A vectorised loop over `fast`, which also says whether its result holds. Where it does not, `exact` steps in.
+fn guarded_loop<T: Lane, B: Lane, Fast, Exact>(cost: usize, _: Fast, _: Exact) -> Loop
+where
+    Fast: Fn(T, B) -> (T, bool) + Copy,
+    Exact: Fn(T, B) -> T + Copy,
+{
+    let run = |len, operands| {
+        // SAFETY: the contract of `Run`; each set of slices is gone before the next is made.
+        let slices = move || unsafe { Slices::<T, T, B, Absent>::new(len, operands) };
+        // SAFETY: both functions were passed in.
+        let (fast, exact) = unsafe { (conjure::<Fast>(), conjure::<Exact>()) };
+        let failures = vectorized! {
+            let mut failures = 0u32;
+            slices().for_each(#[inline(always)] |out, a, b, _| {
+                let (value, holds) = fast(a, b);
+                (*out, failures) = (value, failures | u32::from(!holds));
+            });
+            failures
+        };
+        if failures != 0 {
+            slices().for_each(|out, a, b, _| {
+                if !fast(a, b).1 {
+                    *out = exact(a, b);
+                }
+            });
+        }
+    };
+    Loop { run: Some(run), dtypes: [T::DTYPE, T::DTYPE, B::DTYPE, Absent::DTYPE], cost }
+}
+
+/// Pads a closure of one to three typed operands to three, and passes it to a loop builder.
+macro_rules! padded {
+    ($build:ident, $cost:expr, |$a:ident: $A:ty| $body:expr) => {
+        $crate::pointwise::$build(
+            $cost,
+            #[inline(always)]
+            |$a: $A, _: $crate::pointwise::Absent, _: $crate::pointwise::Absent| $body,
+        )
+    };
+    ($build:ident, $cost:expr, |$a:ident: $A:ty, $b:ident: $B:ty| $body:expr) => {
+        $crate::pointwise::$build(
+            $cost,
+            #[inline(always)]
+            |$a: $A, $b: $B, _: $crate::pointwise::Absent| $body,
+        )
+    };
+    ($build:ident, $cost:expr, |$a:ident: $A:ty, $b:ident: $B:ty, $c:ident: $C:ty| $body:expr) => {
+        $crate::pointwise::$build(
+            $cost,
+            #[inline(always)]
+            |$a: $A, $b: $B, $c: $C| $body,
+        )
+    };
+}
+
+/// A vectorised [`Loop`], optionally with its cost first.
+macro_rules! lanewise {
+    ($cost:literal, $($closure:tt)+) => { $crate::pointwise::padded!(lanewise_loop, $cost, $($closure)+) };
+    ($($closure:tt)+) => { $crate::pointwise::padded!(lanewise_loop, 1, $($closure)+) };
+}
+
+/// A [`Loop`] that takes one element at a time.
+macro_rules! one_by_one {
+    ($($closure:tt)+) => { $crate::pointwise::padded!(scalar_loop, 32, $($closure)+) };
+}
+
+/// A vectorised [`Loop`] with a `bool` result.
+macro_rules! predicate {
+    (|$($name:ident: $type:ty),+| $body:expr) => {{
+        let mut found = $crate::pointwise::lanewise!(|$($name: $type),+| u8::from($body));
+        found.dtypes[0] = wengert_core::DType::Bool;
+        found
+    }};
+}
+
+use {lanewise, one_by_one, padded, predicate};

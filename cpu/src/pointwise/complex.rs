@@ -1,0 +1,141 @@
+//! Elementwise kernels on complex numbers. All but plain arithmetic is computed in double precision.
+
+use super::{lanewise, one_by_one, predicate};
+use crate::math::Real;
+use crate::walk::Loop;
+use wengert_core::kernel::Pointwise::{self, *};
+use wengert_core::{Complex, Stored};
+
+type Wide = Complex<f64>;
+
+const ONE: Wide = Wide::new(1.0, 0.0);
+
+pub(super) fn find<T: Real>(kernel: Pointwise) -> Option<Loop>
+where
+    Complex<T>: Stored,
+{
+    Some(match kernel {
+        Neg => lanewise!(2, |z: Complex<T>| -z),
+        Conj => lanewise!(2, |z: Complex<T>| z.conj()),
+        Square => lanewise!(2, |z: Complex<T>| z * z),
+        Add => lanewise!(2, |a: Complex<T>, b: Complex<T>| a + b),
+        Sub => lanewise!(2, |a: Complex<T>, b: Complex<T>| a - b),
+        Mul => lanewise!(2, |a: Complex<T>, b: Complex<T>| a * b),
+        AddProduct => lanewise!(2, |a: Complex<T>, b: Complex<T>, c: Complex<T>| a + b * c),
+        Eq => predicate!(|a: Complex<T>, b: Complex<T>| a == b),
+        Ne => predicate!(|a: Complex<T>, b: Complex<T>| a != b),
+        _ => return find_wide(kernel),
+    })
+}
+
+fn find_wide(kernel: Pointwise) -> Option<Loop> {
+    Some(match kernel {
+        Abs => one_by_one!(|z: Wide| z.norm()),
+        Sgn => one_by_one!(|z: Wide| if z == Wide::ZERO { z } else { z / z.norm() }),
+        Reciprocal => one_by_one!(|z: Wide| divide(ONE, z)),
+        Sqrt => one_by_one!(|z: Wide| sqrt(z)),
+        Rsqrt => one_by_one!(|z: Wide| divide(ONE, sqrt(z))),
+        Exp => one_by_one!(|z: Wide| z.exp()),
+        Log => one_by_one!(|z: Wide| z.ln()),
+        Sigmoid => one_by_one!(|z: Wide| divide(ONE, 1.0 + (-z).exp())),
+        Sin => one_by_one!(|z: Wide| z.sin()),
+        Cos => one_by_one!(|z: Wide| z.cos()),
+        Tan => one_by_one!(|z: Wide| swap(tanh(swap(z)))),
+        Sinh => one_by_one!(|z: Wide| z.sinh()),
+        Cosh => one_by_one!(|z: Wide| z.cosh()),
+        Tanh => one_by_one!(|z: Wide| tanh(z)),
+        Asin => one_by_one!(|z: Wide| asin(z)),
+        Acos => one_by_one!(|z: Wide| acos(z)),
+        Atan => one_by_one!(|z: Wide| swap(atanh(swap(z)))),
+        Asinh => one_by_one!(|z: Wide| swap(asin(swap(z)))),
+        Acosh => one_by_one!(|z: Wide| acosh(z)),
+        Atanh => one_by_one!(|z: Wide| atanh(z)),
+
+        Div => one_by_one!(|a: Wide, b: Wide| divide(a, b)),
+        Pow => one_by_one!(|a: Wide, b: Wide| pow(a, b)),
+        // The complex remainder goes with the quotient whose parts are rounded half away from zero.
+        FloorDivide => one_by_one!(|a: Wide, b: Wide| nearest_quotient(a, b)),
+        Remainder => one_by_one!(|a: Wide, b: Wide| a - b * nearest_quotient(a, b)),
+        SigmoidGrad => one_by_one!(|g: Wide, y: Wide| g * (1.0 - y) * y),
+        TanhGrad => one_by_one!(|g: Wide, y: Wide| g * (1.0 - y * y)),
+        _ => return None,
+    })
+}
+
+/// Swaps the parts, which turns an odd hyperbolic function into its circular twin and back.
+fn swap(z: Wide) -> Wide {
+    Wide::new(z.im, z.re)
+}
+
+/// Scales by a power of two, so that the squares neither overflow nor lose an exact quotient.
+fn divide(a: Wide, b: Wide) -> Wide {
+    let largest = b.re.abs().max(b.im.abs());
+    if b.im == 0.0 {
+        return a / b.re;
+    }
+    if largest.is_infinite() && a.is_finite() {
+        return Wide::ZERO;
+    }
+    let scale = f64::power_of_two(-libm::ilogb(largest).clamp(-1000, 1000));
+    (a * scale) / (b * scale)
+}
+
+fn nearest_quotient(a: Wide, b: Wide) -> Wide {
+    let quotient = divide(a, b);
+    Wide::new(quotient.re.round(), quotient.im.round())
+}
+
+fn pow(base: Wide, exponent: Wide) -> Wide {
+    match (base == Wide::ZERO, exponent == Wide::ZERO) {
+        (_, true) => ONE,
+        (true, _) if exponent.re > 0.0 => Wide::ZERO,
+        _ => (exponent * base.ln()).exp(),
+    }
+}
+
+fn sqrt(z: Wide) -> Wide {
+    if z.im.is_infinite() {
+        return Wide::new(f64::INFINITY, z.im);
+    }
+    let larger = (0.5 * z.re.abs() + 0.5 * z.norm()).sqrt();
+    let smaller = if larger == 0.0 { 0.0 } else { z.im.abs() / (2.0 * larger) };
+    if z.re >= 0.0 { Wide::new(larger, smaller.copysign(z.im)) } else { Wide::new(smaller, larger.copysign(z.im)) }
+}
+
+// What follows are Kahan's formulas ("Branch cuts for complex elementary functions", 1987), which stay accurate near
+// the cuts and respect the sign of zero on them.
+
+fn tanh(z: Wide) -> Wide {
+    if z.re.abs() > 300.0 {
+        return Wide::new(z.re.signum(), 0.0);
+    }
+    let (t, s) = (z.im.tan(), z.re.sinh());
+    let beta = 1.0 + t * t;
+    Wide::new(beta * z.re.cosh() * s, t) / (1.0 + beta * s * s)
+}
+
+/// `√(1 - z)` and `√(1 + z)`.
+fn roots(z: Wide) -> (Wide, Wide) {
+    (sqrt(Wide::new(1.0 - z.re, -z.im)), sqrt(Wide::new(1.0 + z.re, z.im)))
+}
+
+fn asin(z: Wide) -> Wide {
+    let (minus, plus) = roots(z);
+    Wide::new(z.re.atan2((minus * plus).re), libm::asinh((minus.conj() * plus).im))
+}
+
+fn acos(z: Wide) -> Wide {
+    let (minus, plus) = roots(z);
+    Wide::new(2.0 * minus.re.atan2(plus.re), libm::asinh((plus.conj() * minus).im))
+}
+
+fn acosh(z: Wide) -> Wide {
+    let angle = acos(z);
+    Wide::new(angle.im.abs(), angle.re.copysign(z.im))
+}
+
+fn atanh(z: Wide) -> Wide {
+    let (x, y) = (z.re.abs(), z.im);
+    let re = (4.0 * x / ((1.0 - x).powi(2) + y * y)).ln_1p() / 4.0;
+    Wide::new(re.copysign(z.re), (2.0 * y).atan2((1.0 - x) * (1.0 + x) - y * y) / 2.0)
+}

@@ -1,0 +1,97 @@
+//! Elementwise kernels on `f32` and `f64`.
+
+use super::{Absent, find_ordered, guarded_loop, lanewise, one_by_one};
+use crate::math::{self, Real};
+use crate::walk::Loop;
+use wengert_core::DType;
+use wengert_core::kernel::Pointwise::{self, *};
+
+pub(super) fn find<T: Real>(kernel: Pointwise) -> Option<Loop> {
+    Some(match kernel {
+        Abs => lanewise!(|x: T| x.abs()),
+        Neg => lanewise!(|x: T| -x),
+        Sgn => lanewise!(|x: T| T::of(f64::from(i8::from(x > T::zero()) - i8::from(x < T::zero())))),
+        Ceil => lanewise!(|x: T| x.ceil()),
+        Floor => lanewise!(|x: T| x.floor()),
+        Reciprocal => lanewise!(|x: T| x.recip()),
+        Sqrt => lanewise!(2, |x: T| x.sqrt()),
+        Rsqrt => lanewise!(2, |x: T| x.sqrt().recip()),
+        Exp => lanewise!(3, |x: T| math::exp(x)),
+        Log => lanewise!(3, |x: T| math::log(x)),
+        Tanh => lanewise!(3, |x: T| math::tanh(x)),
+        Sigmoid => lanewise!(3, |x: T| math::sigmoid(x)),
+        Sin => guarded_loop(
+            3,
+            #[inline(always)]
+            |x: T, _: Absent| math::sine(x, 0),
+            |x, _| x.sin(),
+        ),
+        Cos => guarded_loop(
+            3,
+            #[inline(always)]
+            |x: T, _: Absent| math::sine(x, 1),
+            |x, _| x.cos(),
+        ),
+        Erf if T::DTYPE == DType::F32 => lanewise!(4, |x: f32| math::erf(x)),
+        Erf => one_by_one!(|x: f64| libm::erf(x)),
+        Tan => one_by_one!(|x: T| x.tan()),
+        Asin => one_by_one!(|x: T| x.asin()),
+        Acos => one_by_one!(|x: T| x.acos()),
+        Atan => one_by_one!(|x: T| x.atan()),
+        Sinh => one_by_one!(|x: T| x.sinh()),
+        Cosh => one_by_one!(|x: T| x.cosh()),
+        Asinh => one_by_one!(|x: T| x.either(libm::asinhf, libm::asinh)),
+        Acosh => one_by_one!(|x: T| if x < T::one() { T::nan() } else { x.either(libm::acoshf, libm::acosh) }),
+        Atanh => one_by_one!(|x: T| x.either(libm::atanhf, libm::atanh)),
+
+        Sub => lanewise!(|a: T, b: T| a - b),
+        Div => lanewise!(|a: T, b: T| a / b),
+        TruncDivide => lanewise!(|a: T, b: T| (a / b).trunc()),
+        FloorDivide => guarded_loop(2, floor_divide::<T>, exact_floor_divide),
+        Remainder => guarded_loop(2, remainder::<T>, |a, b| with_sign_of(a % b, b, b)),
+        Fmod => guarded_loop(2, fmod::<T>, |a, b| a % b),
+        Pow => one_by_one!(|a: T, b: T| a.powf(b)),
+        SigmoidGrad => lanewise!(|g: T, y: T| g * (T::one() - y) * y),
+        TanhGrad => lanewise!(|g: T, y: T| g * y.mul_add(-y, T::one())),
+        _ => return find_ordered::<T>(kernel),
+    })
+}
+
+#[inline(always)]
+fn differ_in_sign<T: Real>(rest: T, sign: T) -> bool {
+    (rest != T::zero()) & ((rest < T::zero()) != (sign < T::zero()))
+}
+
+/// Moves what is left of a division by one `divisor` if it does not have the sign of `sign`.
+#[inline(always)]
+fn with_sign_of<T: Real>(rest: T, divisor: T, sign: T) -> T {
+    (if differ_in_sign(rest, sign) { rest + divisor.copysign(sign) } else { rest }).copysign(sign)
+}
+
+#[inline(always)]
+fn remainder<T: Real>(a: T, b: T) -> (T, bool) {
+    let (_, rest, exact) = math::divide(a, b);
+    (with_sign_of(rest, b, b), exact)
+}
+
+#[inline(always)]
+fn fmod<T: Real>(a: T, b: T) -> (T, bool) {
+    let (_, rest, exact) = math::divide(a, b);
+    (with_sign_of(rest, b, a), exact)
+}
+
+#[inline(always)]
+fn floor_divide<T: Real>(a: T, b: T) -> (T, bool) {
+    let (quotient, rest, exact) = math::divide(a, b);
+    (if differ_in_sign(rest, b) { quotient - T::one() } else { quotient }, exact)
+}
+
+/// The quotient that goes with `remainder`, as Python defines it.
+fn exact_floor_divide<T: Real>(a: T, b: T) -> T {
+    if b == T::zero() {
+        return a / b;
+    }
+    let rest = a % b;
+    let quotient = ((a - rest) / b).round();
+    if differ_in_sign(rest, b) { quotient - T::one() } else { quotient }
+}

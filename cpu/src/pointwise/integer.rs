@@ -1,0 +1,80 @@
+//! Elementwise kernels on integers and `bool`. Arithmetic wraps.
+
+use super::{find_ordered, lanewise, one_by_one};
+use crate::number::Number;
+use crate::walk::Loop;
+use num_traits::{PrimInt, WrappingNeg, WrappingSub};
+use wengert_core::DType;
+use wengert_core::kernel::Pointwise::{self, *};
+
+pub(super) trait Integer: Number + PrimInt + WrappingNeg + WrappingSub {}
+
+impl<T: Number + PrimInt + WrappingNeg + WrappingSub> Integer for T {}
+
+pub(super) fn find<T: Integer>(kernel: Pointwise) -> Option<Loop> {
+    Some(match kernel {
+        Abs => lanewise!(|x: T| if x < T::zero() { x.wrapping_neg() } else { x }),
+        Neg => lanewise!(|x: T| x.wrapping_neg()),
+        Sgn => lanewise!(|x: T| if x < T::zero() { !T::zero() } else { x.min(T::one()) }),
+        Sub => lanewise!(|a: T, b: T| a.wrapping_sub(&b)),
+        BitwiseNot => lanewise!(|x: T| !x),
+        BitwiseAnd => lanewise!(|a: T, b: T| a & b),
+        BitwiseOr => lanewise!(|a: T, b: T| a | b),
+        BitwiseXor => lanewise!(|a: T, b: T| a ^ b),
+        TruncDivide => one_by_one!(|a: T, b: T| divide(a, b).0),
+        Fmod => one_by_one!(|a: T, b: T| divide(a, b).1),
+        FloorDivide => one_by_one!(|a: T, b: T| floor_divide(a, b).0),
+        Remainder => one_by_one!(|a: T, b: T| floor_divide(a, b).1),
+        Pow => one_by_one!(|a: T, b: T| pow(a, b)),
+        _ => return find_ordered::<T>(kernel),
+    })
+}
+
+/// `bool` is a byte that holds 0 or 1, so it borrows the loops of `u8` that keep it so.
+pub(super) fn find_for_bool(kernel: Pointwise) -> Option<Loop> {
+    let found = match kernel {
+        BitwiseNot => lanewise!(|x: u8| x ^ 1),
+        AddProduct => lanewise!(|a: u8, b: u8, c: u8| a | (b & c)),
+        Add => find::<u8>(BitwiseOr)?,
+        Mul => find::<u8>(BitwiseAnd)?,
+        BitwiseAnd | BitwiseOr | BitwiseXor | Maximum | Minimum | Sgn | Eq | Ne | Lt | Le | Gt | Ge => {
+            find::<u8>(kernel)?
+        }
+        _ => return None,
+    };
+    Some(Loop { dtypes: [DType::Bool; 4], ..found })
+}
+
+/// The quotient rounded toward zero, and what is left. The least integer over -1 wraps.
+#[inline(always)]
+fn divide<T: Integer>(a: T, b: T) -> (T, T) {
+    a.checked_div(&b).map_or((a, T::zero()), |quotient| (quotient, a.wrapping_sub(&quotient.times(b))))
+}
+
+#[inline(always)]
+fn floor_divide<T: Integer>(a: T, b: T) -> (T, T) {
+    match divide(a, b) {
+        (quotient, rest) if rest != T::zero() && (rest < T::zero()) != (b < T::zero()) => {
+            (quotient - T::one(), rest + b)
+        }
+        toward_zero => toward_zero,
+    }
+}
+
+/// A negative exponent gives the true power rounded toward zero.
+fn pow<T: Integer>(mut base: T, mut exponent: T) -> T {
+    if exponent < T::zero() {
+        if base != T::one() && base != !T::zero() {
+            return T::zero();
+        }
+        exponent = exponent & T::one();
+    }
+    let mut power = T::one();
+    while exponent > T::zero() {
+        if exponent & T::one() == T::one() {
+            power = power.times(base);
+        }
+        (base, exponent) = (base.times(base), exponent >> 1);
+    }
+    power
+}

@@ -1,0 +1,72 @@
+//! Random numbers.
+//!
+//! Every block of an array has a stream of its own, derived from the key and the block's number, so the numbers are
+//! the same however the blocks are shared among threads.
+
+use crate::pool::{self, Shared};
+use rand::distr::{Bernoulli, Distribution as _, Uniform};
+use rand::rngs::{StdRng, Xoshiro256PlusPlus};
+use rand::{Rng, RngExt, SeedableRng};
+use rand_distr::StandardNormal;
+use wengert_core::kernel::{Distribution, RandomKey};
+use wengert_core::{Array, DType, Element, Error, ErrorKind, Result, Scalar, bail, dtype, with_element};
+
+const BLOCK: usize = 4096;
+
+pub(crate) fn random(distribution: Distribution, key: RandomKey, shape: &[usize], dtype: DType) -> Result<Array> {
+    let mut out = Array::empty(shape, dtype)?;
+    let bytes = out.target().into_bytes();
+    match distribution {
+        Distribution::Uniform { low, high } => with_element!(dtype::real(dtype), [F16, BF16, F32, F64], T => {
+            fill(bytes, key, |rng| uniform::<T>(rng, low, high));
+        }, else bail!(DType, "uniform numbers need a float dtype, not {dtype}")),
+        Distribution::Normal { mean, std } => with_element!(dtype::real(dtype), [F16, BF16, F32, F64], T => {
+            // The two parts of a complex number share its variance.
+            let std = if dtype.is_complex() { std * std::f64::consts::FRAC_1_SQRT_2 } else { std };
+            fill(bytes, key, |rng| Scalar::Float(mean + std * rng.sample::<f64, _>(StandardNormal)).to::<T>());
+        }, else bail!(DType, "normal numbers need a float dtype, not {dtype}")),
+        Distribution::Bernoulli { p, value } => {
+            let coin = Bernoulli::new(p).map_err(|cause| Error::new(ErrorKind::Value, cause))?;
+            with_element!(dtype, T => {
+                let outcomes = [T::default(), Scalar::Float(value).to()];
+                fill(bytes, key, |rng| outcomes[usize::from(coin.sample(rng))]);
+            });
+        }
+        Distribution::Integers { low, high } => {
+            let steps =
+                Uniform::new_inclusive(0, (high - low) as u64).map_err(|cause| Error::new(ErrorKind::Value, cause))?;
+            with_element!(dtype, T => fill(bytes, key, |rng| Scalar::Int(low + i128::from(steps.sample(rng))).to::<T>()));
+        }
+    }
+    Ok(out)
+}
+
+/// Draws only as many bits as `T` holds, so that rounding favours no value, and never gives `high`.
+#[inline(always)]
+fn uniform<T: Element>(rng: &mut Xoshiro256PlusPlus, low: f64, high: f64) -> T {
+    let bits = match T::DTYPE {
+        DType::BF16 => 8,
+        DType::F16 => 11,
+        DType::F32 => 24,
+        _ => 53,
+    };
+    let unit = (rng.next_u64() >> (64 - bits)) as i64 as f64 / (1u64 << bits) as f64;
+    let value: T = Scalar::Float(low + (high - low) * unit).to();
+    if value.to_scalar().to::<f64>() < high { value } else { Scalar::Float(low).to() }
+}
+
+fn fill<T: Element>(bytes: &mut [u8], key: RandomKey, draw: impl Fn(&mut Xoshiro256PlusPlus) -> T + Sync) {
+    let out: &mut [T::Stored] = if bytes.is_empty() { return } else { bytemuck::cast_slice_mut(bytes) };
+    let (len, start) = (out.len(), Shared::new(out.as_mut_ptr()));
+    pool::for_ranges(len.div_ceil(BLOCK), 8 * BLOCK.min(len), |blocks| {
+        for block in blocks {
+            let seed = [key.seed, key.draw, block as u64, 0].map(u64::to_le_bytes);
+            let mut rng = Xoshiro256PlusPlus::from_rng(&mut StdRng::from_seed(bytemuck::cast(seed)));
+            // SAFETY: the block lies in `out`, and no other task has it.
+            let out = unsafe {
+                std::slice::from_raw_parts_mut(start.get().add(block * BLOCK), BLOCK.min(len - block * BLOCK))
+            };
+            out.fill_with(|| bytemuck::cast(draw(&mut rng)));
+        }
+    });
+}

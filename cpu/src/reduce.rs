@@ -1,0 +1,181 @@
+//! Reductions over any dims.
+//!
+//! Each pass shortens one dim by folding blocks of it, until every reduced dim has size one. So a long sum is a tree of
+//! blocks along any axis, the blocks run in parallel, and their sizes never depend on the thread count.
+
+use crate::Cpu;
+use crate::axes::{Axes, Axis};
+use crate::number::{self, Number, with_accumulator, with_reduction};
+use crate::pool::{self, Shared};
+use crate::simd::{self, vectorized};
+use crate::tile::{self, Extent, STAGE_BYTES, Tile};
+use wengert_core::kernel::Reduction;
+use wengert_core::{Array, Backend, DType, DimSet, Layout, Result, Scalar, Shape, Strides};
+
+/// Elements in one block when a block lies along a row.
+const ROW_BLOCK: usize = 2048;
+/// Rows in one block when a block runs down the columns.
+const COLUMN_BLOCK: usize = 64;
+
+pub(crate) fn reduce(reduction: Reduction, x: &Array, dims: DimSet, dtype: DType) -> Result<Array> {
+    let result = Layout::contiguous(&dims.reduce(x.shape(), true))?;
+    if x.numel() == 0 {
+        return Cpu.copy_as(&Array::scalar(Scalar::Bool(reduction == Reduction::Prod), dtype), result, dtype);
+    }
+    let compute = number::accumulator(dtype);
+    let folds = with_accumulator!(compute, T => {
+        with_reduction!(number::on_stored(reduction, compute), T, combine => Folds::new(combine))
+    });
+    let mut partial = x.view(merged(x.layout(), dims)?);
+    while let Some(dim) =
+        dims.iter().filter(|&dim| partial.shape()[dim] > 1).min_by_key(|&dim| distance(partial.layout(), dim))
+    {
+        partial = shorten(&partial, dim, compute, folds)?;
+    }
+    if partial.buffer().shares_memory(x.buffer()) {
+        Cpu.copy_as(&partial, result, dtype)
+    } else {
+        Cpu.cast(&partial, dtype)
+    }
+}
+
+fn distance(layout: &Layout, dim: usize) -> usize {
+    layout.strides()[dim].unsigned_abs()
+}
+
+/// Moves the length of each of `dims` into a neighbour in memory where that is one of `dims` too.
+fn merged(layout: &Layout, dims: DimSet) -> Result<Layout> {
+    let (mut shape, strides) = (Shape::from(layout.shape()), layout.strides());
+    let mut inner: Option<usize> = None;
+    for dim in layout.inner_to_outer().into_iter().filter(|&dim| dims.contains(dim) && layout.shape()[dim] > 1) {
+        match inner {
+            Some(inner) if strides[inner] * shape[inner] as isize == strides[dim] => {
+                shape[inner] *= std::mem::replace(&mut shape[dim], 1);
+            }
+            _ => inner = Some(dim),
+        }
+    }
+    Layout::strided(&shape, strides, layout.offset())
+}
+
+/// Writes one result for each row or column of a tile to `out`.
+///
+/// # Safety
+/// The tile has adjacent columns and is valid for the extent, and `out` is valid for the results.
+type Fold = unsafe fn(out: *mut u8, tile: Tile, extent: Extent);
+
+#[derive(Clone, Copy)]
+struct Folds {
+    each_row: Fold,
+    each_column: Fold,
+}
+
+impl Folds {
+    fn new<T: Number, F: Fn(T, T) -> T + Copy>(_: F) -> Self {
+        use std::slice::{from_raw_parts, from_raw_parts_mut};
+        Self {
+            each_row: |out, tile, Extent { rows, cols }| {
+                // SAFETY: the contract of `Fold`.
+                let (out, row) = unsafe {
+                    (from_raw_parts_mut(out.cast(), rows), move |row| from_raw_parts(tile.row(row).cast(), cols))
+                };
+                // SAFETY: the function was passed in.
+                let combine = unsafe { simd::conjure::<F>() };
+                vectorized! {
+                    for (index, out) in out.iter_mut().enumerate() {
+                        *out = simd::fold::<T, T, 1>([row(index)], |[x]| x, combine);
+                    }
+                }
+            },
+            each_column: |out, tile, Extent { rows, cols }| {
+                // SAFETY: the contract of `Fold`.
+                let (out, row) = unsafe {
+                    (from_raw_parts_mut(out.cast(), cols), move |row| from_raw_parts(tile.row(row).cast(), cols))
+                };
+                // SAFETY: the function was passed in.
+                let combine = unsafe { simd::conjure::<F>() };
+                vectorized!(fold_columns(out, rows, row, combine));
+            },
+        }
+    }
+}
+
+#[inline(always)]
+fn fold_columns<'a, T: Number>(
+    out: &mut [T],
+    rows: usize,
+    row: impl Fn(usize) -> &'a [T],
+    combine: impl Fn(T, T) -> T,
+) {
+    out.copy_from_slice(row(0));
+    let mut next = 1;
+    while next + 4 <= rows {
+        let [a, b, c, d] = [row(next), row(next + 1), row(next + 2), row(next + 3)];
+        for ((((out, &a), &b), &c), &d) in out.iter_mut().zip(a).zip(b).zip(c).zip(d) {
+            *out = combine(*out, combine(combine(a, b), combine(c, d)));
+        }
+        next += 4;
+    }
+    for last in next..rows {
+        for (out, &value) in out.iter_mut().zip(row(last)) {
+            *out = combine(*out, value);
+        }
+    }
+}
+
+/// Folds each block of `dim` into one element.
+fn shorten(x: &Array, dim: usize, compute: DType, folds: Folds) -> Result<Array> {
+    let layout = x.layout();
+    let (len, stride) = (x.shape()[dim], layout.strides()[dim]);
+    let others = || (0..x.ndim()).filter(move |&other| other != dim);
+    let nearest = others().filter(|&other| x.shape()[other] > 1).min_by_key(|&other| distance(layout, other));
+    let along_rows = nearest
+        .is_none_or(|other| len >= 16 && (stride.unsigned_abs() <= distance(layout, other) || x.numel() / len < 8));
+    let block = if along_rows { ROW_BLOCK } else { COLUMN_BLOCK }.min(len);
+    let blocks = len.div_ceil(block);
+
+    let mut out = Array::empty_as(layout.slice(dim, 0, blocks, 1).to_dense(), compute)?;
+    let out_strides = Strides::from(out.layout().strides());
+    let axis = |dim: usize| Axis { len: x.shape()[dim], strides: [layout.strides()[dim], out_strides[dim]] };
+    let mut outer = Axes::by_first_stride(others().map(axis));
+    let kept = outer.pop();
+    let staged = x.dtype() != compute || (if along_rows { stride } else { kept.strides[0] }) != 1;
+    let room = STAGE_BYTES / x.dtype().size().max(compute.size());
+    let width = if staged || along_rows { room / block } else { room / 4 }.clamp(1, kept.len);
+    let pieces = kept.len.div_ceil(width);
+
+    let source = Shared::new(x.buffer().bytes()[layout.offset() * x.dtype().size()..].as_ptr().cast_mut());
+    let results = Shared::new(out.target().into_bytes().as_mut_ptr());
+    pool::for_ranges(outer.count() * pieces * blocks, block * width, |tiles| {
+        tile::with_stages(|[stage, folded, spare, ..]| {
+            for index in tiles {
+                let (first, piece) = (index % blocks * block, index / blocks % pieces * width);
+                let [from, to] = kept.advance(outer.offsets(index / blocks / pieces), piece);
+                let (folding, count) = ((block.min(len - first), stride), width.min(kept.len - piece));
+                let ((rows, row_stride), (cols, col_stride)) =
+                    if along_rows { ((count, kept.strides[0]), folding) } else { (folding, (count, kept.strides[0])) };
+                let start = source.get().wrapping_offset((from + first as isize * stride) * x.dtype().size() as isize);
+                let (mut tile, extent) =
+                    (Tile { start, dtype: x.dtype(), row_stride, col_stride }, Extent { rows, cols });
+                let to = (to + (index % blocks) as isize * out_strides[dim]) * compute.size() as isize;
+                let to = Tile {
+                    start: results.get().wrapping_offset(to),
+                    dtype: compute,
+                    row_stride: 0,
+                    col_stride: kept.strides[1],
+                };
+                // SAFETY: the tile lies in `x` and fits a stage if it is staged; no other task has these results.
+                unsafe {
+                    if staged {
+                        tile::transfer(Tile::packed(stage, compute, extent), tile, extent, spare);
+                        tile = Tile::packed(stage, compute, extent);
+                    }
+                    (if along_rows { folds.each_row } else { folds.each_column })(folded, tile, extent);
+                    let line = Extent { rows: 1, cols: count };
+                    tile::copy(to, Tile::packed(folded, compute, line), line);
+                }
+            }
+        })
+    });
+    Ok(out)
+}

@@ -1,0 +1,127 @@
+//! Run-time choice of the instruction set.
+
+/// Compiles `kernel` once for each instruction set and runs the best one that this CPU has. NEON needs no choice.
+///
+/// The compiler vectorises the loops in `kernel`. Only inlined code gets the wider instructions, so the closure and
+/// every function in its loops must be `#[inline(always)]`; [`vectorized!`] marks the closure.
+#[inline(always)]
+pub(crate) fn dispatch<R>(kernel: impl FnOnce() -> R) -> R {
+    #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
+    {
+        use fearless_simd::{Level, Simd};
+        let level = Level::new();
+        if let Some(simd) = level.as_avx512() {
+            return simd.vectorize(kernel);
+        }
+        if let Some(simd) = level.as_avx2() {
+            return simd.vectorize(kernel);
+        }
+    }
+    kernel()
+}
+
+/// Runs a block through [`dispatch`].
+macro_rules! vectorized {
+    ($($body:tt)*) => {
+        $crate::simd::dispatch(#[inline(always)] move || { $($body)* })
+    };
+}
+
+pub(crate) use vectorized;
+
+/// A function item or a closure that captures nothing, made from its type so that a loop can be a plain `fn`.
+///
+/// # Safety
+/// The caller was given a value of this type.
+#[inline(always)]
+pub(crate) unsafe fn conjure<F: Copy>() -> F {
+    const { assert!(size_of::<F>() == 0, "a kernel captures nothing") };
+    // SAFETY: the type has no bytes, so this is a copy of the caller's value.
+    unsafe { std::mem::zeroed() }
+}
+
+/// Enough independent accumulators to fill the widest registers twice.
+pub(crate) const LANES: usize = 32;
+
+/// Folds `item(values…)` over equally long slices, which are not empty, in an order that vectorises.
+///
+/// Each accumulator takes every [`LANES`]th item, so a caller with very long slices folds them in blocks.
+#[inline(always)]
+pub(crate) fn fold<T: Copy, A: Copy + Default, const N: usize>(
+    slices: [&[T]; N],
+    item: impl Fn([T; N]) -> A,
+    combine: impl Fn(A, A) -> A,
+) -> A {
+    let len = slices[0].len();
+    let (mut total, done) = match len {
+        LANES.. => (fold_whole_chunks::<T, A, N, LANES>(slices, &item, &combine), len / LANES * LANES),
+        8.. => (fold_whole_chunks::<T, A, N, 8>(slices, &item, &combine), len / 8 * 8),
+        _ => (item(at(slices, 0)), 1),
+    };
+    for index in done..len {
+        total = combine(total, item(at(slices, index)));
+    }
+    total
+}
+
+#[inline(always)]
+fn at<T: Copy, const N: usize>(slices: [&[T]; N], index: usize) -> [T; N] {
+    let mut values = [slices[0][index]; N];
+    for (value, slice) in values.iter_mut().zip(slices) {
+        *value = slice[index];
+    }
+    values
+}
+
+#[inline(always)]
+fn fold_whole_chunks<T: Copy, A: Copy + Default, const N: usize, const WIDTH: usize>(
+    slices: [&[T]; N],
+    item: &impl Fn([T; N]) -> A,
+    combine: &impl Fn(A, A) -> A,
+) -> A {
+    let mut lanes = [A::default(); WIDTH];
+    for (lane, total) in lanes.iter_mut().enumerate() {
+        *total = item(at(slices, lane));
+    }
+    for chunk in 1..slices[0].len() / WIDTH {
+        let mut chunks = slices;
+        for slice in &mut chunks {
+            *slice = &slice[chunk * WIDTH..][..WIDTH];
+        }
+        for (lane, total) in lanes.iter_mut().enumerate() {
+            *total = combine(*total, item(at(chunks, lane)));
+        }
+    }
+    // Hidden from the optimiser, which would otherwise narrow the loop above to suit this tree.
+    let mut lanes = std::hint::black_box(lanes);
+    let mut width = WIDTH;
+    while width > 1 {
+        width /= 2;
+        for lane in 0..width {
+            lanes[lane] = combine(lanes[lane], lanes[lane + width]);
+        }
+    }
+    lanes[0]
+}
+
+/// The sum of `item(values…)` over equally long slices of any length, in blocks so that rounding errors stay small.
+#[inline(always)]
+pub(crate) fn sum<T: crate::math::Real, const N: usize>(slices: [&[T]; N], item: impl Fn([T; N]) -> T) -> T {
+    const BLOCK: usize = 64 * LANES;
+    let (len, mut total) = (slices[0].len(), 0.0);
+    for start in (0..len).step_by(BLOCK) {
+        let mut block = slices;
+        for slice in &mut block {
+            *slice = &slice[start..len.min(start + BLOCK)];
+        }
+        total += fold(
+            block,
+            #[inline(always)]
+            |values| item(values),
+            |a, b| a + b,
+        )
+        .to_scalar()
+        .to::<f64>();
+    }
+    T::of(total)
+}

@@ -1,0 +1,214 @@
+//! The one driver behind every elementwise kernel.
+//!
+//! It merges dims, cuts the work into tiles and runs them in parallel. An operand that is strided, broadcast or of
+//! another dtype is staged tile by tile, so a kernel is a plain loop over slices, compiled once for each compute type.
+
+use crate::axes::{Axes, Axis};
+use crate::pool::{self, GRAIN};
+use crate::tile::{self, Extent, STAGE_BYTES, Tile};
+use wengert_core::{Array, DType, Layout, Target};
+
+/// The output and up to three inputs.
+const OPERANDS: usize = 4;
+/// Elements in a staged tile, few enough for all operands to stay in the first-level cache.
+const STAGED: usize = 1024;
+/// A shorter row does not repay a call of its own.
+const LONG_ROW: usize = 64;
+
+/// Computes `len` adjacent elements of `operands[0]` from those of the others.
+///
+/// # Safety
+/// Each pointer in use is aligned and valid for `len` elements of its dtype, and no input overlaps the output.
+pub(crate) type Run = unsafe fn(len: usize, operands: [*mut u8; OPERANDS]);
+
+/// An elementwise loop.
+#[derive(Clone, Copy)]
+pub(crate) struct Loop {
+    /// `None` copies the one input.
+    pub run: Option<Run>,
+    /// What `run` takes: the output, then the inputs.
+    pub dtypes: [DType; OPERANDS],
+    /// The work for one element, an addition being 1.
+    pub cost: usize,
+}
+
+impl Loop {
+    pub(crate) fn copy(dtype: DType) -> Self {
+        Self { run: None, dtypes: [dtype; OPERANDS], cost: 1 }
+    }
+}
+
+struct Walk {
+    kernel: Loop,
+    in_place: bool,
+    count: usize,
+    /// The first element of each operand.
+    origins: [Tile; OPERANDS],
+    outer: Axes<OPERANDS>,
+    rows: Axis<OPERANDS>,
+    cols: Axis<OPERANDS>,
+    tile: Extent,
+    /// Whether each row of a tile gets a call of its own, so that gaps between rows need no staging.
+    by_row: bool,
+}
+
+// SAFETY: tasks read the inputs and write disjoint tiles of the output.
+unsafe impl Sync for Walk {}
+
+/// Runs `kernel` over `out`. With `in_place`, `out` is also the first input.
+#[inline]
+pub(crate) fn walk(kernel: Loop, out: Target, in_place: bool, inputs: &[Array]) {
+    let (layout, dtype) = (out.layout(), out.dtype());
+    let len = layout.numel();
+    if len == 0 || (in_place && kernel.run.is_none()) {
+        return;
+    }
+    let mut origins = [origin(out.into_bytes().as_mut_ptr(), layout, dtype); OPERANDS];
+    let mut layouts = [layout; OPERANDS];
+    let first = 1 + usize::from(in_place);
+    for (slot, input) in (first..).zip(inputs) {
+        origins[slot] = origin(input.buffer().bytes().as_ptr(), input.layout(), input.dtype());
+        layouts[slot] = input.layout();
+    }
+    let count = first + inputs.len();
+    let ready = |slot: usize| {
+        origins[slot].dtype == kernel.dtypes[slot] && layouts[slot].numel() == len && layouts[slot].is_contiguous()
+    };
+    match kernel.run {
+        Some(run) if !in_place && len * kernel.cost < 2 * GRAIN && (0..count).all(ready) => {
+            // SAFETY: every operand is `len` adjacent elements of the right dtype, and the output is borrowed uniquely.
+            unsafe { run(len, origins.map(|origin| origin.start)) }
+        }
+        _ => Walk::new(kernel, in_place, origins, &layouts[..count]).run(),
+    }
+}
+
+/// Casts what `source` holds into `out`, which has its shape and is not empty.
+pub(crate) fn read_target<'a>(source: Target<'a>, out: Target<'a>) {
+    let (kernel, layouts) = (Loop::copy(out.dtype()), [out.layout(), source.layout()]);
+    let [out, source] = [out, source].map(|target| {
+        let (layout, dtype) = (target.layout(), target.dtype());
+        origin(target.into_bytes().as_mut_ptr(), layout, dtype)
+    });
+    Walk::new(kernel, false, [out, source, source, source], &layouts).run();
+}
+
+#[inline]
+fn origin(memory: *const u8, layout: &Layout, dtype: DType) -> Tile {
+    Tile { start: memory.wrapping_add(layout.offset() * dtype.size()).cast_mut(), dtype, row_stride: 0, col_stride: 0 }
+}
+
+impl Walk {
+    fn new(kernel: Loop, in_place: bool, mut origins: [Tile; OPERANDS], layouts: &[&Layout]) -> Self {
+        let (count, shape) = (layouts.len(), layouts[0].shape());
+        let mut outer = Axes::by_first_stride(shape.iter().enumerate().map(|(dim, &len)| {
+            let mut strides = [0; OPERANDS];
+            for (stride, layout) in strides.iter_mut().zip(layouts) {
+                let own = (dim + layout.ndim()).checked_sub(shape.len()).filter(|&own| layout.shape()[own] == len);
+                *stride = own.map_or(0, |own| layout.strides()[own]);
+            }
+            Axis { len, strides }
+        }));
+        let cols = outer.pop();
+        // An input that runs along another axis than the output is read in squares, to use whole cache lines.
+        let across =
+            |axis: &Axis<OPERANDS>| (1..count).any(|slot| axis.strides[slot] == 1 && cols.strides[slot].abs() > 1);
+        let transposed = outer.0.iter().rposition(across);
+        let longest = || (0..outer.0.len()).max_by_key(|&axis| outer.0[axis].len.min(STAGED / cols.len));
+        let rows = transposed.or_else(longest).map_or(Axis::UNIT, |axis| outer.0.remove(axis));
+        for (slot, origin) in origins.iter_mut().enumerate() {
+            (origin.row_stride, origin.col_stride) = (rows.strides[slot], cols.strides[slot]);
+        }
+
+        let same_dtypes = (0..count).all(|slot| origins[slot].dtype == kernel.dtypes[slot]);
+        let adjacent = || (0..count).all(|slot| cols.strides[slot] == 1) && cols.len >= LONG_ROW;
+        let (area, width) = if transposed.is_some() {
+            let widest = (0..count).map(|slot| origins[slot].dtype.size().max(kernel.dtypes[slot].size())).max();
+            (STAGE_BYTES / widest.unwrap_or(1), 128)
+        } else if same_dtypes && !in_place && adjacent() {
+            (GRAIN / kernel.cost, usize::MAX)
+        } else {
+            (STAGED, usize::MAX)
+        };
+        let width = cols.len.min(width.max(area / rows.len)).min(area);
+        let tile = Extent { rows: (area / width).min(rows.len), cols: width };
+        Self { kernel, in_place, count, origins, outer, rows, cols, tile, by_row: width >= LONG_ROW }
+    }
+
+    fn run(&self) {
+        let (down, along) = (self.rows.len.div_ceil(self.tile.rows), self.cols.len.div_ceil(self.tile.cols));
+        let work = self.tile.rows * self.tile.cols * self.kernel.cost;
+        pool::for_ranges(self.outer.count() * down * along, work, |tiles| {
+            tile::with_stages(|stages| {
+                let mut staged = [None; OPERANDS];
+                let (mut plane, mut row, mut col) = match tiles.start {
+                    0 => (0, 0, 0),
+                    first => {
+                        (first / along / down, first / along % down * self.tile.rows, first % along * self.tile.cols)
+                    }
+                };
+                for _ in tiles {
+                    let offsets = self.cols.advance(self.rows.advance(self.outer.offsets(plane), row), col);
+                    let extent = Extent {
+                        rows: self.tile.rows.min(self.rows.len - row),
+                        cols: self.tile.cols.min(self.cols.len - col),
+                    };
+                    // SAFETY: the tile lies within each operand's layout, and no other task has this tile.
+                    unsafe { self.run_tile(offsets, extent, stages, &mut staged) };
+                    col += self.tile.cols;
+                    if col >= self.cols.len {
+                        (row, col) = (row + self.tile.rows, 0);
+                        if row >= self.rows.len {
+                            (plane, row) = (plane + 1, 0);
+                        }
+                    }
+                }
+            })
+        });
+    }
+
+    /// `staged` remembers what each stage holds, so that a broadcast operand is staged once.
+    #[inline]
+    unsafe fn run_tile(
+        &self,
+        offsets: [isize; OPERANDS],
+        extent: Extent,
+        [stages @ .., spare]: [*mut u8; OPERANDS + 1],
+        staged: &mut [Option<(*mut u8, Extent)>; OPERANDS],
+    ) {
+        let mut tiles = self.origins;
+        for (tile, offset) in tiles.iter_mut().zip(offsets) {
+            tile.start = tile.start.wrapping_offset(offset * tile.dtype.size() as isize);
+        }
+        let out = tiles[0];
+        // SAFETY: the caller's contract; `new` sized the staged tiles to fit, and an input that is the output is staged.
+        unsafe {
+            let Some(run) = self.kernel.run else {
+                if out.dtype != tiles[1].dtype && !out.is_packed(extent) {
+                    let stage = Tile::packed(stages[1], out.dtype, extent);
+                    tile::transfer(stage, std::mem::replace(&mut tiles[1], stage), extent, spare);
+                }
+                return tile::transfer(out, tiles[1], extent, spare);
+            };
+            for (slot, tile) in tiles[..self.count].iter_mut().enumerate() {
+                let walkable = if self.by_row { tile.has_adjacent_columns(extent) } else { tile.is_packed(extent) };
+                if walkable && tile.dtype == self.kernel.dtypes[slot] && !(self.in_place && slot == 1) {
+                    continue;
+                }
+                let stage = Tile::packed(stages[slot], self.kernel.dtypes[slot], extent);
+                if slot > 0 && staged[slot].replace((tile.start, extent)) != Some((tile.start, extent)) {
+                    tile::transfer(stage, *tile, extent, spare);
+                }
+                *tile = stage;
+            }
+            if self.by_row {
+                (0..extent.rows).for_each(|row| run(extent.cols, tiles.map(|tile| tile.row(row))));
+            } else {
+                run(extent.rows * extent.cols, tiles.map(|tile| tile.start));
+            }
+            if tiles[0].start != out.start {
+                tile::transfer(out, tiles[0], extent, spare);
+            }
+        }
+    }
+}

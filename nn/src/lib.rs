@@ -1,0 +1,1 @@
+//! Wengert's modules and layers.

@@ -1,0 +1,60 @@
+//! A tensor or a plain number.
+
+use crate::Tensor;
+use wengert_core::{Complex, Scalar, bf16, f16};
+
+/// A tensor, or a plain number of any Rust type.
+///
+/// A number can raise the kind of the result, from integer to float say, but never its width. It is refused if the
+/// result's integer dtype cannot hold it.
+pub trait Operand: sealed::Operand {}
+
+impl<T: sealed::Operand> Operand for T {}
+
+/// An [`Operand`] with its type forgotten.
+#[derive(Clone, Copy)]
+pub enum Arg<'a> {
+    Tensor(&'a Tensor),
+    Scalar(Scalar),
+}
+
+pub(crate) mod sealed {
+    pub trait Operand {
+        fn arg(&self) -> super::Arg<'_>;
+    }
+}
+
+impl sealed::Operand for Arg<'_> {
+    #[inline]
+    fn arg(&self) -> Arg<'_> {
+        *self
+    }
+}
+
+impl sealed::Operand for Tensor {
+    #[inline]
+    fn arg(&self) -> Arg<'_> {
+        Arg::Tensor(self)
+    }
+}
+
+impl<T: sealed::Operand> sealed::Operand for &T {
+    #[inline]
+    fn arg(&self) -> Arg<'_> {
+        sealed::Operand::arg(*self)
+    }
+}
+
+macro_rules! numbers {
+    ($($number:ty),*) => {$(
+        impl sealed::Operand for $number {
+            #[inline]
+            fn arg(&self) -> Arg<'_> {
+                Arg::Scalar((*self).into())
+            }
+        }
+    )*};
+}
+
+super::for_integers!(numbers);
+numbers!(bool, f16, bf16, f32, f64, Complex<f32>, Complex<f64>, Scalar);

@@ -1,0 +1,42 @@
+//! A dtype, a device, or both.
+
+use wengert_core::{DType, Device};
+
+/// A [`DType`], a [`Device`], or a `(DType, Device)` pair.
+///
+/// A new tensor is `F32` and on the CPU unless this says otherwise; a converted one keeps what this leaves out.
+pub trait Placement: sealed::Placement {}
+
+impl<T: sealed::Placement> Placement for T {}
+
+pub(crate) mod sealed {
+    use super::*;
+
+    pub trait Placement: Copy {
+        /// The dtype and device, taking from the arguments whichever is not given.
+        fn or(self, dtype: DType, device: Device) -> (DType, Device);
+
+        /// The dtype and device of a new tensor.
+        fn or_default(self) -> (DType, Device) {
+            self.or(DType::F32, Device::Cpu)
+        }
+    }
+}
+
+impl sealed::Placement for DType {
+    fn or(self, _: DType, device: Device) -> (DType, Device) {
+        (self, device)
+    }
+}
+
+impl sealed::Placement for Device {
+    fn or(self, dtype: DType, _: Device) -> (DType, Device) {
+        (dtype, self)
+    }
+}
+
+impl sealed::Placement for (DType, Device) {
+    fn or(self, _: DType, _: Device) -> (DType, Device) {
+        self
+    }
+}

@@ -1,0 +1,51 @@
+//! Finding the op whose backward rule made a NaN.
+
+use crate::internal::*;
+use crate::tape::origin::Origin;
+use std::cell::Cell;
+use wengert_autograd::no_grad;
+
+thread_local! {
+    static DETECTING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Runs `body` with every backward pass on this thread checking its gradients. The first rule that gives a NaN ends
+/// the pass with an error that names the op and the line that called it. The forward pass may have run earlier.
+///
+/// ```
+/// # use wengert::prelude::*;
+/// let loss = Tensor::new([0.0]).with_grad().sqrt()?.mul(0)?.sum(..)?;
+/// let error = wengert::autograd::detect_anomaly(|| loss.backward()).unwrap_err();
+/// assert!(error.to_string().contains("`sqrt`"));
+/// # Ok::<(), Error>(())
+/// ```
+pub fn detect_anomaly<R>(body: impl FnOnce() -> R) -> R {
+    struct Restore(bool);
+
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            DETECTING.set(self.0);
+        }
+    }
+
+    let _restore = Restore(DETECTING.replace(true));
+    body()
+}
+
+/// Refuses a NaN among the gradients that the node from `origin` has just given.
+#[inline]
+pub(crate) fn check(origin: Origin, needs: &[bool], gradients: &Gradients) -> Result<()> {
+    if DETECTING.get() { no_grad(|| search(origin, needs, gradients)) } else { Ok(()) }
+}
+
+fn search(Origin { op, location }: Origin, needs: &[bool], gradients: &Gradients) -> Result<()> {
+    let wanted = gradients.iter().zip(needs).filter_map(|(gradient, &needed)| gradient.as_ref().filter(|_| needed));
+    for term in wanted.flat_map(|gradient| gradient.terms()) {
+        ensure!(
+            !term.isnan()?.any(..)?.item::<bool>()?,
+            Autograd,
+            "the rule of `{op}`, called at {location}, gave a NaN gradient"
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,202 @@
+//! Ops that users define.
+
+use crate::Tensor;
+use crate::tape::apply::{self, Inputs};
+use crate::tape::gradient::{Edge, Gradient};
+use crate::tape::node::{self, Facts, Pullback, Saved, Source};
+use crate::tape::op::{self, Gradients, Outputs};
+use crate::tape::origin::{self, Origin};
+use crate::tensor::Value;
+use wengert_autograd::{is_grad_enabled, no_grad};
+use wengert_core::dtype::{self, Kind};
+use wengert_core::{Array, DType, Result, Spec, bail, ensure, error};
+
+/// An op with a backward rule of your own.
+///
+/// Gradients flow to the tensors that are passed to [`apply`](Self::apply), and to no others: pass parameters as
+/// inputs, and keep only constants in `self`. Check a rule with [`gradcheck`](super::gradcheck()).
+///
+/// ```
+/// # use wengert::prelude::*;
+/// use wengert::autograd::{Context, Function};
+///
+/// /// Rounds down, and lets the gradient through unchanged.
+/// struct StraightThrough;
+///
+/// impl Function for StraightThrough {
+///     fn forward(&self, _: &mut Context, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+///         Ok(vec![inputs[0].floor()?])
+///     }
+///
+///     fn backward(&self, _: &Context, gradients: &[Tensor]) -> Result<Vec<Option<Tensor>>> {
+///         Ok(vec![Some(gradients[0].clone())])
+///     }
+/// }
+///
+/// let x = Tensor::new(2.5).with_grad();
+/// assert_eq!(grad(&StraightThrough.apply(&[&x])?[0], [&x])?, [Tensor::new(1.0)]);
+/// # Ok::<(), Error>(())
+/// ```
+pub trait Function: Send + Sync + 'static {
+    /// Computes the outputs. It runs under `no_grad`, on untracked snapshots: writing to one does not change the
+    /// caller's tensor.
+    fn forward(&self, context: &mut Context, inputs: &[Tensor]) -> Result<Vec<Tensor>>;
+
+    /// Gives the gradient of each input, in its shape, or `None` for zero. `gradients` has that of each output, with
+    /// zeros for one that was not used. A rule that is written in tensor ops can be differentiated again.
+    fn backward(&self, context: &Context, gradients: &[Tensor]) -> Result<Vec<Option<Tensor>>>;
+
+    /// The name in errors and graphs. By default it is that of the type.
+    fn name(&self) -> &'static str {
+        let path = std::any::type_name::<Self>();
+        path.split('<').next().and_then(|path| path.rsplit("::").next()).unwrap_or(path)
+    }
+
+    /// Runs the op, and records it if an input is tracked.
+    #[track_caller]
+    fn apply(self, inputs: &[&Tensor]) -> Result<Vec<Tensor>>
+    where
+        Self: Sized,
+    {
+        let origin = Origin::current(self.name());
+        run(Box::new(self), origin, inputs).map_err(|error| error.in_op(origin.op))
+    }
+}
+
+/// What the two halves of a [`Function`] share.
+#[derive(Debug)]
+pub struct Context {
+    /// Each tensor as it was when it was saved, and the handle that it was saved through.
+    saved: Vec<(Tensor, Option<Tensor>)>,
+    needs: Vec<bool>,
+}
+
+impl Context {
+    /// Keeps the present value of `tensor` for backward. Saved tensors are numbered from zero.
+    ///
+    /// Second derivatives flow through a saved input or output. Any other float was made with nothing recorded, so a
+    /// second derivative through it is refused; if it is a constant, `detach` it in `backward`.
+    #[doc(alias = "save_for_backward")]
+    pub fn save(&mut self, tensor: &Tensor) {
+        self.saved.push((Tensor::from_array(tensor.array()), Some(tensor.clone())));
+    }
+
+    /// The tensor that was saved under this number.
+    #[doc(alias = "saved_tensors")]
+    pub fn saved(&self, index: usize) -> Result<Tensor> {
+        let count = self.saved.len();
+        let found = self.saved.get(index).map(|(tensor, _)| tensor.snapshot());
+        found.ok_or_else(|| error!(Index, "there is no saved tensor {index}: forward saved {count}"))
+    }
+
+    /// Whether the gradient of this input is wanted. If not, `backward` may give `None` for it.
+    #[doc(alias = "needs_input_grad")]
+    pub fn needs_grad(&self, input: usize) -> bool {
+        self.needs.get(input) == Some(&true)
+    }
+}
+
+fn run(function: Box<dyn Function>, origin: Origin, inputs: &[&Tensor]) -> Result<Vec<Tensor>> {
+    let mut values = Inputs::default();
+    inputs.iter().for_each(|input| values.push(input.value()));
+    let mut context = Context { saved: Vec::new(), needs: values.edges.iter().map(Option::is_some).collect() };
+    let arguments: Vec<_> = values.arrays.iter().cloned().map(Tensor::from_array).collect();
+    let results = no_grad(|| function.forward(&mut context, &arguments))?;
+    let outputs: Outputs = results.iter().map(Tensor::array).collect();
+
+    let richest = outputs.iter().map(Array::dtype).max_by_key(|&dtype| Kind::of(dtype)).unwrap_or(DType::Bool);
+    for edge in &mut values.edges {
+        if let Some(tracked) = edge
+            && !apply::gradient_crosses(tracked.spec().dtype, richest)?
+        {
+            *edge = None;
+        }
+    }
+    if !values.any_tracked() {
+        return Ok(apply::with_history(outputs, None));
+    }
+    let save = |(value, handle): &(Tensor, Option<Tensor>)| {
+        let array = value.array();
+        let position = |tensors: &[Tensor], arrays: &[Array]| {
+            let unwritten = |other: &Array| {
+                other.buffer().shares_memory(array.buffer()) || other.buffer().bytes() == array.buffer().bytes()
+            };
+            tensors
+                .iter()
+                .zip(arrays)
+                .position(|(tensor, other)| handle.as_ref().is_some_and(|handle| handle.is(tensor)) && unwritten(other))
+        };
+        let source = position(&arguments, &values.arrays)
+            .map(Source::Input)
+            .or_else(|| position(&results, &outputs).map(Source::Output));
+        Saved::new(source.unwrap_or(Source::Intermediate), &array)
+    };
+    let facts = Facts::new(
+        origin,
+        outputs.iter().map(Array::spec).collect(),
+        context.saved.iter().map(save).collect::<Result<_>>()?,
+    );
+    let custom = Custom { function, inputs: values.arrays.iter().map(Array::spec).collect() };
+    Ok(apply::with_history(outputs, Some(&node::record(custom, values.edges, facts))))
+}
+
+struct Custom {
+    function: Box<dyn Function>,
+    inputs: Vec<Spec>,
+}
+
+impl Pullback for Custom {
+    fn pull(&self, context: &op::Context, gradients: Gradients) -> Result<Gradients> {
+        let given = |(gradient, spec): (Option<Tensor>, &Spec)| match gradient {
+            Some(gradient) => Ok(gradient.snapshot()),
+            None => Tensor::zeros(&spec.shape, spec.dtype),
+        };
+        let gradients = Gradient::finish_all(gradients)?.into_iter().zip(context.node.rule().outputs());
+        let gradients: Vec<_> = gradients.map(given).collect::<Result<_>>()?;
+        let saved = context.saved.iter().map(|saved| (restore(context, saved), None)).collect();
+        let shared = Context { saved, needs: context.needs.to_vec() };
+        let results = origin::within(None, || self.function.backward(&shared, &gradients))?;
+
+        ensure!(
+            results.len() == self.inputs.len(),
+            Autograd,
+            "it gave {} gradients for {} inputs",
+            results.len(),
+            self.inputs.len()
+        );
+        let check = |(input, (result, spec)): (usize, (Option<Tensor>, &Spec))| match result {
+            Some(result) if result.shape() != spec.shape.as_slice() => {
+                bail!(
+                    Autograd,
+                    "it gave a gradient of shape {:?} for input {input}, whose shape is {:?}",
+                    result.shape(),
+                    spec.shape
+                )
+            }
+            Some(result) => Ok(Some(result.snapshot().into())),
+            None => Ok(context.needs[input].then(|| Gradient::of_parts(spec, Vec::new()))),
+        };
+        results.into_iter().zip(&self.inputs).enumerate().map(check).collect()
+    }
+}
+
+fn restore(context: &op::Context, saved: &Saved<Array>) -> Tensor {
+    if saved.source != Source::Intermediate || !is_grad_enabled() || !dtype::is_inexact(saved.kept.dtype()) {
+        return context.restore(saved);
+    }
+    let edge: Edge = node::link("saved", Unrecorded, context.node.inputs().into(), saved.kept.spec());
+    Value { array: saved.kept.clone(), edge: Some(edge) }.into()
+}
+
+/// Stands for the unknown way in which a saved intermediate depends on the function's inputs.
+struct Unrecorded;
+
+impl Pullback for Unrecorded {
+    fn pull(&self, _: &op::Context, _: Gradients) -> Result<Gradients> {
+        bail!(
+            Autograd,
+            "a second derivative needs the history of a saved tensor that is neither an input nor an output; compute \
+             it in `backward` from saved inputs, or `detach` it there if it is a constant"
+        )
+    }
+}

@@ -1,0 +1,70 @@
+//! Looking for an element of the Jacobian on which the two derivatives disagree.
+
+use super::probe::{Probe, Variable};
+use crate::Generator;
+use crate::internal::*;
+
+/// The most elements of a Jacobian that are compared one by one.
+const LARGEST_JACOBIAN: usize = 1 << 26;
+
+pub(super) fn every_element(probe: &mut Probe, variable: &Variable) -> Result<()> {
+    let (rows, columns) = (probe.values.len(), variable.point.len());
+    ensure!(
+        rows.saturating_mul(columns) <= LARGEST_JACOBIAN,
+        Gradcheck,
+        "a Jacobian of {rows} by {columns} is too large to compare whole; set `fast` in the options"
+    );
+    let analytical: Vec<_> = (0..rows).map(|row| probe.analytical(variable, &[(row, 1.0)])).collect::<Result<_>>()?;
+    for column in 0..columns {
+        let numerical = probe.numerical(variable, &[(column, 1.0)])?;
+        if let Some(row) = (0..rows).find(|&row| !probe.agree(analytical[row][column], numerical[row])) {
+            return Err(probe.mismatch(variable, (row, column), analytical[row][column], numerical[row])?);
+        }
+    }
+    Ok(())
+}
+
+/// Compares `weights · Jacobian · direction` for random vectors. If the two differ, it halves first the direction and
+/// then the weights, following the larger difference, and judges the element that it ends at as the full check would.
+pub(super) fn one_projection(probe: &mut Probe, variable: &Variable) -> Result<()> {
+    let generator = Generator::new(0);
+    let (weights, direction) =
+        (random_entries(&generator, probe.values.len())?, random_entries(&generator, variable.point.len())?);
+    if weights.is_empty() || direction.is_empty() {
+        return Ok(());
+    }
+    let pulled = probe.analytical(variable, &weights)?;
+    let atol = probe.options.atol;
+    let mut gap = |part: &[(usize, f64)]| Ok(dot(part, &pulled) - dot(&weights, &probe.numerical(variable, part)?));
+    if gap(&direction)?.abs() <= atol {
+        return Ok(());
+    }
+    let column = worst(&direction, gap)?;
+    let numerical = probe.numerical(variable, &[(column, 1.0)])?;
+    let row = worst(&weights, |part| Ok(probe.analytical(variable, part)?[column] - dot(part, &numerical)))?;
+    let analytical = probe.analytical(variable, &[(row, 1.0)])?[column];
+    if probe.agree(analytical, numerical[row]) {
+        Ok(())
+    } else {
+        Err(probe.mismatch(variable, (row, column), analytical, numerical[row])?)
+    }
+}
+
+/// Numbered weights of either sign, none of them near zero.
+fn random_entries(generator: &Generator, len: usize) -> Result<Vec<(usize, f64)>> {
+    let uniform = generator.scope(|| Tensor::rand(len, DType::F64))?.to_vec::<f64>()?;
+    Ok(uniform.into_iter().map(|unit| if unit < 0.5 { unit - 1.0 } else { unit }).enumerate().collect())
+}
+
+fn dot(entries: &[(usize, f64)], values: &[f64]) -> f64 {
+    entries.iter().map(|&(position, weight)| weight * values[position]).sum()
+}
+
+/// The position that is left after halving `entries` again and again toward the larger `gap`. NaN is the largest.
+fn worst(mut entries: &[(usize, f64)], mut gap: impl FnMut(&[(usize, f64)]) -> Result<f64>) -> Result<usize> {
+    while entries.len() > 1 {
+        let (first, second) = entries.split_at(entries.len() / 2);
+        entries = if gap(first)?.abs().total_cmp(&gap(second)?.abs()).is_ge() { first } else { second };
+    }
+    Ok(entries[0].0)
+}

@@ -1,0 +1,206 @@
+//! Which tensors are tracked, and where their gradients are kept.
+
+use crate::internal::*;
+use crate::tape::gradient::{Edge, GradStore, Gradient};
+use crate::tape::node::{Pullback, link};
+use crate::tape::origin;
+use crate::tensor::Role;
+use smallvec::smallvec;
+use std::sync::Arc;
+use wengert_autograd::HookHandle;
+use wengert_core::error;
+
+/// The node of a leaf. It has no inputs, so it never runs.
+struct Leaf;
+
+impl Pullback for Leaf {
+    fn pull(&self, _: &Context, _: Gradients) -> Result<Gradients> {
+        Ok(Gradients::new())
+    }
+}
+
+impl Tensor {
+    /// A new leaf over the same data, whose gradient [`backward`](Self::backward) will fill. Other handles on the data
+    /// stay untracked. A tensor that is tracked already comes back as it is, and so does a `bool` tensor, which can
+    /// have no gradient.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// let x = Tensor::new([1.0, 2.0]).with_grad();
+    /// x.square()?.sum(..)?.backward()?;
+    /// assert_eq!(x.grad(), Some(Tensor::new([2.0, 4.0])));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[must_use = "this returns a new leaf, and leaves other handles untracked"]
+    #[track_caller]
+    pub fn with_grad(self) -> Self {
+        if self.requires_grad() || self.dtype() == DType::Bool {
+            return self;
+        }
+        let leaf = self.detach();
+        leaf.become_leaf();
+        leaf
+    }
+
+    #[track_caller]
+    fn become_leaf(&self) {
+        let edge = link("leaf", Leaf, smallvec![], self.spec());
+        {
+            let mut history = self.0.history.lock();
+            history.is_leaf = true;
+            edge.add_store(history.grad.get_or_insert_default());
+        }
+        self.set_edge(Some(edge));
+    }
+
+    /// Turns tracking of a leaf on or off, for all its handles and views. This is how a parameter is frozen.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// let weight = Tensor::new([1.0]).with_grad();
+    /// weight.clone().requires_grad_(false)?;
+    /// assert!(!weight.mul(2)?.requires_grad());
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn requires_grad_(&self, tracked: bool) -> Result<Self> {
+        call("requires_grad_", || {
+            if tracked != self.requires_grad() {
+                let remedy = if tracked { "with_grad" } else { "detach" };
+                ensure!(
+                    self.is_leaf() && matches!(self.0.role, Role::Base),
+                    Autograd,
+                    "this is a view or a result, not a leaf; use `{remedy}`"
+                );
+                ensure!(self.dtype() != DType::Bool, DType, "a bool tensor can have no gradient");
+                let _no_write_meanwhile = self.0.storage.lock();
+                self.0.history.lock().is_leaf = tracked;
+                if tracked { self.become_leaf() } else { self.set_edge(None) }
+            }
+            Ok(self.clone())
+        })
+    }
+
+    /// The same data with no history. Writes to either are seen through both, and are not recorded on the other.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert!(!Tensor::new([1.0]).with_grad().detach().requires_grad());
+    /// ```
+    #[must_use = "this returns an untracked tensor, and leaves this one tracked"]
+    pub fn detach(&self) -> Self {
+        self.unlinked(self.layout().clone())
+    }
+
+    /// Whether this tensor has no recorded op behind it: it is untracked, or [`with_grad`](Self::with_grad) made it.
+    pub fn is_leaf(&self) -> bool {
+        !self.requires_grad() || self.0.history.lock().is_leaf
+    }
+
+    /// The gradient that [`backward`](Self::backward) has added up. Only a leaf has one, or a tensor on which
+    /// [`retain_grad`](Self::retain_grad) was called. It is a handle: writing to it changes the stored gradient.
+    pub fn grad(&self) -> Option<Self> {
+        self.grad_store()?.lock().clone()
+    }
+
+    /// Replaces the stored gradient with a copy of `gradient`, which has this tensor's shape and dtype.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// let x = Tensor::new([1.0, 2.0]).with_grad();
+    /// x.set_grad(&x.ones_like()?)?;
+    /// assert_eq!(x.grad(), Some(Tensor::new([1.0, 1.0])));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn set_grad(&self, gradient: &Self) -> Result<()> {
+        call("set_grad", || {
+            ensure!(
+                gradient.shape() == self.shape(),
+                Shape,
+                "the gradient has shape {:?}, not {:?}",
+                gradient.shape(),
+                self.shape()
+            );
+            ensure!(
+                gradient.dtype() == self.dtype(),
+                DType,
+                "the gradient is {}, not {}",
+                gradient.dtype(),
+                self.dtype()
+            );
+            let store = Arc::clone(self.0.history.lock().grad.get_or_insert_default());
+            *store.lock() = Some(gradient.contiguous()?.snapshot());
+            Ok(())
+        })
+    }
+
+    /// Forgets the stored gradient, so that [`grad`](Self::grad) is `None`.
+    pub fn zero_grad(&self) {
+        drop(self.grad_store().and_then(|store| store.lock().take()));
+    }
+
+    fn grad_store(&self) -> Option<Arc<GradStore>> {
+        self.0.history.lock().grad.clone()
+    }
+
+    /// Makes [`backward`](Self::backward) store the gradient of the value that this tensor holds now, though it is no
+    /// leaf. A later write does not move it to the new value; calling this again does.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// let y = Tensor::new([1.0, 2.0]).with_grad().mul(3)?;
+    /// y.retain_grad()?;
+    /// y.square()?.sum(..)?.backward()?;
+    /// assert_eq!(y.grad(), Some(Tensor::new([6.0, 12.0])));
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn retain_grad(&self) -> Result<()> {
+        let edge = self.tracked_edge("retain_grad")?;
+        if !self.is_leaf() {
+            let store = Arc::new(GradStore::new(self.grad()));
+            edge.add_store(&store);
+            self.0.history.lock().grad = Some(store);
+        }
+        Ok(())
+    }
+
+    /// Calls `hook` with each gradient of the value that this tensor holds now. If it returns a tensor, of the same
+    /// shape and dtype, that goes on in the gradient's place.
+    ///
+    /// The graph owns the hook, so a hook that captures its own tensor keeps both alive until it is removed.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// let x = Tensor::new([1.0, 5.0]).with_grad();
+    /// let clipping = x.register_hook(|gradient| gradient.clamp(-3, 3).map(Some))?;
+    /// x.square()?.sum(..)?.backward()?;
+    /// assert_eq!(x.grad(), Some(Tensor::new([2.0, 3.0])));
+    /// clipping.remove();
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn register_hook(
+        &self,
+        hook: impl Fn(&Self) -> Result<Option<Self>> + Send + Sync + 'static,
+    ) -> Result<HookHandle> {
+        Ok(self.tracked_edge("register_hook")?.add_hook(move |gradient: Gradient| {
+            // A snapshot, because other inputs may have been handed the same tensor.
+            let gradient = gradient.finish()?.snapshot();
+            let Some(new) = origin::within(None, || hook(&gradient))? else { return Ok(gradient.into()) };
+            ensure!(
+                new.spec() == gradient.spec(),
+                Autograd,
+                "a hook returned {} {:?} for a gradient that is {} {:?}",
+                new.dtype(),
+                new.shape(),
+                gradient.dtype(),
+                gradient.shape()
+            );
+            Ok(new.snapshot().into())
+        }))
+    }
+
+    fn tracked_edge(&self, op: &'static str) -> Result<Edge> {
+        self.edge().ok_or_else(|| error!(Autograd, "the tensor does not require a gradient; see `with_grad`").in_op(op))
+    }
+}

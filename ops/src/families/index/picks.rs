@@ -1,0 +1,197 @@
+//! The two primitives behind all indexing by tensors: a gather, and its inverse.
+
+use crate::internal::*;
+use crate::tape::gradient::{Gradient, Part, Place};
+use crate::tape::op::{InPlace, MultiOp, Outputs};
+use smallvec::SmallVec;
+use wengert_core::kernel::{IndexedDim, Reduction};
+use wengert_core::{Strides, Target};
+
+/// Which elements of a tensor are picked, given one index tensor for each of `indexed`.
+#[derive(Clone)]
+pub(crate) struct Picks {
+    /// The shape of what is picked. The indices broadcast to it.
+    pub shape: Shape,
+    /// For each dim of `shape`, the dim of the tensor that it walks from the start, if any.
+    pub walked: SmallVec<[Option<usize>; 4]>,
+    /// The dims of the tensor in which the indices choose.
+    pub indexed: Shape,
+    /// Whether a negative index counts from the end. If not, it is refused.
+    pub wraps: bool,
+}
+
+impl Picks {
+    /// Indices of `index_shape` choose in the dims `indexed`, and their dims take the place `at` among those that are
+    /// left. Each index must then get one dim of size one for each that follows: see [`aligned`](Self::aligned).
+    pub(crate) fn replacing(source: &[usize], indexed: Shape, index_shape: &[usize], at: usize, wraps: bool) -> Self {
+        let mut walked: SmallVec<[_; 4]> = (0..source.len()).filter(|dim| !indexed.contains(dim)).map(Some).collect();
+        walked.insert_many(at, index_shape.iter().map(|_| None));
+        let shape = walked
+            .iter()
+            .enumerate()
+            .map(|(place, dim)| dim.map_or_else(|| index_shape[place - at], |dim| source[dim]));
+        Self { shape: shape.collect(), walked, indexed, wraps }
+    }
+
+    /// `index` with `trailing` more dims of size one.
+    pub(crate) fn aligned(index: &Tensor, trailing: usize) -> Result<Tensor> {
+        let shape: Shape = index.shape().iter().copied().chain(std::iter::repeat_n(1, trailing)).collect();
+        index.detach().reshape(&shape)
+    }
+
+    fn check(&self, indices: &[Array]) -> Result<()> {
+        if let Some(index) = indices.iter().find(|index| !index.dtype().is_integer()) {
+            bail!(DType, "indices must be integers, not {}", index.dtype());
+        }
+        shape::checked_numel(&self.shape).map(drop)
+    }
+
+    /// The layout of the picked elements when every index is zero, and the offsets that the indices add to it.
+    fn locate(&self, source: &Layout, indices: &[Array]) -> Result<(Layout, Array)> {
+        let along = |(indices, &dim): (_, &usize)| IndexedDim {
+            indices,
+            size: source.shape()[dim],
+            stride: source.strides()[dim],
+            wraps: self.wraps,
+        };
+        let dims: SmallVec<[_; 2]> = indices.iter().zip(&self.indexed).map(along).collect();
+        let offsets = backend(indices[0].device()).offsets(&dims)?;
+        let strides: Strides = self.walked.iter().map(|dim| dim.map_or(0, |dim| source.strides()[dim])).collect();
+        Ok((Layout::strided(&self.shape, &strides, source.offset())?, offsets))
+    }
+
+    /// The picked elements of `source`.
+    pub(crate) fn gather(&self, source: &Tensor, indices: &[Tensor]) -> Result<Tensor> {
+        apply(Gather(self.clone()), [source].into_iter().chain(indices))
+    }
+
+    /// The gradient of a tensor of `spec`, given that of its picked elements.
+    pub(crate) fn spread(&self, g: Tensor, indices: Vec<Tensor>, spec: &Spec) -> Gradient {
+        Gradient::of_parts(spec, vec![Part { place: Place::Picked(self.clone(), indices), values: g }])
+    }
+
+    /// Writes `values`, which broadcast, to the picked elements of `target`, or adds them if `accumulate`.
+    pub(crate) fn scatter_(
+        &self,
+        target: &Tensor,
+        indices: &[Tensor],
+        values: Input,
+        accumulate: bool,
+    ) -> Result<Tensor> {
+        let operands: SmallVec<[_; 3]> = [values].into_iter().chain(indices.iter().map(Input::from)).collect();
+        target.apply_in_place(Scatter { picks: self.clone(), accumulate }, &operands)
+    }
+
+    /// Whether each pick is the last of those that choose its element.
+    fn winners(&self, target: &Spec, indices: &[Tensor]) -> Result<Tensor> {
+        let turns = Tensor::arange(0..self.shape.iter().product::<usize>(), DType::I64)?.reshape(&self.shape)?;
+        // Only picked elements are read, so the others need no value.
+        let last_turns = Tensor::from_array(Array::empty(&target.shape, DType::I64)?);
+        self.gather(&self.scatter_(&last_turns, indices, (&turns).into(), false)?, indices)?.eq(turns)
+    }
+}
+
+/// Inputs: the source, then the indices.
+#[derive(Clone)]
+pub(crate) struct Gather(pub Picks);
+
+impl Op for Gather {
+    fn infer(&self, inputs: &[Array]) -> Result<Spec> {
+        self.0.check(&inputs[1..])?;
+        Ok(Spec::new(self.0.shape.clone(), inputs[0].dtype()))
+    }
+
+    fn forward(&self, inputs: &[Array], _: &Spec) -> Result<Array> {
+        let (layout, offsets) = self.0.locate(inputs[0].layout(), &inputs[1..])?;
+        backend(inputs[0].device()).gather(&inputs[0], &layout, &offsets)
+    }
+
+    fn flow(&self, input: usize) -> Flow {
+        if input == 0 { Flow::Passes } else { Flow::Stops }
+    }
+
+    fn saves(&self, _: &[bool]) -> Saves {
+        Saves::inputs_from(1)
+    }
+
+    fn backward(&self, context: &Context, g: Tensor) -> Result<Gradients> {
+        context.first(self.0.spread(g, context.inputs_from(1)?, context.input_spec(0)))
+    }
+}
+
+/// Inputs: the target, the values, then the indices. Where values replace and an element is picked twice, the last
+/// value wins, and it alone gets a gradient.
+#[derive(Clone)]
+struct Scatter {
+    picks: Picks,
+    accumulate: bool,
+}
+
+impl Op for Scatter {
+    fn infer(&self, inputs: &[Array]) -> Result<Spec> {
+        self.picks.check(&inputs[2..])?;
+        let (values, picked) = (inputs[1].shape(), &self.picks.shape);
+        ensure!(
+            shape::broadcasts_to(values, picked),
+            Shape,
+            "values of shape {values:?} do not broadcast to the indexed shape {picked:?}"
+        );
+        Ok(inputs[0].spec())
+    }
+
+    fn forward(&self, inputs: &[Array], spec: &Spec) -> Result<Array> {
+        let mut copy = backend(inputs[0].device()).copy_as(&inputs[0], inputs[0].layout().to_dense(), spec.dtype)?;
+        self.overwrite(copy.target(), &inputs[1..])?;
+        Ok(copy)
+    }
+
+    fn flow(&self, input: usize) -> Flow {
+        if input < 2 { Flow::Passes } else { Flow::Stops }
+    }
+
+    fn saves(&self, _: &[bool]) -> Saves {
+        Saves::inputs_from(2)
+    }
+
+    fn backward(&self, context: &Context, g: Tensor) -> Result<Gradients> {
+        let (picks, indices) = (&self.picks, context.inputs_from(2)?);
+        let mut of_values = context.needs[1].then(|| picks.gather(&g, &indices)).transpose()?;
+        if self.accumulate {
+            return Ok(smallvec::smallvec![Some(g.into()), of_values.map(Into::into)]);
+        }
+        if let Some(picked) = of_values.as_ref().filter(|_| indices.iter().any(|index| index.numel() > 1)) {
+            of_values = Some(crate::families::pointwise::only_where(picked, &picks.winners(&g.spec(), &indices)?)?);
+        }
+        let zero = Input::Scalar(0.into(), g.dtype());
+        let of_target =
+            context.needs[0].then(|| picks.scatter_(&g.into_owned()?, &indices, zero, false)).transpose()?;
+        Ok([of_target, of_values].map(|gradient| gradient.map(Into::into)).into())
+    }
+}
+
+impl InPlace for Scatter {
+    fn overwrite(&self, target: Target, others: &[Array]) -> Result<()> {
+        let (layout, offsets) = self.picks.locate(target.layout(), &others[1..])?;
+        let backend = backend(target.device());
+        let values = backend.cast(&others[0].view(others[0].layout().unexpanded()), target.dtype())?;
+        backend.scatter(target, &layout, &offsets, &values, self.accumulate.then_some(Reduction::Sum))
+    }
+}
+
+/// The indices of the true elements of a `bool` tensor.
+#[derive(Clone)]
+pub(crate) struct Nonzero;
+
+impl MultiOp for Nonzero {
+    fn evaluate(&self, inputs: &[Array]) -> Result<Outputs> {
+        Ok([backend(inputs[0].device()).nonzero(&inputs[0])?].into())
+    }
+
+    fn flow(&self, _: usize) -> Flow {
+        Flow::Stops
+    }
+
+    fn backward(&self, _: &Context, _: wengert_autograd::Slots<Tensor>) -> Result<Gradients> {
+        Ok(Gradients::new())
+    }
+}

@@ -1,0 +1,97 @@
+//! The parts of complex numbers.
+
+use super::pointwise;
+use crate::internal::*;
+
+pointwise! {
+    /// `conj` of a complex tensor.
+    pub(crate) conj_complex(): Conj in ANY, [|g| g.conj()];
+}
+
+impl Tensor {
+    /// The complex conjugate of each element. A real tensor comes back as it is; a complex one is copied.
+    ///
+    /// ```
+    /// # use wengert::{Complex, prelude::*};
+    /// assert_eq!(Tensor::new(Complex::new(1.0, 2.0)).conj()?, Tensor::new(Complex::new(1.0, -2.0)));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn conj(&self) -> Result<Self> {
+        if self.dtype().is_complex() { call("conj", || self.conj_complex()) } else { Ok(self.clone()) }
+    }
+
+    /// A view of the real parts. A real tensor comes back as it is.
+    ///
+    /// ```
+    /// # use wengert::{Complex, prelude::*};
+    /// assert_eq!(Tensor::new(Complex::new(1.0, 2.0)).real()?, Tensor::new(1.0));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn real(&self) -> Result<Self> {
+        if self.dtype().is_complex() { call("real", || self.view_as_real()?.select(-1, 0)) } else { Ok(self.clone()) }
+    }
+
+    /// A view of the imaginary parts of a complex tensor.
+    ///
+    /// ```
+    /// # use wengert::{Complex, prelude::*};
+    /// assert_eq!(Tensor::new(Complex::new(1.0, 2.0)).imag()?, Tensor::new(2.0));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn imag(&self) -> Result<Self> {
+        call("imag", || self.view_as_real()?.select(-1, 1))
+    }
+
+    /// A view of a complex tensor with a new last dim that holds the real and the imaginary part.
+    ///
+    /// ```
+    /// # use wengert::{Complex, prelude::*};
+    /// assert_eq!(Tensor::new(Complex::new(1.0, 2.0)).view_as_real()?, Tensor::new([1.0, 2.0]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn view_as_real(&self) -> Result<Self> {
+        call("view_as_real", || {
+            ensure!(self.dtype().is_complex(), DType, "the tensor must be complex, not {}", self.dtype());
+            let layout = self.layout().split_complex();
+            shape::checked_numel(layout.shape())?;
+            Ok(self.reinterpret(layout, dtype::real(self.dtype())))
+        })
+    }
+
+    /// The inverse of [`view_as_real`](Self::view_as_real), for `f32` or `f64` pairs that lie side by side in memory.
+    ///
+    /// ```
+    /// # use wengert::{Complex, prelude::*};
+    /// assert_eq!(Tensor::new([1.0, 2.0]).view_as_complex()?, Tensor::new(Complex::new(1.0, 2.0)));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn view_as_complex(&self) -> Result<Self> {
+        call("view_as_complex", || {
+            ensure!(
+                matches!(self.dtype(), DType::F32 | DType::F64),
+                DType,
+                "the tensor must be f32 or f64, not {}",
+                self.dtype()
+            );
+            ensure!(
+                self.shape().last() == Some(&2),
+                Shape,
+                "the last dim of shape {:?} must have size 2",
+                self.shape()
+            );
+            let Some(layout) = self.layout().join_complex() else {
+                bail!(
+                    Value,
+                    "with strides {:?} the pairs are not aligned in memory; `copy` the tensor first",
+                    self.strides()
+                )
+            };
+            Ok(self.reinterpret(layout, dtype::complex(self.dtype())))
+        })
+    }
+}

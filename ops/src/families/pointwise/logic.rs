@@ -1,0 +1,76 @@
+//! Comparisons, logic and bits.
+
+use super::pointwise;
+use crate::internal::*;
+
+pointwise! {
+    /// Whether each pair of elements is equal. `==` compares whole tensors.
+    pub eq(other), eq_: Eq in ANY, []
+    where [1, 2], 2 => [false, true];
+
+    /// Whether each pair of elements differs.
+    pub ne(other), ne_: Ne in ANY, []
+    where [1, 2], 2 => [true, false];
+
+    /// Whether each element is less than the other.
+    pub lt(other), lt_: Lt in ORDERED, []
+    where [1, 2, 3], 2 => [true, false, false];
+
+    /// Whether each element is less than or equal to the other.
+    pub le(other), le_: Le in ORDERED, []
+    where [1, 2, 3], 2 => [true, true, false];
+
+    /// Whether each element is greater than the other.
+    pub gt(other), gt_: Gt in ORDERED, []
+    where [1, 2, 3], 2 => [false, false, true];
+
+    /// Whether each element is greater than or equal to the other.
+    pub ge(other), ge_: Ge in ORDERED, []
+    where [1, 2, 3], 2 => [false, true, true];
+
+    /// Whether each element is zero.
+    pub logical_not(), logical_not_: BitwiseNot in AS_BOOL, []
+    where [0, 5] => [true, false];
+
+    /// Whether both of each pair of elements are not zero.
+    pub logical_and(other), logical_and_: BitwiseAnd in AS_BOOL, []
+    where [0, 5], true => [false, true];
+
+    /// Whether either of each pair of elements is not zero.
+    pub logical_or(other), logical_or_: BitwiseOr in AS_BOOL, []
+    where [0, 5], false => [false, true];
+
+    /// Whether exactly one of each pair of elements is not zero.
+    pub logical_xor(other), logical_xor_: BitwiseXor in AS_BOOL, []
+    where [0, 5], true => [true, false];
+
+    /// Each integer or `bool` with its bits flipped.
+    pub bitwise_not(), bitwise_not_: BitwiseNot in BITS, []
+    where [0u8, 5] => [255u8, 250];
+
+    /// The bits that are set in both of each pair of elements.
+    pub bitwise_and(other), bitwise_and_: BitwiseAnd in BITS, []
+    where [5, 6], 3 => [1, 2];
+
+    /// The bits that are set in either of each pair of elements.
+    pub bitwise_or(other), bitwise_or_: BitwiseOr in BITS, []
+    where [5, 8], 3 => [7, 11];
+
+    /// The bits that are set in exactly one of each pair of elements.
+    pub bitwise_xor(other), bitwise_xor_: BitwiseXor in BITS, []
+    where [5, 6], 3 => [6, 5];
+}
+
+impl Tensor {
+    /// Whether each element is NaN, or has a part that is.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::new([1.0, f64::NAN]).isnan()?, Tensor::new([false, true]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn isnan(&self) -> Result<Self> {
+        call("isnan", || self.ne(self))
+    }
+}

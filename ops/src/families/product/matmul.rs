@@ -1,0 +1,292 @@
+//! Matrix products.
+
+use crate::internal::*;
+use wengert_core::kernel::Product;
+
+/// `alpha * a @ b`, plus `beta * c` if there is a third input. The batch dims of `a` and `b` broadcast together, and
+/// `c` broadcasts to the result.
+#[derive(Clone)]
+struct MatMul {
+    product: Product,
+    /// Whether the matrices of `a` and of `b` lie column by column. Their gradients are then made that way too, so that
+    /// the gradient of a transposed weight is contiguous.
+    by_columns: [bool; 2],
+}
+
+impl Op for MatMul {
+    fn infer(&self, inputs: &[Array]) -> Result<Spec> {
+        let (a, b, dtype) = (inputs[0].shape(), inputs[1].shape(), inputs[0].dtype());
+        let ([a_batch @ .., rows, inner], [b_batch @ .., other_inner, cols]) = (a, b) else {
+            unreachable!("callers pass matrices")
+        };
+        debug_assert_eq!(inner, other_inner);
+        ensure!(dtype != DType::Bool, DType, "bool tensors are not supported");
+        if let Some(other) = inputs.iter().find(|input| input.dtype() != dtype) {
+            bail!(DType, "the operands are {dtype} and {}; cast one of them with `to`", other.dtype());
+        }
+        [self.product.alpha, self.product.beta]
+            .into_iter()
+            .try_for_each(|coefficient| coefficient.check_fits(dtype))?;
+        let mut shape = shape::broadcast(a_batch, b_batch)
+            .map_err(|_| wengert_core::error!(Shape, "the batch dims of shapes {a:?} and {b:?} do not broadcast"))?;
+        shape.extend([*rows, *cols]);
+        if let Some(added) = inputs.get(2).map(Array::shape) {
+            ensure!(
+                shape::broadcasts_to(added, &shape),
+                Shape,
+                "shape {added:?} does not broadcast to the product's shape {shape:?}"
+            );
+        }
+        Ok(Spec { shape, dtype })
+    }
+
+    fn forward(&self, inputs: &[Array], spec: &Spec) -> Result<Array> {
+        let mut out = Array::empty(&spec.shape, spec.dtype)?;
+        let backend = backend(out.device());
+        if !self.product.beta.is(0.0) {
+            backend.copy(&inputs[2], out.target())?;
+        }
+        let batch = &spec.shape[..spec.shape.len() - 2];
+        let [a, b] = [&inputs[0], &inputs[1]].map(|input| {
+            let shape: Shape = batch.iter().chain(&input.shape()[input.ndim() - 2..]).copied().collect();
+            shape::checked_numel(&shape).map(|_| input.view(input.layout().expand(&shape)))
+        });
+        backend.matmul(&a?, &b?, self.product, out.target())?;
+        Ok(out)
+    }
+
+    fn saves(&self, needs: &[bool]) -> Saves {
+        Saves::input(1).when(needs[0]).and(Saves::input(0).when(needs[1]))
+    }
+
+    fn backward(&self, context: &Context, g: Tensor) -> Result<Gradients> {
+        let scaled =
+            |a: &Tensor, b: &Tensor| a.product(b, None, Product { alpha: self.product.alpha.conj(), ..Product::PLAIN });
+        context.each(|input| match input {
+            0 if self.by_columns[0] => scaled(&context.input(1)?.conj()?, &g.mt()?)?.mt(),
+            0 => scaled(&g, &context.input(1)?.mh()?),
+            1 if self.by_columns[1] => scaled(&g.mt()?, &context.input(0)?.conj()?)?.mt(),
+            1 => scaled(&context.input(0)?.mh()?, &g),
+            _ if self.product.beta.is(1.0) => Ok(g.clone()),
+            _ if self.product.beta.is(0.0) => Tensor::zeros(&context.input_spec(2).shape, (g.dtype(), g.device())),
+            _ => g.widened()?.sum_to_size(&context.input_spec(2).shape)?.mul(self.product.beta.conj()),
+        })
+    }
+}
+
+options! {
+    /// Options of [`Tensor::baddbmm_with`].
+    BaddbmmOptions {
+        /// Multiplies the tensor that is added; 1 by default. With 0 it is not read, so its NaNs do not spread.
+        beta: Scalar = Scalar::Int(1), from |beta: impl Into<Scalar>| beta.into();
+        /// Multiplies the product; 1 by default.
+        alpha: Scalar = Scalar::Int(1), from |alpha: impl Into<Scalar>| alpha.into();
+        /// The dtype of the result, by default that of the operands. If it is wider, the product is computed in it.
+        out_dtype: Option<DType> = None, from |dtype: DType| Some(dtype);
+    }
+}
+
+options! {
+    /// Options of [`Tensor::linear_with`].
+    LinearOptions {
+        /// Added to each result; none by default.
+        bias: Option<Tensor> = None, from |bias: &Tensor| Some(bias.clone());
+    }
+}
+
+/// Refuses two tensors whose shapes do not chain.
+fn check_inner(a: &Tensor, b: &Tensor) -> Result<()> {
+    let (inner, other) = (a.shape().last(), b.shape().get(b.ndim().saturating_sub(2)));
+    let (Some(inner), Some(other)) = (inner, other) else {
+        bail!(Shape, "cannot multiply shapes {:?} and {:?}: use `mul` for a 0-d tensor", a.shape(), b.shape())
+    };
+    ensure!(
+        inner == other,
+        Shape,
+        "cannot multiply shapes {:?} and {:?}: the inner sizes {inner} and {other} differ",
+        a.shape(),
+        b.shape()
+    );
+    Ok(())
+}
+
+/// Refuses two tensors that are not equally long batches of matrices that chain.
+fn check_batches(a: &Tensor, b: &Tensor) -> Result<()> {
+    ensure!(
+        a.ndim() == 3 && b.ndim() == 3 && a.shape()[0] == b.shape()[0],
+        Shape,
+        "shapes {:?} and {:?} must be [batch, rows, inner] and [batch, inner, columns]",
+        a.shape(),
+        b.shape()
+    );
+    check_inner(a, b)
+}
+
+impl Tensor {
+    /// The primitive. Both operands have at least two dims, and their inner sizes agree.
+    pub(crate) fn product(&self, other: &Self, added: Option<&Self>, product: Product) -> Result<Self> {
+        let by_columns = [self, other].map(|x| matches!(x.strides(), [.., 1, outer] if *outer > 1));
+        apply(MatMul { product, by_columns }, [self, other].into_iter().chain(added))
+    }
+
+    /// `self @ matrix + bias` as one product, whatever dims come before the last.
+    fn rows_times(&self, matrix: &Self, bias: Option<&Self>) -> Result<Self> {
+        let product = Product { beta: bias.is_some().into(), ..Product::PLAIN };
+        if self.ndim() == 2 {
+            return self.product(matrix, bias, product);
+        }
+        let (leading, inner) = self.shape().split_at(self.ndim() - 1);
+        let rows = self.reshape((leading.iter().product::<usize>(), inner[0]))?;
+        rows.product(matrix, bias, product)?.reshape([leading, &matrix.shape()[1..]].concat())
+    }
+
+    /// The matrix product of the last two dims; those before them broadcast. A vector counts as a row on the left and
+    /// as a column on the right, and that dim is dropped from the result. Both tensors have one dtype.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::new([[1, 2], [3, 4]]).matmul(&Tensor::new([10, 1]))?, Tensor::new([12, 34]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn matmul(&self, other: &Self) -> Result<Self> {
+        call("matmul", || {
+            check_inner(self, other)?;
+            match (self.ndim(), other.ndim()) {
+                (_, 1) => self.rows_times(&other.unsqueeze(1)?, None)?.squeeze(-1),
+                (_, 2) => self.rows_times(other, None),
+                (1, _) => self.unsqueeze(0)?.product(other, None, Product::PLAIN)?.squeeze(-2),
+                _ => self.product(other, None, Product::PLAIN),
+            }
+        })
+    }
+
+    /// Writes [`matmul`](Self::matmul) into `out` if that has the result's shape, and otherwise replaces that handle.
+    #[track_caller]
+    pub fn matmul_into(&self, other: &Self, out: &mut Self) -> Result<()> {
+        call("matmul_into", || self.matmul(other)?.deliver(out))
+    }
+
+    /// The product of each pair of matrices in two batches of one length. Nothing broadcasts.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::new([[[1, 2]]]).bmm(&Tensor::new([[[3], [4]]]))?, Tensor::new([[[11]]]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn bmm(&self, other: &Self) -> Result<Self> {
+        call("bmm", || check_batches(self, other).and_then(|()| self.product(other, None, Product::PLAIN)))
+    }
+
+    /// Writes [`bmm`](Self::bmm) into `out` if that has the result's shape, and otherwise replaces that handle.
+    #[track_caller]
+    pub fn bmm_into(&self, other: &Self, out: &mut Self) -> Result<()> {
+        call("bmm_into", || self.bmm(other)?.deliver(out))
+    }
+
+    /// `self + batch1.bmm(batch2)` in one pass, for floats and complex numbers. `self` broadcasts to the product.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// let (a, b) = (Tensor::new([[[1.0, 2.0]]]), Tensor::new([[[3.0], [4.0]]]));
+    /// assert_eq!(Tensor::new(100.0).baddbmm(&a, &b)?, Tensor::new([[[111.0]]]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn baddbmm(&self, batch1: &Self, batch2: &Self) -> Result<Self> {
+        call("baddbmm", || self.baddbmm_with(batch1, batch2, BaddbmmOptions::new()))
+    }
+
+    /// `beta * self + alpha * batch1.bmm(batch2)`
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// let x = Tensor::ones([1, 2, 2], DType::F16)?;
+    /// let y = x.baddbmm_with(&x, &x, BaddbmmOptions::new().beta(3).alpha(0.5).out_dtype(DType::F32))?;
+    /// assert_eq!(y, Tensor::full([1, 2, 2], 4, DType::F32)?);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn baddbmm_with(&self, batch1: &Self, batch2: &Self, options: BaddbmmOptions) -> Result<Self> {
+        call("baddbmm_with", || {
+            check_batches(batch1, batch2)?;
+            let (dtype, out_dtype) = (batch1.dtype(), options.out_dtype.unwrap_or(batch1.dtype()));
+            ensure!(dtype::is_inexact(dtype), DType, "the operands must be floats or complex, not {dtype}");
+            ensure!(
+                dtype::Kind::of(out_dtype) >= dtype::Kind::of(dtype),
+                DType,
+                "a {dtype} result does not fit the dtype {out_dtype}"
+            );
+            let compute = dtype::promote(dtype, out_dtype)?;
+            let cast = |x: &Self| if x.dtype() == dtype { x.to(compute) } else { Ok(x.clone()) };
+            let product = Product { alpha: options.alpha, beta: options.beta };
+            cast(batch1)?.product(&cast(batch2)?, Some(&cast(self)?), product)?.to(out_dtype)
+        })
+    }
+
+    /// [`baddbmm`](Self::baddbmm) in place.
+    #[track_caller]
+    pub fn baddbmm_(&self, batch1: &Self, batch2: &Self) -> Result<Self> {
+        call("baddbmm_", || self.baddbmm_with_(batch1, batch2, BaddbmmOptions::new()))
+    }
+
+    /// [`baddbmm_with`](Self::baddbmm_with) in place.
+    #[track_caller]
+    pub fn baddbmm_with_(&self, batch1: &Self, batch2: &Self, options: BaddbmmOptions) -> Result<Self> {
+        call("baddbmm_with_", || {
+            self.update([batch1, batch2], |x, [batch1, batch2]| x.baddbmm_with(batch1, batch2, options))
+        })
+    }
+
+    /// Writes [`baddbmm`](Self::baddbmm) into `out` if that has the result's shape, and otherwise replaces that handle.
+    #[track_caller]
+    pub fn baddbmm_into(&self, batch1: &Self, batch2: &Self, out: &mut Self) -> Result<()> {
+        call("baddbmm_into", || self.baddbmm(batch1, batch2)?.deliver(out))
+    }
+
+    /// [`baddbmm_into`](Self::baddbmm_into) with options.
+    #[track_caller]
+    pub fn baddbmm_with_into(
+        &self,
+        batch1: &Self,
+        batch2: &Self,
+        options: BaddbmmOptions,
+        out: &mut Self,
+    ) -> Result<()> {
+        call("baddbmm_with_into", || self.baddbmm_with(batch1, batch2, options)?.deliver(out))
+    }
+
+    /// `self @ weightᵀ`, for an input of `[…, inputs]` and a weight of `[outputs, inputs]`.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::new([1.0, 2.0]).linear(&Tensor::new([[10.0, 1.0]]))?, Tensor::new([12.0]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn linear(&self, weight: &Self) -> Result<Self> {
+        call("linear", || self.linear_with(weight, LinearOptions::new()))
+    }
+
+    /// [`linear`](Self::linear) with a bias.
+    #[track_caller]
+    pub fn linear_with(&self, weight: &Self, options: LinearOptions) -> Result<Self> {
+        call("linear_with", || {
+            ensure!(
+                (1..=2).contains(&weight.ndim()) && self.shape().last() == weight.shape().last(),
+                Shape,
+                "an input of shape {:?} does not fit a weight of shape {:?}, which is [outputs, inputs]",
+                self.shape(),
+                weight.shape()
+            );
+            match &options.bias {
+                bias if weight.ndim() == 2 && bias.as_ref().is_none_or(|bias| bias.ndim() <= 1) => {
+                    self.rows_times(&weight.t()?, bias.as_ref())
+                }
+                Some(bias) => self.matmul(&weight.t()?)?.add_(bias),
+                None => self.matmul(weight),
+            }
+        })
+    }
+}

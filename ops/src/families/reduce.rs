@@ -1,0 +1,6 @@
+//! Reductions and scans.
+
+mod scan;
+mod totals;
+
+pub(crate) mod options {}

@@ -1,0 +1,142 @@
+//! Copies, casts and plain writes.
+
+use crate::internal::*;
+
+/// Copies into new memory.
+#[derive(Clone)]
+struct Copy {
+    dtype: DType,
+    /// Whether the copy is row-major, rather than in the stride order of its source.
+    contiguous: bool,
+}
+
+impl Op for Copy {
+    fn infer(&self, inputs: &[Array]) -> Result<Spec> {
+        Ok(Spec::new(inputs[0].shape(), self.dtype))
+    }
+
+    fn forward(&self, inputs: &[Array], _: &Spec) -> Result<Array> {
+        let source = &inputs[0];
+        let layout = if self.contiguous { source.layout().to_contiguous() } else { source.layout().to_dense() };
+        backend(source.device()).copy_as(source, layout, self.dtype)
+    }
+
+    fn backward(&self, context: &Context, g: Tensor) -> Result<Gradients> {
+        context.first(g)
+    }
+}
+
+impl Tensor {
+    /// The same values in new memory. Gradients flow back through it.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// let x = Tensor::new([1, 2]);
+    /// x.copy()?.zero_()?;
+    /// assert_eq!(x, Tensor::new([1, 2]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[doc(alias = "clone")]
+    #[track_caller]
+    pub fn copy(&self) -> Result<Self> {
+        call("copy", || apply(Copy { dtype: self.dtype(), contiguous: false }, [self]))
+    }
+
+    pub(crate) fn copy_contiguous(&self) -> Result<Self> {
+        apply(Copy { dtype: self.dtype(), contiguous: true }, [self])
+    }
+
+    /// This tensor if it is contiguous, and otherwise a copy that is.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::zeros([2, 3], DType::F32)?.t()?.contiguous()?.strides(), [2, 1]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn contiguous(&self) -> Result<Self> {
+        if self.is_contiguous() { Ok(self.clone()) } else { call("contiguous", || self.copy_contiguous()) }
+    }
+
+    /// This tensor in another dtype or on another device; itself if it is there already.
+    ///
+    /// Floats round to the nearest, or toward zero when they become integers. Integers wrap, and a complex number
+    /// loses its imaginary part. A cast to an integer or `bool` is not tracked.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::new([1.7, -1.7]).to(DType::I32)?, Tensor::new([1, -1]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[doc(alias = "cast", alias = "astype")]
+    #[track_caller]
+    pub fn to(&self, placement: impl Placement) -> Result<Self> {
+        let (dtype, _) = placement.or(self.dtype(), self.device());
+        if dtype == self.dtype() {
+            Ok(self.clone())
+        } else {
+            call("to", || apply(Copy { dtype, contiguous: false }, [self]))
+        }
+    }
+
+    /// This tensor in `f32` if it is a 16-bit float, so that a composite op rounds only once.
+    pub(crate) fn widened(&self) -> Result<Self> {
+        self.to(dtype::widened(self.dtype()))
+    }
+
+    /// Overwrites the elements with `source`, broadcast and cast as by [`to`](Self::to).
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// let x = Tensor::zeros([2, 2], DType::I32)?;
+    /// x.index(s![1])?.copy_(&Tensor::new([3, 4]))?;
+    /// assert_eq!(x, Tensor::new([[0, 0], [3, 4]]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn copy_(&self, source: &Self) -> Result<Self> {
+        call("copy_", || self.assign(source.into()))
+    }
+
+    /// Sets every element to `value`: a number, or a 0-d tensor.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::new([1, 2]).fill_(7)?, Tensor::new([7, 7]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn fill_(&self, value: impl Operand) -> Result<Self> {
+        call("fill_", || {
+            if let Arg::Tensor(value) = value.arg() {
+                ensure!(
+                    value.ndim() == 0,
+                    Shape,
+                    "the value must be 0-d, not of shape {:?}; use `copy_`",
+                    value.shape()
+                );
+            }
+            self.assign(self.as_values(value.arg())?)
+        })
+    }
+
+    /// Sets every element to zero.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::new([1, 2]).zero_()?, Tensor::new([0, 0]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn zero_(&self) -> Result<Self> {
+        call("zero_", || self.fill_(0))
+    }
+
+    /// `values` as what is written to this tensor, refusing a number that its dtype cannot hold.
+    pub(crate) fn as_values<'a>(&self, values: Arg<'a>) -> Result<Input<'a>> {
+        match values {
+            Arg::Tensor(tensor) => Ok(Input::Tensor(tensor)),
+            Arg::Scalar(scalar) => scalar.check_fits(self.dtype()).map(|()| Input::Scalar(scalar, self.dtype())),
+        }
+    }
+}

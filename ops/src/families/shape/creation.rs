@@ -1,0 +1,200 @@
+//! New tensors.
+
+use crate::internal::*;
+use std::ops::Range;
+use wengert_core::Device;
+
+/// A primitive with no inputs.
+pub(crate) trait Source: Clone + Send + Sync + 'static {
+    fn make(&self, spec: &Spec, device: Device) -> Result<Array>;
+}
+
+#[derive(Clone)]
+struct Create<S> {
+    source: S,
+    spec: Spec,
+    device: Device,
+}
+
+impl<S: Source> Op for Create<S> {
+    fn infer(&self, _: &[Array]) -> Result<Spec> {
+        Ok(self.spec.clone())
+    }
+
+    fn forward(&self, _: &[Array], spec: &Spec) -> Result<Array> {
+        self.source.make(spec, self.device)
+    }
+
+    fn backward(&self, _: &Context, _: Tensor) -> Result<Gradients> {
+        Ok(Gradients::new())
+    }
+}
+
+/// A tensor that `source` fills.
+pub(crate) fn create(source: impl Source, shape: Shape, placement: impl Placement) -> Result<Tensor> {
+    let (dtype, device) = placement.or_default();
+    apply(Create { source, spec: Spec { shape, dtype }, device }, [] as [Input; 0])
+}
+
+impl Source for Scalar {
+    fn make(&self, spec: &Spec, device: Device) -> Result<Array> {
+        self.check_fits(spec.dtype)?;
+        backend(device).copy_as(&Array::scalar(*self, spec.dtype), Layout::contiguous(&spec.shape)?, spec.dtype)
+    }
+}
+
+/// `0, 1, 2, …`
+#[derive(Clone)]
+struct Iota;
+
+impl Source for Iota {
+    fn make(&self, spec: &Spec, device: Device) -> Result<Array> {
+        backend(device).iota(spec.shape[0])
+    }
+}
+
+options! {
+    /// Options of [`Tensor::arange_with`].
+    ArangeOptions {
+        /// The distance between neighbours, which may be negative; 1 by default.
+        step: Scalar = Scalar::Int(1), from |step: impl Into<Scalar>| step.into();
+    }
+}
+
+impl Tensor {
+    /// A tensor with `value` in every element.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::full([2], 7, DType::U8)?, Tensor::new([7u8, 7]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn full(shape: impl IntoShape, value: impl Into<Scalar>, placement: impl Placement) -> Result<Self> {
+        call("full", || create(value.into(), shape.sizes()?, placement))
+    }
+
+    /// A tensor of zeros.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::zeros([1, 2], DType::I32)?, Tensor::new([[0, 0]]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[doc(alias = "empty")]
+    #[track_caller]
+    pub fn zeros(shape: impl IntoShape, placement: impl Placement) -> Result<Self> {
+        call("zeros", || Self::full(shape, 0, placement))
+    }
+
+    /// A tensor of ones.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::ones((), DType::F64)?, Tensor::new(1.0));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn ones(shape: impl IntoShape, placement: impl Placement) -> Result<Self> {
+        call("ones", || Self::full(shape, 1, placement))
+    }
+
+    /// An untracked tensor of this shape, dtype and device, with `value` in every element.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::new([1.0, 2.0]).full_like(7)?, Tensor::new([7.0, 7.0]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn full_like(&self, value: impl Into<Scalar>) -> Result<Self> {
+        call("full_like", || create(value.into(), self.shape().into(), (self.dtype(), self.device())))
+    }
+
+    /// [`full_like`](Self::full_like) with zeros.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::new([1, 2]).zeros_like()?, Tensor::new([0, 0]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn zeros_like(&self) -> Result<Self> {
+        call("zeros_like", || self.full_like(0))
+    }
+
+    /// [`full_like`](Self::full_like) with ones.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::new([5, 6]).ones_like()?, Tensor::new([1, 1]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn ones_like(&self) -> Result<Self> {
+        call("ones_like", || self.full_like(1))
+    }
+
+    /// The numbers from the start of `range` up to, but without, its end, one apart.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::arange(2..5, DType::I32)?, Tensor::new([2, 3, 4]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn arange(range: Range<impl Into<Scalar>>, placement: impl Placement) -> Result<Self> {
+        call("arange", || Self::arange_with(range, placement, ArangeOptions::new()))
+    }
+
+    /// [`arange`](Self::arange) with another step.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// let quarters = Tensor::arange_with(0..1, DType::F64, ArangeOptions::new().step(0.25))?;
+    /// assert_eq!(quarters, Tensor::new([0.0, 0.25, 0.5, 0.75]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn arange_with(
+        range: Range<impl Into<Scalar>>,
+        placement: impl Placement,
+        options: ArangeOptions,
+    ) -> Result<Self> {
+        call("arange_with", || {
+            let ((dtype, device), [start, end, step]) =
+                (placement.or_default(), [range.start.into(), range.end.into(), options.step]);
+            ensure!(dtype.is_integer() || dtype.is_float(), DType, "{dtype} tensors are not supported");
+            let [from, to, by] = [start, end, step].map(Scalar::to::<f64>);
+            let len = match (start, end, step) {
+                (Scalar::Int(start), Scalar::Int(end), Scalar::Int(step))
+                    if step != 0 && (end < start) == (step < 0) =>
+                {
+                    usize::try_from(end.abs_diff(start).div_ceil(step.unsigned_abs())).unwrap_or(usize::MAX)
+                }
+                _ => {
+                    let steps = (to - from) / by;
+                    ensure!(
+                        steps.is_finite() && by.is_finite() && steps >= 0.0,
+                        Value,
+                        "steps of {step} do not lead from {start} to {end}"
+                    );
+                    steps.ceil() as usize
+                }
+            };
+            let steps = create(Iota, [len].as_slice().into(), (DType::I64, device))?;
+            if dtype.is_float() {
+                return steps.to(DType::F64)?.mul_(by)?.add_(from)?.to(dtype);
+            }
+            let whole = |number: Scalar| match number {
+                Scalar::Int(number) => Ok(number),
+                _ => number.check_fits(DType::I64).map(|()| number.to::<i64>().into()),
+            };
+            let (start, step) = (whole(start)?, whole(step)?);
+            let last = start.saturating_add(step.saturating_mul(len.saturating_sub(1) as i128));
+            [start, last].into_iter().try_for_each(|number| Scalar::Int(number).check_fits(dtype))?;
+            // Wrapping arithmetic in `i64` gives the right bits for every integer dtype.
+            (if (start, step) == (0, 1) { steps } else { steps.mul_(step as i64)?.add_(start as i64)? }).to(dtype)
+        })
+    }
+}

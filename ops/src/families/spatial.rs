@@ -1,0 +1,3 @@
+//! Ops over the spatial dims of signals, images and volumes.
+
+pub(crate) mod options {}

@@ -1,0 +1,46 @@
+//! Wengert's `Tensor` and its operations.
+//!
+//! - `tensor`: the handle, and how its values get in and out.
+//! - `args`: the traits through which arguments convert.
+//! - `tape`: how ops, views and writes are run and recorded.
+//! - `families`: the ops, one file for each family.
+//! - `autograd`: what users call to get, check and extend gradients.
+
+mod args;
+pub mod autograd;
+mod families;
+#[doc(hidden)]
+pub mod fused;
+mod tape;
+mod tensor;
+
+pub use args::{Dim, Dims, IntoShape, Keep, Operand, Placement, keep};
+pub use families::index::subscript::{Ellipsis, NewAxis, SliceRange, Subscript};
+pub use families::random::{Generator, manual_seed, rng_state, set_rng_state};
+pub use tensor::{Tensor, TensorData};
+pub use wengert_cpu::{num_threads, set_num_threads};
+
+/// The options of the `_with` forms of ops, and the choices that they take.
+pub mod options {
+    pub use crate::autograd::options::*;
+    pub use crate::families::options::*;
+}
+
+/// What nearly every file of this crate uses.
+mod internal {
+    pub(crate) use crate::args::methods::*;
+    pub(crate) use crate::args::{Arg, Dim, Dims, IntoShape, Operand, Placement, keep};
+    pub(crate) use crate::tape::apply::{Input, apply};
+    pub(crate) use crate::tape::op::{Context, Flow, Gradients, Op, Saves, no_gradient};
+    pub(crate) use crate::tape::origin::call;
+    pub(crate) use crate::{Tensor, backend, options};
+    pub(crate) use wengert_core::{Array, DType, DimSet, Layout, Result, Scalar, Shape, Spec};
+    pub(crate) use wengert_core::{bail, dtype, ensure, shape};
+}
+
+/// The kernels of a device.
+#[inline]
+pub(crate) fn backend(device: wengert_core::Device) -> &'static dyn wengert_core::Backend {
+    debug_assert_eq!(device, wengert_core::Device::Cpu);
+    &wengert_cpu::Cpu
+}

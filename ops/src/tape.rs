@@ -1,0 +1,15 @@
+//! How ops are run and recorded.
+//!
+//! An op is a value ([`op`]). It runs through [`apply`], which makes its [`node`]. A [`view`] shares its base's
+//! storage, a [`write`](mod@write) replaces part of it, and a [`window`] tells the history of both. [`gradient`] is
+//! what flows backward, and [`replay`] recomputes saved values for checkpoints.
+
+pub(crate) mod apply;
+pub(crate) mod gradient;
+pub(crate) mod node;
+pub(crate) mod op;
+pub(crate) mod origin;
+pub(crate) mod replay;
+pub(crate) mod view;
+pub(crate) mod window;
+pub(crate) mod write;

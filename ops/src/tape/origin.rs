@@ -1,0 +1,49 @@
+//! Which call of the user's an op belongs to.
+
+use std::cell::Cell;
+use std::panic::Location;
+use wengert_core::Result;
+
+/// A public op, and the line that called it.
+#[derive(Clone, Copy)]
+pub struct Origin {
+    pub op: &'static str,
+    pub location: &'static Location<'static>,
+}
+
+thread_local! {
+    static OUTERMOST: Cell<Option<Origin>> = const { Cell::new(None) };
+}
+
+impl Origin {
+    /// The public op that is running, or else `op` at the caller's line.
+    #[track_caller]
+    #[inline]
+    pub(crate) fn current(op: &'static str) -> Self {
+        OUTERMOST.get().unwrap_or(Self { op, location: Location::caller() })
+    }
+}
+
+/// Runs `body` with every op in it belonging to `origin`. `None` hands control back to the user's code.
+#[inline]
+pub(crate) fn within<T>(origin: Option<Origin>, body: impl FnOnce() -> T) -> T {
+    struct Restore(Option<Origin>);
+
+    impl Drop for Restore {
+        #[inline]
+        fn drop(&mut self) {
+            OUTERMOST.set(self.0);
+        }
+    }
+
+    let _restore = Restore(OUTERMOST.replace(origin));
+    body()
+}
+
+/// Runs the body of the public op `name`. Its errors, and the nodes of the ops that it is made of, carry the name and
+/// the line of the outermost such call: the one that the user wrote.
+#[track_caller]
+#[inline]
+pub(crate) fn call<T>(name: &'static str, body: impl FnOnce() -> Result<T>) -> Result<T> {
+    within(Some(Origin::current(name)), body).map_err(|error| error.in_op(name))
+}

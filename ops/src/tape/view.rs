@@ -1,0 +1,103 @@
+//! Views: tensors that share the storage of their base.
+
+use super::gradient::{Edge, Gradient};
+use super::node::{Pullback, link};
+use super::window::{self, Reinterpret, Window};
+use crate::internal::*;
+use crate::tensor::{History, Role};
+use smallvec::smallvec;
+use wengert_autograd::is_grad_enabled;
+
+/// A way to see a tensor's elements without moving them. Its arguments have been checked.
+#[derive(Clone)]
+pub(crate) enum View {
+    Permute(Shape),
+    Reshape(Shape),
+    Expand(Shape),
+    Slice { dim: usize, start: usize, len: usize, step: isize },
+    Select { dim: usize, index: usize },
+    Diagonal { dims: (usize, usize), above: i64 },
+    Unfold { dim: usize, size: usize, step: usize },
+}
+
+impl View {
+    /// The layout of the view. There is always one for a contiguous input, and for any other unless this is a reshape.
+    #[inline]
+    fn of(&self, input: &Layout) -> Option<Layout> {
+        Some(match *self {
+            Self::Permute(ref order) => input.permute(order),
+            Self::Reshape(ref shape) => input.reshape(shape)?,
+            Self::Expand(ref shape) => input.expand(shape),
+            Self::Slice { dim, start, len, step } => input.slice(dim, start, len, step),
+            Self::Select { dim, index } => input.select(dim, index),
+            Self::Diagonal { dims: (a, b), above } => input.diagonal(a, b, above),
+            Self::Unfold { dim, size, step } => input.unfold(dim, size, step),
+        })
+    }
+}
+
+impl Pullback for View {
+    fn pull(&self, context: &Context, gradients: Gradients) -> Result<Gradients> {
+        let (gradient, input) = (window::only(gradients), context.input_spec(0));
+        let window = || -> Result<Window> {
+            let frame = Layout::contiguous(&input.shape)?;
+            Ok(Window::new(&frame, &self.of(&frame).expect("a contiguous layout has every view")))
+        };
+        if matches!(gradient, Gradient::Sum(_))
+            && let Some(lifted) = window()?.lift(&gradient, input)
+        {
+            return context.first(lifted);
+        }
+        let g = gradient.finish()?;
+        match self {
+            Self::Permute(order) => {
+                let mut inverse = order.clone();
+                order.iter().enumerate().for_each(|(position, &dim)| inverse[dim] = position);
+                context.first(g.view(Self::Permute(inverse))?)
+            }
+            Self::Reshape(_) => context.first(g.view(Self::Reshape(input.shape.clone()))?),
+            Self::Expand(_) => context.first(g),
+            _ => context.first(window()?.spread(g, input)),
+        }
+    }
+}
+
+impl Tensor {
+    /// Applies `view`. A reshape that strides cannot express is applied to a copy.
+    pub(crate) fn view(&self, view: View) -> Result<Self> {
+        let Some(layout) = view.of(self.layout()) else { return self.copy_contiguous()?.view(view) };
+        shape::checked_numel(layout.shape())?;
+        Ok(self.share(layout, self.dtype(), |edge, spec| link("view", view, smallvec![Some(edge)], spec)))
+    }
+
+    /// A view of the same bytes as the other of complex and real.
+    pub(crate) fn reinterpret(&self, layout: Layout, dtype: DType) -> Self {
+        let rule = if dtype.is_complex() { Reinterpret::AsComplex } else { Reinterpret::AsReal };
+        self.share(layout, dtype, |edge, spec| link("view", rule, smallvec![Some(edge)], spec))
+    }
+
+    /// A view with any layout over this tensor's own elements. This tensor does not overlap itself.
+    pub(crate) fn alias(&self, layout: Layout) -> Self {
+        self.share(layout.clone(), self.dtype(), |edge, spec| {
+            link("view", Window::new(self.layout(), &layout), smallvec![Some(edge)], spec)
+        })
+    }
+
+    /// Another tensor over this storage, with no history and none in common with this one.
+    pub(crate) fn unlinked(&self, layout: Layout) -> Self {
+        Self::assemble(self.0.storage.clone(), layout, self.dtype(), Role::Base, History::default())
+    }
+
+    #[inline]
+    fn share(&self, layout: Layout, dtype: DType, record: impl FnOnce(Edge, Spec) -> Edge) -> Self {
+        let (mut role, mut history) = (Role::View(self.base().clone()), History::default());
+        if self.requires_grad() && !is_grad_enabled() {
+            role = Role::Unrecorded;
+        } else if self.requires_grad() {
+            let (edge, version) = self.versioned_edge();
+            history =
+                History { edge: edge.map(|edge| record(edge, Spec::new(layout.shape(), dtype))), version, ..history };
+        }
+        Self::assemble(self.0.storage.clone(), layout, dtype, role, history)
+    }
+}

@@ -1,0 +1,190 @@
+//! The history of views and writes.
+//!
+//! Whatever chain of views led to it, a view is a strided region of its base. A write to it is recorded on the base,
+//! as that region being replaced; other views notice when they are next read, and hang themselves on the new base.
+
+use super::gradient::{Edge, Gradient, Part, Place};
+use super::node::{Pullback, link};
+use crate::internal::*;
+use smallvec::smallvec;
+
+/// Some elements of a tensor: those that `region` picks when the tensor is laid out as `frame`.
+#[derive(Clone)]
+pub(crate) struct Window {
+    frame: Layout,
+    region: Layout,
+}
+
+impl Window {
+    /// `frame` does not overlap itself, and holds every element of `region`.
+    pub(crate) fn new(frame: &Layout, region: &Layout) -> Self {
+        let start = frame.span().start;
+        Self { frame: frame.rebased(start), region: region.rebased(start) }
+    }
+
+    /// Gives `whole` and this window on it as a view. If its layout has no such view, a copy takes its place.
+    fn open(&self, whole: Tensor) -> Result<(Tensor, Tensor)> {
+        let (whole, region) = match self.region.relocate(&self.frame, whole.layout()) {
+            Some(region) => (whole, region),
+            None => (self.blank(whole.dtype())?.copy_(&whole)?, self.region.clone()),
+        };
+        let view = whole.alias(region);
+        Ok((whole, view))
+    }
+
+    /// Arbitrary values, laid out so that this window is a view of them.
+    fn blank(&self, dtype: DType) -> Result<Tensor> {
+        let dense = self.frame.to_dense();
+        let layout = if self.region.relocate(&self.frame, &dense).is_some() { dense } else { self.frame.clone() };
+        Array::empty_as(layout, dtype).map(Tensor::from_array)
+    }
+
+    /// Adds `values` to this window of `whole`, which is zero if it is `None`.
+    pub(crate) fn add(&self, whole: Option<Tensor>, values: &Tensor, dtype: DType) -> Result<Tensor> {
+        if self.region.is_expanded() {
+            let once = Self { frame: self.frame.clone(), region: self.region.unexpanded() };
+            return once.add(whole, &values.sum_to_size(once.region.shape())?, dtype);
+        }
+        if self.region.overlaps_itself() {
+            let shape = self.frame.shape();
+            let (_, positions) = self.open(Tensor::arange(0..self.frame.numel(), DType::I64)?.reshape(shape)?)?;
+            let flat = whole.map_or_else(|| Tensor::zeros(shape, dtype), Ok)?.flatten(..)?;
+            return flat.index_add_(0, &positions.flatten(..)?, &values.flatten(..)?.to(flat.dtype())?)?.reshape(shape);
+        }
+        let Some(whole) = whole else {
+            let blank = self.blank(dtype)?;
+            let (whole, view) = self.open(if self.region.numel() < blank.numel() { blank.zero_()? } else { blank })?;
+            return view.copy_(values).map(|_| whole);
+        };
+        let (whole, view) = self.open(whole)?;
+        view.add_(values).map(|_| whole)
+    }
+
+    /// Moves a gradient that is only parts from this window to the tensor that it looks at, without filling it out.
+    /// So `x.t().index(t)` in a loop is as cheap as `x.index(t)`.
+    pub(crate) fn lift(&self, gradient: &Gradient, whole: &Spec) -> Option<Gradient> {
+        let Gradient::Sum(sum) = gradient else { return None };
+        let lift = |part: &Part| {
+            let Place::Window(inner) = &part.place else { return None };
+            let window = Self { frame: self.frame.clone(), region: inner.region.relocate(&inner.frame, &self.region)? };
+            Some(Part { place: Place::Window(window), values: part.values.clone() })
+        };
+        sum.dense.is_none().then_some(())?;
+        Some(Gradient::of_parts(whole, sum.parts.iter().map(lift).collect::<Option<_>>()?))
+    }
+
+    /// The gradient of the tensor that this window looks at, given the window's own.
+    pub(crate) fn spread(self, values: Tensor, whole: &Spec) -> Gradient {
+        Gradient::of_parts(whole, vec![Part { place: Place::Window(self), values }])
+    }
+}
+
+/// The gradient of a node's only output.
+pub(crate) fn only(mut gradients: Gradients) -> Gradient {
+    gradients[0].take().expect("a node runs when it has a gradient")
+}
+
+/// Reading a window.
+impl Pullback for Window {
+    fn pull(&self, context: &Context, gradients: Gradients) -> Result<Gradients> {
+        ensure!(!self.frame.overlaps_itself(), Autograd, "the base of this view overlaps itself; `copy` it first");
+        let (gradient, whole) = (only(gradients), context.input_spec(0));
+        match self.lift(&gradient, whole) {
+            Some(lifted) => context.first(lifted),
+            None => context.first(self.clone().spread(gradient.finish()?, whole)),
+        }
+    }
+}
+
+/// Replacing a window of the first input, or all of it, with the second.
+struct Put(Option<Window>);
+
+impl Pullback for Put {
+    fn pull(&self, context: &Context, gradients: Gradients) -> Result<Gradients> {
+        let g = only(gradients).finish()?;
+        let (old, new) = match &self.0 {
+            None => (context.needs[0].then(|| Gradient::of_parts(&g.spec(), Vec::new())), Some(g)),
+            Some(window) if !context.needs[0] => (None, Some(window.open(g)?.1)),
+            Some(window) => {
+                let (whole, view) = window.open(g.into_owned()?)?;
+                let new = context.needs[1].then(|| view.copy()).transpose()?;
+                view.zero_()?;
+                (Some(whole.into()), new)
+            }
+        };
+        Ok(smallvec![old, new.map(Gradient::Dense)])
+    }
+}
+
+/// Seeing complex numbers as pairs of reals, or the reverse.
+pub(crate) enum Reinterpret {
+    AsReal,
+    AsComplex,
+}
+
+impl Pullback for Reinterpret {
+    fn pull(&self, context: &Context, gradients: Gradients) -> Result<Gradients> {
+        let g = only(gradients).finish()?;
+        context.first(match self {
+            Self::AsComplex => g.view_as_real()?,
+            Self::AsReal if g.layout().join_complex().is_some() => g.view_as_complex()?,
+            Self::AsReal => g.copy_contiguous()?.view_as_complex()?,
+        })
+    }
+}
+
+/// A tensor as a window sees it. Where a view and its base differ in dtype, the complex one counts as pairs of reals.
+struct Units<'a> {
+    tensor: &'a Tensor,
+    split: bool,
+    layout: Layout,
+}
+
+impl<'a> Units<'a> {
+    /// The base of `view`, and `view`.
+    fn of(view: &'a Tensor) -> [Self; 2] {
+        [view.base(), view].map(|tensor| {
+            let split = tensor.dtype().is_complex() && view.dtype() != view.base().dtype();
+            Self {
+                tensor,
+                split,
+                layout: if split { tensor.layout().split_complex() } else { tensor.layout().clone() },
+            }
+        })
+    }
+
+    fn spec(&self) -> Spec {
+        Spec::new(self.layout.shape(), if self.split { dtype::real(self.tensor.dtype()) } else { self.tensor.dtype() })
+    }
+
+    fn enter(&self, edge: Edge) -> Edge {
+        if self.split { link("view_as_real", Reinterpret::AsReal, smallvec![Some(edge)], self.spec()) } else { edge }
+    }
+
+    fn leave(&self, edge: Edge) -> Edge {
+        if self.split {
+            link("view_as_complex", Reinterpret::AsComplex, smallvec![Some(edge)], self.tensor.spec())
+        } else {
+            edge
+        }
+    }
+}
+
+/// The history of `view`, given that of its base.
+pub(crate) fn history_of_view(view: &Tensor, base_edge: Edge) -> Edge {
+    let [base, view] = Units::of(view);
+    view.leave(link(
+        "view",
+        Window::new(&base.layout, &view.layout),
+        smallvec![Some(base.enter(base_edge))],
+        view.spec(),
+    ))
+}
+
+/// The history of the base of `target`, once values with the history `new` have been written to `target`.
+pub(crate) fn history_after_write(target: &Tensor, old: Option<Edge>, new: Option<Edge>) -> Edge {
+    let [base, view] = Units::of(target);
+    let window = (!target.is(base.tensor)).then(|| Window::new(&base.layout, &view.layout));
+    let inputs = smallvec![old.map(|edge| base.enter(edge)), new.map(|edge| view.enter(edge))];
+    base.leave(link("write", Put(window), inputs, base.spec()))
+}

@@ -1,0 +1,227 @@
+//! Writes in place.
+//!
+//! A writer holds the storage's lock from reading the target to replacing its history, so other threads see one step.
+//! It copies the buffer first if anything else holds it, so saved values and running readers never see a write. To the
+//! tape, `x.op_(a)` is the ordinary op followed by one assignment: no op has an in-place rule.
+
+use super::apply::{Inputs, apply_to_values, gradient_crosses};
+use super::gradient::Edge;
+use super::node::{self, Source};
+use super::op::{InPlace, Single};
+use super::window;
+use crate::internal::*;
+use crate::tensor::{Role, Value};
+use parking_lot::MutexGuard;
+use smallvec::{SmallVec, smallvec};
+use wengert_autograd::is_grad_enabled;
+use wengert_core::dtype::Kind;
+use wengert_core::{Buffer, Target};
+
+/// A tensor that is locked for writing.
+pub(crate) struct Write<'a> {
+    target: &'a Tensor,
+    buffer: MutexGuard<'a, Buffer>,
+}
+
+/// How the values that are written relate to those that they replace.
+#[derive(Clone, Copy, PartialEq)]
+enum Values {
+    /// They were computed from them, so their history is the whole story.
+    Derived,
+    /// They are unrelated, and the old ones get a gradient of zero.
+    Foreign,
+}
+
+impl<'a> Write<'a> {
+    /// Locks `target`, and reads `operands`: those in other storages beforehand, so that no two locks are ever held.
+    fn begin(target: &'a Tensor, operands: &[Input]) -> Result<(Self, SmallVec<[Value; 2]>)> {
+        let aliases = |input: &Input| matches!(input, Input::Tensor(tensor) if tensor.shares_storage(target));
+        let foreign: SmallVec<[_; 2]> = operands.iter().map(|input| (!aliases(input)).then(|| input.value())).collect();
+        let write = Self::lock(target)?;
+        let read = |(value, input): (Option<Value>, &Input)| match (value, input) {
+            (None, Input::Tensor(alias)) => alias.value_in(&write.buffer),
+            (value, _) => value.expect("only an alias is left to read"),
+        };
+        let values = foreign.into_iter().zip(operands).map(read).collect();
+        Ok((write, values))
+    }
+
+    pub(crate) fn lock(target: &'a Tensor) -> Result<Self> {
+        ensure!(
+            !target.layout().overlaps_itself(),
+            Value,
+            "several elements of the target (shape {:?}, strides {:?}) share one place in memory; write to a `copy` of it",
+            target.shape(),
+            target.strides()
+        );
+        if is_grad_enabled() {
+            let base = target.base();
+            ensure!(
+                !matches!(base.0.role, Role::Unrecorded),
+                Autograd,
+                "the target is a view of a tracked tensor that was taken under `no_grad`; take the view and write to \
+                 it both inside `no_grad`, or both outside"
+            );
+            ensure!(
+                !(base.requires_grad() && base.0.history.lock().is_leaf),
+                Autograd,
+                "the target is {}a leaf that requires a gradient; write to it under `no_grad`, or write to a `copy`",
+                if base.is(target) { "" } else { "a view of " }
+            );
+        }
+        Ok(Self { target, buffer: target.0.storage.lock() })
+    }
+
+    /// The target followed by `operands`, as the inputs of an op.
+    fn inputs(&self, operands: impl IntoIterator<Item = Value>) -> Inputs {
+        let mut inputs = Inputs::default();
+        inputs.push(self.target.value_in(&self.buffer));
+        operands.into_iter().for_each(|operand| inputs.push(operand));
+        inputs
+    }
+
+    fn check_result(&self, shape: &[usize], dtype: DType) -> Result<()> {
+        let (own_shape, own_dtype) = (self.target.shape(), self.target.dtype());
+        ensure!(
+            shape::same(shape, own_shape),
+            Shape,
+            "a result of shape {shape:?} does not fit the target's shape {own_shape:?}"
+        );
+        ensure!(
+            Kind::of(dtype) <= Kind::of(own_dtype),
+            DType,
+            "a {dtype} result does not fit the target's dtype {own_dtype}"
+        );
+        Ok(())
+    }
+
+    /// An operand that lies in the target's buffer would force a copy of the whole buffer. Copies the smaller of them.
+    fn release(&self, operand: &mut Array) -> Result<()> {
+        if operand.buffer().shares_memory(&self.buffer) {
+            *operand = node::compact_if_small(operand)?;
+        }
+        Ok(())
+    }
+
+    /// The target's elements, for a kernel to write.
+    pub(crate) fn elements(&mut self) -> Result<Target<'_>> {
+        self.buffer.make_unique()?;
+        Ok(Target::new(&mut self.buffer, self.target.layout(), self.target.dtype()))
+    }
+
+    /// The history that the base will have, or `None` if it keeps the one it has.
+    fn history(&self, edge: Option<Edge>, values: Values) -> Result<Option<Edge>> {
+        let (target, base) = (self.target, self.target.base());
+        if edge.is_none() && !target.is_recorded() {
+            return Ok(None);
+        }
+        ensure!(
+            base.is(target) || !base.layout().overlaps_itself(),
+            Autograd,
+            "the target is a view of a tensor whose elements share memory; write to a `copy` of it"
+        );
+        Ok(Some(match edge {
+            Some(edge) if values == Values::Derived && base.is(target) && edge.spec().dtype == target.dtype() => edge,
+            edge => window::history_after_write(target, base.edge(), edge),
+        }))
+    }
+
+    fn commit(self, history: Option<Edge>) -> Result<Tensor> {
+        if history.is_some() {
+            self.target.base().set_edge(history);
+        }
+        Ok(self.target.clone())
+    }
+
+    /// Broadcasts and casts `value` into the target.
+    fn assign(mut self, Value { mut array, mut edge }: Value, values: Values) -> Result<Tensor> {
+        let target = self.target;
+        if edge.is_some() && !gradient_crosses(array.dtype(), target.dtype())? {
+            edge = None;
+        }
+        let history = self.history(edge, values)?;
+        let replaces_all = target.array_in(&self.buffer).fills_buffer();
+        if replaces_all && array.fills_buffer() && (array.layout(), array.dtype()) == (target.layout(), target.dtype())
+        {
+            *self.buffer = array.into_parts().0;
+        } else if replaces_all && !self.buffer.is_unique() {
+            *self.buffer =
+                backend(target.device()).copy_as(&array, target.layout().clone(), target.dtype())?.into_parts().0;
+        } else {
+            self.release(&mut array)?;
+            backend(target.device()).copy(&array, self.elements()?)?;
+        }
+        self.commit(history)
+    }
+}
+
+impl Tensor {
+    /// Replaces the elements with `source`, which broadcasts to this shape, cast to this dtype.
+    pub(crate) fn assign(&self, source: Input) -> Result<Self> {
+        let (write, mut operands) = Write::begin(self, &[source])?;
+        let value = operands.remove(0);
+        let shape = value.array.shape();
+        ensure!(
+            shape::broadcasts_to(shape, self.shape()),
+            Shape,
+            "shape {shape:?} does not broadcast to the target's shape {:?}",
+            self.shape()
+        );
+        write.assign(value, Values::Foreign)
+    }
+
+    /// The in-place form of any op: writes `op(self, operands)` to `self`.
+    ///
+    /// `op` runs under this tensor's lock, so it must use no tensor but those that it is given.
+    pub(crate) fn update<const N: usize>(
+        &self,
+        operands: [&Self; N],
+        op: impl FnOnce(&Self, [&Self; N]) -> Result<Self>,
+    ) -> Result<Self> {
+        let (write, values) = Write::begin(self, &operands.map(Input::Tensor))?;
+        let result = {
+            let operands: SmallVec<[Self; 2]> = values.into_iter().map(Self::from).collect();
+            op(&self.value_in(&write.buffer).into(), std::array::from_fn(|operand| &operands[operand]))?.value()
+        };
+        write.check_result(result.array.shape(), result.array.dtype())?;
+        write.assign(result, Values::Derived)
+    }
+
+    /// The in-place form of a primitive that can write straight into its first input.
+    pub(crate) fn apply_in_place(&self, op: impl InPlace, operands: &[Input]) -> Result<Self> {
+        let (mut write, operands) = Write::begin(self, operands)?;
+        let mut inputs = write.inputs(operands);
+        let spec = op.infer(&inputs.arrays)?;
+        write.check_result(&spec.shape, spec.dtype)?;
+        let op = Single(op);
+        let saves = if inputs.any_tracked() { inputs.prune(&op, spec.dtype)? } else { None };
+        // Backward needs the target as it was, or the bare result: then the result has to be apart from the target.
+        if saves.is_some_and(|saves| saves.has(Source::Input(0)) || saves.has(Source::Output(0))) {
+            let result = apply_to_values(op.0, &mut inputs)?;
+            drop(inputs);
+            return write.assign(result, Values::Derived);
+        }
+        inputs.arrays[1..].iter_mut().try_for_each(|operand| write.release(operand))?;
+        let mut edge = None;
+        if let Some(saves) = saves {
+            gradient_crosses(spec.dtype, self.dtype())?;
+            let facts = inputs.facts(saves, smallvec![spec], &[])?;
+            edge = Some(node::record(op.clone(), std::mem::take(&mut inputs.edges), facts).into_edge(0));
+        }
+        let history = write.history(edge, Values::Derived)?;
+        inputs.arrays.remove(0);
+        op.0.overwrite(write.elements()?, &inputs.arrays)?;
+        write.commit(history)
+    }
+
+    /// Ends an `_into` op: writes this result into `out` if it has the same shape, and otherwise replaces that handle.
+    pub(crate) fn deliver(self, out: &mut Self) -> Result<()> {
+        if self.shape() != out.shape() {
+            *out = self;
+            return Ok(());
+        }
+        let (result, write) = (self.value(), Write::lock(out)?);
+        write.check_result(self.shape(), self.dtype())?;
+        write.assign(result, Values::Foreign).map(drop)
+    }
+}

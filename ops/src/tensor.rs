@@ -1,0 +1,286 @@
+//! The tensor handle: a layout over a storage, and a history.
+//!
+//! A storage is a buffer behind a short lock. A reader takes a reference to the buffer and computes with no lock held.
+//! Locks are taken in one order, a storage before a history, and nobody holds two of a kind.
+
+mod compare;
+mod convert;
+mod display;
+mod operators;
+
+pub use convert::TensorData;
+
+use crate::args::Dim;
+use crate::tape::gradient::{Edge, GradStore};
+use crate::tape::window;
+use parking_lot::Mutex;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use wengert_autograd::is_grad_enabled;
+use wengert_core::{Array, Buffer, DType, Device, Layout, Result, Spec, error};
+
+/// An n-dimensional array that records how it was computed.
+///
+/// A `Tensor` is a handle, as an `Arc` is: `clone` gives another handle on the same tensor, and [`copy`](Self::copy)
+/// makes new memory. Views share memory with their base. Methods that end in `_` write in place, through `&self`. No
+/// call changes a tensor's shape, strides or dtype.
+#[derive(Clone)]
+pub struct Tensor(pub(crate) Arc<Inner>);
+
+pub(crate) struct Inner {
+    pub layout: Layout,
+    pub dtype: DType,
+    pub storage: Arc<Mutex<Buffer>>,
+    pub role: Role,
+    /// Whether a base's history has an edge, so that reading an untracked tensor takes no second lock.
+    pub tracked: AtomicBool,
+    pub history: Mutex<History>,
+}
+
+/// Whose history a tensor follows.
+pub(crate) enum Role {
+    /// Its own.
+    Base,
+    /// That of its base, which is never itself a view.
+    View(Tensor),
+    /// None: it is a view of a tracked tensor that was taken under `no_grad`. A recorded write through it could not
+    /// reach the base's history, so it is refused.
+    Unrecorded,
+}
+
+#[derive(Default)]
+pub(crate) struct History {
+    /// Where the present value came from.
+    pub edge: Option<Edge>,
+    /// For a base, how often `edge` has been replaced. For a view, the base's count when `edge` was made.
+    pub version: u64,
+    /// Whether the user asked for this tensor's gradient with `with_grad`.
+    pub is_leaf: bool,
+    pub grad: Option<Arc<GradStore>>,
+}
+
+/// What a tensor holds at one moment. Later writes to the tensor do not reach it.
+#[derive(Clone)]
+pub(crate) struct Value {
+    pub array: Array,
+    pub edge: Option<Edge>,
+}
+
+impl From<Value> for Tensor {
+    #[inline]
+    fn from(Value { array, edge }: Value) -> Self {
+        let (buffer, layout, dtype) = array.into_parts();
+        Self::assemble(Arc::new(Mutex::new(buffer)), layout, dtype, Role::Base, History { edge, ..History::default() })
+    }
+}
+
+impl Tensor {
+    #[inline]
+    pub(crate) fn assemble(
+        storage: Arc<Mutex<Buffer>>,
+        layout: Layout,
+        dtype: DType,
+        role: Role,
+        history: History,
+    ) -> Self {
+        let tracked = history.edge.is_some().into();
+        Self(Arc::new(Inner { layout, dtype, storage, role, tracked, history: Mutex::new(history) }))
+    }
+
+    /// An untracked tensor.
+    #[inline]
+    pub(crate) fn from_array(array: Array) -> Self {
+        Value { array, edge: None }.into()
+    }
+
+    /// The present elements.
+    #[inline]
+    pub(crate) fn array(&self) -> Array {
+        self.array_in(&self.0.storage.lock())
+    }
+
+    #[inline]
+    pub(crate) fn array_in(&self, buffer: &Buffer) -> Array {
+        Array::new(buffer.clone(), self.0.layout.clone(), self.0.dtype)
+    }
+
+    /// The present elements and, while recording, their history.
+    #[inline]
+    pub(crate) fn value(&self) -> Value {
+        self.value_in(&self.0.storage.lock())
+    }
+
+    /// As [`value`](Self::value), for a caller that holds the storage's lock.
+    #[inline]
+    pub(crate) fn value_in(&self, buffer: &Buffer) -> Value {
+        Value { array: self.array_in(buffer), edge: if self.is_recorded() { self.edge() } else { None } }
+    }
+
+    /// A tensor with the present elements and history, whose writes and this tensor's do not reach each other.
+    /// It shares the memory until one of them is written.
+    pub(crate) fn snapshot(&self) -> Self {
+        self.value().into()
+    }
+
+    /// Whether an op on this tensor would be recorded now.
+    #[inline]
+    pub(crate) fn is_recorded(&self) -> bool {
+        self.requires_grad() && is_grad_enabled()
+    }
+
+    /// Where the present value came from, whatever the grad mode.
+    #[inline]
+    pub(crate) fn edge(&self) -> Option<Edge> {
+        self.versioned_edge().0
+    }
+
+    /// The edge, and the version of the base that it reflects. A view whose base was written gets a new edge here.
+    pub(crate) fn versioned_edge(&self) -> (Option<Edge>, u64) {
+        let base = self.base();
+        let (base_edge, version) = {
+            let history = base.0.history.lock();
+            (history.edge.clone(), history.version)
+        };
+        if base.is(self) {
+            return (base_edge, version);
+        }
+        let mut history = self.0.history.lock();
+        if history.version < version {
+            history.edge = base_edge.map(|edge| window::history_of_view(self, edge));
+            history.version = version;
+        }
+        (history.edge.clone(), history.version)
+    }
+
+    /// Replaces the history of a base.
+    pub(crate) fn set_edge(&self, edge: Option<Edge>) {
+        let mut history = self.0.history.lock();
+        self.0.tracked.store(edge.is_some(), Ordering::Release);
+        history.version += 1;
+        let _dropped_after_the_lock = std::mem::replace(&mut history.edge, edge);
+        drop(history);
+    }
+
+    /// The tensor whose history this one follows.
+    #[inline]
+    pub(crate) fn base(&self) -> &Self {
+        if let Role::View(base) = &self.0.role { base } else { self }
+    }
+
+    #[inline]
+    pub(crate) fn layout(&self) -> &Layout {
+        &self.0.layout
+    }
+
+    pub(crate) fn spec(&self) -> Spec {
+        Spec::new(self.shape(), self.dtype())
+    }
+
+    #[inline]
+    pub(crate) fn shares_storage(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0.storage, &other.0.storage)
+    }
+
+    /// Whether both are handles on one tensor, as after `clone`. Views and equal copies are other tensors.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// let x = Tensor::new([1, 2]);
+    /// assert!(x.is(&x.clone()) && !x.is(&x.copy()?));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[inline]
+    pub fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    /// A number that is equal for two live tensors exactly when [`is`](Self::is) holds.
+    #[doc(hidden)]
+    pub fn id(&self) -> usize {
+        Arc::as_ptr(&self.0).addr()
+    }
+
+    /// Whether gradients flow through this tensor.
+    #[inline]
+    pub fn requires_grad(&self) -> bool {
+        self.base().0.tracked.load(Ordering::Acquire)
+    }
+
+    /// The size of each dim.
+    #[inline]
+    pub fn shape(&self) -> &[usize] {
+        self.0.layout.shape()
+    }
+
+    /// The sizes as an array, to take apart with a pattern.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// let [rows, columns] = Tensor::zeros([2, 3], DType::F32)?.dims()?;
+    /// assert_eq!((rows, columns), (2, 3));
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn dims<const N: usize>(&self) -> Result<[usize; N]> {
+        let mismatch = |_| error!(Shape, "expected {N} dims, but the shape is {:?}", self.shape()).in_op("dims");
+        self.shape().try_into().map_err(mismatch)
+    }
+
+    /// The size of one dim.
+    pub fn size(&self, dim: impl Dim) -> Result<usize> {
+        let dim = dim.resolve(self.ndim()).map_err(|error| error.in_op("size"))?;
+        self.shape().get(dim).copied().ok_or_else(|| error!(Shape, "a 0-d tensor has no dims").in_op("size"))
+    }
+
+    /// The number of dims.
+    #[doc(alias = "dim")]
+    #[inline]
+    pub fn ndim(&self) -> usize {
+        self.0.layout.ndim()
+    }
+
+    /// The number of elements.
+    #[inline]
+    pub fn numel(&self) -> usize {
+        self.0.layout.numel()
+    }
+
+    /// The type of the elements.
+    #[inline]
+    pub fn dtype(&self) -> DType {
+        self.0.dtype
+    }
+
+    /// Where the elements live.
+    #[inline]
+    pub fn device(&self) -> Device {
+        Device::Cpu
+    }
+
+    /// The step in memory along each dim, in elements. It is zero in an expanded dim and negative in a reversed one.
+    #[doc(alias = "stride")]
+    pub fn strides(&self) -> &[isize] {
+        self.0.layout.strides()
+    }
+
+    /// Where the first element lies in the memory that this tensor shares with its views, in elements.
+    pub fn storage_offset(&self) -> usize {
+        self.0.layout.offset()
+    }
+
+    /// Whether the elements lie in row-major order with no gaps.
+    #[inline]
+    pub fn is_contiguous(&self) -> bool {
+        self.0.layout.is_contiguous()
+    }
+}
+
+impl AsRef<Tensor> for Tensor {
+    #[inline]
+    fn as_ref(&self) -> &Self {
+        self
+    }
+}
+
+// A panic cannot leave a tensor half-written: writes are checked first, and its locks do not poison.
+impl std::panic::UnwindSafe for Tensor {}
+impl std::panic::RefUnwindSafe for Tensor {}

@@ -1,0 +1,1 @@
+//! Wengert's optimizers.

@@ -1,0 +1,73 @@
+//! Runs small programs, written in PyTorch's names, through Wengert's public API.
+//!
+//! It reads one JSON request a line, `{"steps": […], "fetch": […]}`, and writes one reply a line. It only translates
+//! names and arguments: it computes nothing itself, and an argument that it does not know is reported, never ignored.
+
+mod call;
+mod ops;
+mod value;
+mod wire;
+
+use call::{Call, Failure};
+use serde::Deserialize;
+use serde_json::{Value as Json, json};
+use std::io::{BufRead, Write};
+use value::Value;
+
+#[derive(Deserialize)]
+struct Request {
+    steps: Vec<Step>,
+    fetch: Vec<Json>,
+}
+
+#[derive(Deserialize)]
+struct Step {
+    op: String,
+    #[serde(default)]
+    args: Vec<Json>,
+    #[serde(default)]
+    kwargs: serde_json::Map<String, Json>,
+    #[serde(default)]
+    no_grad: bool,
+}
+
+fn run(step: &Step, values: &mut [Value]) -> Result<Value, Failure> {
+    let positional = step.args.iter().map(|arg| wire::decode(arg, values)).collect::<Result<_, _>>()?;
+    let keywords = step.kwargs.iter().map(|(name, arg)| Ok((name.clone(), wire::decode(arg, values)?)));
+    let mut call = Call::new(&step.op, positional, keywords.collect::<Result<_, Failure>>()?);
+    let result = if step.no_grad { wengert::no_grad(|| ops::run(&mut call)) } else { ops::run(&mut call) }?;
+    call.check_all_used()?;
+    // An `_into` op may leave another handle in its `out`, and later steps see that one.
+    if let Some(out) = step.kwargs.get("out").and_then(|out| values.get_mut(out["ref"].as_u64()? as usize)) {
+        *out = result.clone();
+    }
+    Ok(result)
+}
+
+/// The values that the request fetches, or what it needs that is not supported.
+fn answer(request: &Request) -> Result<Json, String> {
+    let mut values = Vec::new();
+    for step in &request.steps {
+        let value = run(step, &mut values).or_else(Failure::into_value)?;
+        values.push(value);
+    }
+    let fetch = |arg| wire::decode(arg, &values).or_else(Failure::into_value).map(|value| wire::encode(&value));
+    request.fetch.iter().map(fetch).collect()
+}
+
+fn main() -> Result<(), Box<dyn std::error::Error>> {
+    let mut out = std::io::stdout().lock();
+    for line in std::io::stdin().lock().lines() {
+        let request: Request = serde_json::from_str(&line?)?;
+        let reply = match std::panic::catch_unwind(|| answer(&request)) {
+            Ok(Ok(values)) => json!({ "values": values }),
+            Ok(Err(what)) => json!({ "unsupported": what }),
+            Err(panic) => {
+                json!({ "panic": panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied()) })
+            }
+        };
+        writeln!(out, "{reply}")?;
+        out.flush()?;
+    }
+    Ok(())
+}

@@ -1,0 +1,65 @@
+//! PyTorch's ops, one file for each family.
+
+mod activation;
+mod autograd;
+mod creation;
+mod elementwise;
+mod index;
+mod linalg;
+mod matmul;
+mod neural;
+mod reduce;
+mod shape;
+mod spatial;
+
+use crate::call::{Call, Failure, Result};
+use crate::value::Value;
+
+/// Runs the call if its op is of this family.
+type Family = fn(&mut Call) -> Result<Option<Value>>;
+
+const FAMILIES: &[Family] = &[
+    activation::run,
+    autograd::run,
+    creation::run,
+    elementwise::run,
+    index::run,
+    linalg::run,
+    matmul::run,
+    neural::run,
+    reduce::run,
+    shape::run,
+    spatial::run,
+];
+
+pub fn run(call: &mut Call) -> Result {
+    let found = FAMILIES.iter().find_map(|family| family(call).transpose());
+    found.unwrap_or_else(|| Err(Failure::Unsupported(call.op.into())))
+}
+
+/// Defines a family's `run` from match arms over the op's name. Each gives a `Result` of something that is a value.
+macro_rules! family {
+    (|$call:ident| $($name:pat $(if let $found:pat = $lookup:expr)? => $body:expr),* $(,)?) => {
+        #[allow(unreachable_code)]
+        pub fn run($call: &mut $crate::call::Call) -> $crate::call::Result<Option<$crate::value::Value>> {
+            Ok(Some(match $call.op {
+                $($name $(if let $found = $lookup)? => $body?.into(),)*
+                _ => return Ok(None),
+            }))
+        }
+    };
+}
+
+pub(crate) use family;
+
+/// Runs an `_into` form if the call has an `out`, and else the plain one.
+fn into_or(
+    call: &mut Call,
+    into: impl FnOnce(&mut wengert::Tensor) -> wengert::Result<()>,
+    plain: impl FnOnce() -> wengert::Result<wengert::Tensor>,
+) -> Result<wengert::Tensor> {
+    Ok(match call.opt("out")? {
+        Some(mut out) => into(&mut out).map(|()| out)?,
+        None => plain()?,
+    })
+}

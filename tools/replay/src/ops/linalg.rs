@@ -1,0 +1,6 @@
+//! Decompositions and Fourier transforms.
+
+use super::family;
+
+family! { |call|
+}

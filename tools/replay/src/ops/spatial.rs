@@ -1,0 +1,6 @@
+//! Convolution, pooling, padding and resampling.
+
+use super::family;
+
+family! { |call|
+}
