@@ -7,6 +7,11 @@ pub use wengert_ops::{Ellipsis, Generator, NewAxis, Subscript, Tensor, keep, s};
 pub use wengert_ops::{manual_seed, num_threads, rng_state, set_num_threads, set_rng_state};
 pub use {approx, half, ndarray, num_complex};
 
+#[doc(hidden)]
+pub use wengert_nn::__derive;
+#[doc(inline)]
+pub use {wengert_nn as nn, wengert_optim as optim};
+
 /// The options of the `_with` forms of ops, and the choices that they take. The prelude has them all.
 pub mod options {
     pub use wengert_ops::options::*;
@@ -19,6 +24,10 @@ pub mod args {
 
 /// What most programs need: `use wengert::prelude::*;`
 pub mod prelude {
+    #[doc(no_inline)]
+    pub use crate::nn::{self, Layer, Module};
+    #[doc(no_inline)]
+    pub use crate::optim::{self, Optimizer};
     #[doc(no_inline)]
     pub use crate::options::*;
     #[doc(no_inline)]

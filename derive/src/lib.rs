@@ -1,1 +1,109 @@
 //! The derive macro for Wengert's modules.
+
+mod fields;
+
+use fields::{Field, Role};
+use proc_macro2::{Ident, TokenStream, TokenTree};
+use quote::{ToTokens, quote, quote_spanned};
+use syn::spanned::Spanned;
+use syn::{Data, DeriveInput, Error, Generics, Result, parse_macro_input, parse_quote};
+
+/// Implements `Module` for a struct or an enum, from its fields. The `Module` trait lists what a field may be.
+#[proc_macro_derive(Module, attributes(module))]
+pub fn derive_module(input: proc_macro::TokenStream) -> proc_macro::TokenStream {
+    expand(&parse_macro_input!(input)).unwrap_or_else(Error::into_compile_error).into()
+}
+
+/// One way in which a value can be built: the struct itself, or a variant of the enum.
+struct Form<'a> {
+    path: TokenStream,
+    fields: Vec<Field<'a>>,
+}
+
+fn expand(input: &DeriveInput) -> Result<TokenStream> {
+    let forms = forms(input)?;
+    let generics = bounded_generics(input, &forms);
+    let (parameters, arguments, bounds) = generics.split_for_impl();
+    let (name, arms) = (&input.ident, forms.iter().map(arm));
+    Ok(quote! {
+        #[automatically_derived]
+        impl #parameters ::wengert::__derive::Visit for #name #arguments #bounds {
+            fn visit(&self, __visitor: &mut ::wengert::__derive::Visitor<'_>) {
+                match *self { #(#arms)* }
+            }
+        }
+
+        #[automatically_derived]
+        impl #parameters ::wengert::__derive::Module for #name #arguments #bounds {}
+    })
+}
+
+fn forms(input: &DeriveInput) -> Result<Vec<Form<'_>>> {
+    fields::refuse_attribute(&input.attrs)?;
+    match &input.data {
+        Data::Struct(data) => Ok(vec![Form { path: quote!(Self), fields: fields::visited(&data.fields)? }]),
+        Data::Enum(data) => data
+            .variants
+            .iter()
+            .map(|variant| {
+                fields::refuse_attribute(&variant.attrs)?;
+                let name = &variant.ident;
+                Ok(Form { path: quote!(Self::#name), fields: fields::visited(&variant.fields)? })
+            })
+            .collect(),
+        Data::Union(data) => Err(Error::new(data.union_token.span, "a module is a struct or an enum, not a union")),
+    }
+}
+
+/// The match arm that visits the fields of one form.
+fn arm(Form { path, fields }: &Form) -> TokenStream {
+    let patterns = fields.iter().map(|Field { member, binding, .. }| quote!(#member: ref #binding));
+    let visits = fields.iter().map(|Field { name, binding, ty, role, .. }| {
+        let method = if *role == Role::Buffer { quote!(buffer) } else { quote!(field) };
+        // Naming the type makes the compiler point at it when it cannot be visited.
+        quote_spanned!(ty.span()=> #method::<#ty>(#name, #binding))
+    });
+    quote!(#path { #(#patterns,)* .. } => { #(__visitor.#visits;)* })
+}
+
+/// Requires the type of each generic field to be visitable. A recursive field is left out, because its bound would
+/// depend on itself.
+fn bounded_generics(input: &DeriveInput, forms: &[Form]) -> Generics {
+    let is_parameter = |word: &Ident| input.generics.type_params().any(|parameter| parameter.ident == *word);
+    let is_own = |word: &Ident| *word == input.ident || word == "Self";
+    let mut generics = input.generics.clone();
+    for Field { ty, .. } in forms.iter().flat_map(|form| &form.fields) {
+        if mentions(ty.to_token_stream(), &is_parameter) && !mentions(ty.to_token_stream(), &is_own) {
+            generics.make_where_clause().predicates.push(parse_quote!(#ty: ::wengert::__derive::Visit));
+        }
+    }
+    generics
+}
+
+fn mentions(tokens: TokenStream, wanted: &dyn Fn(&Ident) -> bool) -> bool {
+    tokens.into_iter().any(|token| match token {
+        TokenTree::Ident(word) => wanted(&word),
+        TokenTree::Group(group) => mentions(group.stream(), wanted),
+        TokenTree::Punct(_) | TokenTree::Literal(_) => false,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn misuse_is_refused_with_the_remedy() {
+        for (item, message) in [
+            ("struct A { #[module(bufer)] x: Tensor }", "expected `buffer` or `skip`"),
+            ("struct A { #[module()] x: Tensor }", "expected `buffer` or `skip`"),
+            ("struct A { #[module(buffer)] #[module(skip)] x: Tensor }", "only one"),
+            ("#[module(skip)] struct A { x: Tensor }", "belongs on a field"),
+            ("enum A { #[module(skip)] B(Tensor) }", "belongs on a field"),
+            ("union A { x: u8 }", "not a union"),
+        ] {
+            let error = expand(&syn::parse_str(item).unwrap()).unwrap_err().to_string();
+            assert!(error.contains(message), "{item}: {error}");
+        }
+    }
+}

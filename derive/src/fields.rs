@@ -1,0 +1,67 @@
+//! Reads fields and their `#[module(…)]` attributes.
+
+use proc_macro2::Ident;
+use quote::format_ident;
+use syn::ext::IdentExt;
+use syn::{Attribute, Error, Fields, Member, Result, Type};
+
+/// What a field's attribute makes of it.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Role {
+    Plain,
+    Buffer,
+    Skipped,
+}
+
+/// A field that is visited.
+pub(crate) struct Field<'a> {
+    pub member: Member,
+    /// The variable that holds it in a match arm.
+    pub binding: Ident,
+    /// What it adds to the names of its tensors.
+    pub name: String,
+    pub ty: &'a Type,
+    pub role: Role,
+}
+
+/// The fields that are not skipped, in order.
+pub(crate) fn visited(fields: &Fields) -> Result<Vec<Field<'_>>> {
+    let mut visited = Vec::new();
+    for (position, (field, member)) in fields.iter().zip(fields.members()).enumerate() {
+        let name = match &field.ident {
+            Some(name) => name.unraw().to_string(),
+            None if fields.len() == 1 => String::new(),
+            None => position.to_string(),
+        };
+        let role = role(&field.attrs)?;
+        if role != Role::Skipped {
+            visited.push(Field { member, binding: format_ident!("__field{position}"), name, ty: &field.ty, role });
+        }
+    }
+    Ok(visited)
+}
+
+/// An attribute on a type or a variant would do nothing, so it is an error.
+pub(crate) fn refuse_attribute(attributes: &[Attribute]) -> Result<()> {
+    match ours(attributes).next() {
+        Some(attribute) => Err(Error::new_spanned(attribute, "`#[module(…)]` belongs on a field")),
+        None => Ok(()),
+    }
+}
+
+fn role(attributes: &[Attribute]) -> Result<Role> {
+    let mut attributes = ours(attributes);
+    let Some(attribute) = attributes.next() else { return Ok(Role::Plain) };
+    if let Some(second) = attributes.next() {
+        return Err(Error::new_spanned(second, "a field takes only one `#[module(…)]`"));
+    }
+    match attribute.parse_args::<Ident>() {
+        Ok(word) if word == "buffer" => Ok(Role::Buffer),
+        Ok(word) if word == "skip" => Ok(Role::Skipped),
+        _ => Err(Error::new_spanned(attribute, "expected `buffer` or `skip`, as in `#[module(skip)]`")),
+    }
+}
+
+fn ours(attributes: &[Attribute]) -> impl Iterator<Item = &Attribute> {
+    attributes.iter().filter(|attribute| attribute.path().is_ident("module"))
+}
