@@ -1,0 +1,1 @@
+//! Refusals and edge behaviour of products, decompositions and Fourier transforms.

@@ -1,0 +1,1 @@
+//! Refusals and edge behaviour of reductions, scans and sorting.

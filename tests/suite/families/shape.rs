@@ -1,0 +1,1 @@
+//! Refusals and edge behaviour of creation, views and indexing.

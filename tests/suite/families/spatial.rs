@@ -1,0 +1,1 @@
+//! Refusals and edge behaviour of convolution, pooling and resampling.

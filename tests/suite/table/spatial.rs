@@ -1,0 +1,7 @@
+//! Rows of convolution, pooling and resampling.
+
+use super::*;
+
+pub fn rows() -> Vec<Row> {
+    vec![]
+}
