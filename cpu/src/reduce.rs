@@ -13,7 +13,7 @@ use wengert_core::kernel::Reduction;
 use wengert_core::{Array, Backend, DType, DimSet, Layout, Result, Scalar, Shape, Strides};
 
 /// Elements in one block when a block lies along a row.
-const ROW_BLOCK: usize = 2048;
+const ROW_BLOCK: usize = 4096;
 /// Rows in one block when a block runs down the columns.
 const COLUMN_BLOCK: usize = 64;
 

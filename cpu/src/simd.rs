@@ -40,8 +40,10 @@ pub(crate) unsafe fn conjure<F: Copy>() -> F {
     unsafe { std::mem::zeroed() }
 }
 
-/// Enough independent accumulators to fill the widest registers twice.
-pub(crate) const LANES: usize = 32;
+/// Enough independent accumulators to keep the widest registers busy while each waits for its last result.
+pub(crate) const LANES: usize = 64;
+/// The accumulators for what is too short for [`LANES`].
+const FEW_LANES: usize = 8;
 
 /// Folds `item(values…)` over equally long slices, which are not empty, in an order that vectorises.
 ///
@@ -53,11 +55,18 @@ pub(crate) fn fold<T: Copy, A: Copy + Default, const N: usize>(
     combine: impl Fn(A, A) -> A,
 ) -> A {
     let len = slices[0].len();
-    let (mut total, done) = match len {
+    let (mut total, mut done) = match len {
         LANES.. => (fold_whole_chunks::<T, A, N, LANES>(slices, &item, &combine), len / LANES * LANES),
-        8.. => (fold_whole_chunks::<T, A, N, 8>(slices, &item, &combine), len / 8 * 8),
         _ => (item(at(slices, 0)), 1),
     };
+    if len - done >= 2 * FEW_LANES {
+        let mut rest = slices;
+        for slice in &mut rest {
+            *slice = &slice[done..];
+        }
+        total = combine(total, fold_whole_chunks::<T, A, N, FEW_LANES>(rest, &item, &combine));
+        done += (len - done) / FEW_LANES * FEW_LANES;
+    }
     for index in done..len {
         total = combine(total, item(at(slices, index)));
     }
@@ -94,14 +103,21 @@ fn fold_whole_chunks<T: Copy, A: Copy + Default, const N: usize, const WIDTH: us
     }
     // Hidden from the optimiser, which would otherwise narrow the loop above to suit this tree.
     let mut lanes = std::hint::black_box(lanes);
-    let mut width = WIDTH;
-    while width > 1 {
-        width /= 2;
-        for lane in 0..width {
-            lanes[lane] = combine(lanes[lane], lanes[lane + width]);
+    halve::<A, 32>(&mut lanes, combine);
+    halve::<A, 16>(&mut lanes, combine);
+    halve::<A, 8>(&mut lanes, combine);
+    halve::<A, 4>(&mut lanes, combine);
+    combine(combine(lanes[0], lanes[2]), combine(lanes[1], lanes[3]))
+}
+
+/// Folds the second `HALF` lanes into the first, if there are that many. A constant width lets this vectorise.
+#[inline(always)]
+fn halve<A: Copy, const HALF: usize>(lanes: &mut [A], combine: &impl Fn(A, A) -> A) {
+    if let Some((low, high)) = lanes.split_at_mut_checked(HALF) {
+        for (low, &high) in low.iter_mut().zip(&*high) {
+            *low = combine(*low, high);
         }
     }
-    lanes[0]
 }
 
 /// The sum of `item(values…)` over equally long slices of any length, in blocks so that rounding errors stay small.
@@ -114,14 +130,7 @@ pub(crate) fn sum<T: crate::math::Real, const N: usize>(slices: [&[T]; N], item:
         for slice in &mut block {
             *slice = &slice[start..len.min(start + BLOCK)];
         }
-        total += fold(
-            block,
-            #[inline(always)]
-            |values| item(values),
-            |a, b| a + b,
-        )
-        .to_scalar()
-        .to::<f64>();
+        total += fold(block, &item, |a, b| a + b).to_scalar().to::<f64>();
     }
     T::of(total)
 }

@@ -9,7 +9,9 @@ impl Layout {
         Self { shape, strides, offset }
     }
 
+    /// The offset after `steps` along `dim`. An empty layout stays put, since it may have no memory to move through.
     fn advanced(&self, dim: usize, steps: usize) -> usize {
+        let steps = if self.numel() == 0 { 0 } else { steps };
         self.offset.wrapping_add_signed((steps as isize).wrapping_mul(self.strides[dim]))
     }
 
@@ -139,8 +141,9 @@ impl Layout {
     pub fn join_complex(&self) -> Option<Self> {
         let mut axes = self.axes();
         let (pair, step) = axes.next_back()?;
-        let aligned =
-            step == 1 && self.offset % 2 == 0 && axes.clone().all(|(size, stride)| size == 1 || stride % 2 == 0);
+        let aligned = step == 1
+            && self.offset.is_multiple_of(2)
+            && axes.clone().all(|(size, stride)| size == 1 || stride % 2 == 0);
         (pair == 2 && (aligned || self.numel() == 0))
             .then(|| Self::from_axes(axes.map(|(size, stride)| (size, stride / 2)), self.offset / 2))
     }

@@ -59,8 +59,7 @@ impl Gradient {
     pub(crate) fn finish(self) -> Result<Tensor> {
         match self {
             Self::Dense(tensor) => Ok(tensor),
-            // A few parts are not worth widening the whole for: that would make a loop over rows quadratic.
-            Self::Sum(mut sum) => sum.settle(sum.parts.len() > 4)?.to(sum.spec.dtype),
+            Self::Sum(mut sum) => sum.settle(sum.is_worth_widening())?.to(sum.spec.dtype),
         }
     }
 
@@ -92,6 +91,12 @@ impl Gradient {
 }
 
 impl Sum {
+    /// Widening costs a pass over the whole, so doing it for a few small parts would make a loop over rows quadratic.
+    fn is_worth_widening(&self) -> bool {
+        let numel: usize = self.spec.shape.iter().product();
+        self.parts.len() > 32 || (self.parts.len() > 2 && self.pending > numel / 16)
+    }
+
     /// Takes all the terms out, added up.
     fn settle(&mut self, widen: bool) -> Result<Tensor> {
         let dtype = if widen { dtype::widened(self.spec.dtype) } else { self.spec.dtype };
