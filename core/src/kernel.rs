@@ -22,59 +22,110 @@ pub enum Pointwise {
     Cos,
     Cosh,
     Erf,
+    Erfc,
+    Erfinv,
     Exp,
+    Exp2,
+    Expm1,
     Floor,
+    Gelu,
+    /// `gelu` in its approximation by `tanh`.
+    GeluTanh,
+    Hardsigmoid,
+    Lgamma,
     Log,
+    Log10,
+    Log1p,
+    Log2,
+    Logit,
+    LogSigmoid,
     Neg,
     Reciprocal,
     Relu,
+    /// To the nearest whole number, ties to even.
+    Round,
     Rsqrt,
     /// `x / |x|`, or zero at zero.
     Sgn,
     Sigmoid,
+    Silu,
     Sin,
     Sinh,
     Sqrt,
     Square,
     Tan,
     Tanh,
+    Trunc,
 
     // Two operands.
     Add,
+    Atan2,
     BitwiseAnd,
     BitwiseOr,
     BitwiseXor,
+    Copysign,
     Div,
+    /// `a` where it is positive, else `b * expm1(a)`.
+    Elu,
     Eq,
     FloorDivide,
+    Fmax,
+    Fmin,
     Fmod,
     Ge,
+    /// Of `(g, x)`: `g` times the derivative of `Gelu`.
+    GeluGrad,
+    /// Of `(g, x)`: `g` times the derivative of `GeluTanh`.
+    GeluTanhGrad,
     Gt,
+    Hypot,
     Le,
+    LogAddExp,
     Lt,
     Maximum,
     Minimum,
     Mul,
     Ne,
+    /// The derivative of digamma at `a` whose order is the whole number `b`.
+    Polygamma,
     Pow,
     /// Of `(g, y)`: `g` where `y > 0` or is NaN, else zero.
     ReluGrad,
     Remainder,
+    ShiftLeft,
+    ShiftRight,
     /// Of `(g, y)`: `g * y * (1 - y)`.
     SigmoidGrad,
+    /// Of `(g, x)`: `g` times the derivative of `Silu`.
+    SiluGrad,
     Sub,
     /// Of `(g, y)`: `g * (1 - y * y)`.
     TanhGrad,
     TruncDivide,
+    Xlogy,
 
     // Three operands.
     /// `a + b * c`
     AddProduct,
     /// `min(max(a, b), c)`
     Clamp,
+    /// `a` where `b` is positive, else `a * c`.
+    Leak,
+    /// `a + c * (b - a)`
+    Lerp,
     /// `c` where `b` is true, else `a`. The operand `b` is `bool`.
     Replace,
+    /// `round(a * b / c) * c / b`, or `a` if that overflows.
+    RoundScaled,
+    /// `a` where `a * b > c`, else `log(1 + exp(a * b)) / b`.
+    Softplus,
 }
+
+/// `[p, q]` such that [`Pointwise::GeluTanh`] is `x * sigmoid(p * x + q * x³)`.
+pub const GELU_TANH: [f64; 2] = {
+    let linear = std::f64::consts::SQRT_2 * std::f64::consts::FRAC_2_SQRT_PI;
+    [linear, 0.044715 * linear]
+};
 
 /// How many values become one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

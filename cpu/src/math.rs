@@ -5,6 +5,7 @@
 
 use crate::number::Number;
 use num_traits::{Float, FloatConst, NumAssign};
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LOG2_E};
 use wengert_core::Scalar;
 
 /// `f32` or `f64`.
@@ -153,13 +154,24 @@ fn nearest_multiple<T: Real>(x: T, scale: T) -> (T, i32) {
 #[inline(always)]
 fn reduced_exp<T: Real>(x: T) -> (T, i32) {
     let (n, exponent) = nearest_multiple(x, T::LOG2_E());
-    let r = n.mul_add(T::of(-T::LN_2_REST), n.mul_add(-T::LN_2(), x));
-    (polynomial(r, T::EXP).mul_add(r * r, r), exponent)
+    (small_expm1(n.mul_add(T::of(-T::LN_2_REST), n.mul_add(-T::LN_2(), x))), exponent)
+}
+
+/// `exp(r) - 1` for `|r| <= ln(2) / 2`.
+#[inline(always)]
+fn small_expm1<T: Real>(r: T) -> T {
+    polynomial(r, T::EXP).mul_add(r * r, r)
+}
+
+/// `(1 + q) * 2^n` in two factors, so that neither overflows and a subnormal result is rounded once.
+#[inline(always)]
+fn scaled<T: Real>(q: T, n: i32) -> T {
+    (q + T::one()) * T::power_of_two(n >> 1) * T::power_of_two(n.wrapping_sub(n >> 1))
 }
 
 /// `x` within `low..=high`; NaN stays NaN.
 #[inline(always)]
-fn within<T: Real>(x: T, (low, high): (f64, f64)) -> T {
+pub(crate) fn within<T: Real>(x: T, (low, high): (f64, f64)) -> T {
     let x = if x < T::of(low) { T::of(low) } else { x };
     if x > T::of(high) { T::of(high) } else { x }
 }
@@ -167,8 +179,24 @@ fn within<T: Real>(x: T, (low, high): (f64, f64)) -> T {
 #[inline(always)]
 pub(crate) fn exp<T: Real>(x: T) -> T {
     let (q, n) = reduced_exp(within(x, T::EXP_RANGE));
-    // Two factors, so that neither overflows and a subnormal result is rounded once.
-    (q + T::one()) * T::power_of_two(n >> 1) * T::power_of_two(n.wrapping_sub(n >> 1))
+    scaled(q, n)
+}
+
+/// Exact for whole numbers.
+#[inline(always)]
+pub(crate) fn exp2<T: Real>(x: T) -> T {
+    let x = within(x, (T::EXP_RANGE.0 * LOG2_E, T::EXP_RANGE.1 * LOG2_E));
+    let (n, exponent) = nearest_multiple(x, T::one());
+    scaled(small_expm1((x - n) * T::LN_2()), exponent)
+}
+
+#[inline(always)]
+pub(crate) fn expm1<T: Real>(x: T) -> T {
+    let (q, n) = reduced_exp(within(x, (-40.0, T::EXP_RANGE.1)));
+    // Half of the result, since `2^n` itself can overflow.
+    let scale = T::power_of_two(n.wrapping_sub(1));
+    let half = q.mul_add(scale, scale - T::of(0.5));
+    (if n == 0 { q } else { half + half }).copysign(x)
 }
 
 #[inline(always)]
@@ -185,8 +213,9 @@ pub(crate) fn sigmoid<T: Real>(x: T) -> T {
     (if x < T::zero() { small } else { T::one() }) / (T::one() + small)
 }
 
+/// `(e, log(m))` with `x = m * 2^e`. Where `x` is not positive and finite, `log(x)` stands in place of `log(m)`.
 #[inline(always)]
-pub(crate) fn log<T: Real>(x: T) -> T {
+fn reduced_log<T: Real>(x: T) -> (T, T) {
     let subnormal = x < T::min_positive_value();
     let (m, e) = (if subnormal { x * T::power_of_two(64) } else { x }).split();
     let e = if subnormal { e - T::of(64.0) } else { e };
@@ -194,10 +223,36 @@ pub(crate) fn log<T: Real>(x: T) -> T {
     let s = f / (m + T::one());
     // 2s = f - sf, which leaves the exact `f` as the leading term.
     let log_m = s.mul_add((s * s).mul_add(polynomial(s * s, T::LOG), -f), f);
-    let finite = e.mul_add(T::LN_2(), e.mul_add(T::of(T::LN_2_REST), log_m));
     let special = if x == T::zero() { T::neg_infinity() } else { x + T::infinity() };
     let special = if x < T::zero() { T::nan() } else { special };
-    if (x > T::zero()) & (x < T::infinity()) { finite } else { special }
+    (e, if (x > T::zero()) & (x < T::infinity()) { log_m } else { special })
+}
+
+#[inline(always)]
+pub(crate) fn log<T: Real>(x: T) -> T {
+    let (e, log_m) = reduced_log(x);
+    e.mul_add(T::LN_2(), e.mul_add(T::of(T::LN_2_REST), log_m))
+}
+
+/// Exact for powers of two.
+#[inline(always)]
+pub(crate) fn log2<T: Real>(x: T) -> T {
+    let (e, log_m) = reduced_log(x);
+    log_m.mul_add(T::LOG2_E(), e)
+}
+
+#[inline(always)]
+pub(crate) fn log1p<T: Real>(x: T) -> T {
+    let sum = x + T::one();
+    // What rounding took from the sum, times the slope of `log` there.
+    let lost = (x - (sum - T::one())) / sum;
+    (log(sum) + if lost.is_nan() { T::zero() } else { lost }).copysign(x)
+}
+
+/// `log(1 + exp(x))`
+#[inline(always)]
+pub(crate) fn softplus<T: Real>(x: T) -> T {
+    x.greater(T::zero()) + log1p(exp(-x.abs()))
 }
 
 /// `sin(x + quarter_turns * π / 2)`, and whether `x` is small enough for that to be accurate.
@@ -217,21 +272,30 @@ pub(crate) fn sine<T: Real>(x: T, quarter_turns: i32) -> (T, bool) {
 #[inline(always)]
 pub(crate) fn erf(x: f32) -> f32 {
     /// `erf(x) / x` in `x²`, for `|x| <= 1`.
-    const NEAR: [f64; 7] = [
-        std::f64::consts::FRAC_2_SQRT_PI,
-        -0.37612626,
-        0.112835854,
-        -0.026853811,
-        0.005188325,
-        -8.010168e-4,
-        7.853776e-5,
-    ];
+    const NEAR: [f64; 7] =
+        [FRAC_2_SQRT_PI, -0.37612626, 0.112835854, -0.026853811, 0.005188325, -8.010168e-4, 7.853776e-5];
     /// `ln(erfc(x))` in `x - 1`, for `x` in `1..=4`.
     const FAR: [f64; 8] =
         [-1.8496056, -2.6389675, -0.84310883, -0.041554328, 0.010025181, -0.001988348, 2.7739728e-4, -1.9404073e-5];
     let (q, n) = reduced_exp(polynomial(within(x.abs(), (1.0, 4.0)) - 1.0, &FAR));
     let far = (q + 1.0).mul_add(-f32::power_of_two(n), 1.0).copysign(x);
     if x.abs() < 1.0 { x * polynomial(x * x, &NEAR) } else { far }
+}
+
+/// The density of the standard normal distribution at zero.
+pub(crate) const NORMAL_PEAK: f64 = 0.5 * FRAC_2_SQRT_PI * FRAC_1_SQRT_2;
+
+/// The distribution function and the density of the standard normal distribution in `f32`. Far in the tails their
+/// relative error grows as `x²` does.
+#[inline(always)]
+pub(crate) fn normal(x: f32) -> (f32, f32) {
+    /// `erfc(z) exp(z²) / t` in `t - ½`, where `t = 1 / (1 + z / 2)`, for `z` in `0..=10.5`.
+    const TAIL: [f64; 9] =
+        [0.51079136, 0.68716097, 0.55893916, 0.14574146, -0.1718662, -0.1030137, 0.09532586, 0.04841037, -0.05919456];
+    let bell = exp(-0.5 * x * x);
+    let t = 1.0 / x.abs().mul_add(f32::of(0.5 * FRAC_1_SQRT_2), 1.0);
+    let tail = 0.5 * t * polynomial(t - 0.5, &TAIL) * bell;
+    (if x < 0.0 { tail } else { 1.0 - tail }, bell * f32::of(NORMAL_PEAK))
 }
 
 /// `(q, r)` with `a = q * b + r` exactly and `q` the quotient rounded toward zero or one step past it; and whether
@@ -256,7 +320,12 @@ mod tests {
     fn check<T: Real>(x: T) {
         let wide = x.to_f64().unwrap();
         assert_close("exp", x, exp(x), wide.exp());
+        assert_close("exp2", x, exp2(x), wide.exp2());
+        assert_close("expm1", x, expm1(x), wide.exp_m1());
         assert_close("log", x, log(x), wide.ln());
+        assert_close("log2", x, log2(x), wide.log2());
+        assert_close("log1p", x, log1p(x), wide.ln_1p());
+        assert_close("softplus", x, softplus(x), if wide > 40.0 { wide } else { wide.exp().ln_1p() });
         assert_close("tanh", x, tanh(x), wide.tanh());
         assert_close("sigmoid", x, sigmoid(x), if wide < -40.0 { wide.exp() } else { 1.0 / (1.0 + (-wide).exp()) });
         for (turns, want) in [(0, wide.sin()), (1, wide.cos())] {

@@ -1,8 +1,10 @@
 //! Elementwise kernels: picks the loop for a kernel and a dtype, and hands it to the driver.
 
+mod activation;
 mod complex;
 mod float;
 mod integer;
+mod special;
 
 use crate::number::Number;
 use crate::simd::{conjure, vectorized};
@@ -46,7 +48,9 @@ fn refuse_zeros(divisor: &Array) -> Result<()> {
 fn find(kernel: Pointwise, dtype: DType) -> Option<Loop> {
     match (kernel, dtype::widened(dtype)) {
         (Pointwise::Copy, _) => Some(Loop::copy(dtype)),
-        (Pointwise::Ceil | Pointwise::Floor, _) if dtype.is_integer() => Some(Loop::copy(dtype)),
+        (Pointwise::Ceil | Pointwise::Floor | Pointwise::Round | Pointwise::Trunc, _) if dtype.is_integer() => {
+            Some(Loop::copy(dtype))
+        }
         (Pointwise::Replace, _) => {
             let select =
                 with_size!(dtype, T => lanewise!(|a: T, mask: u8, value: T| if mask != 0 { value } else { a }));

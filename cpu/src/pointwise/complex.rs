@@ -3,6 +3,7 @@
 use super::{lanewise, one_by_one, predicate};
 use crate::math::Real;
 use crate::walk::Loop;
+use std::f64::consts::{LN_2, LN_10};
 use wengert_core::kernel::Pointwise::{self, *};
 use wengert_core::{Complex, Stored};
 
@@ -36,7 +37,12 @@ fn find_wide(kernel: Pointwise) -> Option<Loop> {
         Sqrt => one_by_one!(|z: Wide| sqrt(z)),
         Rsqrt => one_by_one!(|z: Wide| divide(ONE, sqrt(z))),
         Exp => one_by_one!(|z: Wide| z.exp()),
+        Exp2 => one_by_one!(|z: Wide| Wide::from_polar(z.re.exp2(), z.im * LN_2)),
+        Expm1 => one_by_one!(|z: Wide| expm1(z)),
         Log => one_by_one!(|z: Wide| z.ln()),
+        Log2 => one_by_one!(|z: Wide| z.ln() / LN_2),
+        Log10 => one_by_one!(|z: Wide| z.ln() / LN_10),
+        Log1p => one_by_one!(|z: Wide| log1p(z)),
         Sigmoid => one_by_one!(|z: Wide| divide(ONE, 1.0 + (-z).exp())),
         Sin => one_by_one!(|z: Wide| z.sin()),
         Cos => one_by_one!(|z: Wide| z.cos()),
@@ -58,6 +64,11 @@ fn find_wide(kernel: Pointwise) -> Option<Loop> {
         Remainder => one_by_one!(|a: Wide, b: Wide| a - b * nearest_quotient(a, b)),
         SigmoidGrad => one_by_one!(|g: Wide, y: Wide| g * (1.0 - y) * y),
         TanhGrad => one_by_one!(|g: Wide, y: Wide| g * (1.0 - y * y)),
+        LogAddExp => one_by_one!(|a: Wide, b: Wide| if a.re < b.re { log_add_exp(b, a) } else { log_add_exp(a, b) }),
+
+        Lerp => one_by_one!(|a: Wide, b: Wide, weight: Wide| {
+            if weight.norm_sqr() < 0.25 { a + weight * (b - a) } else { b + (weight - 1.0) * (b - a) }
+        }),
         _ => return None,
     })
 }
@@ -91,6 +102,23 @@ fn pow(base: Wide, exponent: Wide) -> Wide {
         (true, _) if exponent.re > 0.0 => Wide::ZERO,
         _ => (exponent * base.ln()).exp(),
     }
+}
+
+fn expm1(z: Wide) -> Wide {
+    if z.re.abs() > 1.0 {
+        return z.exp() - 1.0;
+    }
+    Wide::new(z.re.exp_m1() * z.im.cos() - 2.0 * (0.5 * z.im).sin().powi(2), z.re.exp() * z.im.sin())
+}
+
+fn log1p(z: Wide) -> Wide {
+    let sum = Wide::new(1.0 + z.re, z.im);
+    if z.norm_sqr() < 0.25 { Wide::new(0.5 * (z.re * (2.0 + z.re) + z.im * z.im).ln_1p(), sum.arg()) } else { sum.ln() }
+}
+
+/// `larger` is the one with the larger real part.
+fn log_add_exp(larger: Wide, smaller: Wide) -> Wide {
+    if larger.re.is_infinite() && !smaller.is_nan() { larger } else { larger + log1p((smaller - larger).exp()) }
 }
 
 fn sqrt(z: Wide) -> Wide {

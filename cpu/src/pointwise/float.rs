@@ -1,9 +1,8 @@
 //! Elementwise kernels on `f32` and `f64`.
 
-use super::{Absent, find_ordered, guarded_loop, lanewise, one_by_one};
+use super::{Absent, activation, find_ordered, guarded_loop, lanewise, one_by_one, special};
 use crate::math::{self, Real};
 use crate::walk::Loop;
-use wengert_core::DType;
 use wengert_core::kernel::Pointwise::{self, *};
 
 pub(super) fn find<T: Real>(kernel: Pointwise) -> Option<Loop> {
@@ -13,13 +12,18 @@ pub(super) fn find<T: Real>(kernel: Pointwise) -> Option<Loop> {
         Sgn => lanewise!(|x: T| T::of(f64::from(i8::from(x > T::zero()) - i8::from(x < T::zero())))),
         Ceil => lanewise!(|x: T| x.ceil()),
         Floor => lanewise!(|x: T| x.floor()),
+        Trunc => lanewise!(|x: T| x.trunc()),
+        Round => lanewise!(|x: T| round(x)),
         Reciprocal => lanewise!(|x: T| x.recip()),
         Sqrt => lanewise!(2, |x: T| x.sqrt()),
         Rsqrt => lanewise!(2, |x: T| x.sqrt().recip()),
         Exp => lanewise!(3, |x: T| math::exp(x)),
+        Exp2 => lanewise!(3, |x: T| math::exp2(x)),
+        Expm1 => lanewise!(3, |x: T| math::expm1(x)),
         Log => lanewise!(3, |x: T| math::log(x)),
+        Log2 => lanewise!(3, |x: T| math::log2(x)),
+        Log1p => lanewise!(4, |x: T| math::log1p(x)),
         Tanh => lanewise!(3, |x: T| math::tanh(x)),
-        Sigmoid => lanewise!(3, |x: T| math::sigmoid(x)),
         Sin => guarded_loop(
             3,
             #[inline(always)]
@@ -32,8 +36,7 @@ pub(super) fn find<T: Real>(kernel: Pointwise) -> Option<Loop> {
             |x: T, _: Absent| math::sine(x, 1),
             |x, _| x.cos(),
         ),
-        Erf if T::DTYPE == DType::F32 => lanewise!(4, |x: f32| math::erf(x)),
-        Erf => one_by_one!(|x: f64| libm::erf(x)),
+        Log10 => one_by_one!(|x: T| x.log10()),
         Tan => one_by_one!(|x: T| x.tan()),
         Asin => one_by_one!(|x: T| x.asin()),
         Acos => one_by_one!(|x: T| x.acos()),
@@ -51,10 +54,50 @@ pub(super) fn find<T: Real>(kernel: Pointwise) -> Option<Loop> {
         Remainder => guarded_loop(2, remainder::<T>, |a, b| with_sign_of(a % b, b, b)),
         Fmod => guarded_loop(2, fmod::<T>, |a, b| a % b),
         Pow => one_by_one!(|a: T, b: T| a.powf(b)),
-        SigmoidGrad => lanewise!(|g: T, y: T| g * (T::one() - y) * y),
+        Atan2 => one_by_one!(|a: T, b: T| a.atan2(b)),
+        Hypot => one_by_one!(|a: T, b: T| a.hypot(b)),
+        Copysign => lanewise!(|a: T, b: T| a.copysign(b)),
+        Fmax => lanewise!(|a: T, b: T| a.max(b)),
+        Fmin => lanewise!(|a: T, b: T| a.min(b)),
+        LogAddExp => lanewise!(6, |a: T, b: T| log_add_exp(a, b)),
+        Xlogy => lanewise!(3, |a: T, b: T| if (a == T::zero()) & !b.is_nan() { T::zero() } else { a * math::log(b) }),
         TanhGrad => lanewise!(|g: T, y: T| g * y.mul_add(-y, T::one())),
-        _ => return find_ordered::<T>(kernel),
+
+        Lerp => lanewise!(|a: T, b: T, weight: T| lerp(a, b, weight)),
+        RoundScaled => one_by_one!(|x: T, up: T, down: T| round_scaled(x, up, down)),
+        _ => {
+            return find_ordered::<T>(kernel)
+                .or_else(|| activation::find::<T>(kernel))
+                .or_else(|| special::find::<T>(kernel));
+        }
     })
+}
+
+#[inline(always)]
+fn round<T: Real>(x: T) -> T {
+    x.either(f32::round_ties_even, f64::round_ties_even)
+}
+
+fn round_scaled<T: Real>(x: T, up: T, down: T) -> T {
+    match round(x * up / down) {
+        whole if whole == T::zero() => whole,
+        whole if whole.is_finite() => whole * down / up,
+        _ => x,
+    }
+}
+
+#[inline(always)]
+fn log_add_exp<T: Real>(a: T, b: T) -> T {
+    // Equal infinities have no difference.
+    let gap = if a == b { T::zero() } else { (a - b).abs() };
+    a.greater(b) + math::log1p(math::exp(-gap))
+}
+
+/// Starts from the nearer end, so that weights of 0 and 1 give the ends exactly.
+#[inline(always)]
+fn lerp<T: Real>(a: T, b: T, weight: T) -> T {
+    let (start, step) = if weight.abs() < T::of(0.5) { (a, weight) } else { (b, weight - T::one()) };
+    step.mul_add(b - a, start)
 }
 
 #[inline(always)]

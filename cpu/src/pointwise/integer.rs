@@ -26,6 +26,10 @@ pub(super) fn find<T: Integer>(kernel: Pointwise) -> Option<Loop> {
         FloorDivide => one_by_one!(|a: T, b: T| floor_divide(a, b).0),
         Remainder => one_by_one!(|a: T, b: T| floor_divide(a, b).1),
         Pow => one_by_one!(|a: T, b: T| pow(a, b)),
+        ShiftLeft => one_by_one!(|a: T, b: T| shift(b).map_or(T::zero(), |bits| a << bits)),
+        ShiftRight => one_by_one!(|a: T, b: T| shift(b).map_or(sign_fill(a), |bits| a >> bits)),
+        Fmax => return find_ordered::<T>(Maximum),
+        Fmin => return find_ordered::<T>(Minimum),
         _ => return find_ordered::<T>(kernel),
     })
 }
@@ -37,12 +41,21 @@ pub(super) fn find_for_bool(kernel: Pointwise) -> Option<Loop> {
         AddProduct => lanewise!(|a: u8, b: u8, c: u8| a | (b & c)),
         Add => find::<u8>(BitwiseOr)?,
         Mul => find::<u8>(BitwiseAnd)?,
-        BitwiseAnd | BitwiseOr | BitwiseXor | Maximum | Minimum | Sgn | Eq | Ne | Lt | Le | Gt | Ge => {
+        BitwiseAnd | BitwiseOr | BitwiseXor | Maximum | Minimum | Fmax | Fmin | Sgn | Eq | Ne | Lt | Le | Gt | Ge => {
             find::<u8>(kernel)?
         }
         _ => return None,
     };
     Some(Loop { dtypes: [DType::Bool; 4], ..found })
+}
+
+/// A count of bits to shift by, or `None` if it is negative or would shift them all out.
+fn shift<T: Integer>(count: T) -> Option<usize> {
+    count.to_usize().filter(|&bits| bits < 8 * size_of::<T>())
+}
+
+fn sign_fill<T: Integer>(x: T) -> T {
+    if x < T::zero() { !T::zero() } else { T::zero() }
 }
 
 /// The quotient rounded toward zero, and what is left. The least integer over -1 wraps.

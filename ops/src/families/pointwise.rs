@@ -2,17 +2,30 @@
 
 mod activation;
 mod arithmetic;
+mod classify;
 mod complex;
+mod exponential;
 mod logic;
+mod macros;
 mod many;
+mod rectifier;
+mod rounding;
 mod select;
+mod special;
+mod trigonometry;
 mod unary;
 
 pub(crate) mod options {
+    pub use super::activation::{EluOptions, GeluApproximation, GeluOptions, SoftplusOptions};
     pub use super::arithmetic::{AddOptions, AddcmulOptions, DivOptions, RoundingMode};
+    pub use super::classify::{IscloseOptions, NanToNumOptions};
+    pub use super::rectifier::{HardtanhOptions, LeakyReluOptions, SoftshrinkOptions};
+    pub use super::rounding::RoundOptions;
+    pub use super::special::LogitOptions;
 }
 
 pub(crate) use arithmetic::coefficient;
+pub(crate) use macros::{composite, pointwise};
 pub(crate) use select::only_where;
 
 use crate::internal::*;
@@ -31,7 +44,7 @@ pub(crate) struct Definition {
     pub in_place_name: &'static str,
     pub kernel: Pointwise,
     pub domain: Domain,
-    /// One for each operand, or none if the op has no gradient.
+    /// One for each operand, as far as they have gradients.
     pub rules: &'static [Rule],
 }
 
@@ -56,6 +69,11 @@ impl Domain {
     pub(crate) const ORDERED: Self = Self { greatest: Kind::Float, ..Self::ANY };
     pub(crate) const REALS: Self = Self { least: Kind::Integer, ..Self::ORDERED };
     pub(crate) const BITS: Self = Self { greatest: Kind::Integer, ..Self::ANY };
+    pub(crate) const INTEGERS: Self = Self { least: Kind::Integer, ..Self::BITS };
+    pub(crate) const INEXACT: Self = Self { least: Kind::Float, ..Self::ANY };
+    pub(crate) const FLOATS: Self = Self { least: Kind::Float, ..Self::ORDERED };
+    /// `bool` becomes `i64`.
+    pub(crate) const AS_NUMBER: Self = Self { compute: |dtype| if dtype == DType::Bool { DType::I64 } else { dtype }, ..Self::ANY };
     /// Integers become `f32`.
     pub(crate) const AS_FLOAT: Self = Self { compute: dtype::floating, ..Self::ANY };
     pub(crate) const AS_REAL_FLOAT: Self = Self { compute: dtype::floating, ..Self::ORDERED };
@@ -63,14 +81,27 @@ impl Domain {
     pub(crate) const AS_BOOL: Self = Self { compute: |_| DType::Bool, ..Self::ANY };
 }
 
+impl Domain {
+    #[inline]
+    pub(crate) fn check(self, dtype: DType) -> Result<()> {
+        let kind = Kind::of(dtype);
+        ensure!(
+            (self.least..=self.greatest).contains(&kind),
+            DType,
+            "{dtype} tensors are not supported{}",
+            if kind < self.least && self.least == Kind::Float { "; cast to a float dtype with `to`" } else { "" }
+        );
+        Ok(())
+    }
+}
+
 impl Definition {
     /// Promotes the operands, and gives the op with its inputs.
     #[inline]
     fn prepare<'a>(&'static self, operands: &[Arg<'a>]) -> Result<(Map, SmallVec<[Input<'a>; 3]>)> {
         let promoted = promote(operands)?;
-        let Domain { least, greatest, compute } = self.domain;
-        ensure!((least..=greatest).contains(&Kind::of(promoted)), DType, "{promoted} tensors are not supported");
-        let mut dtype = compute(promoted);
+        self.domain.check(promoted)?;
+        let mut dtype = (self.domain.compute)(promoted);
         for operand in operands {
             match *operand {
                 Arg::Scalar(scalar) if !scalar.fits(dtype) && self.kernel.output(dtype) == DType::Bool => {
@@ -145,8 +176,8 @@ impl Op for Map {
         Ok(out)
     }
 
-    fn flow(&self, _: usize) -> Flow {
-        if self.definition.rules.is_empty() { Flow::Refused } else { Flow::Passes }
+    fn flow(&self, input: usize) -> Flow {
+        if input < self.definition.rules.len() { Flow::Passes } else { Flow::Refused }
     }
 
     fn saves(&self, needs: &[bool]) -> Saves {
@@ -158,7 +189,7 @@ impl Op for Map {
     }
 
     fn backward(&self, context: &Context, g: Tensor) -> Result<Gradients> {
-        let operands = Operands { context, dtype: self.dtype };
+        let operands = Operands { context, kernel: self.definition.kernel, dtype: self.dtype };
         context.each(|input| (self.definition.rules[input].gradient)(&operands, &g))
     }
 }
@@ -172,6 +203,7 @@ impl InPlace for Map {
 /// The saved values of a [`Map`].
 pub(crate) struct Operands<'a> {
     context: &'a Context<'a>,
+    kernel: Pointwise,
     dtype: DType,
 }
 
@@ -181,7 +213,12 @@ impl Operands<'_> {
         let Some(input) = input else { return self.context.output(0) };
         let operand = self.context.input(input)?;
         let stays = |dtype| dtype == self.dtype || (operand.ndim() == 0 && dtype == dtype::widened(self.dtype));
-        if stays(operand.dtype()) || operand.dtype() == DType::Bool { Ok(operand) } else { operand.to(self.dtype) }
+        let takes_masks = matches!(self.kernel, Pointwise::Mul | Pointwise::AddProduct | Pointwise::Replace);
+        if stays(operand.dtype()) || (takes_masks && operand.dtype() == DType::Bool) {
+            Ok(operand)
+        } else {
+            operand.to(self.dtype)
+        }
     }
 }
 
@@ -200,95 +237,8 @@ pub(crate) fn minus(number: f64, x: &Tensor) -> Result<Tensor> {
     Elementwise::sub.apply(&[Arg::Scalar(number.into()), Arg::Tensor(x)])
 }
 
-/// Defines elementwise ops, each as
-///
-/// ```text
-/// /// Its documentation.
-/// pub name(other operands), name_, name_into: Kernel in DOMAIN, [a rule for each operand]
-/// where receiver, other operands => result;
-/// ```
-///
-/// The in-place and `_into` forms are optional, and so is the `where` line, which becomes the method's example. A rule
-/// is a closure of the gradient and of the values that it reads, which are thereby saved: `x`, or `a`, `b` and `c`, for
-/// the operands, and `y` for the result.
-macro_rules! pointwise {
-    ($(
-        $(#[$doc:meta])*
-        $vis:vis $name:ident $operands:tt $(, $form:ident)*: $kernel:ident in $domain:ident,
-        [$(|$g:ident $(, $value:ident)*| $rule:expr),* $(,)?]
-        $(where $receiver:expr $(, $argument:expr)* => $result:expr)?;
-    )*) => {$(
-        impl $crate::families::pointwise::Elementwise {
-            #[allow(non_upper_case_globals)]
-            pub(crate) const $name: &'static $crate::families::pointwise::Definition = {
-                use $crate::families::pointwise::{Definition, Domain};
-                &Definition {
-                    name: stringify!($name),
-                    in_place_name: concat!(stringify!($name), "_"),
-                    kernel: wengert_core::kernel::Pointwise::$kernel,
-                    domain: Domain::$domain,
-                    rules: &[$($crate::families::pointwise::Rule {
-                        saves: Saves::NOTHING$(.and(pointwise!(@saves $value)))*,
-                        gradient: |_saved, $g| {
-                            $(let $value = _saved.get(pointwise!(@input $value))?;)*
-                            $rule
-                        },
-                    }),*],
-                }
-            };
-        }
-
-        pointwise! {
-            @methods $vis $name $operands [$($form)*]
-            $(#[$doc])*
-            $(#[doc = concat!(
-                "\n```\n# use wengert::{approx::assert_abs_diff_eq, prelude::*};\n",
-                "let x = Tensor::new(", stringify!($receiver), ");\n",
-                "assert_abs_diff_eq!(x.", stringify!($name), "(", stringify!($($argument),*), ")?, ",
-                "Tensor::new(", stringify!($result), "), epsilon = 1e-4);\n",
-                "# Ok::<(), Error>(())\n```",
-            )])?
-        }
-    )*};
-    (@methods $vis:vis $name:ident ($($operand:ident),*) [] $(#[$doc:meta])*) => {
-        impl Tensor {
-            $(#[$doc])*
-            #[track_caller]
-            $vis fn $name(&self $(, $operand: impl Operand)*) -> Result<Self> {
-                $crate::families::pointwise::Elementwise::$name.apply(&[Arg::Tensor(self) $(, $operand.arg())*])
-            }
-        }
-    };
-    (@methods $vis:vis $name:ident ($($operand:ident),*) [$in_place:ident] $(#[$doc:meta])*) => {
-        pointwise!(@methods $vis $name ($($operand),*) [] $(#[$doc])*);
-
-        impl Tensor {
-            #[doc = concat!("[`", stringify!($name), "`](Self::", stringify!($name), ") in place.")]
-            #[track_caller]
-            $vis fn $in_place(&self $(, $operand: impl Operand)*) -> Result<Self> {
-                $crate::families::pointwise::Elementwise::$name.apply_in_place(self, &[Arg::Tensor(self) $(, $operand.arg())*])
-            }
-        }
-    };
-    (@methods $vis:vis $name:ident ($($operand:ident),*) [$in_place:ident $into:ident] $(#[$doc:meta])*) => {
-        pointwise!(@methods $vis $name ($($operand),*) [$in_place] $(#[$doc])*);
-
-        impl Tensor {
-            #[doc = concat!("Writes [`", stringify!($name), "`](Self::", stringify!($name), ") into `out` if that has ")]
-            /// the result's shape, and otherwise replaces that handle.
-            #[track_caller]
-            $vis fn $into(&self $(, $operand: impl Operand)*, out: &mut Self) -> Result<()> {
-                call(stringify!($into), || self.$name($($operand),*)?.deliver(out))
-            }
-        }
-    };
-    (@saves y) => { Saves::output(0) };
-    (@saves $operand:ident) => { Saves::input(pointwise!(@input $operand).unwrap()) };
-    (@input x) => { Some(0) };
-    (@input a) => { Some(0) };
-    (@input b) => { Some(1) };
-    (@input c) => { Some(2) };
-    (@input y) => { None };
+/// A composite `function` of `x` as floats. It runs in `f32` for 16-bit ones, which are thereby rounded only once.
+fn rounded_once(x: &Tensor, function: impl FnOnce(&Tensor) -> Result<Tensor>) -> Result<Tensor> {
+    let dtype = dtype::floating(x.dtype());
+    function(&x.to(dtype::widened(dtype))?)?.to(dtype)
 }
-
-pub(crate) use pointwise;

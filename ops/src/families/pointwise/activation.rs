@@ -1,16 +1,11 @@
-//! Activation functions.
+//! Activation functions that curve.
 
-use super::{minus, pointwise, times};
+use super::{composite, minus, pointwise, rounded_once, times};
 use crate::internal::*;
+use std::f64::consts::TAU;
+use wengert_core::kernel::GELU_TANH;
 
 pointwise! {
-    /// Each element, or zero if it is negative. NaN stays NaN, and the gradient at zero is zero.
-    pub relu(), relu_: Relu in REALS, [|g, y| g.relu_grad(y)]
-    where [-1.0, 2.0] => [0.0, 2.0];
-
-    /// The gradient of `relu`, from that of its result `y`, in one pass.
-    pub(crate) relu_grad(y): ReluGrad in REALS, [|g, b| g.relu_grad(b), |g| g.zeros_like()];
-
     /// The logistic function `1 / (1 + exp(-x))` of each element.
     pub sigmoid(), sigmoid_: Sigmoid in AS_FLOAT, [|g, y| g.sigmoid_grad(y.conj()?)]
     where [0.0, 1.0] => [0.5, 0.7311];
@@ -18,4 +13,151 @@ pointwise! {
     /// The gradient of `sigmoid`, from that of its result `y`, in one pass.
     pub(crate) sigmoid_grad(y): SigmoidGrad in AS_FLOAT,
     [|g, b| g.sigmoid_grad(b.conj()?), |g, a, b| times(g, minus(1.0, &b.mul(2)?)?.mul(a)?)];
+
+    /// The logarithm of [`sigmoid`](Self::sigmoid), which stays accurate where that underflows.
+    #[doc(alias = "log_sigmoid")]
+    pub logsigmoid(), logsigmoid_: LogSigmoid in FLOATS, [|g, x| g.mul(x.neg()?.sigmoid()?)]
+    where [1.0, -1000.0] => [-0.3133, -1000.0];
+
+    /// Each element times its [`sigmoid`](Self::sigmoid).
+    #[doc(alias = "swish")]
+    pub silu(), silu_: Silu in FLOATS, [|g, x| g.silu_grad(x)]
+    where [-1.0, 1.0] => [-0.2689, 0.7311];
+
+    /// The gradient of `silu` at `x`, from that of its result, in one pass.
+    pub(crate) silu_grad(x): SiluGrad in FLOATS, [|g, b| g.silu_grad(b), |g, a, b| g.mul(gate_curvature(&b.widened()?, [1.0, 0.0])?.mul(a)?)];
+
+    /// Each element times the probability that a standard normal variable is below it.
+    pub gelu(), gelu_: Gelu in FLOATS, [|g, x| g.gelu_grad(x)]
+    where [-1.0, 1.0] => [-0.1587, 0.8413];
+
+    /// The gradient of `gelu` at `x`, from that of its result, in one pass.
+    pub(crate) gelu_grad(x): GeluGrad in FLOATS, [|g, b| g.gelu_grad(b), |g, a, b| g.mul(gelu_curvature(&b.widened()?)?.mul(a)?)];
+
+    /// `gelu` in its approximation by `tanh`.
+    pub(crate) gelu_tanh(): GeluTanh in FLOATS, [|g, x| g.gelu_tanh_grad(x)];
+
+    /// The gradient of `gelu_tanh` at `x`, from that of its result, in one pass.
+    pub(crate) gelu_tanh_grad(x): GeluTanhGrad in FLOATS,
+    [|g, b| g.gelu_tanh_grad(b), |g, a, b| g.mul(gate_curvature(&b.widened()?, GELU_TANH)?.mul(a)?)];
+
+    /// `elu` with its option as an operand.
+    pub(crate) elu_of(alpha): Elu in FLOATS, [|g, a, b| g.leak(a.detach(), a.clamp_max(0)?.exp()?.mul(b)?)];
+
+    /// `softplus` with its options as operands.
+    pub(crate) softplus_of(beta, threshold): Softplus in FLOATS, [|g, a, b, c| {
+        let scaled = a.widened()?.mul(b)?;
+        g.mul(scaled.sigmoid()?.masked_fill(&scaled.gt(c)?, 1)?)
+    }];
+}
+
+/// The second derivative of `gelu`.
+fn gelu_curvature(x: &Tensor) -> Result<Tensor> {
+    let square = x.square()?;
+    square.mul(-0.5)?.exp()?.mul(minus(2.0, &square)?)?.div(TAU.sqrt())
+}
+
+/// The second derivative of `x * sigmoid(p * x + q * x³)`.
+fn gate_curvature(x: &Tensor, [p, q]: [f64; 2]) -> Result<Tensor> {
+    let bend = x.mul(q)?.mul(x)?;
+    let (gate, rate) = (bend.add(p)?.mul(x)?.sigmoid()?, bend.mul(3)?.add(p)?);
+    let through_gate = minus(1.0, &gate.mul(2)?)?.mul(x)?.mul(rate.square()?)?;
+    bend.mul(12)?.add(2.0 * p)?.add(through_gate)?.sigmoid_grad(gate)
+}
+
+/// How [`Tensor::gelu_with`] finds the normal distribution function.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum GeluApproximation {
+    /// It is not approximated.
+    None,
+    /// As `(1 + tanh(√(2 / π) * (x + 0.044715 * x³))) / 2`.
+    Tanh,
+}
+
+options! {
+    /// Options of [`Tensor::gelu_with`].
+    GeluOptions {
+        /// The approximation; none by default.
+        approximate: GeluApproximation = GeluApproximation::None;
+    }
+}
+
+options! {
+    /// Options of [`Tensor::elu_with`] and [`Tensor::celu_with`].
+    EluOptions {
+        /// Very negative elements give `-alpha`; 1 by default.
+        alpha: f64 = 1.0;
+    }
+}
+
+options! {
+    /// Options of [`Tensor::softplus_with`].
+    SoftplusOptions {
+        /// The sharpness of the bend; 1 by default.
+        beta: f64 = 1.0;
+        /// Where `beta * x` is above this, the result is `x` itself; 20 by default.
+        threshold: f64 = 20.0;
+    }
+}
+
+composite! {
+    /// [`gelu`](Self::gelu) that can be approximated, as some models were trained with.
+    gelu_with(options: GeluOptions), gelu_with_ in FLOATS: |x| {
+        match options.approximate {
+            GeluApproximation::None => x.gelu(),
+            GeluApproximation::Tanh => x.gelu_tanh(),
+        }
+    }
+    where [-1.0, 1.0], GeluOptions::new().approximate(GeluApproximation::Tanh) => [-0.1588, 0.8412];
+
+    /// Each element if it is positive, and else `exp(x) - 1`.
+    elu(), elu_ in FLOATS: |x| { x.elu_with(EluOptions::new()) }
+    where [-1.0, 2.0] => [-0.6321, 2.0];
+
+    /// Each element if it is positive, and else `alpha * (exp(x) - 1)`.
+    elu_with(options: EluOptions), elu_with_ in FLOATS: |x| { x.elu_of(options.alpha) }
+    where [-1.0, 2.0], EluOptions::new().alpha(2.0) => [-1.2642, 2.0];
+
+    /// [`celu_with`](Self::celu_with) at an `alpha` of one, where it is [`elu`](Self::elu).
+    celu(), celu_ in FLOATS: |x| { x.elu() }
+    where [-1.0, 2.0] => [-0.6321, 2.0];
+
+    /// Each element if it is positive, and else `alpha * (exp(x / alpha) - 1)`, which has no kink at zero.
+    celu_with(options: EluOptions), celu_with_ in FLOATS: |x| {
+        let alpha = options.alpha;
+        ensure!(alpha != 0.0, Value, "alpha must not be zero");
+        rounded_once(x, |x| x.gt(0)?.where_cond(x, x.clamp_max(0)?.div(alpha)?.expm1()?.mul(alpha)?))
+    }
+    where [-1.0, 2.0], EluOptions::new().alpha(2.0) => [-0.7869, 2.0];
+
+    /// [`elu`](Self::elu) scaled so that it keeps a mean of zero and a variance of one.
+    selu(), selu_ in FLOATS: |x| { rounded_once(x, |x| x.elu_of(1.673_263_242_354_377_2)?.mul(1.050_700_987_355_480_5)) }
+    where [-1.0, 1.0] => [-1.1113, 1.0507];
+
+    /// `log(1 + exp(x))` of each element, or `x` itself above 20.
+    softplus(), softplus_ in FLOATS: |x| { x.softplus_with(SoftplusOptions::new()) }
+    where [1.0, 1000.0] => [1.3133, 1000.0];
+
+    /// `log(1 + exp(beta * x)) / beta` of each element.
+    softplus_with(options: SoftplusOptions), softplus_with_ in FLOATS: |x| { x.softplus_of(options.beta, options.threshold) }
+    where [0.0, 1.0], SoftplusOptions::new().beta(2.0) => [0.3466, 1.0635];
+
+    /// `x * tanh(softplus(x))` of each element.
+    mish(), mish_ in FLOATS: |x| { rounded_once(x, |x| x.mul(x.softplus()?.tanh()?)) }
+    where [-1.0, 1.0] => [-0.3034, 0.8651];
+
+    /// `x / (1 + |x|)` of each element. Integers give `f32`.
+    softsign(), softsign_ in NUMBERS: |x| { rounded_once(x, |x| x.div(x.abs()?.add(1)?)) }
+    where [-1.0, 3.0] => [-0.5, 0.75];
+
+    /// The gated linear unit: the first half along `dim`, times the [`sigmoid`](Self::sigmoid) of the second.
+    glu(dim: impl Dim) in FLOATS: |x| {
+        let dim = dim.resolve(x.ndim())?;
+        let Some(half) = x.shape().get(dim).filter(|&size| size % 2 == 0).map(|size| size / 2) else {
+            bail!(Shape, "dim {dim} of shape {:?} must have an even size, to be halved", x.shape())
+        };
+        rounded_once(x, |x| x.narrow(dim, 0, half)?.mul(x.narrow(dim, half, half)?.sigmoid()?))
+    }
+    where [4.0, 6.0, 0.0, 100.0], -1 => [2.0, 6.0];
 }

@@ -1,6 +1,6 @@
 //! Arithmetic. Operands broadcast and promote as in PyTorch, and integers wrap.
 
-use super::{Definition, Elementwise, over, pointwise, promote, times};
+use super::{Definition, Domain, Elementwise, minus, over, pointwise, promote, times};
 use crate::internal::*;
 
 pointwise! {
@@ -47,6 +47,10 @@ pointwise! {
     /// `pow` with no short cuts.
     pub(crate) general_pow(exponent): Pow in NUMBERS, [|g, a, b| pow_base_gradient(g, &a, &b), |g, a, b, y| pow_exponent_gradient(g, &a, &b, &y)];
 
+    /// `self + weight * (end - self)`, which is exactly `end` at a weight of one.
+    pub lerp(end, weight), lerp_: Lerp in INEXACT, [|g, c| times(g, minus(1.0, &c)?), |g, c| times(g, c), |g, a, b| times(g, b.sub(a)?)]
+    where [0.0, 6.0], 10, 0.25 => [2.5, 7.0];
+
     /// `self + first * second`
     pub(crate) add_product(first, second), add_product_: AddProduct in ANY, [|g| Ok(g.clone()), |g, c| times(g, c), |g, b| times(g, b)];
 }
@@ -58,10 +62,9 @@ fn fmod_quotient(a: &Tensor, b: &Tensor) -> Result<Tensor> {
 
 /// Where the exponent is zero the power is constant, even at a base of zero.
 fn pow_base_gradient(g: &Tensor, base: &Tensor, exponent: &Tensor) -> Result<Tensor> {
-    let exponent = exponent.to(if exponent.dtype() == DType::Bool { g.dtype() } else { exponent.dtype() })?;
     let constant =
         exponent.eq(0)?.logical_and(if dtype::is_inexact(g.dtype()) { base.eq(0)? } else { Tensor::new(true) })?;
-    times(g, base.general_pow(exponent.sub(1)?.masked_fill(&constant, 0)?)?.mul(&exponent)?)
+    times(g, base.general_pow(exponent.sub(1)?.masked_fill(&constant, 0)?)?.mul(exponent)?)
 }
 
 /// At a base of zero the power does not change with an exponent that is not negative.
@@ -80,7 +83,7 @@ options! {
 }
 
 options! {
-    /// Options of [`Tensor::addcmul_with`].
+    /// Options of [`Tensor::addcmul_with`] and [`Tensor::addcdiv_with`].
     AddcmulOptions {
         /// Multiplies what is added; 1 by default.
         value: Scalar = Scalar::Bool(true), from |value: impl Into<Scalar>| value.into();
@@ -270,6 +273,45 @@ impl Tensor {
     pub fn addcmul_with_(&self, first: &Self, second: &Self, options: AddcmulOptions) -> Result<Self> {
         call("addcmul_with_", || {
             self.update([first, second], |x, [first, second]| x.addcmul_with(first, second, options))
+        })
+    }
+
+    /// `self + first / second`. The quotient must not be one of integers.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// let x = Tensor::new([2.0, 3.0]);
+    /// assert_eq!(x.addcdiv(&x, &Tensor::new(2.0))?, Tensor::new([3.0, 4.5]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn addcdiv(&self, first: &Self, second: &Self) -> Result<Self> {
+        call("addcdiv", || self.addcdiv_with(first, second, AddcmulOptions::new()))
+    }
+
+    /// [`addcdiv`](Self::addcdiv) in place.
+    #[track_caller]
+    pub fn addcdiv_(&self, first: &Self, second: &Self) -> Result<Self> {
+        call("addcdiv_", || self.addcdiv_with_(first, second, AddcmulOptions::new()))
+    }
+
+    /// `self + value * first / second`
+    #[track_caller]
+    pub fn addcdiv_with(&self, first: &Self, second: &Self, options: AddcmulOptions) -> Result<Self> {
+        call("addcdiv_with", || {
+            Domain::INEXACT.check(promote(&[first.arg(), second.arg()])?)?;
+            let operands = [self.arg(), first.arg(), second.arg()];
+            let (dtype, value) = (promote(&operands)?, coefficient(options.value, &operands)?);
+            let wide = dtype::widened(dtype);
+            self.to(wide)?.add_product(first.to(wide)?.div(second.to(wide)?)?, value)?.to(dtype)
+        })
+    }
+
+    /// [`addcdiv_with`](Self::addcdiv_with) in place.
+    #[track_caller]
+    pub fn addcdiv_with_(&self, first: &Self, second: &Self, options: AddcmulOptions) -> Result<Self> {
+        call("addcdiv_with_", || {
+            self.update([first, second], |x, [first, second]| x.addcdiv_with(first, second, options))
         })
     }
 }

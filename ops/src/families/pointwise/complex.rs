@@ -1,6 +1,6 @@
 //! The parts of complex numbers.
 
-use super::pointwise;
+use super::{Elementwise, composite, pointwise};
 use crate::internal::*;
 
 pointwise! {
@@ -8,7 +8,61 @@ pointwise! {
     pub(crate) conj_complex(): Conj in ANY, [|g| g.conj()];
 }
 
+composite! {
+    /// The angle of each element in the complex plane, in `-π..=π`. The gradient at zero is zero.
+    #[doc(alias = "arg")]
+    angle() in ANY: |x| {
+        if x.dtype().is_complex() {
+            return x.imag()?.atan2(x.real()?);
+        }
+        // Adding zero turns `-0.0` into `0.0`, whose angle is zero.
+        Elementwise::atan2.apply(&[0.arg(), x.add(0.0)?.arg()])
+    }
+    where [2.0, -2.0] => [0.0, std::f64::consts::PI];
+}
+
+fn check_parts(first: &Tensor, second: &Tensor) -> Result<()> {
+    let (first, second) = (first.dtype(), second.dtype());
+    ensure!(
+        first == second && matches!(first, DType::F32 | DType::F64),
+        DType,
+        "the tensors must both be f32 or both be f64, not {first} and {second}"
+    );
+    Ok(())
+}
+
 impl Tensor {
+    /// The complex numbers with these real parts and the imaginary parts `imag`, both `f32` or both `f64`.
+    ///
+    /// ```
+    /// # use wengert::{Complex, prelude::*};
+    /// assert_eq!(Tensor::new(1.0).complex(&Tensor::new(2.0))?, Tensor::new(Complex::new(1.0, 2.0)));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn complex(&self, imag: &Self) -> Result<Self> {
+        call("complex", || {
+            check_parts(self, imag)?;
+            let shape = shape::broadcast_all([self.shape(), imag.shape()])?;
+            Self::stack([self.expand(&shape)?, imag.expand(&shape)?], -1)?.view_as_complex()
+        })
+    }
+
+    /// The complex numbers with these magnitudes and the angles `angle`, both `f32` or both `f64`.
+    ///
+    /// ```
+    /// # use wengert::{Complex, prelude::*};
+    /// assert_eq!(Tensor::new(2.0).polar(&Tensor::new(0.0))?, Tensor::new(Complex::new(2.0, 0.0)));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn polar(&self, angle: &Self) -> Result<Self> {
+        call("polar", || {
+            check_parts(self, angle)?;
+            self.mul(angle.cos()?)?.complex(&self.mul(angle.sin()?)?)
+        })
+    }
+
     /// The complex conjugate of each element. A real tensor comes back as it is; a complex one is copied.
     ///
     /// ```

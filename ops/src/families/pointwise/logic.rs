@@ -59,18 +59,14 @@ pointwise! {
     /// The bits that are set in exactly one of each pair of elements.
     pub bitwise_xor(other), bitwise_xor_: BitwiseXor in BITS, []
     where [5, 6], 3 => [6, 5];
-}
 
-impl Tensor {
-    /// Whether each element is NaN, or has a part that is.
-    ///
-    /// ```
-    /// # use wengert::prelude::*;
-    /// assert_eq!(Tensor::new([1.0, f64::NAN]).isnan()?, Tensor::new([false, true]));
-    /// # Ok::<(), Error>(())
-    /// ```
-    #[track_caller]
-    pub fn isnan(&self) -> Result<Self> {
-        call("isnan", || self.ne(self))
-    }
+    /// Each integer shifted left. A count that is negative, or no less than the dtype's width, shifts out every bit.
+    #[doc(alias = "shl")]
+    pub bitwise_left_shift(count), bitwise_left_shift_: ShiftLeft in INTEGERS, []
+    where [1, -3], 2 => [4, -12];
+
+    /// Each integer shifted right, keeping its sign. Counts are as in [`bitwise_left_shift`](Self::bitwise_left_shift).
+    #[doc(alias = "shr")]
+    pub bitwise_right_shift(count), bitwise_right_shift_: ShiftRight in INTEGERS, []
+    where [9, -9], 2 => [2, -3];
 }

@@ -13,6 +13,14 @@ pointwise! {
     pub minimum(other), minimum_: Minimum in ORDERED, [|g, a, b| share(g, &a.gt(&b)?, &a.eq(&b)?), |g, a, b| share(g, &a.lt(&b)?, &a.eq(&b)?)]
     where [1, 5], 3 => [1, 3];
 
+    /// The greater of each pair of elements, passing over NaN. In a tie this tensor gets the gradient.
+    pub fmax(other), fmax_: Fmax in ORDERED, [|g, a, b| only_where(g, &keeps(&a.ge(&b)?, &b)?), |g, a, b| g.replace(keeps(&a.ge(&b)?, &b)?, false)]
+    where [1.0, 5.0, f64::NAN], 3 => [3.0, 5.0, 3.0];
+
+    /// The lesser of each pair of elements, passing over NaN. In a tie this tensor gets the gradient.
+    pub fmin(other), fmin_: Fmin in ORDERED, [|g, a, b| only_where(g, &keeps(&a.le(&b)?, &b)?), |g, a, b| g.replace(keeps(&a.le(&b)?, &b)?, false)]
+    where [1.0, 5.0, f64::NAN], 3 => [1.0, 3.0, 3.0];
+
     /// Each element brought within `min..=max`. NaN stays NaN, and `max` wins if it is below `min`.
     #[doc(alias = "clip")]
     pub clamp(min, max), clamp_: Clamp in REALS, [
@@ -42,6 +50,11 @@ pub(crate) fn only_where(g: &Tensor, mask: &Tensor) -> Result<Tensor> {
 fn share(g: &Tensor, loses: &Tensor, ties: &Tensor) -> Result<Tensor> {
     let half = if g.dtype().is_integer() { g.trunc_divide(2)? } else { g.mul(0.5)? };
     g.replace(ties, half)?.replace(loses, false)
+}
+
+/// Where `fmax` or `fmin` takes its first operand.
+fn keeps(wins: &Tensor, other: &Tensor) -> Result<Tensor> {
+    wins.logical_or(other.isnan()?)
 }
 
 fn check_mask(mask: &Tensor) -> Result<()> {

@@ -17,12 +17,25 @@ macro_rules! unary {
     };
 }
 
-fn unary(op: &str) -> Option<fn(&Tensor) -> wengert::Result<Tensor>> {
+/// Calls the plain or the in-place method, as the call's name says.
+macro_rules! either {
+    ($call:ident, $x:ident.$plain:ident / $in_place:ident($($argument:expr),*)) => {
+        if $call.in_place() { $x.$in_place($($argument),*) } else { $x.$plain($($argument),*) }
+    };
+}
+
+pub(super) use {either, unary};
+
+fn find_unary(op: &str) -> Option<fn(&Tensor) -> wengert::Result<Tensor>> {
     unary! { op;
-        abs abs_ acos acos_ acosh acosh_ asin asin_ asinh asinh_ atan atan_ atanh atanh_ bitwise_not bitwise_not_
-        ceil ceil_ conj cos cos_ cosh cosh_ erf erf_ exp exp_ floor floor_ imag isnan log log_ logical_not logical_not_
-        neg neg_ real reciprocal reciprocal_ rsqrt rsqrt_ sgn sgn_ sigmoid sigmoid_ sin sin_ sinh sinh_ sqrt sqrt_
-        square square_ tan tan_ tanh tanh_ view_as_complex view_as_real
+        abs abs_ neg neg_ sgn sgn_ sign sign_ signbit square square_ sqrt sqrt_ rsqrt rsqrt_ reciprocal reciprocal_
+        ceil ceil_ floor floor_ trunc trunc_ frac frac_
+        exp exp_ exp2 exp2_ expm1 expm1_ log log_ log2 log2_ log10 log10_ log1p log1p_
+        sin sin_ cos cos_ tan tan_ asin asin_ acos acos_ atan atan_ sinc sinc_ deg2rad deg2rad_ rad2deg rad2deg_
+        sinh sinh_ cosh cosh_ tanh tanh_ asinh asinh_ acosh acosh_ atanh atanh_ sigmoid sigmoid_
+        erf erf_ erfc erfc_ erfinv erfinv_ lgamma lgamma_ digamma digamma_
+        isnan isinf isfinite bitwise_not bitwise_not_ logical_not logical_not_
+        conj real imag angle view_as_complex view_as_real
     }
 }
 
@@ -48,21 +61,58 @@ fn binary(op: &str) -> Option<(Binary, Option<BinaryInto>)> {
         eq eq_ ne ne_ lt lt_ le le_ gt gt_ ge ge_ maximum minimum clamp_min clamp_min_ clamp_max clamp_max_
         logical_and logical_and_ logical_or logical_or_ logical_xor logical_xor_
         bitwise_and bitwise_and_ bitwise_or bitwise_or_ bitwise_xor bitwise_xor_
+        bitwise_left_shift bitwise_left_shift_ bitwise_right_shift bitwise_right_shift_
+        atan2 atan2_ hypot hypot_ copysign copysign_ fmax fmin logaddexp xlogy xlogy_
     }
 }
 
 family! { |call|
-    op if let Some(method) = unary(op) => method(&call.tensor("input")?),
+    op if let Some(method) = find_unary(op) => method(&call.tensor("input")?),
     op if let Some(methods) = binary(op) => run_binary(call, methods),
-    "addcmul" | "addcmul_" => {
+    "addcmul" | "addcmul_" | "addcdiv" | "addcdiv_" => {
         let [x, first, second] = [call.tensor("input")?, call.tensor("tensor1")?, call.tensor("tensor2")?];
-        match (call.opt::<Scalar>("value")?.map(|value| AddcmulOptions::new().value(value)), call.in_place()) {
-            (None, false) => x.addcmul(&first, &second),
-            (None, true) => x.addcmul_(&first, &second),
-            (Some(options), false) => x.addcmul_with(&first, &second, options),
-            (Some(options), true) => x.addcmul_with_(&first, &second, options),
+        match (call.op.starts_with("addcmul"), call.opt::<Scalar>("value")?.map(|value| AddcmulOptions::new().value(value))) {
+            (true, None) => either!(call, x.addcmul / addcmul_(&first, &second)),
+            (true, Some(options)) => either!(call, x.addcmul_with / addcmul_with_(&first, &second, options)),
+            (false, None) => either!(call, x.addcdiv / addcdiv_(&first, &second)),
+            (false, Some(options)) => either!(call, x.addcdiv_with / addcdiv_with_(&first, &second, options)),
         }
     },
+    "lerp" | "lerp_" => {
+        let (x, end, weight): (Tensor, Tensor, Operand) = (call.get("input")?, call.get("end")?, call.get("weight")?);
+        with_operand!(weight => either!(call, x.lerp / lerp_(&end, weight)))
+    },
+    "round" | "round_" => {
+        let x = call.tensor("input")?;
+        match call.opt::<i64>("decimals")?.map(i32::try_from) {
+            None => either!(call, x.round / round_()),
+            Some(Ok(decimals)) => either!(call, x.round_with / round_with_(RoundOptions::new().decimals(decimals))),
+            Some(Err(_)) => return Err(call.refuse("`decimals` is not an i32")),
+        }
+    },
+    "logit" | "logit_" => {
+        let (x, options) = (call.tensor("input")?, call.set(LogitOptions::new(), "eps", LogitOptions::eps)?);
+        either!(call, x.logit_with / logit_with_(options))
+    },
+    "polygamma" => {
+        let order = call.get("n")?;
+        call.tensor("input")?.polygamma(order)
+    },
+    "nan_to_num" | "nan_to_num_" => {
+        let x = call.tensor("input")?;
+        let options = call.set(NanToNumOptions::new(), "nan", NanToNumOptions::nan)?;
+        let options = call.set(options, "posinf", NanToNumOptions::posinf)?;
+        let options = call.set(options, "neginf", NanToNumOptions::neginf)?;
+        either!(call, x.nan_to_num_with / nan_to_num_with_(options))
+    },
+    "isclose" => {
+        let (x, other) = (call.tensor("input")?, call.tensor("other")?);
+        let options = call.set(IscloseOptions::new(), "rtol", IscloseOptions::rtol)?;
+        let options = call.set(options, "atol", IscloseOptions::atol)?;
+        x.isclose_with(&other, call.set(options, "equal_nan", IscloseOptions::equal_nan)?)
+    },
+    "complex" => call.tensor("real")?.complex(&call.tensor("imag")?),
+    "polar" => call.tensor("abs")?.polar(&call.tensor("angle")?),
     "clamp" | "clamp_" => clamp(call),
     "where" => {
         let (mask, a, b): (Tensor, Operand, Operand) = (call.get("condition")?, call.get("input")?, call.get("other")?);
@@ -70,7 +120,7 @@ family! { |call|
     },
     "masked_fill" | "masked_fill_" => {
         let (x, mask, value): (Tensor, Tensor, Operand) = (call.get("input")?, call.get("mask")?, call.get("value")?);
-        with_operand!(value => if call.in_place() { x.masked_fill_(&mask, value) } else { x.masked_fill(&mask, value) })
+        with_operand!(value => either!(call, x.masked_fill / masked_fill_(&mask, value)))
     },
     "sum_of" => Tensor::sum_of(call.get::<Vec<Tensor>>("tensors")?),
     "mean_of" => Tensor::mean_of(call.get::<Vec<Tensor>>("tensors")?),
@@ -94,9 +144,7 @@ fn run_binary(call: &mut Call, (plain, into): (Binary, Option<BinaryInto>)) -> R
             call.choice("rounding_mode", &[("trunc", RoundingMode::Trunc), ("floor", RoundingMode::Floor)])?
     {
         let options = DivOptions::new().rounding_mode(mode);
-        return Ok(
-            with_operand!(other => if call.in_place() { x.div_with_(other, options) } else { x.div_with(other, options) })?,
-        );
+        return Ok(with_operand!(other => either!(call, x.div_with / div_with_(other, options)))?);
     }
     match into {
         Some(into) => into_or(call, |out| into(&x, &other, out), || plain(&x, &other)),
@@ -105,13 +153,13 @@ fn run_binary(call: &mut Call, (plain, into): (Binary, Option<BinaryInto>)) -> R
 }
 
 fn clamp(call: &mut Call) -> Result<Tensor> {
-    let (x, in_place) = (call.tensor("input")?, call.in_place());
+    let x = call.tensor("input")?;
     Ok(match (call.opt::<Operand>("min")?, call.opt::<Operand>("max")?) {
         (Some(min), Some(max)) => {
-            with_operand!(min, max => if in_place { x.clamp_(min, max) } else { x.clamp(min, max) })
+            with_operand!(min, max => either!(call, x.clamp / clamp_(min, max)))
         }
-        (Some(min), None) => with_operand!(min => if in_place { x.clamp_min_(min) } else { x.clamp_min(min) }),
-        (None, Some(max)) => with_operand!(max => if in_place { x.clamp_max_(max) } else { x.clamp_max(max) }),
+        (Some(min), None) => with_operand!(min => either!(call, x.clamp_min / clamp_min_(min))),
+        (None, Some(max)) => with_operand!(max => either!(call, x.clamp_max / clamp_max_(max))),
         (None, None) => return Err(call.refuse("it needs a bound")),
     }?)
 }

@@ -1,0 +1,57 @@
+//! Exponentials and logarithms. Integers become `f32`.
+
+use super::{over, pointwise, times};
+use crate::internal::*;
+use std::f64::consts::{LN_2, LN_10};
+
+pointwise! {
+    /// `e` to the power of each element.
+    pub exp(), exp_: Exp in AS_FLOAT, [|g, y| times(g, y)]
+    where [0.0, 2.0] => [1.0, 7.3891];
+
+    /// The natural logarithm of each element.
+    #[doc(alias = "ln")]
+    pub log(), log_: Log in AS_FLOAT, [|g, x| over(g, x)]
+    where [1.0, 5.0] => [0.0, 1.6094];
+
+    /// Two to the power of each element.
+    pub exp2(), exp2_: Exp2 in AS_FLOAT, [|g, y| times(g, y.mul(LN_2)?)]
+    where [3.0, -1.0] => [8.0, 0.5];
+
+    /// `exp(x) - 1` of each element, which stays accurate near zero.
+    pub expm1(), expm1_: Expm1 in AS_FLOAT, [|g, x| times(g, x.exp()?)]
+    where [0.0, 1.0] => [0.0, 1.7183];
+
+    /// The logarithm to base 2 of each element.
+    pub log2(), log2_: Log2 in AS_FLOAT, [|g, x| over(g, x.mul(LN_2)?)]
+    where [8.0, 0.5] => [3.0, -1.0];
+
+    /// The logarithm to base 10 of each element.
+    pub log10(), log10_: Log10 in AS_FLOAT, [|g, x| over(g, x.widened()?.mul(LN_10)?)]
+    where [1000.0, 0.1] => [3.0, -1.0];
+
+    /// `log(1 + x)` of each element, which stays accurate near zero.
+    pub log1p(), log1p_: Log1p in AS_FLOAT, [|g, x| over(g, x.add(1)?)]
+    where [0.0, 4.0] => [0.0, 1.6094];
+
+    /// `log(exp(a) + exp(b))` of each pair of elements, without overflow. Equal infinities share the gradient evenly.
+    pub logaddexp(other), logaddexp_: LogAddExp in INEXACT, [|g, a, b| times(g, share(&a, &b)?), |g, a, b| times(g, share(&b, &a)?)]
+    where [0.0, 1000.0], 1 => [1.3133, 1000.0];
+
+    /// Each element times the logarithm of the other. Zero gives zero, unless the other is NaN.
+    pub xlogy(other), xlogy_: Xlogy in AS_REAL_FLOAT, [
+        |g, a, b| g.xlogy(away_from_pole(&a, &b)?),
+        |g, a, b| g.mul(a.div(away_from_pole(&a, &b)?)?),
+    ]
+    where [0.0, 2.0], &x => [0.0, 1.3863];
+}
+
+/// The part of `exp(a) + exp(b)` that `exp(a)` makes up.
+fn share(a: &Tensor, b: &Tensor) -> Result<Tensor> {
+    a.widened()?.sub(b.widened()?)?.masked_fill(&a.eq(b)?.logical_and(a.isinf()?)?, 0)?.sigmoid()
+}
+
+/// `b`, or one where `xlogy` is zero although `log(b)` is not finite. Both gradients are zero there.
+fn away_from_pole(a: &Tensor, b: &Tensor) -> Result<Tensor> {
+    b.masked_fill(&a.eq(0)?.logical_and(b.le(0)?)?, 1)
+}
