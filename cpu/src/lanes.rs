@@ -1,6 +1,6 @@
 //! Lays an array out as adjacent lanes along one dim, so that a kernel along that dim is a loop over slices.
 
-use crate::Cpu;
+use crate::{Cpu, pool};
 use wengert_core::{Array, Backend, DType, Layout, Result, Stored};
 
 /// An array with one dim moved last, in row-major order. A 0-d array is one lane of one element.
@@ -38,6 +38,17 @@ impl Lanes {
             *last = len;
         }
         Array::empty_as(Layout::contiguous(&shape)?, dtype)
+    }
+
+    /// Calls `body` with the number of each lane and its lane of `output`, in parallel. An element here costs `work`.
+    #[inline]
+    pub(crate) fn fill<T: Stored>(&self, output: &mut Array, work: usize, body: impl Fn(usize, &mut [T]) + Sync) {
+        if output.numel() > 0 {
+            let len = output.numel() / self.count;
+            pool::for_rows(self.count, work * self.len, output.as_mut_slice::<T>(), |lanes, output| {
+                lanes.zip(output.chunks_exact_mut(len)).for_each(|(lane, output)| body(lane, output));
+            });
+        }
     }
 
     /// Moves the lanes of an [`output`](Self::output) back to their dim, in `dtype`.

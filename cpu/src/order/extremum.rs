@@ -33,3 +33,22 @@ fn find<T: Number>(lanes: &Lanes, out: &mut [i64], better: impl Fn(T, T) -> T + 
         }
     });
 }
+
+pub(crate) fn running_position(greatest: bool, x: &Array, dim: usize) -> Result<Array> {
+    let compute = number::accumulator(x.dtype());
+    let lanes = Lanes::new(x, dim, compute)?;
+    let mut out = lanes.output(lanes.len, DType::I64)?;
+    with_accumulator!(compute, T => lanes.fill(&mut out, 8, |lane, out| follow::<T>(greatest, lanes.get(lane), out)));
+    lanes.restore(out, DType::I64)
+}
+
+fn follow<T: Number>(greatest: bool, lane: &[T], out: &mut [i64]) {
+    let (mut best, mut place) = (lane[0], 0);
+    for ((position, &x), out) in (0..).zip(lane).zip(out) {
+        let behind = if greatest { x.is_below(best) } else { best.is_below(x) };
+        if x.is_not_a_number() || !(behind || best.is_not_a_number()) {
+            (best, place) = (x, position);
+        }
+        *out = place;
+    }
+}

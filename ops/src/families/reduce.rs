@@ -1,6 +1,110 @@
-//! Reductions and scans.
+//! Reductions, scans, and ops that depend on the order of values.
 
+mod extrema;
+mod norm;
+mod quantile;
 mod scan;
+mod search;
+mod sort;
 mod totals;
+mod variance;
 
-pub(crate) mod options {}
+pub(crate) mod options {
+    pub use super::norm::VectorNormOptions;
+    pub use super::quantile::{QuantileInterpolation, QuantileOptions};
+    pub use super::scan::DiffOptions;
+    pub use super::search::{BincountOptions, SearchsortedOptions, Unique, UniqueOptions};
+    pub use super::sort::{SortOptions, TopkOptions};
+    pub use super::variance::VarOptions;
+}
+
+use crate::internal::*;
+use crate::tape::view::View;
+use wengert_core::kernel::Reduction;
+
+/// The dims that a reduction covers, and whether they stay.
+#[derive(Clone, Copy)]
+struct Reduced {
+    dims: DimSet,
+    keep: bool,
+}
+
+impl Reduced {
+    fn new(dims: &impl Dims, x: &Tensor) -> Result<Self> {
+        Ok(Self { dims: dims.set(x.ndim())?, keep: dims.keeps() })
+    }
+
+    fn shape(self, input: &[usize]) -> Shape {
+        self.dims.reduce(input, self.keep)
+    }
+
+    /// Gives a result the shape that was asked for, whether it came with these dims or without them.
+    fn finish(self, result: Tensor, input: &[usize]) -> Result<Tensor> {
+        let shape = self.shape(input);
+        if result.shape() == shape.as_slice() { Ok(result) } else { result.reshape(&shape) }
+    }
+
+    /// The values that `find` picks in each lane of these dims, and their positions.
+    fn pick(self, x: &Tensor, find: impl FnOnce(&Tensor) -> Result<Tensor>) -> Result<(Tensor, Tensor)> {
+        self.check_not_empty(x.shape())?;
+        let lanes = x.merge_last(self.dims)?;
+        let positions = find(&lanes)?;
+        Ok((self.finish(lanes.gather(-1, &positions)?, x.shape())?, self.finish(positions, x.shape())?))
+    }
+
+    /// A result, or its gradient, in a shape that broadcasts against the input.
+    fn aligned(self, result: &Tensor, input: &[usize]) -> Result<Tensor> {
+        if self.keep || result.ndim() == 0 {
+            Ok(result.clone())
+        } else {
+            result.view(View::Reshape(self.dims.reduce(input, true)))
+        }
+    }
+
+    /// Refuses to reduce nothing into something, for a reduction that has no value for nothing.
+    fn check_not_empty(self, input: &[usize]) -> Result<()> {
+        match self.dims.iter().find(|&dim| input[dim] == 0) {
+            Some(dim) => {
+                bail!(Shape, "dim {dim} of shape {input:?} is empty, and this reduction has no value for nothing")
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+/// Runs the kernel, and gives its result the shape of `spec`.
+fn reduce(reduction: Reduction, x: &Array, dims: DimSet, spec: &Spec) -> Result<Array> {
+    let kept = backend(x.device()).reduce(reduction, x, dims, spec.dtype)?;
+    let layout = kept.layout().reshape(&spec.shape).expect("dims of size one can always be dropped");
+    Ok(kept.into_view(layout))
+}
+
+/// The dtype of a sum or product: integers and `bool` give `i64`, but `u64` keeps its range.
+fn total_dtype(dtype: DType) -> DType {
+    if dtype::is_inexact(dtype) || dtype == DType::U64 { dtype } else { DType::I64 }
+}
+
+fn check_ordered(dtype: DType) -> Result<()> {
+    ensure!(!dtype.is_complex(), DType, "{dtype} numbers have no order");
+    Ok(())
+}
+
+fn check_inexact(dtype: DType) -> Result<()> {
+    ensure!(dtype::is_inexact(dtype), DType, "the tensor must have a float dtype, not {dtype}; cast it with `to`");
+    Ok(())
+}
+
+impl Tensor {
+    /// The other dims in their order, and then `dims` as one.
+    pub(crate) fn merge_last(&self, dims: DimSet) -> Result<Self> {
+        let order = (0..self.ndim()).filter(|&dim| !dims.contains(dim)).chain(dims.iter()).collect();
+        let mut shape = dims.reduce(self.shape(), false);
+        shape.push(dims.count(self.shape()));
+        self.view(View::Permute(order))?.view(View::Reshape(shape))
+    }
+
+    /// The size of a resolved dim. A 0-d tensor is one lane of one element.
+    fn lane_len(&self, dim: usize) -> usize {
+        self.shape().get(dim).copied().unwrap_or(1)
+    }
+}

@@ -1,9 +1,22 @@
-//! Running totals.
+//! Running totals, and the differences that undo them.
 
-use super::totals::total_dtype;
+use super::{check_inexact, check_ordered, total_dtype};
+use crate::families::pointwise::times;
 use crate::internal::*;
 use crate::tape::view::View;
 use wengert_core::kernel::Reduction;
+
+options! {
+    /// Options of [`Tensor::diff_with`].
+    DiffOptions {
+        /// How many times to take differences; 1 by default. With 0 the result is a copy of the tensor alone.
+        n: usize = 1;
+        /// Joined to the start of the dim first.
+        prepend: Option<Tensor> = None, from |prepend: &Tensor| Some(prepend.clone());
+        /// Joined to the end of the dim first.
+        append: Option<Tensor> = None, from |append: &Tensor| Some(append.clone());
+    }
+}
 
 #[derive(Clone)]
 struct Cumsum {
@@ -22,6 +35,137 @@ impl Op for Cumsum {
     fn backward(&self, context: &Context, g: Tensor) -> Result<Gradients> {
         context.first(g.reversed(self.dim)?.cumsum(self.dim)?.reversed(self.dim)?)
     }
+}
+
+#[derive(Clone)]
+struct Cumprod {
+    dim: usize,
+}
+
+impl Op for Cumprod {
+    fn infer(&self, inputs: &[Array]) -> Result<Spec> {
+        Ok(Spec::new(inputs[0].shape(), total_dtype(inputs[0].dtype())))
+    }
+
+    fn forward(&self, inputs: &[Array], spec: &Spec) -> Result<Array> {
+        backend(inputs[0].device()).scan(Reduction::Prod, &inputs[0], self.dim, spec.dtype)
+    }
+
+    fn saves(&self, _: &[bool]) -> Saves {
+        Saves::INPUTS
+    }
+
+    /// It never divides, so zeros are no special case.
+    fn backward(&self, context: &Context, g: Tensor) -> Result<Gradients> {
+        if g.lane_len(self.dim) < 2 {
+            return context.first(g);
+        }
+        let g = g.widened()?;
+        let x = context.input(0)?.to(g.dtype())?;
+        let (before, after) = (products_before(&x, self.dim)?, carry_back(&g, &neighbours(&x, self.dim)?.1, self.dim)?);
+        // What follows a zero may overflow, but cannot matter.
+        let overflowed = before.eq(0)?.logical_and(after.detach().abs()?.eq(f64::INFINITY)?)?;
+        context.first(times(&after.masked_fill(&overflowed, 0)?, before)?)
+    }
+}
+
+#[derive(Clone)]
+struct Logcumsumexp {
+    dim: usize,
+}
+
+impl Op for Logcumsumexp {
+    fn infer(&self, inputs: &[Array]) -> Result<Spec> {
+        Ok(inputs[0].spec())
+    }
+
+    fn forward(&self, inputs: &[Array], _: &Spec) -> Result<Array> {
+        backend(inputs[0].device()).log_scan(&inputs[0], self.dim)
+    }
+
+    fn saves(&self, _: &[bool]) -> Saves {
+        Saves::INPUTS.and(Saves::OUTPUTS)
+    }
+
+    /// Each total passes its gradient to its element and to the total before it, by their shares of it.
+    fn backward(&self, context: &Context, g: Tensor) -> Result<Gradients> {
+        if g.lane_len(self.dim) < 2 {
+            return context.first(g);
+        }
+        let share =
+            |part: &Tensor, total: &Tensor, none: Tensor| part.sub(total)?.masked_fill(&none, f64::NEG_INFINITY)?.exp();
+        let (x, y) = (context.input(0)?, context.output(0)?);
+        let (earlier, later) = neighbours(&y, self.dim)?;
+        let links = share(&earlier, &later, later.detach().abs()?.eq(f64::INFINITY)?)?;
+        context.first(times(&carry_back(&g, &links, self.dim)?, share(&x, &y, y.real()?.eq(f64::NEG_INFINITY)?)?)?)
+    }
+}
+
+/// Inputs: `terms`, and `links`, which has one item fewer. Gives `y[i + 1] = terms[i + 1] + links[i] * y[i]`.
+///
+/// The gradient of a scan is such a recurrence run backward, and so is the gradient of that.
+#[derive(Clone)]
+struct Recurrence {
+    dim: usize,
+}
+
+impl Op for Recurrence {
+    fn infer(&self, inputs: &[Array]) -> Result<Spec> {
+        Ok(inputs[0].spec())
+    }
+
+    fn forward(&self, inputs: &[Array], _: &Spec) -> Result<Array> {
+        backend(inputs[0].device()).recurrence(&inputs[0], &inputs[1], self.dim)
+    }
+
+    fn saves(&self, needs: &[bool]) -> Saves {
+        Saves::input(1).and(Saves::OUTPUTS.when(needs[1]))
+    }
+
+    fn backward(&self, context: &Context, g: Tensor) -> Result<Gradients> {
+        let carried = carry_back(&g, &context.input(1)?, self.dim)?;
+        context.each(|input| match input {
+            0 => Ok(carried.clone()),
+            _ => times(&neighbours(&carried, self.dim)?.1, neighbours(&context.output(0)?, self.dim)?.0),
+        })
+    }
+}
+
+/// The whole gradient of each item of a scan, where `links` holds the derivative of each item by the one before it.
+fn carry_back(g: &Tensor, links: &Tensor, dim: usize) -> Result<Tensor> {
+    apply(Recurrence { dim }, [&g.reversed(dim)?, &links.conj()?.reversed(dim)?])?.reversed(dim)
+}
+
+/// All but the last item of `dim`, and all but the first. There is at least one.
+fn neighbours(x: &Tensor, dim: usize) -> Result<(Tensor, Tensor)> {
+    let pairs = x.shape()[dim] - 1;
+    Ok((x.narrow(dim, 0, pairs)?, x.narrow(dim, 1, pairs)?))
+}
+
+/// For each element, the product of those before it along `dim`.
+pub(super) fn products_before(x: &Tensor, dim: usize) -> Result<Tensor> {
+    let ones = Tensor::ones(&DimSet::from_iter([dim]).reduce(x.shape(), true), (x.dtype(), x.device()))?;
+    neighbours(&Tensor::cat([&ones, x], dim)?, dim)?.0.cumprod(dim)
+}
+
+/// Where the greatest or least element so far lies.
+#[derive(Clone)]
+struct RunningPosition {
+    dim: usize,
+    greatest: bool,
+}
+
+impl Op for RunningPosition {
+    fn infer(&self, inputs: &[Array]) -> Result<Spec> {
+        check_ordered(inputs[0].dtype())?;
+        Ok(Spec::new(inputs[0].shape(), DType::I64))
+    }
+
+    fn forward(&self, inputs: &[Array], _: &Spec) -> Result<Array> {
+        backend(inputs[0].device()).running_arg_extremum(self.greatest, &inputs[0], self.dim)
+    }
+
+    no_gradient!();
 }
 
 impl Tensor {
@@ -47,5 +191,105 @@ impl Tensor {
     #[track_caller]
     pub fn cumsum_(&self, dim: impl Dim) -> Result<Self> {
         call("cumsum_", || self.update([], |x, []| x.cumsum(dim)))
+    }
+
+    /// The running product along `dim`, in the dtype that [`sum`](Self::sum) gives.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::new([2.0, 3.0, 4.0]).cumprod(0)?, Tensor::new([2.0, 6.0, 24.0]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn cumprod(&self, dim: impl Dim) -> Result<Self> {
+        call("cumprod", || apply(Cumprod { dim: dim.resolve(self.ndim())? }, [self]))
+    }
+
+    /// [`cumprod`](Self::cumprod) in place.
+    #[track_caller]
+    pub fn cumprod_(&self, dim: impl Dim) -> Result<Self> {
+        call("cumprod_", || self.update([], |x, []| x.cumprod(dim)))
+    }
+
+    /// The running [`logsumexp`](Self::logsumexp) of float elements along `dim`.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::new([1000.0, 1000.0]).logcumsumexp(0)?, Tensor::new([1000.0, 1000.0 + 2f64.ln()]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn logcumsumexp(&self, dim: impl Dim) -> Result<Self> {
+        call("logcumsumexp", || {
+            check_inexact(self.dtype())?;
+            apply(Logcumsumexp { dim: dim.resolve(self.ndim())? }, [&self.widened()?])?.to(self.dtype())
+        })
+    }
+
+    /// The greatest element so far along `dim`, or NaN once there is one, and the `i64` position where it was last seen.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// let (values, indices) = Tensor::new([2, 1, 5]).cummax(0)?;
+    /// assert_eq!((values, indices), (Tensor::new([2, 2, 5]), Tensor::new([0i64, 0, 2])));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn cummax(&self, dim: impl Dim) -> Result<(Self, Self)> {
+        call("cummax", || self.running_extremum(dim.resolve(self.ndim())?, true))
+    }
+
+    /// As [`cummax`](Self::cummax), for the least element.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// let (values, indices) = Tensor::new([2, 1, 5]).cummin(0)?;
+    /// assert_eq!((values, indices), (Tensor::new([2, 1, 1]), Tensor::new([0i64, 1, 1])));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn cummin(&self, dim: impl Dim) -> Result<(Self, Self)> {
+        call("cummin", || self.running_extremum(dim.resolve(self.ndim())?, false))
+    }
+
+    fn running_extremum(&self, dim: usize, greatest: bool) -> Result<(Self, Self)> {
+        let positions = apply(RunningPosition { dim, greatest }, [self])?;
+        Ok((self.gather(dim, &positions)?, positions))
+    }
+
+    /// Each item of `dim` minus the one before it; for `bool`, whether they differ.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::new([1, 4, 9]).diff(0)?, Tensor::new([3, 5]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn diff(&self, dim: impl Dim) -> Result<Self> {
+        call("diff", || self.diff_with(dim, DiffOptions::new()))
+    }
+
+    /// [`diff`](Self::diff) with options.
+    #[track_caller]
+    pub fn diff_with(&self, dim: impl Dim, options: DiffOptions) -> Result<Self> {
+        call("diff_with", || {
+            let (dim, DiffOptions { n, prepend, append }) = (self.existing_dim(dim)?, options);
+            if n == 0 {
+                return self.copy();
+            }
+            let joined = match (&prepend, &append) {
+                (None, None) => self.clone(),
+                _ => Self::cat(prepend.iter().chain([self]).chain(&append), dim)?,
+            };
+            let rest = joined.narrow(dim, 0, joined.shape()[dim].saturating_sub(n))?;
+            if rest.numel() == 0 {
+                return rest.copy();
+            }
+            let differences = (0..n).try_fold(joined.widened()?, |x, _| {
+                let (earlier, later) = neighbours(&x, dim)?;
+                if x.dtype() == DType::Bool { later.ne(earlier) } else { later.sub(earlier) }
+            });
+            differences?.to(joined.dtype())
+        })
     }
 }

@@ -1,57 +1,11 @@
-//! Reductions.
+//! Sums, products and counts.
 
-use crate::families::pointwise::only_where;
+use super::scan::products_before;
+use super::{Reduced, check_inexact, reduce, total_dtype};
+use crate::families::pointwise::times;
 use crate::internal::*;
 use crate::tape::view::View;
 use wengert_core::kernel::{Pointwise, Reduction};
-
-/// The dims that a reduction covers, and whether they stay.
-#[derive(Clone, Copy)]
-pub(crate) struct Reduced {
-    pub dims: DimSet,
-    pub keep: bool,
-}
-
-impl Reduced {
-    pub(crate) fn new(dims: &impl Dims, x: &Tensor) -> Result<Self> {
-        Ok(Self { dims: dims.set(x.ndim())?, keep: dims.keeps() })
-    }
-
-    pub(crate) fn shape(self, input: &[usize]) -> Shape {
-        self.dims.reduce(input, self.keep)
-    }
-
-    /// A result, or its gradient, in a shape that broadcasts against the input.
-    pub(crate) fn aligned(self, result: &Tensor, input: &[usize]) -> Result<Tensor> {
-        if self.keep || result.ndim() == 0 {
-            Ok(result.clone())
-        } else {
-            result.view(View::Reshape(self.dims.reduce(input, true)))
-        }
-    }
-
-    /// Refuses to reduce nothing into something, for a reduction that has no value for nothing.
-    pub(crate) fn check_not_empty(self, input: &[usize]) -> Result<()> {
-        match self.dims.iter().find(|&dim| input[dim] == 0) {
-            Some(dim) => {
-                bail!(Shape, "dim {dim} of shape {input:?} is empty, and this reduction has no value for nothing")
-            }
-            None => Ok(()),
-        }
-    }
-}
-
-/// Runs the kernel, and gives its result the shape of `spec`.
-fn reduce(reduction: Reduction, x: &Array, dims: DimSet, spec: &Spec) -> Result<Array> {
-    let kept = backend(x.device()).reduce(reduction, x, dims, spec.dtype)?;
-    let layout = kept.layout().reshape(&spec.shape).expect("dims of size one can always be dropped");
-    Ok(kept.into_view(layout))
-}
-
-/// The dtype of a sum or product: integers and `bool` give `i64`, but `u64` keeps its range.
-pub(crate) fn total_dtype(dtype: DType) -> DType {
-    if dtype::is_inexact(dtype) || dtype == DType::U64 { dtype } else { DType::I64 }
-}
 
 #[derive(Clone)]
 struct Sum {
@@ -62,12 +16,9 @@ struct Sum {
 
 impl Op for Sum {
     fn infer(&self, inputs: &[Array]) -> Result<Spec> {
-        ensure!(
-            !self.mean || dtype::is_inexact(self.dtype),
-            DType,
-            "the mean of {} values needs a float dtype; cast them with `to`",
-            self.dtype
-        );
+        if self.mean {
+            check_inexact(self.dtype)?;
+        }
         Ok(Spec::new(self.reduced.shape(inputs[0].shape()), self.dtype))
     }
 
@@ -94,42 +45,29 @@ impl Op for Sum {
     }
 }
 
-/// The greatest or least value; on `bool`, whether any or all are true.
+/// The product along the last dim.
 #[derive(Clone)]
-struct Extremum {
-    reduction: Reduction,
-    reduced: Reduced,
-}
+struct Prod;
 
-impl Op for Extremum {
+impl Op for Prod {
     fn infer(&self, inputs: &[Array]) -> Result<Spec> {
-        check_ordered(inputs[0].dtype())?;
-        self.reduced.check_not_empty(inputs[0].shape())?;
-        Ok(Spec::new(self.reduced.shape(inputs[0].shape()), inputs[0].dtype()))
+        Ok(Spec::new(&inputs[0].shape()[..inputs[0].ndim() - 1], total_dtype(inputs[0].dtype())))
     }
 
     fn forward(&self, inputs: &[Array], spec: &Spec) -> Result<Array> {
-        reduce(self.reduction, &inputs[0], self.reduced.dims, spec)
+        reduce(Reduction::Prod, &inputs[0], DimSet::from_iter([spec.shape.len()]), spec)
     }
 
     fn saves(&self, _: &[bool]) -> Saves {
-        Saves::INPUTS.and(Saves::OUTPUTS)
+        Saves::INPUTS
     }
 
+    /// The product of the other elements is found without dividing, so zeros are no special case.
     fn backward(&self, context: &Context, g: Tensor) -> Result<Gradients> {
-        let x = context.input(0)?;
-        let winners = x.eq(self.reduced.aligned(&context.output(0)?, x.shape())?)?.logical_or(x.isnan()?)?;
-        let (g, count) = (self.reduced.aligned(&g, x.shape())?.widened()?, winners.sum(keep(self.reduced.dims))?);
-        context.first(only_where(
-            &if g.dtype().is_integer() { g.trunc_divide(count.to(g.dtype())?)? } else { g.div(count)? },
-            &winners,
-        )?)
+        let (x, dim) = (context.input(0)?.to(dtype::widened(g.dtype()))?, g.ndim());
+        let after = products_before(&x.reversed(dim)?, dim)?.reversed(dim)?;
+        context.first(times(&g.unsqueeze(dim)?, products_before(&x, dim)?.mul(after)?)?)
     }
-}
-
-pub(crate) fn check_ordered(dtype: DType) -> Result<()> {
-    ensure!(!dtype.is_complex(), DType, "{dtype} numbers have no order");
-    Ok(())
 }
 
 /// Whether any or all elements are not zero.
@@ -143,25 +81,6 @@ impl Op for Truth {
 
     fn forward(&self, inputs: &[Array], spec: &Spec) -> Result<Array> {
         reduce(self.0, &inputs[0], self.1.dims, spec)
-    }
-
-    no_gradient!();
-}
-
-/// Where the greatest or least element of the last dim lies.
-#[derive(Clone)]
-struct Position {
-    greatest: bool,
-}
-
-impl Op for Position {
-    fn infer(&self, inputs: &[Array]) -> Result<Spec> {
-        check_ordered(inputs[0].dtype())?;
-        Ok(Spec::new(DimSet::from_iter([inputs[0].ndim() - 1]).reduce(inputs[0].shape(), true), DType::I64))
-    }
-
-    fn forward(&self, inputs: &[Array], _: &Spec) -> Result<Array> {
-        backend(inputs[0].device()).arg_extremum(self.greatest, &inputs[0], inputs[0].ndim() - 1)
     }
 
     no_gradient!();
@@ -196,6 +115,77 @@ impl Tensor {
         call("mean", || apply(Sum { reduced: Reduced::new(&dims, self)?, dtype: self.dtype(), mean: true }, [self]))
     }
 
+    /// As [`sum`](Self::sum), taking NaN as zero.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::new([1.0, f64::NAN, 3.0]).nansum(..)?, Tensor::new(4.0));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn nansum(&self, dims: impl Dims) -> Result<Self> {
+        call("nansum", || self.masked_fill(&self.isnan()?, false)?.sum(dims))
+    }
+
+    /// The [`mean`](Self::mean) of the elements that are not NaN.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::new([1.0, f64::NAN, 3.0]).nanmean(..)?, Tensor::new(2.0));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn nanmean(&self, dims: impl Dims) -> Result<Self> {
+        call("nanmean", || {
+            check_inexact(self.dtype())?;
+            let reduced = Reduced::new(&dims, self)?;
+            let mean = self.widened()?.nansum(reduced.dims)?.div(self.eq(self)?.sum(reduced.dims)?)?;
+            reduced.finish(mean.to(self.dtype())?, self.shape())
+        })
+    }
+
+    /// The product over `dims`, in the dtype that [`sum`](Self::sum) gives.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::new([[1.0, 2.0], [3.0, 4.0]]).prod(1)?, Tensor::new([2.0, 12.0]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn prod(&self, dims: impl Dims) -> Result<Self> {
+        call("prod", || {
+            let reduced = Reduced::new(&dims, self)?;
+            reduced.finish(apply(Prod, [&self.merge_last(reduced.dims)?])?, self.shape())
+        })
+    }
+
+    /// The sum of the diagonal of a matrix.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::new([[1.0, 2.0], [3.0, 4.0]]).trace()?, Tensor::new(5.0));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn trace(&self) -> Result<Self> {
+        call("trace", || {
+            ensure!(self.ndim() == 2, Shape, "the tensor must be a matrix, not of shape {:?}", self.shape());
+            self.diagonal()?.sum(..)
+        })
+    }
+
+    /// How many elements over `dims` are not zero, in `i64`.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::new([[1, 0], [3, 4]]).count_nonzero(1)?, Tensor::new([1i64, 2]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn count_nonzero(&self, dims: impl Dims) -> Result<Self> {
+        call("count_nonzero", || self.to(DType::Bool)?.sum(dims))
+    }
+
     /// Sums over the dims along which `shape` would be broadcast to reach this tensor's shape.
     ///
     /// ```
@@ -223,70 +213,6 @@ impl Tensor {
         })
     }
 
-    /// The greatest element over `dims`, or NaN if there is one. Ties share the gradient evenly.
-    ///
-    /// ```
-    /// # use wengert::prelude::*;
-    /// assert_eq!(Tensor::new([[1, 5], [3, 4]]).max(1)?, Tensor::new([5, 4]));
-    /// # Ok::<(), Error>(())
-    /// ```
-    #[doc(alias = "amax")]
-    #[track_caller]
-    pub fn max(&self, dims: impl Dims) -> Result<Self> {
-        call("max", || apply(Extremum { reduction: Reduction::Max, reduced: Reduced::new(&dims, self)? }, [self]))
-    }
-
-    /// The least element over `dims`, or NaN if there is one. Ties share the gradient evenly.
-    ///
-    /// ```
-    /// # use wengert::prelude::*;
-    /// assert_eq!(Tensor::new([[1, 5], [3, 4]]).min(0)?, Tensor::new([1, 4]));
-    /// # Ok::<(), Error>(())
-    /// ```
-    #[doc(alias = "amin")]
-    #[track_caller]
-    pub fn min(&self, dims: impl Dims) -> Result<Self> {
-        call("min", || apply(Extremum { reduction: Reduction::Min, reduced: Reduced::new(&dims, self)? }, [self]))
-    }
-
-    /// The `i64` position of the first greatest element, or of the first NaN. Over several dims, it counts their
-    /// elements in row-major order.
-    ///
-    /// ```
-    /// # use wengert::prelude::*;
-    /// assert_eq!(Tensor::new([[1, 5], [4, 4]]).argmax(-1)?, Tensor::new([1i64, 0]));
-    /// # Ok::<(), Error>(())
-    /// ```
-    #[track_caller]
-    pub fn argmax(&self, dims: impl Dims) -> Result<Self> {
-        call("argmax", || self.position(Position { greatest: true }, Reduced::new(&dims, self)?))
-    }
-
-    /// As [`argmax`](Self::argmax), for the least element.
-    ///
-    /// ```
-    /// # use wengert::prelude::*;
-    /// assert_eq!(Tensor::new([[3, 5], [1, 4]]).argmin(..)?, Tensor::new(2i64));
-    /// # Ok::<(), Error>(())
-    /// ```
-    #[track_caller]
-    pub fn argmin(&self, dims: impl Dims) -> Result<Self> {
-        call("argmin", || self.position(Position { greatest: false }, Reduced::new(&dims, self)?))
-    }
-
-    fn position(&self, position: Position, reduced: Reduced) -> Result<Self> {
-        reduced.check_not_empty(self.shape())?;
-        apply(position, [&self.detach().merge_last(reduced.dims)?])?.reshape(&reduced.shape(self.shape()))
-    }
-
-    /// The other dims in their order, and then `dims` as one.
-    pub(crate) fn merge_last(&self, dims: DimSet) -> Result<Self> {
-        let order = (0..self.ndim()).filter(|&dim| !dims.contains(dim)).chain(dims.iter()).collect();
-        let mut shape = dims.reduce(self.shape(), false);
-        shape.push(dims.count(self.shape()));
-        self.view(View::Permute(order))?.view(View::Reshape(shape))
-    }
-
     /// Whether every element over `dims` is not zero.
     ///
     /// ```
@@ -309,5 +235,17 @@ impl Tensor {
     #[track_caller]
     pub fn any(&self, dims: impl Dims) -> Result<Self> {
         call("any", || apply(Truth(Reduction::Sum, Reduced::new(&dims, self)?), [self]))
+    }
+
+    /// Whether the shapes and all the elements are equal. Unlike `==`, it compares across dtypes.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert!(Tensor::new([1, 2]).equal(&Tensor::new([1.0, 2.0]))?);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn equal(&self, other: &Self) -> Result<bool> {
+        call("equal", || Ok(self.shape() == other.shape() && self.eq(other)?.all(..)?.item()?))
     }
 }

@@ -1,36 +1,227 @@
-//! Reductions and scans.
+//! Reductions, scans and sorting.
 
 use super::family;
 use crate::call::{Call, Result};
+use crate::value::{Operand, Value};
+use crate::with_operand;
 use wengert::prelude::*;
 
-/// The next two arguments, `dim` and `keepdim`. A missing or empty `dim` means all the dims of `x`.
-fn dims(call: &mut Call, x: &Tensor) -> Result<(Vec<i64>, bool)> {
-    let dims = call.opt::<Vec<i64>>("dim")?.filter(|dims| !dims.is_empty());
-    Ok((dims.unwrap_or_else(|| (0..x.ndim() as i64).collect()), call.or("keepdim", false)?))
+/// The dims of a reduction, and whether they stay.
+struct Over(Vec<i64>, bool);
+
+/// Evaluates `$body` with `$dims` bound to what an [`Over`] stands for.
+macro_rules! over {
+    ($over:expr, $dims:ident => $body:expr) => {
+        match $over {
+            Over(dims, true) => {
+                let $dims = keep(dims);
+                $body
+            }
+            Over($dims, false) => $body,
+        }
+    };
 }
 
-/// Calls a reduction whose arguments are `input`, `dim` and `keepdim`.
+fn all_dims(x: &Tensor) -> Vec<i64> {
+    (0..x.ndim() as i64).collect()
+}
+
+/// The next argument, `dim`. If it is missing or empty it means all the dims of `x`.
+fn dims(call: &mut Call, x: &Tensor) -> Result<Vec<i64>> {
+    Ok(call.opt::<Vec<i64>>("dim")?.filter(|dims| !dims.is_empty()).unwrap_or_else(|| all_dims(x)))
+}
+
+/// The next two arguments, `dim` and `keepdim`.
+fn reduced(call: &mut Call, x: &Tensor) -> Result<Over> {
+    Ok(Over(dims(call, x)?, call.or("keepdim", false)?))
+}
+
+/// `x` in the dtype that the call asks for, if any.
+fn cast(call: &mut Call, x: &Tensor) -> Result<Tensor> {
+    Ok(x.to(call.or("dtype", x.dtype())?)?)
+}
+
+/// Runs `op` on `x` in the dtype that the call asks for, which the result then has too.
+fn in_dtype(call: &mut Call, x: &Tensor, op: impl FnOnce(Tensor) -> wengert::Result<Tensor>) -> Result<Tensor> {
+    Ok(match call.opt::<DType>("dtype")? {
+        Some(dtype) => op(x.to(dtype)?)?.to(dtype)?,
+        None => op(x.clone())?,
+    })
+}
+
+/// Calls a reduction whose arguments are `input`, `dim`, `keepdim` and `dtype`.
 macro_rules! reduction {
     ($call:ident, $method:ident) => {{
         let x = $call.tensor("input")?;
-        match dims($call, &x)? {
-            (dims, true) => x.$method(keep(dims)),
-            (dims, false) => x.$method(dims),
+        let over = reduced($call, &x)?;
+        in_dtype($call, &x, |x| over!(over, dims => x.$method(dims)))
+    }};
+}
+
+/// Calls a scan whose arguments are `input`, `dim` and `dtype`.
+macro_rules! scan {
+    ($call:ident, $method:ident) => {{
+        let (x, dim) = ($call.tensor("input")?, $call.get::<i64>("dim")?);
+        in_dtype($call, &x, |x| x.$method(dim))
+    }};
+}
+
+/// Calls `$whole` on all the elements, `$along` if there is a `dim`, or `$pairwise` if there is another tensor.
+macro_rules! statistic {
+    ($call:ident, $whole:ident, $along:ident $(, $pairwise:ident)?) => {{
+        let x = $call.tensor("input")?;
+        match $call.opt::<Value>(if $call.has("dim") { "dim" } else { "other" })? {
+            None => x.$whole(..).map(Value::from),
+            $(Some(Value::Tensor(other)) => x.$pairwise(other).map(Value::from),)?
+            Some(dim) => {
+                let Some(dim) = crate::value::FromValue::from_value(dim) else {
+                    return Err($call.refuse("`dim` must be an integer"));
+                };
+                over!(Over(vec![dim], $call.or("keepdim", false)?), dims => x.$along(dims)).map(Value::from)
+            }
         }
     }};
 }
 
+/// Calls `var_with` or one of its kin. `unbiased` is the old name for a `correction` of 1 or 0.
+macro_rules! moment {
+    ($call:ident, $method:ident) => {{
+        let x = $call.tensor("input")?;
+        let dims = dims($call, &x)?;
+        let options = $call.set(VarOptions::new(), "unbiased", |options, unbiased: bool| options.correction(unbiased))?;
+        let over = Over(dims, $call.or("keepdim", false)?);
+        let options = $call.set(options, "correction", |options, correction: f64| options.correction(correction))?;
+        over!(over, dims => x.$method(dims, options))
+    }};
+}
+
+/// For `all` and `any`, an empty `dim` reduces nothing, and a `uint8` tensor keeps its dtype.
+fn truth(call: &mut Call) -> Result<Tensor> {
+    let x = call.tensor("input")?;
+    let over = Over(call.or("dim", all_dims(&x))?, call.or("keepdim", false)?);
+    let truth = over!(over, dims => if call.op == "all" { x.all(dims) } else { x.any(dims) })?;
+    Ok(if x.dtype() == DType::U8 { truth.to(DType::U8)? } else { truth })
+}
+
+fn vector_norm(call: &mut Call) -> Result<Tensor> {
+    let x = call.tensor("x")?;
+    let options = call.set(VectorNormOptions::new(), "ord", |options, ord: f64| options.ord(ord))?;
+    let over = reduced(call, &x)?;
+    Ok(over!(over, dims => cast(call, &x)?.vector_norm_with(dims, options))?)
+}
+
+fn quantile(call: &mut Call) -> Result<Tensor> {
+    use QuantileInterpolation::*;
+    let (x, q) = (call.tensor("input")?, call.get::<Operand>("q")?);
+    let over = reduced(call, &x)?;
+    let choices =
+        [("linear", Linear), ("lower", Lower), ("higher", Higher), ("midpoint", Midpoint), ("nearest", Nearest)];
+    let options = QuantileOptions::new().interpolation(call.choice("interpolation", &choices)?.unwrap_or(Linear));
+    Ok(with_operand!(q => over!(over, dims => x.quantile_with(q, dims, options)))?)
+}
+
+fn kthvalue(call: &mut Call) -> Result<(Tensor, Tensor)> {
+    let (x, k) = (call.tensor("input")?, call.get("k")?);
+    let over = Over(vec![call.or("dim", -1)?], call.or("keepdim", false)?);
+    Ok(over!(over, dims => x.kthvalue(k, dims))?)
+}
+
+/// Every sort is stable, which is also a right answer where that is not asked for.
+fn sort(call: &mut Call) -> Result {
+    let (x, dim) = (call.tensor("input")?, call.or("dim", -1i64)?);
+    let options = call.set(SortOptions::new(), "descending", SortOptions::descending)?;
+    call.opt::<bool>("stable")?;
+    Ok(if call.op == "sort" { x.sort_with(dim, options)?.into() } else { x.argsort_with(dim, options)?.into() })
+}
+
+/// The result is always sorted, which is also a right answer where that is not asked for.
+fn topk(call: &mut Call) -> Result<(Tensor, Tensor)> {
+    let (x, k, dim) = (call.tensor("input")?, call.get("k")?, call.or("dim", -1i64)?);
+    let options = call.set(TopkOptions::new(), "largest", TopkOptions::largest)?;
+    call.opt::<bool>("sorted")?;
+    Ok(x.topk_with(k, dim, options)?)
+}
+
+/// As for [`topk`], the result is always sorted.
+fn unique(call: &mut Call) -> Result {
+    let x = call.tensor("input")?;
+    call.opt::<bool>("sorted")?;
+    let (inverse, counts) = (call.or("return_inverse", false)?, call.or("return_counts", false)?);
+    if !(inverse || counts || call.has("dim")) {
+        call.opt::<i64>("dim")?;
+        return Ok(x.unique()?.into());
+    }
+    let unique = x.unique_with(call.set(UniqueOptions::new(), "dim", |options, dim: i64| options.dim(dim))?)?;
+    Ok(match (inverse, counts) {
+        (false, false) => unique.values.into(),
+        (true, false) => (unique.values, unique.inverse).into(),
+        (false, true) => (unique.values, unique.counts).into(),
+        (true, true) => (unique.values, unique.inverse, unique.counts).into(),
+    })
+}
+
+fn searchsorted(call: &mut Call) -> Result<Tensor> {
+    let (sorted, values) = (call.tensor("sorted_sequence")?, call.get::<Operand>("input")?);
+    let dtype = if call.or("out_int32", false)? { DType::I32 } else { DType::I64 };
+    let right = match (call.or("right", false)?, call.choice("side", &[("left", false), ("right", true)])?) {
+        (true, Some(false)) => return Err(call.refuse("`side` and `right` disagree")),
+        (right, side) => side.unwrap_or(right),
+    };
+    let options = SearchsortedOptions::new().right(right);
+    let options = call.set(options, "sorter", |options, sorter| options.sorter(&sorter))?;
+    Ok(with_operand!(values => sorted.searchsorted_with(values, options))?.to(dtype)?)
+}
+
+fn bincount(call: &mut Call) -> Result<Tensor> {
+    let x = call.tensor("input")?;
+    let options = call.set(BincountOptions::new(), "weights", |options, weights| options.weights(&weights))?;
+    Ok(x.bincount_with(call.set(options, "minlength", BincountOptions::minlength)?)?)
+}
+
+fn diff(call: &mut Call) -> Result<Tensor> {
+    let x = call.tensor("input")?;
+    let (options, dim) = (call.set(DiffOptions::new(), "n", DiffOptions::n)?, call.or("dim", -1i64)?);
+    let options = call.set(options, "prepend", |options, prepend| options.prepend(&prepend))?;
+    Ok(x.diff_with(dim, call.set(options, "append", |options, append| options.append(&append))?)?)
+}
+
 family! { |call|
     "sum" => reduction!(call, sum),
+    "nansum" => reduction!(call, nansum),
     "mean" => reduction!(call, mean),
+    "nanmean" => reduction!(call, nanmean),
+    "prod" => reduction!(call, prod),
+    "logsumexp" => reduction!(call, logsumexp),
+    "count_nonzero" => reduction!(call, count_nonzero),
     "amax" => reduction!(call, max),
     "amin" => reduction!(call, min),
     "argmax" => reduction!(call, argmax),
     "argmin" => reduction!(call, argmin),
-    "all" => reduction!(call, all),
-    "any" => reduction!(call, any),
-    "cumsum" => call.tensor("input")?.cumsum(call.get::<i64>("dim")?),
-    "cumsum_" => call.tensor("input")?.cumsum_(call.get::<i64>("dim")?),
+    "all" | "any" => truth(call),
+    "max" => statistic!(call, max, max_dim, maximum),
+    "min" => statistic!(call, min, min_dim, minimum),
+    "median" => statistic!(call, median, median_dim),
+    "var" => moment!(call, var_with),
+    "std" => moment!(call, std_with),
+    "var_mean" => moment!(call, var_mean_with),
+    "std_mean" => moment!(call, std_mean_with),
+    "linalg.vector_norm" => vector_norm(call),
+    "trace" => call.tensor("input")?.trace(),
     "sum_to_size" => call.tensor("input")?.sum_to_size(call.rest::<i64>("size")?),
+    "equal" => call.tensor("input")?.equal(&call.tensor("other")?),
+    "cumsum" => scan!(call, cumsum),
+    "cumprod" => scan!(call, cumprod),
+    "logcumsumexp" => scan!(call, logcumsumexp),
+    "cumsum_" => call.tensor("input")?.cumsum_(call.get::<i64>("dim")?),
+    "cumprod_" => call.tensor("input")?.cumprod_(call.get::<i64>("dim")?),
+    "cummax" => call.tensor("input")?.cummax(call.get::<i64>("dim")?),
+    "cummin" => call.tensor("input")?.cummin(call.get::<i64>("dim")?),
+    "diff" => diff(call),
+    "sort" | "argsort" => sort(call),
+    "topk" => topk(call),
+    "kthvalue" => kthvalue(call),
+    "quantile" => quantile(call),
+    "unique" => unique(call),
+    "searchsorted" => searchsorted(call),
+    "bincount" => bincount(call),
 }

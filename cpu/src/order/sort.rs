@@ -1,0 +1,160 @@
+//! Sorting, selection and binary search.
+//!
+//! Each element becomes an integer key with the same order. With its position in the bits below, no two are equal, so
+//! the fast unstable algorithms give a stable result.
+
+use crate::lanes::Lanes;
+use crate::number::accumulator;
+use crate::{Cpu, pool};
+use std::ops::Range;
+use wengert_core::{Array, Backend, DType, Element, Result, Stored, with_element};
+
+trait Ordered: Stored {
+    /// Both zeros have one key, and NaN has the greatest. A narrow type uses only the high bits.
+    fn key(self) -> u64;
+}
+
+impl Ordered for u8 {
+    #[inline]
+    fn key(self) -> u64 {
+        u64::from(self) << 56
+    }
+}
+
+impl Ordered for u64 {
+    #[inline]
+    fn key(self) -> u64 {
+        self
+    }
+}
+
+impl Ordered for i64 {
+    #[inline]
+    fn key(self) -> u64 {
+        (self ^ i64::MIN) as u64
+    }
+}
+
+impl Ordered for f32 {
+    #[inline]
+    fn key(self) -> u64 {
+        float_key(u64::from((self + 0.0).to_bits()) << 32, self.is_nan())
+    }
+}
+
+impl Ordered for f64 {
+    #[inline]
+    fn key(self) -> u64 {
+        float_key((self + 0.0).to_bits(), self.is_nan())
+    }
+}
+
+#[inline]
+fn float_key(bits: u64, is_nan: bool) -> u64 {
+    const SIGN: u64 = 1 << 63;
+    match bits & SIGN {
+        _ if is_nan => u64::MAX,
+        0 => bits | SIGN,
+        _ => !bits,
+    }
+}
+
+/// Evaluates `$body` with `$T` naming the [`Ordered`] type that stores a real accumulator dtype.
+macro_rules! with_ordered {
+    ($dtype:expr, $T:ident => $body:expr) => {
+        with_element!($dtype, [Bool, I64, U64, F32, F64], E => {
+            type $T = <E as Element>::Stored;
+            $body
+        }, else unreachable!("complex numbers have no order"))
+    };
+}
+
+/// A key above a position. The narrow kind sorts faster, and serves where both fit in 32 bits.
+trait Entry: Ord + Copy {
+    fn new(key: u64, position: usize) -> Self;
+    fn position(self) -> i64;
+}
+
+impl Entry for u64 {
+    #[inline]
+    fn new(key: u64, position: usize) -> Self {
+        key >> 32 << 32 | position as u64
+    }
+
+    #[inline]
+    fn position(self) -> i64 {
+        (self as u32).into()
+    }
+}
+
+impl Entry for u128 {
+    #[inline]
+    fn new(key: u64, position: usize) -> Self {
+        u128::from(key) << 64 | position as u128
+    }
+
+    #[inline]
+    fn position(self) -> i64 {
+        self as i64
+    }
+}
+
+pub(crate) fn ranked(x: &Array, dim: usize, ranks: Range<usize>, descending: bool) -> Result<Array> {
+    let compute = accumulator(x.dtype());
+    let lanes = Lanes::new(x, dim, compute)?;
+    let mut out = lanes.output(ranks.len(), DType::I64)?;
+    let flip = if descending { u64::MAX } else { 0 };
+    with_ordered!(compute, T => lanes.fill(&mut out, 32, |lane, out| {
+        let keys = lanes.get::<T>(lane).iter().map(|x| x.key() ^ flip);
+        if size_of::<T>() <= 4 && u32::try_from(lanes.len).is_ok() {
+            select(keys.enumerate().map(|(position, key)| u64::new(key, position)).collect(), ranks.start, out);
+        } else {
+            select(keys.enumerate().map(|(position, key)| u128::new(key, position)).collect(), ranks.start, out);
+        }
+    }));
+    lanes.restore(out, DType::I64)
+}
+
+/// Sorts only the entries whose ranks `out` has room for, from `first` on.
+fn select(mut entries: Vec<impl Entry>, first: usize, out: &mut [i64]) {
+    let end = first + out.len();
+    if end < entries.len() {
+        entries.select_nth_unstable(end);
+    }
+    if first > 0 {
+        entries[..end].select_nth_unstable(first);
+    }
+    let chosen = &mut entries[first..end];
+    chosen.sort_unstable();
+    out.iter_mut().zip(chosen).for_each(|(out, entry)| *out = entry.position());
+}
+
+pub(crate) fn row_order(matrix: &Array) -> Result<Array> {
+    let count = matrix.shape()[0];
+    if matrix.shape()[1] == 1 {
+        return ranked(&matrix.view(matrix.layout().select(1, 0)), 0, 0..count, false);
+    }
+    let compute = accumulator(matrix.dtype());
+    let rows = Lanes::new(matrix, 1, compute)?;
+    let mut order = Cpu.iota(count)?;
+    let compare: &dyn Fn(&i64, &i64) -> _ = with_ordered!(compute, T => &|a, b| {
+        let keys = |&row: &i64| rows.get::<T>(row as usize).iter().map(|x| x.key());
+        keys(a).cmp(keys(b))
+    });
+    order.as_mut_slice::<i64>().sort_by(compare);
+    Ok(order)
+}
+
+pub(crate) fn search(sorted: &Array, values: &Array, right: bool) -> Result<Array> {
+    let compute = accumulator(sorted.dtype());
+    let (lanes, values) = (Lanes::new(sorted, sorted.ndim() - 1, compute)?, Cpu.contiguous(values, compute)?);
+    let mut out = Array::empty(values.shape(), DType::I64)?;
+    let per_lane = values.numel() / lanes.count.max(1);
+    with_ordered!(compute, T => pool::for_rows(values.numel(), 32, out.as_mut_slice::<i64>(), |range, out| {
+        for ((index, value), out) in range.clone().zip(&values.as_slice::<T>()[range]).zip(out) {
+            let (lane, key) = (lanes.get::<T>(index / per_lane), value.key());
+            *out = lane.partition_point(|x| if right { x.key() <= key } else { x.key() < key }) as i64;
+        }
+    }));
+    Ok(out)
+}

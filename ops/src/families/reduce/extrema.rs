@@ -1,0 +1,148 @@
+//! The greatest and least elements, and where they lie.
+
+use super::{Reduced, check_ordered, reduce};
+use crate::families::pointwise::only_where;
+use crate::internal::*;
+use wengert_core::kernel::Reduction;
+
+/// The greatest or least value; on `bool`, whether any or all are true.
+#[derive(Clone)]
+struct Extremum {
+    reduction: Reduction,
+    reduced: Reduced,
+}
+
+impl Op for Extremum {
+    fn infer(&self, inputs: &[Array]) -> Result<Spec> {
+        check_ordered(inputs[0].dtype())?;
+        self.reduced.check_not_empty(inputs[0].shape())?;
+        Ok(Spec::new(self.reduced.shape(inputs[0].shape()), inputs[0].dtype()))
+    }
+
+    fn forward(&self, inputs: &[Array], spec: &Spec) -> Result<Array> {
+        reduce(self.reduction, &inputs[0], self.reduced.dims, spec)
+    }
+
+    fn saves(&self, _: &[bool]) -> Saves {
+        Saves::INPUTS.and(Saves::OUTPUTS)
+    }
+
+    fn backward(&self, context: &Context, g: Tensor) -> Result<Gradients> {
+        share_among_ties(self.reduced, context, g)
+    }
+}
+
+/// The rule of a reduction whose result is one of its elements: all that equal it share the gradient evenly.
+pub(super) fn share_among_ties(reduced: Reduced, context: &Context, g: Tensor) -> Result<Gradients> {
+    let x = context.input(0)?;
+    let winners = x.eq(reduced.aligned(&context.output(0)?, x.shape())?)?.logical_or(x.isnan()?)?;
+    let (g, count) = (reduced.aligned(&g, x.shape())?.widened()?, winners.sum(keep(reduced.dims))?);
+    context.first(only_where(
+        &if g.dtype().is_integer() { g.trunc_divide(count.to(g.dtype())?)? } else { g.div(count)? },
+        &winners,
+    )?)
+}
+
+/// Where the greatest or least element of the last dim lies.
+#[derive(Clone)]
+struct Position {
+    greatest: bool,
+}
+
+impl Op for Position {
+    fn infer(&self, inputs: &[Array]) -> Result<Spec> {
+        check_ordered(inputs[0].dtype())?;
+        Ok(Spec::new(DimSet::from_iter([inputs[0].ndim() - 1]).reduce(inputs[0].shape(), true), DType::I64))
+    }
+
+    fn forward(&self, inputs: &[Array], _: &Spec) -> Result<Array> {
+        backend(inputs[0].device()).arg_extremum(self.greatest, &inputs[0], inputs[0].ndim() - 1)
+    }
+
+    no_gradient!();
+}
+
+impl Tensor {
+    /// The greatest element over `dims`, or NaN if there is one. Ties share the gradient evenly.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::new([[1, 5], [3, 4]]).max(1)?, Tensor::new([5, 4]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[doc(alias = "amax")]
+    #[track_caller]
+    pub fn max(&self, dims: impl Dims) -> Result<Self> {
+        call("max", || apply(Extremum { reduction: Reduction::Max, reduced: Reduced::new(&dims, self)? }, [self]))
+    }
+
+    /// The least element over `dims`, or NaN if there is one. Ties share the gradient evenly.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::new([[1, 5], [3, 4]]).min(0)?, Tensor::new([1, 4]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[doc(alias = "amin")]
+    #[track_caller]
+    pub fn min(&self, dims: impl Dims) -> Result<Self> {
+        call("min", || apply(Extremum { reduction: Reduction::Min, reduced: Reduced::new(&dims, self)? }, [self]))
+    }
+
+    /// The `i64` position of the first greatest element, or of the first NaN. Over several dims, it counts their
+    /// elements in row-major order.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::new([[1, 5], [4, 4]]).argmax(-1)?, Tensor::new([1i64, 0]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn argmax(&self, dims: impl Dims) -> Result<Self> {
+        call("argmax", || self.position(Position { greatest: true }, Reduced::new(&dims, self)?))
+    }
+
+    /// As [`argmax`](Self::argmax), for the least element.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::new([[3, 5], [1, 4]]).argmin(..)?, Tensor::new(2i64));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn argmin(&self, dims: impl Dims) -> Result<Self> {
+        call("argmin", || self.position(Position { greatest: false }, Reduced::new(&dims, self)?))
+    }
+
+    /// The greatest element over `dims`, and its position as [`argmax`](Self::argmax) gives it. That element alone gets
+    /// the gradient.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// let (values, indices) = Tensor::new([[1, 5], [4, 4]]).max_dim(1)?;
+    /// assert_eq!((values, indices), (Tensor::new([5, 4]), Tensor::new([1i64, 0])));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn max_dim(&self, dims: impl Dims) -> Result<(Self, Self)> {
+        call("max_dim", || Reduced::new(&dims, self)?.pick(self, |lanes| lanes.argmax(keep(-1))))
+    }
+
+    /// As [`max_dim`](Self::max_dim), for the least element.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// let (values, indices) = Tensor::new([[7, 5], [4, 4]]).min_dim(1)?;
+    /// assert_eq!((values, indices), (Tensor::new([5, 4]), Tensor::new([1i64, 0])));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn min_dim(&self, dims: impl Dims) -> Result<(Self, Self)> {
+        call("min_dim", || Reduced::new(&dims, self)?.pick(self, |lanes| lanes.argmin(keep(-1))))
+    }
+
+    fn position(&self, position: Position, reduced: Reduced) -> Result<Self> {
+        reduced.check_not_empty(self.shape())?;
+        reduced.finish(apply(position, [&self.detach().merge_last(reduced.dims)?])?, self.shape())
+    }
+}

@@ -1,0 +1,232 @@
+//! Finding and counting values.
+
+use super::check_ordered;
+use crate::families::pointwise::promote;
+use crate::internal::*;
+
+options! {
+    /// Options of [`Tensor::searchsorted_with`].
+    SearchsortedOptions {
+        /// Whether a value goes after the elements that equal it, instead of before them.
+        #[doc(alias = "side")]
+        right: bool = false;
+        /// The positions that sort the last dim, as [`Tensor::argsort`] gives them, if it is not sorted already.
+        sorter: Option<Tensor> = None, from |sorter: &Tensor| Some(sorter.clone());
+    }
+}
+
+options! {
+    /// Options of [`Tensor::bincount_with`].
+    BincountOptions {
+        /// What each element adds to its bin, instead of 1. The result is then `f32` for `f32` weights, else `f64`.
+        weights: Option<Tensor> = None, from |weights: &Tensor| Some(weights.clone());
+        /// The least number of bins.
+        minlength: usize = 0;
+    }
+}
+
+options! {
+    /// Options of [`Tensor::unique_with`].
+    UniqueOptions {
+        /// Compares whole items of this dim, such as the rows of a matrix for 0, instead of single elements.
+        dim: Option<i64> = None, from |dim: impl Dim| Some(dim.get());
+    }
+}
+
+/// The result of [`Tensor::unique_with`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Unique {
+    /// The distinct elements or items, in ascending order.
+    pub values: Tensor,
+    /// For each element or item of the input, its `i64` position in `values`.
+    pub inverse: Tensor,
+    /// How often each of `values` occurs, in `i64`.
+    pub counts: Tensor,
+}
+
+/// Inputs: sorted lanes, and values of the same dtype.
+#[derive(Clone)]
+struct Search {
+    right: bool,
+}
+
+impl Op for Search {
+    fn infer(&self, inputs: &[Array]) -> Result<Spec> {
+        check_ordered(inputs[0].dtype())?;
+        let (sorted, values) = (inputs[0].shape(), inputs[1].shape());
+        let Some((_, batch)) = sorted.split_last() else { bail!(Shape, "the sorted tensor needs a dim to search") };
+        ensure!(
+            batch.is_empty() || values.split_last().is_some_and(|(_, others)| others == batch),
+            Shape,
+            "values of shape {values:?} must match the sorted shape {sorted:?} in all but the last dim"
+        );
+        Ok(Spec::new(values, DType::I64))
+    }
+
+    fn forward(&self, inputs: &[Array], _: &Spec) -> Result<Array> {
+        backend(inputs[0].device()).search(&inputs[0], &inputs[1], self.right)
+    }
+
+    no_gradient!();
+}
+
+/// The positions that put the rows of a matrix in dictionary order.
+#[derive(Clone)]
+struct RowOrder;
+
+impl Op for RowOrder {
+    fn infer(&self, inputs: &[Array]) -> Result<Spec> {
+        check_ordered(inputs[0].dtype())?;
+        Ok(Spec::new(&inputs[0].shape()[..1], DType::I64))
+    }
+
+    fn forward(&self, inputs: &[Array], _: &Spec) -> Result<Array> {
+        backend(inputs[0].device()).row_order(&inputs[0])
+    }
+
+    no_gradient!();
+}
+
+/// The items of one dim in ascending order, in runs of equal ones.
+struct Runs {
+    /// The position of each item.
+    order: Tensor,
+    /// Whether each item is the first of its run.
+    starts: Tensor,
+}
+
+impl Runs {
+    fn new(x: &Tensor, dim: usize) -> Result<Self> {
+        let rows = x.detach().merge_last((0..x.ndim()).filter(|&other| other != dim).collect())?;
+        let order = apply(RowOrder, [&rows])?;
+        let starts = Tensor::ones(order.shape(), (DType::Bool, x.device()))?;
+        if let Some(pairs) = order.numel().checked_sub(1) {
+            let sorted = rows.index_select(0, &order)?;
+            starts.narrow(0, 1, pairs)?.copy_(&sorted.narrow(0, 1, pairs)?.ne(sorted.narrow(0, 0, pairs)?)?.any(1)?)?;
+        }
+        Ok(Self { order, starts })
+    }
+
+    /// The first item of each run.
+    fn values(&self, x: &Tensor, dim: usize) -> Result<Tensor> {
+        x.index_select(dim, &self.order.index_select(0, &self.starts.nonzero()?.squeeze(1)?)?)
+    }
+}
+
+impl Tensor {
+    /// The `i64` position at which each of `values` would go into the last dim of this sorted tensor, before any equal
+    /// elements. A vector serves all the values; otherwise each lane serves the matching lane of `values`.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::new([1, 3, 5]).searchsorted(Tensor::new([3, 6]))?, Tensor::new([1i64, 3]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[doc(alias = "bucketize")]
+    #[track_caller]
+    pub fn searchsorted(&self, values: impl Operand) -> Result<Self> {
+        call("searchsorted", || self.searchsorted_with(values, SearchsortedOptions::new()))
+    }
+
+    /// [`searchsorted`](Self::searchsorted) with options.
+    #[track_caller]
+    pub fn searchsorted_with(&self, values: impl Operand, options: SearchsortedOptions) -> Result<Self> {
+        call("searchsorted_with", || {
+            let mut sorted = self.detach();
+            if let Some(sorter) = &options.sorter {
+                let (given, shape) = (sorter.shape(), self.shape());
+                ensure!(given == shape, Shape, "the sorter must have shape {shape:?}, not {given:?}");
+                sorted = sorted.gather(-1, sorter)?;
+            }
+            let dtype = promote(&[self.arg(), values.arg()])?;
+            let values = match values.arg() {
+                // A 0-d tensor does not widen the promoted dtype, which must not make an integer wrap.
+                Arg::Tensor(values) if dtype.is_integer() => values.to(dtype::promote(dtype, values.dtype())?)?,
+                Arg::Tensor(values) => values.detach().to(dtype)?,
+                Arg::Scalar(value) => {
+                    let holder = [dtype, DType::I64].into_iter().find(|&dtype| value.fits(dtype));
+                    Self::full((), value, (holder.unwrap_or(DType::F64), self.device()))?
+                }
+            };
+            apply(Search { right: options.right }, [&sorted.to(values.dtype())?, &values])
+        })
+    }
+
+    /// How often each of `0, 1, 2, …` occurs in this vector of integers, up to its greatest, in `i64`.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::new([2, 0, 2]).bincount()?, Tensor::new([1i64, 0, 2]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn bincount(&self) -> Result<Self> {
+        call("bincount", || self.bincount_with(BincountOptions::new()))
+    }
+
+    /// [`bincount`](Self::bincount) with options.
+    #[track_caller]
+    pub fn bincount_with(&self, options: BincountOptions) -> Result<Self> {
+        call("bincount_with", || {
+            ensure!(self.ndim() == 1, Shape, "the tensor must be a vector, not of shape {:?}", self.shape());
+            ensure!(self.dtype().is_integer(), DType, "the tensor must hold integers, not {}", self.dtype());
+            let (x, mut bins) = (self.detach(), options.minlength);
+            if x.numel() > 0 {
+                let least = x.min(..)?.item::<f64>()?;
+                ensure!(least >= 0.0, Value, "there is no bin for the negative element {least}");
+                bins = bins.max((x.max(..)?.item::<u64>()? as usize).saturating_add(1));
+            }
+            let tally = |weights: Self| Self::zeros([bins], (weights.dtype(), x.device()))?.index_add_(0, &x, &weights);
+            let Some(weights) = options.weights else {
+                return tally(Self::ones((), (DType::I64, x.device()))?.expand(x.shape())?);
+            };
+            let (given, shape) = (weights.shape(), x.shape());
+            ensure!(given == shape, Shape, "the weights must have shape {shape:?}, not {given:?}");
+            ensure!(!weights.dtype().is_complex(), DType, "the weights must be real, not {}", weights.dtype());
+            tally(weights.to(DType::F64)?)?.to(if weights.dtype() == DType::F32 { DType::F32 } else { DType::F64 })
+        })
+    }
+
+    /// The distinct elements in ascending order. Each NaN is distinct. The first of equal elements gets the gradient.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::new([[5, 2], [2, 7]]).unique()?, Tensor::new([2, 5, 7]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn unique(&self) -> Result<Self> {
+        call("unique", || {
+            let x = self.flatten(..)?;
+            Runs::new(&x, 0)?.values(&x, 0)
+        })
+    }
+
+    /// [`unique`](Self::unique) with options, which also tells where each value occurs and how often.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// let rows = Tensor::new([[5, 2], [1, 7], [5, 2]]).unique_with(UniqueOptions::new().dim(0))?;
+    /// assert_eq!(rows.values, Tensor::new([[1, 7], [5, 2]]));
+    /// assert_eq!((rows.inverse, rows.counts), (Tensor::new([1i64, 0, 1]), Tensor::new([1i64, 2])));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn unique_with(&self, options: UniqueOptions) -> Result<Unique> {
+        call("unique_with", || {
+            let (x, dim) = match options.dim {
+                Some(dim) => (self.clone(), self.existing_dim(dim)?),
+                None => (self.flatten(..)?, 0),
+            };
+            let runs = Runs::new(&x, dim)?;
+            let numbers = runs.starts.cumsum(0)?.sub(1)?;
+            let inverse = numbers.zeros_like()?.index_add_(0, &runs.order, &numbers)?;
+            Ok(Unique {
+                values: runs.values(&x, dim)?,
+                inverse: if options.dim.is_some() { inverse } else { inverse.reshape(self.shape())? },
+                counts: numbers.bincount()?,
+            })
+        })
+    }
+}
