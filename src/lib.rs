@@ -1,4 +1,109 @@
 //! Wengert is an eager autograd deep-learning framework with PyTorch's semantics.
+//!
+//! # Tensors
+//!
+//! There is one [`Tensor`] type for every dtype and rank, and every op is a method of it under PyTorch's name.
+//!
+//! ```
+//! use wengert::prelude::*;
+//!
+//! let x = Tensor::new([[1.0f32, 2.0], [3.0, 4.0]]);
+//! assert_eq!(x.matmul(&x.t()?)?, Tensor::new([[5.0f32, 11.0], [11.0, 25.0]]));
+//! assert_eq!(x.sum(..)?.item::<f32>()?, 10.0);
+//! assert_eq!(x.index(s![.., -1])?.to_vec::<f32>()?, [2.0, 4.0]);
+//! assert_eq!(2 * (&x - x.mean(keep(0))?), Tensor::new([[-2.0f32, -2.0], [2.0, 2.0]]));
+//! # Ok::<(), Error>(())
+//! ```
+//!
+//! | Form | Meaning |
+//! |---|---|
+//! | `x.add(y)` | Takes PyTorch's defaults. An operand is a tensor or a number. |
+//! | `x.add_with(y, AddOptions::new().alpha(2))` | Takes the other arguments, as [`options`]. |
+//! | `x.add_(y)` | Writes in place, and returns a handle on `x`. |
+//! | `&x + y` | Gives a tensor, and panics where the method gives an [`Error`]. |
+//! | `x.sum(..)`, `x.sum(-1)`, `x.sum([0, 2])`, `x.sum(keep(1))` | Reduces all dims, one or several; [`keep`] leaves them with size 1. |
+//! | `x.clone()`, `x.copy()` | Another handle on the same tensor, as with `Arc`; new memory. |
+//!
+//! A refused call changes nothing, and its error names the op and the cause:
+//!
+//! ```
+//! # use wengert::prelude::*;
+//! let x = Tensor::ones([2, 3], DType::F32)?;
+//! let error = x.matmul(&x).unwrap_err();
+//! assert_eq!(error.kind(), wengert::ErrorKind::Shape);
+//! assert!(error.to_string().starts_with("matmul: "));
+//! # Ok::<(), Error>(())
+//! ```
+//!
+//! # Gradients
+//!
+//! Ops on a tensor that was made [`with_grad`](Tensor::with_grad) are recorded, except inside [`no_grad`].
+//! [`backward`](Tensor::backward) stores each gradient in its leaf, and [`grad`] returns them. A gradient can itself be
+//! differentiated.
+//!
+//! ```
+//! # use wengert::prelude::*;
+//! let x = Tensor::new(2.0).with_grad();
+//! x.pow(3)?.backward()?;
+//! assert_eq!(x.grad(), Some(Tensor::new(12.0)));
+//!
+//! let slope = grad_with([x.pow(4)?], [&x], GradOptions::new().create_graph(true))?.remove(0);
+//! assert_eq!(grad(&slope, [&x])?, [Tensor::new(48.0)]);
+//! # Ok::<(), Error>(())
+//! ```
+//!
+//! Views share memory with their base, and writes through them are differentiable. Backward sees the values that
+//! forward saw, so a write never spoils a gradient. [`gradcheck`] holds any function to finite differences.
+//!
+//! ```
+//! # use wengert::prelude::*;
+//! let overwriting = |inputs: &[Tensor]| {
+//!     let y = inputs[0].exp()?; // The derivative of `exp` needs `y` as it is here.
+//!     y.index(s![1..])?.mul_(&y.index(s![..-1])?)?;
+//!     Ok(y)
+//! };
+//! gradcheck(overwriting, &[Tensor::new([0.1, 0.2, 0.3]).with_grad()])?;
+//! # Ok::<(), Error>(())
+//! ```
+//!
+//! The [`autograd`] module has custom ops, Jacobians and Hessians, checkpointing, and tools for debugging.
+//!
+//! # Training
+//!
+//! A model is a struct that derives [`Module`](trait@nn::Module), which finds its parameters for an [optimizer](optim).
+//!
+//! ```
+//! # use wengert::prelude::*;
+//! #[derive(Module)]
+//! struct Mlp {
+//!     hidden: nn::Linear,
+//!     out: nn::Linear,
+//! }
+//!
+//! impl Layer for Mlp {
+//!     fn forward(&self, x: &Tensor) -> Result<Tensor> {
+//!         self.out.forward(&self.hidden.forward(x)?.relu()?)
+//!     }
+//! }
+//!
+//! wengert::manual_seed(0);
+//! let model = Mlp { hidden: nn::Linear::new(2, 16)?, out: nn::Linear::new(16, 2)? };
+//! let mut optimizer = optim::AdamW::new(model.parameters(), 0.05)?;
+//!
+//! let points = Tensor::new([[0.0f32, 0.0], [0.0, 1.0], [1.0, 0.0], [1.0, 1.0]]);
+//! let labels = Tensor::new([0i64, 1, 1, 0]);
+//! for _ in 0..100 {
+//!     let loss = model.forward(&points)?.cross_entropy(&labels)?;
+//!     optimizer.zero_grad();
+//!     loss.backward()?;
+//!     optimizer.step()?;
+//! }
+//! assert_eq!(no_grad(|| model.forward(&points))?.argmax(-1)?, labels);
+//! # Ok::<(), Error>(())
+//! ```
+//!
+//! The repository's `examples/train` does the same with real images. Build with `--release`: the kernels choose their
+//! SIMD instructions at run time, and need no other flag.
 
 pub use wengert_core::{Complex, DType, Device, Element, Error, ErrorKind, Memory, Result, Scalar, bf16, f16};
 pub use wengert_ops::autograd::{self, enable_grad, grad, grad_with, is_grad_enabled, no_grad};

@@ -16,7 +16,8 @@ use wengert_ops::Tensor;
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be a field of a module",
     label = "neither a module, a tensor nor plain data",
-    note = "put `#[derive(Module)]` on the type, or `#[module(skip)]` on the field if it holds no parameters"
+    note = "put `#[derive(Module)]` on the type, or `#[module(skip)]` on the field if it holds no parameters",
+    note = "a field may hold modules in a `Vec`, `VecDeque`, array, tuple, `BTreeMap`, `Option` or `Box`"
 )]
 pub trait Visit {
     /// Shows `visitor` each tensor inside, in the order of the fields.

@@ -1,1 +1,5 @@
-//! Modules, optimizers and whole training runs.
+//! Modules, layers and optimizers.
+
+mod linear;
+mod modules;
+mod optimizers;
