@@ -6,6 +6,9 @@
 use crate::axes::{Axes, Axis};
 use crate::number::{self, with_reduction};
 use crate::{Cpu, pool, with_size};
+use smallvec::SmallVec;
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use wengert_core::backend::index::IndexKernels;
 use wengert_core::kernel::{IndexedDim, Pointwise, Reduction};
 use wengert_core::{Array, Backend, DType, Element, Layout, Result, Stored, Target, bail, shape, with_element};
@@ -48,13 +51,21 @@ fn offsets_along(&IndexedDim { indices, size, stride, wraps }: &IndexedDim) -> R
     let wide = Cpu.contiguous(&indices.view(indices.layout().unexpanded()), DType::I64)?;
     let unsigned = indices.dtype() == DType::U64;
     let (size, least) = (size as i64, if wraps && !unsigned { -(size as i64) } else { 0 });
-    if let Some(&index) = wide.as_slice::<i64>().iter().find(|index| !(least..size).contains(index)) {
+    let (indices, valid) = (wide.as_slice::<i64>(), least..size);
+    let (mut offsets, all_valid) = (Array::empty(wide.shape(), DType::I64)?, AtomicBool::new(true));
+    pool::for_rows(indices.len(), 1, offsets.as_mut_slice::<i64>(), |range, offsets| {
+        let mut part_valid = true;
+        for (offset, &index) in offsets.iter_mut().zip(&indices[range]) {
+            part_valid &= valid.contains(&index);
+            *offset = (if index < 0 { index + size } else { index }).wrapping_mul(stride as i64);
+        }
+        all_valid.fetch_and(part_valid, Relaxed);
+    });
+    if !all_valid.into_inner()
+        && let Some(&index) = indices.iter().find(|index| !valid.contains(index))
+    {
         let index = if unsigned { i128::from(index as u64) } else { index.into() };
         bail!(Index, "index {index} is out of range for a dim of size {size}");
-    }
-    let mut offsets = Array::empty(wide.shape(), DType::I64)?;
-    for (offset, &index) in offsets.as_mut_slice::<i64>().iter_mut().zip(wide.as_slice::<i64>()) {
-        *offset = (if index < 0 { index + size } else { index }) * stride as i64;
     }
     Ok(offsets)
 }
@@ -67,10 +78,11 @@ struct Picks<'a> {
     offsets: &'a [i64],
 }
 
-/// One row of [`Picks`].
+/// A row of [`Picks`], or a part of one.
 struct Row<'a> {
-    picks: &'a Picks<'a>,
+    axis: Axis<3>,
     starts: [isize; 3],
+    offsets: &'a [i64],
 }
 
 impl<'a> Picks<'a> {
@@ -87,14 +99,41 @@ impl<'a> Picks<'a> {
         }
     }
 
+    /// Visits the picks in `range`, which may start and end within a row. Only the first row is found by division; the
+    /// others are counted off, since rows can be as short as two elements.
     #[inline]
-    fn row(&self, index: usize) -> Row<'_> {
-        let offsets = self.outer.offsets(index);
-        Row { picks: self, starts: [0, 1, 2].map(|operand| self.starts[operand] + offsets[operand]) }
+    fn for_rows_in(&self, range: Range<usize>, mut visit: impl FnMut(Row)) {
+        let (mut position, mut skipped, mut left) =
+            (range.start / self.row.len, range.start % self.row.len, range.len());
+        let mut starts = self.starts;
+        let mut counters = SmallVec::<[(Axis<3>, usize); 4]>::new();
+        for &axis in self.outer.0.iter().rev() {
+            counters.push((axis, position % axis.len));
+            (starts, position) = (axis.advance(starts, position % axis.len), position / axis.len);
+        }
+        let counters = counters.as_mut_slice();
+        while left > 0 {
+            let len = left.min(self.row.len - skipped);
+            visit(Row {
+                axis: Axis { len, ..self.row },
+                starts: self.row.advance(starts, skipped),
+                offsets: self.offsets,
+            });
+            (left, skipped) = (left - len, 0);
+            for (axis, count) in counters.iter_mut() {
+                if *count + 1 < axis.len {
+                    (starts, *count) = (axis.advance(starts, 1), *count + 1);
+                    break;
+                }
+                starts = std::array::from_fn(|operand| starts[operand] - *count as isize * axis.strides[operand]);
+                *count = 0;
+            }
+        }
     }
 
-    fn rows(&self) -> impl Iterator<Item = Row<'_>> {
-        (0..self.outer.count()).map(|index| self.row(index))
+    #[inline]
+    fn for_rows(&self, visit: impl FnMut(Row)) {
+        self.for_rows_in(0..self.outer.count() * self.row.len, visit);
     }
 }
 
@@ -102,17 +141,17 @@ impl Row<'_> {
     /// The position of each picked element and of its partner on the dense side.
     #[inline]
     fn pairs(&self) -> impl Iterator<Item = (usize, usize)> {
-        (0..self.picks.row.len).map(|step| {
-            let [picked, offset, dense] = self.picks.row.advance(self.starts, step);
-            ((picked + self.picks.offsets[offset as usize] as isize) as usize, dense as usize)
+        (0..self.axis.len).map(|step| {
+            let [picked, offset, dense] = self.axis.advance(self.starts, step);
+            ((picked + self.offsets[offset as usize] as isize) as usize, dense as usize)
         })
     }
 
     /// The same as two ranges, if one index picks a run of adjacent elements.
     #[inline]
-    fn runs(&self) -> Option<[std::ops::Range<usize>; 2]> {
-        let (picked, dense) = self.pairs().next().filter(|_| self.picks.row.strides == [1, 0, 1])?;
-        Some([picked, dense].map(|start| start..start + self.picks.row.len))
+    fn runs(&self) -> Option<[Range<usize>; 2]> {
+        let (picked, dense) = self.pairs().next().filter(|_| self.axis.strides == [1, 0, 1])?;
+        Some([picked, dense].map(|start| start..start + self.axis.len))
     }
 }
 
@@ -126,13 +165,14 @@ fn gather(source: &Array, layout: &Layout, offsets: &Array) -> Result<Array> {
 }
 
 fn gather_as<T: Stored>(out: &mut [T], source: &[T], picks: &Picks) {
-    pool::for_rows(picks.outer.count(), 2 * picks.row.len, out, |rows, out| {
-        for (row, out) in rows.map(|row| picks.row(row)).zip(out.chunks_exact_mut(picks.row.len)) {
+    pool::for_rows(out.len(), 2, out, |range, mut rest| {
+        picks.for_rows_in(range, |row| {
+            let out = rest.split_off_mut(..row.axis.len).expect("the rows cover the range");
             match row.runs() {
                 Some([picked, _]) => out.copy_from_slice(&source[picked]),
                 None => out.iter_mut().zip(row.pairs()).for_each(|(out, (picked, _))| *out = source[picked]),
             }
-        }
+        });
     });
 }
 
@@ -160,14 +200,12 @@ fn elements<T: Stored>(bytes: &mut [u8]) -> &mut [T] {
 }
 
 fn scatter_as<T: Copy, V: Copy>(target: &mut [T], values: &[V], picks: &Picks, combine: impl Fn(T, V) -> T) {
-    for row in picks.rows() {
-        match row.runs() {
-            Some([picked, dense]) => {
-                target[picked].iter_mut().zip(&values[dense]).for_each(|(old, &new)| *old = combine(*old, new))
-            }
-            None => row.pairs().for_each(|(picked, dense)| target[picked] = combine(target[picked], values[dense])),
+    picks.for_rows(|row| match row.runs() {
+        Some([picked, dense]) => {
+            target[picked].iter_mut().zip(&values[dense]).for_each(|(old, &new)| *old = combine(*old, new))
         }
-    }
+        None => row.pairs().for_each(|(picked, dense)| target[picked] = combine(target[picked], values[dense])),
+    });
 }
 
 /// Combines 16-bit floats in an `f32` twin of the target, of which only the picked elements are ever touched.
@@ -175,9 +213,9 @@ fn scatter_widened<T: Stored>(target: &mut [T], values: &Array, picks: &Picks, r
     let mut twin = Array::empty(&[target.len()], DType::F32)?;
     let twin = twin.as_mut_slice::<f32>();
     let widen = |value: T| value.to_scalar().to::<f32>();
-    picks.rows().for_each(|row| row.pairs().for_each(|(picked, _)| twin[picked] = widen(target[picked])));
+    picks.for_rows(|row| row.pairs().for_each(|(picked, _)| twin[picked] = widen(target[picked])));
     with_reduction!(reduction, f32, combine => scatter_as(twin, values.memory(), picks, |old, new| combine(old, widen(new))));
-    picks.rows().for_each(|row| row.pairs().for_each(|(picked, _)| target[picked] = twin[picked].to_scalar().to()));
+    picks.for_rows(|row| row.pairs().for_each(|(picked, _)| target[picked] = twin[picked].to_scalar().to()));
     Ok(())
 }
 

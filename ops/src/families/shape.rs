@@ -3,12 +3,17 @@
 mod copy;
 pub(crate) mod creation;
 mod diagonal;
+mod grid;
 mod join;
+mod reorder;
+pub(crate) mod repeat;
 pub(crate) mod reshape;
 mod slice;
+mod split;
 
 pub(crate) mod options {
     pub use super::creation::ArangeOptions;
-    pub use super::diagonal::{DiagonalOptions, FillDiagonalOptions, TriangleOptions};
+    pub use super::diagonal::{DiagOptions, DiagonalOptions, EyeOptions, FillDiagonalOptions, TriangleOptions};
+    pub use super::grid::{GridIndexing, LogspaceOptions, MeshgridOptions};
     pub use super::slice::AsStridedOptions;
 }

@@ -2,6 +2,7 @@
 
 use super::picks::{Gather, Picks};
 use crate::internal::*;
+use wengert_core::error;
 
 options! {
     /// Options of [`Tensor::embedding_with`]. Both change only the gradient.
@@ -45,15 +46,27 @@ impl Op for Embedding {
             g = g.masked_fill(&rows()?.eq(padding)?, 0)?;
         }
         if self.by_frequency {
-            let (rows, all) = (rows()?, rows()?.flatten(..)?);
-            let counts = Tensor::zeros(len, (DType::I64, g.device()))?.index_add_(0, &all, &all.ones_like()?)?;
-            g = g.widened()?.div(counts.index(crate::s![&rows])?)?;
+            let rows = rows()?;
+            g = g.widened()?.div(rows.flatten(..)?.tally(len)?.take(&rows)?)?;
         }
         self.gather.backward(context, g)
     }
 }
 
+/// Checks that `weight` is a table, and finds the row that `padding_idx` names.
+pub(super) fn padding_row(weight: &Tensor, padding_idx: Option<i64>) -> Result<Option<usize>> {
+    let &[len, _] = weight.shape() else { bail!(Shape, "the weight must be [rows, size], not {:?}", weight.shape()) };
+    let row =
+        |row| shape::wrap(row, len).ok_or_else(|| error!(Index, "padding_idx {row} is out of range for {len} rows"));
+    padding_idx.map(row).transpose()
+}
+
 impl Tensor {
+    /// How often each number below `len` comes in this `i64` vector.
+    pub(crate) fn tally(&self, len: usize) -> Result<Self> {
+        Self::zeros(len, (DType::I64, self.device()))?.index_add_(0, self, &self.ones_like()?)
+    }
+
     /// The row of `weight` for each of these integer indices: the result has their shape, and then the row's size. A
     /// negative index counts from the end.
     ///
@@ -72,20 +85,33 @@ impl Tensor {
     #[track_caller]
     pub fn embedding_with(&self, weight: &Self, options: EmbeddingOptions) -> Result<Self> {
         call("embedding_with", || {
-            let &[len, _] = weight.shape() else {
-                bail!(Shape, "the weight must be [rows, size], not {:?}", weight.shape())
-            };
-            let row = |row| {
-                shape::wrap(row, len)
-                    .ok_or_else(|| wengert_core::error!(Index, "padding_idx {row} is out of range for {len} rows"))
-            };
+            let padding = padding_row(weight, options.padding_idx)?;
             let gather = Gather(Picks::replacing(weight.shape(), [0].as_slice().into(), self.shape(), 0, true));
-            let embedding = Embedding {
-                gather,
-                padding: options.padding_idx.map(row).transpose()?,
-                by_frequency: options.scale_grad_by_freq,
-            };
+            let embedding = Embedding { gather, padding, by_frequency: options.scale_grad_by_freq };
             apply(embedding, [weight, &Picks::aligned(self, 1)?])
+        })
+    }
+
+    /// For each of these integers, an `i64` vector of `classes` zeros with a one at that place, along a new last dim.
+    /// With `-1` for `classes`, there are just enough for the greatest.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::new([2, 0]).one_hot(3)?, Tensor::new([[0i64, 0, 1], [1, 0, 0]]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn one_hot(&self, classes: impl Dim) -> Result<Self> {
+        call("one_hot", || {
+            ensure!(self.dtype().is_integer(), DType, "the classes must be integers, not {}", self.dtype());
+            let classes = match classes.get() {
+                -1 if self.numel() == 0 => bail!(Value, "an empty tensor does not tell the number of classes; give it"),
+                -1 => self.detach().max(..)?.item::<i64>()?.saturating_add(1).max(0),
+                classes => classes,
+            };
+            ensure!(classes >= 0, Value, "the number of classes must be -1 or a size, not {classes}");
+            let shape: Shape = self.shape().iter().copied().chain([classes as usize]).collect();
+            Self::zeros(&shape, (DType::I64, self.device()))?.scatter_(-1, &Picks::aligned(self, 1)?, 1)
         })
     }
 }

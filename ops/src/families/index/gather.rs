@@ -1,16 +1,7 @@
-//! Reading and writing along one dim by a tensor of indices.
+//! Reading along one dim by a tensor of indices.
 
-use super::picks::{Nonzero, Picks};
+use super::picks::Picks;
 use crate::internal::*;
-use crate::tape::apply::apply_many;
-
-options! {
-    /// Options of [`Tensor::index_add_with`].
-    IndexAddOptions {
-        /// Multiplies the source; 1 by default.
-        alpha: Scalar = Scalar::Bool(true), from |alpha: impl Into<Scalar>| alpha.into();
-    }
-}
 
 impl Tensor {
     /// This tensor, or a view with one dim if it has none. Indexing along a dim treats the two alike.
@@ -19,14 +10,19 @@ impl Tensor {
     }
 
     /// The items of `dim` that a vector of indices names, and those indices as the picks take them.
-    fn items(&self, dim: usize, index: &Self) -> Result<(Picks, [Self; 1])> {
+    pub(super) fn items(&self, dim: usize, index: &Self) -> Result<(Picks, [Self; 1])> {
         ensure!(index.ndim() <= 1, Shape, "the index must be a vector, not of shape {:?}", index.shape());
         let picks = Picks::replacing(self.shape(), [dim].as_slice().into(), &[index.numel()], dim, false);
         Ok((picks, [Picks::aligned(&index.with_a_dim()?, self.ndim() - dim - 1)?]))
     }
 
     /// For each element of `index`, the element of this tensor at the same place, but at that index along `dim`.
-    fn elements(&self, dim: usize, index: &Self) -> Result<Picks> {
+    pub(super) fn elements(&self, dim: usize, index: &Self) -> Result<(Picks, [Self; 1])> {
+        let index = index.detach().with_a_dim()?;
+        if index.numel() == 0 {
+            let walked = index.shape().iter().map(|_| None).collect();
+            return Ok((Picks::along(dim, index.shape().into(), walked), [index]));
+        }
         ensure!(
             index.ndim() == self.ndim()
                 && (0..self.ndim()).all(|other| other == dim || index.shape()[other] <= self.shape()[other]),
@@ -36,7 +32,7 @@ impl Tensor {
             self.shape()
         );
         let walked = (0..self.ndim()).map(|other| (other != dim).then_some(other)).collect();
-        Ok(Picks { shape: index.shape().into(), walked, indexed: [dim].as_slice().into(), wraps: false })
+        Ok((Picks::along(dim, index.shape().into(), walked), [index]))
     }
 
     /// The items of `dim` that the vector `index` names, in its order.
@@ -67,82 +63,54 @@ impl Tensor {
     #[track_caller]
     pub fn gather(&self, dim: impl Dim, index: &Self) -> Result<Self> {
         call("gather", || {
-            let (source, indices) = (self.with_a_dim()?, [index.detach().with_a_dim()?]);
-            let picked = source.elements(dim.resolve(self.ndim())?, &indices[0])?.gather(&source, &indices)?;
+            let source = self.with_a_dim()?;
+            let (picks, indices) = source.elements(dim.resolve(self.ndim())?, index)?;
+            let picked = picks.gather(&source, &indices)?;
             if index.ndim() == 0 { picked.reshape(()) } else { Ok(picked) }
         })
     }
 
-    /// Adds each item of `source` along `dim` to the item that the vector `index` names. Repeats add up.
+    /// [`gather`](Self::gather) in which this tensor and `index` broadcast outside `dim`, and a negative index counts
+    /// from the end. It takes what `argmax` with [`keep`] gives.
     ///
     /// ```
     /// # use wengert::prelude::*;
-    /// assert_eq!(Tensor::new([0, 0]).index_add(0, &Tensor::new([1, 1]), &Tensor::new([3, 4]))?, Tensor::new([0, 7]));
+    /// let x = Tensor::new([[1, 5], [7, 2]]);
+    /// assert_eq!(x.take_along_dim(&x.argmax(keep(1))?, 1)?, Tensor::new([[5], [7]]));
     /// # Ok::<(), Error>(())
     /// ```
+    #[doc(alias = "take_along_axis")]
     #[track_caller]
-    pub fn index_add(&self, dim: impl Dim, index: &Self, source: &Self) -> Result<Self> {
-        call("index_add", || self.copy()?.index_add_(dim, index, source))
-    }
-
-    /// [`index_add`](Self::index_add) in place.
-    #[track_caller]
-    pub fn index_add_(&self, dim: impl Dim, index: &Self, source: &Self) -> Result<Self> {
-        call("index_add_", || {
-            let (target, source) = (self.with_a_dim()?, source.with_a_dim()?);
-            let (picks, index) = target.items(dim.resolve(self.ndim())?, index)?;
-            ensure!(
-                source.shape() == picks.shape.as_slice(),
-                Shape,
-                "the source must have shape {:?}, not {:?}",
-                picks.shape,
-                source.shape()
-            );
-            ensure!(
-                source.dtype() == self.dtype(),
-                DType,
-                "the source must be {}, not {}",
-                self.dtype(),
-                source.dtype()
-            );
-            picks.scatter_(&target, &index, (&source).into(), true).map(|_| self.clone())
+    pub fn take_along_dim(&self, index: &Self, dim: impl Dim) -> Result<Self> {
+        call("take_along_dim", || {
+            let (dim, mut others) = (self.existing_dim(dim)?, Shape::from(self.shape()));
+            others[dim] = 1;
+            let Some(shape) = shape::broadcast(&others, index.shape()).ok().filter(|_| index.ndim() == self.ndim())
+            else {
+                bail!(
+                    Shape,
+                    "an index of shape {:?} does not match shape {:?} outside dim {dim}",
+                    index.shape(),
+                    self.shape()
+                )
+            };
+            let walked = (0..self.ndim()).map(|other| (others[other] != 1).then_some(other)).collect();
+            Picks { wraps: true, ..Picks::along(dim, shape, walked) }.gather(self, &[index.detach()])
         })
     }
 
-    /// [`index_add`](Self::index_add) with options.
-    #[track_caller]
-    pub fn index_add_with(&self, dim: impl Dim, index: &Self, source: &Self, options: IndexAddOptions) -> Result<Self> {
-        call("index_add_with", || self.copy()?.index_add_with_(dim, index, source, options))
-    }
-
-    /// [`index_add_with`](Self::index_add_with) in place.
-    #[track_caller]
-    pub fn index_add_with_(
-        &self,
-        dim: impl Dim,
-        index: &Self,
-        source: &Self,
-        options: IndexAddOptions,
-    ) -> Result<Self> {
-        call("index_add_with_", || {
-            self.index_add_(
-                dim,
-                index,
-                &source.mul(crate::families::pointwise::coefficient(options.alpha, &[source.arg()])?)?,
-            )
-        })
-    }
-
-    /// The `i64` indices of the elements that are not zero, one row for each, in row-major order.
+    /// The elements whose positions in row-major order `index` holds, in its shape. A negative one counts from the end.
     ///
     /// ```
     /// # use wengert::prelude::*;
-    /// assert_eq!(Tensor::new([[0, 7], [8, 0]]).nonzero()?, Tensor::new([[0i64, 1], [1, 0]]));
+    /// assert_eq!(Tensor::new([[1, 2], [3, 4]]).take(&Tensor::new([2, -1]))?, Tensor::new([3, 4]));
     /// # Ok::<(), Error>(())
     /// ```
-    #[doc(alias = "argwhere")]
     #[track_caller]
-    pub fn nonzero(&self) -> Result<Self> {
-        call("nonzero", || Ok(apply_many(Nonzero, [self])?.remove(0)))
+    pub fn take(&self, index: &Self) -> Result<Self> {
+        call("take", || {
+            let picks = Picks::replacing(&[self.numel()], [0].as_slice().into(), index.shape(), 0, true);
+            picks.gather(&self.flatten(..)?, &[index.detach()])
+        })
     }
 }

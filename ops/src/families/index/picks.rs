@@ -33,13 +33,23 @@ impl Picks {
         Self { shape: shape.collect(), walked, indexed, wraps }
     }
 
+    /// One index, which must not be negative, chooses in `dim`.
+    pub(super) fn along(dim: usize, shape: Shape, walked: SmallVec<[Option<usize>; 4]>) -> Self {
+        Self { shape, walked, indexed: [dim].as_slice().into(), wraps: false }
+    }
+
+    /// A tensor of which only picked elements are used, each written before it is read: the others need no value.
+    pub(super) fn scratch(shape: &[usize], dtype: DType) -> Result<Tensor> {
+        Array::empty(shape, dtype).map(Tensor::from_array)
+    }
+
     /// `index` with `trailing` more dims of size one.
     pub(crate) fn aligned(index: &Tensor, trailing: usize) -> Result<Tensor> {
         let shape: Shape = index.shape().iter().copied().chain(std::iter::repeat_n(1, trailing)).collect();
         index.detach().reshape(&shape)
     }
 
-    fn check(&self, indices: &[Array]) -> Result<()> {
+    pub(super) fn check(&self, indices: &[Array]) -> Result<()> {
         if let Some(index) = indices.iter().find(|index| !index.dtype().is_integer()) {
             bail!(DType, "indices must be integers, not {}", index.dtype());
         }
@@ -47,7 +57,7 @@ impl Picks {
     }
 
     /// The layout of the picked elements when every index is zero, and the offsets that the indices add to it.
-    fn locate(&self, source: &Layout, indices: &[Array]) -> Result<(Layout, Array)> {
+    pub(super) fn locate(&self, source: &Layout, indices: &[Array]) -> Result<(Layout, Array)> {
         let along = |(indices, &dim): (_, &usize)| IndexedDim {
             indices,
             size: source.shape()[dim],
@@ -85,10 +95,17 @@ impl Picks {
     /// Whether each pick is the last of those that choose its element.
     fn winners(&self, target: &Spec, indices: &[Tensor]) -> Result<Tensor> {
         let turns = Tensor::arange(0..self.shape.iter().product::<usize>(), DType::I64)?.reshape(&self.shape)?;
-        // Only picked elements are read, so the others need no value.
-        let last_turns = Tensor::from_array(Array::empty(&target.shape, DType::I64)?);
+        let last_turns = Self::scratch(&target.shape, DType::I64)?;
         self.gather(&self.scatter_(&last_turns, indices, (&turns).into(), false)?, indices)?.eq(turns)
     }
+}
+
+/// The result of an op that writes over its first input, in new memory.
+pub(super) fn on_a_copy(op: &impl InPlace, inputs: &[Array]) -> Result<Array> {
+    let target = &inputs[0];
+    let mut copy = backend(target.device()).copy_as(target, target.layout().to_dense(), target.dtype())?;
+    op.overwrite(copy.target(), &inputs[1..])?;
+    Ok(copy)
 }
 
 /// Inputs: the source, then the indices.
@@ -139,10 +156,8 @@ impl Op for Scatter {
         Ok(inputs[0].spec())
     }
 
-    fn forward(&self, inputs: &[Array], spec: &Spec) -> Result<Array> {
-        let mut copy = backend(inputs[0].device()).copy_as(&inputs[0], inputs[0].layout().to_dense(), spec.dtype)?;
-        self.overwrite(copy.target(), &inputs[1..])?;
-        Ok(copy)
+    fn forward(&self, inputs: &[Array], _: &Spec) -> Result<Array> {
+        on_a_copy(self, inputs)
     }
 
     fn flow(&self, input: usize) -> Flow {
@@ -178,7 +193,7 @@ impl InPlace for Scatter {
     }
 }
 
-/// The indices of the true elements of a `bool` tensor.
+/// The indices of the elements that are not zero.
 #[derive(Clone)]
 pub(crate) struct Nonzero;
 

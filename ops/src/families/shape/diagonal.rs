@@ -5,14 +5,40 @@ use crate::internal::*;
 use crate::tape::view::View;
 
 options! {
-    /// Options of [`Tensor::diagonal_with`].
+    /// Options of [`Tensor::diagonal_with`] and [`Tensor::diag_embed_with`].
     DiagonalOptions {
         /// How far above the main diagonal it lies, or below if negative; 0 by default.
         offset: i64 = 0, from |offset: impl Dim| offset.get();
-        /// The dim that counts rows; 0 by default.
-        dim1: i64 = 0, from |dim: impl Dim| dim.get();
-        /// The dim that counts columns; 1 by default.
-        dim2: i64 = 1, from |dim: impl Dim| dim.get();
+        /// The dim that counts rows; by default 0 for `diagonal` and -2 for `diag_embed`.
+        dim1: Option<i64> = None, from |dim: impl Dim| Some(dim.get());
+        /// The dim that counts columns; by default 1 for `diagonal` and -1 for `diag_embed`.
+        dim2: Option<i64> = None, from |dim: impl Dim| Some(dim.get());
+    }
+}
+
+impl DiagonalOptions {
+    /// The dims of the rows and the columns among `ndim`.
+    fn dims(&self, (dim1, dim2): (i64, i64), ndim: usize) -> Result<(usize, usize)> {
+        ensure!(ndim >= 2, Shape, "a diagonal needs two dims, but the tensor has {ndim}");
+        let dims = (self.dim1.unwrap_or(dim1).resolve(ndim)?, self.dim2.unwrap_or(dim2).resolve(ndim)?);
+        ensure!(dims.0 != dims.1, Shape, "the rows and the columns are both dim {}", dims.0);
+        Ok(dims)
+    }
+}
+
+options! {
+    /// Options of [`Tensor::diag_with`].
+    DiagOptions {
+        /// How far above the main diagonal it lies, or below if negative; 0 by default.
+        diagonal: i64 = 0, from |diagonal: impl Dim| diagonal.get();
+    }
+}
+
+options! {
+    /// Options of [`Tensor::eye_with`].
+    EyeOptions {
+        /// The number of columns; by default that of the rows.
+        columns: Option<usize> = None, from |columns: usize| Some(columns);
     }
 }
 
@@ -80,9 +106,83 @@ impl Tensor {
     #[track_caller]
     pub fn diagonal_with(&self, options: DiagonalOptions) -> Result<Self> {
         call("diagonal_with", || {
-            let dims = (self.existing_dim(options.dim1)?, self.existing_dim(options.dim2)?);
-            ensure!(dims.0 != dims.1, Shape, "the rows and the columns are both dim {}", dims.0);
-            self.view(View::Diagonal { dims, above: options.offset })
+            self.view(View::Diagonal { dims: options.dims((0, 1), self.ndim())?, above: options.offset })
+        })
+    }
+
+    /// Turns each vector along the last dim into the diagonal of a square matrix that is zero elsewhere.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::new([[1, 2]]).diag_embed()?, Tensor::new([[[1, 0], [0, 2]]]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn diag_embed(&self) -> Result<Self> {
+        call("diag_embed", || self.diag_embed_with(DiagonalOptions::new()))
+    }
+
+    /// [`diag_embed`](Self::diag_embed) with options, whose dims are those of the result.
+    #[track_caller]
+    pub fn diag_embed_with(&self, options: DiagonalOptions) -> Result<Self> {
+        call("diag_embed_with", || {
+            let Some((&len, batch)) = self.shape().split_last() else { bail!(Shape, "a 0-d tensor holds no vector") };
+            let (dims, above) = (options.dims((-2, -1), self.ndim() + 1)?, options.offset);
+            let mut shape = Shape::from(batch);
+            for dim in [dims.0.min(dims.1), dims.0.max(dims.1)] {
+                shape.insert(dim, len.saturating_add(above.unsigned_abs() as usize));
+            }
+            let matrices = Self::zeros(&shape, (self.dtype(), self.device()))?;
+            matrices.view(View::Diagonal { dims, above })?.copy_(self)?;
+            Ok(matrices)
+        })
+    }
+
+    /// The matrix with this vector on its diagonal, or a copy of the diagonal of this matrix.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// let matrix = Tensor::new([1, 2]).diag()?;
+    /// assert_eq!(matrix, Tensor::new([[1, 0], [0, 2]]));
+    /// assert_eq!(matrix.diag()?, Tensor::new([1, 2]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn diag(&self) -> Result<Self> {
+        call("diag", || self.diag_with(DiagOptions::new()))
+    }
+
+    /// [`diag`](Self::diag) for another diagonal.
+    #[track_caller]
+    pub fn diag_with(&self, options: DiagOptions) -> Result<Self> {
+        let options = DiagonalOptions::new().offset(options.diagonal);
+        call("diag_with", || match self.ndim() {
+            1 => self.diag_embed_with(options),
+            2 => self.diagonal_with(options)?.copy(),
+            _ => bail!(Shape, "shape {:?} is no vector or matrix; use `diag_embed` or `diagonal`", self.shape()),
+        })
+    }
+
+    /// The identity matrix with `rows` rows.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::eye(2, DType::I32)?, Tensor::new([[1, 0], [0, 1]]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[doc(alias = "identity")]
+    #[track_caller]
+    pub fn eye(rows: usize, placement: impl Placement) -> Result<Self> {
+        call("eye", || Self::eye_with(rows, placement, EyeOptions::new()))
+    }
+
+    /// [`eye`](Self::eye) that need not be square.
+    #[track_caller]
+    pub fn eye_with(rows: usize, placement: impl Placement, options: EyeOptions) -> Result<Self> {
+        call("eye_with", || {
+            let matrix = Self::zeros([rows, options.columns.unwrap_or(rows)], placement)?;
+            matrix.diagonal()?.fill_(1)?;
+            Ok(matrix)
         })
     }
 

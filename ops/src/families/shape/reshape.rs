@@ -70,6 +70,23 @@ impl Tensor {
         })
     }
 
+    /// A view with `dim` cut into several dims of the given sizes, of which one may be `-1`.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::zeros([5, 6], DType::F32)?.unflatten(1, [2, -1])?.shape(), [5, 2, 3]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn unflatten(&self, dim: impl Dim, sizes: impl IntoShape) -> Result<Self> {
+        call("unflatten", || {
+            let (dim, old) = (self.existing_dim(dim)?, self.shape());
+            let sizes = complete(&sizes.signed(), &old[dim..=dim])?;
+            ensure!(!sizes.is_empty(), Shape, "the list of sizes is empty");
+            self.reshape(&old[..dim].iter().chain(&sizes).chain(&old[dim + 1..]).copied().collect::<Shape>())
+        })
+    }
+
     /// A view with a new dim of size one at `dim`.
     ///
     /// ```
@@ -120,6 +137,34 @@ impl Tensor {
             );
             DimSet::resolve(&order, self.ndim())?;
             self.view(View::Permute(order.iter().map(|dim| dim.resolve(self.ndim())).collect::<Result<_>>()?))
+        })
+    }
+
+    /// A view in which each dim of `source` has moved to its place in `destination`. The others keep their order.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::zeros([2, 3, 4], DType::F32)?.movedim(0, -1)?.shape(), [3, 4, 2]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[doc(alias = "moveaxis")]
+    #[track_caller]
+    pub fn movedim(&self, source: impl IntoShape, destination: impl IntoShape) -> Result<Self> {
+        call("movedim", || {
+            let (source, destination, ndim) = (source.signed(), destination.signed(), self.ndim());
+            ensure!(
+                source.len() == destination.len(),
+                Shape,
+                "the dims {source:?} and their places {destination:?} differ in number"
+            );
+            let (moved, taken) = (DimSet::resolve(&source, ndim)?, DimSet::resolve(&destination, ndim)?);
+            let others = |set: DimSet| (0..ndim).filter(move |&dim| !set.contains(dim));
+            let mut order: Shape = (0..ndim.max(1)).collect();
+            others(moved).zip(others(taken)).for_each(|(dim, place)| order[place] = dim);
+            for (dim, place) in source.iter().zip(&destination) {
+                order[place.resolve(ndim)?] = dim.resolve(ndim)?;
+            }
+            self.view(View::Permute(order[..ndim].into()))
         })
     }
 
@@ -229,5 +274,22 @@ impl Tensor {
     #[track_caller]
     pub fn broadcast_with(&self, shape: impl IntoShape) -> Result<Self> {
         call("broadcast_with", || self.view(View::Expand(shape::broadcast(self.shape(), &shape.sizes()?)?)))
+    }
+
+    /// Expands each of `tensors` to the shape to which they all broadcast.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// let both = Tensor::broadcast_tensors([Tensor::new([1, 2]), Tensor::new(7)])?;
+    /// assert_eq!(both, [Tensor::new([1, 2]), Tensor::new([7, 7])]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn broadcast_tensors(tensors: impl IntoIterator<Item: AsRef<Self>>) -> Result<Vec<Self>> {
+        call("broadcast_tensors", || {
+            let tensors = Self::handles(tensors);
+            let shape = shape::broadcast_all(tensors.iter().map(Self::shape))?;
+            tensors.iter().map(|tensor| tensor.expand(&shape)).collect()
+        })
     }
 }

@@ -16,6 +16,34 @@ family! { |call|
         let (shape, value): (Vec<i64>, _) = (call.get("size")?, call.get("fill_value")?);
         Tensor::full(shape, value, call.or("dtype", default_dtype(&[value]))?)
     },
+    "zeros" => Tensor::zeros(call.rest::<i64>("size")?, call.or("dtype", DType::F32)?),
+    "ones" => Tensor::ones(call.rest::<i64>("size")?, call.or("dtype", DType::F32)?),
+    "zeros_like" => match (call.tensor("input")?, call.opt::<DType>("dtype")?) {
+        (x, Some(dtype)) => Tensor::zeros(x.shape(), dtype),
+        (x, None) => x.zeros_like(),
+    },
+    "ones_like" => match (call.tensor("input")?, call.opt::<DType>("dtype")?) {
+        (x, Some(dtype)) => Tensor::ones(x.shape(), dtype),
+        (x, None) => x.ones_like(),
+    },
+    "full_like" => match (call.tensor("input")?, call.get::<Scalar>("fill_value")?, call.opt::<DType>("dtype")?) {
+        (x, value, Some(dtype)) => Tensor::full(x.shape(), value, dtype),
+        (x, value, None) => x.full_like(value),
+    },
+    "eye" => {
+        let (rows, options) = (call.get("n")?, call.set(EyeOptions::new(), "m", EyeOptions::columns)?);
+        Tensor::eye_with(rows, call.or("dtype", DType::F32)?, options)
+    },
+    "linspace" => {
+        let (start, end, steps): (Scalar, Scalar, _) = (call.get("start")?, call.get("end")?, call.get("steps")?);
+        Tensor::linspace(start, end, steps, call.or("dtype", default_dtype(&[start, end, Scalar::Float(0.0)]))?)
+    },
+    "logspace" => {
+        let (start, end, steps): (Scalar, Scalar, _) = (call.get("start")?, call.get("end")?, call.get("steps")?);
+        let options = call.set(LogspaceOptions::new(), "base", LogspaceOptions::base)?;
+        let dtype = call.or("dtype", default_dtype(&[start, end, Scalar::Float(0.0)]))?;
+        Tensor::logspace_with(start, end, steps, dtype, options)
+    },
     "arange" => arange(call),
     "clone" => call.tensor("input")?.copy(),
     "contiguous" => call.tensor("input")?.contiguous(),

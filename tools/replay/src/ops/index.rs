@@ -1,10 +1,11 @@
 //! Indexing.
 
 use super::family;
-use crate::value::{Operand, Subscripts};
+use crate::call::{Call, Result};
+use crate::value::{Operand, Subscripts, Value};
 use crate::with_operand;
-use wengert::Scalar;
 use wengert::prelude::*;
+use wengert::{Scalar, Subscript};
 
 family! { |call|
     "getitem" => call.tensor("input")?.index(call.get::<Subscripts>("index")?.0),
@@ -15,7 +16,7 @@ family! { |call|
     "index_select" => call.tensor("input")?.index_select(call.get::<i64>("dim")?, &call.tensor("index")?),
     "gather" => call.tensor("input")?.gather(call.get::<i64>("dim")?, &call.tensor("index")?),
     "index_add" | "index_add_" => {
-        let (x, dim, index, source) = (call.tensor("input")?, call.get::<i64>("dim")?, call.tensor("index")?, call.tensor("source")?);
+        let ((x, dim, index), source) = (along_dim(call)?, call.tensor("source")?);
         match (call.opt::<Scalar>("alpha")?.map(|alpha| IndexAddOptions::new().alpha(alpha)), call.in_place()) {
             (None, false) => x.index_add(dim, &index, &source),
             (None, true) => x.index_add_(dim, &index, &source),
@@ -23,9 +24,80 @@ family! { |call|
             (Some(options), true) => x.index_add_with_(dim, &index, &source, options),
         }
     },
+    "index_put" | "index_put_" => {
+        let (x, indices, values) = (call.tensor("input")?, call.get::<Vec<Tensor>>("indices")?, call.tensor("values")?);
+        let indices: Vec<_> = indices.into_iter().map(Subscript::from).collect();
+        let options = call.set(IndexPutOptions::new(), "accumulate", IndexPutOptions::accumulate)?;
+        if call.in_place() { x.index_put_with_(indices, values, options) } else { x.index_put_with(indices, values, options) }
+    },
+    "index_copy" | "index_copy_" => {
+        let ((x, dim, index), source) = (along_dim(call)?, call.tensor("source")?);
+        if call.in_place() { x.index_copy_(dim, &index, &source) } else { x.index_copy(dim, &index, &source) }
+    },
+    "index_fill" | "index_fill_" => {
+        let ((x, dim, index), value) = (along_dim(call)?, call.get::<Operand>("value")?);
+        with_operand!(value => if call.in_place() { x.index_fill_(dim, &index, value) } else { x.index_fill(dim, &index, value) })
+    },
+    "scatter" | "scatter_" => {
+        let (x, dim, index) = along_dim(call)?;
+        let source: Operand = call.get(if call.has("src") { "src" } else { "value" })?;
+        with_operand!(source => if call.in_place() { x.scatter_(dim, &index, source) } else { x.scatter(dim, &index, source) })
+    },
+    "scatter_add" | "scatter_add_" => {
+        let ((x, dim, index), source) = (along_dim(call)?, call.tensor("src")?);
+        if call.in_place() { x.scatter_add_(dim, &index, &source) } else { x.scatter_add(dim, &index, &source) }
+    },
+    "scatter_reduce" | "scatter_reduce_" => scatter_reduce(call),
+    "take" => call.tensor("input")?.take(&call.tensor("index")?),
+    "take_along_dim" => match (call.tensor("input")?, call.tensor("indices")?, call.opt::<i64>("dim")?) {
+        (x, index, Some(dim)) => x.take_along_dim(&index, dim),
+        (x, index, None) => x.take(&index.flatten(..)?),
+    },
+    "masked_select" => call.tensor("input")?.masked_select(&call.tensor("mask")?),
+    "masked_scatter" => call.tensor("input")?.masked_scatter(&call.tensor("mask")?, &call.tensor("source")?),
+    "masked_scatter_" => call.tensor("input")?.masked_scatter_(&call.tensor("mask")?, &call.tensor("source")?),
+    "nonzero" => match (call.tensor("input")?, call.or("as_tuple", false)?) {
+        (x, false) => x.nonzero().map(Value::from),
+        (x, true) => (if x.ndim() == 0 { x.unsqueeze(0)? } else { x }).nonzero()?.unbind(1).map(Value::from),
+    },
+    "one_hot" => call.tensor("input")?.one_hot(call.or("num_classes", -1i64)?),
+    "embedding_bag" => embedding_bag(call),
     "embedding" => {
         let (index, weight) = (call.tensor("input")?, call.tensor("weight")?);
         let options = call.set(EmbeddingOptions::new(), "padding_idx", |options, row: i64| options.padding_idx(row))?;
         index.embedding_with(&weight, call.set(options, "scale_grad_by_freq", EmbeddingOptions::scale_grad_by_freq)?)
     },
+}
+
+fn along_dim(call: &mut Call) -> Result<(Tensor, i64, Tensor)> {
+    Ok((call.get("input")?, call.get("dim")?, call.get("index")?))
+}
+
+fn scatter_reduce(call: &mut Call) -> Result<Tensor> {
+    use ScatterReduction::*;
+    let ((x, dim, index), source) = (along_dim(call)?, call.tensor("src")?);
+    let reduction =
+        call.choice("reduce", &[("sum", Sum), ("prod", Prod), ("mean", Mean), ("amax", Max), ("amin", Min)])?;
+    let reduction = reduction.ok_or_else(|| call.refuse("`reduce` is missing"))?;
+    let options = call.set(ScatterReduceOptions::new(), "include_self", ScatterReduceOptions::include_self)?;
+    let method = if call.in_place() { Tensor::scatter_reduce_with_ } else { Tensor::scatter_reduce_with };
+    Ok(method(&x, dim, &index, &source, reduction, options)?)
+}
+
+fn embedding_bag(call: &mut Call) -> Result<Tensor> {
+    let (first, second) = (call.tensor("input")?, call.tensor("weight")?);
+    // PyTorch still takes the two in their old order, with the weight first.
+    let (index, weight) =
+        if first.dtype().is_float() && second.dtype() == DType::I64 { (second, first) } else { (first, second) };
+    let mut options =
+        call.set(EmbeddingBagOptions::new(), "offsets", |options, offsets: Tensor| options.offsets(&offsets))?;
+    options = call.set(options, "scale_grad_by_freq", EmbeddingBagOptions::scale_grad_by_freq)?;
+    if let Some(mode) = call.choice("mode", &[("sum", BagMode::Sum), ("mean", BagMode::Mean), ("max", BagMode::Max)])? {
+        options = options.mode(mode);
+    }
+    options =
+        call.set(options, "per_sample_weights", |options, weights: Tensor| options.per_sample_weights(&weights))?;
+    options = call.set(options, "include_last_offset", EmbeddingBagOptions::include_last_offset)?;
+    options = call.set(options, "padding_idx", |options, row: i64| options.padding_idx(row))?;
+    Ok(index.embedding_bag_with(&weight, options)?)
 }

@@ -1,9 +1,10 @@
-//! Views, joins, diagonals and triangles.
+//! Views, joins, splits, repeats, diagonals and triangles.
 
 use super::family;
 use crate::call::{Call, Result};
-use crate::value::Operand;
+use crate::value::{FromValue, Operand, Value};
 use crate::with_operand;
+use wengert::Scalar;
 use wengert::prelude::*;
 
 family! { |call|
@@ -22,7 +23,35 @@ family! { |call|
     "expand" => call.tensor("input")?.expand(call.rest::<i64>("size")?),
     "broadcast_with" => call.tensor("input")?.broadcast_with(call.get::<Vec<i64>>("shape")?),
     "select" => call.tensor("input")?.select(call.get::<i64>("dim")?, call.get::<i64>("index")?),
-    "narrow" => call.tensor("input")?.narrow(call.get::<i64>("dim")?, call.get::<i64>("start")?, call.get("length")?),
+    "narrow" => {
+        let (x, dim) = (call.tensor("input")?, call.get::<i64>("dim")?);
+        let start: i64 = match call.get("start")? {
+            Operand::Tensor(start) if start.dtype().is_integer() && start.ndim() == 0 => start.item()?,
+            Operand::Number(Scalar::Int(start)) if let Ok(start) = start.try_into() => start,
+            _ => return Err(call.refuse("the start must be an integer")),
+        };
+        x.narrow(dim, start, call.get("length")?)
+    },
+    "unflatten" => call.tensor("input")?.unflatten(call.get::<i64>("dim")?, call.get::<Vec<i64>>("sizes")?),
+    "movedim" => call.tensor("input")?.movedim(call.get::<Vec<i64>>("source")?, call.get::<Vec<i64>>("destination")?),
+    "broadcast_tensors" => Tensor::broadcast_tensors(call.rest::<Tensor>("tensors")?),
+    "meshgrid" => {
+        let vectors = call.rest::<Tensor>("tensors")?;
+        let indexing = call.choice("indexing", &[("ij", GridIndexing::Ij), ("xy", GridIndexing::Xy)])?;
+        Tensor::meshgrid_with(vectors, MeshgridOptions::new().indexing(indexing.unwrap_or(GridIndexing::Ij)))
+    },
+    "split" | "split_with_sizes" => split(call),
+    "chunk" => call.tensor("input")?.chunk(call.get("chunks")?, call.or("dim", 0i64)?),
+    "unbind" => call.tensor("input")?.unbind(call.or("dim", 0i64)?),
+    "flip" => call.tensor("input")?.flip(call.rest::<i64>("dims")?),
+    "roll" => match (call.tensor("input")?, call.get::<Vec<i64>>("shifts")?, call.or("dims", Vec::<i64>::new())?) {
+        (x, shifts, dims) if dims.is_empty() => x.roll(shifts, ..),
+        (x, shifts, dims) => x.roll(shifts, dims),
+    },
+    "rot90" => call.tensor("input")?.rot90(call.or("k", 1i64)?, call.or("dims", vec![0i64, 1])?),
+    "repeat" => call.tensor("input")?.repeat(call.rest::<i64>("repeats")?),
+    "tile" => call.tensor("input")?.tile(call.rest::<i64>("dims")?),
+    "repeat_interleave" => repeat_interleave(call),
     "unfold" => call.tensor("input")?.unfold(call.get::<i64>("dimension")?, call.get("size")?, call.get("step")?),
     "as_strided" => {
         let (x, shape, strides): (Tensor, Vec<i64>, Vec<i64>) = (call.get("input")?, call.get("size")?, call.get("stride")?);
@@ -30,11 +59,9 @@ family! { |call|
     },
     "cat" => Tensor::cat(call.get::<Vec<Tensor>>("tensors")?, call.or("dim", 0i64)?),
     "stack" => Tensor::stack(call.get::<Vec<Tensor>>("tensors")?, call.or("dim", 0i64)?),
-    "diagonal" => {
-        let x = call.tensor("input")?;
-        let options = DiagonalOptions::new().offset(call.or("offset", 0i64)?);
-        x.diagonal_with(options.dim1(call.or("dim1", 0i64)?).dim2(call.or("dim2", 1i64)?))
-    },
+    "diagonal" => call.tensor("input")?.diagonal_with(diagonal_options(call)?),
+    "diag_embed" => call.tensor("input")?.diag_embed_with(diagonal_options(call)?),
+    "diag" => call.tensor("input")?.diag_with(DiagOptions::new().diagonal(call.or("diagonal", 0i64)?)),
     "fill_diagonal_" => {
         let (x, value): (Tensor, Operand) = (call.get("input")?, call.get("fill_value")?);
         let options = FillDiagonalOptions::new().wrap(call.or("wrap", false)?).offset(call.or("offset", 0i64)?);
@@ -48,4 +75,33 @@ family! { |call|
 
 fn triangle(call: &mut Call, method: fn(&Tensor, TriangleOptions) -> wengert::Result<Tensor>) -> Result<Tensor> {
     Ok(method(&call.tensor("input")?, TriangleOptions::new().diagonal(call.or("diagonal", 0i64)?))?)
+}
+
+fn diagonal_options(call: &mut Call) -> Result<DiagonalOptions> {
+    let options = DiagonalOptions::new().offset(call.or("offset", 0i64)?);
+    let options = call.set(options, "dim1", |options, dim: i64| options.dim1(dim))?;
+    call.set(options, "dim2", |options, dim: i64| options.dim2(dim))
+}
+
+fn split(call: &mut Call) -> Result<Vec<Tensor>> {
+    let name = if call.op == "split" { "split_size_or_sections" } else { "split_sizes" };
+    let (x, sizes, dim) = (call.tensor("input")?, call.get::<Value>(name)?, call.or("dim", 0i64)?);
+    Ok(match (usize::from_value(sizes.clone()), Vec::<i64>::from_value(sizes)) {
+        (Some(size), _) => x.split(size, dim)?,
+        (None, Some(sizes)) => x.split_with_sizes(sizes, dim)?,
+        (None, None) => return Err(call.refuse("the sizes must be integers")),
+    })
+}
+
+fn repeat_interleave(call: &mut Call) -> Result<Tensor> {
+    let (x, repeats): (Tensor, Operand) = (call.get("input")?, call.get("repeats")?);
+    let (x, dim) = match call.opt::<i64>("dim")? {
+        Some(dim) => (x, dim),
+        None => (x.flatten(..)?, 0),
+    };
+    let repeated = with_operand!(repeats => x.repeat_interleave(repeats, dim))?;
+    match call.opt::<usize>("output_size")? {
+        Some(size) if size != repeated.size(dim)? => Err(call.refuse("the repeats do not add up to `output_size`")),
+        _ => Ok(repeated),
+    }
 }

@@ -1,0 +1,150 @@
+//! Looking up rows of a table and pooling them in bags.
+
+use super::combine::ScatterReduction;
+use super::embedding::{EmbeddingOptions, padding_row};
+use super::scatter::ScatterReduceOptions;
+use crate::families::shape::repeat::run_numbers;
+use crate::internal::*;
+
+/// How [`Tensor::embedding_bag_with`] pools the rows in a bag.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum BagMode {
+    /// Their sum.
+    Sum,
+    /// Their mean.
+    Mean,
+    /// The greatest in each column. Of ties, the first gets the gradient.
+    Max,
+}
+
+options! {
+    /// Options of [`Tensor::embedding_bag_with`].
+    EmbeddingBagOptions {
+        /// How the rows are pooled; [`BagMode::Mean`] by default.
+        mode: BagMode = BagMode::Mean;
+        /// Where each bag starts in a vector of indices, rising from 0. Without them, each row of a matrix is a bag.
+        offsets: Option<Tensor> = None, from |offsets: &Tensor| Some(offsets.clone());
+        /// Whether the last offset ends the last bag instead of starting one. Off by default.
+        include_last_offset: bool = false;
+        /// A factor for each index, in their shape. It needs [`BagMode::Sum`].
+        per_sample_weights: Option<Tensor> = None, from |weights: &Tensor| Some(weights.clone());
+        /// A row that is left out of every bag; none by default.
+        padding_idx: Option<i64> = None, from |row: impl Dim| Some(row.get());
+        /// Whether each row's gradient is divided by how often the row was looked up. Off by default.
+        scale_grad_by_freq: bool = false;
+    }
+}
+
+impl EmbeddingBagOptions {
+    /// The number of bags, and the bag of each of `indices` in row-major order, up to the end of the last bag.
+    fn bags(&self, indices: &Tensor) -> Result<(usize, Tensor)> {
+        let (len, offsets) = match (indices.shape(), &self.offsets) {
+            (&[count, len], None) => {
+                return Ok((
+                    count,
+                    Tensor::arange(0..count, (DType::I64, indices.device()))?.repeat_interleave(len, 0)?,
+                ));
+            }
+            (&[len], Some(offsets)) => (len, offsets),
+            (shape, _) => {
+                bail!(Shape, "the indices must be a matrix, or a vector with offsets, but their shape is {shape:?}")
+            }
+        };
+        ensure!(offsets.dtype().is_integer(), DType, "the offsets must be integers, not {}", offsets.dtype());
+        ensure!(offsets.ndim() == 1, Shape, "the offsets must be a vector, not of shape {:?}", offsets.shape());
+        let mut bounds = offsets.to_vec::<i64>()?;
+        if !self.include_last_offset {
+            bounds.push(if bounds.is_empty() { 0 } else { len as i64 });
+        }
+        let (Some(0), Some(&end)) = (bounds.first(), bounds.last()) else { bail!(Index, "the first offset must be 0") };
+        ensure!(
+            bounds.is_sorted() && end <= len as i64,
+            Index,
+            "the offsets must not fall, nor pass the {len} indices"
+        );
+        let ends = Tensor::from_vec(bounds.split_off(1), -1)?;
+        Ok((ends.numel(), run_numbers(&ends, end as usize)?))
+    }
+
+    fn check_weights(&self, indices: &Tensor, dtype: DType) -> Result<()> {
+        let Some(weights) = &self.per_sample_weights else { return Ok(()) };
+        ensure!(self.mode == BagMode::Sum, Value, "per-sample weights need the mode `Sum`, not `{:?}`", self.mode);
+        ensure!(weights.dtype() == dtype, DType, "the per-sample weights must be {dtype}, not {}", weights.dtype());
+        let (own, wanted) = (weights.shape(), indices.shape());
+        ensure!(own == wanted, Shape, "the per-sample weights must have shape {wanted:?}, not {own:?}");
+        Ok(())
+    }
+}
+
+/// The greatest of `rows` in each of their `bags`, and the row of `zeros` for an empty bag.
+fn greatest(zeros: &Tensor, bags: &Tensor, rows: &Tensor) -> Result<Tensor> {
+    let (len, positions) = (bags.numel(), (DType::I64, rows.device()));
+    let (bags, plain) = (bags.unsqueeze(1)?.expand(rows.shape())?, rows.detach());
+    let only_rows = ScatterReduceOptions::new().include_self(false);
+    let best = zeros.scatter_reduce_with(0, &bags, &plain, ScatterReduction::Max, only_rows)?;
+    let wins = plain.eq(best.gather(0, &bags)?)?.logical_or(plain.isnan()?)?;
+    let winners = wins.where_cond(Tensor::arange(0..len, positions)?.unsqueeze(1)?, len)?;
+    let first =
+        Tensor::full(zeros.shape(), len, positions)?.scatter_reduce_(0, &bags, &winners, ScatterReduction::Min)?;
+    Tensor::cat([rows, &Tensor::zeros((1, rows.shape()[1]), (rows.dtype(), rows.device()))?], 0)?.gather(0, &first)
+}
+
+impl Tensor {
+    /// For each row of this matrix of indices, the mean of the rows of `weight` that it names.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// let table = Tensor::new([[0.0, 2.0], [1.0, 4.0]]);
+    /// assert_eq!(Tensor::new([[0, 1]]).embedding_bag(&table)?, Tensor::new([[0.5, 3.0]]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn embedding_bag(&self, weight: &Self) -> Result<Self> {
+        call("embedding_bag", || self.embedding_bag_with(weight, EmbeddingBagOptions::new()))
+    }
+
+    /// [`embedding_bag`](Self::embedding_bag) with another pooling, or with bags of any size. An empty bag gives zeros.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// let options = EmbeddingBagOptions::new().mode(BagMode::Sum).offsets(&Tensor::new([0, 2, 2]));
+    /// let sums = Tensor::new([0, 1, 1]).embedding_bag_with(&Tensor::new([[1.0], [10.0]]), options)?;
+    /// assert_eq!(sums, Tensor::new([[11.0], [0.0], [10.0]]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn embedding_bag_with(&self, weight: &Self, options: EmbeddingBagOptions) -> Result<Self> {
+        call("embedding_bag_with", || {
+            let (dtype, padding) = (weight.dtype(), padding_row(weight, options.padding_idx)?);
+            ensure!(dtype.is_float(), DType, "the weight must be a float tensor, not {dtype}");
+            options.check_weights(self, dtype)?;
+            let (count, bags) = options.bags(self)?;
+            let within_bags = |samples: &Self| samples.flatten(..)?.narrow(0, 0, bags.numel());
+            let row_numbers = || within_bags(self)?.to(DType::I64);
+            let from_the_end = |row| row as i64 - weight.shape()[0] as i64;
+            let kept = padding
+                .map(|row| row_numbers()?.ne(row)?.logical_and(row_numbers()?.ne(from_the_end(row))?))
+                .transpose()?;
+            let members = |samples: &Self| match &kept {
+                Some(kept) => within_bags(samples)?.masked_select(kept),
+                None => within_bags(samples),
+            };
+
+            let lookup = EmbeddingOptions::new().scale_grad_by_freq(options.scale_grad_by_freq);
+            let (bags, mut rows) = (members(&bags)?, members(self)?.embedding_with(weight, lookup)?.widened()?);
+            if let Some(weights) = &options.per_sample_weights {
+                rows = rows.mul(members(weights)?.unsqueeze(1)?)?;
+            }
+            let zeros = Self::zeros((count, weight.shape()[1]), (rows.dtype(), rows.device()))?;
+            let pooled = match options.mode {
+                BagMode::Sum => zeros.index_add_(0, &bags, &rows)?,
+                BagMode::Mean => {
+                    zeros.index_add_(0, &bags, &rows)?.div(bags.tally(count)?.clamp_min(1)?.unsqueeze(1)?)?
+                }
+                BagMode::Max => greatest(&zeros, &bags, &rows)?,
+            };
+            pooled.to(dtype)
+        })
+    }
+}

@@ -1,0 +1,219 @@
+//! Scatters that reduce the values that meet in one element.
+
+use super::picks::Picks;
+use crate::families::pointwise::only_where;
+use crate::internal::*;
+use crate::tape::op::InPlace;
+use wengert_autograd::is_grad_enabled;
+use wengert_core::Target;
+use wengert_core::kernel::Reduction;
+
+/// How [`Tensor::scatter_reduce`] reduces the values that meet in one element.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ScatterReduction {
+    /// Their sum.
+    Sum,
+    /// Their product. Where three or more zeros meet, derivatives past the second are refused.
+    Prod,
+    /// Their mean, rounded down for integers.
+    Mean,
+    /// The greatest, or NaN if there is one. Ties share the gradient evenly.
+    #[doc(alias = "amax")]
+    Max,
+    /// The least, or NaN if there is one. Ties share the gradient evenly.
+    #[doc(alias = "amin")]
+    Min,
+}
+
+/// Reduces `values`, one for each pick and of the target's dtype, into the picked elements of `target`.
+pub(super) fn combine_(
+    target: &Tensor,
+    picks: &Picks,
+    index: &[Tensor; 1],
+    values: &Tensor,
+    reduction: ScatterReduction,
+    include_self: bool,
+) -> Result<Tensor> {
+    let reduction = match reduction {
+        ScatterReduction::Sum => Reduction::Sum,
+        ScatterReduction::Prod => Reduction::Prod,
+        ScatterReduction::Max => Reduction::Max,
+        ScatterReduction::Min => Reduction::Min,
+        ScatterReduction::Mean => return average_(target, picks, index, values, include_self),
+    };
+    target
+        .apply_in_place(Combine { picks: picks.clone(), reduction, include_self }, &[values.into(), (&index[0]).into()])
+}
+
+fn average_(target: &Tensor, picks: &Picks, index: &[Tensor], values: &Tensor, include_self: bool) -> Result<Tensor> {
+    let dtype = target.dtype();
+    ensure!(dtype != DType::Bool, DType, "{dtype} tensors have no mean");
+    // Narrow integers add up in `i64`, so that a mean that fits is not spoiled by a sum that does not.
+    let wide = if dtype.is_integer() && dtype != DType::U64 { DType::I64 } else { dtype::widened(dtype) };
+    let totals = |first: Input, others: Input, dtype| {
+        let totals = picks.scatter_(&Picks::scratch(target.shape(), dtype)?, index, first, false)?;
+        picks.gather(&picks.scatter_(&totals, index, others, true)?, index)
+    };
+    let number = |number: usize| Input::Scalar(number.into(), DType::I64);
+    let counts = totals(number(include_self.into()), number(1), DType::I64)?.to(wide)?;
+    let old = picks.gather(target, index)?;
+    let sums = totals(if include_self { (&old).into() } else { number(0) }, values.into(), wide)?;
+    let means = if dtype.is_integer() { sums.floor_divide(counts)? } else { sums.div(counts)? };
+    picks.scatter_(target, index, (&means).into(), false)
+}
+
+/// Inputs: the target, the values, the index.
+#[derive(Clone)]
+struct Combine {
+    picks: Picks,
+    reduction: Reduction,
+    include_self: bool,
+}
+
+impl Op for Combine {
+    fn infer(&self, inputs: &[Array]) -> Result<Spec> {
+        self.picks.check(&inputs[2..])?;
+        let (dtype, ordered) = (inputs[0].dtype(), matches!(self.reduction, Reduction::Max | Reduction::Min));
+        ensure!(!(ordered && dtype.is_complex()), DType, "{dtype} numbers have no order");
+        Ok(inputs[0].spec())
+    }
+
+    fn forward(&self, inputs: &[Array], _: &Spec) -> Result<Array> {
+        super::picks::on_a_copy(self, inputs)
+    }
+
+    fn flow(&self, input: usize) -> Flow {
+        if input < 2 { Flow::Passes } else { Flow::Stops }
+    }
+
+    fn saves(&self, _: &[bool]) -> Saves {
+        match self.reduction {
+            Reduction::Sum => Saves::input(2),
+            Reduction::Prod => Saves::INPUTS,
+            Reduction::Max | Reduction::Min => Saves::INPUTS.and(Saves::OUTPUTS),
+        }
+    }
+
+    fn backward(&self, context: &Context, g: Tensor) -> Result<Gradients> {
+        let groups = Groups { op: self, index: [context.input(2)?] };
+        let [of_target, of_values] = match self.reduction {
+            Reduction::Sum => [g.clone(), groups.of_each_value(&g)?],
+            Reduction::Prod => groups.pull_product(&g.widened()?, &context.input(0)?, &context.input(1)?)?,
+            _ => groups.pull_extremum(&g.widened()?, &context.input(0)?, &context.input(1)?, &context.output(0)?)?,
+        };
+        let gradients = [groups.leave_out(of_target, false)?, of_values];
+        context.each(|input| Ok(gradients[input].clone()))
+    }
+}
+
+impl InPlace for Combine {
+    fn overwrite(&self, mut target: Target, others: &[Array]) -> Result<()> {
+        let (layout, offsets) = self.picks.locate(target.layout(), &others[1..])?;
+        let (backend, values) = (backend(target.device()), &others[0]);
+        if !self.include_self {
+            let neutral = match self.reduction {
+                Reduction::Sum => Array::scalar(0.into(), target.dtype()),
+                Reduction::Prod => Array::scalar(1.into(), target.dtype()),
+                Reduction::Max | Reduction::Min => values.clone(),
+            };
+            backend.scatter(target.reborrow(), &layout, &offsets, &neutral, None)?;
+        }
+        backend.scatter(target, &layout, &offsets, values, Some(self.reduction))
+    }
+}
+
+/// Each element of the target with the values that were sent to it.
+struct Groups<'a> {
+    op: &'a Combine,
+    index: [Tensor; 1],
+}
+
+impl Groups<'_> {
+    /// For each value, what `by_group` holds for its group.
+    fn of_each_value(&self, by_group: &Tensor) -> Result<Tensor> {
+        self.op.picks.gather(by_group, &self.index)
+    }
+
+    /// `own` with `filler` for the old values that took no part.
+    fn leave_out(&self, own: Tensor, filler: bool) -> Result<Tensor> {
+        if self.op.include_self { Ok(own) } else { self.fill(&own, filler) }
+    }
+
+    /// A copy of `own` with `filler` in each element to which a value was sent.
+    fn fill(&self, own: &Tensor, filler: bool) -> Result<Tensor> {
+        self.op.picks.scatter_(&own.copy()?, &self.index, Input::Scalar(filler.into(), own.dtype()), false)
+    }
+
+    /// The `reduction` of each group, after `map` has been applied to the target's and the values' `members`.
+    fn total(
+        &self,
+        reduction: Reduction,
+        members: [&Tensor; 2],
+        map: impl Fn(&Tensor) -> Result<Tensor>,
+    ) -> Result<Tensor> {
+        let op = Combine { picks: self.op.picks.clone(), reduction, include_self: true };
+        apply(op, [&map(members[0])?, &map(members[1])?, &self.index[0]])
+    }
+
+    fn pull_extremum(&self, g: &Tensor, target: &Tensor, values: &Tensor, result: &Tensor) -> Result<[Tensor; 2]> {
+        let wins = |member: &Tensor, best: &Tensor| member.eq(best)?.logical_or(member.isnan()?);
+        let own = self.leave_out(wins(target, result)?, false)?;
+        let sent = wins(values, &self.of_each_value(&result.detach())?)?;
+        let ties = self.total(Reduction::Sum, [&own, &sent], |wins| wins.to(g.dtype()))?;
+        let share = if g.dtype().is_integer() { g.trunc_divide(ties)? } else { g.div(ties)? };
+        Ok([only_where(&share, &own)?, only_where(&self.of_each_value(&share)?, &sent)?])
+    }
+
+    /// Each factor gets the product of the others in its group. For a zero that cannot come from a division: it is the
+    /// product of those that are not zero, times that of the other zeros.
+    fn pull_product(&self, g: &Tensor, target: &Tensor, values: &Tensor) -> Result<[Tensor; 2]> {
+        ensure!(dtype::is_inexact(g.dtype()), Autograd, "a scattered product of {} tensors has no gradient", g.dtype());
+        let untouched = self.fill(&Tensor::ones(g.shape(), (DType::Bool, g.device()))?, false)?;
+        let own = self.leave_out(target.widened()?.masked_fill(&untouched, 1)?, true)?;
+        let factors = [&own, &values.widened()?];
+        let nonzero = |factor: &Tensor| factor.masked_fill(&factor.eq(0)?, 1);
+        let totals = [
+            self.total(Reduction::Prod, factors, |factor| Ok(factor.clone()))?,
+            self.total(Reduction::Prod, factors, nonzero)?,
+            self.total(Reduction::Sum, factors, |factor| factor.eq(0)?.to(DType::I64))?,
+            self.total(Reduction::Sum, factors, |factor| only_where(factor, &factor.eq(0)?))?,
+        ];
+        let crowded = is_grad_enabled() && totals[2].gt(2)?.any(..)?.item::<bool>()?;
+        let pull = |factor: &Tensor, align: &dyn Fn(&Tensor) -> Result<Tensor>| {
+            let [product, of_nonzeros, zeros, sum_of_zeros] = totals.each_ref().map(align);
+            let (zeros, partner) = (zeros?, sum_of_zeros?.sub(factor)?);
+            let many = if crowded { apply(Vanishing { orders: 1 }, [&partner])? } else { partner.zeros_like()? };
+            let of_other_zeros = zeros.eq(2)?.where_cond(partner, many)?.masked_fill(&zeros.eq(1)?, 1)?;
+            let others =
+                factor.eq(0)?.where_cond(of_nonzeros?.mul(of_other_zeros)?, product?.div(nonzero(factor)?)?)?;
+            align(g)?.mul(others.conj()?)
+        };
+        Ok([pull(factors[0], &|total| Ok(total.clone()))?, pull(factors[1], &|total| self.of_each_value(total))?])
+    }
+}
+
+/// A product of several zeros. It and its first `orders` derivatives are zero; the next may not be, and is refused.
+#[derive(Clone)]
+struct Vanishing {
+    orders: usize,
+}
+
+impl Op for Vanishing {
+    fn infer(&self, inputs: &[Array]) -> Result<Spec> {
+        Ok(inputs[0].spec())
+    }
+
+    fn forward(&self, inputs: &[Array], spec: &Spec) -> Result<Array> {
+        crate::families::shape::creation::Source::make(&Scalar::Int(0), spec, inputs[0].device())
+    }
+
+    fn saves(&self, _: &[bool]) -> Saves {
+        Saves::INPUTS
+    }
+
+    fn backward(&self, context: &Context, _: Tensor) -> Result<Gradients> {
+        ensure!(self.orders > 0, Autograd, "a scattered product of three or more zeros has only two derivatives");
+        context.first(apply(Self { orders: self.orders - 1 }, [&context.input(0)?])?)
+    }
+}

@@ -1,0 +1,73 @@
+//! Reading and writing by masks.
+
+use super::picks::Nonzero;
+use crate::internal::*;
+use crate::s;
+use crate::tape::apply::apply_many;
+
+/// `mask` stretched to `shape`.
+fn stretched(mask: &Tensor, shape: &[usize]) -> Result<Tensor> {
+    ensure!(mask.dtype() == DType::Bool, DType, "the mask must be bool, not {}; compare it with `ne(0)`", mask.dtype());
+    mask.expand(shape)
+}
+
+impl Tensor {
+    /// The `i64` indices of the elements that are not zero, one row for each, in row-major order. For one vector of
+    /// indices for each dim, [`unbind`](Self::unbind) dim 1.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::new([[0, 7], [8, 0]]).nonzero()?, Tensor::new([[0i64, 1], [1, 0]]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[doc(alias = "argwhere")]
+    #[track_caller]
+    pub fn nonzero(&self) -> Result<Self> {
+        call("nonzero", || Ok(apply_many(Nonzero, [self])?.remove(0)))
+    }
+
+    /// A vector of the elements where the `bool` tensor `mask` is true, in row-major order. The two broadcast.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::new([[1, 2], [3, 4]]).masked_select(&Tensor::new([false, true]))?, Tensor::new([2, 4]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn masked_select(&self, mask: &Self) -> Result<Self> {
+        call("masked_select", || {
+            let source = self.broadcast_with(mask.shape())?;
+            source.flatten(..)?.index(s![stretched(mask, source.shape())?.flatten(..)?])
+        })
+    }
+
+    /// The inverse of [`masked_select`](Self::masked_select): the places where `mask` is true take the first elements
+    /// of `source`, both in row-major order.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// let mask = Tensor::new([true, false, true]);
+    /// assert_eq!(Tensor::new([0, 0, 0]).masked_scatter(&mask, &Tensor::new([7, 8, 9]))?, Tensor::new([7, 0, 8]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn masked_scatter(&self, mask: &Self, source: &Self) -> Result<Self> {
+        call("masked_scatter", || self.broadcast_with(mask.shape())?.copy()?.masked_scatter_(mask, source))
+    }
+
+    /// [`masked_scatter`](Self::masked_scatter) in place.
+    #[track_caller]
+    pub fn masked_scatter_(&self, mask: &Self, source: &Self) -> Result<Self> {
+        call("masked_scatter_", || {
+            self.check_source(source)?;
+            let mask = stretched(mask, self.shape())?;
+            let (places, values) = (mask.sum(..)?.item::<i64>()? as usize, source.numel());
+            ensure!(
+                places <= values,
+                Shape,
+                "the mask is true in {places} places, but the source has only {values} elements"
+            );
+            self.index_put_(s![mask], source.flatten(..)?.narrow(0, 0, places)?)
+        })
+    }
+}
