@@ -1,6 +1,82 @@
 //! Kernels over the spatial dims of signals, images and volumes.
+//!
+//! They prefer channels-last memory, in which the channels of one pixel are adjacent: inner loops then run over
+//! channels, whatever the kernel's size, stride and dilation.
+
+mod convolution;
+mod depthwise;
+mod max_pool;
+mod patches;
+mod resample;
+mod sweep;
 
 use crate::Cpu;
-use wengert_core::backend::spatial::SpatialKernels;
+use wengert_core::backend::spatial::{Band, Convolution, SpatialKernels, Window};
+use wengert_core::{Array, Backend, DType, Layout, Result, Shape};
 
-impl SpatialKernels for Cpu {}
+impl SpatialKernels for Cpu {
+    fn convolve(&self, geometry: &Convolution, input: &Array, weight: &Array, bias: Option<&Array>) -> Result<Array> {
+        convolution::to_output(geometry, input, weight, bias)
+    }
+
+    fn convolve_to_input(
+        &self,
+        geometry: &Convolution,
+        output: &Array,
+        weight: &Array,
+        bias: Option<&Array>,
+    ) -> Result<Array> {
+        convolution::to_input(geometry, output, weight, bias)
+    }
+
+    fn convolve_to_weight(&self, geometry: &Convolution, input: &Array, output: &Array) -> Result<Array> {
+        convolution::to_weight(geometry, input, output)
+    }
+
+    fn max_pool(&self, x: &Array, windows: &[Vec<Window>]) -> Result<[Array; 2]> {
+        max_pool::pool(x, windows)
+    }
+
+    fn max_unpool(&self, values: &Array, positions: &Array, shape: &[usize]) -> Result<Array> {
+        max_pool::unpool(values, positions, shape)
+    }
+
+    fn resample(&self, x: &Array, dim: usize, band: &Band) -> Result<Array> {
+        resample::resample(x, dim, band)
+    }
+}
+
+/// How dims nest in memory, outermost first.
+struct Nesting(Shape);
+
+impl Nesting {
+    fn row_major(ndim: usize) -> Self {
+        Self((0..ndim).collect())
+    }
+
+    fn channels_last(ndim: usize) -> Self {
+        Self([0].into_iter().chain(2..ndim).chain([1]).collect())
+    }
+
+    /// `shape` with no gaps, nested this way.
+    fn layout(&self, shape: &[usize]) -> Result<Layout> {
+        let (mut nested, mut inverse) = (Shape::new(), self.0.clone());
+        for (depth, &dim) in self.0.iter().enumerate() {
+            nested.push(shape[dim]);
+            inverse[dim] = depth;
+        }
+        Ok(Layout::contiguous(&nested)?.permute(&inverse))
+    }
+
+    fn empty(&self, shape: &[usize], dtype: DType) -> Result<Array> {
+        Array::empty_as(self.layout(shape)?, dtype)
+    }
+
+    /// `x` nested this way and in `dtype`. It is copied only if it is not that already.
+    fn arrange(&self, x: &Array, dtype: DType) -> Result<Array> {
+        if x.dtype() == dtype && x.layout().permute(&self.0).is_contiguous() {
+            return Ok(x.clone());
+        }
+        Cpu.copy_as(x, self.layout(x.shape())?, dtype)
+    }
+}

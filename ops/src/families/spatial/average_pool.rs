@@ -1,0 +1,144 @@
+//! The means of windows.
+
+use super::filter::Filter;
+use super::geometry::{Motion, Sizes, adaptive_spans};
+use crate::internal::*;
+use wengert_core::backend::spatial::table;
+
+options! {
+    /// Options of [`Tensor::avg_pool2d_with`] and its kin. A size is one number, or one for each spatial dim.
+    AvgPoolOptions {
+        /// The distance between windows; their size by default.
+        stride: Option<Sizes> = None, from |stride: impl IntoShape| Some(Sizes::of(stride));
+        /// The zeros at both ends of the input, at most half a window; 0 by default.
+        padding: Sizes = Sizes::of(0), from |padding: impl IntoShape| Sizes::of(padding);
+        /// Whether a last window that hangs over the end is kept; `false` by default.
+        ceil_mode: bool = false;
+        /// Whether the padding counts toward the size of a window; `true` by default.
+        count_include_pad: bool = true;
+        /// Divides each sum, in place of the size of its window.
+        divisor_override: Option<i64> = None, from |divisor: i64| Some(divisor);
+    }
+}
+
+impl Tensor {
+    fn avg_pool(&self, rank: usize, kernel: Sizes, options: AvgPoolOptions) -> Result<Self> {
+        self.check_real_float()?;
+        ensure!(options.divisor_override != Some(0), Value, "the divisor must not be zero");
+        self.pooled(rank, |x| {
+            let stride = options.stride.as_ref().unwrap_or(&kernel);
+            let motion = Motion { stride, padding: &options.padding, dilation: &Sizes::of(1) };
+            let slides = motion.pooling(x, &kernel, options.ceil_mode)?;
+            x.filtered(|axis, len| {
+                let slide = slides[axis];
+                let spans = table(slide.output, |place| {
+                    let window = slide.window(place);
+                    window.start..window.start + window.len
+                })?;
+                Filter::averaging(len, &spans, |place| match options.divisor_override {
+                    Some(divisor) if axis == 0 => divisor as f64,
+                    Some(_) => 1.0,
+                    None if options.count_include_pad => {
+                        slide.size.min(len + 2 * slide.padding - place * slide.stride) as f64
+                    }
+                    None => spans[place].len() as f64,
+                })
+            })
+        })
+    }
+
+    pub(super) fn adaptive_avg_pool(&self, rank: usize, size: Sizes) -> Result<Self> {
+        self.check_real_float()?;
+        let size = size.each("output size", rank, 0)?;
+        self.pooled(rank, |x| {
+            if size.iter().all(|&size| size == 1) {
+                return x.mean(keep((2..x.ndim()).collect::<Vec<_>>()));
+            }
+            x.filtered(|axis, len| {
+                let spans = adaptive_spans(len, size[axis])?;
+                Filter::averaging(len, &spans, |place| spans[place].len() as f64)
+            })
+        })
+    }
+}
+
+macro_rules! average_pools {
+    ($($rank:literal => $(#[$doc:meta])* $name:ident, $with:ident, $(#[$adaptive_doc:meta])* $adaptive:ident;)*) => {
+        impl Tensor {$(
+            $(#[$doc])*
+            #[track_caller]
+            pub fn $name(&self, kernel_size: impl IntoShape) -> Result<Self> {
+                call(stringify!($name), || self.avg_pool($rank, Sizes::of(kernel_size), AvgPoolOptions::new()))
+            }
+
+            #[doc = concat!("[`", stringify!($name), "`](Self::", stringify!($name), ") with options.")]
+            #[track_caller]
+            pub fn $with(&self, kernel_size: impl IntoShape, options: AvgPoolOptions) -> Result<Self> {
+                call(stringify!($with), || self.avg_pool($rank, Sizes::of(kernel_size), options))
+            }
+
+            $(#[$adaptive_doc])*
+            #[track_caller]
+            pub fn $adaptive(&self, output_size: impl IntoShape) -> Result<Self> {
+                call(stringify!($adaptive), || self.adaptive_avg_pool($rank, Sizes::of(output_size)))
+            }
+        )*}
+    };
+}
+
+average_pools! {
+    1 =>
+    /// [`avg_pool2d`](Self::avg_pool2d) for signals, which have one spatial dim.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::new([[1.0, 3.0, 5.0, 9.0]]).avg_pool1d(2)?, Tensor::new([[2.0, 7.0]]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    avg_pool1d, avg_pool1d_with,
+    /// [`adaptive_avg_pool2d`](Self::adaptive_avg_pool2d) for signals, which have one spatial dim.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::new([[1.0, 3.0, 7.0]]).adaptive_avg_pool1d(2)?, Tensor::new([[2.0, 5.0]]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    adaptive_avg_pool1d;
+
+    2 =>
+    /// The mean of each window of images of shape `[batch, channels, height, width]`, or of one image with no batch
+    /// dim. The windows have one size for both dims or one for each, and by default they do not overlap.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::new([[[1.0, 2.0], [3.0, 6.0]]]).avg_pool2d(2)?, Tensor::new([[[3.0]]]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    avg_pool2d, avg_pool2d_with,
+    /// [`avg_pool2d`](Self::avg_pool2d) with windows that cover the input evenly and give `output_size`.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::ones([8, 64, 7, 9], DType::F32)?.adaptive_avg_pool2d(1)?.shape(), [8, 64, 1, 1]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    adaptive_avg_pool2d;
+
+    3 =>
+    /// [`avg_pool2d`](Self::avg_pool2d) for volumes, which have three spatial dims.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::ones([3, 4, 6, 8], DType::F32)?.avg_pool3d([1, 2, 2])?.shape(), [3, 4, 3, 4]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    avg_pool3d, avg_pool3d_with,
+    /// [`adaptive_avg_pool2d`](Self::adaptive_avg_pool2d) for volumes, which have three spatial dims.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::ones([3, 4, 6, 8], DType::F32)?.adaptive_avg_pool3d(3)?.shape(), [3, 3, 3, 3]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    adaptive_avg_pool3d;
+}

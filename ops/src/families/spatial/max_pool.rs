@@ -1,0 +1,198 @@
+//! The maxima of windows.
+
+use super::geometry::{Motion, Sizes, adaptive_spans};
+use crate::internal::*;
+use crate::tape::apply::apply_many;
+use crate::tape::op::{MultiOp, Outputs};
+use wengert_autograd::Slots;
+use wengert_core::backend::spatial::{Slide, Window};
+
+options! {
+    /// Options of [`Tensor::max_pool2d_with`] and its kin. A size is one number, or one for each spatial dim.
+    MaxPoolOptions {
+        /// The distance between windows; their size by default.
+        stride: Option<Sizes> = None, from |stride: impl IntoShape| Some(Sizes::of(stride));
+        /// How far windows reach past both ends of the input, at most half their size; 0 by default.
+        padding: Sizes = Sizes::of(0), from |padding: impl IntoShape| Sizes::of(padding);
+        /// The distance between the elements of a window; 1 by default.
+        dilation: Sizes = Sizes::of(1), from |dilation: impl IntoShape| Sizes::of(dilation);
+        /// Whether a last window that hangs over the end is kept; `false` by default.
+        ceil_mode: bool = false;
+    }
+}
+
+/// The maximum of each window, and its position.
+#[derive(Clone)]
+struct MaxPool {
+    windows: Vec<Vec<Window>>,
+}
+
+impl MultiOp for MaxPool {
+    fn evaluate(&self, inputs: &[Array]) -> Result<Outputs> {
+        let dtype = inputs[0].dtype();
+        ensure!(dtype.is_float() || dtype.is_integer(), DType, "the input must hold real numbers, not {dtype}");
+        ensure!(
+            self.windows.iter().flatten().all(|window| window.len > 0),
+            Value,
+            "a window holds only padding, because its dilation steps over the whole input"
+        );
+        Ok(backend(inputs[0].device()).max_pool(&inputs[0], &self.windows)?.into_iter().collect())
+    }
+
+    fn saves(&self, _: &[bool]) -> Saves {
+        Saves::output(1)
+    }
+
+    fn backward(&self, context: &Context, mut gradients: Slots<Tensor>) -> Result<Gradients> {
+        let Some(g) = gradients[0].take() else { return Ok(Gradients::new()) };
+        let shape = context.input_spec(0).shape.clone();
+        context.first(apply(MaxUnpool { shape }, [&g, &context.output(1)?.detach()])?)
+    }
+}
+
+/// Adds values to zeros of `shape`, at the positions of the maxima.
+#[derive(Clone)]
+struct MaxUnpool {
+    shape: Shape,
+}
+
+impl Op for MaxUnpool {
+    fn infer(&self, inputs: &[Array]) -> Result<Spec> {
+        Ok(Spec::new(self.shape.clone(), inputs[0].dtype()))
+    }
+
+    fn forward(&self, inputs: &[Array], _: &Spec) -> Result<Array> {
+        backend(inputs[0].device()).max_unpool(&inputs[0], &inputs[1], &self.shape)
+    }
+
+    fn saves(&self, _: &[bool]) -> Saves {
+        Saves::input(1)
+    }
+
+    fn backward(&self, context: &Context, g: Tensor) -> Result<Gradients> {
+        let positions = context.input(1)?;
+        context.first(g.flatten(2..)?.gather(2, &positions.flatten(2..)?)?.reshape(positions.shape())?)
+    }
+}
+
+impl Tensor {
+    fn maxima(&self, windows: impl Iterator<Item = Result<Vec<Window>>>) -> Result<(Self, Self)> {
+        let results = apply_many(MaxPool { windows: windows.collect::<Result<_>>()? }, [self])?;
+        Ok((results[0].clone(), results[1].detach()))
+    }
+
+    fn max_pool(&self, rank: usize, kernel: impl IntoShape, options: MaxPoolOptions) -> Result<(Self, Self)> {
+        let (kernel, MaxPoolOptions { stride, padding, dilation, ceil_mode }) = (Sizes::of(kernel), &options);
+        let motion = Motion { stride: stride.as_ref().unwrap_or(&kernel), padding, dilation };
+        self.pooled(rank, |x| x.maxima(motion.pooling(x, &kernel, *ceil_mode)?.iter().map(Slide::windows)))
+    }
+
+    fn adaptive_max_pool(&self, rank: usize, size: impl IntoShape) -> Result<(Self, Self)> {
+        let size = Sizes::of(size).each("output size", rank, 0)?;
+        let windows = |(input, output)| Ok(adaptive_spans(input, output)?.into_iter().map(Window::from).collect());
+        self.pooled(rank, |x| x.maxima(x.shape()[2..].iter().copied().zip(size).map(windows)))
+    }
+}
+
+macro_rules! max_pools {
+    ($(
+        $rank:literal => $(#[$doc:meta])* $name:ident, $with:ident, $indices:ident,
+        $(#[$adaptive_doc:meta])* $adaptive:ident, $adaptive_indices:ident;
+    )*) => {
+        impl Tensor {$(
+            $(#[$doc])*
+            #[track_caller]
+            pub fn $name(&self, kernel_size: impl IntoShape) -> Result<Self> {
+                call(stringify!($name), || Ok(self.max_pool($rank, kernel_size, MaxPoolOptions::new())?.0))
+            }
+
+            #[doc = concat!("[`", stringify!($name), "`](Self::", stringify!($name), ") with options.")]
+            #[track_caller]
+            pub fn $with(&self, kernel_size: impl IntoShape, options: MaxPoolOptions) -> Result<Self> {
+                call(stringify!($with), || Ok(self.max_pool($rank, kernel_size, options)?.0))
+            }
+
+            #[doc = concat!("[`", stringify!($with), "`](Self::", stringify!($with), "), and the `i64` position of")]
+            /// each maximum among the flattened spatial dims.
+            #[track_caller]
+            pub fn $indices(&self, kernel_size: impl IntoShape, options: MaxPoolOptions) -> Result<(Self, Self)> {
+                call(stringify!($indices), || self.max_pool($rank, kernel_size, options))
+            }
+
+            $(#[$adaptive_doc])*
+            #[track_caller]
+            pub fn $adaptive(&self, output_size: impl IntoShape) -> Result<Self> {
+                call(stringify!($adaptive), || Ok(self.adaptive_max_pool($rank, output_size)?.0))
+            }
+
+            #[doc = concat!("[`", stringify!($adaptive), "`](Self::", stringify!($adaptive), "), and the `i64`")]
+            /// position of each maximum among the flattened spatial dims.
+            #[track_caller]
+            pub fn $adaptive_indices(&self, output_size: impl IntoShape) -> Result<(Self, Self)> {
+                call(stringify!($adaptive_indices), || self.adaptive_max_pool($rank, output_size))
+            }
+        )*}
+    };
+}
+
+max_pools! {
+    1 =>
+    /// [`max_pool2d`](Self::max_pool2d) for signals, which have one spatial dim.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::new([[1, 3, 9, 5]]).max_pool1d(2)?, Tensor::new([[3, 9]]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    max_pool1d, max_pool1d_with, max_pool1d_with_indices,
+    /// [`adaptive_max_pool2d`](Self::adaptive_max_pool2d) for signals, which have one spatial dim.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::new([[1, 3, 7]]).adaptive_max_pool1d(2)?, Tensor::new([[3, 7]]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    adaptive_max_pool1d, adaptive_max_pool1d_with_indices;
+
+    2 =>
+    /// The maximum of each window of images of shape `[batch, channels, height, width]`, or of one image with no batch
+    /// dim. The windows have one size for both dims or one for each, and by default they do not overlap.
+    ///
+    /// NaN wins, and the first of equal maxima takes the gradient.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// let image = Tensor::new([[[1, 2], [6, 3]]]);
+    /// assert_eq!(image.max_pool2d(2)?, Tensor::new([[[6]]]));
+    /// let (_, positions) = image.max_pool2d_with_indices([1, 2], MaxPoolOptions::new())?;
+    /// assert_eq!(positions, Tensor::new([[[1i64], [2]]]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    max_pool2d, max_pool2d_with, max_pool2d_with_indices,
+    /// [`max_pool2d`](Self::max_pool2d) with windows that cover the input evenly and give `output_size`.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::ones([8, 64, 7, 9], DType::F32)?.adaptive_max_pool2d([2, 3])?.shape(), [8, 64, 2, 3]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    adaptive_max_pool2d, adaptive_max_pool2d_with_indices;
+
+    3 =>
+    /// [`max_pool2d`](Self::max_pool2d) for volumes, which have three spatial dims.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::ones([3, 4, 6, 8], DType::F32)?.max_pool3d(2)?.shape(), [3, 2, 3, 4]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    max_pool3d, max_pool3d_with, max_pool3d_with_indices,
+    /// [`adaptive_max_pool2d`](Self::adaptive_max_pool2d) for volumes, which have three spatial dims.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::ones([3, 4, 6, 8], DType::F32)?.adaptive_max_pool3d(3)?.shape(), [3, 3, 3, 3]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    adaptive_max_pool3d, adaptive_max_pool3d_with_indices;
+}
