@@ -1,9 +1,11 @@
-//! Fused kernels of networks.
+//! The kernels of networks.
 
+mod cross_entropy;
+mod ctc;
 mod softmax;
 
 use crate::Cpu;
-use wengert_core::backend::neural::NeuralKernels;
+use wengert_core::backend::neural::{CrossEntropy, Ctc, NeuralKernels};
 use wengert_core::{Array, Result};
 
 impl NeuralKernels for Cpu {
@@ -13,5 +15,21 @@ impl NeuralKernels for Cpu {
 
     fn softmax_grad(&self, g: &Array, y: &Array, dim: usize, log: bool) -> Result<Array> {
         softmax::backward(g, y, dim, log)
+    }
+
+    fn cross_entropy(&self, loss: CrossEntropy, logits: &Array, classes: &Array) -> Result<Array> {
+        cross_entropy::forward(loss, logits, classes)
+    }
+
+    fn cross_entropy_grad(&self, loss: CrossEntropy, g: &Array, logits: &Array, classes: &Array) -> Result<Array> {
+        cross_entropy::backward(loss, g, logits, classes)
+    }
+
+    fn ctc(&self, ctc: Ctc, inputs: &[Array]) -> Result<Array> {
+        ctc::losses(ctc, inputs)
+    }
+
+    fn ctc_derivative(&self, ctc: Ctc, inputs: &[Array]) -> Result<Array> {
+        ctc::derivative(ctc, inputs)
     }
 }

@@ -28,12 +28,17 @@ pub(crate) fn backward(g: &Array, y: &Array, dim: usize, log: bool) -> Result<Ar
 /// The most lanes in a group.
 const GROUP: usize = 64;
 
-/// Calls `body` on groups of lanes that stay in the first-level cache.
-fn for_groups<T: Real>(lanes: &Lanes, out: &mut [T], body: impl Fn(Range<usize>, &mut [T]) + Sync) {
+/// How many lanes stay in the first-level cache together. They are not empty.
+pub(super) fn group_size(lanes: &Lanes) -> usize {
+    (2048 / lanes.len).clamp(1, GROUP)
+}
+
+/// Calls `body` on groups of lanes.
+pub(super) fn for_groups<T: Real>(lanes: &Lanes, out: &mut [T], body: impl Fn(Range<usize>, &mut [T]) + Sync) {
     if lanes.len == 0 {
         return;
     }
-    let group = (2048 / lanes.len).clamp(1, GROUP);
+    let group = group_size(lanes);
     pool::for_rows(lanes.count, 6 * lanes.len, out, |rows, out| {
         for (first, out) in rows.step_by(group).zip(out.chunks_mut(group * lanes.len)) {
             body(first..first + out.len() / lanes.len, out);
@@ -48,16 +53,23 @@ fn exp_in_place<T: Real>(values: &mut [T]) {
     }
 }
 
+/// Fills `out` with the exponentials of a group of lanes, each less its maximum, and gives the maxima.
+#[inline(always)]
+pub(super) fn shifted_exps<T: Real>(x: &Lanes, rows: Range<usize>, out: &mut [T]) -> [T; GROUP] {
+    let mut maxima = [T::zero(); GROUP];
+    for ((row, out), max) in rows.zip(out.chunks_exact_mut(x.len)).zip(&mut maxima) {
+        *max = simd::fold([x.get::<T>(row)], |[x]| x, T::greater);
+        for (out, &x) in out.iter_mut().zip(x.get::<T>(row)) {
+            *out = x - *max;
+        }
+    }
+    exp_in_place(out);
+    maxima
+}
+
 fn normalize<T: Real>(x: &Lanes, rows: Range<usize>, out: &mut [T], log: bool) {
     vectorized! {
-        let mut maxima = [T::zero(); GROUP];
-        for ((row, out), max) in rows.clone().zip(out.chunks_exact_mut(x.len)).zip(&mut maxima) {
-            *max = simd::fold([x.get::<T>(row)], |[x]| x, T::greater);
-            for (out, &x) in out.iter_mut().zip(x.get::<T>(row)) {
-                *out = x - *max;
-            }
-        }
-        exp_in_place(out);
+        let maxima = shifted_exps(x, rows.clone(), out);
         for ((row, out), max) in rows.zip(out.chunks_exact_mut(x.len)).zip(maxima) {
             let total = simd::sum([out], |[e]| e);
             if log {

@@ -1,6 +1,51 @@
 //! The functions that networks are made of, besides activations and convolutions.
 
+mod attention;
+mod channel_norm;
 mod loss;
+mod norm;
 mod softmax;
 
-pub(crate) mod options {}
+use super::pointwise::promote;
+use crate::internal::*;
+
+pub(crate) mod options {
+    pub use super::attention::AttentionOptions;
+    pub use super::channel_norm::{BatchNormOptions, InstanceNormOptions};
+    pub use super::loss::options::*;
+    pub use super::norm::{GroupNormOptions, LayerNormOptions, RmsNormOptions};
+}
+
+fn check_float(what: &str, dtype: DType) -> Result<()> {
+    ensure!(dtype.is_float(), DType, "{what} must be of a real float dtype, not {dtype}");
+    Ok(())
+}
+
+/// Runs `body` on `inputs` in the real float dtype that they meet in. 16-bit floats are rounded once, at the end.
+fn in_floats<const N: usize>(inputs: [&Tensor; N], body: impl FnOnce([Tensor; N]) -> Result<Tensor>) -> Result<Tensor> {
+    let dtype = promote(&inputs.map(Arg::Tensor))?;
+    check_float("the input", dtype)?;
+    let mut wide = inputs.map(Tensor::clone);
+    for input in &mut wide {
+        *input = input.to(dtype::widened(dtype))?;
+    }
+    body(wide)?.to(dtype)
+}
+
+/// An optional float tensor that must have exactly `shape`, cast to `dtype`.
+fn parameter(name: &str, tensor: Option<&Tensor>, shape: &[usize], dtype: DType) -> Result<Option<Tensor>> {
+    let Some(tensor) = tensor else { return Ok(None) };
+    check_float(name, tensor.dtype())?;
+    ensure!(tensor.shape() == shape, Shape, "{name} must have shape {shape:?}, not {:?}", tensor.shape());
+    tensor.to(dtype).map(Some)
+}
+
+/// `x * weight`, if there is a weight.
+fn weighted(x: Tensor, weight: Option<&Tensor>) -> Result<Tensor> {
+    weight.map_or_else(|| Ok(x.clone()), |weight| x.mul(weight))
+}
+
+/// `x` raised to at least `floor`, with the gradient passing as if it had not been.
+fn floored(x: &Tensor, floor: f64) -> Result<Tensor> {
+    x.lt(floor)?.where_cond(x.sub(x.detach())?.add(floor)?, x)
+}

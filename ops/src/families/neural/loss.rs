@@ -1,48 +1,42 @@
 //! Loss functions.
 
+mod classes;
+mod ctc;
+mod regression;
+
 use crate::internal::*;
 
-/// A target with this class is left out of the loss.
-const IGNORED: i64 = -100;
+pub(crate) mod options {
+    pub use super::Reduction;
+    pub use super::classes::{CrossEntropyOptions, NllLossOptions};
+    pub use super::ctc::CtcLossOptions;
+    pub use super::regression::{
+        GaussianNllLossOptions, HuberLossOptions, LossOptions, PoissonNllLossOptions, SmoothL1LossOptions,
+    };
+}
 
-impl Tensor {
-    /// The mean cross-entropy between these logits and `target`.
-    ///
-    /// The logits are `[classes]`, or `[batch, classes, …]`. `target` holds integer classes, in that shape without the
-    /// classes, where -100 is ignored; or probabilities, in the shape of the logits.
-    ///
-    /// ```
-    /// # use wengert::{approx::assert_abs_diff_eq, prelude::*};
-    /// let loss = Tensor::new([[0.0, 0.0], [9.0, 9.0]]).cross_entropy(&Tensor::new([0i64, 1]))?;
-    /// assert_abs_diff_eq!(loss, Tensor::new(2f64.ln()));
-    /// # Ok::<(), Error>(())
-    /// ```
-    #[track_caller]
-    pub fn cross_entropy(&self, target: &Self) -> Result<Self> {
-        call("cross_entropy", || {
-            ensure!(self.ndim() > 0, Shape, "the logits need a dim of classes");
-            ensure!(self.dtype().is_float(), DType, "the logits must be real floats, not {}", self.dtype());
-            let classes = usize::from(self.ndim() > 1);
-            let soft = target.dtype().is_float();
-            let expected =
-                if soft { self.shape().into() } else { DimSet::from_iter([classes]).reduce(self.shape(), false) };
-            ensure!(
-                target.shape() == expected.as_slice(),
-                Shape,
-                "logits of shape {:?} need a {} target of shape {expected:?}, not {:?}",
-                self.shape(),
-                target.dtype(),
-                target.shape()
-            );
-            let log_probabilities = self.widened()?.log_softmax(classes)?;
-            if soft {
-                return log_probabilities.mul(target)?.sum(classes)?.mean(..)?.neg()?.to(self.dtype());
-            }
-            let target = target.detach().unsqueeze(classes)?;
-            let ignored = target.eq(IGNORED)?;
-            let picked =
-                log_probabilities.gather(classes, &target.masked_fill(&ignored, 0)?)?.masked_fill(&ignored, 0)?;
-            picked.sum(..)?.div(ignored.sum(..)?.sub(target.numel())?)?.to(self.dtype())
-        })
+/// How the losses of single elements or samples are combined.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Reduction {
+    /// They are returned as they are.
+    None,
+    /// Their mean. Some losses weight it, and say so.
+    #[default]
+    Mean,
+    /// Their sum.
+    Sum,
+    /// Their sum over the size of their first dim.
+    BatchMean,
+}
+
+impl Reduction {
+    fn of(self, losses: Tensor) -> Result<Tensor> {
+        match self {
+            Self::None => Ok(losses),
+            Self::Mean => losses.mean(..),
+            Self::Sum => losses.sum(..),
+            Self::BatchMean => losses.sum(..)?.div(losses.shape().first().copied().unwrap_or(1)),
+        }
     }
 }

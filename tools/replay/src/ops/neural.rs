@@ -1,9 +1,85 @@
 //! Softmax, losses, norms and attention.
 
 use super::family;
+use crate::call::{Call, Result};
+use wengert::prelude::*;
+
+/// Builds options from the next arguments, each of which has the name of its builder method. `&` marks a tensor.
+macro_rules! options {
+    ($call:ident, $options:ident: $($names:tt)*) => {{
+        let options = $options::new();
+        options!(@each $call, options, $($names)*,)
+    }};
+    (@each $call:ident, $options:ident,) => { $options };
+    (@each $call:ident, $options:ident, & $name:ident, $($rest:tt)*) => {{
+        let options = $call.set($options, stringify!($name), |options, tensor| options.$name(&tensor))?;
+        options!(@each $call, options, $($rest)*)
+    }};
+    (@each $call:ident, $options:ident, $name:ident, $($rest:tt)*) => {{
+        let options = $call.set($options, stringify!($name), |options, value| options.$name(value))?;
+        options!(@each $call, options, $($rest)*)
+    }};
+}
+
+/// Calls a `_with` form whose required arguments are the named tensors.
+macro_rules! with {
+    ($call:ident, $input:ident.$method:ident($($tensor:ident),*), $($options:tt)*) => {
+        $call.tensor(stringify!($input))?.$method($(&$call.tensor(stringify!($tensor))?,)* options!($call, $($options)*))
+    };
+}
+
+impl crate::value::FromValue for Reduction {
+    fn from_value(value: crate::value::Value) -> Option<Self> {
+        match String::from_value(value)?.as_str() {
+            "none" => Some(Self::None),
+            "mean" => Some(Self::Mean),
+            "sum" => Some(Self::Sum),
+            "batchmean" => Some(Self::BatchMean),
+            _ => None,
+        }
+    }
+}
 
 family! { |call|
-    "softmax" => call.tensor("input")?.softmax(call.get::<i64>("dim")?),
-    "log_softmax" => call.tensor("input")?.log_softmax(call.get::<i64>("dim")?),
-    "cross_entropy" => call.tensor("input")?.cross_entropy(&call.tensor("target")?),
+    "softmax" => softmax_input(call).and_then(|(x, dim)| Ok(x.softmax(dim)?)),
+    "log_softmax" => softmax_input(call).and_then(|(x, dim)| Ok(x.log_softmax(dim)?)),
+    "scaled_dot_product_attention" => with!(call, query.scaled_dot_product_attention_with(key, value),
+        AttentionOptions: &attn_mask, dropout_p, is_causal, scale, enable_gqa),
+
+    "cross_entropy" => with!(call, input.cross_entropy_with(target),
+        CrossEntropyOptions: &weight, ignore_index, reduction, label_smoothing),
+    "nll_loss" => with!(call, input.nll_loss_with(target), NllLossOptions: &weight, ignore_index, reduction),
+    "ctc_loss" => with!(call, log_probs.ctc_loss_with(targets, input_lengths, target_lengths),
+        CtcLossOptions: blank, reduction, zero_infinity),
+    "mse_loss" => with!(call, input.mse_loss_with(target), LossOptions: reduction),
+    "l1_loss" => with!(call, input.l1_loss_with(target), LossOptions: reduction),
+    "smooth_l1_loss" => with!(call, input.smooth_l1_loss_with(target), SmoothL1LossOptions: reduction, beta),
+    "huber_loss" => with!(call, input.huber_loss_with(target), HuberLossOptions: reduction, delta),
+    "poisson_nll_loss" => with!(call, input.poisson_nll_loss_with(target),
+        PoissonNllLossOptions: log_input, full, eps, reduction),
+    "gaussian_nll_loss" => with!(call, input.gaussian_nll_loss_with(target, var),
+        GaussianNllLossOptions: full, eps, reduction),
+
+    "batch_norm" => with!(call, input.batch_norm_with(),
+        BatchNormOptions: &running_mean, &running_var, &weight, &bias, training, momentum, eps),
+    "instance_norm" => with!(call, input.instance_norm_with(),
+        InstanceNormOptions: &running_mean, &running_var, &weight, &bias, use_input_stats, momentum, eps),
+    "layer_norm" => call.tensor("input")?.layer_norm_with(
+        call.get::<Vec<i64>>("normalized_shape")?,
+        options!(call, LayerNormOptions: &weight, &bias, eps),
+    ),
+    "rms_norm" => call.tensor("input")?.rms_norm_with(
+        call.get::<Vec<i64>>("normalized_shape")?,
+        options!(call, RmsNormOptions: &weight, eps),
+    ),
+    "group_norm" => call.tensor("input")?.group_norm_with(
+        call.get("num_groups")?,
+        options!(call, GroupNormOptions: &weight, &bias, eps),
+    ),
+}
+
+/// The input, cast to `dtype` if that is given, and the dim.
+fn softmax_input(call: &mut Call) -> Result<(Tensor, i64)> {
+    let (x, dim) = (call.tensor("input")?, call.get("dim")?);
+    Ok((x.to(call.or("dtype", x.dtype())?)?, dim))
 }

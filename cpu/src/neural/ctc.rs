@@ -1,0 +1,139 @@
+//! Connectionist temporal classification, by the forward-backward algorithm on logarithms in `f64`.
+//!
+//! The states of a sample are its labels with a blank before, between and after them. A path stays in its state at
+//! each step, moves on by one, or skips a blank between two different labels.
+
+use crate::{Cpu, pool};
+use std::ops::Range;
+use wengert_core::backend::neural::Ctc;
+use wengert_core::{Array, Backend, DType, Result, bail, ensure, shape};
+
+const IMPOSSIBLE: f64 = f64::NEG_INFINITY;
+
+/// The inputs, checked.
+struct Batch {
+    log_probs: Array,
+    labels: Array,
+    /// For each sample, its number of steps and where its labels lie.
+    samples: Vec<(usize, Range<usize>)>,
+    blank: usize,
+    time: usize,
+    classes: usize,
+}
+
+impl Batch {
+    fn new(ctc: Ctc, inputs: &[Array]) -> Result<Self> {
+        let (log_probs, blank) = (Cpu.contiguous(&inputs[0], DType::F64)?, ctc.blank);
+        let [labels, steps, lengths] = [1, 2, 3].map(|input| Cpu.contiguous(&inputs[input], DType::I64));
+        let (labels, steps, lengths) = (labels?, steps?, lengths?);
+        let (time, classes, padded) = (log_probs.shape()[1], log_probs.shape()[2], labels.shape().get(1).copied());
+        let (mut samples, mut start) = (Vec::new(), 0);
+        for (&steps, &len) in steps.as_slice::<i64>().iter().zip(lengths.as_slice::<i64>()) {
+            let room = padded.unwrap_or(labels.numel() - start);
+            ensure!((0..=time as i64).contains(&steps), Value, "the input length {steps} is not in 0..={time}");
+            ensure!((0..=room as i64).contains(&len), Value, "the target length {len} is not in 0..={room}");
+            let own = start..start + len as usize;
+            let is_bad = |&&label: &&i64| !(0..classes as i64).contains(&label) || label == blank as i64;
+            if let Some(label) = labels.as_slice::<i64>()[own.clone()].iter().find(is_bad) {
+                bail!(Index, "the target {label} must be one of the {classes} classes, and not the blank {blank}");
+            }
+            start += padded.unwrap_or(own.len());
+            samples.push((steps as usize, own));
+        }
+        ensure!(start == labels.numel(), Value, "the target lengths add up to {start}, not {}", labels.numel());
+        Ok(Self { log_probs, labels, samples, blank, time, classes })
+    }
+
+    /// The log-probabilities of a sample at each of its steps.
+    fn frames(&self, sample: usize) -> impl DoubleEndedIterator<Item = &[f64]> {
+        let start = sample * self.time * self.classes;
+        self.log_probs.as_slice()[start..][..self.samples[sample].0 * self.classes].chunks_exact(self.classes)
+    }
+
+    /// The class of each state of a sample.
+    fn states(&self, sample: usize) -> Vec<usize> {
+        let labels = &self.labels.as_slice::<i64>()[self.samples[sample].1.clone()];
+        labels.iter().flat_map(|&label| [self.blank, label as usize]).chain([self.blank]).collect()
+    }
+
+    /// The most states that a sample has.
+    fn most_states(&self) -> usize {
+        2 * self.samples.iter().map(|(_, labels)| labels.len()).max().unwrap_or(0) + 1
+    }
+
+    /// About what one sweep over a sample costs.
+    fn work(&self) -> usize {
+        self.time.saturating_mul(64 * self.most_states())
+    }
+}
+
+fn log_sum_exp(terms: &[f64]) -> f64 {
+    let max = terms.iter().copied().fold(IMPOSSIBLE, f64::max);
+    let shift = if max == IMPOSSIBLE { 0.0 } else { max };
+    terms.iter().map(|term| (term - shift).exp()).sum::<f64>().ln() + shift
+}
+
+/// Walks through `frames`, and gives the log-probability of all paths through `states`. At each step, `visit` gets
+/// the log-probability of arriving in each state, which leaves out that of the step's own frame.
+fn sweep<'a>(states: &[usize], frames: impl Iterator<Item = &'a [f64]>, mut visit: impl FnMut(usize, &[f64])) -> f64 {
+    let mut paths = vec![IMPOSSIBLE; states.len()];
+    paths[0] = 0.0;
+    for (step, frame) in frames.enumerate() {
+        for state in (1..states.len()).rev() {
+            let skips = state >= 2 && states[state] != states[state - 2];
+            paths[state] = log_sum_exp(&paths[state - 1 - usize::from(skips)..=state]);
+        }
+        visit(step, &paths);
+        paths.iter_mut().zip(states).for_each(|(path, &class)| *path += frame[class]);
+    }
+    log_sum_exp(&paths[states.len().saturating_sub(2)..])
+}
+
+pub(crate) fn losses(ctc: Ctc, inputs: &[Array]) -> Result<Array> {
+    let batch = Batch::new(ctc, inputs)?;
+    let mut out = Array::empty(&[batch.samples.len()], DType::F64)?;
+    pool::for_rows(batch.samples.len(), batch.work(), out.as_mut_slice::<f64>(), |samples, out| {
+        for (sample, out) in samples.zip(out) {
+            let total = sweep(&batch.states(sample), batch.frames(sample), |_, _| ());
+            *out = if ctc.zero_infinity && total == IMPOSSIBLE { 0.0 } else { -total };
+        }
+    });
+    Cpu.cast(&out, inputs[0].dtype())
+}
+
+pub(crate) fn derivative(ctc: Ctc, inputs: &[Array]) -> Result<Array> {
+    let batch = Batch::new(ctc, inputs)?;
+    let (count, table) = (batch.samples.len(), shape::checked_numel(&[batch.time, batch.most_states()])?);
+    let mut out = Array::empty(batch.log_probs.shape(), DType::F64)?;
+    if out.numel() > 0 {
+        let mut arrivals = Array::empty(&[count, table], DType::F64)?;
+        let both = (out.as_mut_slice::<f64>(), arrivals.as_mut_slice::<f64>());
+        pool::for_rows(count, batch.work(), both, |samples, (out, arrivals)| {
+            for (sample, out) in samples.zip(out.chunks_exact_mut(batch.time * batch.classes)) {
+                sample_derivative(&batch, sample, ctc.zero_infinity, arrivals, out);
+            }
+        });
+    }
+    Cpu.cast(&out, inputs[0].dtype())
+}
+
+/// Writes, for each step and class, the negated share of the paths that emit that class then.
+fn sample_derivative(batch: &Batch, sample: usize, zero_infinity: bool, arrivals: &mut [f64], out: &mut [f64]) {
+    let (mut states, frames) = (batch.states(sample), batch.frames(sample).collect::<Vec<_>>());
+    let width = states.len();
+    let total = sweep(&states, batch.frames(sample), |step, paths| {
+        arrivals[step * width..][..width].copy_from_slice(paths);
+    });
+    out.fill(0.0);
+    if total == IMPOSSIBLE {
+        return out[..frames.len() * batch.classes].fill(if zero_infinity { 0.0 } else { f64::NAN });
+    }
+    states.reverse();
+    sweep(&states, batch.frames(sample).rev(), |steps_left, departures| {
+        let step = frames.len() - 1 - steps_left;
+        let arrivals = arrivals[step * width..][..width].iter().rev();
+        for ((&class, arrival), departure) in states.iter().zip(arrivals).zip(departures) {
+            out[step * batch.classes + class] -= (arrival + frames[step][class] + departure - total).exp();
+        }
+    });
+}

@@ -1,0 +1,121 @@
+//! Connectionist temporal classification.
+
+use super::Reduction;
+use crate::families::neural::in_floats;
+use crate::internal::*;
+use wengert_core::backend::neural::Ctc;
+
+options! {
+    /// Options of [`Tensor::ctc_loss_with`].
+    CtcLossOptions {
+        /// The class that stands for no label; 0 by default.
+        blank: usize = 0;
+        /// By default the mean, of each loss over the length of its target.
+        reduction: Reduction = Reduction::Mean;
+        /// Gives a sample that cannot be aligned a loss and a gradient of zero, rather than infinity and NaN.
+        zero_infinity: bool = false;
+    }
+}
+
+/// The loss of each sample, from the inputs of the kernel.
+impl Op for Ctc {
+    fn infer(&self, inputs: &[Array]) -> Result<Spec> {
+        let (batch, classes, targets) = (inputs[0].shape()[0], inputs[0].shape()[2], inputs[1].shape());
+        ensure!(self.blank < classes, Value, "the blank {} is out of range for {classes} classes", self.blank);
+        for (name, input) in ["targets", "input lengths", "target lengths"].into_iter().zip(&inputs[1..]) {
+            ensure!(input.dtype().is_integer(), DType, "the {name} must be integers, not {}", input.dtype());
+        }
+        ensure!(
+            targets.len() == 1 || (targets.len() == 2 && targets[0] == batch),
+            Shape,
+            "the targets must be padded to [{batch}, longest] or joined into a vector, not of shape {targets:?}"
+        );
+        let lengths = [inputs[2].numel(), inputs[3].numel()];
+        ensure!(lengths == [batch; 2], Shape, "{batch} samples need as many input and target lengths, not {lengths:?}");
+        Ok(Spec::new([batch].as_slice(), inputs[0].dtype()))
+    }
+
+    fn forward(&self, inputs: &[Array], _: &Spec) -> Result<Array> {
+        backend(inputs[0].device()).ctc(*self, inputs)
+    }
+
+    fn saves(&self, _: &[bool]) -> Saves {
+        Saves::INPUTS
+    }
+
+    fn backward(&self, context: &Context, g: Tensor) -> Result<Gradients> {
+        context.first(apply(CtcDerivative(*self), &context.inputs_from(0)?)?.mul(g.unsqueeze(1)?.unsqueeze(2)?)?)
+    }
+}
+
+/// It is an op so that `create_graph` records it, and a pass that then reaches it is refused.
+#[derive(Clone)]
+struct CtcDerivative(Ctc);
+
+impl Op for CtcDerivative {
+    fn infer(&self, inputs: &[Array]) -> Result<Spec> {
+        Ok(inputs[0].spec())
+    }
+
+    fn forward(&self, inputs: &[Array], _: &Spec) -> Result<Array> {
+        backend(inputs[0].device()).ctc_derivative(self.0, inputs)
+    }
+
+    fn backward(&self, _: &Context, _: Tensor) -> Result<Gradients> {
+        bail!(Autograd, "`ctc_loss` has no second derivative; `detach` its gradient first")
+    }
+}
+
+impl Tensor {
+    /// The CTC loss: the negated log-probability of all the alignments of each target to its input.
+    ///
+    /// These log-probabilities are `[time, batch, classes]`, or `[time, classes]` for one sample. The integer `targets`
+    /// are padded to `[batch, longest]` or joined into a vector, and hold no blank. Each sample has one length of each
+    /// kind.
+    ///
+    /// The gradient is the loss's own, whether or not the input came from `log_softmax`. To differentiate that
+    /// gradient again is an error.
+    ///
+    /// ```
+    /// # use wengert::{approx::assert_abs_diff_eq, prelude::*};
+    /// // Three of the four paths of two steps spell the label 1.
+    /// let log_probs = Tensor::full([2, 1, 2], 0.5, DType::F64)?.log()?;
+    /// let loss = log_probs.ctc_loss(&Tensor::new([[1]]), &Tensor::new([2]), &Tensor::new([1]))?;
+    /// assert_abs_diff_eq!(loss, Tensor::new(-0.75f64.ln()), epsilon = 1e-12);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn ctc_loss(&self, targets: &Self, input_lengths: &Self, target_lengths: &Self) -> Result<Self> {
+        call("ctc_loss", || self.ctc_loss_with(targets, input_lengths, target_lengths, CtcLossOptions::new()))
+    }
+
+    /// [`ctc_loss`](Self::ctc_loss) with options.
+    #[track_caller]
+    pub fn ctc_loss_with(
+        &self,
+        targets: &Self,
+        input_lengths: &Self,
+        target_lengths: &Self,
+        options: CtcLossOptions,
+    ) -> Result<Self> {
+        call("ctc_loss_with", || {
+            let CtcLossOptions { blank, reduction, zero_infinity } = options;
+            let (steps, lengths) = (input_lengths.detach().reshape(-1)?, target_lengths.detach().reshape(-1)?);
+            in_floats([self], |[x]| {
+                let batch_first = match x.ndim() {
+                    2 => x.unsqueeze(0)?,
+                    3 => x.transpose(0, 1)?,
+                    _ => {
+                        bail!(Shape, "the input must be [time, batch, classes] or [time, classes], not {:?}", x.shape())
+                    }
+                };
+                let losses = apply(Ctc { blank, zero_infinity }, [&batch_first, &targets.detach(), &steps, &lengths])?;
+                match reduction {
+                    Reduction::Mean => losses.div(lengths.clamp_min(1)?)?.mean(..),
+                    Reduction::None if x.ndim() == 2 => losses.squeeze(0),
+                    reduction => reduction.of(losses),
+                }
+            })
+        })
+    }
+}

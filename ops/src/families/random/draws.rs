@@ -1,0 +1,238 @@
+//! Drawing from distributions.
+
+use super::generator::with_next_key;
+use crate::families::shape::creation::{Source, create};
+use crate::internal::*;
+use std::ops::Range;
+use wengert_core::Device;
+use wengert_core::kernel::{Distribution, RandomKey};
+
+/// One draw. It holds its key, so running it again gives the same numbers.
+#[derive(Clone)]
+struct Draw(Distribution, RandomKey);
+
+impl Source for Draw {
+    fn make(&self, spec: &Spec, device: Device) -> Result<Array> {
+        backend(device).random(self.0, self.1, &spec.shape, spec.dtype)
+    }
+}
+
+/// Draws from the thread's generator.
+pub(super) fn draw(distribution: Distribution, shape: impl IntoShape, placement: impl Placement) -> Result<Tensor> {
+    with_next_key(|key| create(Draw(distribution, key), shape.sizes()?, placement))
+}
+
+const UNIT: Distribution = Distribution::Uniform { low: 0.0, high: 1.0 };
+const STANDARD: Distribution = Distribution::Normal { mean: 0.0, std: 1.0 };
+
+/// The whole numbers in `range`, which `dtype` must hold.
+fn integers(range: Range<impl Dim>, dtype: DType) -> Result<Distribution> {
+    let (low, high) = (range.start.exact(), range.end.exact() - 1);
+    ensure!(low <= high, Value, "the range {low}..{} is empty", high + 1);
+    [low, high].into_iter().try_for_each(|bound| Scalar::Int(bound).check_fits(dtype))?;
+    Ok(Distribution::Integers { low, high })
+}
+
+pub(super) fn check_probability(p: f64) -> Result<()> {
+    ensure!((0.0..=1.0).contains(&p), Value, "the probability must be between 0 and 1, not {p}");
+    Ok(())
+}
+
+/// Whether each of `shape` trials succeeds. They are drawn in `f64`, so that tiny probabilities keep their meaning.
+fn trials(p: &Tensor, shape: &[usize]) -> Result<Tensor> {
+    ensure!(p.dtype().is_float(), DType, "the probabilities must be real floats, not {}", p.dtype());
+    ensure!(shape::broadcasts_to(p.shape(), shape), Shape, "shape {:?} does not broadcast to {shape:?}", p.shape());
+    let valid = p.ge(0)?.logical_and(p.le(1)?)?.all(..)?;
+    ensure!(valid.item::<bool>()?, Value, "every probability must be between 0 and 1");
+    draw(UNIT, shape, (DType::F64, p.device()))?.lt(p)
+}
+
+impl Tensor {
+    /// Floats drawn uniformly from `0..1`.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert!(Tensor::rand([100], DType::F32)?.lt(1)?.all(..)?.item::<bool>()?);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn rand(shape: impl IntoShape, placement: impl Placement) -> Result<Self> {
+        call("rand", || draw(UNIT, shape, placement))
+    }
+
+    /// Floats drawn from the standard normal distribution.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert!(Tensor::randn([10_000], DType::F32)?.mean(..)?.item::<f32>()?.abs() < 0.1);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn randn(shape: impl IntoShape, placement: impl Placement) -> Result<Self> {
+        call("randn", || draw(STANDARD, shape, placement))
+    }
+
+    /// [`rand`](Self::rand) with this tensor's shape, dtype and device.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::new([5.0, 5.0]).rand_like()?.lt(1)?, Tensor::new([true, true]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn rand_like(&self) -> Result<Self> {
+        call("rand_like", || self.draw_like(UNIT))
+    }
+
+    /// [`randn`](Self::randn) with this tensor's shape, dtype and device.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::zeros([2, 3], DType::F16)?.randn_like()?.shape(), [2, 3]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn randn_like(&self) -> Result<Self> {
+        call("randn_like", || self.draw_like(STANDARD))
+    }
+
+    /// Whole numbers drawn uniformly from `range`.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::randint(1..7, [1000], DType::I64)?.max(..)?.item::<i64>()?, 6);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn randint(range: Range<impl Dim>, shape: impl IntoShape, placement: impl Placement) -> Result<Self> {
+        call("randint", || draw(integers(range, placement.or_default().0)?, shape, placement))
+    }
+
+    /// The numbers `0..len` in random order.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::randperm(4, DType::I64)?.sum(..)?.item::<i64>()?, 6);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn randperm(len: usize, placement: impl Placement) -> Result<Self> {
+        call("randperm", || {
+            Scalar::from(len.saturating_sub(1)).check_fits(placement.or_default().0)?;
+            let mut order = Self::arange(0..len, DType::I64)?.to_vec::<i64>()?;
+            let bits =
+                draw(Distribution::Integers { low: 0, high: u64::MAX.into() }, len, DType::U64)?.to_vec::<u64>()?;
+            for (position, bits) in bits.into_iter().enumerate() {
+                order.swap(position, ((u128::from(bits) * (position as u128 + 1)) >> 64) as usize);
+            }
+            Self::from_vec(order, len)?.to(placement.or_default())
+        })
+    }
+
+    /// Fills this tensor with floats drawn uniformly from `range`.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert!(Tensor::zeros([100], DType::F32)?.uniform_(2.0..3.0)?.min(..)?.item::<f32>()? >= 2.0);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn uniform_(&self, range: Range<f64>) -> Result<Self> {
+        call("uniform_", || {
+            let Range { start: low, end: high } = range;
+            ensure!(low <= high && (high - low).is_finite(), Value, "cannot draw from {low}..{high}");
+            self.draw_in_place(Distribution::Uniform { low, high })
+        })
+    }
+
+    /// Fills this tensor with whole numbers drawn uniformly from `range`.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::zeros([1000], DType::U8)?.random_(1..7)?.max(..)?.item::<u8>()?, 6);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn random_(&self, range: Range<impl Dim>) -> Result<Self> {
+        call("random_", || self.draw_in_place(integers(range, self.dtype())?))
+    }
+
+    /// Draws from normal distributions with these means. `std` broadcasts with them.
+    ///
+    /// The result is `self + std * noise`, and gradients flow to both.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::new([-100.0, 100.0]).normal(0.1)?.gt(0)?, Tensor::new([false, true]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn normal(&self, std: impl Operand) -> Result<Self> {
+        call("normal", || {
+            let std = match std.arg() {
+                Arg::Tensor(std) => std.clone(),
+                Arg::Scalar(std) => Self::full((), std, (dtype::widened(dtype::real(self.dtype())), self.device()))?,
+            };
+            ensure!(dtype::is_inexact(self.dtype()), DType, "the means must be floats, not {}", self.dtype());
+            ensure!(std.ge(0)?.all(..)?.item::<bool>()?, Value, "every standard deviation must be zero or more");
+            let shape = shape::broadcast(self.shape(), std.shape())?;
+            self.add_product(draw(STANDARD, &shape, (self.dtype(), self.device()))?, std)?.to(self.dtype())
+        })
+    }
+
+    /// Fills this tensor with floats drawn from a normal distribution.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// let mean = Tensor::zeros([10_000], DType::F32)?.normal_(5.0, 0.1)?.mean(..)?.item::<f32>()?;
+    /// assert!((mean - 5.0).abs() < 0.01);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn normal_(&self, mean: f64, std: f64) -> Result<Self> {
+        call("normal_", || {
+            ensure!(std >= 0.0, Value, "the standard deviation must be zero or more, not {std}");
+            self.draw_in_place(Distribution::Normal { mean, std })
+        })
+    }
+
+    /// Ones with these probabilities, and otherwise zeros, in this dtype. Like a comparison, the result is not tracked.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::new([0.0, 1.0]).bernoulli()?, Tensor::new([0.0, 1.0]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn bernoulli(&self) -> Result<Self> {
+        call("bernoulli", || trials(self, self.shape())?.to(self.dtype()))
+    }
+
+    /// Fills this tensor with ones with probability `p`, and otherwise zeros. A tensor `p` broadcasts to this shape.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// let coins = Tensor::zeros([2], DType::Bool)?;
+    /// assert_eq!(coins.bernoulli_(Tensor::new([1.0, 0.0]))?, Tensor::new([true, false]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn bernoulli_(&self, p: impl Operand) -> Result<Self> {
+        call("bernoulli_", || match p.arg() {
+            Arg::Tensor(p) => self.update([p], |target, [p]| trials(p, target.shape())),
+            Arg::Scalar(p) => {
+                ensure!(!matches!(p, Scalar::Complex(_)), DType, "the probability must be real, not {p}");
+                check_probability(p.to())?;
+                self.draw_in_place(Distribution::Bernoulli { p: p.to(), value: 1.0 })
+            }
+        })
+    }
+
+    fn draw_like(&self, distribution: Distribution) -> Result<Self> {
+        draw(distribution, self.shape(), (self.dtype(), self.device()))
+    }
+
+    fn draw_in_place(&self, distribution: Distribution) -> Result<Self> {
+        self.update([], |target, []| target.draw_like(distribution))
+    }
+}
