@@ -41,9 +41,8 @@ pub(super) fn find_for_bool(kernel: Pointwise) -> Option<Loop> {
         AddProduct => lanewise!(|a: u8, b: u8, c: u8| a | (b & c)),
         Add => find::<u8>(BitwiseOr)?,
         Mul => find::<u8>(BitwiseAnd)?,
-        BitwiseAnd | BitwiseOr | BitwiseXor | Maximum | Minimum | Fmax | Fmin | Sgn | Eq | Ne | Lt | Le | Gt | Ge => {
-            find::<u8>(kernel)?
-        }
+        BitwiseAnd | BitwiseOr | BitwiseXor | Maximum | Minimum | Fmax | Fmin | Clamp | Sgn | Eq | Ne | Lt | Le
+        | Gt | Ge => find::<u8>(kernel)?,
         _ => return None,
     };
     Some(Loop { dtypes: [DType::Bool; 4], ..found })

@@ -103,7 +103,7 @@ options! {
 
 composite! {
     /// [`gelu`](Self::gelu) that can be approximated, as some models were trained with.
-    gelu_with(options: GeluOptions), gelu_with_ in FLOATS: |x| {
+    pub gelu_with(options: GeluOptions), gelu_with_ in FLOATS: |x| {
         match options.approximate {
             GeluApproximation::None => x.gelu(),
             GeluApproximation::Tanh => x.gelu_tanh(),
@@ -112,47 +112,48 @@ composite! {
     where [-1.0, 1.0], GeluOptions::new().approximate(GeluApproximation::Tanh) => [-0.1588, 0.8412];
 
     /// Each element if it is positive, and else `exp(x) - 1`.
-    elu(), elu_ in FLOATS: |x| { x.elu_with(EluOptions::new()) }
+    pub elu(), elu_ in FLOATS: |x| { x.elu_with(EluOptions::new()) }
     where [-1.0, 2.0] => [-0.6321, 2.0];
 
     /// Each element if it is positive, and else `alpha * (exp(x) - 1)`.
-    elu_with(options: EluOptions), elu_with_ in FLOATS: |x| { x.elu_of(options.alpha) }
+    pub elu_with(options: EluOptions), elu_with_ in FLOATS: |x| { x.elu_of(options.alpha) }
     where [-1.0, 2.0], EluOptions::new().alpha(2.0) => [-1.2642, 2.0];
 
     /// [`celu_with`](Self::celu_with) at an `alpha` of one, where it is [`elu`](Self::elu).
-    celu(), celu_ in FLOATS: |x| { x.elu() }
+    pub celu(), celu_ in FLOATS: |x| { x.elu() }
     where [-1.0, 2.0] => [-0.6321, 2.0];
 
     /// Each element if it is positive, and else `alpha * (exp(x / alpha) - 1)`, which has no kink at zero.
-    celu_with(options: EluOptions), celu_with_ in FLOATS: |x| {
+    pub celu_with(options: EluOptions), celu_with_ in FLOATS: |x| {
         let alpha = options.alpha;
         ensure!(alpha != 0.0, Value, "alpha must not be zero");
-        rounded_once(x, |x| x.gt(0)?.where_cond(x, x.clamp_max(0)?.div(alpha)?.expm1()?.mul(alpha)?))
+        let positive = x.gt(0)?;
+        rounded_once(x, |x| positive.where_cond(x, x.masked_fill(&positive, 0)?.div(alpha)?.expm1()?.mul(alpha)?))
     }
     where [-1.0, 2.0], EluOptions::new().alpha(2.0) => [-0.7869, 2.0];
 
     /// [`elu`](Self::elu) scaled so that it keeps a mean of zero and a variance of one.
-    selu(), selu_ in FLOATS: |x| { rounded_once(x, |x| x.elu_of(1.673_263_242_354_377_2)?.mul(1.050_700_987_355_480_5)) }
+    pub selu(), selu_ in FLOATS: |x| { rounded_once(x, |x| x.elu_of(1.673_263_242_354_377_2)?.mul(1.050_700_987_355_480_5)) }
     where [-1.0, 1.0] => [-1.1113, 1.0507];
 
     /// `log(1 + exp(x))` of each element, or `x` itself above 20.
-    softplus(), softplus_ in FLOATS: |x| { x.softplus_with(SoftplusOptions::new()) }
+    pub softplus(), softplus_ in FLOATS: |x| { x.softplus_with(SoftplusOptions::new()) }
     where [1.0, 1000.0] => [1.3133, 1000.0];
 
     /// `log(1 + exp(beta * x)) / beta` of each element.
-    softplus_with(options: SoftplusOptions), softplus_with_ in FLOATS: |x| { x.softplus_of(options.beta, options.threshold) }
+    pub softplus_with(options: SoftplusOptions), softplus_with_ in FLOATS: |x| { x.softplus_of(options.beta, options.threshold) }
     where [0.0, 1.0], SoftplusOptions::new().beta(2.0) => [0.3466, 1.0635];
 
     /// `x * tanh(softplus(x))` of each element.
-    mish(), mish_ in FLOATS: |x| { rounded_once(x, |x| x.mul(x.softplus()?.tanh()?)) }
+    pub mish(), mish_ in FLOATS: |x| { rounded_once(x, |x| x.mul(x.softplus()?.tanh()?)) }
     where [-1.0, 1.0] => [-0.3034, 0.8651];
 
     /// `x / (1 + |x|)` of each element. Integers give `f32`.
-    softsign(), softsign_ in NUMBERS: |x| { rounded_once(x, |x| x.div(x.abs()?.add(1)?)) }
+    pub softsign(), softsign_ in NUMBERS: |x| { rounded_once(x, |x| x.div(x.abs()?.add(1)?)) }
     where [-1.0, 3.0] => [-0.5, 0.75];
 
     /// The gated linear unit: the first half along `dim`, times the [`sigmoid`](Self::sigmoid) of the second.
-    glu(dim: impl Dim) in FLOATS: |x| {
+    pub glu(dim: impl Dim) in FLOATS: |x| {
         let dim = dim.resolve(x.ndim())?;
         let Some(half) = x.shape().get(dim).filter(|&size| size % 2 == 0).map(|size| size / 2) else {
             bail!(Shape, "dim {dim} of shape {:?} must have an even size, to be halved", x.shape())

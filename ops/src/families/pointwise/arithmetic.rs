@@ -60,10 +60,11 @@ fn fmod_quotient(a: &Tensor, b: &Tensor) -> Result<Tensor> {
     if a.dtype().is_float() { a.abs()?.floor_divide(b.abs()?)?.mul(a.sgn()?.mul(b.sgn()?)?) } else { a.trunc_divide(b) }
 }
 
-/// Where the exponent is zero the power is constant, even at a base of zero.
+/// Where the exponent is zero the power is constant, even at a base that has no reciprocal.
 fn pow_base_gradient(g: &Tensor, base: &Tensor, exponent: &Tensor) -> Result<Tensor> {
-    let constant =
-        exponent.eq(0)?.logical_and(if dtype::is_inexact(g.dtype()) { base.eq(0)? } else { Tensor::new(true) })?;
+    let invertible =
+        if dtype::is_inexact(g.dtype()) { base.detach().reciprocal()?.isfinite()? } else { Tensor::new(false) };
+    let constant = exponent.eq(0)?.masked_fill(&invertible, false)?;
     times(g, base.general_pow(exponent.sub(1)?.masked_fill(&constant, 0)?)?.mul(exponent)?)
 }
 

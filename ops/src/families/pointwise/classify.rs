@@ -30,11 +30,11 @@ options! {
 
 composite! {
     /// Whether each element is NaN, or has a part that is.
-    isnan() in ANY: |x| { x.ne(x) }
+    pub isnan() in ANY: |x| { x.ne(x) }
     where [1.0, f64::NAN] => [false, true];
 
     /// Whether each element is infinite, or has a part that is.
-    isinf() in ANY: |x| {
+    pub isinf() in ANY: |x| {
         match x.dtype() {
             dtype if dtype.is_complex() => x.real()?.isinf()?.logical_or(x.imag()?.isinf()?),
             dtype if dtype.is_float() => x.detach().abs()?.eq(f64::INFINITY),
@@ -44,7 +44,7 @@ composite! {
     where [1.0, f64::NEG_INFINITY, f64::NAN] => [false, true, false];
 
     /// Whether each element, in all its parts, is neither infinite nor NaN.
-    isfinite() in ANY: |x| {
+    pub isfinite() in ANY: |x| {
         match x.dtype() {
             dtype if dtype.is_complex() => x.real()?.isfinite()?.logical_and(x.imag()?.isfinite()?),
             dtype if dtype.is_float() => x.detach().abs()?.lt(f64::INFINITY),
@@ -54,20 +54,20 @@ composite! {
     where [1.0, f64::NEG_INFINITY, f64::NAN] => [true, false, false];
 
     /// Each NaN replaced by zero, and each infinity by the dtype's nearest finite number. They get no gradient.
-    nan_to_num(), nan_to_num_ in ANY: |x| { x.nan_to_num_with(NanToNumOptions::new()) }
+    pub nan_to_num(), nan_to_num_ in ANY: |x| { x.nan_to_num_with(NanToNumOptions::new()) }
     where [1.0, f64::NAN, f64::INFINITY] => [1.0, 0.0, f64::MAX];
 
     /// [`nan_to_num`](Self::nan_to_num) with a choice of the replacements.
-    nan_to_num_with(options: NanToNumOptions), nan_to_num_with_ in ANY: |x| { replace_non_finite(x, &options) }
+    pub nan_to_num_with(options: NanToNumOptions), nan_to_num_with_ in ANY: |x| { replace_non_finite(x, &options) }
     where [1.0, f64::NAN], NanToNumOptions::new().nan(7.0) => [1.0, 7.0];
 
     /// Whether `|a - b| <= 1e-8 + 1e-5 * |b|` for each pair of elements, which must have one dtype. An infinity is
     /// close to itself alone.
-    isclose(other: &Self) in ANY: |x| { x.isclose_with(other, IscloseOptions::new()) }
+    pub isclose(other: &Self) in ANY: |x| { x.isclose_with(other, IscloseOptions::new()) }
     where [1.000001, 1.1], &Tensor::new(1.0) => [true, false];
 
     /// [`isclose`](Self::isclose) with a choice of the tolerances.
-    isclose_with(other: &Self, options: IscloseOptions) in ANY: |x| { are_close(&x.detach(), &other.detach(), &options) }
+    pub isclose_with(other: &Self, options: IscloseOptions) in ANY: |x| { are_close(&x.detach(), &other.detach(), &options) }
     where [1.1, 1.3], &Tensor::new(1.0), IscloseOptions::new().atol(0.2) => [true, false];
 }
 

@@ -11,12 +11,8 @@ pointwise! {
 composite! {
     /// The angle of each element in the complex plane, in `-π..=π`. The gradient at zero is zero.
     #[doc(alias = "arg")]
-    angle() in ANY: |x| {
-        if x.dtype().is_complex() {
-            return x.imag()?.atan2(x.real()?);
-        }
-        // Adding zero turns `-0.0` into `0.0`, whose angle is zero.
-        Elementwise::atan2.apply(&[0.arg(), x.add(0.0)?.arg()])
+    pub angle() in ANY: |x| {
+        if x.dtype().is_complex() { x.imag()?.atan2(x.real()?) } else { Elementwise::atan2.apply(&[0.arg(), x.arg()]) }
     }
     where [2.0, -2.0] => [0.0, std::f64::consts::PI];
 }

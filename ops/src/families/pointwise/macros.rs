@@ -10,7 +10,8 @@
 ///
 /// The in-place and `_into` forms are optional, and so is the `where` line, which becomes the method's example. A rule
 /// is a closure of the gradient and of the values that it reads, which are thereby saved: `x`, or `a`, `b` and `c`, for
-/// the operands, and `y` for the result. Operands after the last rule have no gradient.
+/// the operands, and `y` for the result. Operands after the last rule have no gradient. With `(..)` for its
+/// operands, an op gets a definition and no method.
 macro_rules! pointwise {
     ($(
         $(#[$doc:meta])*
@@ -44,6 +45,7 @@ macro_rules! pointwise {
             $(#[doc = $crate::families::pointwise::macros::example!($name: $receiver $(, $argument)* => $result)])?
         }
     )*};
+    (@methods $vis:vis $name:ident (..) [] $(#[$doc:meta])*) => {};
     (@methods $vis:vis $name:ident ($($operand:ident),*) [] $(#[$doc:meta])*) => {
         impl Tensor {
             $(#[$doc])*
@@ -89,7 +91,7 @@ macro_rules! pointwise {
 ///
 /// ```text
 /// /// Its documentation.
-/// name(typed parameters), name_ in DOMAIN: |x| result
+/// pub name(typed parameters), name_ in DOMAIN: |x| result
 /// where receiver, arguments => result;
 /// ```
 ///
@@ -97,7 +99,7 @@ macro_rules! pointwise {
 macro_rules! composite {
     ($(
         $(#[$doc:meta])*
-        $name:ident $parameters:tt $(, $in_place:ident)? in $domain:ident: |$x:ident| $body:block
+        pub $name:ident $parameters:tt $(, $in_place:ident)? in $domain:ident: |$x:ident| $body:block
         $(where $receiver:expr $(, $argument:expr)* => $result:expr)?;
     )*) => {
         impl Tensor {$(

@@ -15,9 +15,6 @@ pointwise! {
     pub(crate) leak(gate, slope): Leak in FLOATS,
     [|g, b, c| g.leak(b, c), |g| g.zeros_like(), |g, a, b| g.widened()?.mul(a.widened()?)?.masked_fill(&b.gt(0)?, 0)];
 
-    /// `clamp` with no gradient at the bounds.
-    pub(crate) saturate(min, max): Clamp in REALS, [|g, a, b, c| only_where(g, &a.gt(b)?.logical_and(a.lt(c)?)?)];
-
     /// `relu6(x + 3) / 6` of each element.
     pub hardsigmoid(), hardsigmoid_: Hardsigmoid in FLOATS, [|g, x| only_where(&g.div(6)?, &x.detach().abs()?.lt(3)?)]
     where [-4.0, 1.5, 4.0] => [0.0, 0.75, 1.0];
@@ -51,43 +48,43 @@ options! {
 
 composite! {
     /// Each element brought within `0..=6`. The gradient at the bounds is zero.
-    relu6(), relu6_ in REALS: |x| { x.saturate(0, 6) }
+    pub relu6(), relu6_ in REALS: |x| { x.clamp(0, 6) }
     where [-1.0, 2.0, 7.0] => [0.0, 2.0, 6.0];
 
     /// Each element if it is positive, and else a hundredth of it.
-    leaky_relu(), leaky_relu_ in FLOATS: |x| { x.leaky_relu_with(LeakyReluOptions::new()) }
+    pub leaky_relu(), leaky_relu_ in FLOATS: |x| { x.leaky_relu_with(LeakyReluOptions::new()) }
     where [-1.0, 2.0] => [-0.01, 2.0];
 
     /// [`leaky_relu`](Self::leaky_relu) with a choice of the slope.
-    leaky_relu_with(options: LeakyReluOptions), leaky_relu_with_ in FLOATS: |x| { x.leak(x.detach(), options.negative_slope) }
+    pub leaky_relu_with(options: LeakyReluOptions), leaky_relu_with_ in FLOATS: |x| { x.leak(x.detach(), options.negative_slope) }
     where [-1.0, 2.0], LeakyReluOptions::new().negative_slope(0.2) => [-0.2, 2.0];
 
     /// [`leaky_relu`](Self::leaky_relu) with learned slopes: one for all elements, or one for each channel, along dim 1.
-    prelu(weight: &Self) in FLOATS: |x| { x.leak(x.detach(), channel_slopes(x, weight)?) }
+    pub prelu(weight: &Self) in FLOATS: |x| { x.leak(x.detach(), channel_slopes(x, weight)?) }
     where [[-1.0, -1.0], [2.0, -2.0]], &Tensor::new([0.1, 0.5]) => [[-0.1, -0.5], [2.0, -1.0]];
 
     /// Each element brought within `-1..=1`. The gradient at the bounds is zero.
-    hardtanh(), hardtanh_ in REALS: |x| { x.hardtanh_with(HardtanhOptions::new()) }
+    pub hardtanh(), hardtanh_ in REALS: |x| { x.hardtanh_with(HardtanhOptions::new()) }
     where [-2.0, 0.5, 2.0] => [-1.0, 0.5, 1.0];
 
     /// [`hardtanh`](Self::hardtanh) with a choice of the bounds.
-    hardtanh_with(options: HardtanhOptions), hardtanh_with_ in REALS: |x| {
+    pub hardtanh_with(options: HardtanhOptions), hardtanh_with_ in REALS: |x| {
         let HardtanhOptions { min_val, max_val } = options;
         ensure!(min_val <= max_val, Value, "min_val ({min_val}) must not be greater than max_val ({max_val})");
-        x.saturate(coefficient(min_val.into(), &[x.arg()])?, coefficient(max_val.into(), &[x.arg()])?)
+        x.clamp(coefficient(min_val.into(), &[x.arg()])?, coefficient(max_val.into(), &[x.arg()])?)
     }
     where [-2.0, 5.0], HardtanhOptions::new().max_val(3.0) => [-1.0, 3.0];
 
     /// Each element times its [`hardsigmoid`](Self::hardsigmoid).
-    hardswish(), hardswish_ in FLOATS: |x| { rounded_once(x, |x| x.mul(x.hardsigmoid()?)) }
+    pub hardswish(), hardswish_ in FLOATS: |x| { rounded_once(x, |x| x.mul(x.hardsigmoid()?)) }
     where [-4.0, 1.5, 4.0] => [0.0, 1.125, 4.0];
 
     /// Each element moved toward zero by 0.5, and no further than zero.
-    softshrink(), softshrink_ in FLOATS: |x| { x.softshrink_with(SoftshrinkOptions::new()) }
+    pub softshrink(), softshrink_ in FLOATS: |x| { x.softshrink_with(SoftshrinkOptions::new()) }
     where [-2.0, 0.25, 2.0] => [-1.5, 0.0, 1.5];
 
     /// [`softshrink`](Self::softshrink) with a choice of the distance.
-    softshrink_with(options: SoftshrinkOptions), softshrink_with_ in FLOATS: |x| {
+    pub softshrink_with(options: SoftshrinkOptions), softshrink_with_ in FLOATS: |x| {
         let lambd = options.lambd;
         ensure!(lambd >= 0.0, Value, "lambd must be at least zero, not {lambd}");
         rounded_once(x, |x| x.sub(x.detach().clamp(-lambd, lambd)?)?.masked_fill(&x.detach().abs()?.le(lambd)?, 0))
@@ -95,7 +92,7 @@ composite! {
     where [-2.0, 0.75], SoftshrinkOptions::new().lambd(1.0) => [-1.0, 0.0];
 
     /// `value` in place of each element that is at most `threshold`.
-    threshold(threshold: impl Into<Scalar>, value: impl Into<Scalar>), threshold_ in REALS: |x| {
+    pub threshold(threshold: impl Into<Scalar>, value: impl Into<Scalar>), threshold_ in REALS: |x| {
         x.masked_fill(&x.le(threshold.into())?, value.into())
     }
     where [1.0, 2.0, 3.0], 2, -9 => [-9.0, -9.0, 3.0];

@@ -35,7 +35,7 @@ options! {
 
 composite! {
     /// Each float [rounded](Self::round) to a number of decimal places.
-    round_with(options: RoundOptions), round_with_ in FLOATS: |x| {
+    pub round_with(options: RoundOptions), round_with_ in FLOATS: |x| {
         let scale = 10f64.powf(f64::from(options.decimals).abs());
         if options.decimals < 0 { x.round_scaled(1, scale) } else { x.round_scaled(scale, 1) }
     }
@@ -43,6 +43,6 @@ composite! {
 
     /// What [`trunc`](Self::trunc) takes from each float.
     #[doc(alias = "fract")]
-    frac(), frac_ in FLOATS: |x| { x.sub(x.detach().trunc()?) }
+    pub frac(), frac_ in FLOATS: |x| { x.sub(x.detach().trunc()?) }
     where [1.25, -1.5] => [0.25, -0.5];
 }

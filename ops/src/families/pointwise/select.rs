@@ -1,7 +1,7 @@
 //! Ops that pick one of their operands for each element.
 
 use super::arithmetic::coefficient;
-use super::{Elementwise, pointwise};
+use super::{Definition, Elementwise, pointwise};
 use crate::internal::*;
 
 pointwise! {
@@ -13,30 +13,29 @@ pointwise! {
     pub minimum(other), minimum_: Minimum in ORDERED, [|g, a, b| share(g, &a.gt(&b)?, &a.eq(&b)?), |g, a, b| share(g, &a.lt(&b)?, &a.eq(&b)?)]
     where [1, 5], 3 => [1, 3];
 
-    /// The greater of each pair of elements, passing over NaN. In a tie this tensor gets the gradient.
-    pub fmax(other), fmax_: Fmax in ORDERED, [|g, a, b| only_where(g, &keeps(&a.ge(&b)?, &b)?), |g, a, b| g.replace(keeps(&a.ge(&b)?, &b)?, false)]
+    /// The greater of each pair of elements, passing over NaN. A tie shares the gradient evenly.
+    pub fmax(other), fmax_: Fmax in ORDERED, [|g, a, b, y| first_share(g, &a, &b, &y), |g, a, b, y| share(g, &b.ne(y)?, &a.eq(b)?)]
     where [1.0, 5.0, f64::NAN], 3 => [3.0, 5.0, 3.0];
 
-    /// The lesser of each pair of elements, passing over NaN. In a tie this tensor gets the gradient.
-    pub fmin(other), fmin_: Fmin in ORDERED, [|g, a, b| only_where(g, &keeps(&a.le(&b)?, &b)?), |g, a, b| g.replace(keeps(&a.le(&b)?, &b)?, false)]
+    /// The lesser of each pair of elements, passing over NaN. A tie shares the gradient evenly.
+    pub fmin(other), fmin_: Fmin in ORDERED, [|g, a, b, y| first_share(g, &a, &b, &y), |g, a, b, y| share(g, &b.ne(y)?, &a.eq(b)?)]
     where [1.0, 5.0, f64::NAN], 3 => [1.0, 3.0, 3.0];
 
-    /// Each element brought within `min..=max`. NaN stays NaN, and `max` wins if it is below `min`.
-    #[doc(alias = "clip")]
-    pub clamp(min, max), clamp_: Clamp in REALS, [
-        |g, a, b, c| only_where(g, &a.ge(b)?.logical_and(a.le(c)?)?),
-        |g, a, b, c| only_where(g, &a.lt(&b)?.logical_and(b.lt(c)?)?),
-        |g, a, b, c| only_where(g, &a.gt(&c)?.logical_or(c.lt(b)?)?),
-    ]
-    where [1, 3, 5], 2, 4 => [2, 3, 4];
+    /// `clamp` between tensors.
+    clamp_between(..): Clamp in ORDERED, [
+        |g, a, b, c| share(g, &a.lt(&b)?.logical_or(a.gt(&c)?)?, &a.eq(&b)?.logical_xor(a.eq(&c)?)?),
+        |g, a, b, c| bound_share(g, &a.lt(&b)?.logical_and(b.le(&c)?)?, &a.eq(&b)?.logical_and(b.lt(&c)?)?),
+        |g, a, b, c| bound_share(g, &a.gt(&c)?.logical_or(c.lt(&b)?)?, &a.eq(&c)?.logical_and(b.lt(&c)?)?),
+    ];
 
-    /// Each element raised to at least `min`. An element that equals it keeps its gradient.
-    pub clamp_min(min), clamp_min_: Maximum in ORDERED, [|g, a, b| only_where(g, &a.ge(b)?), |g, a, b| only_where(g, &a.lt(b)?)]
-    where [1, 5], 3 => [3, 5];
+    /// `clamp` between numbers.
+    saturate(..): Clamp in ORDERED, [|g, a, b, c| only_where(g, &a.gt(b)?.logical_and(a.lt(c)?)?)];
 
-    /// Each element lowered to at most `max`. An element that equals it keeps its gradient.
-    pub clamp_max(max), clamp_max_: Minimum in ORDERED, [|g, a, b| only_where(g, &a.le(b)?), |g, a, b| only_where(g, &a.gt(b)?)]
-    where [1, 5], 3 => [1, 3];
+    /// `clamp_min` at a number.
+    saturate_min(..): Maximum in ORDERED, [|g, a, b| only_where(g, &a.gt(b)?)];
+
+    /// `clamp_max` at a number.
+    saturate_max(..): Minimum in ORDERED, [|g, a, b| only_where(g, &a.lt(b)?)];
 
     /// `value` where the `bool` tensor `mask` is true, else `self`.
     pub(crate) replace(mask, value), replace_: Replace in ANY, [|g, b| g.replace(b, false), |g| g.zeros_like(), |g, b| only_where(g, &b)];
@@ -52,9 +51,18 @@ fn share(g: &Tensor, loses: &Tensor, ties: &Tensor) -> Result<Tensor> {
     g.replace(ties, half)?.replace(loses, false)
 }
 
-/// Where `fmax` or `fmin` takes its first operand.
-fn keeps(wins: &Tensor, other: &Tensor) -> Result<Tensor> {
-    wins.logical_or(other.isnan()?)
+/// The gradient of the first operand of `fmax` or `fmin`, which also wins when both are NaN.
+fn first_share(g: &Tensor, a: &Tensor, b: &Tensor, y: &Tensor) -> Result<Tensor> {
+    share(g, &a.ne(y)?.logical_and(b.eq(y)?)?, &a.eq(b)?)
+}
+
+fn bound_share(g: &Tensor, wins: &Tensor, ties: &Tensor) -> Result<Tensor> {
+    share(g, &wins.logical_or(ties)?.logical_not()?, ties)
+}
+
+/// The op that clamps to `bounds`, whose gradient depends on whether they are numbers.
+fn clamping(bounds: &[Arg], to_numbers: &'static Definition, to_tensors: &'static Definition) -> &'static Definition {
+    if bounds.iter().all(|bound| matches!(bound, Arg::Scalar(_))) { to_numbers } else { to_tensors }
 }
 
 fn check_mask(mask: &Tensor) -> Result<()> {
@@ -63,6 +71,76 @@ fn check_mask(mask: &Tensor) -> Result<()> {
 }
 
 impl Tensor {
+    /// Each element brought within `min..=max`. NaN stays NaN, and `max` wins if it is below `min`.
+    ///
+    /// An element that equals a bound gets no gradient if the bounds are numbers, and shares it evenly with a bound
+    /// that is a tensor.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::new([1, 3, 5]).clamp(2, 4)?, Tensor::new([2, 3, 4]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[doc(alias = "clip")]
+    #[track_caller]
+    pub fn clamp(&self, min: impl Operand, max: impl Operand) -> Result<Self> {
+        let operands = [self.arg(), min.arg(), max.arg()];
+        call("clamp", || clamping(&operands[1..], Elementwise::saturate, Elementwise::clamp_between).apply(&operands))
+    }
+
+    /// [`clamp`](Self::clamp) in place.
+    #[track_caller]
+    pub fn clamp_(&self, min: impl Operand, max: impl Operand) -> Result<Self> {
+        let operands = [self.arg(), min.arg(), max.arg()];
+        call("clamp_", || {
+            clamping(&operands[1..], Elementwise::saturate, Elementwise::clamp_between).apply_in_place(self, &operands)
+        })
+    }
+
+    /// [`clamp`](Self::clamp) with no upper bound.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::new([1, 5]).clamp_min(3)?, Tensor::new([3, 5]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn clamp_min(&self, min: impl Operand) -> Result<Self> {
+        let operands = [self.arg(), min.arg()];
+        call("clamp_min", || clamping(&operands[1..], Elementwise::saturate_min, Elementwise::maximum).apply(&operands))
+    }
+
+    /// [`clamp_min`](Self::clamp_min) in place.
+    #[track_caller]
+    pub fn clamp_min_(&self, min: impl Operand) -> Result<Self> {
+        let operands = [self.arg(), min.arg()];
+        call("clamp_min_", || {
+            clamping(&operands[1..], Elementwise::saturate_min, Elementwise::maximum).apply_in_place(self, &operands)
+        })
+    }
+
+    /// [`clamp`](Self::clamp) with no lower bound.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::new([1, 5]).clamp_max(3)?, Tensor::new([1, 3]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn clamp_max(&self, max: impl Operand) -> Result<Self> {
+        let operands = [self.arg(), max.arg()];
+        call("clamp_max", || clamping(&operands[1..], Elementwise::saturate_max, Elementwise::minimum).apply(&operands))
+    }
+
+    /// [`clamp_max`](Self::clamp_max) in place.
+    #[track_caller]
+    pub fn clamp_max_(&self, max: impl Operand) -> Result<Self> {
+        let operands = [self.arg(), max.arg()];
+        call("clamp_max_", || {
+            clamping(&operands[1..], Elementwise::saturate_max, Elementwise::minimum).apply_in_place(self, &operands)
+        })
+    }
+
     /// `if_true` where this `bool` tensor is true, else `if_false`.
     ///
     /// ```

@@ -48,20 +48,20 @@ const HIGHEST_ORDER: usize = 170;
 composite! {
     /// The derivative of [`lgamma`](Self::lgamma) at each element.
     #[doc(alias = "psi")]
-    digamma(), digamma_ in ORDERED: |x| { x.polygamma(0) }
+    pub digamma(), digamma_ in ORDERED: |x| { x.polygamma(0) }
     where [1.0, 2.0] => [-0.5772, 0.4228];
 
     /// The derivative of [`digamma`](Self::digamma) of the given order, at most 170, at each element.
-    polygamma(order: usize), polygamma_ in ORDERED: |x| {
+    pub polygamma(order: usize), polygamma_ in ORDERED: |x| {
         ensure!(order <= HIGHEST_ORDER, Value, "the order {order} is above the highest, {HIGHEST_ORDER}");
         x.polygamma_of(order)
     }
     where [1.0, 2.0], 1 => [1.6449, 0.6449];
 
     /// [`logit`](Self::logit) that can keep clear of 0 and 1.
-    logit_with(options: LogitOptions), logit_with_ in ORDERED: |x| {
+    pub logit_with(options: LogitOptions), logit_with_ in ORDERED: |x| {
         let Some(eps) = options.eps else { return x.logit() };
-        rounded_once(x, |x| x.clamp(eps, 1.0 - eps)?.logit())
+        rounded_once(x, |x| x.masked_fill(&x.gt(1.0 - eps)?, 1.0 - eps)?.masked_fill(&x.lt(eps)?, eps)?.logit())
     }
     where [0.0, 0.5], LogitOptions::new().eps(0.25) => [-1.0986, 0.0];
 }

@@ -67,15 +67,15 @@ pointwise! {
 
 composite! {
     /// Each angle in degrees as radians.
-    deg2rad(), deg2rad_ in ORDERED: |x| { x.mul(PI / 180.0) }
+    pub deg2rad(), deg2rad_ in ORDERED: |x| { x.mul(PI / 180.0) }
     where [0.0, 100.0] => [0.0, 1.7453];
 
     /// Each angle in radians as degrees.
-    rad2deg(), rad2deg_ in ORDERED: |x| { x.mul(180.0 / PI) }
+    pub rad2deg(), rad2deg_ in ORDERED: |x| { x.mul(180.0 / PI) }
     where [0.0, 1.0] => [0.0, 57.2958];
 
     /// `sin(πx) / (πx)` of each element, which is one at zero.
-    sinc(), sinc_ in ANY: |x| { rounded_once(x, |x| sine_ratio(&x.mul(PI)?)) }
+    pub sinc(), sinc_ in ANY: |x| { rounded_once(x, |x| sine_ratio(&x.mul(PI)?)) }
     where [0.0, 1.5] => [1.0, -0.2122];
 }
 

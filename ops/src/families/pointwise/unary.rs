@@ -43,7 +43,7 @@ pointwise! {
 
 composite! {
     /// Whether the sign bit of each element is set, as it is for `-0.0`.
-    signbit() in ORDERED: |x| { Elementwise::copysign.apply(&[1.arg(), x.detach().arg()])?.lt(0) }
+    pub signbit() in ORDERED: |x| { Elementwise::copysign.apply(&[1.arg(), x.detach().arg()])?.lt(0) }
     where [-1.0, -0.0, 0.0] => [true, true, false];
 }
 
