@@ -32,7 +32,9 @@ macro_rules! with_method {
             crate::with_real!($dtype, $T => $body)
         } else {
             let $method = Patches { geometry: $geometry, sweep };
-            wengert_core::with_element!($dtype, [F32, F64, ComplexF32, ComplexF64], $T => $body, else unreachable!("widened"))
+            wengert_core::with_element!(
+                $dtype, [F32, F64, ComplexF32, ComplexF64], $T => $body, else unreachable!("a widened float")
+            )
         }
     }};
 }

@@ -10,7 +10,7 @@ use crate::Cpu;
 use crate::number::Number;
 use crate::simd::vectorized;
 use std::ops::Range;
-use wengert_core::backend::spatial::Convolution;
+use wengert_core::backend::spatial::{Convolution, Slide};
 use wengert_core::kernel::Product;
 use wengert_core::{Array, Backend, Result};
 
@@ -34,8 +34,9 @@ impl Method for Patches<'_> {
         for_pieces(output, chunk * bias.len(), self.work(chunk), |number, output| {
             let places = number * chunk..number * chunk + output.len() / bias.len();
             let products = product(&self.gather::<T>(input, places)?, &weights)?;
+            let products = products.as_slice::<T>().chunks_exact(bias.len());
             vectorized! {
-                for (output, products) in output.chunks_exact_mut(bias.len()).zip(products.as_slice::<T>().chunks_exact(bias.len())) {
+                for (output, products) in output.chunks_exact_mut(bias.len()).zip(products) {
                     for ((output, &product), &bias) in output.iter_mut().zip(products).zip(bias) {
                         *output = product.plus(bias);
                     }
@@ -116,7 +117,8 @@ impl Patches<'_> {
 
     /// For each group, a matrix with the patch of each of `places`.
     fn gather<T: Number>(&self, input: &Array, places: Range<usize>) -> Result<Array> {
-        if self.geometry.slides.iter().all(|slide| [slide.size, slide.stride] == [1, 1] && slide.padding == 0) {
+        let keeps_pixels = |it: &Slide| (it.size, it.stride, it.padding, it.output) == (1, 1, 0, it.input);
+        if self.geometry.slides.iter().all(keeps_pixels) {
             return Ok(rows(&self.by_group(input, self.depth())?, &places));
         }
         let (input, width) = (input.as_slice::<T>(), self.geometry.groups * self.depth());

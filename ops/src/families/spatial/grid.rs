@@ -149,7 +149,7 @@ impl Tensor {
         ensure!(
             points.len() == shape.len() && points[0] == batch && points[rank + 1] == rank,
             Shape,
-            "for an input of shape {shape:?} the grid must have {} dims and shape [{batch}, …, {rank}], not {points:?}",
+            "an input of shape {shape:?} needs a grid of {} dims and shape [{batch}, …, {rank}], not {points:?}",
             shape.len()
         );
         let margin = usize::from(options.padding_mode == GridPadding::Zeros);

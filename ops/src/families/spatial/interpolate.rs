@@ -110,6 +110,7 @@ impl<'a> Axis<'a> {
 
     fn filter(&self) -> Result<Filter> {
         match self.options.mode {
+            _ if self.options.antialias && self.input == self.output => self.picking(|output| output),
             _ if self.options.antialias => self.antialiased(),
             Interpolation::Nearest => self.nearest(0.0),
             Interpolation::NearestExact => self.nearest(0.5),
@@ -126,7 +127,8 @@ impl<'a> Axis<'a> {
         Filter::averaging(self.input, &spans, |_| 1.0)
     }
 
-    /// Positions are rounded to `f32` as PyTorch's are, so that those on a boundary fall on the same side of it.
+    /// As in PyTorch, the same or twice the length overrides a scale factor, and positions are rounded to `f32`, which
+    /// decides where those on a boundary fall.
     fn nearest(&self, shift: f64) -> Result<Filter> {
         self.picking(|output| match self.output {
             len if len == self.input && shift == 0.0 => output,

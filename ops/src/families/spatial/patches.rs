@@ -139,7 +139,7 @@ impl Tensor {
             let slides @ [rows, cols] = options.slides(&image, kernel_size)?;
             let (taps, places) = (rows.size.saturating_mul(cols.size), rows.output.saturating_mul(cols.output));
             ensure!(
-                matches!(*self.shape(), [height, width] | [_, height, width] if height.is_multiple_of(taps) && width == places),
+                matches!(*self.shape(), [h, w] | [_, h, w] if h.is_multiple_of(taps) && w == places),
                 Shape,
                 "these patches need shape [batch, channels * {taps}, {places}], with or without the batch, not {:?}",
                 self.shape()
