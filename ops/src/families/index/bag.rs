@@ -5,6 +5,7 @@ use super::embedding::{EmbeddingOptions, padding_row};
 use super::scatter::ScatterReduceOptions;
 use crate::families::shape::repeat::run_numbers;
 use crate::internal::*;
+use crate::options::BincountOptions;
 
 /// How [`Tensor::embedding_bag_with`] pools the rows in a bag.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -139,9 +140,9 @@ impl Tensor {
             let zeros = Self::zeros((count, weight.shape()[1]), (rows.dtype(), rows.device()))?;
             let pooled = match options.mode {
                 BagMode::Sum => zeros.index_add_(0, &bags, &rows)?,
-                BagMode::Mean => {
-                    zeros.index_add_(0, &bags, &rows)?.div(bags.tally(count)?.clamp_min(1)?.unsqueeze(1)?)?
-                }
+                BagMode::Mean => zeros
+                    .index_add_(0, &bags, &rows)?
+                    .div(bags.bincount_with(BincountOptions::new().minlength(count))?.clamp_min(1)?.unsqueeze(1)?)?,
                 BagMode::Max => greatest(&zeros, &bags, &rows)?,
             };
             pooled.to(dtype)

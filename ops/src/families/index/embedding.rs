@@ -47,7 +47,7 @@ impl Op for Embedding {
         }
         if self.by_frequency {
             let rows = rows()?;
-            g = g.widened()?.div(rows.flatten(..)?.tally(len)?.take(&rows)?)?;
+            g = g.widened()?.div(rows.flatten(..)?.bincount()?.take(&rows)?)?;
         }
         self.gather.backward(context, g)
     }
@@ -62,11 +62,6 @@ pub(super) fn padding_row(weight: &Tensor, padding_idx: Option<i64>) -> Result<O
 }
 
 impl Tensor {
-    /// How often each number below `len` comes in this `i64` vector.
-    pub(crate) fn tally(&self, len: usize) -> Result<Self> {
-        Self::zeros(len, (DType::I64, self.device()))?.index_add_(0, self, &self.ones_like()?)
-    }
-
     /// The row of `weight` for each of these integer indices: the result has their shape, and then the row's size. A
     /// negative index counts from the end.
     ///

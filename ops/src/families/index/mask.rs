@@ -1,4 +1,4 @@
-//! Reading and writing by masks.
+//! Making masks, and reading and writing by them.
 
 use super::picks::Nonzero;
 use crate::internal::*;
@@ -24,6 +24,26 @@ impl Tensor {
     #[track_caller]
     pub fn nonzero(&self) -> Result<Self> {
         call("nonzero", || Ok(apply_many(Nonzero, [self])?.remove(0)))
+    }
+
+    /// Whether each element equals any of `candidates`, which may have any shape. NaN equals nothing.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::new([1, 2, 3]).isin(&Tensor::new([3, 1]))?, Tensor::new([true, false, true]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn isin(&self, candidates: &Self) -> Result<Self> {
+        call("isin", || {
+            let dtype = dtype::promote(self.dtype(), candidates.dtype())?;
+            let (elements, candidates) = (self.detach().to(dtype)?, candidates.detach().to(dtype)?);
+            let (sorted, _) = candidates.masked_select(&candidates.isnan()?.logical_not()?)?.sort(0)?;
+            match sorted.numel().checked_sub(1) {
+                Some(last) => sorted.take(&sorted.searchsorted(&elements)?.clamp_max(last)?)?.eq(elements),
+                None => Self::zeros(self.shape(), (DType::Bool, self.device())),
+            }
+        })
     }
 
     /// A vector of the elements where the `bool` tensor `mask` is true, in row-major order. The two broadcast.

@@ -164,26 +164,24 @@ impl Tensor {
         call("arange_with", || {
             let ((dtype, device), [start, end, step]) =
                 (placement.or_default(), [range.start.into(), range.end.into(), options.step]);
-            ensure!(dtype.is_integer() || dtype.is_float(), DType, "{dtype} tensors are not supported");
+            ensure!(dtype != DType::Bool, DType, "{dtype} tensors are not supported");
+            let real = [start, end, step].iter().all(|number| number.fits(DType::F64));
+            ensure!(real, Value, "steps of {step} from {start} to {end} are not all real; use `linspace`");
             let [from, to, by] = [start, end, step].map(Scalar::to::<f64>);
             let len = match (start, end, step) {
-                (Scalar::Int(start), Scalar::Int(end), Scalar::Int(step))
-                    if step != 0 && (end < start) == (step < 0) =>
-                {
-                    usize::try_from(end.abs_diff(start).div_ceil(step.unsigned_abs())).unwrap_or(usize::MAX)
+                (Scalar::Int(start), Scalar::Int(end), Scalar::Int(step)) => {
+                    let leads_there = step != 0 && (start == end || (end < start) == (step < 0));
+                    leads_there.then(|| {
+                        usize::try_from(end.abs_diff(start).div_ceil(step.unsigned_abs())).unwrap_or(usize::MAX)
+                    })
                 }
-                _ => {
-                    let steps = (to - from) / by;
-                    ensure!(
-                        steps.is_finite() && by.is_finite() && steps >= 0.0,
-                        Value,
-                        "steps of {step} do not lead from {start} to {end}"
-                    );
-                    steps.ceil() as usize
-                }
+                _ => Some((to - from) / by)
+                    .filter(|steps| steps.is_finite() && by.is_finite() && *steps >= 0.0)
+                    .map(|steps| steps.ceil() as usize),
             };
+            let Some(len) = len else { bail!(Value, "steps of {step} do not lead from {start} to {end}") };
             let steps = create(Iota, [len].as_slice().into(), (DType::I64, device))?;
-            if dtype.is_float() {
+            if !dtype.is_integer() {
                 return steps.to(DType::F64)?.mul_(by)?.add_(from)?.to(dtype);
             }
             let whole = |number: Scalar| match number {

@@ -1,12 +1,13 @@
 //! Copies that repeat elements.
 
 use crate::internal::*;
+use crate::options::BincountOptions;
 use std::iter::repeat_n;
 
 /// For each of `len` places that are cut into runs, the number of its run. `ends` are the `i64` places before which
 /// the runs end, none past `len`.
 pub(crate) fn run_numbers(ends: &Tensor, len: usize) -> Result<Tensor> {
-    ends.tally(len + 1)?.narrow(0, 0, len)?.cumsum(0)
+    ends.bincount_with(BincountOptions::new().minlength(len))?.narrow(0, 0, len)?.cumsum(0)
 }
 
 /// `list` with ones in front, so that it has at least `len` items.

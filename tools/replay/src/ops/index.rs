@@ -60,6 +60,10 @@ family! { |call|
         (x, false) => x.nonzero().map(Value::from),
         (x, true) => (if x.ndim() == 0 { x.unsqueeze(0)? } else { x }).nonzero()?.unbind(1).map(Value::from),
     },
+    "isin" => {
+        let found = call.tensor("elements")?.isin(&call.tensor("test_elements")?)?;
+        if call.or("invert", false)? { found.logical_not() } else { Ok(found) }
+    },
     "one_hot" => call.tensor("input")?.one_hot(call.or("num_classes", -1i64)?),
     "embedding_bag" => embedding_bag(call),
     "embedding" => {
