@@ -4,14 +4,16 @@
 //! written before that has succeeded.
 
 use crate::axes::{Axes, Axis};
-use crate::number::{self, with_reduction};
+use crate::number::{self, Number, with_reduction};
 use crate::{Cpu, pool, with_size};
 use smallvec::SmallVec;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use wengert_core::backend::index::IndexKernels;
 use wengert_core::kernel::{IndexedDim, Pointwise, Reduction};
-use wengert_core::{Array, Backend, DType, Element, Layout, Result, Stored, Target, bail, shape, with_element};
+use wengert_core::{
+    Array, Backend, Complex, DType, Element, Layout, Result, Stored, Target, bail, bf16, f16, shape, with_element,
+};
 
 impl IndexKernels for Cpu {
     fn offsets(&self, dims: &[IndexedDim]) -> Result<Array> {
@@ -176,6 +178,9 @@ fn gather_as<T: Stored>(out: &mut [T], source: &[T], picks: &Picks) {
     });
 }
 
+/// With more indices than this, so many may name one element that a running sum in single precision would drift.
+const LONG_SCATTER: usize = 1 << 14;
+
 fn scatter(target: Target, layout: &Layout, offsets: &Array, values: &Array, combine: Option<Reduction>) -> Result<()> {
     if layout.numel() == 0 {
         return Ok(());
@@ -186,7 +191,16 @@ fn scatter(target: Target, layout: &Layout, offsets: &Array, values: &Array, com
         with_size!(dtype, T => scatter_as::<T, T>(elements(memory), values.memory(), &picks, |_, value| value));
         return Ok(());
     };
-    with_element!(dtype, [F16, BF16], T => return scatter_widened::<T>(elements(memory), values, &picks, reduction), else ());
+    let long = offsets.numel() > LONG_SCATTER;
+    match dtype {
+        DType::F16 => return scatter_widened::<f16, f64>(memory, values, &picks, reduction),
+        DType::BF16 => return scatter_widened::<bf16, f64>(memory, values, &picks, reduction),
+        DType::F32 if long => return scatter_widened::<f32, f64>(memory, values, &picks, reduction),
+        DType::ComplexF32 if long => {
+            return scatter_widened::<Complex<f32>, Complex<f64>>(memory, values, &picks, reduction);
+        }
+        _ => {}
+    }
     with_element!(dtype, [Bool, U8, U16, U32, U64, I8, I16, I32, I64, F32, F64, ComplexF32, ComplexF64], E => {
         type T = <E as Element>::Stored;
         with_reduction!(reduction, T, combine => scatter_as::<T, T>(elements(memory), values.memory(), &picks, combine));
@@ -208,13 +222,19 @@ fn scatter_as<T: Copy, V: Copy>(target: &mut [T], values: &[V], picks: &Picks, c
     });
 }
 
-/// Combines 16-bit floats in an `f32` twin of the target, of which only the picked elements are ever touched.
-fn scatter_widened<T: Stored>(target: &mut [T], values: &Array, picks: &Picks, reduction: Reduction) -> Result<()> {
-    let mut twin = Array::empty(&[target.len()], DType::F32)?;
-    let twin = twin.as_mut_slice::<f32>();
-    let widen = |value: T| value.to_scalar().to::<f32>();
+/// Combines in a wider twin of the target, of which only the picked elements are ever touched.
+fn scatter_widened<T: Stored, Wide: Number>(
+    memory: &mut [u8],
+    values: &Array,
+    picks: &Picks,
+    reduction: Reduction,
+) -> Result<()> {
+    let target = elements::<T>(memory);
+    let mut twin = Array::empty(&[target.len()], Wide::DTYPE)?;
+    let twin = twin.as_mut_slice::<Wide>();
+    let widen = |value: T| value.to_scalar().to::<Wide>();
     picks.for_rows(|row| row.pairs().for_each(|(picked, _)| twin[picked] = widen(target[picked])));
-    with_reduction!(reduction, f32, combine => scatter_as(twin, values.memory(), picks, |old, new| combine(old, widen(new))));
+    with_reduction!(reduction, Wide, combine => scatter_as(twin, values.memory(), picks, |old, new| combine(old, widen(new))));
     picks.for_rows(|row| row.pairs().for_each(|(picked, _)| target[picked] = twin[picked].to_scalar().to()));
     Ok(())
 }

@@ -39,7 +39,9 @@ pub struct Call<'a> {
 
 impl<'a> Call<'a> {
     pub fn new(op: &'a str, positional: VecDeque<Value>, keywords: BTreeMap<String, Value>) -> Self {
-        Self { op: op.strip_prefix("nn.functional.").unwrap_or(op), positional, keywords }
+        // The functional `unfold` is not the view of that name.
+        let op = if op == "nn.functional.unfold" { "im2col" } else { op.trim_start_matches("nn.functional.") };
+        Self { op, positional, keywords }
     }
 
     /// The next argument, or `None` if it is missing or null.
