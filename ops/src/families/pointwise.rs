@@ -73,7 +73,8 @@ impl Domain {
     pub(crate) const INEXACT: Self = Self { least: Kind::Float, ..Self::ANY };
     pub(crate) const FLOATS: Self = Self { least: Kind::Float, ..Self::ORDERED };
     /// `bool` becomes `i64`.
-    pub(crate) const AS_NUMBER: Self = Self { compute: |dtype| if dtype == DType::Bool { DType::I64 } else { dtype }, ..Self::ANY };
+    pub(crate) const AS_NUMBER: Self =
+        Self { compute: |dtype| if dtype == DType::Bool { DType::I64 } else { dtype }, ..Self::ANY };
     /// Integers become `f32`.
     pub(crate) const AS_FLOAT: Self = Self { compute: dtype::floating, ..Self::ANY };
     pub(crate) const AS_REAL_FLOAT: Self = Self { compute: dtype::floating, ..Self::ORDERED };

@@ -5,7 +5,9 @@ use super::*;
 /// The row of a function of one element and of its in-place form, with options if any.
 macro_rules! unary {
     ($op:ident / $in_place:ident $(($($argument:expr),*))?, $input:expr) => {
-        row(stringify!($op), [$input], |t| t[0].$op($($($argument),*)?)).in_place(|t| t[0].$in_place($($($argument),*)?)).any_shape()
+        row(stringify!($op), [$input], |t| t[0].$op($($($argument),*)?))
+            .in_place(|t| t[0].$in_place($($($argument),*)?))
+            .any_shape()
     };
 }
 
@@ -15,7 +17,9 @@ macro_rules! binary {
         binary!($op / $in_place $(($options))?, [any([2, 3]), any([3])])
     };
     ($op:ident / $in_place:ident $(($options:expr))?, $inputs:expr) => {
-        row(stringify!($op), $inputs, |t| t[0].$op(&t[1] $(, $options)?)).in_place(|t| t[0].$in_place(&t[1] $(, $options)?)).any_shape()
+        row(stringify!($op), $inputs, |t| t[0].$op(&t[1] $(, $options)?))
+            .in_place(|t| t[0].$in_place(&t[1] $(, $options)?))
+            .any_shape()
     };
 }
 

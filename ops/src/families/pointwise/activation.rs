@@ -25,14 +25,16 @@ pointwise! {
     where [-1.0, 1.0] => [-0.2689, 0.7311];
 
     /// The gradient of `silu` at `x`, from that of its result, in one pass.
-    pub(crate) silu_grad(x): SiluGrad in FLOATS, [|g, b| g.silu_grad(b), |g, a, b| g.mul(gate_curvature(&b.widened()?, [1.0, 0.0])?.mul(a)?)];
+    pub(crate) silu_grad(x): SiluGrad in FLOATS,
+    [|g, b| g.silu_grad(b), |g, a, b| g.mul(gate_curvature(&b.widened()?, [1.0, 0.0])?.mul(a)?)];
 
     /// Each element times the probability that a standard normal variable is below it.
     pub gelu(), gelu_: Gelu in FLOATS, [|g, x| g.gelu_grad(x)]
     where [-1.0, 1.0] => [-0.1587, 0.8413];
 
     /// The gradient of `gelu` at `x`, from that of its result, in one pass.
-    pub(crate) gelu_grad(x): GeluGrad in FLOATS, [|g, b| g.gelu_grad(b), |g, a, b| g.mul(gelu_curvature(&b.widened()?)?.mul(a)?)];
+    pub(crate) gelu_grad(x): GeluGrad in FLOATS,
+    [|g, b| g.gelu_grad(b), |g, a, b| g.mul(gelu_curvature(&b.widened()?)?.mul(a)?)];
 
     /// `gelu` in its approximation by `tanh`.
     pub(crate) gelu_tanh(): GeluTanh in FLOATS, [|g, x| g.gelu_tanh_grad(x)];
@@ -133,7 +135,9 @@ composite! {
     where [-1.0, 2.0], EluOptions::new().alpha(2.0) => [-0.7869, 2.0];
 
     /// [`elu`](Self::elu) scaled so that it keeps a mean of zero and a variance of one.
-    pub selu(), selu_ in FLOATS: |x| { rounded_once(x, |x| x.elu_of(1.673_263_242_354_377_2)?.mul(1.050_700_987_355_480_5)) }
+    pub selu(), selu_ in FLOATS: |x| {
+        rounded_once(x, |x| x.elu_of(1.673_263_242_354_377_2)?.mul(1.050_700_987_355_480_5))
+    }
     where [-1.0, 1.0] => [-1.1113, 1.0507];
 
     /// `log(1 + exp(x))` of each element, or `x` itself above 20.
@@ -141,7 +145,9 @@ composite! {
     where [1.0, 1000.0] => [1.3133, 1000.0];
 
     /// `log(1 + exp(beta * x)) / beta` of each element.
-    pub softplus_with(options: SoftplusOptions), softplus_with_ in FLOATS: |x| { x.softplus_of(options.beta, options.threshold) }
+    pub softplus_with(options: SoftplusOptions), softplus_with_ in FLOATS: |x| {
+        x.softplus_of(options.beta, options.threshold)
+    }
     where [0.0, 1.0], SoftplusOptions::new().beta(2.0) => [0.3466, 1.0635];
 
     /// `x * tanh(softplus(x))` of each element.

@@ -22,7 +22,8 @@ pointwise! {
     where [1, 2], 4 => [0.25f32, 0.5];
 
     /// Each quotient rounded down. An integer divisor of zero is refused.
-    pub floor_divide(other), floor_divide_, floor_divide_into: FloorDivide in REALS, [|g| g.zeros_like(), |g| g.zeros_like()]
+    pub floor_divide(other), floor_divide_, floor_divide_into: FloorDivide in REALS,
+    [|g| g.zeros_like(), |g| g.zeros_like()]
     where [7, -7], 2 => [3, -4];
 
     /// What is left of each division, with the sign of the divisor, as Python's `%`. It is exact for any quotient.
@@ -37,22 +38,27 @@ pointwise! {
     /// The quotient that goes with `remainder`.
     pub(crate) whole_quotient(other): FloorDivide in NUMBERS, [];
 
-    /// What is left of each division, with the sign of the dividend, as Rust's `%`. An integer divisor of zero is refused.
-    pub fmod(other), fmod_, fmod_into: Fmod in REALS, [|g| Ok(g.clone()), |g, a, b| g.mul(fmod_quotient(&a.detach(), &b.detach())?.neg()?)]
+    /// What is left of each division, with the sign of the dividend, as Rust's `%`.
+    /// An integer divisor of zero is refused.
+    pub fmod(other), fmod_, fmod_into: Fmod in REALS,
+    [|g| Ok(g.clone()), |g, a, b| g.mul(fmod_quotient(&a.detach(), &b.detach())?.neg()?)]
     where [7, -7], 3 => [1, -1];
 
     /// Each quotient rounded toward zero.
     pub(crate) trunc_divide(other): TruncDivide in REALS, [|g| g.zeros_like(), |g| g.zeros_like()];
 
     /// `pow` with no short cuts.
-    pub(crate) general_pow(exponent): Pow in NUMBERS, [|g, a, b| pow_base_gradient(g, &a, &b), |g, a, b, y| pow_exponent_gradient(g, &a, &b, &y)];
+    pub(crate) general_pow(exponent): Pow in NUMBERS,
+    [|g, a, b| pow_base_gradient(g, &a, &b), |g, a, b, y| pow_exponent_gradient(g, &a, &b, &y)];
 
     /// `self + weight * (end - self)`, which is exactly `end` at a weight of one.
-    pub lerp(end, weight), lerp_: Lerp in INEXACT, [|g, c| times(g, minus(1.0, &c)?), |g, c| times(g, c), |g, a, b| times(g, b.sub(a)?)]
+    pub lerp(end, weight), lerp_: Lerp in INEXACT,
+    [|g, c| times(g, minus(1.0, &c)?), |g, c| times(g, c), |g, a, b| times(g, b.sub(a)?)]
     where [0.0, 6.0], 10, 0.25 => [2.5, 7.0];
 
     /// `self + first * second`
-    pub(crate) add_product(first, second), add_product_: AddProduct in ANY, [|g| Ok(g.clone()), |g, c| times(g, c), |g, b| times(g, b)];
+    pub(crate) add_product(first, second), add_product_: AddProduct in ANY,
+    [|g| Ok(g.clone()), |g, c| times(g, c), |g, b| times(g, b)];
 }
 
 /// The quotient that goes with `fmod`. A rounded division would be one too large just below a whole number.

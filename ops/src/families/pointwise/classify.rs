@@ -67,7 +67,9 @@ composite! {
     where [1.000001, 1.1], &Tensor::new(1.0) => [true, false];
 
     /// [`isclose`](Self::isclose) with a choice of the tolerances.
-    pub isclose_with(other: &Self, options: IscloseOptions) in ANY: |x| { are_close(&x.detach(), &other.detach(), &options) }
+    pub isclose_with(other: &Self, options: IscloseOptions) in ANY: |x| {
+        are_close(&x.detach(), &other.detach(), &options)
+    }
     where [1.1, 1.3], &Tensor::new(1.0), IscloseOptions::new().atol(0.2) => [true, false];
 }
 

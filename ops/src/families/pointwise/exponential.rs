@@ -35,7 +35,8 @@ pointwise! {
     where [0.0, 4.0] => [0.0, 1.6094];
 
     /// `log(exp(a) + exp(b))` of each pair of elements, without overflow. Equal infinities share the gradient evenly.
-    pub logaddexp(other), logaddexp_: LogAddExp in INEXACT, [|g, a, b| times(g, share(&a, &b)?), |g, a, b| times(g, share(&b, &a)?)]
+    pub logaddexp(other), logaddexp_: LogAddExp in INEXACT,
+    [|g, a, b| times(g, share(&a, &b)?), |g, a, b| times(g, share(&b, &a)?)]
     where [0.0, 1000.0], 1 => [1.3133, 1000.0];
 
     /// Each element times the logarithm of the other. Zero gives zero, unless the other is NaN.

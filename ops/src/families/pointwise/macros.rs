@@ -62,7 +62,8 @@ macro_rules! pointwise {
             #[doc = concat!("[`", stringify!($name), "`](Self::", stringify!($name), ") in place.")]
             #[track_caller]
             $vis fn $in_place(&self $(, $operand: impl Operand)*) -> Result<Self> {
-                $crate::families::pointwise::Elementwise::$name.apply_in_place(self, &[Arg::Tensor(self) $(, $operand.arg())*])
+                let definition = $crate::families::pointwise::Elementwise::$name;
+                definition.apply_in_place(self, &[Arg::Tensor(self) $(, $operand.arg())*])
             }
         }
     };
@@ -70,8 +71,8 @@ macro_rules! pointwise {
         pointwise!(@methods $vis $name ($($operand),*) [$in_place] $(#[$doc])*);
 
         impl Tensor {
-            #[doc = concat!("Writes [`", stringify!($name), "`](Self::", stringify!($name), ") into `out` if that has ")]
-            /// the result's shape, and otherwise replaces that handle.
+            #[doc = concat!("Writes [`", stringify!($name), "`](Self::", stringify!($name), ") into `out`")]
+            /// if that has the result's shape, and otherwise replaces that handle.
             #[track_caller]
             $vis fn $into(&self $(, $operand: impl Operand)*, out: &mut Self) -> Result<()> {
                 call(stringify!($into), || self.$name($($operand),*)?.deliver(out))

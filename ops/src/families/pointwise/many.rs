@@ -31,7 +31,8 @@ impl Tensor {
     ///
     /// ```
     /// # use wengert::prelude::*;
-    /// assert_eq!(Tensor::sum_of([Tensor::new([1, 2]), Tensor::new(10), Tensor::new([100])])?, Tensor::new([111, 112]));
+    /// let sum = Tensor::sum_of([Tensor::new([1, 2]), Tensor::new(10), Tensor::new([100])])?;
+    /// assert_eq!(sum, Tensor::new([111, 112]));
     /// # Ok::<(), Error>(())
     /// ```
     #[doc(alias = "add_n")]

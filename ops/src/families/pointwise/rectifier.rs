@@ -12,8 +12,11 @@ pointwise! {
     pub(crate) relu_grad(y): ReluGrad in REALS, [|g, b| g.relu_grad(b), |g| g.zeros_like()];
 
     /// Each element where `gate` is positive, and elsewhere that times `slope`: `leaky_relu` and its gradient.
-    pub(crate) leak(gate, slope): Leak in FLOATS,
-    [|g, b, c| g.leak(b, c), |g| g.zeros_like(), |g, a, b| g.widened()?.mul(a.widened()?)?.masked_fill(&b.gt(0)?, 0)];
+    pub(crate) leak(gate, slope): Leak in FLOATS, [
+        |g, b, c| g.leak(b, c),
+        |g| g.zeros_like(),
+        |g, a, b| g.widened()?.mul(a.widened()?)?.masked_fill(&b.gt(0)?, 0),
+    ];
 
     /// `relu6(x + 3) / 6` of each element.
     pub hardsigmoid(), hardsigmoid_: Hardsigmoid in FLOATS, [|g, x| only_where(&g.div(6)?, &x.detach().abs()?.lt(3)?)]
@@ -56,10 +59,13 @@ composite! {
     where [-1.0, 2.0] => [-0.01, 2.0];
 
     /// [`leaky_relu`](Self::leaky_relu) with a choice of the slope.
-    pub leaky_relu_with(options: LeakyReluOptions), leaky_relu_with_ in FLOATS: |x| { x.leak(x.detach(), options.negative_slope) }
+    pub leaky_relu_with(options: LeakyReluOptions), leaky_relu_with_ in FLOATS: |x| {
+        x.leak(x.detach(), options.negative_slope)
+    }
     where [-1.0, 2.0], LeakyReluOptions::new().negative_slope(0.2) => [-0.2, 2.0];
 
-    /// [`leaky_relu`](Self::leaky_relu) with learned slopes: one for all elements, or one for each channel, along dim 1.
+    /// [`leaky_relu`](Self::leaky_relu) with learned slopes: one for all elements, or one for each channel,
+    /// along dim 1.
     pub prelu(weight: &Self) in FLOATS: |x| { x.leak(x.detach(), channel_slopes(x, weight)?) }
     where [[-1.0, -1.0], [2.0, -2.0]], &Tensor::new([0.1, 0.5]) => [[-0.1, -0.5], [2.0, -1.0]];
 

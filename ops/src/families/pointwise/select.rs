@@ -6,19 +6,23 @@ use crate::internal::*;
 
 pointwise! {
     /// The greater of each pair of elements, or NaN if either is. A tie shares the gradient evenly.
-    pub maximum(other), maximum_: Maximum in ORDERED, [|g, a, b| share(g, &a.lt(&b)?, &a.eq(&b)?), |g, a, b| share(g, &a.gt(&b)?, &a.eq(&b)?)]
+    pub maximum(other), maximum_: Maximum in ORDERED,
+    [|g, a, b| share(g, &a.lt(&b)?, &a.eq(&b)?), |g, a, b| share(g, &a.gt(&b)?, &a.eq(&b)?)]
     where [1, 5], 3 => [3, 5];
 
     /// The lesser of each pair of elements, or NaN if either is. A tie shares the gradient evenly.
-    pub minimum(other), minimum_: Minimum in ORDERED, [|g, a, b| share(g, &a.gt(&b)?, &a.eq(&b)?), |g, a, b| share(g, &a.lt(&b)?, &a.eq(&b)?)]
+    pub minimum(other), minimum_: Minimum in ORDERED,
+    [|g, a, b| share(g, &a.gt(&b)?, &a.eq(&b)?), |g, a, b| share(g, &a.lt(&b)?, &a.eq(&b)?)]
     where [1, 5], 3 => [1, 3];
 
     /// The greater of each pair of elements, passing over NaN. A tie shares the gradient evenly.
-    pub fmax(other), fmax_: Fmax in ORDERED, [|g, a, b, y| first_share(g, &a, &b, &y), |g, a, b, y| share(g, &b.ne(y)?, &a.eq(b)?)]
+    pub fmax(other), fmax_: Fmax in ORDERED,
+    [|g, a, b, y| first_share(g, &a, &b, &y), |g, a, b, y| share(g, &b.ne(y)?, &a.eq(b)?)]
     where [1.0, 5.0, f64::NAN], 3 => [3.0, 5.0, 3.0];
 
     /// The lesser of each pair of elements, passing over NaN. A tie shares the gradient evenly.
-    pub fmin(other), fmin_: Fmin in ORDERED, [|g, a, b, y| first_share(g, &a, &b, &y), |g, a, b, y| share(g, &b.ne(y)?, &a.eq(b)?)]
+    pub fmin(other), fmin_: Fmin in ORDERED,
+    [|g, a, b, y| first_share(g, &a, &b, &y), |g, a, b, y| share(g, &b.ne(y)?, &a.eq(b)?)]
     where [1.0, 5.0, f64::NAN], 3 => [1.0, 3.0, 3.0];
 
     /// `clamp` between tensors.
@@ -38,7 +42,8 @@ pointwise! {
     saturate_max(..): Minimum in ORDERED, [|g, a, b| only_where(g, &a.lt(b)?)];
 
     /// `value` where the `bool` tensor `mask` is true, else `self`.
-    pub(crate) replace(mask, value), replace_: Replace in ANY, [|g, b| g.replace(b, false), |g| g.zeros_like(), |g, b| only_where(g, &b)];
+    pub(crate) replace(mask, value), replace_: Replace in ANY,
+    [|g, b| g.replace(b, false), |g| g.zeros_like(), |g, b| only_where(g, &b)];
 }
 
 /// `g` where `mask` is true and zero elsewhere, whatever `g` holds there.

@@ -26,7 +26,8 @@ pointwise! {
     pub(crate) polygamma_of(order): Polygamma in AS_REAL_FLOAT, [|g, a, b| g.mul(a.polygamma_of(b.add(1)?)?)];
 
     /// `log(p / (1 - p))` of each probability: the inverse of [`sigmoid`](Self::sigmoid).
-    pub logit(), logit_: Logit in AS_REAL_FLOAT, [|g, x, y| g.div(x.mul(minus(1.0, &x)?)?.masked_fill(&y.isnan()?, f64::NAN)?)]
+    pub logit(), logit_: Logit in AS_REAL_FLOAT,
+    [|g, x, y| g.div(x.mul(minus(1.0, &x)?)?.masked_fill(&y.isnan()?, f64::NAN)?)]
     where [0.5, 0.75] => [0.0, 1.0986];
 }
 

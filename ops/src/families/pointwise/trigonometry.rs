@@ -42,7 +42,8 @@ pointwise! {
     where [0.0, 1.0] => [0.0, 0.7616];
 
     /// The gradient of `tanh`, from that of its result `y`, in one pass.
-    pub(crate) tanh_grad(y): TanhGrad in AS_FLOAT, [|g, b| g.tanh_grad(b.conj()?), |g, a, b| times(g, a.mul(b)?.mul(-2)?)];
+    pub(crate) tanh_grad(y): TanhGrad in AS_FLOAT,
+    [|g, b| g.tanh_grad(b.conj()?), |g, a, b| times(g, a.mul(b)?.mul(-2)?)];
 
     /// The inverse hyperbolic sine of each element.
     pub asinh(), asinh_: Asinh in AS_FLOAT, [|g, x| times(g, x.square()?.add(1)?.rsqrt()?)]
@@ -56,12 +57,15 @@ pointwise! {
     pub atanh(), atanh_: Atanh in AS_FLOAT, [|g, x| over(g, minus(1.0, &x.square()?)?)]
     where [0.0, 0.5] => [0.0, 0.5493];
 
-    /// The angle in `-π..=π` of each point whose `y` is here and whose `x` is `other`. The gradient at the origin is zero.
-    pub atan2(other), atan2_: Atan2 in AS_REAL_FLOAT, [|g, a, b| g.mul(turn(&b, &a)?), |g, a, b| g.mul(turn(&a, &b)?.neg()?)]
+    /// The angle in `-π..=π` of each point whose `y` is here and whose `x` is `other`.
+    /// The gradient at the origin is zero.
+    pub atan2(other), atan2_: Atan2 in AS_REAL_FLOAT,
+    [|g, a, b| g.mul(turn(&b, &a)?), |g, a, b| g.mul(turn(&a, &b)?.neg()?)]
     where [0.0, -2.0], 1 => [0.0, -1.1071];
 
     /// `sqrt(a² + b²)` of each pair of elements, without overflow. The gradient at the origin is zero.
-    pub hypot(other), hypot_: Hypot in FLOATS, [|g, a, y| g.mul(a.div(nonzero(&y)?)?), |g, b, y| g.mul(b.div(nonzero(&y)?)?)]
+    pub hypot(other), hypot_: Hypot in FLOATS,
+    [|g, a, y| g.mul(a.div(nonzero(&y)?)?), |g, b, y| g.mul(b.div(nonzero(&y)?)?)]
     where [3.0, 0.0], 4 => [5.0, 4.0];
 }
 

@@ -21,7 +21,8 @@ pointwise! {
     where [3, 0, -2] => [1, 0, -1];
 
     /// The magnitude of each element with the sign of the other. Zeros and NaN have signs too.
-    pub copysign(other), copysign_: Copysign in AS_REAL_FLOAT, [|g, a, y| g.mul(a.sign()?.mul(y.sign()?)?), |g| g.zeros_like()]
+    pub copysign(other), copysign_: Copysign in AS_REAL_FLOAT,
+    [|g, a, y| g.mul(a.sign()?.mul(y.sign()?)?), |g| g.zeros_like()]
     where [1.0, -2.0], -5 => [-1.0, -2.0];
 
     /// Each element times itself.

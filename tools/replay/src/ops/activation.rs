@@ -38,14 +38,18 @@ family! { |call|
         either!(call, x.hardtanh_with / hardtanh_with_(options))
     },
     "threshold" | "threshold_" => {
-        let (x, threshold, value): (Tensor, Scalar, Scalar) = (call.get("input")?, call.get("threshold")?, call.get("value")?);
+        let x = call.tensor("input")?;
+        let (threshold, value): (Scalar, Scalar) = (call.get("threshold")?, call.get("value")?);
         either!(call, x.threshold / threshold_(threshold, value))
     },
     "softplus" => {
         let (x, options) = (call.tensor("input")?, call.set(SoftplusOptions::new(), "beta", SoftplusOptions::beta)?);
         x.softplus_with(call.set(options, "threshold", SoftplusOptions::threshold)?)
     },
-    "softshrink" => call.tensor("input")?.softshrink_with(call.set(SoftshrinkOptions::new(), "lambd", SoftshrinkOptions::lambd)?),
+    "softshrink" => {
+        let x = call.tensor("input")?;
+        x.softshrink_with(call.set(SoftshrinkOptions::new(), "lambd", SoftshrinkOptions::lambd)?)
+    },
     "prelu" => call.tensor("input")?.prelu(&call.tensor("weight")?),
     "glu" => call.tensor("input")?.glu(call.or("dim", -1i64)?),
 }

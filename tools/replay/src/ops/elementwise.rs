@@ -71,7 +71,8 @@ family! { |call|
     op if let Some(methods) = binary(op) => run_binary(call, methods),
     "addcmul" | "addcmul_" | "addcdiv" | "addcdiv_" => {
         let [x, first, second] = [call.tensor("input")?, call.tensor("tensor1")?, call.tensor("tensor2")?];
-        match (call.op.starts_with("addcmul"), call.opt::<Scalar>("value")?.map(|value| AddcmulOptions::new().value(value))) {
+        let options = call.opt::<Scalar>("value")?.map(|value| AddcmulOptions::new().value(value));
+        match (call.op.starts_with("addcmul"), options) {
             (true, None) => either!(call, x.addcmul / addcmul_(&first, &second)),
             (true, Some(options)) => either!(call, x.addcmul_with / addcmul_with_(&first, &second, options)),
             (false, None) => either!(call, x.addcdiv / addcdiv_(&first, &second)),
