@@ -7,6 +7,7 @@ mod scan;
 mod search;
 mod sort;
 mod totals;
+mod truth;
 mod variance;
 
 pub(crate) mod options {

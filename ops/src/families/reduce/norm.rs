@@ -89,7 +89,7 @@ impl Tensor {
             let (x, dims) = (self.to(dtype::widened(dtype))?, keep(reduced.dims));
             let real = x.detach().real()?;
             let peak = if x.numel() == 0 { real.sum(dims)? } else { real.max(dims)? };
-            let shift = peak.masked_fill(&peak.abs()?.eq(f64::INFINITY)?, 0)?;
+            let shift = peak.masked_fill(&peak.isinf()?, 0)?;
             let total = x.sub(&shift)?.exp()?.sum(dims)?;
             let logarithm = except_at(&total, 0.0, f64::NEG_INFINITY, Self::log)?;
             reduced.finish(logarithm.add(shift)?.to(dtype)?, self.shape())

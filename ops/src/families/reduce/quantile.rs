@@ -69,10 +69,7 @@ fn quantiles(lanes: &Tensor, q: &Tensor, interpolation: QuantileInterpolation) -
         let chosen: Vec<_> = places.iter().map(|&place| (round(place) - first) as i64).collect();
         lanes.gather(-1, &positions.index_select(-1, &Tensor::from_vec(chosen, [places.len()])?)?)?.widened()
     };
-    let between = |weight: Tensor| {
-        let low = at(f64::floor)?;
-        low.add(at(f64::ceil)?.sub(&low)?.mul(weight.to(low.dtype())?)?)
-    };
+    let between = |weight: Tensor| at(f64::floor)?.lerp(at(f64::ceil)?, weight.to(dtype::widened(lanes.dtype()))?);
     match interpolation {
         QuantileInterpolation::Linear => between(ranks.sub(ranks.detach().floor()?)?),
         QuantileInterpolation::Lower => at(f64::floor),
@@ -150,8 +147,7 @@ impl Tensor {
             let rank_dtype = if too_long_for_f32 { DType::F64 } else { dtype::widened(self.dtype()) };
             let values = quantiles(&lanes, &q.with_a_dim()?.to(rank_dtype)?, options.interpolation)?;
             let shape: Shape = q.shape().iter().copied().chain(reduced.shape(self.shape())).collect();
-            let others = (0..values.ndim() - 1).collect();
-            values.merge_last(others)?.to(self.dtype())?.contiguous()?.reshape(&shape)
+            values.movedim(-1, 0)?.to(self.dtype())?.contiguous()?.reshape(&shape)
         })
     }
 }

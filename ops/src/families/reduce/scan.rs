@@ -64,7 +64,7 @@ impl Op for Cumprod {
         let x = context.input(0)?.to(g.dtype())?;
         let (before, after) = (products_before(&x, self.dim)?, carry_back(&g, &neighbours(&x, self.dim)?.1, self.dim)?);
         // What follows a zero may overflow, but cannot matter.
-        let overflowed = before.eq(0)?.logical_and(after.detach().abs()?.eq(f64::INFINITY)?)?;
+        let overflowed = before.eq(0)?.logical_and(after.isinf()?)?;
         context.first(times(&after.masked_fill(&overflowed, 0)?, before)?)
     }
 }
@@ -96,7 +96,7 @@ impl Op for Logcumsumexp {
             |part: &Tensor, total: &Tensor, none: Tensor| part.sub(total)?.masked_fill(&none, f64::NEG_INFINITY)?.exp();
         let (x, y) = (context.input(0)?, context.output(0)?);
         let (earlier, later) = neighbours(&y, self.dim)?;
-        let links = share(&earlier, &later, later.detach().abs()?.eq(f64::INFINITY)?)?;
+        let links = share(&earlier, &later, later.isinf()?)?;
         context.first(times(&carry_back(&g, &links, self.dim)?, share(&x, &y, y.real()?.eq(f64::NEG_INFINITY)?)?)?)
     }
 }

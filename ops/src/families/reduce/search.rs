@@ -145,7 +145,8 @@ impl Tensor {
                 Arg::Tensor(values) if dtype.is_integer() => values.to(dtype::promote(dtype, values.dtype())?)?,
                 Arg::Tensor(values) => values.detach().to(dtype)?,
                 Arg::Scalar(value) => {
-                    let holder = [dtype, DType::I64].into_iter().find(|&dtype| value.fits(dtype));
+                    let wider = (dtype != DType::U64).then_some(DType::I64);
+                    let holder = [dtype].into_iter().chain(wider).find(|&dtype| value.fits(dtype));
                     Self::full((), value, (holder.unwrap_or(DType::F64), self.device()))?
                 }
             };

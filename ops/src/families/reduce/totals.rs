@@ -70,22 +70,6 @@ impl Op for Prod {
     }
 }
 
-/// Whether any or all elements are not zero.
-#[derive(Clone)]
-struct Truth(Reduction, Reduced);
-
-impl Op for Truth {
-    fn infer(&self, inputs: &[Array]) -> Result<Spec> {
-        Ok(Spec::new(self.1.shape(inputs[0].shape()), DType::Bool))
-    }
-
-    fn forward(&self, inputs: &[Array], spec: &Spec) -> Result<Array> {
-        reduce(self.0, &inputs[0], self.1.dims, spec)
-    }
-
-    no_gradient!();
-}
-
 impl Tensor {
     /// The sum over `dims`. Integers and `bool` give `i64`, except `u64`. Long sums are added in a tree, so their error
     /// stays small.
@@ -211,41 +195,5 @@ impl Tensor {
                 (dims, _) => self.sum(dims)?.view(View::Reshape(shape)),
             }
         })
-    }
-
-    /// Whether every element over `dims` is not zero.
-    ///
-    /// ```
-    /// # use wengert::prelude::*;
-    /// assert_eq!(Tensor::new([[1, 0], [3, 4]]).all(1)?, Tensor::new([false, true]));
-    /// # Ok::<(), Error>(())
-    /// ```
-    #[track_caller]
-    pub fn all(&self, dims: impl Dims) -> Result<Self> {
-        call("all", || apply(Truth(Reduction::Prod, Reduced::new(&dims, self)?), [self]))
-    }
-
-    /// Whether some element over `dims` is not zero.
-    ///
-    /// ```
-    /// # use wengert::prelude::*;
-    /// assert_eq!(Tensor::new([[0, 0], [0, 4]]).any(1)?, Tensor::new([false, true]));
-    /// # Ok::<(), Error>(())
-    /// ```
-    #[track_caller]
-    pub fn any(&self, dims: impl Dims) -> Result<Self> {
-        call("any", || apply(Truth(Reduction::Sum, Reduced::new(&dims, self)?), [self]))
-    }
-
-    /// Whether the shapes and all the elements are equal. Unlike `==`, it compares across dtypes.
-    ///
-    /// ```
-    /// # use wengert::prelude::*;
-    /// assert!(Tensor::new([1, 2]).equal(&Tensor::new([1.0, 2.0]))?);
-    /// # Ok::<(), Error>(())
-    /// ```
-    #[track_caller]
-    pub fn equal(&self, other: &Self) -> Result<bool> {
-        call("equal", || Ok(self.shape() == other.shape() && self.eq(other)?.all(..)?.item()?))
     }
 }

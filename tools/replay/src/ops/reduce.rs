@@ -2,7 +2,7 @@
 
 use super::family;
 use crate::call::{Call, Result};
-use crate::value::{Operand, Value};
+use crate::value::{FromValue, Operand, Value};
 use crate::with_operand;
 use wengert::prelude::*;
 
@@ -34,11 +34,6 @@ fn dims(call: &mut Call, x: &Tensor) -> Result<Vec<i64>> {
 /// The next two arguments, `dim` and `keepdim`.
 fn reduced(call: &mut Call, x: &Tensor) -> Result<Over> {
     Ok(Over(dims(call, x)?, call.or("keepdim", false)?))
-}
-
-/// `x` in the dtype that the call asks for, if any.
-fn cast(call: &mut Call, x: &Tensor) -> Result<Tensor> {
-    Ok(x.to(call.or("dtype", x.dtype())?)?)
 }
 
 /// Runs `op` on `x` in the dtype that the call asks for, which the result then has too.
@@ -74,7 +69,7 @@ macro_rules! statistic {
             None => x.$whole(..).map(Value::from),
             $(Some(Value::Tensor(other)) => x.$pairwise(other).map(Value::from),)?
             Some(dim) => {
-                let Some(dim) = crate::value::FromValue::from_value(dim) else {
+                let Some(dim) = i64::from_value(dim) else {
                     return Err($call.refuse("`dim` must be an integer"));
                 };
                 over!(Over(vec![dim], $call.or("keepdim", false)?), dims => x.$along(dims)).map(Value::from)
@@ -103,11 +98,19 @@ fn truth(call: &mut Call) -> Result<Tensor> {
     Ok(if x.dtype() == DType::U8 { truth.to(DType::U8)? } else { truth })
 }
 
+fn allclose(call: &mut Call) -> Result<bool> {
+    let (x, other) = (call.tensor("input")?, call.tensor("other")?);
+    let options = call.set(IscloseOptions::new(), "rtol", IscloseOptions::rtol)?;
+    let options = call.set(options, "atol", IscloseOptions::atol)?;
+    Ok(x.allclose_with(&other, call.set(options, "equal_nan", IscloseOptions::equal_nan)?)?)
+}
+
 fn vector_norm(call: &mut Call) -> Result<Tensor> {
     let x = call.tensor("x")?;
     let options = call.set(VectorNormOptions::new(), "ord", |options, ord: f64| options.ord(ord))?;
     let over = reduced(call, &x)?;
-    Ok(over!(over, dims => cast(call, &x)?.vector_norm_with(dims, options))?)
+    let x = x.to(call.or("dtype", x.dtype())?)?;
+    Ok(over!(over, dims => x.vector_norm_with(dims, options))?)
 }
 
 fn quantile(call: &mut Call) -> Result<Tensor> {
@@ -147,11 +150,11 @@ fn unique(call: &mut Call) -> Result {
     let x = call.tensor("input")?;
     call.opt::<bool>("sorted")?;
     let (inverse, counts) = (call.or("return_inverse", false)?, call.or("return_counts", false)?);
-    if !(inverse || counts || call.has("dim")) {
-        call.opt::<i64>("dim")?;
-        return Ok(x.unique()?.into());
-    }
-    let unique = x.unique_with(call.set(UniqueOptions::new(), "dim", |options, dim: i64| options.dim(dim))?)?;
+    let unique = match call.opt::<i64>("dim")? {
+        None if !inverse && !counts => return Ok(x.unique()?.into()),
+        None => x.unique_with(UniqueOptions::new())?,
+        Some(dim) => x.unique_with(UniqueOptions::new().dim(dim))?,
+    };
     Ok(match (inverse, counts) {
         (false, false) => unique.values.into(),
         (true, false) => (unique.values, unique.inverse).into(),
@@ -209,6 +212,7 @@ family! { |call|
     "trace" => call.tensor("input")?.trace(),
     "sum_to_size" => call.tensor("input")?.sum_to_size(call.rest::<i64>("size")?),
     "equal" => call.tensor("input")?.equal(&call.tensor("other")?),
+    "allclose" => allclose(call),
     "cumsum" => scan!(call, cumsum),
     "cumprod" => scan!(call, cumprod),
     "logcumsumexp" => scan!(call, logcumsumexp),
