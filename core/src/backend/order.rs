@@ -21,6 +21,7 @@ pub trait OrderKernels {
     fn log_scan(&self, x: &Array, dim: usize) -> Result<Array>;
 
     /// Along `dim`, `y[0] = terms[0]` and `y[i + 1] = terms[i + 1] + links[i] * y[i]`, in the dtype of `terms`.
+    /// A link of zero passes nothing on, not even an infinity.
     fn recurrence(&self, terms: &Array, links: &Array, dim: usize) -> Result<Array>;
 
     /// The positions along `dim` of the elements that a stable sort would put at `ranks`.

@@ -38,7 +38,9 @@ pub(crate) fn recurrence(terms: &Array, links: &Array, dim: usize) -> Result<Arr
     fn run<T: Number, Wide: Number>(terms: &Lanes, links: &Lanes, out: &mut Array) {
         terms.fill::<T>(out, 8, |lane, out| {
             let links = links.get::<T>(lane);
-            accumulate(terms.get(lane), out, |total: Wide, step, term| total.times(convert(links[step])).plus(term));
+            accumulate(terms.get(lane), out, |total: Wide, step, term| {
+                if links[step] == T::default() { term } else { total.times(convert(links[step])).plus(term) }
+            });
         });
     }
 

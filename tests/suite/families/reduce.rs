@@ -113,6 +113,7 @@ fn sums_of_exponentials_take_infinities() -> Result<()> {
 fn the_gradient_of_a_product_survives_underflow_and_overflow() {
     assert_gradient([1e-200, 1e-200], |x| x.prod(0)?.mul(1e200), [1.0, 1.0]);
     assert_gradient([0.0, 1e200, 1e200, 1e200], |x| x.cumprod(0), [INF, 0.0, 0.0, 0.0]);
+    assert_gradient([2.0, 0.0, 1e200, 1e200], |x| x.cumprod(0), [1.0, INF, 0.0, 0.0]);
 }
 
 #[test]
