@@ -41,11 +41,22 @@ pub(crate) fn check(origin: Origin, needs: &[bool], gradients: &Gradients) -> Re
 fn search(Origin { op, location }: Origin, needs: &[bool], gradients: &Gradients) -> Result<()> {
     let wanted = gradients.iter().zip(needs).filter_map(|(gradient, &needed)| gradient.as_ref().filter(|_| needed));
     for term in wanted.flat_map(|gradient| gradient.terms()) {
-        ensure!(
-            !term.isnan()?.any(..)?.item::<bool>()?,
-            Autograd,
-            "the rule of `{op}`, called at {location}, gave a NaN gradient"
-        );
+        ensure!(!has_nan(term)?, Autograd, "the rule of `{op}`, called at {location}, gave a NaN gradient");
     }
     Ok(())
+}
+
+/// Refuses a NaN in a finished gradient. Every rule has been checked by then, so it arose after the last of them.
+pub(super) fn check_result(gradient: Tensor) -> Result<Tensor> {
+    ensure!(
+        !(DETECTING.get() && has_nan(&gradient)?),
+        Autograd,
+        "a gradient of shape {:?} is NaN though no rule gave one: infinities of both signs were added up, or a hook made it",
+        gradient.shape()
+    );
+    Ok(gradient)
+}
+
+fn has_nan(gradient: &Tensor) -> Result<bool> {
+    gradient.isnan()?.any(..)?.item()
 }

@@ -1,5 +1,6 @@
 //! Starting a backward pass.
 
+use super::anomaly;
 use crate::internal::*;
 use crate::tape::gradient::{Edge, GradStore, Gradient};
 use std::sync::Arc;
@@ -68,7 +69,7 @@ impl Tensor {
         with_grad_mode(pass.create_graph, || {
             let root = self.edge().ok_or_else(|| error!(Autograd, "the tensor {UNTRACKED}"))?;
             let arrivals = wengert_autograd::backward(&[root], vec![seed(self, options.gradient.as_ref())?], pass)?;
-            let finished = arrivals.into_iter().map(|(store, gradient)| Ok((store, gradient.finish()?.contiguous()?)));
+            let finished = arrivals.into_iter().map(|(store, gradient)| Ok((store, finish(gradient)?.contiguous()?)));
             finished
                 .collect::<Result<Vec<(Arc<GradStore>, _)>>>()?
                 .into_iter()
@@ -113,6 +114,10 @@ fn seed(output: &Tensor, given: Option<&Tensor>) -> Result<Gradient> {
         output.dtype()
     );
     Ok(given.snapshot().into())
+}
+
+fn finish(gradient: Gradient) -> Result<Tensor> {
+    anomaly::check_result(gradient.finish()?)
 }
 
 /// Adds in place where it can, so that a handle on the gradient stays true.
@@ -189,10 +194,10 @@ fn gradients(outputs: &[Tensor], inputs: &[Tensor], options: &GradOptions) -> Re
             Ok(())
         },
     )?;
-    let finish = |(gradient, input): (Option<Gradient>, &Tensor)| match gradient.map(Gradient::finish).transpose()? {
+    let result = |(gradient, input): (Option<Gradient>, &Tensor)| match gradient.map(finish).transpose()? {
         Some(gradient) if gradient.layout().is_dense() => Ok(gradient.snapshot()),
         Some(gradient) => gradient.copy(),
         None => input.zeros_like(),
     };
-    found.into_iter().zip(inputs).map(finish).collect()
+    found.into_iter().zip(inputs).map(result).collect()
 }

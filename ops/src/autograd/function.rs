@@ -148,7 +148,7 @@ struct Custom {
 impl Pullback for Custom {
     fn pull(&self, context: &op::Context, gradients: Gradients) -> Result<Gradients> {
         let given = |(gradient, spec): (Option<Tensor>, &Spec)| match gradient {
-            Some(gradient) => Ok(gradient.snapshot()),
+            Some(gradient) => gradient.for_user(),
             None => Tensor::zeros(&spec.shape, spec.dtype),
         };
         let gradients = Gradient::finish_all(gradients)?.into_iter().zip(context.node.rule().outputs());

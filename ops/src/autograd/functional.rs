@@ -6,6 +6,7 @@
 use super::options::GradOptions;
 use super::{enable_grad, grad_with, is_grad_enabled};
 use crate::internal::*;
+use wengert_core::error;
 
 /// A function that has been evaluated at a point, with its graph.
 struct Evaluated {
@@ -22,14 +23,15 @@ impl Evaluated {
         point: &Tensor,
         vector: Option<&Tensor>,
     ) -> Result<Self> {
-        if !dtype::is_inexact(point.dtype()) {
-            return Err(
-                wengert_core::error!(DType, "the point is {}; cast it to a float dtype", point.dtype()).in_op(op)
-            );
-        }
+        let check_dtype = |what: &str, dtype: DType| match dtype::is_inexact(dtype) {
+            true => Ok(()),
+            false => Err(error!(DType, "{what} is {dtype}, and only floats have derivatives").in_op(op)),
+        };
+        check_dtype("the point", point.dtype())?;
         // A node of its own sets the argument apart from any use that the function makes of the same tensor.
         let x = if point.is_recorded() { point.copy()? } else { point.snapshot().with_grad() };
         let y = enable_grad(|| function(&x.snapshot()))?;
+        check_dtype("the function's value", y.dtype())?;
         let own = x.edge().map(|edge| edge.node.id());
         let captures = || {
             y.edge()
@@ -44,8 +46,14 @@ impl Evaluated {
         if self.tracked { self.y.clone() } else { self.y.detach() }
     }
 
+    fn check_real(&self) -> Result<()> {
+        ensure!(!self.y.dtype().is_complex(), DType, "the function gives complex values; take `view_as_real` of them");
+        Ok(())
+    }
+
     /// The gradient of a one-element function, as a function that has been evaluated.
     fn gradient(&self) -> Result<Self> {
+        self.check_real()?;
         ensure!(self.y.numel() == 1, Shape, "the function must give one element, not shape {:?}", self.y.shape());
         Ok(Self { x: self.x.clone(), y: pull(&self.y, &self.x, &self.y.ones_like()?, true)?, tracked: self.tracked })
     }
@@ -62,7 +70,7 @@ impl Evaluated {
     }
 
     fn jacobian(&self) -> Result<Tensor> {
-        ensure!(!self.y.dtype().is_complex(), DType, "the function gives complex values; take `view_as_real` of them");
+        self.check_real()?;
         let shape = [self.y.shape(), self.x.shape()].concat();
         let rows = Tensor::zeros((self.y.numel(), self.x.numel()), self.x.dtype())?;
         for row in 0..self.y.numel() {
@@ -107,7 +115,6 @@ pub fn jvp(function: impl FnOnce(&Tensor) -> Result<Tensor>, x: &Tensor, vector:
     let at = Evaluated::new("jvp", function, x, Some(vector))?;
     // The vector-Jacobian product is linear in its vector, and its own Jacobian is the transpose of the function's.
     let push = || {
-        ensure!(dtype::is_inexact(at.y.dtype()), DType, "the function gives {}, which has no derivative", at.y.dtype());
         let probe = at.y.zeros_like()?.with_grad();
         Evaluated { y: pull(&at.y, &at.x, &probe, true)?, x: probe, tracked: at.tracked }.vjp(vector)
     };

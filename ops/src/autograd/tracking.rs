@@ -6,9 +6,10 @@ use crate::tape::node::{Pullback, link};
 use crate::tape::origin;
 use crate::tensor::Role;
 use smallvec::smallvec;
+use std::panic::Location;
 use std::sync::Arc;
 use wengert_autograd::HookHandle;
-use wengert_core::error;
+use wengert_core::{Error, error};
 
 /// The node of a leaf. It has no inputs, so it never runs.
 struct Leaf;
@@ -179,25 +180,34 @@ impl Tensor {
     /// clipping.remove();
     /// # Ok::<(), Error>(())
     /// ```
+    #[track_caller]
     pub fn register_hook(
         &self,
         hook: impl Fn(&Self) -> Result<Option<Self>> + Send + Sync + 'static,
     ) -> Result<HookHandle> {
-        Ok(self.tracked_edge("register_hook")?.add_hook(move |gradient: Gradient| {
-            // A snapshot, because other inputs may have been handed the same tensor.
-            let gradient = gradient.finish()?.snapshot();
+        let location = Location::caller();
+        let run = move |gradient: Gradient| {
+            let gradient = gradient.finish()?.for_user()?;
             let Some(new) = origin::within(None, || hook(&gradient))? else { return Ok(gradient.into()) };
             ensure!(
                 new.spec() == gradient.spec(),
                 Autograd,
-                "a hook returned {} {:?} for a gradient that is {} {:?}",
+                "it returned {} {:?} for a gradient that is {} {:?}",
                 new.dtype(),
                 new.shape(),
                 gradient.dtype(),
                 gradient.shape()
             );
             Ok(new.snapshot().into())
-        }))
+        };
+        let located = move |cause: Error| Error::new(cause.kind(), format!("in the hook from {location}: {cause}"));
+        Ok(self.tracked_edge("register_hook")?.add_hook(move |gradient| run(gradient).map_err(located)))
+    }
+
+    /// This gradient as a tensor that the user's code may write to. Other inputs may have been handed the same one,
+    /// and the gradient of a sum is expanded.
+    pub(super) fn for_user(&self) -> Result<Self> {
+        if self.layout().overlaps_itself() { self.copy() } else { Ok(self.snapshot()) }
     }
 
     fn tracked_edge(&self, op: &'static str) -> Result<Edge> {

@@ -62,13 +62,16 @@ impl Drop for Variable {
     }
 }
 
+/// The float outputs, with their graph, and their positions among all the outputs.
+type FloatOutputs = Vec<(usize, Tensor)>;
+
 pub(super) struct Probe<'a> {
     function: &'a mut dyn FnMut() -> Result<Vec<Tensor>>,
     output_name: &'a str,
     pub options: &'a GradcheckOptions,
     eps: f64,
-    /// The float outputs at the point, with their graph, and their positions among all the outputs.
-    outputs: Vec<(usize, Tensor)>,
+    /// Those at the point.
+    outputs: FloatOutputs,
     /// The same as one vector.
     pub values: Vec<f64>,
 }
@@ -104,7 +107,7 @@ impl<'a> Probe<'a> {
         Ok(probe)
     }
 
-    fn evaluate(&mut self) -> Result<(Vec<(usize, Tensor)>, Vec<f64>)> {
+    fn evaluate(&mut self) -> Result<(FloatOutputs, Vec<f64>)> {
         let outputs = Generator::rewinding(&mut self.function)?.into_iter().map(|output| output.snapshot()).enumerate();
         let outputs: Vec<_> = outputs.filter(|(_, output)| dtype::is_inexact(output.dtype())).collect();
         let values = outputs.iter().map(|(_, output)| flatten(output)).collect::<Result<Vec<_>>>()?.concat();

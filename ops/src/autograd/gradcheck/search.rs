@@ -15,13 +15,13 @@ pub(super) fn every_element(probe: &mut Probe, variable: &Variable) -> Result<()
         "a Jacobian of {rows} by {columns} is too large to compare whole; set `fast` in the options"
     );
     let analytical: Vec<_> = (0..rows).map(|row| probe.analytical(variable, &[(row, 1.0)])).collect::<Result<_>>()?;
-    for column in 0..columns {
+    (0..columns).try_for_each(|column| {
         let numerical = probe.numerical(variable, &[(column, 1.0)])?;
-        if let Some(row) = (0..rows).find(|&row| !probe.agree(analytical[row][column], numerical[row])) {
-            return Err(probe.mismatch(variable, (row, column), analytical[row][column], numerical[row])?);
+        match (0..rows).find(|&row| !probe.agree(analytical[row][column], numerical[row])) {
+            Some(row) => Err(probe.mismatch(variable, (row, column), analytical[row][column], numerical[row])?),
+            None => Ok(()),
         }
-    }
-    Ok(())
+    })
 }
 
 /// Compares `weights · Jacobian · direction` for random vectors. If the two differ, it halves first the direction and
