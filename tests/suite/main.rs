@@ -1,11 +1,16 @@
-//! The integration tests. They are one binary, since linking is slow.
-//!
-//! - `table`: one row for each op, which drives every generic check.
-//! - `families`: what a row cannot say about an op, such as its refusals and its edge behaviour.
-//! - `training`: modules, optimizers and whole training runs.
+//! The integration tests. They are one binary, since linking is slow. Each module says at its top what it covers, and
+//! a new op starts with a row in `table`.
 
+mod autograd;
 mod bad_input;
+mod determinism;
+mod display;
+mod dtypes;
 mod families;
+mod programs;
+mod properties;
+mod semantics;
 mod support;
 mod table;
+mod tensors;
 mod training;

@@ -2,8 +2,11 @@
 
 use std::any::Any;
 use std::fmt::Debug;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::process::Command;
+use wengert::args::{IntoShape, TensorData};
 use wengert::prelude::*;
-use wengert::{Complex, ErrorKind, Subscript};
+use wengert::{Complex, ErrorKind, Generator, Subscript};
 
 /// Says how `actual` differs from `expected`, if its shape does, or an element does by more than `tolerance` times the
 /// largest finite magnitude in `expected` (or times one, if that is more). NaN equals NaN. Dtypes are not compared.
@@ -40,6 +43,62 @@ pub fn assert_refused<T: Debug>(result: Result<T>, kind: ErrorKind, words: &[&st
 /// The text of a caught panic.
 pub fn panic_message(payload: Box<dyn Any + Send>) -> String {
     payload.downcast::<String>().map_or_else(|other| other.downcast_ref::<&str>().unwrap().to_string(), |text| *text)
+}
+
+/// The message with which `body` panics.
+#[track_caller]
+pub fn panic_of<T: Debug>(body: impl FnOnce() -> T) -> String {
+    panic_message(catch_unwind(AssertUnwindSafe(body)).expect_err("the call should panic"))
+}
+
+/// Runs the calling test again in a process of its own, and `body` only there. It is for tests that read or set what
+/// the whole process shares, such as memory in use and the number of threads, and for those that fail by aborting.
+/// That process may use eight threads on any machine.
+pub fn alone(body: impl FnOnce() -> Result<()>) -> Result<()> {
+    const IN_CHILD: &str = "WENGERT_TEST_ALONE";
+    if std::env::var_os(IN_CHILD).is_some() {
+        return body();
+    }
+    let thread = std::thread::current();
+    let test = thread.name().expect("a test's thread has its name");
+    let child = Command::new(std::env::current_exe()?)
+        .args([test, "--exact"])
+        .envs([(IN_CHILD, "1"), ("WENGERT_NUM_THREADS", "8")])
+        .output()?;
+    let [stdout, stderr] = [&child.stdout, &child.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+    assert!(child.status.success() && stdout.contains("1 passed"), "{}\n{stdout}{stderr}", child.status);
+    Ok(())
+}
+
+/// A tracked `f64` tensor.
+pub fn leaf(data: impl TensorData) -> Tensor {
+    Tensor::new(data).to(DType::F64).unwrap().with_grad()
+}
+
+/// A tracked `f64` tensor of normal numbers, which are the same in every run.
+pub fn normal_leaf(shape: impl IntoShape, seed: u64) -> Tensor {
+    Generator::new(seed).scope(|| Tensor::randn(shape, DType::F64)).unwrap().with_grad()
+}
+
+/// Asserts that `actual` has the shape and exactly the values of `expected`, in any dtype.
+#[track_caller]
+pub fn assert_values(actual: &Tensor, expected: impl TensorData) {
+    assert_close(actual, &Tensor::new(expected), 0.0);
+}
+
+/// Asserts that the stored gradient of `tensor` has these values.
+#[track_caller]
+pub fn assert_grad(tensor: &Tensor, expected: impl TensorData) {
+    assert_close(&tensor.grad().expect("the tensor should have a gradient"), &Tensor::new(expected), 1e-12);
+}
+
+pub const INTEGERS: [DType; 8] =
+    [DType::U8, DType::U16, DType::U32, DType::U64, DType::I8, DType::I16, DType::I32, DType::I64];
+pub const FLOATS: [DType; 4] = [DType::F16, DType::BF16, DType::F32, DType::F64];
+pub const COMPLEX: [DType; 2] = [DType::ComplexF32, DType::ComplexF64];
+
+pub fn all_dtypes() -> Vec<DType> {
+    [&[DType::Bool][..], &INTEGERS, &FLOATS, &COMPLEX].concat()
 }
 
 /// A way for elements to lie in memory.

@@ -1,0 +1,166 @@
+//! What the tape holds, and when it lets go.
+
+use super::functions::EXP;
+use crate::support::*;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use wengert::autograd::{Function, checkpoint, hessian};
+use wengert::prelude::*;
+
+const LEN: usize = 8192;
+const BYTES: usize = LEN * size_of::<f64>();
+
+fn live() -> usize {
+    Device::Cpu.memory().live
+}
+
+/// The most bytes that are live while `body` runs, beyond those that were before.
+fn peak_of(body: impl FnOnce() -> Result<()>) -> Result<usize> {
+    let before = live();
+    Device::Cpu.reset_peak_memory();
+    body()?;
+    Ok(Device::Cpu.memory().peak - before)
+}
+
+fn sines(x: &Tensor, count: usize) -> Result<Tensor> {
+    (0..count).try_fold(x.clone(), |x, _| x.sin())
+}
+
+#[test]
+fn nothing_leaks() -> Result<()> {
+    type Scenario = (&'static str, fn(&Tensor) -> Result<()>);
+    let scenarios: [Scenario; 9] = [
+        ("no backward", |x| x.exp()?.tanh().map(drop)),
+        ("create_graph", |x| x.exp()?.mul(x)?.sum(..)?.backward_with(BackwardOptions::new().create_graph(true))),
+        ("a retained gradient that depends on its tensor", |x| {
+            let y = x.exp()?;
+            y.retain_grad()?;
+            y.square()?.sum(..)?.backward_with(BackwardOptions::new().create_graph(true))
+        }),
+        ("a write into an ancestor", |x| {
+            let y = x.exp()?;
+            y.copy_(&y.tanh()?.mul(&y)?).map(drop)
+        }),
+        ("a write into an ancestor's view", |x| {
+            let y = x.exp()?;
+            let view = y.narrow(0, 0, 100)?;
+            view.mul_(y.sum(..)?)?.mul_(&view)?.sum(..).map(drop)
+        }),
+        ("a saved output of a custom function", |x| EXP.apply(&[x]).map(drop)),
+        ("a checkpoint", |x| checkpoint(|t| sines(&t[0], 3)?.mul(x), &[x]).map(drop)),
+        ("a failed pass", |x| {
+            x.register_hook(|g| g.sum(..).map(Some))?;
+            assert!(sines(x, 3)?.sum(..)?.backward().is_err());
+            Ok(())
+        }),
+        ("a functional form", |x| hessian(|y| y.sum(..)?.mul(x)?.exp()?.sum(..), &leaf([0, 0])).map(drop)),
+    ];
+    alone(|| {
+        for (name, scenario) in scenarios {
+            let (before, x, token) = (live(), normal_leaf([LEN], 0), Arc::new(()));
+            // The leaf's node owns the hook, so the token also tells of leaked nodes that hold no tensor.
+            let held = Arc::clone(&token);
+            x.register_hook(move |_| Ok(None).inspect(|_| drop(held.clone())))?;
+            scenario(&x)?;
+            drop(x);
+            assert_eq!((live(), Arc::strong_count(&token)), (before, 1), "{name}");
+        }
+        Ok(())
+    })
+}
+
+#[test]
+fn saved_values_are_freed_as_backward_passes_them() -> Result<()> {
+    alone(|| {
+        let (x, before) = (normal_leaf([LEN], 0), live());
+        let middle = sines(&x, 10)?;
+        let at_middle = Arc::new(AtomicUsize::new(0));
+        let note = Arc::clone(&at_middle);
+        middle.register_hook(move |_| Ok(None).inspect(|_| note.store(live(), Relaxed)))?;
+        let loss = sines(&middle, 10)?.sum(..)?;
+        drop(middle);
+        assert_eq!((live() - before) / BYTES, 19);
+        loss.backward()?;
+        assert!((at_middle.load(Relaxed) - before) / BYTES <= 11);
+        assert_eq!(live() - before, BYTES, "only the gradient is left, though the loss is alive");
+        Ok(())
+    })
+}
+
+#[test]
+fn only_what_a_rule_needs_is_saved() -> Result<()> {
+    alone(|| {
+        let x = normal_leaf([LEN], 0);
+        let before = live();
+        let linear = (0..10).try_fold(x.clone(), |y, _| y.mul(2)?.add(&x)?.neg())?;
+        let unrecorded = no_grad(|| sines(&x, 10))?;
+        assert_eq!((live() - before) / BYTES, 2);
+        assert_eq!(peak_of(|| linear.add_(&unrecorded)?.mul_(2).map(drop))?, 0);
+        Ok(())
+    })
+}
+
+#[test]
+fn a_checkpoint_keeps_its_input_and_recomputes_one_segment_at_a_time() -> Result<()> {
+    alone(|| {
+        let x = normal_leaf([LEN], 0);
+        let before = live();
+        let segment = |y: Tensor, _| checkpoint(|t| sines(&t[0].dropout(0.1)?, 8), &[&y]);
+        let loss = (0..8).try_fold(x.clone(), segment)?.sum(..)?;
+        let kept = (live() - before) / BYTES;
+        assert!(kept <= 8, "{kept} tensors are kept");
+        let peak = peak_of(|| loss.backward())? / BYTES;
+        assert!(peak <= 14, "backward took {peak} more");
+        assert_eq!(live() - before, BYTES);
+        Ok(())
+    })
+}
+
+#[test]
+fn loops_over_rows_take_memory_linear_in_the_rows() -> Result<()> {
+    type Loop = (&'static str, fn(&Tensor, usize) -> Result<Tensor>);
+    let loops: [Loop; 4] = [
+        ("reading", |x, rows| (0..rows).try_fold(Tensor::new(0.0), |sum, t| sum.add(x.select(0, t)?.sin()?))),
+        ("gathering", |x, rows| {
+            (0..rows).try_fold(Tensor::new(0.0), |sum, t| sum.add(x.index(s![Tensor::new([t as i64])])?.sin()?))
+        }),
+        ("a recurrence in a buffer", |x, rows| {
+            let states = x.zeros_like()?;
+            for t in 1..rows {
+                states.index_put_(s![t], states.select(0, t - 1)?.mul(x.select(0, t)?)?.cos()?)?;
+            }
+            Ok(states)
+        }),
+        ("updating in place", |x, rows| {
+            let states = x.copy()?;
+            for t in 1..rows {
+                states.select(0, t)?.mul_(states.select(0, t - 1)?)?.tanh_()?;
+            }
+            Ok(states)
+        }),
+    ];
+    alone(|| {
+        for ((name, run), rows) in loops.into_iter().flat_map(|each| [(each, 200), (each, 2000)]) {
+            let x = normal_leaf([rows, 32], 0);
+            let peak = peak_of(|| run(&x, rows)?.sum(..)?.backward())? / (x.numel() * size_of::<f64>());
+            assert!(peak <= 10, "{name}: {rows} rows took {peak} times their size");
+        }
+        Ok(())
+    })
+}
+
+#[test]
+fn freed_memory_is_cached_reused_and_given_back() -> Result<()> {
+    alone(|| {
+        let make = || Tensor::zeros([1 << 20], DType::U8);
+        drop(make()?);
+        let cached = Device::Cpu.memory().cached;
+        assert!(cached >= 1 << 20 && live() == 0);
+        let again = make()?;
+        assert_eq!((live(), Device::Cpu.memory().cached), (1 << 20, cached - (1 << 20)));
+        drop(again);
+        Device::Cpu.empty_cache();
+        assert_eq!(Device::Cpu.memory().cached, 0);
+        Ok(())
+    })
+}

@@ -1,0 +1,76 @@
+//! One seed gives the same bits, on any thread and at any thread count.
+
+use crate::support::*;
+use wengert::prelude::*;
+use wengert::{Generator, manual_seed, num_threads, rng_state, set_num_threads, set_rng_state};
+
+fn draw() -> Tensor {
+    Tensor::randn([8], DType::F64).unwrap()
+}
+
+fn seeded(seed: u64) -> [Tensor; 2] {
+    manual_seed(seed);
+    [draw(), draw()]
+}
+
+#[test]
+fn a_seed_repeats_its_draws_and_no_others() {
+    let [first, second] = seeded(0);
+    assert_eq!(seeded(0), [first.clone(), second.clone()]);
+    assert!(first != second && !seeded(1).contains(&first) && !seeded(1).contains(&second));
+}
+
+#[test]
+fn each_thread_has_its_own_generator() {
+    let expected = seeded(3);
+    manual_seed(3);
+    let unseeded = [(); 2].map(|()| std::thread::spawn(draw).join().unwrap());
+    assert!(unseeded[0] != unseeded[1] && !expected.contains(&unseeded[0]));
+    assert_eq!(std::thread::spawn(|| seeded(3)).join().unwrap(), expected);
+    assert_eq!(draw(), expected[0]);
+}
+
+#[test]
+fn an_explicit_generator_and_a_refused_draw_leave_the_stream_alone() -> Result<()> {
+    let (expected, generator) = (seeded(5), Generator::new(5));
+    manual_seed(5);
+    let state = rng_state();
+    assert_eq!([generator.scope(draw), generator.scope(draw)], expected);
+    assert!(Tensor::randn([2], DType::I32).is_err() && set_rng_state(&draw().zeros_like()?).is_err());
+    assert_eq!(draw(), expected[1]);
+    set_rng_state(&state)?;
+    assert_eq!(draw(), expected[0]);
+    Ok(())
+}
+
+/// Draws, reductions, products and gradients that are all large enough to be split among threads.
+fn workload() -> Result<Vec<Tensor>> {
+    manual_seed(0);
+    let [x, weight] = [[701, 300], [130, 300]].map(|shape| Tensor::randn(shape, DType::F32).unwrap().with_grad());
+    let (rows, classes) = (Tensor::randint(0..701, [900], DType::I64)?, Tensor::randint(0..130, [900], DType::I64)?);
+    let loss = rows.embedding(&x)?.tanh()?.dropout(0.2)?.linear(&weight)?.cross_entropy(&classes)?;
+    let (flat, vector) = (x.flatten(..)?, weight.select(0, 0)?);
+    let totals = [x.sum(..)?, x.sum(0)?, x.mean(1)?, x.reshape([-1, 3])?.sum(0)?, x.to(DType::BF16)?.sum(0)?];
+    let scans = [flat.cumsum(0)?, flat.softmax(0)?, x.log_softmax(0)?];
+    let products = [flat.matmul(&flat)?, x.matmul(&vector)?, x.select(1, 0)?.matmul(&x)?, x.t()?.matmul(&x)?];
+    let thin = x.reshape([4, -1])?;
+    Ok([&totals[..], &scans, &products, &[thin.matmul(&thin.t()?)?], &grad(&loss, [&x, &weight])?, &[loss]].concat())
+}
+
+#[test]
+fn the_thread_count_changes_no_bit() -> Result<()> {
+    alone(|| {
+        let at = |threads| {
+            set_num_threads(threads);
+            assert_eq!(num_threads(), threads);
+            workload()
+        };
+        let expected = at(1)?;
+        for threads in [2, 3, 8] {
+            for (result, (actual, expected)) in at(threads)?.iter().zip(&expected).enumerate() {
+                assert!(actual == expected, "result {result} differs with {threads} threads");
+            }
+        }
+        Ok(())
+    })
+}

@@ -1,0 +1,56 @@
+//! Seeded random programs of views and in-place writes. Their values are checked against a plain model, and their
+//! first and second derivatives against finite differences. `PROGRAMS=10000` in the environment runs more of them.
+
+mod machine;
+mod views;
+mod writes;
+
+use crate::support::normal_leaf;
+use machine::Machine;
+use wengert::prelude::*;
+
+fn for_each_program(by_default: u64, check: impl Fn(u64, &[Tensor]) -> Result<()>) {
+    let count = std::env::var("PROGRAMS").map_or(by_default, |count| count.parse().unwrap());
+    let inputs = [normal_leaf([3, 4], 0), normal_leaf([2, 3, 2], 1)].map(|x| x.detach().sin().unwrap().with_grad());
+    let failures: Vec<_> = (0..count).filter_map(|seed| Some((seed, check(seed, &inputs).err()?))).collect();
+    let listings = failures.iter().map(|(seed, error)| (Machine::listing(*seed, &inputs), seed, error));
+    if let Some((listing, seed, error)) = listings.min_by_key(|(listing, ..)| listing.len()) {
+        panic!("{} of {count} programs failed. The shortest is {seed}: {error}\n{listing}", failures.len());
+    }
+}
+
+fn options() -> GradcheckOptions {
+    GradcheckOptions::new().fast(true).rtol(1e-5)
+}
+
+#[test]
+fn values_match_the_model() {
+    for_each_program(400, |seed, inputs| {
+        Machine::compare_with_model(seed, inputs)?;
+        no_grad(|| Machine::compare_with_model(seed, inputs))
+    });
+}
+
+#[test]
+fn first_derivatives_match_finite_differences() {
+    for_each_program(200, |seed, inputs| gradcheck_with(|t| Machine::outputs(seed, t), inputs, options()));
+}
+
+#[test]
+fn second_derivatives_match_finite_differences() {
+    for_each_program(80, |seed, inputs| gradgradcheck_with(|t| Machine::outputs(seed, t), inputs, options()));
+}
+
+#[test]
+fn a_checkpoint_changes_no_gradient() {
+    for_each_program(200, |seed, inputs| {
+        let gradients = |outputs: Vec<Tensor>| {
+            let losses = outputs.iter().map(|output| output.sin()?.sum(..)).collect::<Result<Vec<_>>>()?;
+            grad_with(losses, inputs, GradOptions::new().allow_unused(true))
+        };
+        let plain = gradients(Machine::outputs(seed, inputs)?)?;
+        let again =
+            gradients(wengert::autograd::checkpoint(|t| Machine::outputs(seed, t), &[&inputs[0], &inputs[1]])?)?;
+        plain.iter().zip(&again).try_for_each(|(plain, again)| machine::require_close(again, plain))
+    });
+}
