@@ -14,6 +14,7 @@ pub(crate) mod options {
     pub use super::neural::options::*;
     pub use super::pointwise::options::*;
     pub use super::product::options::*;
+    pub use super::random::options::*;
     pub use super::reduce::options::*;
     pub use super::shape::options::*;
     pub use super::spatial::options::*;

@@ -2,6 +2,7 @@
 
 mod attention;
 mod channel_norm;
+mod distance;
 mod loss;
 mod norm;
 mod softmax;
@@ -12,6 +13,7 @@ use crate::internal::*;
 pub(crate) mod options {
     pub use super::attention::AttentionOptions;
     pub use super::channel_norm::{BatchNormOptions, InstanceNormOptions};
+    pub use super::distance::{CosineSimilarityOptions, NormalizeOptions, PairwiseDistanceOptions};
     pub use super::loss::options::*;
     pub use super::norm::{GroupNormOptions, LayerNormOptions, RmsNormOptions};
 }

@@ -3,5 +3,10 @@
 mod draws;
 mod dropout;
 mod generator;
+mod multinomial;
 
 pub use generator::{Generator, manual_seed, rng_state, set_rng_state};
+
+pub(crate) mod options {
+    pub use super::multinomial::MultinomialOptions;
+}

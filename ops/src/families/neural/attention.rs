@@ -59,25 +59,20 @@ impl AttentionOptions {
         );
         let (heads, wanted) = (x.size(-3)?, query.size(-3)?);
         ensure!(wanted.is_multiple_of(heads), Shape, "{wanted} query heads cannot share {heads} heads evenly");
-        if heads == wanted {
-            return Ok(x);
-        }
-        let mut repeated = Shape::from(x.shape());
-        repeated.insert(x.ndim() - 2, wanted / heads);
-        x.unsqueeze(-3)?.expand(&repeated)?.flatten(-4..=-3)
+        if heads == wanted { Ok(x) } else { x.repeat_interleave(wanted / heads, -3) }
     }
 
     fn attend(&self, [query, key, value]: [Tensor; 3]) -> Result<Tensor> {
         let (key, value) = (self.shared_heads(key, &query)?, self.shared_heads(value, &query)?);
         let scale = self.scale.unwrap_or((query.size(-1)? as f64).sqrt().recip());
-        let scores = query.mul(scale)?.matmul(&key.mt()?)?;
+        let mut scores = query.mul(scale)?.matmul(&key.mt()?)?;
         let mut blind = None;
         if let Some(mut bias) = self.bias(&scores)? {
             // The softmax of a query that sees nothing would be NaN, so it sees everything and its result is dropped.
             if self.attn_mask.is_some() {
                 bias = bias.masked_fill(blind.insert(bias.eq(f64::NEG_INFINITY)?.all(keep(-1))?), 0)?;
             }
-            scores.add_(bias)?;
+            scores = scores.add(bias)?;
         }
         let weights = scores.softmax(-1)?;
         let attended = if self.dropout_p == 0.0 { weights } else { weights.dropout(self.dropout_p)? }.matmul(&value)?;

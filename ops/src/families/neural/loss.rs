@@ -2,6 +2,8 @@
 
 mod classes;
 mod ctc;
+mod margin;
+mod probabilities;
 mod regression;
 
 use crate::internal::*;
@@ -10,6 +12,8 @@ pub(crate) mod options {
     pub use super::Reduction;
     pub use super::classes::{CrossEntropyOptions, NllLossOptions};
     pub use super::ctc::CtcLossOptions;
+    pub use super::margin::{MarginLossOptions, TripletMarginLossOptions};
+    pub use super::probabilities::{BceOptions, BceWithLogitsOptions, KlDivOptions};
     pub use super::regression::{
         GaussianNllLossOptions, HuberLossOptions, LossOptions, PoissonNllLossOptions, SmoothL1LossOptions,
     };

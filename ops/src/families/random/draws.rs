@@ -42,8 +42,7 @@ pub(super) fn check_probability(p: f64) -> Result<()> {
 fn trials(p: &Tensor, shape: &[usize]) -> Result<Tensor> {
     ensure!(p.dtype().is_float(), DType, "the probabilities must be real floats, not {}", p.dtype());
     ensure!(shape::broadcasts_to(p.shape(), shape), Shape, "shape {:?} does not broadcast to {shape:?}", p.shape());
-    let valid = p.ge(0)?.logical_and(p.le(1)?)?.all(..)?;
-    ensure!(valid.item::<bool>()?, Value, "every probability must be between 0 and 1");
+    ensure!(p.holds_probabilities()?, Value, "every probability must be between 0 and 1");
     draw(UNIT, shape, (DType::F64, p.device()))?.lt(p)
 }
 
@@ -171,9 +170,12 @@ impl Tensor {
         call("normal", || {
             let std = match std.arg() {
                 Arg::Tensor(std) => std.clone(),
-                Arg::Scalar(std) => Self::full((), std, (dtype::widened(dtype::real(self.dtype())), self.device()))?,
+                Arg::Scalar(std) => {
+                    Self::full((), std, (dtype::promote(std.default_dtype(), DType::F64)?, self.device()))?
+                }
             };
             ensure!(dtype::is_inexact(self.dtype()), DType, "the means must be floats, not {}", self.dtype());
+            ensure!(!std.dtype().is_complex(), DType, "the standard deviation must be real, not {}", std.dtype());
             ensure!(std.ge(0)?.all(..)?.item::<bool>()?, Value, "every standard deviation must be zero or more");
             let shape = shape::broadcast(self.shape(), std.shape())?;
             self.add_product(draw(STANDARD, &shape, (self.dtype(), self.device()))?, std)?.to(self.dtype())
@@ -226,6 +228,11 @@ impl Tensor {
                 self.draw_in_place(Distribution::Bernoulli { p: p.to(), value: 1.0 })
             }
         })
+    }
+
+    /// Whether every element lies in `0..=1`.
+    pub(crate) fn holds_probabilities(&self) -> Result<bool> {
+        self.ge(0)?.logical_and(self.le(1)?)?.all(..)?.item()
     }
 
     fn draw_like(&self, distribution: Distribution) -> Result<Self> {

@@ -2,6 +2,7 @@
 
 use super::family;
 use crate::call::{Call, Result};
+use crate::value::{FromValue, Value};
 use wengert::prelude::*;
 
 /// Builds options from the next arguments, each of which has the name of its builder method. `&` marks a tensor.
@@ -15,8 +16,8 @@ macro_rules! options {
         let options = $call.set($options, stringify!($name), |options, tensor| options.$name(&tensor))?;
         options!(@each $call, options, $($rest)*)
     }};
-    (@each $call:ident, $options:ident, $name:ident, $($rest:tt)*) => {{
-        let options = $call.set($options, stringify!($name), |options, value| options.$name(value))?;
+    (@each $call:ident, $options:ident, $name:ident $(: $type:ty)?, $($rest:tt)*) => {{
+        let options = $call.set($options, stringify!($name), |options, value $(: $type)?| options.$name(value))?;
         options!(@each $call, options, $($rest)*)
     }};
 }
@@ -28,8 +29,8 @@ macro_rules! with {
     };
 }
 
-impl crate::value::FromValue for Reduction {
-    fn from_value(value: crate::value::Value) -> Option<Self> {
+impl FromValue for Reduction {
+    fn from_value(value: Value) -> Option<Self> {
         match String::from_value(value)?.as_str() {
             "none" => Some(Self::None),
             "mean" => Some(Self::Mean),
@@ -59,6 +60,20 @@ family! { |call|
         PoissonNllLossOptions: log_input, full, eps, reduction),
     "gaussian_nll_loss" => with!(call, input.gaussian_nll_loss_with(target, var),
         GaussianNllLossOptions: full, eps, reduction),
+    "binary_cross_entropy" => with!(call, input.binary_cross_entropy_with(target), BceOptions: &weight, reduction),
+    "binary_cross_entropy_with_logits" => with!(call, input.binary_cross_entropy_with_logits_with(target),
+        BceWithLogitsOptions: &weight, reduction, &pos_weight),
+    "kl_div" => with!(call, input.kl_div_with(target), KlDivOptions: reduction, log_target),
+    "margin_ranking_loss" => with!(call, input1.margin_ranking_loss_with(input2, target),
+        MarginLossOptions: margin, reduction),
+    "cosine_embedding_loss" => with!(call, input1.cosine_embedding_loss_with(input2, target),
+        MarginLossOptions: margin, reduction),
+    "triplet_margin_loss" => with!(call, anchor.triplet_margin_loss_with(positive, negative),
+        TripletMarginLossOptions: margin, p, eps, swap, reduction),
+
+    "normalize" => with!(call, input.normalize_with(), NormalizeOptions: p, dim: i64, eps),
+    "cosine_similarity" => with!(call, x1.cosine_similarity_with(x2), CosineSimilarityOptions: dim: i64, eps),
+    "pairwise_distance" => with!(call, x1.pairwise_distance_with(x2), PairwiseDistanceOptions: p, eps, keepdim),
 
     "batch_norm" => with!(call, input.batch_norm_with(),
         BatchNormOptions: &running_mean, &running_var, &weight, &bias, training, momentum, eps),

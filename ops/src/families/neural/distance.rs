@@ -1,0 +1,117 @@
+//! Lengths of vectors, and distances and angles between them.
+
+use super::{floored, in_floats};
+use crate::internal::*;
+use crate::options::VectorNormOptions;
+
+options! {
+    /// Options of [`Tensor::normalize_with`].
+    NormalizeOptions {
+        /// The order of the norm; 2 by default.
+        p: f64 = 2.0;
+        /// The dim along which the vectors lie; 1 by default.
+        dim: i64 = 1, from |dim: impl Dim| dim.get();
+        /// The least norm to divide by; 1e-12 by default.
+        eps: f64 = 1e-12;
+    }
+}
+
+options! {
+    /// Options of [`Tensor::cosine_similarity_with`].
+    CosineSimilarityOptions {
+        /// The dim along which the vectors lie; 1 by default.
+        dim: i64 = 1, from |dim: impl Dim| dim.get();
+        /// A lesser length is raised to this, and keeps its gradient; 1e-8 by default.
+        eps: f64 = 1e-8;
+    }
+}
+
+options! {
+    /// Options of [`Tensor::pairwise_distance_with`].
+    PairwiseDistanceOptions {
+        /// The order of the norm; 2 by default.
+        p: f64 = 2.0;
+        /// Added to each difference before its norm is taken; 1e-6 by default.
+        eps: f64 = 1e-6;
+        /// Keeps the last dim, with size one.
+        keepdim: bool = false;
+    }
+}
+
+impl Tensor {
+    /// Scales each vector along dim 1 to a length of one. A vector of zeros stays as it is.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::new([[3.0, 4.0], [0.0, 0.0]]).normalize()?, Tensor::new([[0.6, 0.8], [0.0, 0.0]]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn normalize(&self) -> Result<Self> {
+        call("normalize", || self.normalize_with(NormalizeOptions::new()))
+    }
+
+    /// [`normalize`](Self::normalize) along any dim, by any norm.
+    #[track_caller]
+    pub fn normalize_with(&self, options: NormalizeOptions) -> Result<Self> {
+        call("normalize_with", || {
+            let x = self.widened()?;
+            let norm = x.vector_norm_with(keep(options.dim), VectorNormOptions::new().ord(options.p))?;
+            x.div(norm.clamp_min(options.eps)?)?.to(self.dtype())
+        })
+    }
+
+    /// The cosine of the angle between each vector along dim 1 and that of `other`. The two broadcast.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::new([[3.0, 4.0]]).cosine_similarity(&Tensor::new([[2.0, 0.0]]))?, Tensor::new([0.6]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn cosine_similarity(&self, other: &Self) -> Result<Self> {
+        call("cosine_similarity", || self.cosine_similarity_with(other, CosineSimilarityOptions::new()))
+    }
+
+    /// [`cosine_similarity`](Self::cosine_similarity) along any dim.
+    #[track_caller]
+    pub fn cosine_similarity_with(&self, other: &Self, options: CosineSimilarityOptions) -> Result<Self> {
+        call("cosine_similarity_with", || {
+            let shape = shape::broadcast(self.shape(), other.shape())?;
+            let dim = options.dim.resolve(shape.len())?;
+            // Each is stretched only along the vectors, so that comparing all pairs takes no length twice.
+            let direction = |x: Self| {
+                let mut vectors = DimSet::all(shape.len()).reduce(&shape, true);
+                vectors.get_mut(dim).into_iter().for_each(|len| *len = shape[dim]);
+                let x = x.broadcast_with(&vectors)?;
+                x.div(floored(&x.vector_norm(keep(dim))?, options.eps)?)
+            };
+            in_floats([self, other], |[a, b]| direction(a)?.mul(direction(b)?)?.sum(dim))
+        })
+    }
+
+    /// The Euclidean distance between each vector along the last dim and that of `other`. The two broadcast.
+    ///
+    /// ```
+    /// # use wengert::{approx::assert_abs_diff_eq, prelude::*};
+    /// let distance = Tensor::new([[4.0, 5.0]]).pairwise_distance(&Tensor::new([[1.0, 1.0]]))?;
+    /// assert_abs_diff_eq!(distance, Tensor::new([5.0]), epsilon = 1e-5);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn pairwise_distance(&self, other: &Self) -> Result<Self> {
+        call("pairwise_distance", || self.pairwise_distance_with(other, PairwiseDistanceOptions::new()))
+    }
+
+    /// [`pairwise_distance`](Self::pairwise_distance) by any norm.
+    #[track_caller]
+    pub fn pairwise_distance_with(&self, other: &Self, options: PairwiseDistanceOptions) -> Result<Self> {
+        call("pairwise_distance_with", || {
+            in_floats([self, other], |[a, b]| {
+                let order = VectorNormOptions::new().ord(options.p);
+                let distance = a.sub(b)?.add(options.eps)?.vector_norm_with(keep(-1), order)?;
+                if options.keepdim { Ok(distance) } else { distance.squeeze(-1) }
+            })
+        })
+    }
+}

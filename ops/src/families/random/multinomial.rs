@@ -1,0 +1,76 @@
+//! Drawing categories by their weights.
+
+use crate::internal::*;
+use crate::options::SearchsortedOptions;
+
+options! {
+    /// Options of [`Tensor::multinomial_with`].
+    MultinomialOptions {
+        /// Lets a row draw a category more than once.
+        replacement: bool = false;
+    }
+}
+
+/// Finds uniform numbers among the running shares of the total, in which a weight of zero takes no room.
+fn with_replacement(weights: &Tensor, count: usize) -> Result<Tensor> {
+    let totals = weights.div(weights.max(keep(-1))?)?.cumsum(-1)?;
+    let shares = totals.div(totals.narrow(-1, -1, 1)?)?;
+    let mut shape = Shape::from(weights.shape());
+    shape[weights.ndim() - 1] = count;
+    let uniform = Tensor::rand(&shape, (weights.dtype(), weights.device()))?;
+    shares.searchsorted_with(uniform, SearchsortedOptions::new().right(true))
+}
+
+/// The order of the log-weights plus Gumbel noise is that of drawing one category after another.
+fn without_replacement(weights: &Tensor, count: usize) -> Result<Tensor> {
+    let waits = weights.rand_like()?.clamp_min(f64::MIN_POSITIVE)?.log()?.neg()?;
+    Ok(weights.log()?.sub(waits.log()?)?.topk(count, -1)?.1)
+}
+
+impl Tensor {
+    /// Draws `num_samples` different `i64` positions from this vector of weights, or from each row of this matrix.
+    ///
+    /// The weights need not sum to one. They must be finite and not negative, and a weight of zero is never drawn.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::new([[0.0, 5.0], [0.1, 0.0]]).multinomial(1)?, Tensor::new([[1i64], [0]]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn multinomial(&self, num_samples: usize) -> Result<Self> {
+        call("multinomial", || self.multinomial_with(num_samples, MultinomialOptions::new()))
+    }
+
+    /// [`multinomial`](Self::multinomial) that can draw with replacement.
+    #[track_caller]
+    pub fn multinomial_with(&self, num_samples: usize, options: MultinomialOptions) -> Result<Self> {
+        call("multinomial_with", || {
+            ensure!(self.dtype().is_float(), DType, "the weights must be real floats, not {}", self.dtype());
+            ensure!(
+                matches!(self.shape(), [categories] | [_, categories] if *categories > 0),
+                Shape,
+                "the weights must be [categories] or [rows, categories], with at least one category, not {:?}",
+                self.shape()
+            );
+            let weights = self.detach().to(DType::F64)?;
+            let all = |holds: Self| holds.all(..)?.item::<bool>();
+            ensure!(
+                all(weights.ge(0)?.logical_and(weights.lt(f64::INFINITY)?)?)?,
+                Value,
+                "a weight is negative, infinite or NaN"
+            );
+            let possible = weights.gt(0)?.sum(-1)?;
+            ensure!(all(possible.gt(0)?)?, Value, "all the weights of a row are zero");
+            if options.replacement {
+                return with_replacement(&weights, num_samples);
+            }
+            ensure!(
+                num_samples <= self.size(-1)? && all(possible.ge(num_samples)?)?,
+                Value,
+                "a row has fewer than {num_samples} weights above zero; draw fewer, or with `replacement`"
+            );
+            without_replacement(&weights, num_samples)
+        })
+    }
+}

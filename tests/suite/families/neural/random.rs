@@ -1,0 +1,156 @@
+//! The statistics and refusals of random ops.
+
+use super::*;
+use wengert::{Complex, Generator, rng_state};
+
+const DRAWS: usize = 40_000;
+
+fn blank(dtype: DType) -> Result<Tensor> {
+    Tensor::zeros(DRAWS, dtype)
+}
+
+/// Asserts that the share of true `events` is within five standard errors of `p`.
+#[track_caller]
+fn assert_share(events: Result<Tensor>, p: f64) {
+    let events = events.unwrap().to_vec::<f64>().unwrap();
+    let (share, count) = (events.iter().sum::<f64>() / events.len() as f64, events.len() as f64);
+    assert!((share - p).abs() <= 5.0 * (p * (1.0 - p) / count).sqrt(), "the share is {share}, expected {p}");
+}
+
+#[test]
+fn uniform_numbers_fill_their_range_evenly() -> Result<()> {
+    manual_seed(1);
+    for dtype in [DType::F64, DType::F32, DType::F16, DType::BF16] {
+        let shifted = blank(dtype)?.uniform_(-1.0..1.0)?.to(DType::F64)?.add(1)?.div(2)?;
+        for x in [Tensor::rand(DRAWS, dtype)?, blank(dtype)?.rand_like()?, shifted] {
+            [0.0, 0.125, 0.5, 0.75, 1.0].into_iter().for_each(|bound| assert_share(x.lt(bound), bound));
+            let low = x.lt(0.5)?;
+            assert_share(low.narrow(0, 1, DRAWS - 1)?.eq(low.narrow(0, 0, DRAWS - 1)?), 0.5);
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn normal_numbers_have_the_normal_quantiles() -> Result<()> {
+    manual_seed(2);
+    let std = blank(DType::F64)?.uniform_(1.0..9.0)?;
+    let standard = [
+        Tensor::randn(DRAWS, DType::F32)?,
+        blank(DType::F16)?.randn_like()?,
+        blank(DType::F32)?.normal_(3.0, 2.0)?.sub(3)?.div(2)?,
+        blank(DType::F32)?.add(3)?.normal(2)?.sub(3)?.div(2)?,
+        Tensor::new(3.0).normal(&std)?.sub(3)?.div(&std)?,
+        Tensor::randn(DRAWS, DType::ComplexF64)?.imag()?.mul(2f64.sqrt())?,
+    ];
+    for x in standard {
+        for (bound, p) in [(-3.0, 0.00135), (-1.0, 0.15866), (0.0, 0.5), (0.5, 0.69146), (2.0, 0.97725)] {
+            assert_share(x.lt(bound), p);
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn whole_numbers_are_equally_likely() -> Result<()> {
+    manual_seed(3);
+    for x in [Tensor::randint(-2..3, DRAWS, DType::I64)?, blank(DType::I8)?.random_(-2..3)?] {
+        (-3..4).for_each(|value| assert_share(x.eq(value), if (-2..3).contains(&value) { 0.2 } else { 0.0 }));
+    }
+    let orders = (0..3000).map(|_| Tensor::randperm(3, DType::I64)).collect::<Result<Vec<_>>>()?;
+    let orders = Tensor::stack(orders, 0)?;
+    for order in [[0, 1, 2], [0, 2, 1], [1, 0, 2], [1, 2, 0], [2, 0, 1], [2, 1, 0]] {
+        assert_share(orders.eq(Tensor::new(order))?.all(1), 1.0 / 6.0);
+    }
+    Ok(())
+}
+
+#[test]
+fn bernoulli_trials_succeed_with_their_probability() -> Result<()> {
+    manual_seed(4);
+    let p = Tensor::new([[0.0], [0.01], [0.7], [1.0]]);
+    let (drawn, filled) = (p.expand([4, DRAWS])?.bernoulli()?, Tensor::zeros([4, DRAWS], DType::U8)?.bernoulli_(&p)?);
+    for (row, p) in p.to_vec::<f64>()?.into_iter().enumerate() {
+        assert_share(drawn.select(0, row), p);
+        assert_share(filled.select(0, row), p);
+        assert_share(blank(DType::Bool)?.bernoulli_(p), p);
+    }
+    Ok(())
+}
+
+#[test]
+fn multinomial_with_replacement_follows_the_weights_at_any_scale() -> Result<()> {
+    manual_seed(5);
+    let shares = [0.0, 0.1, 0.0, 0.5, 0.4, 0.0];
+    let weights = Tensor::new(shares).mul(2)?.mul(Tensor::new([[1e-300], [f64::MAX]]))?;
+    let drawn = weights.multinomial_with(DRAWS, MultinomialOptions::new().replacement(true))?;
+    for (category, p) in shares.into_iter().enumerate() {
+        (0..2).for_each(|row| assert_share(drawn.select(0, row).and_then(|row| row.eq(category)), p));
+    }
+    Ok(())
+}
+
+#[test]
+fn multinomial_without_replacement_draws_one_after_another() -> Result<()> {
+    manual_seed(6);
+    let shares = [0.1, 0.0, 0.6, 0.3];
+    let drawn = Tensor::new(shares).to(DType::F32)?.expand([DRAWS, 4])?.multinomial(2)?;
+    for (first, second) in (0..4).flat_map(|first| (0..4).map(move |second| (first, second))) {
+        let p = if first == second { 0.0 } else { shares[first] * shares[second] / (1.0 - shares[first]) };
+        assert_share(drawn.eq(Tensor::new([first as i64, second as i64]))?.all(1), p);
+    }
+    Ok(())
+}
+
+#[test]
+fn dropout_drops_its_share_and_keeps_the_mean() -> Result<()> {
+    manual_seed(7);
+    let channels = [
+        ones(&[200, 100, 1]).dropout(0.75)?,
+        ones(&[200, 100, 2]).dropout1d(0.75)?,
+        ones(&[200, 100, 2, 2]).dropout2d(0.75)?,
+        ones(&[200, 100, 2, 1, 2]).dropout3d(0.75)?,
+    ];
+    for x in channels {
+        let (dropped, kept) = (x.flatten(2..)?.eq(0)?.all(2)?, x.flatten(2..)?.eq(4)?.all(2)?);
+        assert_share(dropped.logical_or(kept), 1.0);
+        assert_share(Ok(dropped), 0.75);
+    }
+    assert_eq!((ones(&[3]).dropout(0.0)?, ones(&[3]).dropout(1.0)?), (ones(&[3]), Tensor::new([0.0; 3])));
+    Ok(())
+}
+
+#[test]
+fn a_generator_has_a_stream_of_its_own() -> Result<()> {
+    let draw = || ones(&[50]).multinomial(50);
+    manual_seed(8);
+    let (expected, state) = ([draw()?, draw()?], rng_state());
+    assert_ne!(expected[0], expected[1]);
+    let generator = Generator::new(8);
+    assert_eq!([generator.scope(draw)?, generator.scope(draw)?], expected);
+    assert_eq!(rng_state(), state);
+    Ok(())
+}
+
+#[test]
+fn a_refused_draw_changes_neither_its_target_nor_the_generator() {
+    let (x, state) = (ones(&[2]), rng_state());
+    for bad in [-0.5, f64::NAN] {
+        let tensor = Tensor::new([0.5, bad]);
+        assert_refused(tensor.bernoulli(), ErrorKind::Value, &["between 0 and 1"]);
+        assert_refused(tensor.multinomial(1), ErrorKind::Value, &["negative", "NaN"]);
+        assert_refused(x.bernoulli_(bad), ErrorKind::Value, &["between 0 and 1"]);
+        assert_refused(x.normal(tensor), ErrorKind::Value, &["standard deviation"]);
+        assert_refused(x.normal_(0.0, bad), ErrorKind::Value, &["standard deviation"]);
+        assert_refused(x.dropout_(bad), ErrorKind::Value, &["between 0 and 1"]);
+    }
+    assert_refused(x.normal(Complex::new(1.0, 1.0)), ErrorKind::DType, &["real"]);
+    assert_refused(x.bernoulli_(ones(&[3])), ErrorKind::Shape, &["[3]"]);
+    assert_refused(x.random_(3..3), ErrorKind::Value, &["empty"]);
+    assert_refused(Tensor::new([0u8]).random_(0..257), ErrorKind::Value, &["256"]);
+    assert_refused(x.dropout2d(0.5), ErrorKind::Shape, &["dropout2d", "3 dims"]);
+    assert_refused(Tensor::new([[1.0, 0.0], [0.0, 0.0]]).multinomial(1), ErrorKind::Value, &["zero"]);
+    assert_refused(Tensor::new([1.0, 0.0]).multinomial(2), ErrorKind::Value, &["replacement"]);
+    assert_refused(ones(&[2, 0]).multinomial(1), ErrorKind::Shape, &["[2, 0]"]);
+    assert_eq!((x, rng_state()), (ones(&[2]), state));
+}

@@ -1,0 +1,79 @@
+//! Rows of random ops. They hold the ops to each other; `families::neural` tests the statistics.
+
+use super::*;
+
+const BITS: &str = "a draw takes as many bits as its dtype holds";
+
+fn rand(like: &Tensor) -> Result<Tensor> {
+    Tensor::rand(like.shape(), like.dtype())
+}
+
+fn randn(like: &Tensor) -> Result<Tensor> {
+    Tensor::randn(like.shape(), like.dtype())
+}
+
+fn randint(like: &Tensor) -> Result<Tensor> {
+    Tensor::randint(-3..9, like.shape(), like.dtype())
+}
+
+/// A row of an op that reads only the shape and the dtype of its input.
+fn draw(name: &'static str, op: fn(&Tensor) -> Result<Tensor>, twin: fn(&Tensor) -> Result<Tensor>) -> Row {
+    row(name, [any([2, 3])], move |t| op(&t[0])).twin(move |t| twin(&t[0])).not_differentiable().any_shape()
+}
+
+/// `x` times a dropout mask of `shape`.
+fn dropped(x: &Tensor, shape: &[usize]) -> Result<Tensor> {
+    x.mul(Tensor::zeros(shape, DType::F64)?.bernoulli_(0.75)?.div(0.75)?)
+}
+
+pub fn rows() -> Vec<Row> {
+    vec![
+        draw("rand", rand, |x| x.zeros_like()?.uniform_(0.0..1.0)).depends_on_dtype(BITS),
+        draw("rand_like", Tensor::rand_like, rand).depends_on_dtype(BITS),
+        draw("uniform_", |x| x.zeros_like()?.uniform_(2.0..5.0), |x| rand(x)?.mul(3)?.add(2)).depends_on_dtype(BITS),
+        draw("randn", randn, |x| x.zeros_like()?.normal_(0.0, 1.0)).complex(),
+        draw("randn_like", Tensor::randn_like, randn).complex(),
+        draw("normal_", |x| x.zeros_like()?.normal_(2.0, 3.0), |x| randn(x)?.mul(3)?.add(2)),
+        draw("randint", randint, |x| Tensor::randint(0..12, x.shape(), x.dtype())?.sub(3)).integers(),
+        draw("random_", |x| x.zeros_like()?.random_(-3..9), randint).integers(),
+        row("randperm", [any([5])], |t| Tensor::randperm(t[0].numel(), t[0].dtype()))
+            .identity(|_, out| Ok((out[0].sort(0)?.0, Tensor::arange(0..5, DType::F64)?)))
+            .not_differentiable()
+            .any_shape(),
+        row("normal", [any([2, 3]), positive([3])], |t| t[0].normal(&t[1]))
+            .twin(|t| randn(&t[0])?.mul(&t[1])?.add(&t[0]))
+            .any_shape(),
+        row("bernoulli", [within([2, 3], 0.0..1.0)], |t| t[0].bernoulli())
+            .twin(|t| rand(&t[0])?.lt(&t[0]))
+            .in_place(|t| t[0].bernoulli_(&t[0]))
+            .not_differentiable()
+            .any_shape(),
+        row("multinomial", [values([[0.0, 1e30, 1.0], [1.0, 0.0, 1e-30]]).untracked()], |t| t[0].multinomial(2))
+            .expect([[1, 2], [0, 2]])
+            .without_half()
+            .not_differentiable()
+            .empty_batch(),
+        row("multinomial with replacement", [values([[0.0, 2.0, 0.0], [0.0, 0.0, 0.5]])], |t| {
+            t[0].multinomial_with(4, MultinomialOptions::new().replacement(true))
+        })
+        .expect([[1; 4], [2; 4]])
+        .not_differentiable()
+        .empty_batch(),
+        row("dropout", [any([3, 4])], |t| t[0].dropout(0.25))
+            .twin(|t| dropped(&t[0], &[3, 4]))
+            .in_place(|t| t[0].dropout_(0.25))
+            .complex()
+            .any_shape(),
+        row("dropout1d", [any([2, 4, 2])], |t| t[0].dropout1d(0.25))
+            .twin(|t| dropped(&t[0], &[2, 4, 1]))
+            .in_place(|t| t[0].dropout1d_(0.25))
+            .empty_batch(),
+        row("dropout2d of one sample", [any([8, 2, 2])], |t| t[0].dropout2d(0.25))
+            .twin(|t| dropped(&t[0], &[8, 1, 1]))
+            .in_place(|t| t[0].dropout2d_(0.25)),
+        row("dropout3d", [any([2, 4, 1, 2, 2])], |t| t[0].dropout3d(0.25))
+            .twin(|t| dropped(&t[0], &[2, 4, 1, 1, 1]))
+            .in_place(|t| t[0].dropout3d_(0.25))
+            .empty_batch(),
+    ]
+}
