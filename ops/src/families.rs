@@ -1,6 +1,10 @@
 //! The ops, by family.
 
+#[cfg(feature = "fft")]
+mod fft;
 pub(crate) mod index;
+#[cfg(feature = "linalg")]
+mod linalg;
 mod neural;
 pub(crate) mod pointwise;
 mod product;
@@ -10,7 +14,11 @@ pub(crate) mod shape;
 mod spatial;
 
 pub(crate) mod options {
+    #[cfg(feature = "fft")]
+    pub use super::fft::options::*;
     pub use super::index::options::*;
+    #[cfg(feature = "linalg")]
+    pub use super::linalg::options::*;
     pub use super::neural::options::*;
     pub use super::pointwise::options::*;
     pub use super::product::options::*;

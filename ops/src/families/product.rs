@@ -1,7 +1,24 @@
 //! Products of vectors, matrices and tensors.
 
+mod added;
+mod contraction;
+mod distance;
+mod equation;
 mod matmul;
+mod vectors;
+
+use crate::internal::*;
 
 pub(crate) mod options {
-    pub use super::matmul::{BaddbmmOptions, LinearOptions};
+    pub use super::added::{AddbmmOptions, AddmmOptions, AddmvOptions, BaddbmmOptions};
+    pub use super::contraction::BilinearOptions;
+    pub use super::distance::CdistOptions;
+    pub use super::matmul::LinearOptions;
+    pub use super::vectors::CrossOptions;
+}
+
+/// Refuses operands of two dtypes, which products do not promote.
+pub(super) fn check_same_dtype(first: DType, second: DType) -> Result<()> {
+    ensure!(first == second, DType, "the operands are {first} and {second}; cast one of them with `to`");
+    Ok(())
 }

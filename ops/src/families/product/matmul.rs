@@ -1,5 +1,6 @@
 //! Matrix products.
 
+use super::check_same_dtype;
 use crate::internal::*;
 use wengert_core::kernel::Product;
 
@@ -21,9 +22,7 @@ impl Op for MatMul {
         };
         debug_assert_eq!(inner, other_inner);
         ensure!(dtype != DType::Bool, DType, "bool tensors are not supported");
-        if let Some(other) = inputs.iter().find(|input| input.dtype() != dtype) {
-            bail!(DType, "the operands are {dtype} and {}; cast one of them with `to`", other.dtype());
-        }
+        inputs.iter().try_for_each(|input| check_same_dtype(dtype, input.dtype()))?;
         [self.product.alpha, self.product.beta]
             .into_iter()
             .try_for_each(|coefficient| coefficient.check_fits(dtype))?;
@@ -75,18 +74,6 @@ impl Op for MatMul {
 }
 
 options! {
-    /// Options of [`Tensor::baddbmm_with`].
-    BaddbmmOptions {
-        /// Multiplies the tensor that is added; 1 by default. With 0 it is not read, so its NaNs do not spread.
-        beta: Scalar = Scalar::Int(1), from |beta: impl Into<Scalar>| beta.into();
-        /// Multiplies the product; 1 by default.
-        alpha: Scalar = Scalar::Int(1), from |alpha: impl Into<Scalar>| alpha.into();
-        /// The dtype of the result, by default that of the operands. If it is wider, the product is computed in it.
-        out_dtype: Option<DType> = None, from |dtype: DType| Some(dtype);
-    }
-}
-
-options! {
     /// Options of [`Tensor::linear_with`].
     LinearOptions {
         /// Added to each result; none by default.
@@ -95,7 +82,7 @@ options! {
 }
 
 /// Refuses two tensors whose shapes do not chain.
-fn check_inner(a: &Tensor, b: &Tensor) -> Result<()> {
+pub(super) fn check_inner(a: &Tensor, b: &Tensor) -> Result<()> {
     let (inner, other) = (a.shape().last(), b.shape().get(b.ndim().saturating_sub(2)));
     let (Some(inner), Some(other)) = (inner, other) else {
         bail!(Shape, "cannot multiply shapes {:?} and {:?}: use `mul` for a 0-d tensor", a.shape(), b.shape())
@@ -110,8 +97,20 @@ fn check_inner(a: &Tensor, b: &Tensor) -> Result<()> {
     Ok(())
 }
 
+/// Refuses two tensors that do not have these numbers of dims.
+pub(super) fn check_ranks(a: &Tensor, b: &Tensor, ranks @ [first, second]: [usize; 2]) -> Result<()> {
+    ensure!(
+        [a.ndim(), b.ndim()] == ranks,
+        Shape,
+        "the operands must be {first}-d and {second}-d, but their shapes are {:?} and {:?}",
+        a.shape(),
+        b.shape()
+    );
+    Ok(())
+}
+
 /// Refuses two tensors that are not equally long batches of matrices that chain.
-fn check_batches(a: &Tensor, b: &Tensor) -> Result<()> {
+pub(super) fn check_batches(a: &Tensor, b: &Tensor) -> Result<()> {
     ensure!(
         a.ndim() == 3 && b.ndim() == 3 && a.shape()[0] == b.shape()[0],
         Shape,
@@ -185,76 +184,40 @@ impl Tensor {
         call("bmm_into", || self.bmm(other)?.deliver(out))
     }
 
-    /// `self + batch1.bmm(batch2)` in one pass, for floats and complex numbers. `self` broadcasts to the product.
+    /// The product of two matrices. Nothing broadcasts.
     ///
     /// ```
     /// # use wengert::prelude::*;
-    /// let (a, b) = (Tensor::new([[[1.0, 2.0]]]), Tensor::new([[[3.0], [4.0]]]));
-    /// assert_eq!(Tensor::new(100.0).baddbmm(&a, &b)?, Tensor::new([[[111.0]]]));
+    /// assert_eq!(Tensor::new([[1, 2]]).mm(&Tensor::new([[3], [4]]))?, Tensor::new([[11]]));
     /// # Ok::<(), Error>(())
     /// ```
     #[track_caller]
-    pub fn baddbmm(&self, batch1: &Self, batch2: &Self) -> Result<Self> {
-        call("baddbmm", || self.baddbmm_with(batch1, batch2, BaddbmmOptions::new()))
+    pub fn mm(&self, other: &Self) -> Result<Self> {
+        call("mm", || check_ranks(self, other, [2, 2]).and_then(|()| self.matmul(other)))
     }
 
-    /// `beta * self + alpha * batch1.bmm(batch2)`
+    /// Writes [`mm`](Self::mm) into `out` if that has the result's shape, and otherwise replaces that handle.
+    #[track_caller]
+    pub fn mm_into(&self, other: &Self, out: &mut Self) -> Result<()> {
+        call("mm_into", || self.mm(other)?.deliver(out))
+    }
+
+    /// The product of a matrix and a vector.
     ///
     /// ```
     /// # use wengert::prelude::*;
-    /// let x = Tensor::ones([1, 2, 2], DType::F16)?;
-    /// let y = x.baddbmm_with(&x, &x, BaddbmmOptions::new().beta(3).alpha(0.5).out_dtype(DType::F32))?;
-    /// assert_eq!(y, Tensor::full([1, 2, 2], 4, DType::F32)?);
+    /// assert_eq!(Tensor::new([[1, 2], [3, 4]]).mv(&Tensor::new([10, 1]))?, Tensor::new([12, 34]));
     /// # Ok::<(), Error>(())
     /// ```
     #[track_caller]
-    pub fn baddbmm_with(&self, batch1: &Self, batch2: &Self, options: BaddbmmOptions) -> Result<Self> {
-        call("baddbmm_with", || {
-            check_batches(batch1, batch2)?;
-            let (dtype, out_dtype) = (batch1.dtype(), options.out_dtype.unwrap_or(batch1.dtype()));
-            ensure!(dtype::is_inexact(dtype), DType, "the operands must be floats or complex, not {dtype}");
-            ensure!(
-                dtype::Kind::of(out_dtype) >= dtype::Kind::of(dtype),
-                DType,
-                "a {dtype} result does not fit the dtype {out_dtype}"
-            );
-            let compute = dtype::promote(dtype, out_dtype)?;
-            let cast = |x: &Self| if x.dtype() == dtype { x.to(compute) } else { Ok(x.clone()) };
-            let product = Product { alpha: options.alpha, beta: options.beta };
-            cast(batch1)?.product(&cast(batch2)?, Some(&cast(self)?), product)?.to(out_dtype)
-        })
+    pub fn mv(&self, vector: &Self) -> Result<Self> {
+        call("mv", || check_ranks(self, vector, [2, 1]).and_then(|()| self.matmul(vector)))
     }
 
-    /// [`baddbmm`](Self::baddbmm) in place.
+    /// Writes [`mv`](Self::mv) into `out` if that has the result's shape, and otherwise replaces that handle.
     #[track_caller]
-    pub fn baddbmm_(&self, batch1: &Self, batch2: &Self) -> Result<Self> {
-        call("baddbmm_", || self.baddbmm_with_(batch1, batch2, BaddbmmOptions::new()))
-    }
-
-    /// [`baddbmm_with`](Self::baddbmm_with) in place.
-    #[track_caller]
-    pub fn baddbmm_with_(&self, batch1: &Self, batch2: &Self, options: BaddbmmOptions) -> Result<Self> {
-        call("baddbmm_with_", || {
-            self.update([batch1, batch2], |x, [batch1, batch2]| x.baddbmm_with(batch1, batch2, options))
-        })
-    }
-
-    /// Writes [`baddbmm`](Self::baddbmm) into `out` if that has the result's shape, and otherwise replaces that handle.
-    #[track_caller]
-    pub fn baddbmm_into(&self, batch1: &Self, batch2: &Self, out: &mut Self) -> Result<()> {
-        call("baddbmm_into", || self.baddbmm(batch1, batch2)?.deliver(out))
-    }
-
-    /// [`baddbmm_into`](Self::baddbmm_into) with options.
-    #[track_caller]
-    pub fn baddbmm_with_into(
-        &self,
-        batch1: &Self,
-        batch2: &Self,
-        options: BaddbmmOptions,
-        out: &mut Self,
-    ) -> Result<()> {
-        call("baddbmm_with_into", || self.baddbmm_with(batch1, batch2, options)?.deliver(out))
+    pub fn mv_into(&self, vector: &Self, out: &mut Self) -> Result<()> {
+        call("mv_into", || self.mv(vector)?.deliver(out))
     }
 
     /// `self @ weightᵀ`, for an input of `[…, inputs]` and a weight of `[outputs, inputs]`.

@@ -1,0 +1,106 @@
+//! Linear algebra on the matrices in the last two dims.
+//!
+//! The kernels work in double precision, on copies. Each rule is the usual one in matrix calculus, with adjoints in
+//! place of transposes so that it holds for complex matrices.
+
+mod determinant;
+mod functions;
+mod qr;
+mod solve;
+mod spectral;
+
+use crate::internal::*;
+use crate::tape::op::Outputs;
+
+pub(crate) mod options {
+    pub use super::Triangle;
+    pub use super::functions::{MatrixNorm, MatrixNormOptions, PinvOptions};
+    pub use super::qr::{QrMode, QrOptions};
+    pub use super::solve::{CholeskyOptions, SolveOptions, SolveTriangularOptions};
+    pub use super::spectral::{EighOptions, SvdOptions};
+}
+
+/// One half of a square matrix, with the diagonal.
+#[doc(alias("upper", "UPLO"))]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Triangle {
+    /// On and below the diagonal.
+    Lower,
+    /// On and above the diagonal.
+    Upper,
+}
+
+impl Triangle {
+    /// `x` or its adjoint, whichever has this triangle as its lower one.
+    fn lowered(self, x: &Tensor) -> Result<Tensor> {
+        if self == Self::Upper { x.mh() } else { Ok(x.clone()) }
+    }
+}
+
+/// The numbers of rows and columns of the matrices in `shape`.
+fn sides(shape: &[usize]) -> Result<[usize; 2]> {
+    let &[.., rows, columns] = shape else { bail!(Shape, "shape {shape:?} holds no matrix: it needs two dims") };
+    Ok([rows, columns])
+}
+
+/// The size of the square matrices in `shape`.
+fn square_side(shape: &[usize]) -> Result<usize> {
+    let [rows, columns] = sides(shape)?;
+    ensure!(rows == columns, Shape, "the matrices of shape {shape:?} are not square");
+    Ok(rows)
+}
+
+/// Refuses a dtype that the kernels do not take.
+fn check_dtype(dtype: DType) -> Result<()> {
+    ensure!(
+        matches!(dtype::real(dtype), DType::F32 | DType::F64),
+        DType,
+        "the matrices must be f32, f64 or complex, not {dtype}; cast them with `to`"
+    );
+    Ok(())
+}
+
+/// `dtype` in double precision.
+fn double(dtype: DType) -> DType {
+    if dtype.is_complex() { DType::ComplexF64 } else { DType::F64 }
+}
+
+/// A copy of `x` as the kernels take it.
+fn workspace(x: &Array) -> Result<Array> {
+    stretched_workspace(x, x.shape())
+}
+
+/// As [`workspace`], broadcast to `shape`.
+fn stretched_workspace(x: &Array, shape: &[usize]) -> Result<Array> {
+    sides(shape)?;
+    check_dtype(x.dtype())?;
+    backend(x.device()).copy_as(x, wengert_linalg::matrices::layout(shape)?, double(x.dtype()))
+}
+
+/// The results of a kernel in the precision of its input.
+fn rounded(results: impl IntoIterator<Item = Array>, input: &Array) -> Result<Outputs> {
+    let dtype = |result: &Array| if result.dtype().is_complex() { input.dtype() } else { dtype::real(input.dtype()) };
+    results.into_iter().map(|result| backend(result.device()).cast(&result, dtype(&result))).collect()
+}
+
+/// An identity matrix with as many rows as the matrices of `x`, and its dtype.
+fn identity(x: &Tensor) -> Result<Tensor> {
+    Tensor::eye(x.size(-2)?, (x.dtype(), x.device()))
+}
+
+/// `x - xᴴ`
+fn skew(x: &Tensor) -> Result<Tensor> {
+    x.sub(x.mh()?)
+}
+
+/// The gradient of the first `rank` vectors of a basis, which `dim` counts. Any others are an arbitrary completion.
+fn determined_part(g: Tensor, dim: i64, rank: usize) -> Result<Tensor> {
+    let arbitrary = g.narrow(dim, rank, g.size(dim)? - rank)?;
+    ensure!(
+        !arbitrary.ne(0)?.any(..)?.item::<bool>()?,
+        Autograd,
+        "only the first {rank} vectors of a full basis have a gradient; ask for the reduced decomposition"
+    );
+    g.narrow(dim, 0, rank)
+}

@@ -1,0 +1,125 @@
+//! Determinants.
+
+use super::solve::Solve;
+use super::*;
+use crate::autograd::is_grad_enabled;
+use crate::tape::apply::apply_many;
+use crate::tape::op::MultiOp;
+use std::f64::consts::TAU;
+use wengert_autograd::Slots;
+use wengert_core::Complex;
+use wengert_linalg::matrices;
+
+/// `a⁻ᴴ` times a number for each matrix.
+fn scaled_inverse_adjoint(a: &Tensor, factors: &Tensor) -> Result<Tensor> {
+    Solve::General { strict: false }.inverse(a)?.mh()?.mul(factors.unsqueeze(-1)?.unsqueeze(-1)?)
+}
+
+/// The gradient of the determinant, which is the conjugate of the matrix of cofactors, at matrices that may be singular.
+///
+/// Let `shift` span the `k` directions that `a` loses. The cofactors of `a + t * shift` are polynomials in `t` of degree
+/// `k`, and the matrix is regular for `t` on a circle. So their value at zero is their mean over `k + 1` points of it.
+/// That holds for every `a` with the same `shift`, so derivatives of all orders are right.
+fn gradient_near_singular(a: &Tensor) -> Result<Tensor> {
+    // A term of degree `POINTS` or more does not cancel, but the circle is small enough to put it below rounding error.
+    const POINTS: usize = 16;
+    const SHRINK: f64 = 1.0 / 16.0;
+
+    let wide = a.to(DType::ComplexF64)?;
+    let (u, s, vh) = wide.detach().svd()?;
+    let lost = s.le(s.max(keep(-1))?.mul(f64::EPSILON * s.size(-1)? as f64)?)?;
+    let least_kept = s.masked_fill(&lost, f64::INFINITY)?.min(keep(-1))?.masked_fill(&lost.all(keep(-1))?, 1)?;
+    let shift = u.mul(least_kept.mul(SHRINK)?.mul(&lost)?.unsqueeze(-2)?)?.matmul(&vh)?;
+    let points = (lost.sum(-1)?.max(..)?.item::<i64>()? as usize + 1).min(POINTS);
+    let at_point = |point: usize| {
+        let regular = wide.add(shift.mul(Complex::cis(TAU * point as f64 / points as f64))?)?;
+        scaled_inverse_adjoint(&regular, &regular.det()?.conj()?)
+    };
+    let mean = (1..points).try_fold(at_point(0)?, |sum, point| sum.add(at_point(point)?))?.div(points)?;
+    if a.dtype().is_complex() { Ok(mean) } else { mean.real() }
+}
+
+#[derive(Clone)]
+struct Det;
+
+impl Op for Det {
+    fn infer(&self, inputs: &[Array]) -> Result<Spec> {
+        let a = &inputs[0];
+        square_side(a.shape())?;
+        Ok(Spec::new(&a.shape()[..a.ndim() - 2], a.dtype()))
+    }
+
+    fn forward(&self, inputs: &[Array], spec: &Spec) -> Result<Array> {
+        let det = matrices::det(workspace(&inputs[0])?)?;
+        backend(det.device()).cast(&det, spec.dtype)
+    }
+
+    fn saves(&self, _: &[bool]) -> Saves {
+        Saves::INPUTS.and(Saves::OUTPUTS)
+    }
+
+    fn backward(&self, context: &Context, g: Tensor) -> Result<Gradients> {
+        let (a, det) = (context.input(0)?, context.output(0)?);
+        // `det * a⁻ᴴ` is accurate for any regular matrix, but its own derivative is not if that is nearly singular.
+        if a.numel() > 0 && (is_grad_enabled() || det.eq(0)?.any(..)?.item()?) {
+            return context.first(gradient_near_singular(&a)?.mul(g.unsqueeze(-1)?.unsqueeze(-1)?)?);
+        }
+        context.first(scaled_inverse_adjoint(&a, &g.mul(det.conj()?)?)?)
+    }
+}
+
+#[derive(Clone)]
+struct Slogdet;
+
+impl MultiOp for Slogdet {
+    fn evaluate(&self, inputs: &[Array]) -> Result<Outputs> {
+        square_side(inputs[0].shape())?;
+        rounded(matrices::slogdet(workspace(&inputs[0])?)?, &inputs[0])
+    }
+
+    fn saves(&self, _: &[bool]) -> Saves {
+        Saves::INPUTS.and(Saves::output(0))
+    }
+
+    fn backward(&self, context: &Context, mut gradients: Slots<Tensor>) -> Result<Gradients> {
+        let (a, sign) = (context.input(0)?, context.output(0)?);
+        // The sign of a real determinant is constant, and that of a complex one can only turn.
+        let turn = |g: Tensor| g.mul(sign.conj()?)?.imag()?.mul(Complex::<f64>::I);
+        let from_sign = gradients[0].take().filter(|_| a.dtype().is_complex()).map(turn).transpose()?;
+        let g = match (from_sign, gradients[1].take()) {
+            (Some(from_sign), Some(from_log)) => from_sign.add(from_log)?,
+            (Some(g), None) | (None, Some(g)) => g,
+            (None, None) => return context.first(a.zeros_like()?),
+        };
+        context.first(scaled_inverse_adjoint(&a, &g)?)
+    }
+}
+
+impl Tensor {
+    /// The determinant of each square matrix. It has derivatives of every order at singular matrices too.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::new([[1.0, 3.0], [2.0, 4.0]]).det()?, Tensor::new(-2.0));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn det(&self) -> Result<Self> {
+        call("det", || apply(Det, [self]))
+    }
+
+    /// The sign of each determinant and the logarithm of its magnitude, which does not overflow as [`det`](Self::det)
+    /// does. A singular matrix gives zero and minus infinity, and a gradient of NaNs.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// let (sign, log) = Tensor::new([[0.0, 1.0], [1.0, 0.0]]).slogdet()?;
+    /// assert_eq!((sign, log), (Tensor::new(-1.0), Tensor::new(0.0)));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[doc(alias = "logdet")]
+    #[track_caller]
+    pub fn slogdet(&self) -> Result<(Self, Self)> {
+        call("slogdet", || apply_many(Slogdet, [self]).map(|results| (results[0].clone(), results[1].clone())))
+    }
+}

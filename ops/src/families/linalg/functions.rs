@@ -1,0 +1,237 @@
+//! Functions of whole matrices.
+
+use super::*;
+use crate::options::SvdOptions;
+
+options! {
+    /// Options of [`Tensor::pinv_with`]. A singular value counts as zero unless it exceeds both tolerances. Each is a
+    /// number, or a tensor that broadcasts to the batch dims.
+    PinvOptions {
+        /// The absolute tolerance; 0 by default.
+        atol: Option<Tensor> = None, from |atol: impl Operand| Some(tolerance(atol.arg()));
+        /// The tolerance relative to the greatest singular value. By default it is 0 if `atol` is positive, and otherwise
+        /// the dtype's epsilon times the longer side.
+        #[doc(alias = "rcond")]
+        rtol: Option<Tensor> = None, from |rtol: impl Operand| Some(tolerance(rtol.arg()));
+    }
+}
+
+fn tolerance(operand: Arg) -> Tensor {
+    match operand {
+        Arg::Tensor(tensor) => tensor.detach(),
+        Arg::Scalar(number) => Tensor::new(number.to::<f64>()),
+    }
+}
+
+/// A measure of the size of a matrix.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum MatrixNorm {
+    /// The root of the sum of the squared magnitudes: PyTorch's `"fro"`.
+    Frobenius,
+    /// The sum of the singular values: PyTorch's `"nuc"`.
+    Nuclear,
+    /// The greatest singular value: PyTorch's `2`.
+    #[doc(alias = "spectral")]
+    MaxSingularValue,
+    /// The least singular value: PyTorch's `-2`.
+    MinSingularValue,
+    /// The greatest sum of the magnitudes in a column: PyTorch's `1`.
+    MaxColumnSum,
+    /// The least sum of the magnitudes in a column: PyTorch's `-1`.
+    MinColumnSum,
+    /// The greatest sum of the magnitudes in a row: PyTorch's `inf`.
+    MaxRowSum,
+    /// The least sum of the magnitudes in a row: PyTorch's `-inf`.
+    MinRowSum,
+}
+
+impl MatrixNorm {
+    fn of(self, a: &Tensor) -> Result<Tensor> {
+        let greatest = |x: Tensor| if x.size(-1)? == 0 { x.sum(-1) } else { x.max(-1) };
+        match self {
+            Self::Frobenius => a.vector_norm([-2, -1]),
+            Self::Nuclear => a.svdvals()?.sum(-1),
+            Self::MaxSingularValue => greatest(a.svdvals()?),
+            Self::MinSingularValue => a.svdvals()?.min(-1),
+            Self::MaxColumnSum => greatest(a.abs()?.sum(-2)?),
+            Self::MinColumnSum => a.abs()?.sum(-2)?.min(-1),
+            Self::MaxRowSum => greatest(a.abs()?.sum(-1)?),
+            Self::MinRowSum => a.abs()?.sum(-1)?.min(-1),
+        }
+    }
+}
+
+options! {
+    /// Options of [`Tensor::matrix_norm_with`].
+    MatrixNormOptions {
+        /// Which norm; [`MatrixNorm::Frobenius`] by default.
+        ord: MatrixNorm = MatrixNorm::Frobenius;
+    }
+}
+
+/// Gives its second input, the pseudoinverse of the first, a rule that holds where singular values repeat or vanish,
+/// as that of the decomposition does not. The first has no more rows than columns, which keeps the products small.
+#[derive(Clone)]
+struct Pseudoinverse;
+
+impl Op for Pseudoinverse {
+    fn infer(&self, inputs: &[Array]) -> Result<Spec> {
+        Ok(inputs[1].spec())
+    }
+
+    fn forward(&self, inputs: &[Array], _: &Spec) -> Result<Array> {
+        Ok(inputs[1].clone())
+    }
+
+    fn saves(&self, _: &[bool]) -> Saves {
+        Saves::input(0).and(Saves::OUTPUTS)
+    }
+
+    fn backward(&self, context: &Context, g: Tensor) -> Result<Gradients> {
+        let (a, inverse, gh) = (context.input(0)?, context.output(0)?, g.mh()?);
+        let (adjoint, k) = (inverse.mh()?, gh.matmul(&inverse)?);
+        let as_if_regular = k.mh()?.matmul(&adjoint)?;
+        let off_range = k.sub(a.matmul(&inverse)?.matmul(&k)?)?.matmul(&adjoint)?;
+        let off_domain = adjoint.matmul(&inverse)?.matmul(&gh.sub(k.matmul(&a)?)?)?;
+        context.first(off_range.add(off_domain)?.sub(as_if_regular)?)
+    }
+}
+
+/// The pseudoinverse of matrices that are not tracked.
+fn invert_singular_values(a: &Tensor, options: PinvOptions) -> Result<Tensor> {
+    let (u, s, vh) = a.svd_with(SvdOptions::new().full_matrices(false))?;
+    let epsilon = if s.dtype() == DType::F32 { f32::EPSILON.into() } else { f64::EPSILON };
+    let atol = options.atol.unwrap_or_else(|| Tensor::new(0.0));
+    let rtol = options.rtol.map_or_else(|| atol.le(0)?.to(DType::F64)?.mul(epsilon * a.size(-1)? as f64), Ok)?;
+    let batch = &a.shape()[..a.ndim() - 2];
+    for shape in [atol.shape(), rtol.shape()] {
+        ensure!(
+            shape::broadcasts_to(shape, batch),
+            Shape,
+            "a tolerance of shape {shape:?} does not fit batch {batch:?}"
+        );
+    }
+    let greatest = s.narrow(-1, 0, s.size(-1)?.min(1))?;
+    let cutoff = greatest.mul(rtol.unsqueeze(-1)?)?.maximum(atol.unsqueeze(-1)?)?;
+    let inverted = s.reciprocal()?.masked_fill(&s.le(cutoff)?, 0)?;
+    vh.mh()?.mul(inverted.unsqueeze(-2)?)?.matmul(&u.mh()?)
+}
+
+/// The Taylor series of the exponential to degree 19, which is exact in `f64` for a norm up to one. It is evaluated as
+/// a polynomial in `a⁴`, with seven matrix products.
+fn exp_series(a: &Tensor) -> Result<Tensor> {
+    let square = a.matmul(a)?;
+    let (fourth, powers) = (square.matmul(&square)?, [identity(a)?, a.clone(), square.clone(), square.matmul(a)?]);
+    let term = |degree: usize| powers[degree % 4].div((1..=degree).map(|factor| factor as f64).product::<f64>());
+    let block = |first: usize| (first + 1..first + 4).try_fold(term(first)?, |sum, degree| sum.add(term(degree)?));
+    [12, 8, 4, 0].into_iter().try_fold(block(16)?, |sum, first| sum.matmul(&fourth)?.add(block(first)?))
+}
+
+impl Tensor {
+    /// The Moore-Penrose pseudoinverse of each matrix. Its gradient is that along matrices of the same rank.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::new([[2.0, 0.0], [0.0, 0.0]]).pinv()?, Tensor::new([[0.5, 0.0], [0.0, 0.0]]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[doc(alias = "pinverse")]
+    #[track_caller]
+    pub fn pinv(&self) -> Result<Self> {
+        call("pinv", || self.pinv_with(PinvOptions::new()))
+    }
+
+    /// [`pinv`](Self::pinv) with tolerances.
+    #[track_caller]
+    pub fn pinv_with(&self, options: PinvOptions) -> Result<Self> {
+        call("pinv_with", || {
+            let [rows, columns] = sides(self.shape())?;
+            if rows > columns {
+                return self.mt()?.pinv_with(options)?.mt();
+            }
+            apply(Pseudoinverse, [self, &invert_singular_values(&self.detach(), options)?])
+        })
+    }
+
+    /// The Frobenius norm of the matrices whose rows and columns are the two `dims`.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// let a = Tensor::new([[1.0, -2.0], [2.0, 4.0]]);
+    /// assert_eq!(a.matrix_norm(..)?, Tensor::new(5.0));
+    /// let options = MatrixNormOptions::new().ord(MatrixNorm::MaxRowSum);
+    /// assert_eq!(a.matrix_norm_with(keep([-2, -1]), options)?, Tensor::new([[6.0]]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn matrix_norm(&self, dims: impl Dims) -> Result<Self> {
+        call("matrix_norm", || self.matrix_norm_with(dims, MatrixNormOptions::new()))
+    }
+
+    /// [`matrix_norm`](Self::matrix_norm) with another norm.
+    #[track_caller]
+    pub fn matrix_norm_with(&self, dims: impl Dims, options: MatrixNormOptions) -> Result<Self> {
+        call("matrix_norm_with", || {
+            let (dtype, listed) = (self.dtype(), self.dims_in_order(&dims)?);
+            ensure!(listed.len() == 2, Shape, "a matrix has two dims, not {listed:?}");
+            ensure!(dtype::is_inexact(dtype), DType, "the matrices must be floats or complex, not {dtype}");
+            let norms = options.ord.of(&self.widened()?.movedim(listed, [-2, -1])?)?;
+            norms.to(dtype::real(dtype))?.reshape(&dims.set(self.ndim())?.reduce(self.shape(), dims.keeps()))
+        })
+    }
+
+    /// The product of `n` copies of each square matrix, or of its inverse if `n` is negative.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::new([[1, 1], [1, 0]]).matrix_power(10)?, Tensor::new([[89, 55], [55, 34]]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn matrix_power(&self, n: impl Dim) -> Result<Self> {
+        call("matrix_power", || {
+            square_side(self.shape())?;
+            let base = match n.exact() {
+                0 => return self.copy_contiguous()?.copy_(&identity(self)?),
+                1 => return self.copy(),
+                ..0 => self.inv()?,
+                _ => self.widened()?,
+            };
+            let count = n.exact().unsigned_abs();
+            let step = |power: Self, bit: u32| {
+                let square = power.matmul(&power)?;
+                if count >> bit & 1 == 1 { square.matmul(&base) } else { Ok(square) }
+            };
+            (0..count.ilog2()).rev().try_fold(base.clone(), step)?.to(self.dtype())
+        })
+    }
+
+    /// The exponential of each square matrix: the sum of `selfᵏ / k!` over all `k`.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::new([[0.0, 3.0], [0.0, 0.0]]).matrix_exp()?, Tensor::new([[1.0, 3.0], [0.0, 1.0]]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[doc(alias = "expm")]
+    #[track_caller]
+    pub fn matrix_exp(&self) -> Result<Self> {
+        call("matrix_exp", || {
+            let dtype = self.dtype();
+            square_side(self.shape())?;
+            ensure!(dtype::is_inexact(dtype), DType, "the matrices must be floats or complex, not {dtype}");
+            // Each matrix is halved until its series converges fast, and the result is squared as often.
+            let a = self.to(double(dtype))?;
+            let norms = MatrixNorm::MaxColumnSum.of(&a.detach())?.unsqueeze(-1)?.unsqueeze(-1)?;
+            let halvings = norms.masked_fill(&norms.isinf()?, f64::NAN)?.maximum(1)?.log2()?.ceil()?;
+            let mut result = exp_series(&a.mul(halvings.neg()?.exp2()?)?)?;
+            for round in 0..halvings.to_vec()?.into_iter().fold(0.0, f64::max) as usize {
+                let done = halvings.le(round)?;
+                let rest = result.masked_fill(&done, 0)?;
+                result = done.where_cond(&result, rest.matmul(&rest)?)?;
+            }
+            result.to(dtype)
+        })
+    }
+}

@@ -1,0 +1,84 @@
+//! The QR decomposition.
+
+use super::solve::Solve;
+use super::*;
+use crate::tape::apply::apply_many;
+use crate::tape::op::MultiOp;
+use wengert_autograd::Slots;
+use wengert_linalg::matrices::{self, Vectors};
+
+/// How many columns the `q` of [`Tensor::qr_with`] has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum QrMode {
+    /// As many as the shorter side of the matrix is long.
+    Reduced,
+    /// As many as it has rows. Those beyond the reduced ones have no gradient.
+    Complete,
+}
+
+options! {
+    /// Options of [`Tensor::qr_with`].
+    QrOptions {
+        /// [`QrMode::Reduced`] by default.
+        mode: QrMode = QrMode::Reduced;
+    }
+}
+
+/// The lower triangle of square matrices, with the diagonal halved.
+fn lower_half(x: &Tensor) -> Result<Tensor> {
+    x.tril()?.div(identity(x)?.real()?.add(1)?)
+}
+
+#[derive(Clone)]
+struct Qr(Vectors);
+
+impl MultiOp for Qr {
+    fn evaluate(&self, inputs: &[Array]) -> Result<Outputs> {
+        rounded(matrices::qr(workspace(&inputs[0])?, self.0)?, &inputs[0])
+    }
+
+    fn saves(&self, _: &[bool]) -> Saves {
+        Saves::OUTPUTS
+    }
+
+    fn backward(&self, context: &Context, mut gradients: Slots<Tensor>) -> Result<Gradients> {
+        let [rows, columns] = sides(&context.input_spec(0).shape)?;
+        let rank = rows.min(columns);
+        let (q, r) = (context.output(0)?.narrow(-1, 0, rank)?, context.output(1)?.narrow(-2, 0, rank)?);
+        let gq = gradients[0].take().map_or_else(|| q.zeros_like(), |g| determined_part(g, -1, rank))?;
+        let gr = gradients[1].take().map_or_else(|| r.zeros_like(), |g| g.narrow(-2, 0, rank))?;
+
+        // `q` follows the first `rank` columns alone: it turns within its span, and leaves it if it is tall.
+        let within = q.mh()?.matmul(&gq)?;
+        let turn = lower_half(&skew(&within.sub(gr.matmul(&r.mh()?)?)?)?)?;
+        let moved = if rows > rank { q.matmul(&turn.sub(&within)?)?.add(&gq)? } else { q.matmul(&turn)? };
+        let leading = Solve::LOWER.right(&r.narrow(-1, 0, rank)?.mh()?, &moved)?;
+        let ga = q.matmul(&gr)?;
+        context.first(Tensor::cat([ga.narrow(-1, 0, rank)?.add(leading)?, ga.narrow(-1, rank, columns - rank)?], -1)?)
+    }
+}
+
+impl Tensor {
+    /// `(q, r)` with `q @ r = self`, where `q` has orthonormal columns and `r` is upper triangular with a real diagonal,
+    /// whose signs are not specified. The gradient exists if that diagonal has no zero.
+    ///
+    /// ```
+    /// # use wengert::{approx::assert_abs_diff_eq, prelude::*};
+    /// let a = Tensor::new([[3.0, 1.0], [4.0, 2.0], [0.0, 5.0]]);
+    /// let (q, r) = a.qr()?;
+    /// assert_abs_diff_eq!(q.matmul(&r)?, a, epsilon = 1e-12);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn qr(&self) -> Result<(Self, Self)> {
+        call("qr", || self.qr_with(QrOptions::new()))
+    }
+
+    /// [`qr`](Self::qr) with options.
+    #[track_caller]
+    pub fn qr_with(&self, options: QrOptions) -> Result<(Self, Self)> {
+        let qr = Qr(if options.mode == QrMode::Complete { Vectors::Full } else { Vectors::Thin });
+        call("qr_with", || apply_many(qr, [self]).map(|results| (results[0].clone(), results[1].clone())))
+    }
+}

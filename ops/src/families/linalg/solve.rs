@@ -1,0 +1,270 @@
+//! Linear systems, inverses and Cholesky factors.
+
+use super::*;
+use crate::families::product::check_same_dtype;
+use crate::options::TriangleOptions;
+use wengert_linalg::matrices;
+
+options! {
+    /// Options of [`Tensor::solve_with`].
+    SolveOptions {
+        /// Whether to solve `self @ x = b`, as by default, or else `x @ self = b`.
+        left: bool = true;
+    }
+}
+
+options! {
+    /// Options of [`Tensor::solve_triangular_with`].
+    SolveTriangularOptions {
+        /// Whether to solve `self @ x = b`, as by default, or else `x @ self = b`.
+        left: bool = true;
+        /// Whether the diagonal is taken to be ones, and not read. Off by default.
+        unitriangular: bool = false;
+    }
+}
+
+options! {
+    /// Options of [`Tensor::cholesky_with`] and [`Tensor::cholesky_solve_with`].
+    CholeskyOptions {
+        /// Which triangle the factor fills: the lower by default, for `l @ lᴴ`, or the upper, for `uᴴ @ u`.
+        triangle: Triangle = Triangle::Lower;
+    }
+}
+
+/// The `x` in `a @ x = b`. The batch dims broadcast.
+#[derive(Clone, Copy)]
+pub(super) enum Solve {
+    /// A singular matrix is refused if `strict`, and otherwise gives NaNs.
+    General {
+        strict: bool,
+    },
+    Triangular {
+        upper: bool,
+        unit: bool,
+    },
+}
+
+impl Solve {
+    pub(super) const LOWER: Self = Self::Triangular { upper: false, unit: false };
+    pub(super) const UPPER: Self = Self::Triangular { upper: true, unit: false };
+
+    /// The same for the transposed matrix.
+    fn transposed(self) -> Self {
+        if let Self::Triangular { upper, unit } = self { Self::Triangular { upper: !upper, unit } } else { self }
+    }
+
+    /// `a⁻¹ @ b`
+    pub(super) fn left(self, a: &Tensor, b: &Tensor) -> Result<Tensor> {
+        apply(self, [a, b])
+    }
+
+    /// `b @ a⁻¹`
+    pub(super) fn right(self, a: &Tensor, b: &Tensor) -> Result<Tensor> {
+        self.transposed().left(&a.mt()?, &b.mt()?)?.mt()
+    }
+
+    /// [`left`](Self::left) or [`right`](Self::right), for shapes that the user gave.
+    fn checked(self, a: &Tensor, b: &Tensor, left: bool) -> Result<Tensor> {
+        let (size, [rows, columns]) = (square_side(a.shape())?, sides(b.shape())?);
+        let batches = shape::broadcast(&a.shape()[..a.ndim() - 2], &b.shape()[..b.ndim() - 2]);
+        ensure!(
+            size == if left { rows } else { columns } && batches.is_ok(),
+            Shape,
+            "matrices of shape {:?} do not fit a right-hand side of shape {:?}",
+            a.shape(),
+            b.shape()
+        );
+        if left { self.left(a, b) } else { self.right(a, b) }
+    }
+
+    /// `a⁻¹`
+    pub(super) fn inverse(self, a: &Tensor) -> Result<Tensor> {
+        square_side(a.shape())?;
+        self.left(a, &identity(a)?)
+    }
+}
+
+impl Op for Solve {
+    fn infer(&self, inputs: &[Array]) -> Result<Spec> {
+        let (a, b) = (&inputs[0], &inputs[1]);
+        check_same_dtype(a.dtype(), b.dtype())?;
+        let mut shape = shape::broadcast(&a.shape()[..a.ndim() - 2], &b.shape()[..b.ndim() - 2])?;
+        shape.extend(sides(b.shape())?);
+        Ok(Spec::new(shape, a.dtype()))
+    }
+
+    fn forward(&self, inputs: &[Array], spec: &Spec) -> Result<Array> {
+        // Where `a` broadcasts over the last batch dims, one factorization serves them all.
+        let (own, matrix) = inputs[0].shape().split_at(inputs[0].ndim() - 2);
+        let mut shape = [&spec.shape[..spec.shape.len() - 2], matrix].concat();
+        let shared = own.iter().rposition(|&size| size != 1).map_or(usize::MAX, |dim| own.len() - 1 - dim);
+        shape.iter_mut().rev().skip(2).take(shared).for_each(|size| *size = 1);
+        let (a, b) = (stretched_workspace(&inputs[0], &shape)?, stretched_workspace(&inputs[1], &spec.shape)?);
+        let x = match *self {
+            Self::General { strict } => matrices::solve(a, b, strict)?,
+            Self::Triangular { upper, unit } => matrices::solve_triangular(a, b, upper, unit)?,
+        };
+        backend(x.device()).cast(&x, spec.dtype)
+    }
+
+    fn saves(&self, needs: &[bool]) -> Saves {
+        Saves::input(0).and(Saves::OUTPUTS.when(needs[0]))
+    }
+
+    fn backward(&self, context: &Context, g: Tensor) -> Result<Gradients> {
+        let a = context.input(0)?;
+        let gb = self.transposed().left(&a.mh()?, &g)?;
+        context.each(|input| {
+            if input == 1 {
+                return Ok(gb.clone());
+            }
+            let equation = if a.ndim() == 2 { "...ik,...jk->ij" } else { "...ik,...jk->...ij" };
+            let ga = Tensor::einsum(equation, [&gb, &context.output(0)?.conj()?])?.neg()?;
+            match *self {
+                Self::General { .. } => Ok(ga),
+                Self::Triangular { upper: true, unit } => ga.triu_with(TriangleOptions::new().diagonal(i8::from(unit))),
+                Self::Triangular { unit, .. } => ga.tril_with(TriangleOptions::new().diagonal(-i8::from(unit))),
+            }
+        })
+    }
+}
+
+/// The factor that fills a triangle, from the same triangle.
+#[derive(Clone)]
+struct Cholesky(Triangle);
+
+impl Op for Cholesky {
+    fn infer(&self, inputs: &[Array]) -> Result<Spec> {
+        square_side(inputs[0].shape())?;
+        Ok(inputs[0].spec())
+    }
+
+    fn forward(&self, inputs: &[Array], spec: &Spec) -> Result<Array> {
+        let lowered = |x: &Array| match self.0 {
+            Triangle::Lower => x.clone(),
+            Triangle::Upper => x.view(x.layout().transpose(x.ndim() - 2, x.ndim() - 1)),
+        };
+        let factor = lowered(&matrices::cholesky(workspace(&lowered(&inputs[0]))?)?);
+        backend(factor.device()).cast(&factor, spec.dtype)
+    }
+
+    fn saves(&self, _: &[bool]) -> Saves {
+        Saves::OUTPUTS
+    }
+
+    fn backward(&self, context: &Context, g: Tensor) -> Result<Gradients> {
+        let lower = self.0.lowered(&context.output(0)?)?;
+        let upper = lower.mh()?;
+        let half = upper.matmul(&self.0.lowered(&g)?)?.tril()?.mul(0.5)?;
+        let mirrored = half.add(half.tril_with(TriangleOptions::new().diagonal(-1))?.mh()?)?;
+        context.first(Solve::LOWER.right(&lower, &Solve::UPPER.left(&upper, &mirrored)?)?)
+    }
+}
+
+impl Tensor {
+    /// The `x` in `self @ x = b`, for square matrices that are not singular. The batch dims broadcast.
+    ///
+    /// `b` holds vectors if it has one dim, or has the shape of `self` without its last dim, and otherwise matrices.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// let a = Tensor::new([[2.0, 1.0], [0.0, 4.0]]);
+    /// assert_eq!(a.solve(&Tensor::new([4.0, 8.0]))?, Tensor::new([1.0, 2.0]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn solve(&self, b: &Self) -> Result<Self> {
+        call("solve", || self.solve_with(b, SolveOptions::new()))
+    }
+
+    /// [`solve`](Self::solve) with options.
+    #[track_caller]
+    pub fn solve_with(&self, b: &Self, options: SolveOptions) -> Result<Self> {
+        call("solve_with", || {
+            let (solve, left) = (Solve::General { strict: true }, options.left);
+            square_side(self.shape())?;
+            if b.ndim() == 1 || b.shape() == &self.shape()[..self.ndim() - 1] {
+                let dim = if left { -1 } else { -2 };
+                return solve.checked(self, &b.unsqueeze(dim)?, left)?.squeeze(dim);
+            }
+            solve.checked(self, b, left)
+        })
+    }
+
+    /// The inverse of each square matrix. A singular one is refused.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::new([[2.0, 0.0], [0.0, 4.0]]).inv()?, Tensor::new([[0.5, 0.0], [0.0, 0.25]]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[doc(alias = "inverse")]
+    #[track_caller]
+    pub fn inv(&self) -> Result<Self> {
+        call("inv", || Solve::General { strict: true }.inverse(self))
+    }
+
+    /// The matrices `x` in `self @ x = b`, where only one triangle of `self` is read. A zero on its diagonal gives
+    /// infinities or NaNs. The batch dims broadcast.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// let (a, b) = (Tensor::new([[2.0, 1.0], [0.0, 4.0]]), Tensor::new([[4.0], [8.0]]));
+    /// assert_eq!(a.solve_triangular(&b, Triangle::Upper)?, Tensor::new([[1.0], [2.0]]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[doc(alias = "triangular_solve")]
+    #[track_caller]
+    pub fn solve_triangular(&self, b: &Self, triangle: Triangle) -> Result<Self> {
+        call("solve_triangular", || self.solve_triangular_with(b, triangle, SolveTriangularOptions::new()))
+    }
+
+    /// [`solve_triangular`](Self::solve_triangular) with options.
+    #[track_caller]
+    pub fn solve_triangular_with(&self, b: &Self, triangle: Triangle, options: SolveTriangularOptions) -> Result<Self> {
+        let solve = Solve::Triangular { upper: triangle == Triangle::Upper, unit: options.unitriangular };
+        call("solve_triangular_with", || solve.checked(self, b, options.left))
+    }
+
+    /// The lower triangular `l` with `l @ lᴴ = self`, for Hermitian matrices that are positive definite. Only the
+    /// triangle that the factor fills is read, and the gradient is that along Hermitian matrices.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::new([[4.0, 2.0], [2.0, 5.0]]).cholesky()?, Tensor::new([[2.0, 0.0], [1.0, 2.0]]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn cholesky(&self) -> Result<Self> {
+        call("cholesky", || self.cholesky_with(CholeskyOptions::new()))
+    }
+
+    /// [`cholesky`](Self::cholesky) with options.
+    #[track_caller]
+    pub fn cholesky_with(&self, options: CholeskyOptions) -> Result<Self> {
+        call("cholesky_with", || apply(Cholesky(options.triangle), [self]))
+    }
+
+    /// The matrices `x` in `a @ x = self`, given the [`cholesky`](Self::cholesky) factor of `a`.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// let factor = Tensor::new([[4.0, 2.0], [2.0, 5.0]]).cholesky()?;
+    /// assert_eq!(Tensor::new([[6.0], [7.0]]).cholesky_solve(&factor)?, Tensor::new([[1.0], [1.0]]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn cholesky_solve(&self, factor: &Self) -> Result<Self> {
+        call("cholesky_solve", || self.cholesky_solve_with(factor, CholeskyOptions::new()))
+    }
+
+    /// [`cholesky_solve`](Self::cholesky_solve) with options.
+    #[track_caller]
+    pub fn cholesky_solve_with(&self, factor: &Self, options: CholeskyOptions) -> Result<Self> {
+        call("cholesky_solve_with", || {
+            square_side(factor.shape())?;
+            let lower = options.triangle.lowered(factor)?;
+            Solve::UPPER.left(&lower.mh()?, &Solve::LOWER.checked(&lower, self, true)?)
+        })
+    }
+}

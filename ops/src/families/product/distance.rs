@@ -1,0 +1,84 @@
+//! Distances between all pairs of points.
+
+use super::check_same_dtype;
+use crate::autograd::checkpoint;
+use crate::internal::*;
+use crate::options::VectorNormOptions;
+
+/// How many differences of coordinates exist at a time, unless one point has more.
+const BLOCK: usize = 1 << 20;
+
+/// Up to this many points, a matrix product saves nothing.
+const FEW_POINTS: usize = 25;
+
+options! {
+    /// Options of [`Tensor::cdist_with`].
+    CdistOptions {
+        /// The order of the norm, from 0 to infinity; 2 by default.
+        p: f64 = 2.0, from |p: impl Into<f64>| p.into();
+        /// Whether Euclidean distances come from a matrix product in `f64`. That is fast, but loses half of those digits
+        /// between points that nearly coincide. By default they do if either side has more than 25 points.
+        #[doc(alias = "compute_mode")]
+        matmul: Option<bool> = None, from |matmul: bool| Some(matmul);
+    }
+}
+
+/// Euclidean distances, from `|a - b|² = |a|² + |b|² - 2 a·b`.
+fn by_product(a: &Tensor, b: &Tensor) -> Result<Tensor> {
+    let (a, b) = (a.to(DType::F64)?, b.to(DType::F64)?);
+    let lengths = a.square()?.sum(keep(-1))?.add(b.square()?.sum(keep(-1))?.mt()?)?;
+    let squares = a.mul(-2)?.matmul(&b.mt()?)?.add(&lengths)?;
+    // What is left between equal points is rounding error, whose root would have a huge gradient.
+    let noise = lengths.detach().mul(4.0 * f64::EPSILON)?.add(f64::MIN_POSITIVE)?;
+    let coincide = squares.lt(noise)?;
+    squares.masked_fill(&coincide, 1)?.sqrt()?.masked_fill(&coincide, 0)
+}
+
+/// Norms of differences, for a block of the points of `a` at a time. Backward computes each block's differences again.
+fn by_differences(a: &Tensor, b: &Tensor, p: f64, per_point: usize) -> Result<Tensor> {
+    let (points, step) = (a.size(-2)?, BLOCK.checked_div(per_point).unwrap_or(usize::MAX).max(1));
+    let (a, b) = (a.widened()?.unsqueeze(-2)?, b.widened()?.unsqueeze(-3)?);
+    let norms = |t: &[Tensor]| t[0].sub(&t[1])?.vector_norm_with(-1, VectorNormOptions::new().ord(p));
+    let block = |start: usize| checkpoint(norms, &[&a.narrow(-3, start, step.min(points - start))?, &b]);
+    Tensor::cat((0..points.max(1)).step_by(step).map(block).collect::<Result<Vec<_>>>()?, -2)
+}
+
+impl Tensor {
+    /// The Euclidean distance from each row of `self` to each row of `other`. Float tensors of shapes `[…, n, d]` and
+    /// `[…, m, d]` give `[…, n, m]`; the leading dims broadcast. The gradient of a distance of zero is zero.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// let (a, b) = (Tensor::new([[0.0, 0.0]]), Tensor::new([[3.0, 4.0], [0.0, 1.0]]));
+    /// assert_eq!(a.cdist(&b)?, Tensor::new([[5.0, 1.0]]));
+    /// assert_eq!(a.cdist_with(&b, CdistOptions::new().p(1))?, Tensor::new([[7.0, 1.0]]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn cdist(&self, other: &Self) -> Result<Self> {
+        call("cdist", || self.cdist_with(other, CdistOptions::new()))
+    }
+
+    /// [`cdist`](Self::cdist) with options.
+    #[track_caller]
+    pub fn cdist_with(&self, other: &Self, options: CdistOptions) -> Result<Self> {
+        call("cdist_with", || {
+            let (left, right, p) = (self.shape(), other.shape(), options.p);
+            let ([batch @ .., n, width], [other_batch @ .., m, other_width]) = (left, right) else {
+                bail!(Shape, "shapes {left:?} and {right:?} must both have at least two dims")
+            };
+            ensure!(width == other_width, Shape, "the rows of shapes {left:?} and {right:?} differ in length");
+            ensure!(self.dtype().is_float(), DType, "the points must be floats, not {}", self.dtype());
+            check_same_dtype(self.dtype(), other.dtype())?;
+            ensure!(p >= 0.0, Value, "p must be at least 0, not {p}");
+            let batch = shape::broadcast(batch, other_batch)?;
+            let per_point = shape::checked_numel(&[&batch[..], &[*m, *width]].concat())?;
+            // With no coordinates every distance is zero, though the greatest of none is not defined.
+            if *width == 0 || (p == 2.0 && options.matmul.unwrap_or(*n.max(m) > FEW_POINTS)) {
+                by_product(self, other)?.to(self.dtype())
+            } else {
+                by_differences(self, other, p, per_point)?.to(self.dtype())
+            }
+        })
+    }
+}

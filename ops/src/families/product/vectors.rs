@@ -1,0 +1,104 @@
+//! Inner, outer and cross products.
+
+use super::check_same_dtype;
+use super::matmul::check_ranks;
+use crate::internal::*;
+
+options! {
+    /// Options of [`Tensor::cross_with`].
+    CrossOptions {
+        /// The dim, of size 3, along which the vectors lie; the last by default.
+        dim: i64 = -1, from |dim: impl Dim| dim.get();
+    }
+}
+
+impl Tensor {
+    /// The sum of the products of the elements of two vectors of one dtype.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::new([1, 2]).dot(&Tensor::new([3, 4]))?, Tensor::new(11));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn dot(&self, other: &Self) -> Result<Self> {
+        call("dot", || check_ranks(self, other, [1, 1]).and_then(|()| self.matmul(other)))
+    }
+
+    /// [`dot`](Self::dot) with the conjugate of `self`.
+    ///
+    /// ```
+    /// # use wengert::{Complex, prelude::*};
+    /// let z = Tensor::new([Complex::new(3.0, 4.0)]);
+    /// assert_eq!(z.vdot(&z)?, Tensor::new(Complex::new(25.0, 0.0)));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn vdot(&self, other: &Self) -> Result<Self> {
+        call("vdot", || self.conj()?.dot(other))
+    }
+
+    /// The matrix of the products of each element of one vector with each of another.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::new([1, 2]).outer(&Tensor::new([3, 4]))?, Tensor::new([[3, 4], [6, 8]]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[doc(alias = "ger")]
+    #[track_caller]
+    pub fn outer(&self, other: &Self) -> Result<Self> {
+        call("outer", || check_ranks(self, other, [1, 1]).and_then(|()| self.unsqueeze(1)?.mul(other)))
+    }
+
+    /// The Kronecker product: for each element of `self`, a block that is `other` times that element. The tensor with
+    /// fewer dims gets leading ones.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::new([1, 10]).kron(&Tensor::new([2, 3]))?, Tensor::new([2, 3, 20, 30]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn kron(&self, other: &Self) -> Result<Self> {
+        call("kron", || {
+            let ndim = self.ndim().max(other.ndim());
+            let [blocks, block] = [self, other].map(|x| [&vec![1; ndim - x.ndim()], x.shape()].concat());
+            let left = self.reshape(blocks.iter().flat_map(|&size| [size, 1]).collect::<Vec<_>>())?;
+            let right = other.reshape(block.iter().flat_map(|&size| [1, size]).collect::<Vec<_>>())?;
+            left.mul(&right)?.reshape(blocks.iter().zip(&block).map(|(a, b)| a * b).collect::<Vec<_>>())
+        })
+    }
+
+    /// The cross products of the 3-vectors in the last dim. The tensors have one dtype and equally many dims, of which
+    /// the others broadcast.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::new([1, 0, 0]).cross(&Tensor::new([0, 1, 0]))?, Tensor::new([0, 0, 1]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn cross(&self, other: &Self) -> Result<Self> {
+        call("cross", || self.cross_with(other, CrossOptions::new()))
+    }
+
+    /// [`cross`](Self::cross) along another dim.
+    #[track_caller]
+    pub fn cross_with(&self, other: &Self, options: CrossOptions) -> Result<Self> {
+        call("cross_with", || {
+            let (dim, shapes @ [left, right]) = (self.existing_dim(options.dim)?, [self.shape(), other.shape()]);
+            ensure!(
+                left.len() == right.len() && shapes.iter().all(|shape| shape[dim] == 3),
+                Shape,
+                "shapes {left:?} and {right:?} must have equally many dims, and size 3 in dim {dim}"
+            );
+            shape::broadcast(left, right)?;
+            check_same_dtype(self.dtype(), other.dtype())?;
+            let (a, b) = (self.widened()?, other.widened()?);
+            let term = |i: usize, j: usize| a.select(dim, i)?.mul(b.select(dim, j)?);
+            let part = |i, j| term(i, j)?.sub(term(j, i)?);
+            Self::stack([part(1, 2)?, part(2, 0)?, part(0, 1)?], dim)?.to(self.dtype())
+        })
+    }
+}
