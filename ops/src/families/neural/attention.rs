@@ -119,9 +119,10 @@ impl Tensor {
         call("scaled_dot_product_attention_with", || {
             let (shapes, dtypes) = ([self, key, value].map(Self::shape), [self, key, value].map(Self::dtype));
             ensure!(
-                matches!(shapes, [[.., _, features], [.., keys, key_features], [.., values, _]] if features == key_features && keys == values),
+                matches!(shapes, [[.., _, f], [.., n, key_f], [.., value_n, _]] if f == key_f && n == value_n),
                 Shape,
-                "query, key and value must be […, queries, features], […, keys, features] and […, keys, outputs], not {shapes:?}"
+                "query, key and value must be […, queries, features], […, keys, features] and […, keys, outputs], \
+                 not {shapes:?}"
             );
             ensure!(dtypes == [self.dtype(); 3], DType, "query, key and value must have one dtype, not {dtypes:?}");
             in_floats([self, key, value], |inputs| options.attend(inputs))

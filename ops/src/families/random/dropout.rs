@@ -59,7 +59,8 @@ macro_rules! channel_dropout {
             ///
             /// ```
             /// # use wengert::prelude::*;
-            #[doc = concat!("let channels = Tensor::ones(", $example, ", DType::F32)?.", stringify!($name), "(0.5)?.flatten(2..)?;")]
+            #[doc = concat!("let x = Tensor::ones(", $example, ", DType::F32)?;")]
+            #[doc = concat!("let channels = x.", stringify!($name), "(0.5)?.flatten(2..)?;")]
             /// assert_eq!(channels.min(-1)?, channels.max(-1)?);
             /// # Ok::<(), Error>(())
             /// ```

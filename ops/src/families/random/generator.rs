@@ -103,7 +103,7 @@ impl Generator {
     }
 
     /// Runs `body` with this generator in place of the thread's own, so that every random op in it draws from here:
-    /// dropout and the initialisation of layers too. Scopes of one generator that overlap in time draw the same numbers.
+    /// dropout and the initialisation of layers too. Scopes of one generator that overlap draw the same numbers.
     pub fn scope<R>(&self, body: impl FnOnce() -> R) -> R {
         let own = *self.0.lock();
         let _swap_back = Swap(STATE.replace(Some(own)), |advanced| *self.0.lock() = advanced);

@@ -158,13 +158,14 @@ impl Tensor {
     }
 
     /// The mean of `target * (log(target) - self)`: the terms of the Kullback-Leibler divergence between the
-    /// probabilities in `target` and these log-probabilities.
+    /// probabilities in `target` and these log-probabilities. A target of zero adds nothing, with a finite gradient.
     ///
     /// ```
     /// # use wengert::prelude::*;
     /// let (log_probs, target) = (Tensor::new([[-3.0, -1.0]]), Tensor::new([[1.0, 0.0]]));
     /// assert_eq!(log_probs.kl_div(&target)?, Tensor::new(1.5));
-    /// assert_eq!(log_probs.kl_div_with(&target, KlDivOptions::new().reduction(Reduction::BatchMean))?, Tensor::new(3.0));
+    /// let per_sample = KlDivOptions::new().reduction(Reduction::BatchMean);
+    /// assert_eq!(log_probs.kl_div_with(&target, per_sample)?, Tensor::new(3.0));
     /// # Ok::<(), Error>(())
     /// ```
     #[track_caller]

@@ -28,7 +28,7 @@ options! {
     HuberLossOptions {
         /// The mean by default.
         reduction: Reduction = Reduction::Mean;
-        /// The error at which the loss turns from quadratic to linear, which is also its slope from there; 1 by default.
+        /// The error at which the loss turns from quadratic to linear, and its slope from there; 1 by default.
         delta: f64 = 1.0;
     }
 }
@@ -144,7 +144,7 @@ impl Tensor {
         })
     }
 
-    /// The mean of half the squared difference from `target`, which goes on as a straight line past a difference of one.
+    /// The mean of half the squared difference from `target`, which turns linear past a difference of one.
     ///
     /// ```
     /// # use wengert::prelude::*;
