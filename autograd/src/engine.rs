@@ -172,7 +172,7 @@ impl<'a, V: Value> Plan<'a, V> {
                 self.deliver(self.index[&root.node.id()] as usize, root, seed)?;
             }
             // The latest node goes first. That mirrors the forward pass, and so frees memory as early as it can be.
-            let entry = |task: &Task<V>, index: usize| (task.node.body().sequence, index);
+            let entry = |task: &Task<V>, index: usize| (task.node.sequence(), index);
             let starts =
                 self.tasks.iter().zip(0..).filter(|(task, _)| task.waiting_for == 0 && (task.wanted || task.runs));
             let mut ready: BinaryHeap<_> = starts.map(|(task, index)| entry(task, index)).collect();

@@ -100,6 +100,12 @@ impl<V: Value> Node<V> {
         Arc::as_ptr(self.body()).addr()
     }
 
+    /// Grows with each node that one thread makes.
+    #[inline]
+    pub fn sequence(&self) -> u64 {
+        self.body().sequence
+    }
+
     /// Where the inputs came from.
     #[inline]
     pub fn inputs(&self) -> &[Option<Edge<V>>] {

@@ -72,10 +72,19 @@ fn find(kernel: Pointwise, dtype: DType) -> Option<Loop> {
 fn find_ordered<T: Number + PartialOrd>(kernel: Pointwise) -> Option<Loop> {
     use Pointwise::*;
     Some(match kernel {
-        Add => lanewise!(|a: T, b: T| a.plus(b)),
-        Mul => lanewise!(|a: T, b: T| a.times(b)),
+        Add => updating_loop(
+            #[inline(always)]
+            |a: T, b: T, _: Absent| a.plus(b),
+        ),
+        Mul => updating_loop(
+            #[inline(always)]
+            |a: T, b: T, _: Absent| a.times(b),
+        ),
         Square => lanewise!(|x: T| x.times(x)),
-        AddProduct => lanewise!(|a: T, b: T, c: T| a.plus(b.times(c))),
+        AddProduct => updating_loop(
+            #[inline(always)]
+            |a: T, b: T, c: T| a.plus(b.times(c)),
+        ),
         Maximum => lanewise!(|a: T, b: T| a.greater(b)),
         Minimum => lanewise!(|a: T, b: T| a.lesser(b)),
         Clamp => lanewise!(|x: T, low: T, high: T| x.greater(low).lesser(high)),
@@ -153,7 +162,27 @@ fn lanewise_loop<O: Lane, A: Lane, B: Lane, C: Lane, F: Fn(A, B, C) -> O + Copy>
             |out, a, b, c| *out = function(a, b, c)
         ));
     };
-    Loop { run: Some(run), dtypes: [O::DTYPE, A::DTYPE, B::DTYPE, C::DTYPE], cost }
+    Loop { run: Some(run), dtypes: [O::DTYPE, A::DTYPE, B::DTYPE, C::DTYPE], cost, updates: false }
+}
+
+/// As [`lanewise_loop`], with a second loop for when the first input is the output. It doubles the code, so only the
+/// arithmetic that accumulates gradients and updates parameters has it.
+fn updating_loop<T: Lane, C: Lane, F: Fn(T, T, C) -> T + Copy>(function: F) -> Loop {
+    let run = |len, operands: [*mut u8; 4]| {
+        // SAFETY: the contract of `Run`, and the function was passed in. An input that is the output gets no slice.
+        unsafe {
+            let function = conjure::<F>();
+            if operands[0] != operands[1] {
+                return lanewise_loop(1, function).run.into_iter().for_each(|run| run(len, operands));
+            }
+            let mut slices = Slices::<T, Absent, T, C>::new(len, operands);
+            vectorized!(slices.for_each(
+                #[inline(always)]
+                |out, _, b, c| *out = function(*out, b, c)
+            ));
+        }
+    };
+    Loop { run: Some(run), updates: true, ..lanewise_loop(1, function) }
 }
 
 /// A loop over a function that cannot be vectorised.
@@ -163,7 +192,7 @@ fn scalar_loop<O: Lane, A: Lane, B: Lane, C: Lane, F: Fn(A, B, C) -> O + Copy>(c
         let (mut slices, function) = unsafe { (Slices::new(len, operands), conjure::<F>()) };
         slices.for_each(|out, a, b, c| *out = function(a, b, c));
     };
-    Loop { run: Some(run), dtypes: [O::DTYPE, A::DTYPE, B::DTYPE, C::DTYPE], cost }
+    Loop { run: Some(run), dtypes: [O::DTYPE, A::DTYPE, B::DTYPE, C::DTYPE], cost, updates: false }
 }
 
 /// A vectorised loop over `fast`, which also says whether its result holds. Where it does not, `exact` steps in.
@@ -193,7 +222,7 @@ where
             });
         }
     };
-    Loop { run: Some(run), dtypes: [T::DTYPE, T::DTYPE, B::DTYPE, Absent::DTYPE], cost }
+    Loop { run: Some(run), dtypes: [T::DTYPE, T::DTYPE, B::DTYPE, Absent::DTYPE], cost, updates: false }
 }
 
 /// Pads a closure of one to three typed operands to three, and passes it to a loop builder.

@@ -32,11 +32,7 @@ pub(crate) fn reduce(reduction: Reduction, x: &Array, dims: DimSet, dtype: DType
     {
         partial = shorten(&partial, dim, compute, folds)?;
     }
-    if partial.buffer().shares_memory(x.buffer()) {
-        Cpu.copy_as(&partial, result, dtype)
-    } else {
-        Cpu.cast(&partial, dtype)
-    }
+    if dims.count(x.shape()) == 1 { Cpu.copy_as(&partial, result, dtype) } else { Cpu.cast(&partial, dtype) }
 }
 
 fn distance(layout: &Layout, dim: usize) -> usize {
@@ -144,7 +140,7 @@ fn shorten(x: &Array, dim: usize, compute: DType, folds: Folds) -> Result<Array>
     let width = if staged || along_rows { room / block } else { room / 4 }.clamp(1, kept.len);
     let pieces = kept.len.div_ceil(width);
 
-    let source = Shared::new(x.buffer().bytes()[layout.offset() * x.dtype().size()..].as_ptr().cast_mut());
+    let source = Shared::new(x.buffer().bytes().as_ptr().wrapping_add(layout.offset() * x.dtype().size()).cast_mut());
     let results = Shared::new(out.target().into_bytes().as_mut_ptr());
     pool::for_ranges(outer.count() * pieces * blocks, block * width, |tiles| {
         tile::with_stages(|[stage, folded, spare, ..]| {

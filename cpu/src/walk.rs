@@ -18,7 +18,8 @@ const LONG_ROW: usize = 64;
 /// Computes `len` adjacent elements of `operands[0]` from those of the others.
 ///
 /// # Safety
-/// Each pointer in use is aligned and valid for `len` elements of its dtype, and no input overlaps the output.
+/// Each pointer in use is aligned and valid for `len` elements of its dtype, and no input overlaps the output
+/// unless [`Loop::updates`] allows it.
 pub(crate) type Run = unsafe fn(len: usize, operands: [*mut u8; OPERANDS]);
 
 /// An elementwise loop.
@@ -30,16 +31,19 @@ pub(crate) struct Loop {
     pub dtypes: [DType; OPERANDS],
     /// The work for one element, an addition being 1.
     pub cost: usize,
+    /// Whether `run` allows its first input to be the output itself.
+    pub updates: bool,
 }
 
 impl Loop {
     pub(crate) fn copy(dtype: DType) -> Self {
-        Self { run: None, dtypes: [dtype; OPERANDS], cost: 1 }
+        Self { run: None, dtypes: [dtype; OPERANDS], cost: 1, updates: false }
     }
 }
 
 struct Walk {
     kernel: Loop,
+    /// Whether the first input must be staged because it is the output.
     in_place: bool,
     count: usize,
     /// The first element of each operand.
@@ -70,7 +74,7 @@ pub(crate) fn walk(kernel: Loop, out: Target, in_place: bool, inputs: &[Array]) 
         origins[slot] = origin(input.buffer().bytes().as_ptr(), input.layout(), input.dtype());
         layouts[slot] = input.layout();
     }
-    let count = first + inputs.len();
+    let (count, in_place) = (first + inputs.len(), in_place && !kernel.updates);
     let ready = |slot: usize| {
         origins[slot].dtype == kernel.dtypes[slot] && layouts[slot].numel() == len && layouts[slot].is_contiguous()
     };
@@ -181,7 +185,8 @@ impl Walk {
             tile.start = tile.start.wrapping_offset(offset * tile.dtype.size() as isize);
         }
         let out = tiles[0];
-        // SAFETY: the caller's contract; `new` sized the staged tiles to fit, and an input that is the output is staged.
+        // SAFETY: the caller's contract; `new` sized the staged tiles to fit, and an input that is the output is staged
+        // unless the kernel allows that.
         unsafe {
             let Some(run) = self.kernel.run else {
                 if out.dtype != tiles[1].dtype && !out.is_packed(extent) {

@@ -12,10 +12,10 @@ pub use convert::TensorData;
 
 use crate::args::Dim;
 use crate::tape::gradient::{Edge, GradStore};
-use crate::tape::window;
+use crate::tape::{node, window};
 use parking_lot::Mutex;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::{Arc, Weak};
 use wengert_autograd::is_grad_enabled;
 use wengert_core::{Array, Buffer, DType, Device, Layout, Result, Spec, error};
 
@@ -34,6 +34,8 @@ pub(crate) struct Inner {
     pub role: Role,
     /// Whether a base's history has an edge, so that reading an untracked tensor takes no second lock.
     pub tracked: AtomicBool,
+    /// How often a base has been locked for writing, also through its views.
+    pub writes: AtomicU32,
     pub history: Mutex<History>,
 }
 
@@ -43,9 +45,9 @@ pub(crate) enum Role {
     Base,
     /// That of its base, which is never itself a view.
     View(Tensor),
-    /// None: it is a view of a tracked tensor that was taken under `no_grad`. A recorded write through it could not
-    /// reach the base's history, so it is refused.
-    Unrecorded,
+    /// None, though it shares the storage of this base: it was taken under `no_grad`, or shows memory outside the base.
+    /// A write through it cannot reach the base's history, so one that would have to is refused.
+    Unrecorded(Weak<Inner>),
 }
 
 #[derive(Default)]
@@ -54,9 +56,29 @@ pub(crate) struct History {
     pub edge: Option<Edge>,
     /// For a base, how often `edge` has been replaced. For a view, the base's count when `edge` was made.
     pub version: u64,
-    /// Whether the user asked for this tensor's gradient with `with_grad`.
-    pub is_leaf: bool,
+    /// What the user asked of this tensor's gradient. Most tensors have none of it.
+    pub interest: Option<Box<Interest>>,
+}
+
+#[derive(Default)]
+pub(crate) struct Interest {
+    /// The node that `with_grad` made. It outlasts freezing, and so do its hooks.
+    pub leaf: Option<Edge>,
     pub grad: Option<Arc<GradStore>>,
+    /// The views of a base on whose present values a hook or `retain_grad` waits.
+    pub watched: Vec<Weak<Inner>>,
+}
+
+impl History {
+    /// Whether the present value is one that `with_grad` made.
+    #[inline]
+    pub(crate) fn is_leaf(&self) -> bool {
+        self.edge.as_ref().is_some_and(|edge| {
+            self.interest
+                .as_ref()
+                .is_some_and(|interest| interest.leaf.as_ref().is_some_and(|leaf| leaf.node.id() == edge.node.id()))
+        })
+    }
 }
 
 /// What a tensor holds at one moment. Later writes to the tensor do not reach it.
@@ -84,7 +106,7 @@ impl Tensor {
         history: History,
     ) -> Self {
         let tracked = history.edge.is_some().into();
-        Self(Arc::new(Inner { layout, dtype, storage, role, tracked, history: Mutex::new(history) }))
+        Self(Arc::new(Inner { layout, dtype, storage, role, tracked, writes: 0.into(), history: Mutex::new(history) }))
     }
 
     /// An untracked tensor.
@@ -117,9 +139,10 @@ impl Tensor {
     }
 
     /// A tensor with the present elements and history, whose writes and this tensor's do not reach each other.
-    /// It shares the memory until one of them is written.
+    /// It shares the memory until one of them is written, unless that would copy far more than it shows.
     pub(crate) fn snapshot(&self) -> Self {
-        self.value().into()
+        let Value { array, edge } = self.value();
+        Value { array: node::compact_if_small(&array).unwrap_or(array), edge }.into()
     }
 
     /// Whether an op on this tensor would be recorded now.

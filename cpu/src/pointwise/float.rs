@@ -47,7 +47,10 @@ pub(super) fn find<T: Real>(kernel: Pointwise) -> Option<Loop> {
         Acosh => one_by_one!(|x: T| if x < T::one() { T::nan() } else { x.either(libm::acoshf, libm::acosh) }),
         Atanh => one_by_one!(|x: T| x.either(libm::atanhf, libm::atanh)),
 
-        Sub => lanewise!(|a: T, b: T| a - b),
+        Sub => super::updating_loop(
+            #[inline(always)]
+            |a: T, b: T, _: Absent| a - b,
+        ),
         Div => lanewise!(|a: T, b: T| a / b),
         TruncDivide => lanewise!(|a: T, b: T| (a / b).trunc()),
         FloorDivide => guarded_loop(2, floor_divide::<T>, exact_floor_divide),

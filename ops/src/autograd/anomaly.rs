@@ -1,9 +1,9 @@
 //! Finding the op whose backward rule made a NaN.
 
 use crate::internal::*;
+use crate::tape::gradient::Gradient;
 use crate::tape::origin::Origin;
 use std::cell::Cell;
-use wengert_autograd::no_grad;
 
 thread_local! {
     static DETECTING: Cell<bool> = const { Cell::new(false) };
@@ -34,29 +34,44 @@ pub fn detect_anomaly<R>(body: impl FnOnce() -> R) -> R {
 
 /// Refuses a NaN among the gradients that the node from `origin` has just given.
 #[inline]
-pub(crate) fn check(origin: Origin, needs: &[bool], gradients: &Gradients) -> Result<()> {
-    if DETECTING.get() { no_grad(|| search(origin, needs, gradients)) } else { Ok(()) }
+pub(crate) fn check(Origin { op, location }: Origin, needs: &[bool], gradients: &Gradients) -> Result<()> {
+    let wanted = gradients.iter().zip(needs).filter_map(|(gradient, &needed)| gradient.as_ref().filter(|_| needed));
+    ensure!(!finds_nan(wanted)?, Autograd, "the rule of `{op}`, called at {location}, gave a NaN gradient");
+    Ok(())
 }
 
-fn search(Origin { op, location }: Origin, needs: &[bool], gradients: &Gradients) -> Result<()> {
-    let wanted = gradients.iter().zip(needs).filter_map(|(gradient, &needed)| gradient.as_ref().filter(|_| needed));
-    for term in wanted.flat_map(|gradient| gradient.terms()) {
-        ensure!(!has_nan(term)?, Autograd, "the rule of `{op}`, called at {location}, gave a NaN gradient");
-    }
+/// Refuses a NaN among the gradients that have reached the node from `origin`. No rule gave it, so it was given to the
+/// pass, or came of adding infinities.
+#[inline]
+pub(crate) fn check_arrivals(Origin { op, location }: Origin, gradients: &Gradients) -> Result<()> {
+    ensure!(
+        !finds_nan(gradients.iter().flatten())?,
+        Autograd,
+        "the gradients that reach `{op}`, called at {location}, add up to NaN"
+    );
     Ok(())
 }
 
 /// Refuses a NaN in a finished gradient. Every rule has been checked by then, so it arose after the last of them.
 pub(super) fn check_result(gradient: Tensor) -> Result<Tensor> {
     ensure!(
-        !(DETECTING.get() && has_nan(&gradient)?),
+        !finds_nan([&gradient.clone().into()])?,
         Autograd,
-        "a gradient of shape {:?} is NaN though no rule gave one: infinities of both signs were added up, or a hook made it",
+        "a gradient of shape {:?} is NaN though no rule gave one: infinities of both signs were added up, or a hook \
+         made it",
         gradient.shape()
     );
     Ok(gradient)
 }
 
-fn has_nan(gradient: &Tensor) -> Result<bool> {
-    gradient.isnan()?.any(..)?.item()
+#[inline]
+fn finds_nan<'a>(gradients: impl IntoIterator<Item = &'a Gradient>) -> Result<bool> {
+    if DETECTING.get() {
+        for term in gradients.into_iter().flat_map(Gradient::terms) {
+            if term.isnan()?.any(..)?.item()? {
+                return Ok(true);
+            }
+        }
+    }
+    Ok(false)
 }

@@ -66,8 +66,10 @@ pub trait Function: Send + Sync + 'static {
 /// What the two halves of a [`Function`] share.
 #[derive(Debug)]
 pub struct Context {
-    /// Each tensor as it was when it was saved, and the handle that it was saved through.
-    saved: Vec<(Tensor, Option<Tensor>)>,
+    /// Each tensor as it was when it was saved.
+    saved: Vec<Tensor>,
+    /// In forward, the handle that each was saved through, and how often it had been written by then.
+    handles: Vec<(Tensor, u32)>,
     needs: Vec<bool>,
 }
 
@@ -78,14 +80,15 @@ impl Context {
     /// second derivative through it is refused; if it is a constant, `detach` it in `backward`.
     #[doc(alias = "save_for_backward")]
     pub fn save(&mut self, tensor: &Tensor) {
-        self.saved.push((Tensor::from_array(tensor.array()), Some(tensor.clone())));
+        self.saved.push(Tensor::from_array(tensor.array()));
+        self.handles.push((tensor.clone(), writes(tensor)));
     }
 
     /// The tensor that was saved under this number.
     #[doc(alias = "saved_tensors")]
     pub fn saved(&self, index: usize) -> Result<Tensor> {
         let count = self.saved.len();
-        let found = self.saved.get(index).map(|(tensor, _)| tensor.snapshot());
+        let found = self.saved.get(index).map(Tensor::snapshot);
         found.ok_or_else(|| error!(Index, "there is no saved tensor {index}: forward saved {count}"))
     }
 
@@ -96,11 +99,16 @@ impl Context {
     }
 }
 
+fn writes(tensor: &Tensor) -> u32 {
+    tensor.base().0.writes.load(std::sync::atomic::Ordering::Relaxed)
+}
+
 fn run(function: Box<dyn Function>, origin: Origin, inputs: &[&Tensor]) -> Result<Vec<Tensor>> {
     let mut values = Inputs::default();
     inputs.iter().for_each(|input| values.push(input.value()));
-    let mut context = Context { saved: Vec::new(), needs: values.edges.iter().map(Option::is_some).collect() };
-    let arguments: Vec<_> = values.arrays.iter().cloned().map(Tensor::from_array).collect();
+    let mut context =
+        Context { saved: Vec::new(), handles: Vec::new(), needs: values.edges.iter().map(Option::is_some).collect() };
+    let arguments: Vec<_> = values.arrays.iter().cloned().map(|array| Tensor::from_array(array).snapshot()).collect();
     let results = no_grad(|| function.forward(&mut context, &arguments))?;
     let outputs: Outputs = results.iter().map(Tensor::array).collect();
 
@@ -115,26 +123,16 @@ fn run(function: Box<dyn Function>, origin: Origin, inputs: &[&Tensor]) -> Resul
     if !values.any_tracked() {
         return Ok(apply::with_history(outputs, None));
     }
-    let save = |(value, handle): &(Tensor, Option<Tensor>)| {
-        let array = value.array();
-        let position = |tensors: &[Tensor], arrays: &[Array]| {
-            let unwritten = |other: &Array| {
-                other.buffer().shares_memory(array.buffer()) || other.buffer().bytes() == array.buffer().bytes()
-            };
-            tensors
-                .iter()
-                .zip(arrays)
-                .position(|(tensor, other)| handle.as_ref().is_some_and(|handle| handle.is(tensor)) && unwritten(other))
-        };
-        let source = position(&arguments, &values.arrays)
-            .map(Source::Input)
-            .or_else(|| position(&results, &outputs).map(Source::Output));
-        Saved::new(source.unwrap_or(Source::Intermediate), &array)
+    let save = |(value, (handle, written)): (&Tensor, &(Tensor, u32))| {
+        let position = |tensors: &[Tensor]| tensors.iter().position(|tensor| tensor.is(handle));
+        let input = position(&arguments).filter(|_| *written == 0).map(Source::Input);
+        let output = position(&results).filter(|_| *written == writes(handle)).map(Source::Output);
+        Saved::new(input.or(output).unwrap_or(Source::Intermediate), &value.array())
     };
     let facts = Facts::new(
         origin,
         outputs.iter().map(Array::spec).collect(),
-        context.saved.iter().map(save).collect::<Result<_>>()?,
+        context.saved.iter().zip(&context.handles).map(save).collect::<Result<_>>()?,
     );
     let custom = Custom { function, inputs: values.arrays.iter().map(Array::spec).collect() };
     Ok(apply::with_history(outputs, Some(&node::record(custom, values.edges, facts))))
@@ -151,10 +149,11 @@ impl Pullback for Custom {
             Some(gradient) => gradient.for_user(),
             None => Tensor::zeros(&spec.shape, spec.dtype),
         };
-        let gradients = Gradient::finish_all(gradients)?.into_iter().zip(context.node.rule().outputs());
+        let gradients =
+            Gradient::finish_all(gradients, Gradient::finish)?.into_iter().zip(context.node.rule().outputs());
         let gradients: Vec<_> = gradients.map(given).collect::<Result<_>>()?;
-        let saved = context.saved.iter().map(|saved| (restore(context, saved), None)).collect();
-        let shared = Context { saved, needs: context.needs.to_vec() };
+        let saved = context.saved.iter().map(|saved| restore(context, saved)).collect();
+        let shared = Context { saved, handles: Vec::new(), needs: context.needs.to_vec() };
         let results = origin::within(None, || self.function.backward(&shared, &gradients))?;
 
         ensure!(

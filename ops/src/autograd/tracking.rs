@@ -4,7 +4,7 @@ use crate::internal::*;
 use crate::tape::gradient::{Edge, GradStore, Gradient};
 use crate::tape::node::{Pullback, link};
 use crate::tape::origin;
-use crate::tensor::Role;
+use crate::tensor::{History, Role};
 use smallvec::smallvec;
 use std::panic::Location;
 use std::sync::Arc;
@@ -45,13 +45,21 @@ impl Tensor {
 
     #[track_caller]
     fn become_leaf(&self) {
-        let edge = link("leaf", Leaf, smallvec![], self.spec());
-        {
-            let mut history = self.0.history.lock();
-            history.is_leaf = true;
-            edge.add_store(history.grad.get_or_insert_default());
-        }
+        let mut history = self.0.history.lock();
+        let interest = history.interest.get_or_insert_default();
+        let edge = match &interest.leaf {
+            Some(edge) => edge.clone(),
+            None => interest.leaf.insert(link("leaf", Leaf, smallvec![], self.spec())).clone(),
+        };
+        edge.add_store(interest.grad.get_or_insert_default());
+        drop(history);
         self.set_edge(Some(edge));
+    }
+
+    /// Moves the gradient to a new store, which no node knows yet.
+    fn renew_grad_store(&self) -> Arc<GradStore> {
+        let store = Arc::new(GradStore::new(self.grad()));
+        self.0.history.lock().interest.get_or_insert_default().grad.insert(store).clone()
     }
 
     /// Turns tracking of a leaf on or off, for all its handles and views. This is how a parameter is frozen.
@@ -74,9 +82,12 @@ impl Tensor {
                     "this is a view or a result, not a leaf; use `{remedy}`"
                 );
                 ensure!(self.dtype() != DType::Bool, DType, "a bool tensor can have no gradient");
-                let _no_write_meanwhile = self.0.storage.lock();
-                self.0.history.lock().is_leaf = tracked;
-                if tracked { self.become_leaf() } else { self.set_edge(None) }
+                if tracked {
+                    self.become_leaf();
+                } else {
+                    self.set_edge(None);
+                    self.renew_grad_store();
+                }
             }
             Ok(self.clone())
         })
@@ -90,12 +101,12 @@ impl Tensor {
     /// ```
     #[must_use = "this returns an untracked tensor, and leaves this one tracked"]
     pub fn detach(&self) -> Self {
-        self.unlinked(self.layout().clone())
+        Self::assemble(self.0.storage.clone(), self.layout().clone(), self.dtype(), Role::Base, History::default())
     }
 
     /// Whether this tensor has no recorded op behind it: it is untracked, or [`with_grad`](Self::with_grad) made it.
     pub fn is_leaf(&self) -> bool {
-        !self.requires_grad() || self.0.history.lock().is_leaf
+        !self.requires_grad() || self.0.history.lock().is_leaf()
     }
 
     /// The gradient that [`backward`](Self::backward) has added up. Only a leaf has one, or a tensor on which
@@ -130,7 +141,7 @@ impl Tensor {
                 gradient.dtype(),
                 self.dtype()
             );
-            let store = Arc::clone(self.0.history.lock().grad.get_or_insert_default());
+            let store = Arc::clone(self.0.history.lock().interest.get_or_insert_default().grad.get_or_insert_default());
             *store.lock() = Some(gradient.contiguous()?.snapshot());
             Ok(())
         })
@@ -142,7 +153,7 @@ impl Tensor {
     }
 
     fn grad_store(&self) -> Option<Arc<GradStore>> {
-        self.0.history.lock().grad.clone()
+        self.0.history.lock().interest.as_ref()?.grad.clone()
     }
 
     /// Makes [`backward`](Self::backward) store the gradient of the value that this tensor holds now, though it is no
@@ -157,11 +168,9 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     pub fn retain_grad(&self) -> Result<()> {
-        let edge = self.tracked_edge("retain_grad")?;
+        let edge = self.watched_edge("retain_grad")?;
         if !self.is_leaf() {
-            let store = Arc::new(GradStore::new(self.grad()));
-            edge.add_store(&store);
-            self.0.history.lock().grad = Some(store);
+            edge.add_store(&self.renew_grad_store());
         }
         Ok(())
     }
@@ -201,7 +210,7 @@ impl Tensor {
             Ok(new.snapshot().into())
         };
         let located = move |cause: Error| Error::new(cause.kind(), format!("in the hook from {location}: {cause}"));
-        Ok(self.tracked_edge("register_hook")?.add_hook(move |gradient| run(gradient).map_err(located)))
+        Ok(self.watched_edge("register_hook")?.add_hook(move |gradient| run(gradient).map_err(located)))
     }
 
     /// This gradient as a tensor that the user's code may write to. Other inputs may have been handed the same one,
@@ -210,7 +219,16 @@ impl Tensor {
         if self.layout().overlaps_itself() { self.copy() } else { Ok(self.snapshot()) }
     }
 
-    fn tracked_edge(&self, op: &'static str) -> Result<Edge> {
-        self.edge().ok_or_else(|| error!(Autograd, "the tensor does not require a gradient; see `with_grad`").in_op(op))
+    /// The edge of the present value, which later writes will keep on the path of its gradient.
+    fn watched_edge(&self, op: &'static str) -> Result<Edge> {
+        let untracked = || error!(Autograd, "the tensor does not require a gradient; see `with_grad`").in_op(op);
+        let edge = self.edge().ok_or_else(untracked)?;
+        if !self.is(self.base()) {
+            let mut history = self.base().0.history.lock();
+            if !history.is_leaf() {
+                history.interest.get_or_insert_default().watched.push(Arc::downgrade(&self.0));
+            }
+        }
+        Ok(edge)
     }
 }

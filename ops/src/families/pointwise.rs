@@ -196,6 +196,8 @@ impl Op for Map {
 }
 
 impl InPlace for Map {
+    const WRITES_ALL: bool = true;
+
     fn overwrite(&self, target: Target, others: &[Array]) -> Result<()> {
         backend(target.device()).map_in_place(self.definition.kernel, self.dtype, target, others)
     }

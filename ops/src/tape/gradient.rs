@@ -31,14 +31,12 @@ pub(crate) struct Sum {
 }
 
 /// A gradient that is zero except at some elements.
+#[derive(Clone)]
 pub(crate) struct Part {
-    pub place: Place,
+    pub window: Window,
+    /// Narrows the window to the elements that index tensors pick.
+    pub picked: Option<(Picks, Vec<Tensor>)>,
     pub values: Tensor,
-}
-
-pub(crate) enum Place {
-    Window(Window),
-    Picked(Picks, Vec<Tensor>),
 }
 
 impl From<Tensor> for Gradient {
@@ -59,15 +57,24 @@ impl Gradient {
     pub(crate) fn finish(self) -> Result<Tensor> {
         match self {
             Self::Dense(tensor) => Ok(tensor),
-            Self::Sum(mut sum) => sum.settle(sum.is_worth_widening())?.to(sum.spec.dtype),
+            Self::Sum(mut sum) => sum.settle(sum.parts.len() > 1)?.to(sum.spec.dtype),
+        }
+    }
+
+    /// As [`finish`](Self::finish), leaving 16-bit floats in `f32`. A rule that hands the gradient on with few changes
+    /// takes it so, or a loop of writes would round it at every step.
+    pub(crate) fn finish_wide(self) -> Result<Tensor> {
+        match self {
+            Self::Dense(tensor) => tensor.widened(),
+            Self::Sum(mut sum) => sum.settle(true),
         }
     }
 
     #[inline]
-    pub(crate) fn finish_all(gradients: Gradients) -> Result<Slots<Tensor>> {
+    pub(crate) fn finish_all(gradients: Gradients, finish: fn(Self) -> Result<Tensor>) -> Result<Slots<Tensor>> {
         let mut finished = Slots::new();
         for gradient in gradients {
-            finished.push(gradient.map(Self::finish).transpose()?);
+            finished.push(gradient.map(finish).transpose()?);
         }
         Ok(finished)
     }
@@ -91,26 +98,13 @@ impl Gradient {
 }
 
 impl Sum {
-    /// Widening costs a pass over the whole, so doing it for a few small parts would make a loop over rows quadratic.
-    fn is_worth_widening(&self) -> bool {
-        let numel: usize = self.spec.shape.iter().product();
-        self.parts.len() > 32 || (self.parts.len() > 2 && self.pending > numel / 16)
-    }
-
     /// Takes all the terms out, added up.
     fn settle(&mut self, widen: bool) -> Result<Tensor> {
         let dtype = if widen { dtype::widened(self.spec.dtype) } else { self.spec.dtype };
         let mut total = self.dense.take().map(|dense| if widen { dense.to(dtype) } else { Ok(dense) }).transpose()?;
         self.pending = 0;
-        for Part { place, values } in self.parts.drain(..) {
-            let owned = total.map(Tensor::into_owned).transpose()?;
-            total = Some(match place {
-                Place::Window(window) => window.add(owned, &values, dtype)?,
-                Place::Picked(picks, indices) => {
-                    let whole = owned.map_or_else(|| Tensor::zeros(&self.spec.shape, dtype), Ok)?;
-                    picks.scatter_(&whole, &indices, (&values).into(), true)?
-                }
-            });
+        for part in self.parts.drain(..) {
+            total = Some(part.add_to(total.map(Tensor::into_owned).transpose()?, dtype)?);
         }
         total.map_or_else(|| Tensor::zeros(&self.spec.shape, dtype), Ok)
     }
@@ -127,6 +121,11 @@ impl wengert_autograd::Value for Gradient {
         match &self {
             Self::Dense(tensor) if tensor.dtype() == spec.dtype && shape::same(tensor.shape(), &spec.shape) => Ok(self),
             Self::Sum(sum) if sum.spec == *spec => Ok(self),
+            Self::Dense(wide)
+                if wide.dtype() == dtype::widened(spec.dtype) && wide.shape() == spec.shape.as_slice() =>
+            {
+                Ok(Self::Sum(Box::new(Sum { spec: spec.clone(), ..*self.into_sum() })))
+            }
             _ => Ok(self.finish()?.sum_to_size(&spec.shape)?.to(spec.dtype)?.into()),
         }
     }

@@ -18,7 +18,8 @@ pub(crate) trait Pullback: Send + Sync + 'static {
 
 impl<O: MultiOp> Pullback for O {
     fn pull(&self, context: &Context, gradients: Gradients) -> Result<Gradients> {
-        self.backward(context, Gradient::finish_all(gradients)?)
+        let finish = if self.hands_gradient_on() { Gradient::finish_wide } else { Gradient::finish };
+        self.backward(context, Gradient::finish_all(gradients, finish)?)
     }
 }
 
@@ -113,6 +114,7 @@ impl Facts {
     }
 
     fn run(&self, pullback: &dyn Pullback, step: Step<Gradient>, gradients: Gradients) -> Result<Gradients> {
+        anomaly::check_arrivals(self.origin, &gradients)?;
         let mut saved = SavedList::new();
         if let Some(kept) = &self.saved {
             let kept = if step.retain { kept.lock().clone() } else { std::mem::take(&mut *kept.lock()) };

@@ -16,6 +16,9 @@ pub(crate) type Outputs = SmallVec<[Array; 1]>;
 
 /// A primitive with one result: a struct of attributes, run by [`apply`](super::apply::apply).
 pub(crate) trait Op: Clone + Send + Sync + 'static {
+    /// Whether `backward` passes most of its gradient on unchanged. It then gets that of a 16-bit float in `f32`.
+    const HANDS_GRADIENT_ON: bool = false;
+
     /// The shape and dtype of the result. All validation happens here, and no data is read.
     fn infer(&self, inputs: &[Array]) -> Result<Spec>;
 
@@ -41,6 +44,9 @@ pub(crate) trait Op: Clone + Send + Sync + 'static {
 
 /// An op that can write its result over its first input, touching only what changes.
 pub(crate) trait InPlace: Op {
+    /// Whether it writes every element, so that making a new result instead would cost no more.
+    const WRITES_ALL: bool = false;
+
     /// As `forward`, with `target` as the first input. It checks all that can fail before it writes.
     fn overwrite(&self, target: Target, others: &[Array]) -> Result<()>;
 }
@@ -57,6 +63,10 @@ pub(crate) trait MultiOp: Send + Sync + 'static {
 
     fn saves(&self, _needs: &[bool]) -> Saves {
         Saves::NOTHING
+    }
+
+    fn hands_gradient_on(&self) -> bool {
+        false
     }
 
     /// A result that no gradient reached has `None`.
@@ -82,6 +92,10 @@ impl<O: Op> MultiOp for Single<O> {
 
     fn saves(&self, needs: &[bool]) -> Saves {
         self.0.saves(needs)
+    }
+
+    fn hands_gradient_on(&self) -> bool {
+        O::HANDS_GRADIENT_ON
     }
 
     fn backward(&self, context: &Context, mut gradients: Slots<Tensor>) -> Result<Gradients> {

@@ -104,6 +104,11 @@ impl Open {
 pub(crate) fn note(op: Box<dyn MultiOp>, inputs: &[Array], outputs: &[Array]) -> Result<()> {
     OPEN.with_borrow_mut(|open| {
         let Some(open) = open else { return Ok(()) };
+        // Holding a buffer that is being written costs a copy of it, which is too much to pay for smaller results.
+        let made: usize = outputs.iter().map(Array::numel).sum();
+        if inputs.iter().any(|input| input.buffer().is_contested() && input.numel() / 2 > made) {
+            return Ok(());
+        }
         let operand = |array| {
             open.recipe(array).map_or_else(|| node::to_keep(array).map(Operand::Held), |made| Ok(Operand::Made(made)))
         };

@@ -6,6 +6,7 @@ use super::window::{self, Reinterpret, Window};
 use crate::internal::*;
 use crate::tensor::{History, Role};
 use smallvec::smallvec;
+use std::sync::Arc;
 use wengert_autograd::is_grad_enabled;
 
 /// A way to see a tensor's elements without moving them. Its arguments have been checked.
@@ -83,16 +84,23 @@ impl Tensor {
         })
     }
 
-    /// Another tensor over this storage, with no history and none in common with this one.
-    pub(crate) fn unlinked(&self, layout: Layout) -> Self {
-        Self::assemble(self.0.storage.clone(), layout, self.dtype(), Role::Base, History::default())
+    /// A view of this untracked tensor's storage that may show memory outside its base.
+    pub(crate) fn beyond_base(&self, layout: Layout) -> Self {
+        Self::assemble(self.0.storage.clone(), layout, self.dtype(), self.unrecorded(), History::default())
+    }
+
+    fn unrecorded(&self) -> Role {
+        match &self.base().0.role {
+            Role::Unrecorded(base) => Role::Unrecorded(base.clone()),
+            _ => Role::Unrecorded(Arc::downgrade(&self.base().0)),
+        }
     }
 
     #[inline]
     fn share(&self, layout: Layout, dtype: DType, record: impl FnOnce(Edge, Spec) -> Edge) -> Self {
         let (mut role, mut history) = (Role::View(self.base().clone()), History::default());
         if self.requires_grad() && !is_grad_enabled() {
-            role = Role::Unrecorded;
+            role = self.unrecorded();
         } else if self.requires_grad() {
             let (edge, version) = self.versioned_edge();
             history =

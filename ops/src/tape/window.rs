@@ -3,7 +3,7 @@
 //! Whatever chain of views led to it, a view is a strided region of its base. A write to it is recorded on the base,
 //! as that region being replaced; other views notice when they are next read, and hang themselves on the new base.
 
-use super::gradient::{Edge, Gradient, Part, Place};
+use super::gradient::{Edge, Gradient, Part};
 use super::node::{Pullback, link};
 use crate::internal::*;
 use smallvec::smallvec;
@@ -22,32 +22,58 @@ impl Window {
         Self { frame: frame.rebased(start), region: region.rebased(start) }
     }
 
+    /// All of a tensor of this shape.
+    pub(crate) fn whole(shape: &[usize]) -> Result<Self> {
+        Layout::contiguous(shape).map(|frame| Self { region: frame.clone(), frame })
+    }
+
     /// Gives `whole` and this window on it as a view. If its layout has no such view, a copy takes its place.
     fn open(&self, whole: Tensor) -> Result<(Tensor, Tensor)> {
-        let (whole, region) = match self.region.relocate(&self.frame, whole.layout()) {
+        // The history of a view could not tell apart the elements of a base that overlaps itself.
+        let usable = !(whole.is_recorded() && whole.layout().overlaps_itself());
+        let (whole, region) = match self.region_in(whole.layout()).filter(|_| usable) {
             Some(region) => (whole, region),
-            None => (self.blank(whole.dtype())?.copy_(&whole)?, self.region.clone()),
+            None => {
+                let copy = self.blank(whole.dtype())?.copy_(&whole)?;
+                let region = self.region_in(copy.layout()).expect("a blank has this window");
+                (copy, region)
+            }
         };
         let view = whole.alias(region);
         Ok((whole, view))
     }
 
+    /// Where this window lies in a tensor with the given layout, if strides can express that.
+    fn region_in(&self, layout: &Layout) -> Option<Layout> {
+        if *layout == self.frame { Some(self.region.clone()) } else { self.region.relocate(&self.frame, layout) }
+    }
+
+    /// The row-major position in the whole of each element of this window.
+    fn positions(&self) -> Result<Tensor> {
+        let Some(region) = self.region_in(&self.frame.to_contiguous()) else {
+            return Ok(self.open(Tensor::arange(0..self.frame.numel(), DType::I64)?.reshape(self.frame.shape())?)?.1);
+        };
+        region.axes().try_fold(Tensor::new(region.offset() as i64), |positions, (size, stride)| {
+            positions.unsqueeze(-1)?.add(Tensor::arange(0..size, DType::I64)?.mul(stride)?)
+        })
+    }
+
     /// Arbitrary values, laid out so that this window is a view of them.
     fn blank(&self, dtype: DType) -> Result<Tensor> {
         let dense = self.frame.to_dense();
-        let layout = if self.region.relocate(&self.frame, &dense).is_some() { dense } else { self.frame.clone() };
+        let layout = if self.region_in(&dense).is_some() { dense } else { self.frame.clone() };
         Array::empty_as(layout, dtype).map(Tensor::from_array)
     }
 
     /// Adds `values` to this window of `whole`, which is zero if it is `None`.
-    pub(crate) fn add(&self, whole: Option<Tensor>, values: &Tensor, dtype: DType) -> Result<Tensor> {
+    fn add(&self, whole: Option<Tensor>, values: &Tensor, dtype: DType) -> Result<Tensor> {
         if self.region.is_expanded() {
             let once = Self { frame: self.frame.clone(), region: self.region.unexpanded() };
             return once.add(whole, &values.sum_to_size(once.region.shape())?, dtype);
         }
         if self.region.overlaps_itself() {
             let shape = self.frame.shape();
-            let (_, positions) = self.open(Tensor::arange(0..self.frame.numel(), DType::I64)?.reshape(shape)?)?;
+            let positions = self.positions()?;
             let flat = whole.map_or_else(|| Tensor::zeros(shape, dtype), Ok)?.flatten(..)?;
             return flat.index_add_(0, &positions.flatten(..)?, &values.flatten(..)?.to(flat.dtype())?)?.reshape(shape);
         }
@@ -65,9 +91,9 @@ impl Window {
     pub(crate) fn lift(&self, gradient: &Gradient, whole: &Spec) -> Option<Gradient> {
         let Gradient::Sum(sum) = gradient else { return None };
         let lift = |part: &Part| {
-            let Place::Window(inner) = &part.place else { return None };
-            let window = Self { frame: self.frame.clone(), region: inner.region.relocate(&inner.frame, &self.region)? };
-            Some(Part { place: Place::Window(window), values: part.values.clone() })
+            let region = part.window.region_in(&self.region)?;
+            (part.picked.is_none() || !region.overlaps_itself())
+                .then(|| Part { window: Self { frame: self.frame.clone(), region }, ..part.clone() })
         };
         sum.dense.is_none().then_some(())?;
         Some(Gradient::of_parts(whole, sum.parts.iter().map(lift).collect::<Option<_>>()?))
@@ -75,7 +101,16 @@ impl Window {
 
     /// The gradient of the tensor that this window looks at, given the window's own.
     pub(crate) fn spread(self, values: Tensor, whole: &Spec) -> Gradient {
-        Gradient::of_parts(whole, vec![Part { place: Place::Window(self), values }])
+        Gradient::of_parts(whole, vec![Part { window: self, picked: None, values }])
+    }
+}
+
+impl Part {
+    /// Adds this part to `whole`, which is zero if it is `None`.
+    pub(crate) fn add_to(self, whole: Option<Tensor>, dtype: DType) -> Result<Tensor> {
+        let Some((picks, indices)) = self.picked else { return self.window.add(whole, &self.values, dtype) };
+        let (whole, view) = self.window.open(whole.map_or_else(|| self.window.blank(dtype)?.zero_(), Ok)?)?;
+        picks.scatter_(&view, &indices, (&self.values).into(), true).map(|_| whole)
     }
 }
 
@@ -101,7 +136,11 @@ struct Put(Option<Window>);
 
 impl Pullback for Put {
     fn pull(&self, context: &Context, gradients: Gradients) -> Result<Gradients> {
-        let g = only(gradients).finish()?;
+        let g = if self.0.is_some() && context.needs[0] {
+            only(gradients).finish_wide()
+        } else {
+            only(gradients).finish()
+        }?;
         let (old, new) = match &self.0 {
             None => (context.needs[0].then(|| Gradient::of_parts(&g.spec(), Vec::new())), Some(g)),
             Some(window) if !context.needs[0] => (None, Some(window.open(g)?.1)),
@@ -187,4 +226,18 @@ pub(crate) fn history_after_write(target: &Tensor, old: Option<Edge>, new: Optio
     let window = (!target.is(base.tensor)).then(|| Window::new(&base.layout, &view.layout));
     let inputs = smallvec![old.map(|edge| base.enter(edge)), new.map(|edge| view.enter(edge))];
     base.leave(link("write", Put(window), inputs, base.spec()))
+}
+
+/// Before `base` is written, puts the nodes of its watched views into its history. Otherwise those views would hang
+/// themselves on the new base, and their hooks and retained gradients would be left off the path.
+pub(crate) fn route_through_watched_views(base: &Tensor) {
+    let watched = base.0.history.lock().interest.as_mut().map(|interest| std::mem::take(&mut interest.watched));
+    let views = watched.into_iter().flatten().filter_map(|view| view.upgrade().map(Tensor));
+    let mut views: Vec<_> =
+        views.filter(|view| !view.layout().overlaps_itself()).map(|view| (view.edge(), view)).collect();
+    // A view of a view goes last, since its gradient passes through the other's node anyway.
+    views.sort_by_key(|(edge, _)| edge.as_ref().map(|edge| edge.node.sequence()));
+    for (edge, view) in views {
+        base.set_edge(Some(history_after_write(&view, base.edge(), edge)));
+    }
 }

@@ -8,11 +8,12 @@ use super::apply::{Inputs, apply_to_values, gradient_crosses};
 use super::gradient::Edge;
 use super::node::{self, Source};
 use super::op::{InPlace, Single};
-use super::window;
+use super::{replay, window};
 use crate::internal::*;
 use crate::tensor::{Role, Value};
 use parking_lot::MutexGuard;
 use smallvec::{SmallVec, smallvec};
+use std::sync::atomic::Ordering::Relaxed;
 use wengert_autograd::is_grad_enabled;
 use wengert_core::dtype::Kind;
 use wengert_core::{Buffer, Target};
@@ -30,6 +31,14 @@ enum Values {
     Derived,
     /// They are unrelated, and the old ones get a gradient of zero.
     Foreign,
+}
+
+const UNRECORDED: &str = "the target is a view that was taken under `no_grad`, or that reaches outside its base, so the \
+    write cannot be recorded; take the view while recording, or write under `no_grad`";
+
+/// The base whose history `target` cannot reach, if there is one.
+fn unrecorded_base(target: &Tensor) -> Option<Tensor> {
+    if let Role::Unrecorded(base) = &target.base().0.role { base.upgrade().map(Tensor) } else { None }
 }
 
 impl<'a> Write<'a> {
@@ -54,22 +63,21 @@ impl<'a> Write<'a> {
             target.shape(),
             target.strides()
         );
+        let (base, buffer) = (target.base(), target.0.storage.lock());
         if is_grad_enabled() {
-            let base = target.base();
-            ensure!(
-                !matches!(base.0.role, Role::Unrecorded),
-                Autograd,
-                "the target is a view of a tracked tensor that was taken under `no_grad`; take the view and write to \
-                 it both inside `no_grad`, or both outside"
-            );
-            ensure!(
-                !(base.requires_grad() && base.0.history.lock().is_leaf),
-                Autograd,
-                "the target is {}a leaf that requires a gradient; write to it under `no_grad`, or write to a `copy`",
-                if base.is(target) { "" } else { "a view of " }
-            );
+            ensure!(!unrecorded_base(target).is_some_and(|base| base.requires_grad()), Autograd, "{UNRECORDED}");
+            if base.requires_grad() {
+                ensure!(
+                    !base.0.history.lock().is_leaf(),
+                    Autograd,
+                    "the target is {}a leaf that requires a gradient; write to it under `no_grad`, or write to a `copy`",
+                    if base.is(target) { "" } else { "a view of " }
+                );
+                window::route_through_watched_views(base);
+            }
         }
-        Ok(Self { target, buffer: target.0.storage.lock() })
+        base.0.writes.store(base.0.writes.load(Relaxed).wrapping_add(1), Relaxed);
+        Ok(Self { target, buffer })
     }
 
     /// The target followed by `operands`, as the inputs of an op.
@@ -115,6 +123,7 @@ impl<'a> Write<'a> {
         if edge.is_none() && !target.is_recorded() {
             return Ok(None);
         }
+        ensure!(unrecorded_base(target).is_none(), Autograd, "{UNRECORDED}");
         ensure!(
             base.is(target) || !base.layout().overlaps_itself(),
             Autograd,
@@ -188,15 +197,16 @@ impl Tensor {
     }
 
     /// The in-place form of a primitive that can write straight into its first input.
-    pub(crate) fn apply_in_place(&self, op: impl InPlace, operands: &[Input]) -> Result<Self> {
+    pub(crate) fn apply_in_place<O: InPlace>(&self, op: O, operands: &[Input]) -> Result<Self> {
         let (mut write, operands) = Write::begin(self, operands)?;
         let mut inputs = write.inputs(operands);
         let spec = op.infer(&inputs.arrays)?;
         write.check_result(&spec.shape, spec.dtype)?;
         let op = Single(op);
         let saves = if inputs.any_tracked() { inputs.prune(&op, spec.dtype)? } else { None };
-        // Backward needs the target as it was, or the bare result: then the result has to be apart from the target.
-        if saves.is_some_and(|saves| saves.has(Source::Input(0)) || saves.has(Source::Output(0))) {
+        // Backward may need the target as it was, or the bare result, and a checkpoint can only make a new array again.
+        let apart = saves.is_some_and(|saves| saves.has(Source::Input(0)) || saves.has(Source::Output(0)));
+        if apart || (O::WRITES_ALL && replay::is_listening() && inputs.arrays[0].fills_buffer()) {
             let result = apply_to_values(op.0, &mut inputs)?;
             drop(inputs);
             return write.assign(result, Values::Derived);

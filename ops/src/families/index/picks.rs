@@ -1,8 +1,9 @@
 //! The two primitives behind all indexing by tensors: a gather, and its inverse.
 
 use crate::internal::*;
-use crate::tape::gradient::{Gradient, Part, Place};
+use crate::tape::gradient::{Gradient, Part};
 use crate::tape::op::{InPlace, MultiOp, Outputs};
+use crate::tape::window::Window;
 use smallvec::SmallVec;
 use wengert_core::kernel::{IndexedDim, Reduction};
 use wengert_core::{Strides, Target};
@@ -76,8 +77,9 @@ impl Picks {
     }
 
     /// The gradient of a tensor of `spec`, given that of its picked elements.
-    pub(crate) fn spread(&self, g: Tensor, indices: Vec<Tensor>, spec: &Spec) -> Gradient {
-        Gradient::of_parts(spec, vec![Part { place: Place::Picked(self.clone(), indices), values: g }])
+    pub(crate) fn spread(&self, g: Tensor, indices: Vec<Tensor>, spec: &Spec) -> Result<Gradient> {
+        let part = Part { window: Window::whole(&spec.shape)?, picked: Some((self.clone(), indices)), values: g };
+        Ok(Gradient::of_parts(spec, vec![part]))
     }
 
     /// Writes `values`, which broadcast, to the picked elements of `target`, or adds them if `accumulate`.
@@ -132,7 +134,7 @@ impl Op for Gather {
     }
 
     fn backward(&self, context: &Context, g: Tensor) -> Result<Gradients> {
-        context.first(self.0.spread(g, context.inputs_from(1)?, context.input_spec(0)))
+        context.first(self.0.spread(g, context.inputs_from(1)?, context.input_spec(0))?)
     }
 }
 
@@ -145,6 +147,8 @@ struct Scatter {
 }
 
 impl Op for Scatter {
+    const HANDS_GRADIENT_ON: bool = true;
+
     fn infer(&self, inputs: &[Array]) -> Result<Spec> {
         self.picks.check(&inputs[2..])?;
         let (values, picked) = (inputs[1].shape(), &self.picks.shape);

@@ -118,7 +118,7 @@ impl Tensor {
                 .find(|parent| parent.dtype() == self.dtype() && holds(parent.layout(), &layout))
             {
                 Some(parent) => Ok(parent.alias(layout)),
-                None if !self.is_recorded() => Ok(self.unlinked(layout)),
+                None if !self.is_recorded() => Ok(self.beyond_base(layout)),
                 None => bail!(
                     Autograd,
                     "the view shows memory that is not this tracked tensor's alone; call `contiguous` first"
