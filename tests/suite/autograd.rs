@@ -2,6 +2,7 @@
 
 mod backward;
 mod checkpoint;
+mod corners;
 mod debugging;
 mod functional;
 mod functions;
