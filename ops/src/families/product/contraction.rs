@@ -61,7 +61,7 @@ impl Term {
 
     /// The product of two terms, summed over the labels that are not `needed` later.
     fn times(self, other: Self, needed: impl Fn(&Label) -> bool, sizes: &Sizes) -> Result<Self> {
-        let sum = |x: &Tensor, dims| x.sum(dims)?.to(x.dtype());
+        let sum = |x: &Tensor, dims| x.sum(dims);
         let a = self.keeping(|label| needed(label) || other.has(label), sum)?;
         let b = other.keeping(|label| needed(label) || a.has(label), sum)?;
         let batch = a.labels_where(|label| b.has(label) && needed(label));
@@ -69,9 +69,10 @@ impl Term {
         let (rows, columns) = (a.labels_where(|label| !b.has(label)), b.labels_where(|label| !a.has(label)));
 
         let shape = |labels: &[Label]| labels.iter().map(|label| sizes[label]).collect::<Vec<_>>();
+        let dtype = dtype::promote(a.tensor.dtype(), b.tensor.dtype())?;
         let matrices = |term: &Self, rows: &[Label], columns: &[Label]| {
             let merged = [rows, columns].map(|labels| shape(labels).iter().product());
-            term.ordered(&[&batch, rows, columns].concat())?.reshape([&shape(&batch)[..], &merged].concat())
+            term.ordered(&[&batch, rows, columns].concat())?.to(dtype)?.reshape([&shape(&batch)[..], &merged].concat())
         };
         let (a, b) = (matrices(&a, &rows, &inner)?, matrices(&b, &inner, &columns)?);
         let product = if inner.is_empty() { a.mul(&b)? } else { a.product(&b, None, Product::PLAIN)? };
@@ -117,11 +118,13 @@ fn contract(operands: &[Tensor], Equation { inputs, output }: Equation) -> Resul
     let term = |(x, labels): (&Tensor, _)| Term::new(x.to(if alone { dtype } else { dtype::widened(dtype) })?, labels);
     let terms = operands.iter().zip(inputs).map(term).collect::<Result<Vec<_>>>()?;
     let sizes = sizes(&terms)?;
-    let without_stretched = |term: Term| {
+    // A dim of size one that stretches, or is summed over in a product, has no part to play.
+    let without_idle_dims = |term: Term| {
         let own: Sizes = term.labels.iter().copied().zip(term.tensor.shape().iter().copied()).collect();
-        term.keeping(|label| own[label] == sizes[label], |x, dims| x.squeeze(dims))
+        let kept = |label: &Label| own[label] != 1 || (sizes[label] == 1 && (alone || output.contains(label)));
+        term.keeping(kept, |x, dims| x.squeeze(dims))
     };
-    let mut terms = terms.into_iter().map(without_stretched).collect::<Result<Vec<_>>>()?;
+    let mut terms = terms.into_iter().map(without_idle_dims).collect::<Result<Vec<_>>>()?;
     while let Some((first, second)) = cheapest_pair(&terms, &output, &sizes) {
         let (b, a) = (terms.remove(second), terms.remove(first));
         let needed = |label: &Label| output.contains(label) || terms.iter().any(|term| term.has(label));
@@ -129,7 +132,7 @@ fn contract(operands: &[Tensor], Equation { inputs, output }: Equation) -> Resul
         terms.insert(first, product);
     }
     let result = terms.remove(0).keeping(|label| output.contains(label), |x, dims| x.sum(dims))?.ordered(&output)?;
-    if alone { Ok(result) } else { result.to(dtype) }
+    if dtype.is_float() { result.to(dtype) } else { Ok(result) }
 }
 
 impl Tensor {
@@ -140,7 +143,8 @@ impl Tensor {
     /// that the result lacks is summed over. `...` stands for any dims, which broadcast. Without `->` the result has
     /// those, and then the letters that appear once, in alphabetical order with capitals first.
     ///
-    /// Operands are multiplied two at a time, in an order that keeps the products small.
+    /// Operands are multiplied two at a time, in an order that keeps the products small. Their dtypes are promoted,
+    /// and small integers become `i64`, as in [`sum`](Self::sum), if a dim of one operand alone is summed over.
     ///
     /// ```
     /// # use wengert::prelude::*;
@@ -186,7 +190,7 @@ impl Tensor {
             }
             let unpaired = |label: &Label| left.contains(label) != right.contains(label);
             let output = left.iter().chain(&right).copied().filter(unpaired).collect();
-            contract(&[self.clone(), other.clone()], Equation { inputs: vec![left, right], output })
+            contract(&[self.clone(), other.clone()], Equation { inputs: vec![left, right], output })?.to(self.dtype())
         })
     }
 

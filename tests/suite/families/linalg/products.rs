@@ -55,6 +55,14 @@ fn einsum_names_what_is_wrong_with_an_equation() {
 }
 
 #[test]
+fn einsum_widens_integers_only_where_it_sums_one_operand() -> Result<()> {
+    let x = Tensor::new([100i8, 100]);
+    assert_eq!(Tensor::einsum("i,j->j", [&x, &x])?, Tensor::new([20_000i64, 20_000]));
+    assert_eq!(Tensor::einsum("i,i", [&x, &x])?.dtype(), DType::I8);
+    Ok(())
+}
+
+#[test]
 fn einsum_picks_an_order_that_needs_no_huge_product() -> Result<()> {
     let long = ones(&[1 << 20]);
     assert_eq!(Tensor::einsum("i,j,i,j", [&long; 4])?, Tensor::new(2f32.powi(40)));
