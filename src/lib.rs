@@ -142,3 +142,8 @@ pub mod prelude {
         enable_grad, grad, grad_with, gradcheck, gradcheck_with, gradgradcheck, gradgradcheck_with, no_grad,
     };
 }
+
+/// The code in the manual runs as tests.
+#[cfg(doctest)]
+#[doc = concat!(include_str!("../README.md"), include_str!("../docs/autograd.md"))]
+struct Manual;
