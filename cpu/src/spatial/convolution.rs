@@ -8,7 +8,7 @@ use crate::number::Number;
 use crate::{Cpu, pool};
 use wengert_core::backend::spatial::{Convolution, Slide};
 use wengert_core::kernel::Reduction;
-use wengert_core::{Array, Backend, Layout, Result, dtype};
+use wengert_core::{Array, Backend, DType, Layout, Result, dtype};
 
 /// A way to convolve. No array is empty, and all but the `weight` argument are channels-last with elements `T`.
 pub(super) trait Method {
@@ -27,20 +27,25 @@ macro_rules! with_method {
     ($geometry:ident, $dtype:expr, $method:ident, $T:ident => $body:expr) => {{
         let windows = $geometry.slides.iter().map(Slide::windows).collect::<Result<Vec<_>>>()?;
         let sweep = Sweep::new(&windows, &$geometry.input_shape()[2..], &$geometry.weight_shape()[2..]);
-        if Depthwise::suits($geometry) && !$dtype.is_complex() {
+        if Depthwise::suits($geometry) && $dtype.is_float() {
             let $method = Depthwise { geometry: $geometry, sweep };
             crate::with_real!($dtype, $T => $body)
         } else {
             let $method = Patches { geometry: $geometry, sweep };
             wengert_core::with_element!(
-                $dtype, [F32, F64, ComplexF32, ComplexF64], $T => $body, else unreachable!("a widened float")
+                $dtype, [I64, F32, F64, ComplexF32, ComplexF64], $T => $body, else unreachable!("a wide number")
             )
         }
     }};
 }
 
+/// The dtype in which sums are made. Integers wrap, so `i64` serves them all.
+fn working(dtype: DType) -> DType {
+    if dtype.is_integer() { DType::I64 } else { dtype::widened(dtype) }
+}
+
 pub(super) fn to_output(geometry: &Convolution, input: &Array, weight: &Array, bias: Option<&Array>) -> Result<Array> {
-    let (nesting, wide) = (Nesting::channels_last(input.ndim()), dtype::widened(input.dtype()));
+    let (nesting, wide) = (Nesting::channels_last(input.ndim()), working(input.dtype()));
     let mut output = nesting.empty(&geometry.output_shape(), wide)?;
     if input.numel() == 0 || output.numel() == 0 {
         fill(&mut output, bias)?;
@@ -56,7 +61,7 @@ pub(super) fn to_output(geometry: &Convolution, input: &Array, weight: &Array, b
 }
 
 pub(super) fn to_input(geometry: &Convolution, output: &Array, weight: &Array, bias: Option<&Array>) -> Result<Array> {
-    let (nesting, wide) = (Nesting::channels_last(output.ndim()), dtype::widened(output.dtype()));
+    let (nesting, wide) = (Nesting::channels_last(output.ndim()), working(output.dtype()));
     let mut input = nesting.empty(&geometry.input_shape(), wide)?;
     fill(&mut input, bias)?;
     if input.numel() > 0 && output.numel() > 0 {
@@ -72,7 +77,7 @@ pub(super) fn to_weight(geometry: &Convolution, input: &Array, output: &Array) -
     if input.numel() == 0 || output.numel() == 0 {
         return Cpu.copy_as(&Array::scalar(0.into(), dtype), Layout::contiguous(&geometry.weight_shape())?, dtype);
     }
-    let wide = dtype::widened(dtype);
+    let wide = working(dtype);
     let (input, output) = (nesting.arrange(input, wide)?, nesting.arrange(output, wide)?);
     Cpu.contiguous(&with_method!(geometry, wide, method, T => method.to_weight::<T>(&input, &output)?), dtype)
 }

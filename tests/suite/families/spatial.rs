@@ -164,3 +164,13 @@ fn a_point_far_outside_the_input_reads_none_of_it() -> Result<()> {
     assert_eq!(x.grid_sample(&Tensor::new([[[-3.0], [1e300]]]))?, Tensor::new([[[0.0, 0.0]]]));
     Ok(())
 }
+
+#[test]
+fn integer_convolutions_are_exact_and_wrap() -> Result<()> {
+    let (odd, differences) = ((1i64 << 60) + 1, Tensor::new([[[-1i64, 1]]]));
+    assert_eq!(Tensor::new([[0, odd, 2]]).conv1d(&differences)?, Tensor::new([[odd, 2 - odd]]));
+    assert_eq!(Tensor::new([[odd, 2]]).conv_transpose1d(&differences)?, Tensor::new([[-odd, odd - 2, 2]]));
+    assert_eq!(Tensor::new([[200u8, 100]]).conv1d(&Tensor::new([[[1u8, 1]]]))?, Tensor::new([[44u8]]));
+    assert_refused(Tensor::new([[true]]).conv1d(&Tensor::new([[[true]]])), ErrorKind::DType, &["bool"]);
+    Ok(())
+}

@@ -88,7 +88,7 @@ struct Convolve {
 impl Op for Convolve {
     fn infer(&self, inputs: &[Array]) -> Result<Spec> {
         let dtype = inputs[0].dtype();
-        ensure!(dtype::is_inexact(dtype), DType, "the input must be a float, not {dtype}; cast it with `to`");
+        ensure!(dtype != DType::Bool, DType, "the input must hold numbers, not {dtype}; cast it with `to`");
         if let Some((other, name)) = inputs[1..].iter().zip(["weight", "bias"]).find(|(it, _)| it.dtype() != dtype) {
             bail!(DType, "the input is {dtype} and the {name} {}; cast one of them with `to`", other.dtype());
         }
