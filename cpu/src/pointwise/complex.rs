@@ -164,6 +164,10 @@ fn acosh(z: Wide) -> Wide {
 
 fn atanh(z: Wide) -> Wide {
     let (x, y) = (z.re.abs(), z.im);
+    if x.max(y.abs()) > 1e150 && !z.is_nan() {
+        // The squares below would overflow.
+        return Wide::new(divide(ONE, z).re.copysign(z.re), std::f64::consts::FRAC_PI_2.copysign(y));
+    }
     let re = (4.0 * x / ((1.0 - x).powi(2) + y * y)).ln_1p() / 4.0;
     Wide::new(re.copysign(z.re), (2.0 * y).atan2((1.0 - x) * (1.0 + x) - y * y) / 2.0)
 }

@@ -186,3 +186,10 @@ fn bad_parameters_are_refused() {
     assert_refused(x.glu(-1), ErrorKind::Shape, &["even", "[1, 3]"]);
     assert_refused(x.prelu(&Tensor::new([0.1, 0.2])), ErrorKind::Shape, &["[3]", "[2]"]);
 }
+
+#[test]
+fn the_atanh_of_a_huge_complex_number_is_a_quarter_turn() -> Result<()> {
+    let z = Tensor::new([Complex::new(1e200, 1e200), Complex::new(f64::INFINITY, f64::NEG_INFINITY)]);
+    assert_close(&z.atanh()?, &Tensor::new([Complex::new(0.0, PI / 2.0), Complex::new(0.0, -PI / 2.0)]), 1e-15);
+    Ok(())
+}
