@@ -133,3 +133,10 @@ fn ctc_refuses_a_second_derivative() -> Result<()> {
     assert_refused(slope(&first[0], &x), ErrorKind::Autograd, &["ctc_loss", "second derivative"]);
     Ok(())
 }
+
+#[test]
+fn the_l1_loss_of_complex_numbers_is_real() -> Result<()> {
+    let z = Tensor::new([wengert::Complex::new(4.0, 4.0), wengert::Complex::new(1.0, -1.0)]);
+    assert_eq!(z.l1_loss(&Tensor::new(1.0))?, Tensor::new(3.0));
+    Ok(())
+}

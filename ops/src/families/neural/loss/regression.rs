@@ -100,7 +100,7 @@ impl Tensor {
         call("mse_loss_with", || self.error_loss(target, options.reduction, Self::square))
     }
 
-    /// The mean absolute difference from `target`. The two broadcast.
+    /// The mean absolute difference from `target`. The two broadcast, and may be complex.
     ///
     /// ```
     /// # use wengert::prelude::*;
@@ -115,7 +115,12 @@ impl Tensor {
     /// [`l1_loss`](Self::l1_loss) with another reduction.
     #[track_caller]
     pub fn l1_loss_with(&self, target: &Self, options: LossOptions) -> Result<Self> {
-        call("l1_loss_with", || self.error_loss(target, options.reduction, Self::abs))
+        call("l1_loss_with", || {
+            if self.dtype().is_complex() || target.dtype().is_complex() {
+                return options.reduction.of(self.sub(target)?.abs()?);
+            }
+            self.error_loss(target, options.reduction, Self::abs)
+        })
     }
 
     /// [`huber_loss`](Self::huber_loss) scaled so that its linear part has a slope of one. By default the two agree.
