@@ -203,3 +203,17 @@ fn offsets_that_do_not_cut_the_indices_into_bags_are_refused() {
     assert_refused(pool(&[0, 2, 1]), Index, &["fall"]);
     assert_refused(pool(&[0, 4]), Index, &["3 indices"]);
 }
+
+#[test]
+fn max_norm_shortens_only_the_long_rows_that_are_looked_up() -> Result<()> {
+    let table = Tensor::new([[0.3, 0.4], [6.0, 8.0], [3.0, 4.0]]).with_grad();
+    let options = || EmbeddingOptions::new().max_norm(1.0);
+    assert_refused(Tensor::new([1, 3]).embedding_with(&table, options()), Index, &["3"]);
+    let rows = Tensor::new([0, 2, -1]).embedding_with(&table, options())?;
+    assert_close(&rows, &Tensor::new([[0.3, 0.4], [0.6, 0.8], [0.6, 0.8]]), 1e-6);
+    assert_close(&table, &Tensor::new([[0.3, 0.4], [6.0, 8.0], [0.6, 0.8]]), 1e-6);
+    assert_eq!(grad(&rows.sum(..)?, [&table])?[0], Tensor::new([[1.0, 1.0], [0.0, 0.0], [2.0, 2.0]]));
+    let bag = Tensor::new([[1]]).embedding_bag_with(&table, EmbeddingBagOptions::new().max_norm(7.0).norm_type(1.0))?;
+    assert_close(&bag, &Tensor::new([[3.0, 4.0]]), 1e-6);
+    Ok(())
+}

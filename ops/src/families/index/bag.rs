@@ -34,6 +34,10 @@ options! {
         padding_idx: Option<i64> = None, from |row: impl Dim| Some(row.get());
         /// Whether each row's gradient is divided by how often the row was looked up. Off by default.
         scale_grad_by_freq: bool = false;
+        /// As [`EmbeddingOptions::max_norm`]: it writes to the weight. None by default.
+        max_norm: Option<f64> = None, from |norm: f64| Some(norm);
+        /// The order of that norm; 2 by default.
+        norm_type: f64 = 2.0;
     }
 }
 
@@ -132,7 +136,9 @@ impl Tensor {
                 None => within_bags(samples),
             };
 
-            let lookup = EmbeddingOptions::new().scale_grad_by_freq(options.scale_grad_by_freq);
+            let lookup =
+                EmbeddingOptions::new().scale_grad_by_freq(options.scale_grad_by_freq).norm_type(options.norm_type);
+            let lookup = options.max_norm.into_iter().fold(lookup, EmbeddingOptions::max_norm);
             let (bags, mut rows) = (members(&bags)?, members(self)?.embedding_with(weight, lookup)?.widened()?);
             if let Some(weights) = &options.per_sample_weights {
                 rows = rows.mul(members(weights)?.unsqueeze(1)?)?;

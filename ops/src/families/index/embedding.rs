@@ -2,15 +2,22 @@
 
 use super::picks::{Gather, Picks};
 use crate::internal::*;
+use crate::options::VectorNormOptions;
+use wengert_autograd::no_grad;
 use wengert_core::error;
 
 options! {
-    /// Options of [`Tensor::embedding_with`]. Both change only the gradient.
+    /// Options of [`Tensor::embedding_with`].
     EmbeddingOptions {
         /// A row that gets no gradient; none by default.
         padding_idx: Option<i64> = None, from |row: impl Dim| Some(row.get());
         /// Whether each row's gradient is divided by how often the row was looked up. Off by default.
         scale_grad_by_freq: bool = false;
+        /// Rows that are looked up and have a greater norm are first scaled to this one, in the weight itself and
+        /// untracked. None by default.
+        max_norm: Option<f64> = None, from |norm: f64| Some(norm);
+        /// The order of that norm; 2 by default.
+        norm_type: f64 = 2.0;
     }
 }
 
@@ -61,6 +68,17 @@ pub(super) fn padding_row(weight: &Tensor, padding_idx: Option<i64>) -> Result<O
     padding_idx.map(row).transpose()
 }
 
+/// Scales down, in place, the rows of `weight` at `indices` whose norm exceeds `max_norm`.
+fn limit_norms(weight: &Tensor, indices: &Tensor, max_norm: f64, order: f64) -> Result<Tensor> {
+    ensure!(max_norm >= 0.0, Value, "max_norm must be at least zero, not {max_norm}");
+    let indices = indices.flatten(..)?;
+    let rows = indices.embedding(weight)?;
+    let norms = rows.widened()?.vector_norm_with(keep(1), VectorNormOptions::new().ord(order))?;
+    let scales = norms.gt(max_norm)?.where_cond(norms.add(1e-7)?.reciprocal()?.mul(max_norm)?, 1)?;
+    let positions = indices.to(DType::I64)?.remainder(weight.shape()[0].max(1))?;
+    weight.index_copy_(0, &positions, &rows.mul(scales)?.to(weight.dtype())?)
+}
+
 impl Tensor {
     /// The row of `weight` for each of these integer indices: the result has their shape, and then the row's size. A
     /// negative index counts from the end.
@@ -81,6 +99,9 @@ impl Tensor {
     pub fn embedding_with(&self, weight: &Self, options: EmbeddingOptions) -> Result<Self> {
         call("embedding_with", || {
             let padding = padding_row(weight, options.padding_idx)?;
+            if let Some(max_norm) = options.max_norm {
+                no_grad(|| limit_norms(weight, self, max_norm, options.norm_type))?;
+            }
             let gather = Gather(Picks::replacing(weight.shape(), [0].as_slice().into(), self.shape(), 0, true));
             let embedding = Embedding { gather, padding, by_frequency: options.scale_grad_by_freq };
             apply(embedding, [weight, &Picks::aligned(self, 1)?])

@@ -57,7 +57,7 @@ family! { |call|
 }
 
 /// The dtype that PyTorch gives a tensor made of these numbers.
-fn default_dtype(numbers: &[Scalar]) -> DType {
+pub(super) fn default_dtype(numbers: &[Scalar]) -> DType {
     let any = |test: fn(&Scalar) -> bool| numbers.iter().any(test);
     match () {
         () if any(|number| matches!(number, Scalar::Complex(_))) => DType::ComplexF32,

@@ -1,5 +1,6 @@
 //! Elementwise ops.
 
+use super::creation::default_dtype;
 use super::{family, into_or};
 use crate::call::{Call, Result};
 use crate::value::Operand;
@@ -129,8 +130,24 @@ family! { |call|
     "max_of" => Tensor::max_of(call.get::<Vec<Tensor>>("tensors")?),
 }
 
+/// The dtype of a 0-d tensor that promotes with `other` as the bare `number` would.
+fn dtype_beside(number: Scalar, other: DType) -> DType {
+    match number {
+        Scalar::Complex(_) if other == DType::F64 => DType::ComplexF64,
+        _ if other.is_complex() => other,
+        Scalar::Float(_) | Scalar::Int(_) if other.is_float() => other,
+        Scalar::Int(_) if other.is_integer() => other,
+        _ => default_dtype(&[number]),
+    }
+}
+
 fn run_binary(call: &mut Call, (plain, into): (Binary, Option<BinaryInto>)) -> Result<Tensor> {
-    let (x, other): (Tensor, Operand) = (call.get("input")?, call.get("other")?);
+    let (x, other): (Operand, Operand) = (call.get("input")?, call.get("other")?);
+    let x = match (x, &other) {
+        (Operand::Tensor(x), _) => x,
+        (Operand::Number(x), Operand::Tensor(other)) => Tensor::full((), x, dtype_beside(x, other.dtype()))?,
+        (Operand::Number(x), _) => Tensor::full((), x, default_dtype(&[x]))?,
+    };
     if matches!(call.op, "add" | "add_" | "sub" | "sub_") && call.has("alpha") {
         let options = AddOptions::new().alpha(call.get::<Scalar>("alpha")?);
         return Ok(with_operand!(other => match call.op {

@@ -1,5 +1,6 @@
 //! Indexing.
 
+use super::elementwise::either;
 use super::family;
 use crate::call::{Call, Result};
 use crate::value::{Operand, Subscripts, Value};
@@ -38,11 +39,7 @@ family! { |call|
         let ((x, dim, index), value) = (along_dim(call)?, call.get::<Operand>("value")?);
         with_operand!(value => if call.in_place() { x.index_fill_(dim, &index, value) } else { x.index_fill(dim, &index, value) })
     },
-    "scatter" | "scatter_" => {
-        let (x, dim, index) = along_dim(call)?;
-        let source: Operand = call.get(if call.has("src") { "src" } else { "value" })?;
-        with_operand!(source => if call.in_place() { x.scatter_(dim, &index, source) } else { x.scatter(dim, &index, source) })
-    },
+    "scatter" | "scatter_" => scatter(call),
     "scatter_add" | "scatter_add_" => {
         let ((x, dim, index), source) = (along_dim(call)?, call.tensor("src")?);
         if call.in_place() { x.scatter_add_(dim, &index, &source) } else { x.scatter_add(dim, &index, &source) }
@@ -69,12 +66,28 @@ family! { |call|
     "embedding" => {
         let (index, weight) = (call.tensor("input")?, call.tensor("weight")?);
         let options = call.set(EmbeddingOptions::new(), "padding_idx", |options, row: i64| options.padding_idx(row))?;
+        let options = call.set(options, "max_norm", EmbeddingOptions::max_norm)?;
+        let options = call.set(options, "norm_type", EmbeddingOptions::norm_type)?;
         index.embedding_with(&weight, call.set(options, "scale_grad_by_freq", EmbeddingOptions::scale_grad_by_freq)?)
     },
 }
 
 fn along_dim(call: &mut Call) -> Result<(Tensor, i64, Tensor)> {
     Ok((call.get("input")?, call.get("dim")?, call.get("index")?))
+}
+
+fn scatter(call: &mut Call) -> Result<Tensor> {
+    let (x, dim, index) = along_dim(call)?;
+    let source: Operand = call.get(if call.has("src") { "src" } else { "value" })?;
+    let reductions = [("add", ScatterReduction::Sum), ("multiply", ScatterReduction::Prod)];
+    let Some(reduction) = call.choice("reduce", &reductions)? else {
+        return Ok(with_operand!(source => either!(call, x.scatter / scatter_(dim, &index, source)))?);
+    };
+    let source = match source {
+        Operand::Tensor(source) => source,
+        Operand::Number(value) => Tensor::full(index.shape(), value, x.dtype())?,
+    };
+    Ok(either!(call, x.scatter_reduce / scatter_reduce_(dim, &index, &source, reduction))?)
 }
 
 fn scatter_reduce(call: &mut Call) -> Result<Tensor> {
@@ -95,6 +108,8 @@ fn embedding_bag(call: &mut Call) -> Result<Tensor> {
         if first.dtype().is_float() && second.dtype() == DType::I64 { (second, first) } else { (first, second) };
     let mut options =
         call.set(EmbeddingBagOptions::new(), "offsets", |options, offsets: Tensor| options.offsets(&offsets))?;
+    options = call.set(options, "max_norm", EmbeddingBagOptions::max_norm)?;
+    options = call.set(options, "norm_type", EmbeddingBagOptions::norm_type)?;
     options = call.set(options, "scale_grad_by_freq", EmbeddingBagOptions::scale_grad_by_freq)?;
     if let Some(mode) = call.choice("mode", &[("sum", BagMode::Sum), ("mean", BagMode::Mean), ("max", BagMode::Max)])? {
         options = options.mode(mode);

@@ -41,6 +41,17 @@ impl FromValue for Reduction {
     }
 }
 
+/// The next argument, a tensor or a list of integers, as a tensor.
+fn lengths(call: &mut Call, name: &str) -> Result<Tensor> {
+    match call.get(name)? {
+        Value::Tensor(lengths) => Ok(lengths),
+        list => match Vec::<i64>::from_value(list) {
+            Some(lengths) => Ok(Tensor::from_vec(lengths, -1)?),
+            None => Err(call.refuse("the lengths must be integers")),
+        },
+    }
+}
+
 family! { |call|
     "softmax" => softmax_input(call).and_then(|(x, dim)| Ok(x.softmax(dim)?)),
     "log_softmax" => softmax_input(call).and_then(|(x, dim)| Ok(x.log_softmax(dim)?)),
@@ -50,8 +61,12 @@ family! { |call|
     "cross_entropy" => with!(call, input.cross_entropy_with(target),
         CrossEntropyOptions: &weight, ignore_index, reduction, label_smoothing),
     "nll_loss" => with!(call, input.nll_loss_with(target), NllLossOptions: &weight, ignore_index, reduction),
-    "ctc_loss" => with!(call, log_probs.ctc_loss_with(targets, input_lengths, target_lengths),
-        CtcLossOptions: blank, reduction, zero_infinity),
+    "ctc_loss" => {
+        let (log_probs, targets) = (call.tensor("log_probs")?, call.tensor("targets")?);
+        let (input_lengths, target_lengths) = (lengths(call, "input_lengths")?, lengths(call, "target_lengths")?);
+        let options = options!(call, CtcLossOptions: blank, reduction, zero_infinity);
+        log_probs.ctc_loss_with(&targets, &input_lengths, &target_lengths, options)
+    },
     "mse_loss" => with!(call, input.mse_loss_with(target), LossOptions: reduction),
     "l1_loss" => with!(call, input.l1_loss_with(target), LossOptions: reduction),
     "smooth_l1_loss" => with!(call, input.smooth_l1_loss_with(target), SmoothL1LossOptions: reduction, beta),

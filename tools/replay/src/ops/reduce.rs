@@ -216,8 +216,13 @@ family! { |call|
     "cumsum" => scan!(call, cumsum),
     "cumprod" => scan!(call, cumprod),
     "logcumsumexp" => scan!(call, logcumsumexp),
-    "cumsum_" => call.tensor("input")?.cumsum_(call.get::<i64>("dim")?),
-    "cumprod_" => call.tensor("input")?.cumprod_(call.get::<i64>("dim")?),
+    "cumsum_" | "cumprod_" => {
+        let (x, dim) = (call.tensor("input")?, call.get::<i64>("dim")?);
+        if call.or("dtype", x.dtype())? != x.dtype() {
+            return Err(call.refuse("the dtype must be that of the target"));
+        }
+        if call.op == "cumsum_" { x.cumsum_(dim) } else { x.cumprod_(dim) }
+    },
     "cummax" => call.tensor("input")?.cummax(call.get::<i64>("dim")?),
     "cummin" => call.tensor("input")?.cummin(call.get::<i64>("dim")?),
     "diff" => diff(call),
