@@ -40,7 +40,6 @@ pub fn run(call: &mut Call) -> Result {
 /// Defines a family's `run` from match arms over the op's name. Each gives a `Result` of something that is a value.
 macro_rules! family {
     (|$call:ident| $($name:pat $(if let $found:pat = $lookup:expr)? => $body:expr),* $(,)?) => {
-        #[allow(unreachable_code)]
         pub fn run($call: &mut $crate::call::Call) -> $crate::call::Result<Option<$crate::value::Value>> {
             Ok(Some(match $call.op {
                 $($name $(if let $found = $lookup)? => $body?.into(),)*
