@@ -45,7 +45,7 @@
 //! | `.not_differentiable()` | its results are untracked, or it refuses a tracked input |
 //! | `.no_finite_differences(why)` | its gradient is by design not the slope of its values |
 //! | `.no_second_derivative(why)` | it cannot pass `gradgradcheck` |
-//! | `.depends_on_layout(why)`, `.depends_on_dtype(why)` | values differ with the strides, or with the precision |
+//! | `.depends_on_dtype(why)` | its values differ with the precision |
 //!
 //! `cargo test --test suite -- table::reduce` runs one family, and `ROW=sum` in the environment only the rows whose
 //! names start so. The checks are in `harness/checks.rs`.

@@ -1,8 +1,5 @@
 //! What rows are made of, and what runs them.
 
-// Rows pick from this vocabulary, and the ones that a build's features leave out may be the only users of a word.
-#![allow(dead_code)]
-
 pub mod checks;
 pub mod coverage;
 mod input;

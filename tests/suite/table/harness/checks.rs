@@ -178,9 +178,6 @@ pub fn pass_gradgradcheck(row: &Row) -> Result<()> {
 
 /// Inputs and output gradients in each layout, and then only the first input.
 pub fn take_strided_inputs(row: &Row) -> Result<()> {
-    if row.depends_on_layout {
-        return Ok(());
-    }
     row.in_double_precision(|dtype| {
         let expected = Outcome::of(&row.call, &row.leaves(dtype)?)?;
         let all = Layout::ALL.map(|layout| (layout, row.inputs.len()));
@@ -274,7 +271,7 @@ pub fn write_in_place(row: &Row) -> Result<()> {
         // The gradient of a real result in a complex target is another function's.
         let same_dtype = expected.outputs[0].dtype() == row.inputs[0].dtype_for(dtype);
         let layouts = [None, Some(Layout::Stepped), Some(Layout::Transposed)];
-        layouts[..if row.depends_on_layout { 1 } else { 3 }].iter().try_for_each(|&layout| {
+        layouts.iter().try_for_each(|&layout| {
             during(format!("layout {layout:?}"), || {
                 let untracked = written(in_place, &row.constants(dtype)?, layout)?;
                 compare("untracked output", &untracked, &expected.outputs, row.rounding())?;

@@ -73,7 +73,6 @@ pub struct Row {
     pub(super) tolerance: f64,
     pub(super) any_shape: bool,
     pub(super) empty_batch: bool,
-    pub(super) depends_on_layout: bool,
     pub(super) depends_on_dtype: bool,
 }
 
@@ -98,7 +97,6 @@ impl Row {
             tolerance: 1.0,
             any_shape: false,
             empty_batch: false,
-            depends_on_layout: false,
             depends_on_dtype: false,
         }
     }
@@ -187,10 +185,6 @@ impl Row {
 
     pub fn no_second_derivative(self, _why: &str) -> Self {
         Self { derivatives: Derivatives::First, ..self }
-    }
-
-    pub fn depends_on_layout(self, _why: &str) -> Self {
-        Self { depends_on_layout: true, ..self }
     }
 
     pub fn depends_on_dtype(self, _why: &str) -> Self {
