@@ -115,7 +115,7 @@ pub use {approx, half, ndarray, num_complex};
 #[doc(hidden)]
 pub use wengert_nn::__derive;
 #[doc(inline)]
-pub use {wengert_nn as nn, wengert_optim as optim};
+pub use {wengert_io as io, wengert_nn as nn, wengert_optim as optim};
 
 /// The options of the `_with` forms of ops, and the choices that they take. The prelude has them all.
 pub mod options {
@@ -129,6 +129,8 @@ pub mod args {
 
 /// What most programs need: `use wengert::prelude::*;`
 pub mod prelude {
+    #[doc(no_inline)]
+    pub use crate::io::StateDict;
     #[doc(no_inline)]
     pub use crate::nn::{self, Layer, Module};
     #[doc(no_inline)]

@@ -140,7 +140,8 @@ impl Tensor {
 
     /// A tensor with the present elements and history, whose writes and this tensor's do not reach each other.
     /// It shares the memory until one of them is written, unless that would copy far more than it shows.
-    pub(crate) fn snapshot(&self) -> Self {
+    #[doc(hidden)]
+    pub fn snapshot(&self) -> Self {
         let Value { array, edge } = self.value();
         Value { array: node::compact_if_small(&array).unwrap_or(array), edge }.into()
     }

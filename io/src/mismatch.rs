@@ -1,0 +1,64 @@
+//! How a state differs from the one that its reader expects.
+
+use crate::StateDict;
+use std::collections::HashSet;
+use std::fmt;
+use wengert_core::{Result, ensure};
+
+/// The entries of a [`StateDict`] that do not fit what it is loaded into.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Mismatch {
+    /// Names that are expected, and that the state lacks.
+    pub missing: Vec<String>,
+    /// Names in the state that are not expected.
+    pub unknown: Vec<String>,
+    /// Names whose tensors have another shape, each with the shape in the state and the expected one.
+    pub misshapen: Vec<(String, Vec<usize>, Vec<usize>)>,
+}
+
+impl Mismatch {
+    /// Compares `state` with the names and shapes that are expected.
+    #[doc(hidden)]
+    pub fn between<'a>(state: &StateDict, expected: impl IntoIterator<Item = (&'a str, &'a [usize])>) -> Self {
+        let (mut mismatch, mut known) = (Self::default(), HashSet::new());
+        for (name, shape) in expected {
+            known.insert(name);
+            match state.get(name).map(|tensor| tensor.shape()) {
+                None => mismatch.missing.push(name.to_owned()),
+                Some(found) if found != shape => mismatch.misshapen.push((name.into(), found.into(), shape.into())),
+                Some(_) => {}
+            }
+        }
+        mismatch.unknown = state.keys().filter(|name| !known.contains(name)).map(str::to_owned).collect();
+        mismatch
+    }
+
+    /// Whether everything fits.
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    /// An error that lists every entry, unless there is none.
+    #[doc(hidden)]
+    pub fn refuse(&self) -> Result<()> {
+        ensure!(self.is_empty(), Value, "the state does not fit, so nothing was loaded; {self}");
+        Ok(())
+    }
+}
+
+impl fmt::Display for Mismatch {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let misshapen = |(name, found, expected): &(String, Vec<usize>, Vec<usize>)| {
+            format!("{name} is {found:?} instead of {expected:?}")
+        };
+        let misshapen: Vec<String> = self.misshapen.iter().map(misshapen).collect();
+        let lists = [("missing", &self.missing), ("unknown", &self.unknown), ("misshapen", &misshapen)];
+        let parts: Vec<String> = lists
+            .iter()
+            .filter(|(_, names)| !names.is_empty())
+            .map(|(title, names)| format!("{title}: {}", names.join(", ")))
+            .collect();
+        if parts.is_empty() { f.write_str("everything fits") } else { f.write_str(&parts.join("; ")) }
+    }
+}
