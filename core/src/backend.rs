@@ -30,6 +30,12 @@ pub trait Backend: Sync + IndexKernels + NeuralKernels + OrderKernels + SpatialK
     /// Multiplies the matrices in the last two dims of `a` and `b`. All three have one dtype and one batch shape.
     fn matmul(&self, a: &Array, b: &Array, product: Product, out: Target) -> Result<()>;
 
+    /// Fused: as [`matmul`](Self::matmul) into an `out` that holds `added`, which broadcasts to it.
+    fn matmul_added(&self, a: &Array, b: &Array, added: &Array, product: Product, mut out: Target) -> Result<()> {
+        self.copy(added, out.reborrow())?;
+        self.matmul(a, b, product, out)
+    }
+
     /// `0, 1, …, len - 1` in `i64`.
     fn iota(&self, len: usize) -> Result<Array>;
 

@@ -16,6 +16,7 @@ mod pointwise;
 mod pool;
 mod random;
 mod reduce;
+mod scratch;
 mod simd;
 mod spatial;
 mod tile;
@@ -43,7 +44,11 @@ impl Backend for Cpu {
     }
 
     fn matmul(&self, a: &Array, b: &Array, product: Product, out: Target) -> Result<()> {
-        matmul::matmul(a, b, product, out)
+        matmul::matmul(a, b, None, product, out)
+    }
+
+    fn matmul_added(&self, a: &Array, b: &Array, added: &Array, product: Product, out: Target) -> Result<()> {
+        matmul::matmul(a, b, Some(&added.view(added.layout().expand(out.layout().shape()))), product, out)
     }
 
     fn iota(&self, len: usize) -> Result<Array> {

@@ -4,12 +4,16 @@
 //! and gives the same bits on every instruction set.
 
 use crate::number::Number;
+use fearless_simd::{Simd, SimdFloat, SimdFloatElement};
 use num_traits::{Float, FloatConst, NumAssign};
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LOG2_E};
 use wengert_core::Scalar;
 
 /// `f32` or `f64`.
-pub(crate) trait Real: Number + Float + FloatConst + NumAssign {
+pub(crate) trait Real: Number + Float + FloatConst + NumAssign + SimdFloatElement {
+    /// The widest vector of these.
+    type Vector<S: Simd>: SimdFloat<S, Element = Self>;
+
     /// The stored bits of the significand.
     const PRECISION: u32;
     /// Past these, `exp` is zero or infinite.
@@ -65,6 +69,8 @@ macro_rules! bit_tricks {
 }
 
 impl Real for f32 {
+    type Vector<S: Simd> = S::f32s;
+
     const EXP_RANGE: (f64, f64) = (-104.0, 89.0);
     const EXP: &[f64] = &[0.5, 0.16666538, 0.041666266, 0.008367251, 0.0013947531];
     const LOG: &[f64] = &[0.66666776, 0.3997744, 0.29874682];
@@ -80,6 +86,8 @@ impl Real for f32 {
 }
 
 impl Real for f64 {
+    type Vector<S: Simd> = S::f64s;
+
     const EXP_RANGE: (f64, f64) = (-746.0, 710.0);
     const EXP: &[f64] = &[
         0.5000000000000007,

@@ -1,199 +1,217 @@
-//! Batched matrix products on strided operands.
+//! Batched matrix products on strided operands: the choice of a method, and the sharing of tiles among threads.
+//!
+//! Other kernels build on the parts: a [`Task`] runs on the calling thread, [`Panels`] hold an operand that is packed
+//! once for many products, and a [`Strip`] reads its rows from anywhere.
 
+mod blocked;
+mod general;
+mod pack;
+mod strip;
+mod task;
 mod vector;
 
+pub(crate) use blocked::{DEPTH, block_width};
+pub(crate) use pack::packed_len;
+pub(crate) use strip::{Panels, ROWS, Rows, Strip, Terms, load, panel_width, store, strips};
+pub(crate) use task::{Matrix, Task, piece, pieces};
+
 use crate::axes::{Axes, Axis};
+use crate::math::Real;
 use crate::number::{self, Number};
-use crate::simd::vectorized;
-use crate::{Cpu, pool, walk};
+use crate::scratch::Scratch;
+use crate::{Cpu, cast, pool, walk};
 use wengert_core::kernel::Product;
-use wengert_core::{Array, Backend, Complex, DType, Layout, Result, Stored, Target};
+use wengert_core::{Array, Backend, Complex, DType, Layout, Result, Target};
 
 /// Multiply-adds that take as long as one unit of [`pool::GRAIN`].
-const PER_UNIT: usize = 8;
-/// A product is cut until no tile has a longer side.
-const LONGEST_SIDE: usize = 512;
+pub(crate) const PER_UNIT: usize = 8;
+/// A product with no more rows than this spends its time reading its right operand, not multiplying.
+const THIN: usize = 16;
 
-pub(crate) fn matmul(a: &Array, b: &Array, product: Product, mut out: Target) -> Result<()> {
-    let (dtype, layout) = (out.dtype(), out.layout());
-    let compute = if dtype.is_integer() { DType::I64 } else { number::accumulator(dtype) };
+/// `out = alpha * a @ b + beta * added`. With no `added`, that is what `out` holds.
+pub(crate) fn matmul(a: &Array, b: &Array, added: Option<&Array>, product: Product, out: Target) -> Result<()> {
+    let layout = out.layout();
     if layout.numel() == 0 {
         return Ok(());
     }
-    if compute != dtype {
-        let widen = |x: &Array| -> Result<Array> {
-            let wide = Cpu.cast(&x.view(x.layout().unexpanded()), compute)?;
-            Ok(wide.view(wide.layout().expand(x.shape())))
-        };
-        let mut wide = Array::empty_as(layout.to_dense(), compute)?;
-        if !product.beta.is(0.0) {
-            walk::read_target(out.reborrow(), wide.target());
-        }
-        matmul(&widen(a)?, &widen(b)?, product, wide.target())?;
-        return Cpu.copy(&wide, out);
+    if !is_better_transposed(b.layout(), layout) {
+        return widened(Operands { a, b, added, product }, out);
     }
-    match dtype {
-        DType::F32 => run::<f32>(a, b, product, out, real_tile),
-        DType::F64 => run::<f64>(a, b, product, out, real_tile),
-        DType::ComplexF32 => run::<Complex<f32>>(a, b, product, out, gemm_tile),
-        DType::ComplexF64 => run::<Complex<f64>>(a, b, product, out, gemm_tile),
-        _ => run::<i64>(a, b, product, out, plain_tile),
-    }
-    Ok(())
+    let flip = |layout: &Layout| layout.transpose(layout.ndim() - 2, layout.ndim() - 1);
+    let [a, b] = [b, a].map(|x| x.view(flip(x.layout())));
+    let (added, mut out) = (added.map(|added| added.view(flip(added.layout()))), out);
+    widened(Operands { a: &a, b: &b, added: added.as_ref(), product }, out.part(&flip(layout)))
 }
 
-/// Where a matrix lies. Strides are in elements.
-#[derive(Clone, Copy)]
-struct Matrix<T> {
-    start: *mut T,
-    row_stride: isize,
-    col_stride: isize,
-}
-
-impl<T: Stored> Matrix<T> {
-    fn new(memory: *const u8, layout: &Layout) -> Self {
-        let [.., row_stride, col_stride] = *layout.strides() else { unreachable!("a matrix has two dims") };
-        Self { start: memory.cast::<T>().wrapping_add(layout.offset()).cast_mut(), row_stride, col_stride }
-    }
-
-    #[inline(always)]
-    fn at(&self, row: usize, col: usize) -> *mut T {
-        self.start.wrapping_offset(row as isize * self.row_stride + col as isize * self.col_stride)
-    }
-
-    fn from(self, batch_offset: isize, row: usize, col: usize) -> Self {
-        Self { start: self.at(row, col).wrapping_offset(batch_offset), ..self }
-    }
-
-    fn transposed(self) -> Self {
-        Self { row_stride: self.col_stride, col_stride: self.row_stride, ..self }
-    }
-}
-
-/// `out = beta * out + alpha * a @ b` for an `m × k` and a `k × n` matrix. With no `beta`, `out` is not read.
-#[derive(Clone, Copy)]
-struct Task<T> {
-    m: usize,
-    k: usize,
-    n: usize,
-    a: Matrix<T>,
-    b: Matrix<T>,
-    out: Matrix<T>,
-    alpha: T,
-    beta: Option<T>,
-}
-
-// SAFETY: threads read `a` and `b`, and write disjoint tiles of `out`.
-unsafe impl<T> Sync for Task<T> {}
-
-impl<T: Number> Task<T> {
-    /// The product of the transposes in reverse, which fills the same elements.
-    fn transposed(self) -> Self {
-        let (a, b, out) = (self.b.transposed(), self.a.transposed(), self.out.transposed());
-        Self { m: self.n, n: self.m, a, b, out, ..self }
-    }
-
-    /// Finishes one element from its sum of products.
-    ///
-    /// # Safety
-    /// The element is in range.
-    #[inline(always)]
-    unsafe fn store(&self, row: usize, col: usize, sum: T) {
-        // SAFETY: the caller's contract.
-        let out = unsafe { &mut *self.out.at(row, col) };
-        *out = self.beta.map_or(self.alpha.times(sum), |beta| self.alpha.times(sum).plus(beta.times(*out)));
-    }
-}
-
-/// How many tiles to cut the rows and the columns of one product into.
-///
-/// The order in which `gemm` adds depends on the sizes that it is given, so the thread count has no say here.
-fn tiling(batch: usize, m: usize, k: usize, n: usize) -> (usize, usize) {
-    let (mut down, mut along) = (1, 1);
-    loop {
-        let (rows, cols) = (m.div_ceil(down), n.div_ceil(along));
-        // A thin product spends its time reading, not multiplying.
-        let work = rows.max(PER_UNIT).saturating_mul(cols.max(PER_UNIT)).saturating_mul(k) / PER_UNIT;
-        let one_thread_idles = batch * down * along < 2 && rows.max(cols) >= 32;
-        let too_large = rows.max(cols) > LONGEST_SIDE && (rows.min(cols) > 1 || rows.max(cols) > 4 * LONGEST_SIDE);
-        if work < 2 * pool::GRAIN || !(one_thread_idles || too_large) {
-            return (down, along);
-        }
-        if rows >= cols { down *= 2 } else { along *= 2 }
-    }
-}
-
-fn run<T: Number>(a: &Array, b: &Array, product: Product, out: Target, kernel: unsafe fn(Task<T>)) {
-    let layouts = [a.layout(), b.layout(), out.layout()];
-    let [ref batch @ .., m, n] = *layouts[2].shape() else { unreachable!("a matrix has two dims") };
-    let axis = |(dim, &len)| Axis { len, strides: layouts.map(|layout| layout.strides()[dim]) };
-    let batch = Axes::in_order(batch.iter().enumerate().map(axis));
-    let whole = Task {
-        m,
-        k: a.shape()[a.ndim() - 1],
-        n,
-        a: Matrix::new(a.buffer().bytes().as_ptr(), layouts[0]),
-        b: Matrix::new(b.buffer().bytes().as_ptr(), layouts[1]),
-        out: Matrix::new(out.into_bytes().as_mut_ptr(), layouts[2]),
-        alpha: product.alpha.to(),
-        beta: (!product.beta.is(0.0)).then(|| product.beta.to()),
+/// Whether to multiply the transposes in reverse, which fills the same elements.
+fn is_better_transposed(b: &Layout, out: &Layout) -> bool {
+    let ([.., m, n], [.., b_down, _], [.., down, along]) = (out.shape(), b.strides(), out.strides()) else {
+        unreachable!("a matrix has two dims")
     };
-    let (down, along) = tiling(batch.count(), m, whole.k, n);
-    let (rows, cols) = (m.div_ceil(down).next_multiple_of(16).min(m), n.div_ceil(along).next_multiple_of(16).min(n));
-    let (down, along, whole) = (m.div_ceil(rows), n.div_ceil(cols), &whole);
-    let work = (rows.max(PER_UNIT) * cols.max(PER_UNIT)).saturating_mul(whole.k.max(1)) / PER_UNIT;
-    pool::for_ranges(batch.count() * down * along, work, |tiles| {
-        for tile in tiles {
-            let (row, col) = (tile / along % down * rows, tile % along * cols);
-            let [a, b, out] = batch.offsets(tile / along / down);
-            let (a, b, out) = (whole.a.from(a, row, 0), whole.b.from(b, 0, col), whole.out.from(out, row, col));
-            let task = Task { m: rows.min(m - row), n: cols.min(n - col), a, b, out, ..*whole };
-            // SAFETY: the tile lies within all three layouts, and no other task has it.
-            unsafe { if task.k == 0 { plain_tile(task) } else { kernel(task) } }
-        }
-    });
-}
-
-// Each kernel below requires that the task's matrices are valid, and that nothing else touches `out`.
-
-unsafe fn real_tile<T: crate::math::Real>(task: Task<T>) {
-    let row_times_matrix = if task.m == 1 { task } else { task.transposed() };
-    // SAFETY: the caller's contract.
-    unsafe { if row_times_matrix.m == 1 { vector::row_times_matrix(row_times_matrix) } else { gemm_tile(task) } }
-}
-
-unsafe fn gemm_tile<T: Number>(Task { m, k, n, a, b, out, alpha, beta }: Task<T>) {
-    // SAFETY: the caller's contract.
-    unsafe {
-        #[rustfmt::skip]
-        gemm::gemm(
-            m, n, k,
-            out.start, out.col_stride, out.row_stride, beta.is_some(),
-            a.start, a.col_stride, a.row_stride,
-            b.start, b.col_stride, b.row_stride,
-            beta.unwrap_or_default(), alpha,
-            false, false, false, gemm::Parallelism::None,
-        );
+    match (*m, *n) {
+        (1, _) => false,
+        (_, 1) => true,
+        // The columns of `b` then stream past as rows, and only the small operand is packed.
+        (..=THIN, 64..) if *b_down == 1 && b.shape()[b.ndim() - 2] >= 64 => true,
+        _ => *down == 1 && *along != 1,
     }
 }
 
-/// For integers, which `gemm` does not take, and for an empty inner dim.
-unsafe fn plain_tile<T: Number>(task: Task<T>) {
-    // SAFETY: the caller's contract; every index is in range.
-    let b: Vec<T> = (0..task.k).flat_map(|row| (0..task.n).map(move |col| unsafe { *task.b.at(row, col) })).collect();
-    let mut sums = vec![T::default(); task.n];
-    vectorized! {
-        for row in 0..task.m {
-            sums.fill(T::default());
-            for (inner, b) in b.chunks_exact(task.n).enumerate() {
-                // SAFETY: as above.
-                let a = unsafe { *task.a.at(row, inner) };
-                for (sum, &b) in sums.iter_mut().zip(b) {
-                    *sum = sum.plus(a.times(b));
-                }
-            }
-            // SAFETY: as above.
-            sums.iter().enumerate().for_each(|(col, &sum)| unsafe { task.store(row, col, sum) });
+/// The matrices have the batch shape of the result, and `added` has its whole shape.
+#[derive(Clone, Copy)]
+struct Operands<'a> {
+    a: &'a Array,
+    b: &'a Array,
+    added: Option<&'a Array>,
+    product: Product,
+}
+
+/// Multiplies in the dtype in which sums are made.
+fn widened(operands @ Operands { a, b, added, product }: Operands, mut out: Target) -> Result<()> {
+    let dtype = out.dtype();
+    let compute = if dtype.is_integer() { DType::I64 } else { number::accumulator(dtype) };
+    if compute == dtype {
+        multiply(operands, out);
+        return Ok(());
+    }
+    let widen = |x: &Array| -> Result<Array> {
+        let wide = Cpu.cast(&x.view(x.layout().unexpanded()), compute)?;
+        Ok(wide.view(wide.layout().expand(x.shape())))
+    };
+    let mut wide = Array::empty_as(out.layout().to_dense(), compute)?;
+    if added.is_none() && !product.beta.is(0.0) {
+        walk::read_target(out.reborrow(), wide.target());
+    }
+    let by_blocks =
+        dtype.is_float() && a.shape()[a.ndim() - 2] <= 4 * THIN && b.layout().strides()[b.ndim() - 2..].contains(&1);
+    let (b, added) = (if by_blocks { b.clone() } else { widen(b)? }, added.map(widen).transpose()?);
+    multiply(Operands { a: &widen(a)?, b: &b, added: added.as_ref(), product }, wide.target());
+    Cpu.copy(&wide, out)
+}
+
+fn multiply(operands: Operands, out: Target) {
+    let b = operands.b.dtype();
+    // SAFETY: each of these hands valid tasks to its closure.
+    unsafe {
+        match b {
+            DType::F32 => Batch::<f32>::new(operands, out).real(|task, method| method(task)),
+            DType::F64 => Batch::<f64>::new(operands, out).real(|task, method| method(task)),
+            DType::F16 | DType::BF16 => Batch::new(operands, out).real(|task, method| widening(task, b, method)),
+            DType::ComplexF32 => Batch::<Complex<f32>>::new(operands, out).general(general::complex),
+            DType::ComplexF64 => Batch::<Complex<f64>>::new(operands, out).general(general::complex),
+            _ => Batch::<i64>::new(operands, out).general(general::plain),
         }
+    }
+}
+
+type Method<T> = unsafe fn(&Task<T>);
+
+/// Runs a valid task whose right operand has 16 bits and a stride of one, a block at a time, so that the `f32` copy
+/// never leaves the cache.
+unsafe fn widening(task: &Task<f32, u16>, dtype: DType, method: Method<f32>) {
+    const LINES: usize = 32;
+    const LINE: usize = 1024;
+    let (by_columns, cast) = (task.b.row_stride == 1, cast::between(dtype, DType::F32));
+    let (most_terms, most_cols) = if by_columns { (LINE, LINES) } else { (LINES, LINE) };
+    let mut wide = Scratch::<f32>::new(LINES * LINE);
+    for cols in pieces(task.n, LINES, most_cols) {
+        for terms in pieces(task.k, LINES, most_terms) {
+            let block = task.tile(0..task.m, cols.clone()).terms(terms);
+            let (from, lines, len) =
+                if by_columns { (block.b.transposed(), block.n, block.k) } else { (block.b, block.k, block.n) };
+            let to = Matrix::by_rows(wide.as_mut_ptr(), len);
+            // SAFETY: the block is part of the task, and it fits the scratch memory.
+            unsafe {
+                (0..lines).for_each(|line| cast(to.at(line, 0).cast(), from.at(line, 0).cast(), len));
+                method(&block.with_b(if by_columns { to.transposed() } else { to }));
+            }
+        }
+    }
+}
+
+/// Products of one size, each a fixed step from the first in each of its four matrices.
+struct Batch<T, B = T> {
+    first: Task<T, B>,
+    axes: Axes<4>,
+}
+
+impl<T: Number, B: Copy> Batch<T, B> {
+    fn new(Operands { a, b, added, product }: Operands, out: Target) -> Self {
+        let layouts = [a.layout(), b.layout(), out.layout(), added.map_or(out.layout(), Array::layout)];
+        let [ref batch @ .., m, n] = *layouts[2].shape() else { unreachable!("a matrix has two dims") };
+        let axis = |(dim, &len)| Axis { len, strides: layouts.map(|layout| layout.strides()[dim]) };
+        let matrix = |x: &Array| Matrix::new(x.buffer().bytes().as_ptr(), x.layout());
+        let out = Matrix::new(out.into_bytes().as_mut_ptr(), layouts[2]);
+        let first = Task {
+            m,
+            k: a.shape()[a.ndim() - 1],
+            n,
+            a: matrix(a),
+            b: Matrix::new(b.buffer().bytes().as_ptr(), b.layout()),
+            out,
+            alpha: product.alpha.to(),
+            added: (!product.beta.is(0.0)).then(|| (added.map_or(out, matrix), product.beta.to())),
+        };
+        Self { first, axes: Axes::in_order(batch.iter().enumerate().map(axis)) }
+    }
+
+    /// The cost of a tile, in units of [`pool::GRAIN`].
+    fn work(&self, rows: usize, cols: usize) -> usize {
+        (rows.max(PER_UNIT) * cols.max(PER_UNIT)).saturating_mul(self.first.k.max(1)) / PER_UNIT
+    }
+
+    /// Into how many tiles to cut the rows and the columns: none larger than `most`, and equally many for each of
+    /// `threads`.
+    fn tiling(&self, most: [usize; 2], unit: usize, threads: usize) -> [usize; 2] {
+        let Task { m, n, .. } = self.first;
+        if self.work(m, n) < 2 * pool::GRAIN {
+            return [1, 1];
+        }
+        let (mut down, mut along) = (m.div_ceil(most[0]), n.div_ceil(most[1]));
+        loop {
+            let (rows, cols, tiles) = (m.div_ceil(down), n.div_ceil(along), self.axes.count() * down * along);
+            let is_even = tiles.is_multiple_of(threads) || tiles >= 8 * threads;
+            match (rows >= 2 * ROWS, cols >= 2 * unit) {
+                _ if is_even || self.work(rows, cols) < 2 * pool::GRAIN => return [down, along],
+                (true, wide) if !wide || rows > cols => down += 1,
+                (_, true) => along += 1,
+                _ => return [down, along],
+            }
+        }
+    }
+
+    /// Runs `method` on each tile, in parallel. Tiles start at multiples of `unit` columns.
+    fn share(&self, [down, along]: [usize; 2], unit: usize, method: &(dyn Fn(&Task<T, B>) + Sync)) {
+        let Self { first: first @ Task { m, n, .. }, axes } = self;
+        let run = |tile: usize| {
+            let ([a, b, out, added], tile) = (axes.offsets(tile / (down * along)), tile % (down * along));
+            let added = first.added.map(|(matrix, beta)| (matrix.moved(added), beta));
+            let task = Task { a: first.a.moved(a), b: first.b.moved(b), out: first.out.moved(out), added, ..*first };
+            let task = task.tile(piece(*m, ROWS, down, tile / along), piece(*n, unit, along, tile % along));
+            // SAFETY: the tile lies within all the layouts, and no other task has it.
+            if task.k == 0 { unsafe { general::without_terms(&task) } } else { method(&task) }
+        };
+        match down * along {
+            1 => pool::for_ranges(axes.count(), self.work(*m, *n), |tiles| tiles.for_each(&run)),
+            tiles => pool::run(axes.count() * tiles, &run),
+        }
+    }
+}
+
+impl<T: Real, B: Copy> Batch<T, B> {
+    /// No method for real numbers depends on the tiles for the order in which it adds, so threads may decide them.
+    fn real(&self, run: impl Fn(&Task<T, B>, Method<T>) + Sync) {
+        let (method, unit) = (vector::method(&self.first), panel_width::<T>());
+        let widest = if method.is_some() { 2048 } else { block_width::<T>(self.first.k) };
+        let (tiling, method) = (self.tiling([1024, widest], unit, pool::num_threads()), method.unwrap_or(Task::run));
+        self.share(tiling, unit, &|task| run(task, method));
+    }
+}
+
+impl<T: Number> Batch<T> {
+    /// The order in which `gemm` adds depends on the sizes that it is given, so the thread count has no say here.
+    unsafe fn general(&self, method: Method<T>) {
+        // SAFETY: `share` makes valid tasks.
+        self.share(self.tiling([512, 512], 16, 2), 16, &|task| unsafe { method(task) });
     }
 }

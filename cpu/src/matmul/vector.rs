@@ -1,49 +1,66 @@
-//! A vector times a matrix. It reads the matrix once in memory order, where `gemm` would first pack it.
+//! A vector times a matrix. It reads the matrix once in memory order, where a general product would first pack it.
+//!
+//! Each function requires a valid task whose `m` is 1.
 
-use super::{Task, gemm_tile};
+use super::task::Task;
 use crate::math::Real;
 use crate::simd::{self, vectorized};
+use std::borrow::Cow;
 use std::slice::from_raw_parts;
 
 /// Rows of the matrix that are summed before they join the total, which keeps the error of a long sum small.
 const BLOCK: usize = 256;
 
-/// # Safety
-/// The task's matrices are valid, nothing else touches `out`, and `m` is 1.
-pub(super) unsafe fn row_times_matrix<T: Real>(task: Task<T>) {
-    let Task { k, n, a, b, .. } = task;
-    // SAFETY: the caller's contract. Every index is in range, and slices are made only along a stride of one.
+/// The function that suits the matrix, unless a general product does.
+pub(super) fn method<T: Real, B>(task: &Task<T, B>) -> Option<unsafe fn(&Task<T>)> {
+    match (task.m, task.n) {
+        (1, 8..) if task.b.row_stride != 1 => (task.b.col_stride == 1).then_some(by_rows),
+        (1, _) => Some(by_columns),
+        _ => None,
+    }
+}
+
+/// `len` elements that are `step` apart. They are copied unless they are adjacent.
+unsafe fn line<'a, T: Real>(start: *const T, step: isize, len: usize) -> Cow<'a, [T]> {
+    // SAFETY: the caller has these elements.
     unsafe {
-        let packed: Vec<T> = if a.col_stride == 1 { Vec::new() } else { (0..k).map(|inner| *a.at(0, inner)).collect() };
-        let vector = if a.col_stride == 1 { from_raw_parts(a.start, k) } else { &packed };
-        if b.row_stride == 1 {
-            vectorized! {
-                for col in 0..n {
-                    task.store(0, col, simd::sum([vector, from_raw_parts(b.at(0, col), k)], |[a, b]| a * b));
-                }
-            }
-        } else if b.col_stride == 1 && n >= 8 {
-            let mut memory = vec![T::zero(); 2 * n];
-            let (totals, sums) = memory.split_at_mut(n);
-            vectorized! {
-                for (block, weights) in vector.chunks(BLOCK).enumerate() {
-                    weigh_rows(sums, weights, |row| from_raw_parts(b.at(block * BLOCK + row, 0), n));
-                    for (total, sum) in totals.iter_mut().zip(&mut *sums) {
-                        *total += std::mem::take(sum);
-                    }
-                }
-                for (col, &total) in totals.iter().enumerate() {
-                    task.store(0, col, total);
-                }
-            }
-        } else if n >= 8 {
-            gemm_tile(task);
+        if step == 1 {
+            from_raw_parts(start, len).into()
         } else {
-            let mut column = Vec::with_capacity(k);
+            (0..len).map(|at| *start.offset(at as isize * step)).collect()
+        }
+    }
+}
+
+unsafe fn by_columns<T: Real>(task: &Task<T>) {
+    let Task { k, n, a, b, .. } = *task;
+    // SAFETY: the task is valid, and every index is in range.
+    unsafe {
+        let vector = line(a.start, a.col_stride, k);
+        vectorized! {
             for col in 0..n {
-                column.clear();
-                column.extend((0..k).map(|inner| *b.at(inner, col)));
-                task.store(0, col, simd::sum([vector, &column], |[a, b]| a * b));
+                task.store(0, col, simd::sum([&vector, &line(b.at(0, col), b.row_stride, k)], |[a, b]| a * b));
+            }
+        }
+    }
+}
+
+unsafe fn by_rows<T: Real>(task: &Task<T>) {
+    let Task { k, n, a, b, .. } = *task;
+    let mut memory = vec![T::zero(); 2 * n];
+    let (totals, sums) = memory.split_at_mut(n);
+    // SAFETY: the task is valid, every index is in range, and the elements of a row are adjacent.
+    unsafe {
+        let vector = line(a.start, a.col_stride, k);
+        vectorized! {
+            for (block, weights) in vector.chunks(BLOCK).enumerate() {
+                weigh_rows(sums, weights, |row| from_raw_parts(b.at(block * BLOCK + row, 0), n));
+                for (total, sum) in totals.iter_mut().zip(&mut *sums) {
+                    *total += std::mem::take(sum);
+                }
+            }
+            for (col, &total) in totals.iter().enumerate() {
+                task.store(0, col, total);
             }
         }
     }

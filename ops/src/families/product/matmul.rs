@@ -42,15 +42,15 @@ impl Op for MatMul {
     fn forward(&self, inputs: &[Array], spec: &Spec) -> Result<Array> {
         let mut out = Array::empty(&spec.shape, spec.dtype)?;
         let backend = backend(out.device());
-        if !self.product.beta.is(0.0) {
-            backend.copy(&inputs[2], out.target())?;
-        }
         let batch = &spec.shape[..spec.shape.len() - 2];
         let [a, b] = [&inputs[0], &inputs[1]].map(|input| {
             let shape: Shape = batch.iter().chain(&input.shape()[input.ndim() - 2..]).copied().collect();
             shape::checked_numel(&shape).map(|_| input.view(input.layout().expand(&shape)))
         });
-        backend.matmul(&a?, &b?, self.product, out.target())?;
+        match inputs.get(2) {
+            Some(added) => backend.matmul_added(&a?, &b?, added, self.product, out.target())?,
+            None => backend.matmul(&a?, &b?, self.product, out.target())?,
+        }
         Ok(out)
     }
 

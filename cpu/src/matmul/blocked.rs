@@ -1,0 +1,98 @@
+//! One thread's product of real matrices, in blocks that fit the caches.
+//!
+//! A block of the right operand stays in the second-level cache while strips of the left one pass over it.
+
+use super::pack::{pack_left, packed_len, packed_row};
+use super::strip::{Panels, ROWS, Rows, Strip, Terms, panel_width, strips};
+use super::task::{Matrix, Task, pieces};
+use crate::math::Real;
+use crate::scratch::Scratch;
+use std::array::from_fn;
+
+/// The most terms that are summed before they join the result. It alone decides the order of the additions.
+pub(crate) const DEPTH: usize = 256;
+/// The bytes of a block of the right operand: half of a small second-level cache.
+const BLOCK: usize = 256 << 10;
+/// An operand that spans no more bytes than this is read where it lies.
+const NEAR: usize = 16 << 10;
+/// The rows of the left operand that are packed together.
+const PACKED_ROWS: usize = 16 * ROWS;
+
+/// The most columns in a block of the right operand, for a product of `k` terms.
+pub(crate) fn block_width<T: Real>(k: usize) -> usize {
+    (BLOCK / size_of::<T>() / k.clamp(DEPTH / 4, DEPTH)).next_multiple_of(panel_width::<T>())
+}
+
+fn is_near<T>(stride: isize, len: usize) -> bool {
+    stride.unsigned_abs().saturating_mul(len) <= NEAR / size_of::<T>()
+}
+
+impl<T: Real> Task<T> {
+    /// Runs the task on this thread.
+    ///
+    /// # Safety
+    /// It is valid, and `k` is not zero.
+    pub(crate) unsafe fn run(&self) {
+        for cols in pieces(self.n, panel_width::<T>(), block_width::<T>(self.k)) {
+            for terms in pieces(self.k, 1, DEPTH) {
+                let block @ Self { k, n, b, .. } = self.tile(0..self.m, cols.clone()).terms(terms);
+                // SAFETY: the caller's contract; the block is part of the task.
+                unsafe {
+                    match Panels::in_place(b, n).filter(|_| is_near::<T>(b.row_stride, k)) {
+                        Some(right) => block.run_block(right),
+                        None => block.run_block(Panels::pack(b, k, n, &mut Scratch::new(packed_len::<T>(k, n)))),
+                    }
+                }
+            }
+        }
+    }
+
+    /// As [`run`](Self::run), with `right` in place of `b`, for a matrix that is packed once and used often.
+    ///
+    /// # Safety
+    /// The same, and `right` has `k` rows and `n` columns.
+    pub(crate) unsafe fn run_with(&self, right: Panels<T>) {
+        for cols in pieces(self.n, panel_width::<T>(), block_width::<T>(self.k)) {
+            for terms in pieces(self.k, 1, DEPTH) {
+                let right = right.part(terms.start, cols.clone());
+                // SAFETY: the caller's contract; the block is part of the task.
+                unsafe { self.tile(0..self.m, cols.clone()).terms(terms).run_block(right) };
+            }
+        }
+    }
+
+    /// Packs the left operand if its terms are scattered and each is used often.
+    unsafe fn run_block(&self, right: Panels<T>) {
+        let Self { m, k, n, a, .. } = *self;
+        // SAFETY: the contract of `run`.
+        unsafe {
+            if a.col_stride == 1 || is_near::<T>(a.col_stride, k) || n <= panel_width::<T>() {
+                return self.run_strips(right, a.col_stride, |row| a.at(row, 0));
+            }
+            let mut left = Scratch::new(PACKED_ROWS * k);
+            for rows in pieces(m, ROWS, PACKED_ROWS) {
+                let part = self.tile(rows, 0..n);
+                pack_left(part.a, part.m, k, &mut left);
+                part.run_strips(right, ROWS as isize, |row| left.as_ptr().wrapping_add(packed_row(row, k)));
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn run_strips(&self, right: Panels<T>, step: isize, left: impl Fn(usize) -> *const T) {
+        for rows in strips(self.m) {
+            let of = |it: Matrix<T>| Rows { starts: from_fn(|row| it.at(rows.start + row, 0)), step: it.col_stride };
+            let strip = Strip {
+                count: rows.len(),
+                left: from_fn(|row| left(rows.start + row)),
+                terms: Terms { runs: &[0], len: self.k, step },
+                right,
+                alpha: self.alpha,
+                out: of(self.out),
+                added: self.added.map(|(added, beta)| (of(added), beta)),
+            };
+            // SAFETY: the contract of `run`.
+            unsafe { strip.run() };
+        }
+    }
+}
