@@ -3,13 +3,14 @@
 use proc_macro2::Ident;
 use quote::format_ident;
 use syn::ext::IdentExt;
-use syn::{Attribute, Error, Fields, Member, Result, Type};
+use syn::{Attribute, Error, Fields, LitBool, Member, Result, Type};
 
 /// What a field's attribute makes of it.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Role {
     Plain,
     Buffer,
+    UnsavedBuffer,
     Skipped,
 }
 
@@ -55,11 +56,27 @@ fn role(attributes: &[Attribute]) -> Result<Role> {
     if let Some(second) = attributes.next() {
         return Err(Error::new_spanned(second, "a field takes only one `#[module(…)]`"));
     }
-    match attribute.parse_args::<Ident>() {
-        Ok(word) if word == "buffer" => Ok(Role::Buffer),
-        Ok(word) if word == "skip" => Ok(Role::Skipped),
-        _ => Err(Error::new_spanned(attribute, "expected `buffer` or `skip`, as in `#[module(skip)]`")),
+    let mut role = Role::Plain;
+    let parsed = attribute.parse_nested_meta(|word| {
+        role = match role {
+            Role::Plain if word.path.is_ident("skip") => Role::Skipped,
+            Role::Plain if word.path.is_ident("buffer") => Role::Buffer,
+            Role::Buffer if word.path.is_ident("persistent") => {
+                if word.value()?.parse::<LitBool>()?.value {
+                    Role::Buffer
+                } else {
+                    Role::UnsavedBuffer
+                }
+            }
+            _ => return Err(word.error("unknown")),
+        };
+        Ok(())
+    });
+    if parsed.is_err() || role == Role::Plain {
+        let message = "expected `#[module(buffer)]`, `#[module(buffer, persistent = false)]` or `#[module(skip)]`";
+        return Err(Error::new_spanned(attribute, message));
     }
+    Ok(role)
 }
 
 fn ours(attributes: &[Attribute]) -> impl Iterator<Item = &Attribute> {

@@ -4,8 +4,8 @@ mod fields;
 
 use fields::{Field, Role};
 use proc_macro2::{Ident, TokenStream, TokenTree};
-use quote::{ToTokens, quote, quote_spanned};
-use syn::spanned::Spanned;
+use quote::{ToTokens, quote};
+use syn::ext::IdentExt;
 use syn::{Data, DeriveInput, Error, Generics, Result, parse_macro_input, parse_quote};
 
 /// Implements `Module` for a struct or an enum, from its fields. The `Module` trait lists what a field may be.
@@ -24,12 +24,19 @@ fn expand(input: &DeriveInput) -> Result<TokenStream> {
     let forms = forms(input)?;
     let generics = bounded_generics(input, &forms);
     let (parameters, arguments, bounds) = generics.split_for_impl();
-    let (name, arms) = (&input.ident, forms.iter().map(arm));
+    let (name, title) = (&input.ident, input.ident.unraw().to_string());
+    let visits = forms.iter().map(|form| arm(form, quote!(ref), visit));
+    let lends = forms.iter().map(|form| arm(form, quote!(ref mut), lend));
     Ok(quote! {
         #[automatically_derived]
         impl #parameters ::wengert::__derive::Visit for #name #arguments #bounds {
             fn visit(&self, __visitor: &mut ::wengert::__derive::Visitor<'_>) {
-                match *self { #(#arms)* }
+                __visitor.module(#title);
+                match *self { #(#visits)* }
+            }
+
+            fn lend<'__all>(&'__all mut self, __lent: &mut ::wengert::__derive::Lent<'__all>) {
+                match *self { #(#lends)* }
             }
         }
 
@@ -55,15 +62,26 @@ fn forms(input: &DeriveInput) -> Result<Vec<Form<'_>>> {
     }
 }
 
-/// The match arm that visits the fields of one form.
-fn arm(Form { path, fields }: &Form) -> TokenStream {
-    let patterns = fields.iter().map(|Field { member, binding, .. }| quote!(#member: ref #binding));
-    let visits = fields.iter().map(|Field { name, binding, ty, role, .. }| {
-        let method = if *role == Role::Buffer { quote!(buffer) } else { quote!(field) };
-        // Naming the type makes the compiler point at it when it cannot be visited.
-        quote_spanned!(ty.span()=> #method::<#ty>(#name, #binding))
-    });
-    quote!(#path { #(#patterns,)* .. } => { #(__visitor.#visits;)* })
+/// The match arm that binds the fields of one form by `reference`, and runs a `statement` for each.
+fn arm(Form { path, fields }: &Form, reference: TokenStream, statement: fn(&Field) -> TokenStream) -> TokenStream {
+    let patterns = fields.iter().map(|Field { member, binding, .. }| quote!(#member: #reference #binding));
+    let statements = fields.iter().map(statement);
+    quote!(#path { #(#patterns,)* .. } => { #(#statements;)* })
+}
+
+// Both statements name the field's type, so that the compiler points at it, once, when it cannot be visited.
+
+fn visit(Field { name, binding, ty, role, .. }: &Field) -> TokenStream {
+    let method = match role {
+        Role::Buffer => quote!(buffer),
+        Role::UnsavedBuffer => quote!(unsaved_buffer),
+        Role::Plain | Role::Skipped => quote!(field),
+    };
+    quote!(__visitor.#method::<#ty>(#name, #binding))
+}
+
+fn lend(Field { binding, ty, .. }: &Field) -> TokenStream {
+    quote!(<#ty as ::wengert::__derive::Visit>::lend(#binding, __lent))
 }
 
 /// Requires the type of each generic field to be visitable. A recursive field is left out, because its bound would
@@ -95,8 +113,10 @@ mod tests {
     #[test]
     fn misuse_is_refused_with_the_remedy() {
         for (item, message) in [
-            ("struct A { #[module(bufer)] x: Tensor }", "expected `buffer` or `skip`"),
-            ("struct A { #[module()] x: Tensor }", "expected `buffer` or `skip`"),
+            ("struct A { #[module(bufer)] x: Tensor }", "expected `#[module(buffer)]`"),
+            ("struct A { #[module()] x: Tensor }", "expected `#[module(buffer)]`"),
+            ("struct A { #[module(persistent = false)] x: Tensor }", "expected `#[module(buffer)]`"),
+            ("struct A { #[module(buffer, skip)] x: Tensor }", "expected `#[module(buffer)]`"),
             ("struct A { #[module(buffer)] #[module(skip)] x: Tensor }", "only one"),
             ("#[module(skip)] struct A { x: Tensor }", "belongs on a field"),
             ("enum A { #[module(skip)] B(Tensor) }", "belongs on a field"),

@@ -1,19 +1,39 @@
 //! Modules, which own parameters, and the layers that models are built from.
+//!
+//! Layers have PyTorch's parameter names, defaults and initialisation, so weights and recipes carry over. A layer `X`
+//! is made by `X::new(sizes…)`, or by `X::new_with(sizes…, XOptions)`. Its `clone` shares its parameters.
 
 // The derive names this crate as its users do.
 extern crate self as wengert;
 
-mod linear;
+mod construct;
+pub mod init;
+mod layer;
+mod layers;
+mod mode;
 mod module;
+mod replace;
+mod state;
+mod summary;
 mod visit;
 
-pub use linear::{Linear, LinearOptions};
-pub use module::{Layer, Module};
+pub use layer::{AnyLayer, Layer};
+pub use layers::*;
+pub use mode::Mode;
+pub use module::Module;
 pub use wengert_derive::Module;
 
 /// What `#[derive(Module)]` expands to. It is no part of the public API.
 #[doc(hidden)]
 pub mod __derive {
     pub use crate::module::Module;
-    pub use crate::visit::{Visit, Visitor};
+    pub use crate::visit::{Lent, Visit, Visitor};
+}
+
+/// What nearly every layer uses.
+mod internal {
+    pub(crate) use crate::construct::{Maker, given, layer_options, named, weight_and_bias, when};
+    pub(crate) use crate::{Layer, Mode, Module};
+    pub(crate) use wengert_core::{Result, bail, ensure};
+    pub(crate) use wengert_ops::{IntoShape, Tensor, options as op};
 }

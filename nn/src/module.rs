@@ -1,10 +1,12 @@
-//! The two traits of models.
+//! The trait of everything that owns parameters.
 
-use crate::visit::{Role, Visit, Visitor};
+use crate::visit::{Place, Role, Visit, places};
+use crate::{mode, replace, state, summary};
 use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::fmt::Display;
-use wengert_core::Result;
-use wengert_ops::Tensor;
+use wengert_core::{Result, dtype};
+use wengert_io::{Mismatch, StateDict};
+use wengert_ops::{Placement, Tensor};
 
 /// Something that owns parameters. Implement it with `#[derive(Module)]`, on a struct or an enum.
 ///
@@ -40,8 +42,10 @@ use wengert_ops::Tensor;
 /// | a module, also a `Box<dyn Layer>` | its parameters and buffers, as `field.name` |
 /// | a `Vec`, `VecDeque`, array, tuple or `BTreeMap` | those of each entry, as `field.0` or `field.key` |
 /// | an `Option` or a `Box` | those of what it holds |
+/// | a [`Mode`](crate::Mode) | nothing; [`train`](Self::train) and [`eval`](Self::eval) set it |
 /// | a number, `bool`, string, `DType` or `Device` | nothing |
 /// | marked `#[module(buffer)]` | buffers: tensors that belong to the module's state but are not trained |
+/// | marked `#[module(buffer, persistent = false)]` | buffers that are left out of the [state](Self::state_dict) |
 /// | marked `#[module(skip)]` | nothing, whatever its type |
 ///
 /// An enum gives the fields of its present variant, without the variant's name. Unnamed fields are named by position,
@@ -62,34 +66,186 @@ pub trait Module: Visit {
     /// Handles on the parameters, frozen ones included, in the order of the fields. A tensor that is held in several
     /// places is listed once.
     fn parameters(&self) -> Vec<Tensor> {
-        distinct(self, Role::Parameter, |_, tensor| tensor.clone())
+        self.named_parameters().into_iter().map(|(_, tensor)| tensor).collect()
     }
 
     /// The [`parameters`](Self::parameters) with their dotted names. A tied one has the name of its first place.
     fn named_parameters(&self) -> Vec<(String, Tensor)> {
-        distinct(self, Role::Parameter, |name, tensor| (name.to_owned(), tensor.clone()))
+        distinct(places(self), |role| role == Role::Parameter)
     }
 
     /// Handles on the tensors that are marked `#[module(buffer)]`, with their dotted names.
     fn named_buffers(&self) -> Vec<(String, Tensor)> {
-        distinct(self, Role::Buffer, |name, tensor| (name.to_owned(), tensor.clone()))
+        distinct(places(self), |role| role != Role::Parameter)
     }
 
     /// Forgets the gradient of each parameter.
     fn zero_grad(&self) {
         self.parameters().iter().for_each(Tensor::zero_grad);
     }
+
+    /// Freezes the float and complex parameters with `false`, so that they get no gradient, or thaws them with `true`.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// let layer = nn::Linear::new(3, 2)?;
+    /// layer.requires_grad_(false)?;
+    /// assert!(!layer.weight().requires_grad());
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[doc(alias = "freeze", alias = "unfreeze")]
+    fn requires_grad_(&self, tracked: bool) -> Result<()> {
+        let mut due = self.named_parameters();
+        due.retain(|(_, tensor)| dtype::is_inexact(tensor.dtype()) && tensor.requires_grad() != tracked);
+        for (position, (name, tensor)) in due.iter().enumerate() {
+            if let Err(cause) = tensor.requires_grad_(tracked) {
+                due[..position].iter().try_for_each(|(_, done)| done.requires_grad_(!tracked).map(drop))?;
+                return Err(wengert_core::Error::new(cause.kind(), format!("{cause} (the parameter `{name}`)")));
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes dropout, batch norms and every other [`Mode`](crate::Mode) inside behave as in training, as they do when
+    /// they are new.
+    fn train(&self) {
+        mode::set_all(self, true);
+    }
+
+    /// Undoes [`train`](Self::train): dropout passes its input on, and batch norms use their running statistics. Ops
+    /// are still recorded, except inside `no_grad`.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// let (dropout, x) = (nn::Dropout::new(0.5)?, Tensor::ones([100], DType::F32)?);
+    /// dropout.eval();
+    /// assert_eq!(dropout.forward(&x)?, x);
+    /// # Ok::<(), Error>(())
+    /// ```
+    fn eval(&self) {
+        mode::set_all(self, false);
+    }
+
+    /// The parameters and persistent buffers as they are now, untracked. A tied tensor is there under all its names.
+    ///
+    /// Later training does not change the state, nor do writes to the state reach the module. The two share their
+    /// memory until one of them is written.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// let (trained, fresh) = (nn::Linear::new(3, 2)?, nn::Linear::new(3, 2)?);
+    /// fresh.load_state_dict(&trained.state_dict())?;
+    /// assert_eq!(fresh.weight(), trained.weight());
+    /// # Ok::<(), Error>(())
+    /// ```
+    fn state_dict(&self) -> StateDict {
+        state::snapshot(places(self))
+    }
+
+    /// Writes `state` into the parameters and persistent buffers, cast to their dtypes. Optimizers keep working.
+    ///
+    /// One of a tied tensor's names is enough, and a batch norm's `num_batches_tracked` may be left out.
+    ///
+    /// # Errors
+    ///
+    /// Nothing is written if any entry is missing, unknown or misshapen; the error lists them all. Also refused are
+    /// complex values for a real tensor, different values for tied names, and a tensor whose elements share memory.
+    fn load_state_dict(&self, state: &StateDict) -> Result<()> {
+        state::load(places(self), state, true).map(drop).map_err(|error| error.in_op("load_state_dict"))
+    }
+
+    /// As [`load_state_dict`](Self::load_state_dict), but loads the entries that fit, and reports those that are
+    /// missing, unknown or misshapen.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// let unbiased = nn::Linear::new_with(3, 2, nn::LinearOptions::new().bias(false))?;
+    /// assert_eq!(nn::Linear::new(3, 2)?.load_state_dict_lenient(&unbiased.state_dict())?.missing, ["bias"]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[doc(alias = "strict")]
+    fn load_state_dict_lenient(&self, state: &StateDict) -> Result<Mismatch> {
+        state::load(places(self), state, false).map_err(|error| error.in_op("load_state_dict_lenient"))
+    }
+
+    /// Puts this very `tensor` in the place of the parameter or buffer `name`, whose shape it must have. It is trained
+    /// if it was made [`with_grad`](Tensor::with_grad). Giving it another layer's weight ties the two.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// let (tokens, mut head) = (nn::Embedding::new(100, 8)?, nn::Linear::new(8, 100)?);
+    /// head.set_tensor("weight", tokens.weight())?;
+    /// assert!(head.weight().is(tokens.weight()));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[doc(alias = "tie", alias = "tie_weights", alias = "register_parameter")]
+    fn set_tensor(&mut self, name: &str, tensor: &Tensor) -> Result<()> {
+        replace::one(self, name, tensor).map_err(|error| error.in_op("set_tensor"))
+    }
+
+    /// Moves the parameters, their gradients and the buffers to a dtype, a device or both. Integer and `bool` tensors
+    /// keep their dtype, and complex ones stay complex. What was tied or frozen stays so.
+    ///
+    /// The module then holds new tensors, with no hooks. Make optimizers afterwards: one that was made before has the
+    /// old tensors, and its `step` fails.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// let mut layer = nn::Linear::new(3, 2)?;
+    /// layer.to(DType::BF16)?;
+    /// assert_eq!(layer.weight().dtype(), DType::BF16);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[doc(alias = "half", alias = "double", alias = "cuda")]
+    fn to(&mut self, placement: impl Placement) -> Result<()>
+    where
+        Self: Sized,
+    {
+        replace::by_moved(self, &|dtype, device| placement.or(dtype, device)).map_err(|error| error.in_op("Module::to"))
+    }
+
+    /// A module with the same values that shares no parameter or buffer with this one, whereas `clone` shares them all.
+    /// What was tied or frozen is so in the copy. Gradients are not copied.
+    ///
+    /// For layers in a box, see [`AnyLayer`](crate::AnyLayer).
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// let layer = nn::Linear::new(3, 2)?;
+    /// let target = layer.deep_copy()?;
+    /// nn::init::zeros_(layer.weight())?;
+    /// assert_ne!(target.weight(), layer.weight());
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[doc(alias = "deepcopy")]
+    fn deep_copy(&self) -> Result<Self>
+    where
+        Self: Clone,
+    {
+        let mut copy = self.clone();
+        replace::by_copies(&mut copy).map_err(|error| error.in_op("deep_copy"))?;
+        Ok(copy)
+    }
+
+    /// A table of the modules inside, with the shapes and numbers of their parameters. It is for people to read, and
+    /// its layout may change.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert!(nn::Linear::new(100, 10)?.summary().contains("1,010 parameters"));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[doc(alias = "num_parameters")]
+    fn summary(&self) -> String {
+        summary::of(self)
+    }
 }
 
-/// One `item` for each distinct tensor of `module` in the `wanted` role.
-fn distinct<T>(module: &(impl Visit + ?Sized), wanted: Role, item: impl Fn(&str, &Tensor) -> T) -> Vec<T> {
-    let (mut seen, mut items) = (HashSet::new(), Vec::new());
-    Visitor::walk(module, |name, role, tensor| {
-        if role == wanted && seen.insert(tensor.id()) {
-            items.push(item(name, tensor));
-        }
-    });
-    items
+/// The first name of each distinct tensor in a `wanted` role.
+fn distinct(places: Vec<Place>, wanted: fn(Role) -> bool) -> Vec<(String, Tensor)> {
+    let mut seen = HashSet::new();
+    let firsts = places.into_iter().filter(|place| wanted(place.role) && seen.insert(place.tensor.id()));
+    firsts.map(|place| (place.name, place.tensor)).collect()
 }
 
 impl<M: Module + ?Sized> Module for Box<M> {}
@@ -99,33 +255,3 @@ impl<M: Module, const N: usize> Module for [M; N] {}
 impl<M: Module> Module for Vec<M> {}
 impl<M: Module> Module for VecDeque<M> {}
 impl<K: Display, M: Module> Module for BTreeMap<K, M> {}
-
-/// A module that maps one tensor to another. A module with other inputs or outputs has a `forward` method of its own.
-///
-/// ```
-/// # use wengert::prelude::*;
-/// #[derive(Module)]
-/// struct Residual<L>(L);
-///
-/// impl<L: Layer> Layer for Residual<L> {
-///     fn forward(&self, x: &Tensor) -> Result<Tensor> {
-///         self.0.forward(x)?.relu()?.add(x)
-///     }
-/// }
-///
-/// let layers: [Box<dyn Layer>; 2] = [Box::new(Residual(nn::Linear::new(4, 4)?)), Box::new(nn::Linear::new(4, 2)?)];
-/// let y = layers.iter().try_fold(Tensor::ones([5, 4], DType::F32)?, |x, layer| layer.forward(&x))?;
-/// assert_eq!((y.shape(), layers.parameters().len()), (&[5, 2][..], 4));
-/// # Ok::<(), Error>(())
-/// ```
-pub trait Layer: Module {
-    /// Applies the layer to `x`.
-    fn forward(&self, x: &Tensor) -> Result<Tensor>;
-}
-
-impl<L: Layer + ?Sized> Layer for Box<L> {
-    #[track_caller]
-    fn forward(&self, x: &Tensor) -> Result<Tensor> {
-        L::forward(self, x)
-    }
-}

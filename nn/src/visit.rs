@@ -1,8 +1,9 @@
 //! The walk over a module's tensors, on which every method of `Module` is built.
 //!
-//! Only the derive and this file implement [`Visit`], so it can gain other walks without breaking a user's code. It is
+//! Only the derive and this crate implement [`Visit`], so it can gain other walks without breaking a user's code. It is
 //! apart from `Module` so that tensors and numbers can be fields without gaining a module's methods.
 
+use crate::Mode;
 use std::collections::{BTreeMap, VecDeque};
 use std::fmt::{Display, Write};
 use std::marker::PhantomData;
@@ -20,28 +21,69 @@ use wengert_ops::Tensor;
     note = "a field may hold modules in a `Vec`, `VecDeque`, array, tuple, `BTreeMap`, `Option` or `Box`"
 )]
 pub trait Visit {
-    /// Shows `visitor` each tensor inside, in the order of the fields.
+    /// Shows `visitor` what is inside, in the order of the fields.
     fn visit(&self, visitor: &mut Visitor<'_>);
+
+    /// Lends out each tensor inside, in the same order, so that it can be replaced.
+    fn lend<'a>(&'a mut self, lent: &mut Lent<'a>);
 }
 
-/// What a tensor is to its module.
-#[derive(Clone, Copy, PartialEq)]
+/// The places of a module that hold tensors.
+pub type Lent<'a> = Vec<&'a mut Tensor>;
+
+/// What a tensor is to its module. Of the roles that the fields around it give it, the greatest holds.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Role {
     Parameter,
     Buffer,
+    /// A buffer that a state may lack.
+    OptionalBuffer,
+    /// A buffer that is no part of the state.
+    UnsavedBuffer,
+}
+
+/// What a walk comes upon.
+pub(crate) enum Found<'a> {
+    /// The start of a module, with the name of its type.
+    Module(&'static str),
+    Tensor(Role, &'a Tensor),
+    Mode(&'a Mode),
+}
+
+/// Calls `found` for each thing in `root`, with its dotted name.
+pub(crate) fn walk(root: &(impl Visit + ?Sized), mut found: impl FnMut(&str, Found)) {
+    root.visit(&mut Visitor { name: String::new(), role: Role::Parameter, found: &mut found });
+}
+
+/// A place that holds a tensor. A tied tensor has several.
+pub(crate) struct Place {
+    pub name: String,
+    pub role: Role,
+    pub tensor: Tensor,
+}
+
+/// The places in `root`, in the order in which it lends them.
+pub(crate) fn places(root: &(impl Visit + ?Sized)) -> Vec<Place> {
+    let mut places = Vec::new();
+    walk(root, |name, found| {
+        if let Found::Tensor(role, tensor) = found {
+            places.push(Place { name: name.to_owned(), role, tensor: tensor.clone() });
+        }
+    });
+    places
 }
 
 /// Keeps the name and the role of the place that a walk has reached.
 pub struct Visitor<'a> {
     name: String,
     role: Role,
-    found: &'a mut dyn FnMut(&str, Role, &Tensor),
+    found: &'a mut dyn FnMut(&str, Found),
 }
 
 impl Visitor<'_> {
-    /// Calls `found` for each place in `root` that holds a tensor.
-    pub(crate) fn walk(root: &(impl Visit + ?Sized), mut found: impl FnMut(&str, Role, &Tensor)) {
-        root.visit(&mut Visitor { name: String::new(), role: Role::Parameter, found: &mut found });
+    /// Says that the fields that follow are those of a module of this type.
+    pub fn module(&mut self, title: &'static str) {
+        (self.found)(&self.name, Found::Module(title));
     }
 
     /// Visits a field. An empty `name` adds nothing to the names of its tensors.
@@ -51,12 +93,22 @@ impl Visitor<'_> {
 
     /// Visits a field whose tensors are all buffers.
     pub fn buffer<T: Visit + ?Sized>(&mut self, name: &str, field: &T) {
-        let outer = std::mem::replace(&mut self.role, Role::Buffer);
+        self.in_role(Role::Buffer, name, field);
+    }
+
+    /// Visits a field whose tensors are all buffers that are not saved.
+    pub fn unsaved_buffer<T: Visit + ?Sized>(&mut self, name: &str, field: &T) {
+        self.in_role(Role::UnsavedBuffer, name, field);
+    }
+
+    fn in_role(&mut self, role: Role, name: &str, field: &(impl Visit + ?Sized)) {
+        let outer = self.role;
+        self.role = outer.max(role);
         self.field(name, field);
         self.role = outer;
     }
 
-    fn entry(&mut self, key: impl Display, entry: &(impl Visit + ?Sized)) {
+    pub(crate) fn entry(&mut self, key: impl Display, entry: &(impl Visit + ?Sized)) {
         let outer = self.name.len();
         let dot = if outer == 0 { "" } else { "." };
         write!(self.name, "{dot}{key}").expect("a string takes any text");
@@ -67,13 +119,43 @@ impl Visitor<'_> {
 
 impl Visit for Tensor {
     fn visit(&self, visitor: &mut Visitor<'_>) {
-        (visitor.found)(&visitor.name, visitor.role, self);
+        (visitor.found)(&visitor.name, Found::Tensor(visitor.role, self));
     }
+
+    fn lend<'a>(&'a mut self, lent: &mut Lent<'a>) {
+        lent.push(self);
+    }
+}
+
+/// A buffer that keeps its value when a state lacks it.
+#[derive(Clone, Debug)]
+pub(crate) struct OptionalBuffer(pub Tensor);
+
+impl Visit for OptionalBuffer {
+    fn visit(&self, visitor: &mut Visitor<'_>) {
+        visitor.in_role(Role::OptionalBuffer, "", &self.0);
+    }
+
+    fn lend<'a>(&'a mut self, lent: &mut Lent<'a>) {
+        self.0.lend(lent);
+    }
+}
+
+impl Visit for Mode {
+    fn visit(&self, visitor: &mut Visitor<'_>) {
+        (visitor.found)(&visitor.name, Found::Mode(self));
+    }
+
+    fn lend<'a>(&'a mut self, _: &mut Lent<'a>) {}
 }
 
 impl<T: Visit + ?Sized> Visit for Box<T> {
     fn visit(&self, visitor: &mut Visitor<'_>) {
         T::visit(self, visitor);
+    }
+
+    fn lend<'a>(&'a mut self, lent: &mut Lent<'a>) {
+        T::lend(self, lent);
     }
 }
 
@@ -81,11 +163,19 @@ impl<T: Visit> Visit for Option<T> {
     fn visit(&self, visitor: &mut Visitor<'_>) {
         self.iter().for_each(|inner| inner.visit(visitor));
     }
+
+    fn lend<'a>(&'a mut self, lent: &mut Lent<'a>) {
+        self.iter_mut().for_each(|inner| inner.lend(lent));
+    }
 }
 
 impl<K: Display, T: Visit> Visit for BTreeMap<K, T> {
     fn visit(&self, visitor: &mut Visitor<'_>) {
         self.iter().for_each(|(key, entry)| visitor.entry(key, entry));
+    }
+
+    fn lend<'a>(&'a mut self, lent: &mut Lent<'a>) {
+        self.values_mut().for_each(|entry| entry.lend(lent));
     }
 }
 
@@ -94,6 +184,10 @@ macro_rules! lists {
         impl<T: Visit $(, const $len: usize)?> Visit for $list {
             fn visit(&self, visitor: &mut Visitor<'_>) {
                 self.iter().enumerate().for_each(|(position, entry)| visitor.entry(position, entry));
+            }
+
+            fn lend<'a>(&'a mut self, lent: &mut Lent<'a>) {
+                self.iter_mut().for_each(|entry| entry.lend(lent));
             }
         }
     )*};
@@ -107,6 +201,10 @@ macro_rules! tuples {
             fn visit(&self, visitor: &mut Visitor<'_>) {
                 $(visitor.entry($position, &self.$position);)+
             }
+
+            fn lend<'a>(&'a mut self, lent: &mut Lent<'a>) {
+                $(self.$position.lend(lent);)+
+            }
         }
     )*};
 }
@@ -114,16 +212,14 @@ macro_rules! tuples {
 tuples!((0 A, 1 B) (0 A, 1 B, 2 C) (0 A, 1 B, 2 C, 3 D));
 
 macro_rules! plain_data {
-    ($($type:ty),*) => {$(
-        impl Visit for $type {
+    ($($type:ty $(where $parameter:ident)?),*) => {$(
+        impl$(<$parameter: ?Sized>)? Visit for $type {
             fn visit(&self, _: &mut Visitor<'_>) {}
+
+            fn lend<'a>(&'a mut self, _: &mut Lent<'a>) {}
         }
     )*};
 }
 
 plain_data!(u8, u16, u32, u64, u128, usize, i8, i16, i32, i64, i128, isize, f16, bf16, f32, f64);
-plain_data!((), bool, char, &str, String, PathBuf, DType, Device, Scalar);
-
-impl<T: ?Sized> Visit for PhantomData<T> {
-    fn visit(&self, _: &mut Visitor<'_>) {}
-}
+plain_data!((), bool, char, &str, String, PathBuf, DType, Device, Scalar, PhantomData<T> where T);

@@ -1,0 +1,82 @@
+//! Modules that map one tensor to another, and boxes of them.
+
+use crate::Module;
+use std::any::Any;
+use wengert_core::Result;
+use wengert_ops::Tensor;
+
+/// A module that maps one tensor to another. A module with other inputs or outputs has a `forward` method of its own.
+///
+/// ```
+/// # use wengert::prelude::*;
+/// #[derive(Module)]
+/// struct Residual<L>(L);
+///
+/// impl<L: Layer> Layer for Residual<L> {
+///     fn forward(&self, x: &Tensor) -> Result<Tensor> {
+///         self.0.forward(x)?.relu()?.add(x)
+///     }
+/// }
+///
+/// let layers: [Box<dyn Layer>; 2] = [Box::new(Residual(nn::Linear::new(4, 4)?)), Box::new(nn::Linear::new(4, 2)?)];
+/// let y = layers.iter().try_fold(Tensor::ones([5, 4], DType::F32)?, |x, layer| layer.forward(&x))?;
+/// assert_eq!((y.shape(), layers.parameters().len()), (&[5, 2][..], 4));
+/// # Ok::<(), Error>(())
+/// ```
+pub trait Layer: Module {
+    /// Applies the layer to `x`.
+    fn forward(&self, x: &Tensor) -> Result<Tensor>;
+}
+
+impl<L: Layer + ?Sized> Layer for Box<L> {
+    #[track_caller]
+    fn forward(&self, x: &Tensor) -> Result<Tensor> {
+        L::forward(self, x)
+    }
+}
+
+/// Any layer that is `Clone + Send + Sync`; it needs no `impl`.
+///
+/// Unlike a `Box<dyn Layer>`, a `Box<dyn AnyLayer>` can be cloned, shared among threads and downcast. So a model that
+/// holds one still has [`deep_copy`](Module::deep_copy).
+///
+/// ```
+/// # use wengert::prelude::*;
+/// let layers: Vec<Box<dyn nn::AnyLayer>> = vec![Box::new(nn::Linear::new(4, 2)?), Box::new(nn::Dropout::new(0.1)?)];
+/// let copy = layers.deep_copy()?;
+/// assert_eq!(copy[0].downcast_ref::<nn::Linear>().unwrap().weight().shape(), [2, 4]);
+/// # Ok::<(), Error>(())
+/// ```
+pub trait AnyLayer: Layer + Any + Send + Sync + sealed::CloneBox {}
+
+impl<L: Layer + Clone + Any + Send + Sync> AnyLayer for L {}
+
+mod sealed {
+    pub trait CloneBox {
+        fn clone_box(&self) -> Box<dyn super::AnyLayer>;
+    }
+}
+
+impl<L: Layer + Clone + Any + Send + Sync> sealed::CloneBox for L {
+    fn clone_box(&self) -> Box<dyn AnyLayer> {
+        Box::new(self.clone())
+    }
+}
+
+impl Clone for Box<dyn AnyLayer> {
+    fn clone(&self) -> Self {
+        (**self).clone_box()
+    }
+}
+
+impl dyn AnyLayer {
+    /// The layer, if it is an `L`.
+    pub fn downcast_ref<L: AnyLayer>(&self) -> Option<&L> {
+        (self as &dyn Any).downcast_ref()
+    }
+
+    /// The layer, to change, if it is an `L`.
+    pub fn downcast_mut<L: AnyLayer>(&mut self) -> Option<&mut L> {
+        (self as &mut dyn Any).downcast_mut()
+    }
+}

@@ -1,0 +1,23 @@
+//! The layers, one file for each kind.
+
+mod batch_norm;
+mod convolution;
+mod dropout;
+mod embedding;
+mod linear;
+mod norm;
+mod prelu;
+mod recurrent;
+mod sequential;
+mod transposed_convolution;
+
+pub use batch_norm::*;
+pub use convolution::*;
+pub use dropout::*;
+pub use embedding::*;
+pub use linear::*;
+pub use norm::*;
+pub use prelu::*;
+pub use recurrent::*;
+pub use sequential::*;
+pub use transposed_convolution::*;

@@ -1,0 +1,135 @@
+//! Norms that take their statistics over the batch.
+
+use super::norm::affine;
+use crate::internal::*;
+use crate::visit::OptionalBuffer;
+use wengert_core::DType;
+
+layer_options! {
+    /// Options of [`BatchNorm2d::new_with`] and its kin.
+    BatchNormOptions {
+        /// Added to the variance; 1e-5 by default.
+        eps: f64 = 1e-5;
+        /// The share of each batch in an update of the running statistics; 0.1 by default. With `None`, they are the
+        /// plain mean over all batches so far.
+        momentum: Option<f64> = Some(0.1), from |momentum: impl Into<Option<f64>>| momentum.into();
+        /// Whether the layer has parameters; it does by default.
+        affine: bool = true;
+        /// Whether those include a bias; they do by default.
+        bias: bool = true;
+        /// Whether the layer keeps running statistics, as by default. Without them, evaluation uses the batch's too.
+        track_running_stats: bool = true;
+    }
+}
+
+/// A batch norm of any rank.
+#[derive(Clone, Debug, Module)]
+struct BatchNorm {
+    weight: Option<Tensor>,
+    bias: Option<Tensor>,
+    #[module(buffer)]
+    running_mean: Option<Tensor>,
+    #[module(buffer)]
+    running_var: Option<Tensor>,
+    /// Weights that PyTorch saved before version 0.4.1 lack it, and many are still in use.
+    num_batches_tracked: Option<OptionalBuffer>,
+    momentum: Option<f64>,
+    eps: f64,
+    mode: Mode,
+}
+
+impl BatchNorm {
+    fn new(channels: usize, options: BatchNormOptions) -> Result<Self> {
+        let (maker, tracks) = (options.maker()?, options.track_running_stats);
+        let [weight, bias] = affine(maker, &[channels], options.affine, options.bias)?;
+        Ok(Self {
+            weight,
+            bias,
+            running_mean: when(tracks, || Tensor::zeros([channels], maker.placement))?,
+            running_var: when(tracks, || Tensor::ones([channels], maker.placement))?,
+            num_batches_tracked: when(tracks, || Tensor::zeros((), (DType::I64, options.device)))?.map(OptionalBuffer),
+            momentum: options.momentum,
+            eps: options.eps,
+            mode: Mode::new(),
+        })
+    }
+
+    #[track_caller]
+    fn forward(&self, x: &Tensor, ndims: &[usize], layout: &str) -> Result<Tensor> {
+        type Options = op::BatchNormOptions;
+        ensure!(ndims.contains(&x.ndim()), Shape, "the input must be {layout}, not of shape {:?}", x.shape());
+        let training = self.mode.is_training();
+        let batches = self.num_batches_tracked.as_ref().filter(|_| training).map(|batches| &batches.0);
+        let momentum = match (self.momentum, batches) {
+            (None, Some(batches)) => (batches.item::<f64>()? + 1.0).recip(),
+            (momentum, _) => momentum.unwrap_or(0.0),
+        };
+        let options = Options::new().training(training).momentum(momentum).eps(self.eps);
+        let options = given(options, Options::weight, self.weight.as_ref());
+        let options = given(options, Options::bias, self.bias.as_ref());
+        let options = given(options, Options::running_mean, self.running_mean.as_ref());
+        let y = x.batch_norm_with(given(options, Options::running_var, self.running_var.as_ref()))?;
+        if let Some(batches) = batches {
+            batches.add_(1)?;
+        }
+        Ok(y)
+    }
+}
+
+macro_rules! batch_norms {
+    ($($name:ident, $options:ident: $ndims:expr, $layout:literal, $example:literal;)*) => {$(
+        #[doc = concat!("Options of [`", stringify!($name), "::new_with`].")]
+        pub type $options = BatchNormOptions;
+
+        #[doc = concat!("Normalises each channel of `", $layout, "`, then applies a trained weight and bias.")]
+        ///
+        /// Training uses the batch's statistics, and updates running ones. Evaluation uses those.
+        ///
+        /// ```
+        /// # use wengert::prelude::*;
+        #[doc = concat!("let norm = nn::", stringify!($name), "::new(2)?;")]
+        #[doc = concat!("norm.forward(&Tensor::full(", $example, ", 10, DType::F32)?)?;")]
+        /// assert_eq!(norm.running_mean(), Some(&Tensor::new([1.0f32, 1.0])));
+        /// # Ok::<(), Error>(())
+        /// ```
+        #[derive(Clone, Debug, Module)]
+        pub struct $name(BatchNorm);
+
+        impl $name {
+            /// A layer for this many channels. The weight starts as ones and the bias as zeros.
+            pub fn new(channels: usize) -> Result<Self> {
+                Self::new_with(channels, $options::new())
+            }
+
+            /// [`new`](Self::new) with options.
+            pub fn new_with(channels: usize, options: $options) -> Result<Self> {
+                named(stringify!($name), || BatchNorm::new(channels, options).map(Self))
+            }
+
+            weight_and_bias!(.0 Option<&Tensor>, "`[channels]`, if there is one", "`[channels]`");
+
+            /// The running mean of each channel, if it is kept.
+            pub fn running_mean(&self) -> Option<&Tensor> {
+                self.0.running_mean.as_ref()
+            }
+
+            /// The running variance of each channel, if it is kept.
+            pub fn running_var(&self) -> Option<&Tensor> {
+                self.0.running_var.as_ref()
+            }
+        }
+
+        impl Layer for $name {
+            #[track_caller]
+            fn forward(&self, x: &Tensor) -> Result<Tensor> {
+                self.0.forward(x, &$ndims, $layout).map_err(|error| error.in_op(stringify!($name)))
+            }
+        }
+    )*};
+}
+
+batch_norms! {
+    BatchNorm1d, BatchNorm1dOptions: [2, 3], "[batch, channels] or [batch, channels, length]", "[4, 2]";
+    BatchNorm2d, BatchNorm2dOptions: [4], "[batch, channels, height, width]", "[4, 2, 2, 2]";
+    BatchNorm3d, BatchNorm3dOptions: [5], "[batch, channels, depth, height, width]", "[4, 2, 2, 2, 2]";
+}

@@ -1,0 +1,88 @@
+//! The lookup table.
+
+use crate::internal::*;
+use wengert_core::shape;
+use wengert_ops::Dim;
+
+layer_options! {
+    /// Options of [`Embedding::new_with`].
+    EmbeddingOptions {
+        /// A row that starts as zeros and gets no gradient; none by default.
+        padding_idx: Option<i64> = None, from |row: impl Dim| Some(row.get());
+        /// Rows that are looked up and have a greater norm are first scaled to this one, in the weight itself. None by
+        /// default.
+        max_norm: Option<f64> = None, from |norm: f64| Some(norm);
+        /// The order of that norm; 2 by default.
+        norm_type: f64 = 2.0;
+        /// Whether each row's gradient is divided by how often the row was looked up. Off by default.
+        scale_grad_by_freq: bool = false;
+    }
+}
+
+/// A table with one trained row for each index. Its output has the shape of the indices, and then the size of a row.
+///
+/// ```
+/// # use wengert::prelude::*;
+/// let tokens = nn::Embedding::new(1000, 16)?;
+/// assert_eq!(tokens.forward(&Tensor::new([[3, 1, 4]]))?.shape(), [1, 3, 16]);
+/// # Ok::<(), Error>(())
+/// ```
+#[derive(Clone, Debug, Module)]
+pub struct Embedding {
+    weight: Tensor,
+    #[module(skip)]
+    lookup: op::EmbeddingOptions,
+}
+
+impl Embedding {
+    /// A table of `rows` rows of `size` standard normal numbers.
+    pub fn new(rows: usize, size: usize) -> Result<Self> {
+        Self::new_with(rows, size, EmbeddingOptions::new())
+    }
+
+    /// [`new`](Self::new) with options.
+    pub fn new_with(rows: usize, size: usize, options: EmbeddingOptions) -> Result<Self> {
+        named("Embedding", || {
+            let weight = Tensor::randn([rows, size], options.maker()?.placement)?.with_grad();
+            let layer = Self::from_tensors_with(&weight, options.clone())?;
+            if let Some(row) = options.padding_idx {
+                weight.detach().select(0, row)?.zero_()?;
+            }
+            Ok(layer)
+        })
+    }
+
+    /// A layer that holds this very table. It is trained if it was made [`with_grad`](Tensor::with_grad).
+    #[doc(alias = "from_pretrained")]
+    pub fn from_tensors(weight: &Tensor) -> Result<Self> {
+        Self::from_tensors_with(weight, EmbeddingOptions::new())
+    }
+
+    /// [`from_tensors`](Self::from_tensors) with options. The table keeps its dtype, its device and its padding row.
+    pub fn from_tensors_with(weight: &Tensor, options: EmbeddingOptions) -> Result<Self> {
+        named("Embedding", || {
+            let &[rows, _] = weight.shape() else {
+                bail!(Shape, "the weight must be [rows, size], not {:?}", weight.shape())
+            };
+            let mut lookup = op::EmbeddingOptions::new().scale_grad_by_freq(options.scale_grad_by_freq);
+            if let Some(row) = options.padding_idx {
+                ensure!(shape::wrap(row, rows).is_some(), Index, "padding_idx {row} is out of range for {rows} rows");
+                lookup = lookup.padding_idx(row);
+            }
+            let lookup = given(lookup, op::EmbeddingOptions::max_norm, options.max_norm).norm_type(options.norm_type);
+            Ok(Self { weight: weight.clone(), lookup })
+        })
+    }
+
+    /// The table, of shape `[rows, size]`.
+    pub fn weight(&self) -> &Tensor {
+        &self.weight
+    }
+}
+
+impl Layer for Embedding {
+    #[track_caller]
+    fn forward(&self, indices: &Tensor) -> Result<Tensor> {
+        indices.embedding_with(&self.weight, self.lookup.clone()).map_err(|error| error.in_op("Embedding"))
+    }
+}

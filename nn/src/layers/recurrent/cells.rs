@@ -1,0 +1,77 @@
+//! The maths of the recurrent layers: one direction of one layer, over a whole sequence.
+//!
+//! Each takes `x` as `[steps, batch, inputs]` and states as `[batch, size]`, all checked. It gives the hidden state at
+//! every step, and the last state. The inputs of all steps are projected in one product, ahead of the loop.
+
+use crate::internal::*;
+use crate::layers::linear::linear;
+
+/// The parameters of one direction of one layer, under PyTorch's names. The gates are stacked along dim 0.
+#[derive(Clone, Debug)]
+pub(super) struct Cell {
+    pub weight_ih: Tensor,
+    pub weight_hh: Tensor,
+    pub bias_ih: Option<Tensor>,
+    pub bias_hh: Option<Tensor>,
+    /// An LSTM's projection of its hidden state.
+    pub weight_hr: Option<Tensor>,
+    /// Whether it reads the sequence from the end.
+    pub reverse: bool,
+}
+
+type Run<const STATES: usize> = Result<(Tensor, [Tensor; STATES])>;
+
+impl Cell {
+    pub(super) fn rnn(&self, x: &Tensor, state: [Tensor; 1], nonlinearity: fn(&Tensor) -> Result<Tensor>) -> Run<1> {
+        let recurrence = self.weight_hh.t()?;
+        self.scan(&self.with_both_biases(x)?, state, |input, [hidden]| {
+            Ok([nonlinearity(&input.addmm(&hidden, &recurrence)?)?])
+        })
+    }
+
+    pub(super) fn gru(&self, x: &Tensor, state: [Tensor; 1]) -> Run<1> {
+        self.scan(&linear(x, &self.weight_ih, self.bias_ih.as_ref())?, state, |input, [hidden]| {
+            let [reset, update, new] = gates(input)?;
+            let [reset_h, update_h, new_h] = gates(&linear(&hidden, &self.weight_hh, self.bias_hh.as_ref())?)?;
+            let new = new.addcmul(&reset.add(reset_h)?.sigmoid()?, &new_h)?.tanh()?;
+            Ok([new.lerp(&hidden, update.add(update_h)?.sigmoid()?)?])
+        })
+    }
+
+    pub(super) fn lstm(&self, x: &Tensor, state: [Tensor; 2]) -> Run<2> {
+        let recurrence = self.weight_hh.t()?;
+        self.scan(&self.with_both_biases(x)?, state, |input, [hidden, cell]| {
+            let [admit, forget, new, emit] = gates(&input.addmm(&hidden, &recurrence)?)?;
+            let cell = forget.sigmoid()?.mul(cell)?.addcmul(&admit.sigmoid()?, &new.tanh()?)?;
+            let hidden = emit.sigmoid()?.mul(cell.tanh()?)?;
+            Ok([if let Some(projection) = &self.weight_hr { hidden.linear(projection)? } else { hidden }, cell])
+        })
+    }
+
+    /// The projected inputs, for a cell in which the two biases only ever appear as their sum.
+    fn with_both_biases(&self, x: &Tensor) -> Result<Tensor> {
+        let bias = self.bias_ih.as_ref().zip(self.bias_hh.as_ref()).map(|(ih, hh)| ih.add(hh)).transpose()?;
+        linear(x, &self.weight_ih, bias.as_ref())
+    }
+
+    /// Runs `step` on each of `inputs` in this cell's direction. The first of the states is the hidden one.
+    fn scan<const STATES: usize>(
+        &self,
+        inputs: &Tensor,
+        mut state: [Tensor; STATES],
+        step: impl Fn(&Tensor, [Tensor; STATES]) -> Result<[Tensor; STATES]>,
+    ) -> Run<STATES> {
+        let mut sequence = inputs.unbind(0)?;
+        for count in 0..sequence.len() {
+            let at = if self.reverse { sequence.len() - 1 - count } else { count };
+            state = step(&sequence[at], state)?;
+            sequence[at] = state[0].clone();
+        }
+        Ok((Tensor::stack(sequence, 0)?, state))
+    }
+}
+
+/// The `N` gates that lie side by side in `[batch, N * size]`.
+fn gates<const N: usize>(stacked: &Tensor) -> Result<[Tensor; N]> {
+    Ok(stacked.chunk(N, 1)?.try_into().expect("the gates have one size, which is not zero"))
+}

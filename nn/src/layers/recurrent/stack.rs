@@ -1,0 +1,163 @@
+//! What the recurrent layers share: their parameters, the layout of inputs and states, and the order of the cells.
+
+use super::Nonlinearity;
+use super::cells::Cell;
+use crate::internal::*;
+use crate::layers::dropout::Rate;
+use crate::visit::{Lent, Visit, Visitor};
+use wengert_core::error;
+
+/// The options that every kind has.
+pub(super) struct Settings {
+    pub maker: Maker,
+    pub num_layers: usize,
+    pub bias: bool,
+    pub batch_first: bool,
+    pub dropout: f64,
+    pub bidirectional: bool,
+}
+
+/// The kind of the cells, with the option that only that kind has.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Kind {
+    Rnn(Nonlinearity),
+    Gru,
+    /// With the size of its projection, or zero.
+    Lstm(usize),
+}
+
+/// Layers of cells, one in each direction.
+#[derive(Clone, Debug)]
+pub(super) struct Stack {
+    pub kind: Kind,
+    layers: Vec<Vec<Cell>>,
+    inputs: usize,
+    /// The sizes of the hidden state and of an LSTM's cell state.
+    sizes: [usize; 2],
+    batch_first: bool,
+    dropout: Rate,
+}
+
+impl Stack {
+    pub(super) fn new(settings: Settings, inputs: usize, hidden: usize, kind: Kind) -> Result<Self> {
+        let Settings { maker, num_layers, bias, batch_first, dropout, bidirectional } = settings;
+        let (gates, projection) = match kind {
+            Kind::Rnn(_) => (1, 0),
+            Kind::Gru => (3, 0),
+            Kind::Lstm(projection) => (4, projection),
+        };
+        ensure!(hidden > 0, Value, "the hidden size must be at least 1");
+        ensure!(num_layers > 0, Value, "num_layers must be at least 1");
+        ensure!(projection < hidden, Value, "proj_size must be less than the hidden size {hidden}, not {projection}");
+        let dropout = Rate::new(dropout)?;
+        let rows = hidden.checked_mul(gates).ok_or_else(|| error!(Memory, "a hidden size of {hidden} is too large"))?;
+        let outputs = if projection > 0 { projection } else { hidden };
+        let directions: &[bool] = if bidirectional { &[false, true] } else { &[false] };
+        let draw = |shape: &[usize]| maker.uniform(shape, hidden);
+        let cell = |layer: usize, reverse| {
+            Ok(Cell {
+                weight_ih: draw(&[rows, if layer == 0 { inputs } else { directions.len() * outputs }])?,
+                weight_hh: draw(&[rows, outputs])?,
+                bias_ih: when(bias, || draw(&[rows]))?,
+                bias_hh: when(bias, || draw(&[rows]))?,
+                weight_hr: when(projection > 0, || draw(&[projection, hidden]))?,
+                reverse,
+            })
+        };
+        let layer = |layer| directions.iter().map(|&reverse| cell(layer, reverse)).collect();
+        let layers = (0..num_layers).map(layer).collect::<Result<_>>()?;
+        Ok(Self { kind, layers, inputs, sizes: [outputs, hidden], batch_first, dropout })
+    }
+
+    /// Takes `x` through the layers, each cell by `run`. Gives the last layer's outputs, and every cell's last state.
+    pub(super) fn forward<const STATES: usize>(
+        &self,
+        x: &Tensor,
+        initial: Option<[&Tensor; STATES]>,
+        run: impl Fn(&Cell, &Tensor, [Tensor; STATES]) -> Result<(Tensor, [Tensor; STATES])>,
+    ) -> Result<(Tensor, [Tensor; STATES])> {
+        let (mut sequence, batched) = (self.steps_first(x)?, x.ndim() == 3);
+        let batch = sequence.shape()[1];
+        let initial: [Tensor; STATES] =
+            each(|which| self.initial(x, batch, which, initial.map(|states| states[which])))?;
+        let mut last = Vec::new();
+        for (depth, cells) in self.layers.iter().enumerate() {
+            if depth > 0 {
+                sequence = self.dropout.apply(&sequence)?;
+            }
+            let mut outputs = Vec::new();
+            for cell in cells {
+                let start = each(|which| initial[which].select(0, last.len()))?;
+                let (output, state) = run(cell, &sequence, start)?;
+                outputs.push(output);
+                last.push(state);
+            }
+            sequence = if let [output] = &outputs[..] { output.clone() } else { Tensor::cat(outputs, 2)? };
+        }
+        let as_given = |tensor: Tensor| if batched { Ok(tensor) } else { tensor.squeeze(1) };
+        let states = each(|which| as_given(Tensor::stack(last.iter().map(|state| &state[which]), 0)?))?;
+        Ok((if batched && self.batch_first { sequence.transpose(0, 1)? } else { as_given(sequence)? }, states))
+    }
+
+    /// `x`, checked, as `[steps, batch, inputs]`.
+    fn steps_first(&self, x: &Tensor) -> Result<Tensor> {
+        let (inputs, dtype) = (self.inputs, self.layers[0][0].weight_ih.dtype());
+        let sequence = match x.shape() {
+            &[_, size] if size == inputs => x.unsqueeze(1)?,
+            &[_, _, size] if size == inputs && self.batch_first => x.transpose(0, 1)?,
+            &[_, _, size] if size == inputs => x.clone(),
+            shape => {
+                let leading = if self.batch_first { "batch, steps" } else { "steps, batch" };
+                bail!(Shape, "the input must be [{leading}, {inputs}] or [steps, {inputs}], not {shape:?}")
+            }
+        };
+        ensure!(sequence.shape()[0] > 0, Shape, "an input of shape {:?} has no steps", x.shape());
+        ensure!(x.dtype() == dtype, DType, "the input is {} and the layer {dtype}; cast one with `to`", x.dtype());
+        Ok(sequence)
+    }
+
+    /// The hidden state or the cell state to start from, checked, as `[cells, batch, size]`.
+    fn initial(&self, x: &Tensor, batch: usize, which: usize, given: Option<&Tensor>) -> Result<Tensor> {
+        let shape @ [cells, _, size] = [self.layers.len() * self.layers[0].len(), batch, self.sizes[which]];
+        let Some(state) = given else { return Tensor::zeros(shape, (x.dtype(), x.device())) };
+        let (name, expected) = (["hidden", "cell"][which], if x.ndim() == 3 { &shape[..] } else { &[cells, size] });
+        ensure!(
+            state.shape() == expected,
+            Shape,
+            "the {name} state for an input of shape {:?} must have shape {expected:?}, not {:?}",
+            x.shape(),
+            state.shape()
+        );
+        ensure!(state.dtype() == x.dtype(), DType, "the {name} state is {}, not {}", state.dtype(), x.dtype());
+        state.reshape(shape)
+    }
+}
+
+/// What `make` gives for each state.
+fn each<const STATES: usize>(make: impl Fn(usize) -> Result<Tensor>) -> Result<[Tensor; STATES]> {
+    Ok((0..STATES).map(make).collect::<Result<Vec<_>>>()?.try_into().expect("there is one for each state"))
+}
+
+/// By hand, since PyTorch's names are flat: `weight_ih_l0`, `bias_hh_l1_reverse`.
+impl Visit for Stack {
+    fn visit(&self, visitor: &mut Visitor<'_>) {
+        for (depth, cells) in self.layers.iter().enumerate() {
+            for Cell { weight_ih, weight_hh, bias_ih, bias_hh, weight_hr, reverse } in cells {
+                let suffix = if *reverse { "_reverse" } else { "" };
+                let mut show = |name, field: &dyn Visit| visitor.entry(format_args!("{name}_l{depth}{suffix}"), field);
+                show("weight_ih", weight_ih);
+                show("weight_hh", weight_hh);
+                show("bias_ih", bias_ih);
+                show("bias_hh", bias_hh);
+                show("weight_hr", weight_hr);
+            }
+        }
+        self.dropout.visit(visitor);
+    }
+
+    fn lend<'a>(&'a mut self, lent: &mut Lent<'a>) {
+        for Cell { weight_ih, weight_hh, bias_ih, bias_hh, weight_hr, .. } in self.layers.iter_mut().flatten() {
+            lent.extend([weight_ih, weight_hh].into_iter().chain([bias_ih, bias_hh, weight_hr].into_iter().flatten()));
+        }
+    }
+}

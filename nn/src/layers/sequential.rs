@@ -1,0 +1,96 @@
+//! Layers in a row.
+
+use crate::AnyLayer;
+use crate::internal::*;
+use std::sync::Arc;
+
+/// Layers and functions that are applied one after another. Each takes a position in the names, as in PyTorch.
+///
+/// A layer of your own needs `Clone` to go in, and must be `Send + Sync`.
+///
+/// ```
+/// # use wengert::prelude::*;
+/// let model = nn::Sequential::new()
+///     .then(nn::Conv2d::new(1, 4, 3)?)
+///     .then_fn(|x| x.relu()?.flatten(1..))
+///     .then(nn::Linear::new(144, 10)?);
+/// assert_eq!(model.forward(&Tensor::ones([5, 1, 8, 8], DType::F32)?)?.shape(), [5, 10]);
+/// assert!(model.state_dict().keys().eq(["0.weight", "0.bias", "2.weight", "2.bias"]));
+/// # Ok::<(), Error>(())
+/// ```
+#[derive(Clone, Default, Module)]
+pub struct Sequential(Vec<Box<dyn AnyLayer>>);
+
+type TensorFn = dyn Fn(&Tensor) -> Result<Tensor> + Send + Sync;
+
+#[derive(Clone, Module)]
+struct Function(#[module(skip)] Arc<TensorFn>);
+
+impl Layer for Function {
+    fn forward(&self, x: &Tensor) -> Result<Tensor> {
+        self.0(x)
+    }
+}
+
+impl Sequential {
+    /// No layers yet, so it gives its input as it is.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a layer at the end.
+    #[doc(alias = "append", alias = "add")]
+    #[must_use]
+    pub fn then(mut self, layer: impl Layer + Clone + Send + Sync + 'static) -> Self {
+        self.0.push(Box::new(layer));
+        self
+    }
+
+    /// Adds a function at the end, in the place of a layer without parameters.
+    ///
+    /// What a closure captures is no part of the module: it is not trained, saved or moved, and does not follow the
+    /// mode. So add dropout as a [`Dropout`](crate::Dropout).
+    #[doc(alias = "ReLU", alias = "Flatten", alias = "MaxPool2d", alias = "Identity")]
+    #[must_use]
+    pub fn then_fn(self, function: impl Fn(&Tensor) -> Result<Tensor> + Send + Sync + 'static) -> Self {
+        self.then(Function(Arc::new(function)))
+    }
+
+    /// The layers and functions, in order.
+    pub fn layers(&self) -> &[Box<dyn AnyLayer>] {
+        &self.0
+    }
+
+    /// The layers and functions, to replace, add or take out some.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// let mut model = nn::Sequential::new().then(nn::Linear::new(8, 4)?).then(nn::Linear::new(4, 1000)?);
+    /// model.layers()[0].requires_grad_(false)?;
+    /// model.layers_mut()[1] = Box::new(nn::Linear::new(4, 2)?);
+    /// assert_eq!(model.forward(&Tensor::ones([8], DType::F32)?)?.shape(), [2]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn layers_mut(&mut self) -> &mut Vec<Box<dyn AnyLayer>> {
+        &mut self.0
+    }
+}
+
+impl Layer for Sequential {
+    fn forward(&self, x: &Tensor) -> Result<Tensor> {
+        self.0.iter().try_fold(x.clone(), |x, layer| layer.forward(&x))
+    }
+}
+
+impl<L: Layer + Clone + Send + Sync + 'static> FromIterator<L> for Sequential {
+    fn from_iter<I: IntoIterator<Item = L>>(layers: I) -> Self {
+        layers.into_iter().fold(Self::new(), Self::then)
+    }
+}
+
+/// Shows the [`summary`](Module::summary).
+impl std::fmt::Debug for Sequential {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(&self.summary())
+    }
+}

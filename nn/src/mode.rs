@@ -1,0 +1,59 @@
+//! Training and evaluation.
+
+use crate::visit::{Found, Visit, walk};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+/// A field that tells its module whether it is in training, as `self.training` does in PyTorch.
+///
+/// [`train`](crate::Module::train) and [`eval`](crate::Module::eval) on any module around it set it. A clone starts in
+/// the same mode and then has its own, so a model's clone can be evaluated while the model trains.
+///
+/// ```
+/// # use wengert::prelude::*;
+/// #[derive(Module)]
+/// struct Noise {
+///     mode: nn::Mode,
+/// }
+///
+/// impl Layer for Noise {
+///     fn forward(&self, x: &Tensor) -> Result<Tensor> {
+///         if self.mode.is_training() { x.normal(0.1) } else { Ok(x.clone()) }
+///     }
+/// }
+///
+/// let noise = Noise { mode: nn::Mode::new() };
+/// noise.eval();
+/// assert_eq!(noise.forward(&Tensor::new(1.0))?, Tensor::new(1.0));
+/// # Ok::<(), Error>(())
+/// ```
+#[derive(Debug, Default)]
+#[doc(alias = "training")]
+pub struct Mode {
+    evaluating: AtomicBool,
+}
+
+impl Mode {
+    /// A mode that starts in training.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Whether the module is in training rather than in evaluation.
+    pub fn is_training(&self) -> bool {
+        !self.evaluating.load(Relaxed)
+    }
+}
+
+impl Clone for Mode {
+    fn clone(&self) -> Self {
+        Self { evaluating: self.evaluating.load(Relaxed).into() }
+    }
+}
+
+pub(crate) fn set_all(module: &(impl Visit + ?Sized), training: bool) {
+    walk(module, |_, found| {
+        if let Found::Mode(mode) = found {
+            mode.evaluating.store(!training, Relaxed);
+        }
+    });
+}

@@ -1,0 +1,77 @@
+//! Giving a module other tensors.
+
+use crate::visit::{Lent, Place, Visit, places};
+use std::collections::HashMap;
+use wengert_core::{DType, Device, Result, bail, dtype, ensure};
+use wengert_ops::Tensor;
+
+fn lent(module: &mut (impl Visit + ?Sized)) -> Lent<'_> {
+    let mut lent = Lent::new();
+    module.lend(&mut lent);
+    lent
+}
+
+pub(crate) fn one(module: &mut (impl Visit + ?Sized), name: &str, tensor: &Tensor) -> Result<()> {
+    let places = places(module);
+    let Some(position) = places.iter().position(|place| place.name == name) else {
+        bail!(Value, "the module has no parameter or buffer `{name}`; `state_dict` and `summary` show the names")
+    };
+    let shape = places[position].tensor.shape();
+    ensure!(tensor.shape() == shape, Shape, "`{name}` must have shape {shape:?}, not {:?}", tensor.shape());
+    *lent(module)[position] = tensor.clone();
+    Ok(())
+}
+
+/// Replaces each tensor by what `make` gives for it, or none if that fails for any. Tied places stay tied.
+fn all(module: &mut dyn Visit, make: impl Fn(&Place) -> Result<Tensor>) -> Result<()> {
+    let (places, mut made) = (places(module), HashMap::new());
+    for place in &places {
+        if !made.contains_key(&place.tensor.id()) {
+            made.insert(place.tensor.id(), make(place)?);
+        }
+    }
+    lent(module).into_iter().for_each(|tensor| *tensor = made[&tensor.id()].clone());
+    Ok(())
+}
+
+/// A leaf with these `values`, which is tracked if the tensor that it succeeds is.
+fn successor(Place { name, tensor, .. }: &Place, values: Tensor) -> Result<Tensor> {
+    ensure!(
+        tensor.is_leaf(),
+        Autograd,
+        "`{name}` is the result of an op, and would be cut off from what it was computed from; compute it in \
+         `forward`, or make a leaf of it with `detach`"
+    );
+    Ok(if tensor.requires_grad() { values.with_grad() } else { values })
+}
+
+pub(crate) fn by_copies(module: &mut dyn Visit) -> Result<()> {
+    all(module, |place| successor(place, place.tensor.detach().copy()?))
+}
+
+/// `placement` gives a new dtype and device from the present ones.
+pub(crate) fn by_moved(module: &mut dyn Visit, placement: &dyn Fn(DType, Device) -> (DType, Device)) -> Result<()> {
+    let (asked, _) = placement(DType::F32, Device::Cpu);
+    ensure!(dtype::is_inexact(asked), DType, "a module can be cast to floats or complex numbers, not to {asked}");
+    let before = places(module);
+    all(module, |place @ Place { tensor, .. }| {
+        let (dtype, device) = placement(tensor.dtype(), tensor.device());
+        let dtype = match tensor.dtype() {
+            own if own.is_complex() => dtype::promote(dtype, DType::ComplexF32)?,
+            own if own.is_float() => dtype,
+            own => own,
+        };
+        if (dtype, device) == (tensor.dtype(), tensor.device()) {
+            return Ok(tensor.clone());
+        }
+        let moved = successor(place, tensor.detach().to((dtype, device))?)?;
+        if let Some(gradient) = tensor.grad() {
+            moved.set_grad(&gradient.detach().to((dtype, device))?)?;
+        }
+        Ok(moved)
+    })?;
+    // With no gradient left on the old tensors, an optimizer that holds them cannot step them unnoticed.
+    let replaced = before.iter().zip(lent(module)).filter(|(old, new)| !old.tensor.is(new));
+    replaced.for_each(|(old, _)| old.tensor.zero_grad());
+    Ok(())
+}

@@ -1,0 +1,82 @@
+//! Reading and writing a module's state.
+
+use crate::visit::{Place, Role};
+use std::collections::hash_map::Entry;
+use std::collections::{HashMap, HashSet};
+use wengert_core::{Layout, Result, ensure};
+use wengert_io::{Mismatch, StateDict};
+use wengert_ops::Tensor;
+use wengert_ops::autograd::no_grad;
+
+fn saved(mut places: Vec<Place>) -> Vec<Place> {
+    places.retain(|place| place.role != Role::UnsavedBuffer);
+    places
+}
+
+pub(crate) fn snapshot(places: Vec<Place>) -> StateDict {
+    let mut taken = HashMap::new();
+    let mut take = |tensor: &Tensor| taken.entry(tensor.id()).or_insert_with(|| tensor.detach().snapshot()).clone();
+    saved(places).into_iter().map(|place| (place.name, take(&place.tensor))).collect()
+}
+
+/// Loads the entries that fit, and reports the others. If `strict`, those are an error instead.
+pub(crate) fn load(places: Vec<Place>, state: &StateDict, strict: bool) -> Result<Mismatch> {
+    let places = saved(places);
+    let mismatch = compare(&places, state);
+    if strict {
+        mismatch.refuse()?;
+    }
+    // All values are read before the first write, since the state may hold the module's own tensors.
+    let (mut writes, mut firsts) = (Vec::new(), HashMap::new());
+    for place @ Place { name, tensor: target, .. } in &places {
+        let Some(source) = state.get(name).filter(|source| source.shape() == target.shape()) else { continue };
+        let values = values_for(place, source)?;
+        match firsts.entry(target.id()) {
+            Entry::Vacant(first) => {
+                first.insert((name, source, writes.len()));
+                writes.push((target, values));
+            }
+            Entry::Occupied(first) => {
+                let (first_name, first_source, write) = *first.get();
+                ensure!(
+                    source.is(first_source) || same_values(&values, &writes[write].1)?,
+                    Value,
+                    "`{first_name}` and `{name}` are tied in the module but differ in the state, so nothing was loaded; \
+                     `remove` one of them from the state, or untie them"
+                );
+            }
+        }
+    }
+    no_grad(|| writes.into_iter().try_for_each(|(target, values)| target.copy_(&values).map(drop)))?;
+    Ok(mismatch)
+}
+
+fn compare(places: &[Place], state: &StateDict) -> Mismatch {
+    let is_given = |place: &Place| state.get(&place.name).is_some();
+    let given: HashSet<_> = places.iter().filter(|place| is_given(place)).map(|place| place.tensor.id()).collect();
+    let may_lack = |place: &Place| place.role == Role::OptionalBuffer || given.contains(&place.tensor.id());
+    let expected = places.iter().filter(|place| is_given(place) || !may_lack(place));
+    Mismatch::between(state, expected.map(|place| (place.name.as_str(), place.tensor.shape())))
+}
+
+/// `source` as it will be written, if it can be.
+fn values_for(Place { name, tensor: target, .. }: &Place, source: &Tensor) -> Result<Tensor> {
+    ensure!(
+        target.dtype().is_complex() || !source.dtype().is_complex(),
+        DType,
+        "`{name}` is {} in the state and {} in the module, so nothing was loaded; cast one of them with `to`",
+        source.dtype(),
+        target.dtype()
+    );
+    ensure!(
+        !Layout::strided(target.shape(), target.strides(), target.storage_offset())?.overlaps_itself(),
+        Value,
+        "several elements of `{name}` share one place in memory, so nothing was loaded; give the module a `copy` of it"
+    );
+    source.detach().snapshot().to((target.dtype(), target.device()))
+}
+
+/// Whether they are equal, taking NaN to equal NaN.
+fn same_values(a: &Tensor, b: &Tensor) -> Result<bool> {
+    a.eq(b)?.logical_or(&a.isnan()?.logical_and(&b.isnan()?)?)?.all(..)?.item()
+}
