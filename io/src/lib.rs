@@ -1,6 +1,10 @@
 //! Named tensors, and the files that hold them.
 
+mod disk;
+mod elements;
+mod files;
 mod mismatch;
+mod safetensors;
 mod state;
 
 pub use mismatch::Mismatch;

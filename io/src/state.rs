@@ -1,12 +1,13 @@
 //! The map from names to tensors.
 
 use indexmap::IndexMap;
+use std::collections::BTreeMap;
 use std::fmt;
 use wengert_ops::Tensor;
 
 /// Tensors by name, in the order of insertion: the state of a module or an optimizer, or the contents of a file.
 ///
-/// Two are equal if they hold equal tensors under the same names, in any order.
+/// Two are equal if they hold equal tensors under the same names, in any order and with any metadata.
 ///
 /// ```
 /// # use wengert::prelude::*;
@@ -17,9 +18,10 @@ use wengert_ops::Tensor;
 /// assert!(checkpoint.keys().eq(["model.weight", "epoch"]));
 /// assert_eq!(checkpoint.section("model"), model);
 /// ```
-#[derive(Clone, Default, PartialEq)]
+#[derive(Clone, Default)]
 pub struct StateDict {
     tensors: IndexMap<String, Tensor>,
+    metadata: BTreeMap<String, String>,
 }
 
 impl StateDict {
@@ -73,6 +75,29 @@ impl StateDict {
     /// The names and tensors, in order.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, &Tensor)> {
         self.tensors.iter().map(|(name, tensor)| (name.as_str(), tensor))
+    }
+
+    /// The text that a safetensors file keeps beside its tensors. Sections and the other formats have none.
+    pub fn metadata(&self) -> &BTreeMap<String, String> {
+        &self.metadata
+    }
+
+    /// The [`metadata`](Self::metadata), to change.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// let mut state = StateDict::new();
+    /// state.metadata_mut().insert("epoch".into(), "3".into());
+    /// assert_eq!(state.metadata()["epoch"], "3");
+    /// ```
+    pub fn metadata_mut(&mut self) -> &mut BTreeMap<String, String> {
+        &mut self.metadata
+    }
+}
+
+impl PartialEq for StateDict {
+    fn eq(&self, other: &Self) -> bool {
+        self.tensors == other.tensors
     }
 }
 

@@ -11,6 +11,8 @@ pub mod autograd;
 mod families;
 #[doc(hidden)]
 pub mod fused;
+#[doc(hidden)]
+pub mod raw;
 mod tape;
 mod tensor;
 

@@ -1,0 +1,65 @@
+//! Moving elements between a stream and a tensor's own memory, with no buffer in between.
+
+use std::io::{Read, Write};
+use wengert_core::{Array, DType, Layout, Result, dtype, ensure};
+use wengert_ops::{Tensor, raw};
+
+/// The order of the bytes in a number.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum ByteOrder {
+    Little,
+    Big,
+}
+
+impl ByteOrder {
+    pub(crate) const NATIVE: Self = if cfg!(target_endian = "big") { Self::Big } else { Self::Little };
+}
+
+fn swap_bytes(bytes: &mut [u8], dtype: DType) {
+    bytes.chunks_exact_mut(dtype::real(dtype).size()).for_each(<[u8]>::reverse);
+}
+
+/// Reads an array with a dense `layout`, which must take up exactly the `available` bytes of `source`.
+pub(crate) fn read(
+    source: &mut dyn Read,
+    available: u64,
+    layout: Layout,
+    dtype: DType,
+    order: ByteOrder,
+) -> Result<Array> {
+    let (shape, needed) = (layout.shape(), layout.numel() as u128 * dtype.size() as u128);
+    ensure!(
+        needed == available.into(),
+        Io,
+        "shape {shape:?} in {dtype} takes {needed} bytes, but there are {available}; the file is cut short or damaged"
+    );
+    let mut array = Array::empty_as(layout, dtype)?;
+    let bytes = array.target().into_bytes();
+    source.read_exact(bytes)?;
+    if order != ByteOrder::NATIVE {
+        swap_bytes(bytes, dtype);
+    }
+    if dtype == DType::Bool {
+        // Kernels count on 0 and 1.
+        bytes.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
+    }
+    Ok(array)
+}
+
+/// The number of bytes that [`write`] writes.
+pub(crate) fn byte_len(tensor: &Tensor) -> usize {
+    tensor.numel().saturating_mul(tensor.dtype().size())
+}
+
+/// Writes the elements of `tensor`, little-endian and in row-major order.
+pub(crate) fn write(sink: &mut dyn Write, tensor: &Tensor) -> Result<()> {
+    let (array, dtype) = (raw::row_major(tensor)?, tensor.dtype());
+    let span = array.layout().span();
+    let bytes = &array.buffer().bytes()[span.start * dtype.size()..span.end * dtype.size()];
+    if ByteOrder::NATIVE == ByteOrder::Little {
+        return Ok(sink.write_all(bytes)?);
+    }
+    let mut bytes = bytes.to_vec();
+    swap_bytes(&mut bytes, dtype);
+    Ok(sink.write_all(&bytes)?)
+}
