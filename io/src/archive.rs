@@ -1,0 +1,72 @@
+//! Zip archives whose entries are no larger than the file can back.
+
+use crate::disk::{Source, about};
+use std::io::Read;
+use wengert_core::{Error, Result, ensure, error};
+use zip::read::ZipReadOptions;
+use zip::result::ZipError;
+use zip::{CompressionMethod, ZipArchive};
+
+/// The most that Deflate can shrink anything by.
+pub(crate) const MAX_EXPANSION: u64 = 1032;
+
+pub(crate) struct Archive {
+    zip: ZipArchive<Source>,
+    names: Vec<String>,
+}
+
+fn damaged(cause: ZipError) -> Error {
+    error!(Io, "the zip archive is cut short, damaged or of a kind that cannot be read: {cause}")
+}
+
+impl Archive {
+    /// Reads and checks the directory of a file of `len` bytes.
+    pub(crate) fn open(source: Source, len: u64) -> Result<Self> {
+        let zip = ZipArchive::new(source).map_err(damaged)?;
+        ensure!(!zip.has_duplicate_names(), Io, "the zip archive has two entries of one name");
+        let (mut names, mut packed_total) = (Vec::new(), 0u64);
+        for index in 0..zip.len() {
+            let entry = zip.by_index_data(index).map_err(damaged)?;
+            // PyTorch and NumPy write UTF-8, whether or not they say so.
+            let name = String::from_utf8_lossy(entry.name_raw()).into_owned();
+            let (size, packed) = (entry.size(), entry.compressed_size());
+            let expansion = if entry.compression() == CompressionMethod::Stored { 1 } else { MAX_EXPANSION };
+            ensure!(
+                size <= packed.saturating_mul(expansion),
+                Io,
+                "`{name}` claims {size} bytes from {packed}; a compressed entry may grow {MAX_EXPANSION} times at most"
+            );
+            packed_total = packed_total.saturating_add(packed);
+            names.push(name);
+        }
+        // The sum, since entries that overlap could each claim the whole file.
+        ensure!(packed_total <= len, Io, "the zip archive claims {packed_total} bytes, and the file has {len}");
+        Ok(Self { zip, names })
+    }
+
+    /// The name of each entry, by its index.
+    pub(crate) fn names(&self) -> &[String] {
+        &self.names
+    }
+
+    /// The index of the entry called `name`.
+    pub(crate) fn find(&self, name: &str) -> Option<usize> {
+        self.zip.index_for_name_raw(name.as_bytes())
+    }
+
+    /// Gives `read` an entry and its length, and then tests the entry's checksum.
+    pub(crate) fn read<T>(&mut self, index: usize, read: impl FnOnce(&mut dyn Read, u64) -> Result<T>) -> Result<T> {
+        let attempt = || {
+            // PyTorch can be told to write no checksums.
+            let unchecked = self.zip.by_index_data(index).map_err(damaged)?.crc32() == 0;
+            let options = ZipReadOptions::new().ignore_crc32(unchecked);
+            let mut entry = self.zip.by_index_with_options(index, options).map_err(damaged)?;
+            let size = entry.size();
+            let value = read(&mut entry.by_ref().take(size), size)?;
+            // The checksum is tested by the read that finds the end.
+            ensure!(entry.read(&mut [0])? == 0, Io, "stray bytes follow the data");
+            Ok(value)
+        };
+        attempt().map_err(about(format_args!("`{}`", self.names[index])))
+    }
+}

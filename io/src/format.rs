@@ -1,0 +1,96 @@
+//! Tells a file's format from its first bytes. Names cannot: `.bin` and `.ckpt` mean many things, and a download that
+//! went wrong has the right name.
+
+use crate::archive::Archive;
+use crate::disk::Source;
+use crate::{StateDict, numpy, safetensors, shards, torch};
+use std::io::BufRead;
+use std::path::Path;
+use wengert_core::{Result, bail};
+use wengert_ops::Tensor;
+
+/// What a file holds.
+pub(crate) enum Contents {
+    Tensor(Tensor),
+    State(StateDict),
+}
+
+impl Contents {
+    pub(crate) fn into_state(self) -> Result<StateDict> {
+        match self {
+            Self::State(state) => Ok(state),
+            Self::Tensor(_) => bail!(Io, "the file holds one tensor with no name; read it with `io::load_tensor`"),
+        }
+    }
+}
+
+/// Reads the file at `path`, which is open as `source` and has `len` bytes.
+pub(crate) fn read(path: &Path, mut source: Source, len: u64) -> Result<Contents> {
+    let head = source.fill_buf()?;
+    if !is_safetensors(head) && as_text(head).starts_with(b"{") {
+        return shards::read(path, source, len).map(Contents::State);
+    }
+    read_whole(source, len)
+}
+
+/// Reads a file that needs no other.
+pub(crate) fn read_whole(mut source: Source, len: u64) -> Result<Contents> {
+    match source.fill_buf()? {
+        // This comes first, because the header's length can spell the mark of any other format.
+        head if is_safetensors(head) => safetensors::read(source, len).map(Contents::State),
+        head if head.starts_with(numpy::MARK) => numpy::read(&mut source, len).map(Contents::Tensor),
+        [0x80, 2..=5, ..] => torch::read_legacy(source, len),
+        [b'P', b'K', 3 | 5, 4 | 6, ..] => {
+            let archive = Archive::open(source, len)?;
+            match torch::root(&archive) {
+                Some(root) => torch::read_archive(archive, &root, len),
+                None => numpy::read_archive(archive).map(Contents::State),
+            }
+        }
+        head => bail!(Io, "{}", describe(head)),
+    }
+}
+
+fn is_safetensors(head: &[u8]) -> bool {
+    matches!(head, [_, _, _, _, 0, 0, 0, 0, json @ ..] if json.trim_ascii_start().starts_with(b"{"))
+}
+
+/// Without the byte-order mark and the blank space that editors put first.
+pub(crate) fn as_text(bytes: &[u8]) -> &[u8] {
+    bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii_start()
+}
+
+/// The first bytes of a file, fit for a message.
+pub(crate) fn excerpt(bytes: &[u8]) -> String {
+    let bytes = &bytes[..bytes.len().min(80)];
+    match str::from_utf8(bytes) {
+        Ok(text) => format!("{:?}", text.trim()),
+        Err(_) => format!("\"{}\"", bytes[..bytes.len().min(16)].escape_ascii()),
+    }
+}
+
+/// What a file in none of the formats is instead.
+fn describe(head: &[u8]) -> String {
+    let known = match as_text(head) {
+        [] => "the file is empty",
+        text if text.starts_with(b"version https://git-lfs") => {
+            "this is a Git LFS pointer, not the file that it stands for; run `git lfs pull`, or download the file"
+        }
+        [b'<', b'!' | b'?' | b'A'..=b'Z' | b'a'..=b'z', b'-' | b'A'..=b'Z' | b'a'..=b'z', ..] => {
+            "this is a web page in HTML or XML; download the file itself, not the page that shows it or an error"
+        }
+        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => "this is text in UTF-16; save an index of shards as UTF-8",
+        [0x1f, 0x8b, ..] => "this file is compressed with gzip; unpack it first",
+        [0x89, b'H', b'D', b'F', ..] => "this is an HDF5 file; convert it to safetensors",
+        [b'G', b'G', b'U', b'F', ..] => "this is a GGUF file; use the model's safetensors instead",
+        _ if head.get(257..262) == Some(b"ustar") => {
+            "this is a tar archive; unpack it or, if an early PyTorch wrote it, load and save it again with PyTorch"
+        }
+        _ if head.iter().all(|&byte| byte == 0) => "the file begins with zeros, as an unfinished download does",
+        _ => {
+            let formats = "safetensors, an index of shards, .npy, .npz or PyTorch's format";
+            return format!("the file is damaged, or is not {formats}; it begins with {}", excerpt(head));
+        }
+    };
+    known.into()
+}
