@@ -5,18 +5,23 @@
 
 mod convolution;
 mod depthwise;
+mod direct;
+mod filters;
 mod max_pool;
 mod patches;
 mod resample;
+mod stencil;
 mod sweep;
+mod winograd;
 
 use crate::Cpu;
+use filters::Way;
 use wengert_core::backend::spatial::{Band, Convolution, SpatialKernels, Window};
 use wengert_core::{Array, Backend, DType, Layout, Result, Shape};
 
 impl SpatialKernels for Cpu {
     fn convolve(&self, geometry: &Convolution, input: &Array, weight: &Array, bias: Option<&Array>) -> Result<Array> {
-        convolution::to_output(geometry, input, weight, bias)
+        convolution::convolve(geometry, Way::ToOutput, [input, weight], bias)
     }
 
     fn convolve_to_input(
@@ -26,7 +31,7 @@ impl SpatialKernels for Cpu {
         weight: &Array,
         bias: Option<&Array>,
     ) -> Result<Array> {
-        convolution::to_input(geometry, output, weight, bias)
+        convolution::convolve(geometry, Way::ToInput, [output, weight], bias)
     }
 
     fn convolve_to_weight(&self, geometry: &Convolution, input: &Array, output: &Array) -> Result<Array> {
@@ -56,6 +61,11 @@ impl Nesting {
 
     fn channels_last(ndim: usize) -> Self {
         Self([0].into_iter().chain(2..ndim).chain([1]).collect())
+    }
+
+    /// For a weight: by tap, then input channel, then output channel.
+    fn outputs_last(ndim: usize) -> Self {
+        Self((2..ndim).chain([1, 0]).collect())
     }
 
     /// `shape` with no gaps, nested this way.

@@ -2,6 +2,7 @@
 //!
 //! Elements are small whole numbers, which every dtype holds and adds exactly, so results are compared exactly.
 
+mod convolutions;
 mod copies;
 mod elementwise;
 mod products;

@@ -18,9 +18,9 @@ const NEAR: usize = 16 << 10;
 /// The rows of the left operand that are packed together.
 const PACKED_ROWS: usize = 16 * ROWS;
 
-/// The most columns in a block of the right operand, for a product of `k` terms.
+/// The most columns in a block of the right operand, for a block of `k` rows.
 pub(crate) fn block_width<T: Real>(k: usize) -> usize {
-    (BLOCK / size_of::<T>() / k.clamp(DEPTH / 4, DEPTH)).next_multiple_of(panel_width::<T>())
+    (BLOCK / size_of::<T>() / k.max(DEPTH / 4)).next_multiple_of(panel_width::<T>())
 }
 
 fn is_near<T>(stride: isize, len: usize) -> bool {
@@ -33,7 +33,7 @@ impl<T: Real> Task<T> {
     /// # Safety
     /// It is valid, and `k` is not zero.
     pub(crate) unsafe fn run(&self) {
-        for cols in pieces(self.n, panel_width::<T>(), block_width::<T>(self.k)) {
+        for cols in pieces(self.n, panel_width::<T>(), block_width::<T>(self.k.min(DEPTH))) {
             for terms in pieces(self.k, 1, DEPTH) {
                 let block @ Self { k, n, b, .. } = self.tile(0..self.m, cols.clone()).terms(terms);
                 // SAFETY: the caller's contract; the block is part of the task.
@@ -52,7 +52,7 @@ impl<T: Real> Task<T> {
     /// # Safety
     /// The same, and `right` has `k` rows and `n` columns.
     pub(crate) unsafe fn run_with(&self, right: Panels<T>) {
-        for cols in pieces(self.n, panel_width::<T>(), block_width::<T>(self.k)) {
+        for cols in pieces(self.n, panel_width::<T>(), block_width::<T>(self.k.min(DEPTH))) {
             for terms in pieces(self.k, 1, DEPTH) {
                 let right = right.part(terms.start, cols.clone());
                 // SAFETY: the caller's contract; the block is part of the task.

@@ -1,19 +1,22 @@
-//! What the two ways to convolve share: operands in channels-last memory and a wide dtype, and empty sums.
+//! The choice of a way to convolve, and what they share: operands in channels-last memory and a wide dtype, and empty
+//! sums.
 
-use super::Nesting;
 use super::depthwise::Depthwise;
+use super::filters::Way;
 use super::patches::Patches;
+use super::stencil::Plan;
 use super::sweep::Sweep;
+use super::{Nesting, direct, winograd};
 use crate::number::Number;
-use crate::{Cpu, pool};
+use crate::{Cpu, pool, with_real};
 use wengert_core::backend::spatial::{Convolution, Slide};
 use wengert_core::kernel::Reduction;
 use wengert_core::{Array, Backend, DType, Layout, Result, dtype};
 
 /// A way to convolve. No array is empty, and all but the `weight` argument are channels-last with elements `T`.
 pub(super) trait Method {
-    /// Fills `output`.
-    fn to_output<T: Number>(&self, input: &Array, weight: &Array, bias: &[T], output: &mut [T]) -> Result<()>;
+    /// Adds to `output`.
+    fn to_output<T: Number>(&self, input: &Array, weight: &Array, output: &mut [T]) -> Result<()>;
 
     /// Adds to `input`.
     fn to_input<T: Number>(&self, output: &Array, weight: &Array, input: &mut [T]) -> Result<()>;
@@ -29,7 +32,7 @@ macro_rules! with_method {
         let sweep = Sweep::new(&windows, &$geometry.input_shape()[2..], &$geometry.weight_shape()[2..]);
         if Depthwise::suits($geometry) && $dtype.is_float() {
             let $method = Depthwise { geometry: $geometry, sweep };
-            crate::with_real!($dtype, $T => $body)
+            with_real!($dtype, $T => $body)
         } else {
             let $method = Patches { geometry: $geometry, sweep };
             wengert_core::with_element!(
@@ -44,31 +47,49 @@ fn working(dtype: DType) -> DType {
     if dtype.is_integer() { DType::I64 } else { dtype::widened(dtype) }
 }
 
-pub(super) fn to_output(geometry: &Convolution, input: &Array, weight: &Array, bias: Option<&Array>) -> Result<Array> {
-    let (nesting, wide) = (Nesting::channels_last(input.ndim()), working(input.dtype()));
-    let mut output = nesting.empty(&geometry.output_shape(), wide)?;
-    if input.numel() == 0 || output.numel() == 0 {
-        fill(&mut output, bias)?;
-    } else {
-        let input = nesting.arrange(input, wide)?;
-        let mut biases = Array::empty(&output.shape()[1..2], wide)?;
-        Cpu.copy(bias.unwrap_or(&Array::scalar(0.into(), wide)), biases.target())?;
-        with_method!(geometry, wide, method, T => {
-            method.to_output::<T>(&input, weight, biases.as_slice(), output.as_mut_slice())?
-        });
-    }
-    Cpu.cast(&output, input.dtype())
+/// Whether the methods that are made for speed apply. [`Method`]s serve depthwise convolutions and all the rest.
+fn is_direct(geometry: &Convolution, dtype: DType) -> bool {
+    dtype.is_float() && !Depthwise::suits(geometry) && Plan::suits(geometry)
 }
 
-pub(super) fn to_input(geometry: &Convolution, output: &Array, weight: &Array, bias: Option<&Array>) -> Result<Array> {
-    let (nesting, wide) = (Nesting::channels_last(output.ndim()), working(output.dtype()));
-    let mut input = nesting.empty(&geometry.input_shape(), wide)?;
-    fill(&mut input, bias)?;
-    if input.numel() > 0 && output.numel() > 0 {
-        let output = nesting.arrange(output, wide)?;
-        with_method!(geometry, wide, method, T => method.to_input::<T>(&output, weight, input.as_mut_slice())?);
+/// The output from the input, or the other way round.
+pub(super) fn convolve(geometry: &Convolution, way: Way, operands: [&Array; 2], bias: Option<&Array>) -> Result<Array> {
+    let [source, weight] = operands;
+    let (nesting, wide) = (Nesting::channels_last(source.ndim()), working(source.dtype()));
+    let [_, shape] = way.order(geometry.input_shape(), geometry.output_shape());
+    let mut result = nesting.empty(&shape, wide)?;
+    if source.numel() == 0 || result.numel() == 0 {
+        fill(&mut result, bias)?;
+    } else if is_direct(geometry, wide) {
+        let bias = bias.map(|bias| Cpu.contiguous(bias, wide)).transpose()?;
+        convolve_directly(geometry, way, [&nesting.arrange(source, wide)?, weight], bias.as_ref(), &mut result)?;
+    } else {
+        let source = nesting.arrange(source, wide)?;
+        fill(&mut result, bias)?;
+        with_method!(geometry, wide, method, T => match way {
+            Way::ToOutput => method.to_output::<T>(&source, weight, result.as_mut_slice())?,
+            Way::ToInput => method.to_input::<T>(&source, weight, result.as_mut_slice())?,
+        });
     }
-    Cpu.cast(&input, output.dtype())
+    Cpu.cast(&result, source.dtype())
+}
+
+fn convolve_directly(
+    geometry: &Convolution,
+    way: Way,
+    operands: [&Array; 2],
+    bias: Option<&Array>,
+    result: &mut Array,
+) -> Result<()> {
+    if result.dtype() == DType::F32
+        && winograd::suits(geometry)
+        && winograd::convolve(geometry, way, operands, bias.map(Array::as_slice), result.as_mut_slice())?
+    {
+        return Ok(());
+    }
+    with_real!(result.dtype(), T => {
+        direct::convolve::<T>(geometry, way, operands, bias.map(Array::as_slice), result.as_mut_slice())
+    })
 }
 
 /// The result is row-major, as the weight that it updates nearly always is.
@@ -79,7 +100,17 @@ pub(super) fn to_weight(geometry: &Convolution, input: &Array, output: &Array) -
     }
     let wide = working(dtype);
     let (input, output) = (nesting.arrange(input, wide)?, nesting.arrange(output, wide)?);
-    Cpu.contiguous(&with_method!(geometry, wide, method, T => method.to_weight::<T>(&input, &output)?), dtype)
+    let weight = if wide == DType::F32
+        && winograd::suits(geometry)
+        && let Some(weight) = winograd::to_weight(geometry, &input, &output)?
+    {
+        weight
+    } else if is_direct(geometry, wide) {
+        with_real!(wide, T => direct::to_weight::<T>(geometry, &input, &output)?)
+    } else {
+        with_method!(geometry, wide, method, T => method.to_weight::<T>(&input, &output)?)
+    };
+    Cpu.contiguous(&weight, dtype)
 }
 
 /// Sets each channel to its bias, or to zero.
@@ -119,8 +150,19 @@ pub(super) fn sum_of_parts<T: Number>(
 ) -> Result<Array> {
     let mut sums = Array::empty(&[parts, len], T::DTYPE)?;
     for_pieces(sums.as_mut_slice(), len, work, task)?;
-    if parts == 1 {
-        return Ok(sums);
+    sum_parts(sums)
+}
+
+/// Into how many parts to cut a sum over `places` of vectors of `len` elements. Each part can be a task, but costs
+/// memory and a pass. The thread count has no say, since it would change the order of the additions.
+pub(super) fn parts_of_sum(places: usize, len: usize) -> usize {
+    1 << (places / 1024).min((1 << 21) / len).clamp(1, 16).ilog2()
+}
+
+/// The sum of the rows of `parts`.
+pub(super) fn sum_parts(parts: Array) -> Result<Array> {
+    if parts.shape()[0] == 1 {
+        return Ok(parts);
     }
-    Cpu.reduce(Reduction::Sum, &sums, [0].into_iter().collect(), T::DTYPE)
+    Cpu.reduce(Reduction::Sum, &parts, [0].into_iter().collect(), parts.dtype())
 }

@@ -25,10 +25,9 @@ pub(super) struct Depthwise<'a> {
 }
 
 impl Method for Depthwise<'_> {
-    fn to_output<T: Number>(&self, input: &Array, weight: &Array, bias: &[T], output: &mut [T]) -> Result<()> {
+    fn to_output<T: Number>(&self, input: &Array, weight: &Array, output: &mut [T]) -> Result<()> {
         let (input, weight, channels) = (self.repeated(input)?, by_tap::<T>(weight)?, self.channels());
         pool::for_rows(output.len() / channels, channels * self.sweep.taps, output, |places, output| {
-            output.chunks_exact_mut(channels).for_each(|pixel| pixel.copy_from_slice(bias));
             self.accumulate(places, output, input.as_slice(), weight.as_slice(), |at| at);
         });
         Ok(())
@@ -67,7 +66,7 @@ impl Method for Depthwise<'_> {
             Ok(())
         })?;
         let shape = self.geometry.weight_shape();
-        Ok(sum.into_view(taps_first(shape.len()).layout(&shape)?))
+        Ok(sum.into_view(Nesting::outputs_last(shape.len()).layout(&shape)?))
     }
 }
 
@@ -119,11 +118,6 @@ fn add_products<T: Number>(sums: &mut [T], a: &[T], b: &[T]) {
     }
 }
 
-/// The nesting of a weight in which each tap is a vector over the output channels.
-fn taps_first(ndim: usize) -> Nesting {
-    Nesting((1..ndim).chain([0]).collect())
-}
-
 fn by_tap<T: Number>(weight: &Array) -> Result<Array> {
-    taps_first(weight.ndim()).arrange(weight, T::DTYPE)
+    Nesting::outputs_last(weight.ndim()).arrange(weight, T::DTYPE)
 }

@@ -1,4 +1,4 @@
-//! Convolution as matrix products, a chunk of places at a time.
+//! Convolution of any numbers and any geometry, as products with a matrix of patches, a chunk of places at a time.
 //!
 //! The patch of a place is one row of a matrix: the input under the kernel, by group, then tap, then channel. Chunks
 //! are sized by the geometry alone, so the order of the sums does not depend on the thread count.
@@ -29,19 +29,13 @@ pub(super) struct Patches<'a> {
 }
 
 impl Method for Patches<'_> {
-    fn to_output<T: Number>(&self, input: &Array, weight: &Array, bias: &[T], output: &mut [T]) -> Result<()> {
+    fn to_output<T: Number>(&self, input: &Array, weight: &Array, output: &mut [T]) -> Result<()> {
         let (weights, chunk) = (transposed(&self.weights::<T>(weight)?), self.chunk());
-        for_pieces(output, chunk * bias.len(), self.work(chunk), |number, output| {
-            let places = number * chunk..number * chunk + output.len() / bias.len();
+        let channels = self.geometry.groups * self.geometry.outputs;
+        for_pieces(output, chunk * channels, self.work(chunk), |number, output| {
+            let places = number * chunk..number * chunk + output.len() / channels;
             let products = product(&self.gather::<T>(input, places)?, &weights)?;
-            let products = products.as_slice::<T>().chunks_exact(bias.len());
-            vectorized! {
-                for (output, products) in output.chunks_exact_mut(bias.len()).zip(products) {
-                    for ((output, &product), &bias) in output.iter_mut().zip(products).zip(bias) {
-                        *output = product.plus(bias);
-                    }
-                }
-            }
+            output.iter_mut().zip(products.as_slice()).for_each(|(sum, &product)| *sum = sum.plus(product));
             Ok(())
         })
     }
@@ -127,11 +121,7 @@ impl Patches<'_> {
             if place.taps() < self.sweep.taps {
                 patch.fill(T::default());
             }
-            self.for_runs(place, |in_patch, in_input, len| match (&mut patch[in_patch..][..len], &input[in_input..]) {
-                // A call to `memcpy` costs more than the three elements of a pixel or a row of a small kernel.
-                ([a, b, c], &[x, y, z, ..]) => (*a, *b, *c) = (x, y, z),
-                (run, input) => run.copy_from_slice(&input[..len]),
-            });
+            self.for_runs(place, |to, from, len| patch[to..][..len].copy_from_slice(&input[from..][..len]));
         }
         self.by_group(&patches, self.depth())
     }
