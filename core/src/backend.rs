@@ -1,5 +1,6 @@
 //! What a device must be able to compute.
 
+pub mod attention;
 pub mod index;
 pub mod neural;
 pub mod order;
@@ -7,6 +8,7 @@ pub mod spatial;
 
 use crate::kernel::{AdamStep, Distribution, Pointwise, Product, RandomKey, Reduction};
 use crate::{Array, DType, DimSet, Layout, Result, Target};
+use attention::AttentionKernels;
 use index::IndexKernels;
 use neural::NeuralKernels;
 use order::OrderKernels;
@@ -16,7 +18,7 @@ use spatial::SpatialKernels;
 ///
 /// Callers have checked shapes and dtypes; a kernel checks only what depends on the data, and does so before it
 /// writes anything. Inputs may have any layout. Results are the same bits at any thread count.
-pub trait Backend: Sync + IndexKernels + NeuralKernels + OrderKernels + SpatialKernels {
+pub trait Backend: Sync + AttentionKernels + IndexKernels + NeuralKernels + OrderKernels + SpatialKernels {
     /// Applies `kernel` in `dtype` to `inputs`, which broadcast to `out`. Inputs and output are cast as needed.
     fn map(&self, kernel: Pointwise, dtype: DType, inputs: &[Array], out: Target) -> Result<()>;
 

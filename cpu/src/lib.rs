@@ -3,6 +3,7 @@
 //! `walk` drives every elementwise kernel, `lanes` those that work along one dim, and `pool` runs both in parallel.
 
 mod adam;
+mod attention;
 mod axes;
 mod cast;
 mod index;

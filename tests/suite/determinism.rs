@@ -57,13 +57,24 @@ fn workload() -> Result<Vec<Tensor>> {
     Ok([&totals[..], &scans, &products, &[thin.matmul(&thin.t()?)?], &grad(&loss, [&x, &weight])?, &[loss]].concat())
 }
 
+/// Convolutions by each method, and attention, with their gradients.
+fn layers() -> Result<Vec<Tensor>> {
+    manual_seed(0);
+    let leaf = |shape: &[usize]| Tensor::randn(shape, DType::F32).unwrap().with_grad();
+    let inputs = [leaf(&[2, 17, 26, 23]), leaf(&[70, 17, 3, 3]), leaf(&[9, 70, 3, 3])];
+    let x = inputs[0].conv2d(&inputs[1])?.conv2d_with(&inputs[2], ConvOptions::new().padding(1))?;
+    let x = x.mul(0.01)?.flatten(2..)?.mt()?;
+    let y = x.scaled_dot_product_attention_with(&x, &x, AttentionOptions::new().is_causal(true).dropout_p(0.1))?;
+    Ok([&grad(&y.sin()?.sum(..)?, &inputs)?[..], &[y]].concat())
+}
+
 #[test]
 fn the_thread_count_changes_no_bit() -> Result<()> {
     alone(|| {
         let at = |threads| {
             set_num_threads(threads);
             assert_eq!(num_threads(), threads);
-            workload()
+            Ok::<_, Error>([workload()?, layers()?].concat())
         };
         let expected = at(1)?;
         for threads in [2, 3, 8] {

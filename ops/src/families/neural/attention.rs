@@ -1,7 +1,14 @@
 //! Attention.
 
 use super::in_floats;
+use crate::families::random::{check_probability, with_next_key};
+use crate::families::shape::creation::{Source, create};
 use crate::internal::*;
+use crate::tape::apply::apply_many;
+use crate::tape::op::{MultiOp, Outputs};
+use wengert_autograd::{Slots, is_grad_enabled};
+use wengert_core::Device;
+use wengert_core::backend::attention::{Attention, WeightDropout};
 
 options! {
     /// Options of [`Tensor::scaled_dot_product_attention_with`].
@@ -20,31 +27,88 @@ options! {
     }
 }
 
-impl AttentionOptions {
-    /// What the masks add to `scores`.
-    fn bias(&self, scores: &Tensor) -> Result<Option<Tensor>> {
-        let zero = || Tensor::zeros((), (scores.dtype(), scores.device()));
-        let bias = self.attn_mask.as_ref().map(|mask| {
-            ensure!(
-                shape::broadcasts_to(mask.shape(), scores.shape()),
-                Shape,
-                "a mask of shape {:?} does not broadcast to the scores' shape {:?}",
-                mask.shape(),
-                scores.shape()
-            );
-            match mask.dtype() {
-                DType::Bool => mask.where_cond(zero()?, f64::NEG_INFINITY),
-                dtype if dtype.is_float() => mask.to(scores.dtype()),
-                dtype => bail!(DType, "the mask must be bool or of a real float dtype, not {dtype}"),
-            }
-        });
-        let bias = bias.transpose()?;
-        if !self.is_causal {
-            return Ok(bias);
+/// Attention in tiles, of queries, keys, values and perhaps a mask, which all have one batch shape.
+#[derive(Clone)]
+struct Attend(Attention);
+
+impl MultiOp for Attend {
+    fn evaluate(&self, inputs: &[Array]) -> Result<Outputs> {
+        Ok(backend(inputs[0].device()).attention(self.0, inputs)?.into_iter().collect())
+    }
+
+    fn flow(&self, input: usize) -> Flow {
+        if input < 3 { Flow::Passes } else { Flow::Refused }
+    }
+
+    fn saves(&self, _: &[bool]) -> Saves {
+        Saves::INPUTS.and(Saves::OUTPUTS)
+    }
+
+    fn backward(&self, context: &Context, mut gradients: Slots<Tensor>) -> Result<Gradients> {
+        let Some(g) = gradients[0].take() else { return Ok(Gradients::new()) };
+        let inputs = context.inputs_from(0)?;
+        if !is_grad_enabled() {
+            let inputs: Vec<_> = inputs.iter().map(Tensor::array).collect();
+            let results = [context.output(0)?.array(), context.output(1)?.array()];
+            let gradients = backend(g.device()).attention_grad(self.0, &inputs, &results, &g.array())?;
+            return context.each(|input| Ok(Tensor::from_array(gradients[input].clone())));
         }
+        let weights = weights(self.0, &inputs[0], &inputs[1], inputs.get(3))?;
+        let slopes = dropped(self.0, g.matmul(&inputs[2].mt()?)?)?;
+        let slopes = slopes.sub(slopes.mul(&weights)?.sum(keep(-1))?)?.mul(&weights)?.mul(self.0.scale)?;
+        context.each(|input| match input {
+            0 => slopes.matmul(&inputs[1]),
+            1 => slopes.mt()?.matmul(&inputs[0]),
+            _ => dropped(self.0, weights.clone())?.mt()?.matmul(&g),
+        })
+    }
+}
+
+/// The softmax of the masked scores, as a composite.
+fn weights(attention: Attention, query: &Tensor, key: &Tensor, mask: Option<&Tensor>) -> Result<Tensor> {
+    let scores = query.matmul(&key.mt()?)?.mul(attention.scale)?;
+    let zero = || Tensor::zeros((), (scores.dtype(), scores.device()));
+    let mut bias = match mask {
+        Some(mask) if mask.dtype() == DType::Bool => mask.where_cond(zero()?, f64::NEG_INFINITY)?,
+        Some(mask) => mask.clone(),
+        None if attention.causal => zero()?,
+        None => return scores.softmax(-1),
+    };
+    if attention.causal {
         let positions = |dim: i64| Tensor::arange(0..scores.size(dim)?, (DType::I64, scores.device()));
-        let seen = positions(-1)?.le(positions(-2)?.unsqueeze(1)?)?;
-        seen.where_cond(bias.map_or_else(zero, Ok)?, f64::NEG_INFINITY).map(Some)
+        bias = positions(-1)?.le(positions(-2)?.unsqueeze(1)?)?.where_cond(bias, f64::NEG_INFINITY)?;
+    }
+    // The softmax of a query that sees nothing would be NaN, so it sees everything and its weights are dropped.
+    let blind = bias.eq(f64::NEG_INFINITY)?.all(keep(-1))?;
+    scores.add(bias.masked_fill(&blind, 0)?)?.softmax(-1)?.masked_fill(&blind, 0)
+}
+
+fn dropped(attention: Attention, weights: Tensor) -> Result<Tensor> {
+    let Some(dropout) = attention.dropout else { return Ok(weights) };
+    weights.mul(create(dropout, weights.shape().into(), (weights.dtype(), weights.device()))?)
+}
+
+impl Source for WeightDropout {
+    fn make(&self, spec: &Spec, device: Device) -> Result<Array> {
+        backend(device).attention_dropout(*self, &spec.shape, spec.dtype)
+    }
+}
+
+impl AttentionOptions {
+    /// The mask for scores of this shape and dtype.
+    fn mask(&self, scores: &[usize], dtype: DType) -> Result<Option<Tensor>> {
+        let Some(mask) = &self.attn_mask else { return Ok(None) };
+        ensure!(
+            shape::broadcasts_to(mask.shape(), scores),
+            Shape,
+            "a mask of shape {:?} does not broadcast to the scores' shape {scores:?}",
+            mask.shape()
+        );
+        match mask.dtype() {
+            DType::Bool => Ok(Some(mask.clone())),
+            float if float.is_float() => mask.to(dtype).map(Some),
+            other => bail!(DType, "the mask must be bool or of a real float dtype, not {other}"),
+        }
     }
 
     /// Keys or values with a head for each head of `query`.
@@ -62,21 +126,27 @@ impl AttentionOptions {
         if heads == wanted { Ok(x) } else { x.repeat_interleave(wanted / heads, -3) }
     }
 
-    fn attend(&self, [query, key, value]: [Tensor; 3]) -> Result<Tensor> {
-        let (key, value) = (self.shared_heads(key, &query)?, self.shared_heads(value, &query)?);
-        let scale = self.scale.unwrap_or((query.size(-1)? as f64).sqrt().recip());
-        let mut scores = query.mul(scale)?.matmul(&key.mt()?)?;
-        let mut blind = None;
-        if let Some(mut bias) = self.bias(&scores)? {
-            // The softmax of a query that sees nothing would be NaN, so it sees everything and its result is dropped.
-            if self.attn_mask.is_some() {
-                bias = bias.masked_fill(blind.insert(bias.eq(f64::NEG_INFINITY)?.all(keep(-1))?), 0)?;
-            }
-            scores = scores.add(bias)?;
+    fn attend(&self, [query, key, value]: [Tensor; 3], dropout: Option<WeightDropout>) -> Result<Tensor> {
+        let mut inputs = vec![query.clone(), self.shared_heads(key, &query)?, self.shared_heads(value, &query)?];
+        let batch =
+            inputs.iter().try_fold(Shape::new(), |batch, x| shape::broadcast(&batch, &x.shape()[..x.ndim() - 2]))?;
+        for x in inputs.iter_mut().filter(|x| x.shape()[..x.ndim() - 2] != batch[..]) {
+            *x = x.expand([&batch, &x.shape()[x.ndim() - 2..]].concat())?;
         }
-        let weights = scores.softmax(-1)?;
-        let attended = if self.dropout_p == 0.0 { weights } else { weights.dropout(self.dropout_p)? }.matmul(&value)?;
-        blind.map_or_else(|| Ok(attended.clone()), |blind| attended.masked_fill(&blind, 0))
+        let (queries, features) = (query.size(-2)?, query.size(-1)?);
+        let scores = [&batch[..], &[queries, inputs[1].size(-2)?]].concat();
+        let mask = self.mask(&scores, query.dtype())?;
+        let scale = self.scale.unwrap_or((features.max(1) as f64).sqrt().recip());
+        let attention = Attention { scale, causal: self.is_causal, dropout };
+        // One query has few weights, and is served best by products with a vector.
+        let in_tiles = queries > 1
+            && inputs.iter().all(|x| x.numel() > 0 && x.shape()[x.ndim() - 1] <= Attention::MOST_FEATURES)
+            && !mask.as_ref().is_some_and(Tensor::is_recorded);
+        if !in_tiles {
+            return dropped(attention, weights(attention, &inputs[0], &inputs[1], mask.as_ref())?)?.matmul(&inputs[2]);
+        }
+        inputs.extend(mask.map(|mask| mask.expand(scores)).transpose()?);
+        Ok(apply_many(Attend(attention), &inputs)?.swap_remove(0))
     }
 }
 
@@ -85,6 +155,9 @@ impl Tensor {
     ///
     /// These queries are `[…, queries, features]`, `key` is `[…, keys, features]` and `value` is `[…, keys, outputs]`.
     /// The leading dims broadcast.
+    ///
+    /// The weights are never stored, so memory grows linearly with the sequence, except for second derivatives, for a
+    /// mask that requires a gradient, and for heads of more than 1024 features.
     ///
     /// ```
     /// # use wengert::prelude::*;
@@ -125,7 +198,12 @@ impl Tensor {
                  not {shapes:?}"
             );
             ensure!(dtypes == [self.dtype(); 3], DType, "query, key and value must have one dtype, not {dtypes:?}");
-            in_floats([self, key, value], |inputs| options.attend(inputs))
+            let p = options.dropout_p;
+            check_probability(p)?;
+            in_floats([self, key, value], |inputs| match p {
+                0.0 => options.attend(inputs, None),
+                _ => with_next_key(|key| options.attend(inputs, Some(WeightDropout { p, key }))),
+            })
         })
     }
 }

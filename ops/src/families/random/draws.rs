@@ -33,7 +33,7 @@ fn integers(range: Range<impl Dim>, dtype: DType) -> Result<Distribution> {
     Ok(Distribution::Integers { low, high })
 }
 
-pub(super) fn check_probability(p: f64) -> Result<()> {
+pub(crate) fn check_probability(p: f64) -> Result<()> {
     ensure!((0.0..=1.0).contains(&p), Value, "the probability must be between 0 and 1, not {p}");
     Ok(())
 }

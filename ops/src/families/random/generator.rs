@@ -17,7 +17,7 @@ fn state() -> RandomKey {
 }
 
 /// Runs `draw` with the next key of the thread's generator, which moves on only if that succeeds.
-pub(super) fn with_next_key<T>(draw: impl FnOnce(RandomKey) -> Result<T>) -> Result<T> {
+pub(crate) fn with_next_key<T>(draw: impl FnOnce(RandomKey) -> Result<T>) -> Result<T> {
     let key = state();
     draw(key).inspect(|_| STATE.set(Some(RandomKey { draw: key.draw.wrapping_add(1), ..key })))
 }
