@@ -28,11 +28,9 @@ pub(crate) fn read(
     order: ByteOrder,
 ) -> Result<Array> {
     let (shape, needed) = (layout.shape(), layout.numel() as u128 * dtype.size() as u128);
-    ensure!(
-        needed == available.into(),
-        Io,
-        "shape {shape:?} in {dtype} takes {needed} bytes, but there are {available}; the file is cut short or damaged"
-    );
+    let available = u128::from(available);
+    ensure!(needed <= available, Io, "the file is cut short: {dtype} {shape:?} takes {needed} bytes, not {available}");
+    ensure!(needed == available, Io, "{} stray bytes follow the elements of {dtype} {shape:?}", available - needed);
     let mut array = Array::empty_as(layout, dtype)?;
     let bytes = array.target().into_bytes();
     source.read_exact(bytes)?;

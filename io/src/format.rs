@@ -26,8 +26,7 @@ impl Contents {
 
 /// Reads the file at `path`, which is open as `source` and has `len` bytes.
 pub(crate) fn read(path: &Path, mut source: Source, len: u64) -> Result<Contents> {
-    let head = source.fill_buf()?;
-    if !is_safetensors(head) && as_text(head).starts_with(b"{") {
+    if is_json(source.fill_buf()?) {
         return shards::read(path, source, len).map(Contents::State);
     }
     read_whole(source, len)
@@ -47,12 +46,17 @@ pub(crate) fn read_whole(mut source: Source, len: u64) -> Result<Contents> {
                 None => numpy::read_archive(archive).map(Contents::State),
             }
         }
+        head if is_json(head) => bail!(Io, "a shard cannot be an index, or other JSON: {}", excerpt(head)),
         head => bail!(Io, "{}", describe(head)),
     }
 }
 
 fn is_safetensors(head: &[u8]) -> bool {
     matches!(head, [_, _, _, _, 0, 0, 0, 0, json @ ..] if json.trim_ascii_start().starts_with(b"{"))
+}
+
+fn is_json(head: &[u8]) -> bool {
+    as_text(head).starts_with(b"{") && !is_safetensors(head)
 }
 
 /// Without the byte-order mark and the blank space that editors put first.

@@ -117,8 +117,9 @@ pub(crate) fn writer(tensor: &Tensor) -> Result<impl FnOnce(&mut dyn Write) -> R
         bail!(DType, "NumPy has no {}; save as .safetensors, or cast to f32", tensor.dtype())
     };
     let order = if dtype.size() == 1 { '|' } else { '<' };
-    let sizes: String = tensor.shape().iter().map(|size| format!("{size},")).collect();
-    let header = format!("{{'descr': '{order}{code}', 'fortran_order': False, 'shape': ({sizes}), }}");
+    let sizes = Vec::from_iter(tensor.shape().iter().map(usize::to_string)).join(", ");
+    let comma = if tensor.ndim() == 1 { "," } else { "" };
+    let header = format!("{{'descr': '{order}{code}', 'fortran_order': False, 'shape': ({sizes}{comma}), }}");
     // The mark, the version and the size come before the header, and a newline ends it.
     let size = (MARK.len() + 4 + header.len() + 1).next_multiple_of(ALIGNMENT) - MARK.len() - 4;
     Ok(move |sink: &mut dyn Write| {

@@ -7,6 +7,7 @@ mod determinism;
 mod display;
 mod dtypes;
 mod families;
+mod files;
 mod programs;
 mod properties;
 mod semantics;

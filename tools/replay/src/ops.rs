@@ -4,6 +4,7 @@ mod activation;
 mod autograd;
 mod creation;
 mod elementwise;
+mod files;
 mod index;
 mod linalg;
 mod matmul;
@@ -23,6 +24,7 @@ const FAMILIES: &[Family] = &[
     autograd::run,
     creation::run,
     elementwise::run,
+    files::run,
     index::run,
     linalg::run,
     matmul::run,

@@ -7,6 +7,7 @@ pub enum Value {
     Null,
     Number(Scalar),
     Text(String),
+    Bytes(Vec<u8>),
     DType(DType),
     Tensor(Tensor),
     List(Vec<Value>),

@@ -98,6 +98,7 @@ pub fn decode(arg: &Json, steps: &[Value]) -> Result {
         ("float", Json::String(text)) => {
             text.parse().map(|number| Value::Number(Scalar::Float(number))).map_err(|_| unknown())
         }
+        ("bytes", Json::String(text)) => BASE64_STANDARD.decode(text).map(Value::Bytes).map_err(|_| unknown()),
         ("complex", parts) => Ok(Value::Number(Complex::new(float(&parts[0])?, float(&parts[1])?).into())),
         ("index", Json::Array(parts)) => {
             parts.iter().map(|part| subscript(part, steps)).collect::<Result<_>>().map(Value::Subscripts)
