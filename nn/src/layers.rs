@@ -1,5 +1,6 @@
 //! The layers, one file for each kind.
 
+mod attention;
 mod batch_norm;
 mod convolution;
 mod dropout;
@@ -9,8 +10,10 @@ mod norm;
 mod prelu;
 mod recurrent;
 mod sequential;
+mod transformer;
 mod transposed_convolution;
 
+pub use attention::*;
 pub use batch_norm::*;
 pub use convolution::*;
 pub use dropout::*;
@@ -20,4 +23,5 @@ pub use norm::*;
 pub use prelu::*;
 pub use recurrent::*;
 pub use sequential::*;
+pub use transformer::*;
 pub use transposed_convolution::*;

@@ -2,77 +2,79 @@
 
 use crate::internal::*;
 
-/// A probability of dropping that holds in training, and is zero in evaluation.
+/// In training, zeroes each element with probability `p` and scales the others by `1 / (1 - p)`. In evaluation it gives
+/// its input as it is.
+///
+/// ```
+/// # use wengert::prelude::*;
+/// let (dropout, x) = (nn::Dropout::new(0.5)?, Tensor::ones([1000], DType::F32)?);
+/// assert_eq!(dropout.forward(&x)?.max(..)?.item::<f32>()?, 2.0);
+/// dropout.eval();
+/// assert_eq!(dropout.forward(&x)?, x);
+/// # Ok::<(), Error>(())
+/// ```
 #[derive(Clone, Debug, Module)]
-pub(super) struct Rate {
+pub struct Dropout {
     p: f64,
     mode: Mode,
 }
 
-impl Rate {
-    pub(super) fn new(p: f64) -> Result<Self> {
-        ensure!((0.0..=1.0).contains(&p), Value, "the probability of dropout must be from 0 to 1, not {p}");
-        Ok(Self { p, mode: Mode::new() })
+impl Dropout {
+    /// A layer that drops with probability `p`.
+    pub fn new(p: f64) -> Result<Self> {
+        named("Dropout", || {
+            ensure!((0.0..=1.0).contains(&p), Value, "the probability of dropout must be from 0 to 1, not {p}");
+            Ok(Self { p, mode: Mode::new() })
+        })
     }
 
-    pub(super) fn now(&self) -> f64 {
+    /// The probability in the present mode.
+    pub(super) fn rate(&self) -> f64 {
         if self.mode.is_training() { self.p } else { 0.0 }
-    }
-
-    /// Drops elements of `x`. With nothing to drop, it costs nothing.
-    #[track_caller]
-    pub(super) fn apply(&self, x: &Tensor) -> Result<Tensor> {
-        self.apply_by(Tensor::dropout, x)
-    }
-
-    #[track_caller]
-    fn apply_by(&self, dropout: fn(&Tensor, f64) -> Result<Tensor>, x: &Tensor) -> Result<Tensor> {
-        let p = self.now();
-        if p == 0.0 { Ok(x.clone()) } else { dropout(x, p) }
     }
 }
 
-macro_rules! dropouts {
-    ($($(#[$doc:meta])* $name:ident: $op:ident, $example:literal;)*) => {$(
-        $(#[$doc])*
-        ///
-        /// In evaluation it gives its input as it is.
+impl Layer for Dropout {
+    #[track_caller]
+    fn forward(&self, x: &Tensor) -> Result<Tensor> {
+        let p = self.rate();
+        if p == 0.0 { Ok(x.clone()) } else { x.dropout(p).map_err(|error| error.in_op("Dropout")) }
+    }
+}
+
+macro_rules! channel_dropouts {
+    ($($name:ident: $op:ident, $dims:literal, $example:literal;)*) => {$(
+        #[doc = concat!("[`Dropout`] of whole channels of `[batch, channels, ", $dims, "]`. The batch may be left out.")]
         ///
         /// ```
         /// # use wengert::prelude::*;
-        #[doc = concat!("let dropout = nn::", stringify!($name), "::new(1.0)?;")]
         #[doc = concat!("let x = Tensor::ones(", $example, ", DType::F32)?;")]
-        /// assert_eq!(dropout.forward(&x)?, x.zeros_like()?);
-        /// dropout.eval();
-        /// assert_eq!(dropout.forward(&x)?, x);
+        #[doc = concat!("let channels = nn::", stringify!($name), "::new(0.5)?.forward(&x)?.flatten(2..)?;")]
+        /// assert_eq!(channels.min(-1)?, channels.max(-1)?);
         /// # Ok::<(), Error>(())
         /// ```
         #[derive(Clone, Debug, Module)]
-        pub struct $name(Rate);
+        pub struct $name(Dropout);
 
         impl $name {
             /// A layer that drops with probability `p`.
             pub fn new(p: f64) -> Result<Self> {
-                named(stringify!($name), || Rate::new(p).map(Self))
+                named(stringify!($name), || Dropout::new(p).map(Self))
             }
         }
 
         impl Layer for $name {
             #[track_caller]
             fn forward(&self, x: &Tensor) -> Result<Tensor> {
-                self.0.apply_by(Tensor::$op, x).map_err(|error| error.in_op(stringify!($name)))
+                let p = self.0.rate();
+                if p == 0.0 { Ok(x.clone()) } else { x.$op(p).map_err(|error| error.in_op(stringify!($name))) }
             }
         }
     )*};
 }
 
-dropouts! {
-    /// In training, zeroes each element with probability `p` and scales the others by `1 / (1 - p)`.
-    Dropout: dropout, "[8]";
-    /// [`Dropout`] of whole channels of `[batch, channels, length]`. The batch may be left out.
-    Dropout1d: dropout1d, "[2, 4, 8]";
-    /// [`Dropout`] of whole channels of `[batch, channels, height, width]`. The batch may be left out.
-    Dropout2d: dropout2d, "[2, 4, 8, 8]";
-    /// [`Dropout`] of whole channels of `[batch, channels, depth, height, width]`. The batch may be left out.
-    Dropout3d: dropout3d, "[2, 4, 8, 8, 8]";
+channel_dropouts! {
+    Dropout1d: dropout1d, "length", "[2, 8, 3]";
+    Dropout2d: dropout2d, "height, width", "[2, 8, 3, 3]";
+    Dropout3d: dropout3d, "depth, height, width", "[2, 8, 3, 3, 3]";
 }

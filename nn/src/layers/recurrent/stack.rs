@@ -3,7 +3,7 @@
 use super::Nonlinearity;
 use super::cells::Cell;
 use crate::internal::*;
-use crate::layers::dropout::Rate;
+use crate::layers::Dropout;
 use crate::visit::{Lent, Visit, Visitor};
 use wengert_core::error;
 
@@ -35,7 +35,7 @@ pub(super) struct Stack {
     /// The sizes of the hidden state and of an LSTM's cell state.
     sizes: [usize; 2],
     batch_first: bool,
-    dropout: Rate,
+    dropout: Dropout,
 }
 
 impl Stack {
@@ -49,7 +49,7 @@ impl Stack {
         ensure!(hidden > 0, Value, "the hidden size must be at least 1");
         ensure!(num_layers > 0, Value, "num_layers must be at least 1");
         ensure!(projection < hidden, Value, "proj_size must be less than the hidden size {hidden}, not {projection}");
-        let dropout = Rate::new(dropout)?;
+        let dropout = Dropout::new(dropout)?;
         let rows = hidden.checked_mul(gates).ok_or_else(|| error!(Memory, "a hidden size of {hidden} is too large"))?;
         let outputs = if projection > 0 { projection } else { hidden };
         let directions: &[bool] = if bidirectional { &[false, true] } else { &[false] };
@@ -83,7 +83,7 @@ impl Stack {
         let mut last = Vec::new();
         for (depth, cells) in self.layers.iter().enumerate() {
             if depth > 0 {
-                sequence = self.dropout.apply(&sequence)?;
+                sequence = self.dropout.forward(&sequence)?;
             }
             let mut outputs = Vec::new();
             for cell in cells {
