@@ -72,14 +72,20 @@ impl MultiheadAttention {
     /// [`new`](Self::new) with options.
     pub fn new_with(features: usize, heads: usize, options: MultiheadAttentionOptions) -> Result<Self> {
         named("MultiheadAttention", || {
-            ensure!(features > 0 && features.is_multiple_of(heads), Shape, "{features} features do not split among {heads} heads");
+            ensure!(
+                features > 0 && features.is_multiple_of(heads),
+                Shape,
+                "{features} features do not split among {heads} heads"
+            );
             let (maker, dropout) = (options.maker()?, Dropout::new(options.dropout)?);
             let out_proj = Linear::make(maker, features, features, options.bias)?;
             out_proj.bias().map(init::zeros_).transpose()?;
             let [kdim, vdim] = [options.kdim, options.vdim].map(|size| size.unwrap_or(features));
             let stacked = [kdim, vdim] == [features; 2];
-            let weight = |wanted, shape: [usize; 2]| when(wanted, || init::xavier_uniform_(&maker.full(&shape, 0.0)?, 1.0));
-            let extra = || when(options.add_bias_kv, || init::xavier_normal_(&maker.full(&[1, 1, features], 0.0)?, 1.0));
+            let weight =
+                |wanted, shape: [usize; 2]| when(wanted, || init::xavier_uniform_(&maker.full(&shape, 0.0)?, 1.0));
+            let extra =
+                || when(options.add_bias_kv, || init::xavier_normal_(&maker.full(&[1, 1, features], 0.0)?, 1.0));
             Ok(Self {
                 in_proj_weight: weight(stacked, [3 * features, features])?,
                 q_proj_weight: weight(!stacked, [features, features])?,
@@ -166,7 +172,9 @@ impl MultiheadAttention {
                 return linear(query, stacked, self.in_proj_bias.as_ref())?.chunk(3, -1);
             }
             Some(stacked) => stacked.chunk(3, 0)?,
-            None => [&self.q_proj_weight, &self.k_proj_weight, &self.v_proj_weight].into_iter().flatten().cloned().collect(),
+            None => {
+                [&self.q_proj_weight, &self.k_proj_weight, &self.v_proj_weight].into_iter().flatten().cloned().collect()
+            }
         };
         let biases = self.in_proj_bias.as_ref().map_or(Ok(Vec::new()), |biases| biases.chunk(3, 0))?;
         (0..3).map(|which| linear(inputs[which], &weights[which], biases.get(which))).collect()
@@ -188,7 +196,8 @@ impl MultiheadAttention {
         let [query, key, value] = [0, 1, 2].map(|which| self.by_head(&projected[which]));
         let (query, key, value) = (query?, key?, value?);
         let [batch, count, queries, size] = query.dims()?;
-        let scores = Scores { shape: [batch, count, queries, key.shape()[2]], batched: inputs[0].ndim() == 3, query: &query };
+        let scores =
+            Scores { shape: [batch, count, queries, key.shape()[2]], batched: inputs[0].ndim() == 3, query: &query };
         let mut heads = Heads { bias: scores.bias(masks)?, query, key, value };
         if let (Some(key), Some(value)) = (&self.bias_k, &self.bias_v) {
             heads.append(&self.by_head(key)?, &self.by_head(value)?)?;

@@ -102,6 +102,11 @@ impl<'a> Call<'a> {
         !matches!(self.positional.front().or_else(|| self.keywords.get(name)), None | Some(Value::Null))
     }
 
+    /// Whether the next argument is given as null, for the few where that is not the default.
+    pub fn is_null(&self, name: &str) -> bool {
+        matches!(self.positional.front().or_else(|| self.keywords.get(name)), Some(Value::Null))
+    }
+
     /// A refusal of arguments that the API cannot express.
     pub fn refuse(&self, why: &str) -> Failure {
         Failure::Refused(format!("{}: {why}", self.op))

@@ -6,8 +6,10 @@ mod creation;
 mod elementwise;
 mod files;
 mod index;
+mod layers;
 mod linalg;
 mod matmul;
+pub mod module;
 mod neural;
 mod reduce;
 mod shape;
@@ -26,8 +28,10 @@ const FAMILIES: &[Family] = &[
     elementwise::run,
     files::run,
     index::run,
+    layers::run,
     linalg::run,
     matmul::run,
+    module::run,
     neural::run,
     reduce::run,
     shape::run,

@@ -12,6 +12,8 @@ pub enum Value {
     Tensor(Tensor),
     List(Vec<Value>),
     Subscripts(Vec<Subscript>),
+    Dict(Vec<(String, Value)>),
+    Module(crate::ops::module::Shared),
     /// The value of a step that was refused.
     Error(String),
 }

@@ -100,6 +100,11 @@ pub fn decode(arg: &Json, steps: &[Value]) -> Result {
         }
         ("bytes", Json::String(text)) => BASE64_STANDARD.decode(text).map(Value::Bytes).map_err(|_| unknown()),
         ("complex", parts) => Ok(Value::Number(Complex::new(float(&parts[0])?, float(&parts[1])?).into())),
+        ("dict", Json::Object(entries)) => entries
+            .iter()
+            .map(|(name, item)| Ok((name.clone(), decode(item, steps)?)))
+            .collect::<Result<_>>()
+            .map(Value::Dict),
         ("index", Json::Array(parts)) => {
             parts.iter().map(|part| subscript(part, steps)).collect::<Result<_>>().map(Value::Subscripts)
         }

@@ -50,7 +50,11 @@ impl Scores<'_> {
         let [batch, heads, queries, keys] = self.shape;
         let (shared, each) = ([queries, keys], [batch * heads, queries, keys]);
         let shape = mask.shape();
-        ensure!(shape == shared || shape == each, Shape, "attn_mask must have shape {shared:?} or {each:?}, not {shape:?}");
+        ensure!(
+            shape == shared || shape == each,
+            Shape,
+            "attn_mask must have shape {shared:?} or {each:?}, not {shape:?}"
+        );
         let mask = self.additive("attn_mask", mask)?;
         if shape == shared { Ok(mask) } else { mask.reshape(self.shape) }
     }
@@ -58,7 +62,12 @@ impl Scores<'_> {
     fn of_padding(&self, mask: &Tensor) -> Result<Tensor> {
         let [batch, _, _, keys] = self.shape;
         let expected = if self.batched { &[batch, keys][..] } else { &[keys] };
-        ensure!(mask.shape() == expected, Shape, "key_padding_mask must have shape {expected:?}, not {:?}", mask.shape());
+        ensure!(
+            mask.shape() == expected,
+            Shape,
+            "key_padding_mask must have shape {expected:?}, not {:?}",
+            mask.shape()
+        );
         self.additive("key_padding_mask", mask)?.reshape([batch, 1, 1, keys])
     }
 

@@ -22,6 +22,8 @@ macro_rules! options {
     }};
 }
 
+pub(super) use options;
+
 /// Calls a `_with` form whose required arguments are the named tensors.
 macro_rules! with {
     ($call:ident, $input:ident.$method:ident($($tensor:ident),*), $($options:tt)*) => {
