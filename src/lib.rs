@@ -148,4 +148,5 @@ pub mod prelude {
 /// The code in the manual runs as tests.
 #[cfg(doctest)]
 #[doc = concat!(include_str!("../README.md"), include_str!("../docs/autograd.md"))]
+#[doc = include_str!("../docs/modules.md")]
 struct Manual;

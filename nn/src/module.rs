@@ -186,8 +186,8 @@ pub trait Module: Visit {
     /// Moves the parameters, their gradients and the buffers to a dtype, a device or both. Integer and `bool` tensors
     /// keep their dtype, and complex ones stay complex. What was tied or frozen stays so.
     ///
-    /// The module then holds new tensors, with no hooks. Make optimizers afterwards: one that was made before has the
-    /// old tensors, and its `step` fails.
+    /// The module then holds new tensors, with no hooks. Whatever shared the old ones keeps them, without their
+    /// gradients. So make optimizers afterwards: one that has only old tensors fails at its next `step`.
     ///
     /// ```
     /// # use wengert::prelude::*;

@@ -1,5 +1,6 @@
 //! Modules, layers and optimizers.
 
+mod layers;
 mod linear;
 mod modules;
 mod optimizers;

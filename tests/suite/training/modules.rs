@@ -1,5 +1,8 @@
 //! What `#[derive(Module)]` finds, and what it calls it.
 
+mod changes;
+mod state;
+
 use std::collections::{BTreeMap, VecDeque};
 use std::marker::PhantomData;
 use wengert::autograd::gradcheck_parameters;
