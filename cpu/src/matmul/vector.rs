@@ -2,14 +2,18 @@
 //!
 //! Each function requires a valid task whose `m` is 1.
 
+use super::strip::load;
 use super::task::Task;
 use crate::math::Real;
 use crate::simd::{self, vectorized};
+use fearless_simd::{Level, Simd, SimdBase, SimdFloat, dispatch};
 use std::borrow::Cow;
 use std::slice::from_raw_parts;
 
 /// Rows of the matrix that are summed before they join the total, which keeps the error of a long sum small.
 const BLOCK: usize = 256;
+/// A longer dot product is summed in blocks, for the same reason.
+const LONGEST_DOT: usize = 8192;
 
 /// The function that suits the matrix, unless a general product does.
 pub(super) fn method<T: Real, B>(task: &Task<T, B>) -> Option<unsafe fn(&Task<T>)> {
@@ -36,13 +40,44 @@ unsafe fn by_columns<T: Real>(task: &Task<T>) {
     let Task { k, n, a, b, .. } = *task;
     // SAFETY: the task is valid, and every index is in range.
     unsafe {
-        let vector = line(a.start, a.col_stride, k);
-        vectorized! {
-            for col in 0..n {
-                task.store(0, col, simd::sum([&vector, &line(b.at(0, col), b.row_stride, k)], |[a, b]| a * b));
+        let (vector, column) = (line(a.start, a.col_stride, k), |col| line(b.at(0, col), b.row_stride, k));
+        if k > LONGEST_DOT || b.row_stride != 1 {
+            return vectorized! {
+                for col in 0..n {
+                    task.store(0, col, simd::sum([&vector, &column(col)], |[a, b]| a * b));
+                }
+            };
+        }
+        dispatch!(Level::new(), simd => for first in (0..n).step_by(4) {
+            let dots = dots(simd, &vector, [0, 1, 2, 3].map(|next| b.at(0, (first + next).min(n - 1)).cast_const()));
+            for (col, dot) in (first..n).zip(dots) {
+                task.store(0, col, dot);
+            }
+        });
+    }
+}
+
+/// The dot products of `vector` with four runs of its length, which share its loads.
+#[inline(always)]
+unsafe fn dots<T: Real, S: Simd>(simd: S, vector: &[T], columns: [*const T; 4]) -> [T; 4] {
+    let lanes = T::Vector::<S>::LEN;
+    let (whole, mut sums) = (vector.len() / (2 * lanes) * (2 * lanes), [[T::Vector::splat(simd, T::zero()); 2]; 4]);
+    let mut dots = [T::zero(); 4];
+    // SAFETY: the caller has the runs, and every index is within their length.
+    unsafe {
+        for pair in (0..whole).step_by(2 * lanes) {
+            for (sums, column) in sums.iter_mut().zip(columns) {
+                for (sum, at) in sums.iter_mut().zip([pair, pair + lanes]) {
+                    *sum = load(simd, vector.as_ptr().add(at)).mul_add(load(simd, column.add(at)), *sum);
+                }
             }
         }
+        for ((dot, [even, odd]), column) in dots.iter_mut().zip(sums).zip(columns) {
+            *dot = (even + odd).reduce_sum();
+            (whole..vector.len()).for_each(|at| *dot += vector[at] * *column.add(at));
+        }
     }
+    dots
 }
 
 unsafe fn by_rows<T: Real>(task: &Task<T>) {
