@@ -115,6 +115,8 @@ pub use {approx, half, ndarray, num_complex};
 #[doc(hidden)]
 pub use wengert_nn::__derive;
 #[doc(inline)]
+pub use {wengert_data as data, wengert_watch as watch};
+#[doc(inline)]
 pub use {wengert_io as io, wengert_nn as nn, wengert_optim as optim};
 
 /// The options of the `_with` forms of ops, and the choices that they take. The prelude has them all.

@@ -3,6 +3,7 @@
 
 mod autograd;
 mod bad_input;
+mod data;
 mod determinism;
 mod display;
 mod dtypes;
@@ -15,3 +16,4 @@ mod support;
 mod table;
 mod tensors;
 mod training;
+mod watch;

@@ -1,0 +1,53 @@
+//! A thread that works a bounded way ahead of its reader.
+
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::mpsc::{self, Receiver};
+use std::thread::{self, JoinHandle};
+use wengert_core::{Result, error};
+
+pub(crate) struct Worker<T> {
+    results: Option<Receiver<thread::Result<T>>>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl<T: Send + 'static> Worker<T> {
+    /// Runs `work` on each of `jobs` in order, at most `ahead` of them before their results are received.
+    pub(crate) fn spawn(
+        jobs: impl ExactSizeIterator<Item = usize> + Send + 'static,
+        ahead: usize,
+        work: impl Fn(usize) -> T + Send + 'static,
+    ) -> Result<Self> {
+        // The thread holds one more result while it waits for room.
+        let (sender, results) = mpsc::sync_channel(jobs.len().min(ahead - 1));
+        let mut thread = None;
+        // Kernels run inline on a rayon thread, which leaves the kernels' own pool to the training loop.
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(1).spawn_handler(|member| {
+            thread = Some(thread::Builder::new().name("wengert-loader".into()).spawn(|| member.run())?);
+            Ok(())
+        });
+        pool.build().map_err(|cause| error!(Io, "cannot start a worker: {cause}"))?.spawn(move || {
+            let mut outcomes = jobs.map(|job| panic::catch_unwind(AssertUnwindSafe(|| work(job))));
+            _ = outcomes.try_for_each(|outcome| sender.send(outcome));
+        });
+        Ok(Self { results: Some(results), thread })
+    }
+}
+
+impl<T> Worker<T> {
+    /// Waits for the next result. If its job panicked, the panic goes on from here.
+    pub(crate) fn receive(&self) -> Option<T> {
+        Some(self.results.as_ref()?.recv().ok()?.unwrap_or_else(|payload| panic::resume_unwind(payload)))
+    }
+
+    /// Makes the thread end when its present job does.
+    pub(crate) fn dismiss(&mut self) {
+        self.results = None;
+    }
+}
+
+impl<T> Drop for Worker<T> {
+    fn drop(&mut self) {
+        self.dismiss();
+        _ = self.thread.take().map(JoinHandle::join);
+    }
+}

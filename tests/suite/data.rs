@@ -1,0 +1,7 @@
+//! Data sets, loaders and the readers of data files.
+
+mod datasets;
+mod idx;
+mod images;
+mod loader;
+mod workers;

@@ -1,0 +1,78 @@
+//! The writer of TensorBoard's logs.
+
+use crate::events::{Event, Summary, Value};
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use wengert_core::{Error, Result, error};
+
+/// Logs scalars for TensorBoard: `tensorboard --logdir runs` shows each folder below `runs` as a run.
+///
+/// Nothing is buffered. A value is in the file when its call returns, so a live run shows and a killed one loses nothing.
+///
+/// ```no_run
+/// let mut writer = wengert::watch::SummaryWriter::new("runs/baseline")?;
+/// for (step, loss) in [2.3, 1.1, 0.7].into_iter().enumerate() {
+///     writer.add_scalar("loss/train", loss, step)?;
+/// }
+/// # Ok::<(), wengert::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct SummaryWriter {
+    file: File,
+    path: PathBuf,
+    /// Where the last whole record ends.
+    len: u64,
+}
+
+impl SummaryWriter {
+    /// Starts a new event file in `folder`, which is made if need be. Earlier files stay, so a resumed run continues
+    /// its curves.
+    pub fn new(folder: impl AsRef<Path>) -> Result<Self> {
+        static WRITERS: AtomicUsize = AtomicUsize::new(0);
+        let (folder, now) = (folder.as_ref(), now());
+        // TensorBoard reads the files of a run in the order of their names.
+        let time = format!("{:010}.{:09}", now.as_secs(), now.subsec_nanos());
+        let name =
+            format!("events.out.tfevents.{time}.{}.{}", std::process::id(), WRITERS.fetch_add(1, Ordering::Relaxed));
+        let path = folder.join(name);
+        let start = || {
+            fs::create_dir_all(folder)?;
+            let mut writer = Self { file: File::options().append(true).create_new(true).open(&path)?, path, len: 0 };
+            writer.write(Event { file_version: Some("brain.Event:2".into()), ..Event::default() })?;
+            Ok(writer)
+        };
+        start().map_err(|cause| failure("SummaryWriter", folder, cause))
+    }
+
+    /// Adds a point to the curve `tag`, which may be any text. TensorBoard groups tags by what comes before a `/`, and
+    /// keeps values as `f32`.
+    pub fn add_scalar(&mut self, tag: &str, value: impl Into<f64>, step: usize) -> Result<()> {
+        let refusal = |problem| error!(Value, "{problem}").in_op("add_scalar");
+        if tag.is_empty() {
+            return Err(refusal("the tag is empty; name the curve, as in \"loss/train\"".to_owned()));
+        }
+        let step = step.try_into().map_err(|_| refusal(format!("the step {step} does not fit i64")))?;
+        let values = vec![Value { tag: tag.to_owned(), simple_value: Some(value.into() as f32) }];
+        let event = Event { step, summary: Some(Summary { values }), ..Event::default() };
+        self.write(event).map_err(|cause| failure("add_scalar", &self.path, cause))
+    }
+
+    fn write(&mut self, event: Event) -> io::Result<()> {
+        let record = Event { wall_time: now().as_secs_f64(), ..event }.to_record();
+        // Half a record, left by a full disk, would hide all that follow it.
+        self.file.write_all(&record).inspect_err(|_| _ = self.file.set_len(self.len))?;
+        self.len += record.len() as u64;
+        Ok(())
+    }
+}
+
+fn now() -> Duration {
+    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default()
+}
+
+fn failure(op: &'static str, path: &Path, cause: io::Error) -> Error {
+    error!(Io, "{}: {cause}", path.display()).in_op(op)
+}
