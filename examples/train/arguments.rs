@@ -1,5 +1,6 @@
 //! The command line.
 
+use crate::models::Architecture;
 use clap::Parser;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -12,7 +13,11 @@ pub struct Arguments {
     #[arg(long, value_name = "DIR")]
     pub data: Option<PathBuf>,
 
-    /// Passes over the training images [default: 30, or 5 with --data]
+    /// The network
+    #[arg(long, value_enum, default_value = "mlp")]
+    pub model: Architecture,
+
+    /// Passes over the training images, counting those before --resume [default: 30, or 5 with --data]
     #[arg(long, value_name = "N")]
     epochs: Option<usize>,
 
@@ -20,17 +25,29 @@ pub struct Arguments {
     #[arg(long, value_name = "N", default_value = "128")]
     pub batch_size: NonZeroUsize,
 
-    /// Units in each of the two hidden layers
-    #[arg(long, value_name = "N", default_value = "512")]
-    pub width: NonZeroUsize,
+    /// Units in the MLP's hidden layers, or channels of the CNN's first convolution [default: 512, or 32]
+    #[arg(long, value_name = "N")]
+    pub width: Option<NonZeroUsize>,
 
-    /// The learning rate of AdamW
-    #[arg(long, value_name = "X", default_value_t = 1e-3)]
-    pub lr: f64,
+    /// The learning rate of AdamW [default: 0.001, or that of the resumed run]
+    #[arg(long, value_name = "X")]
+    pub lr: Option<f64>,
 
     /// Decides the first weights and the order of the images
     #[arg(long, value_name = "N", default_value_t = 0)]
     pub seed: u64,
+
+    /// Writes a checkpoint here after each epoch
+    #[arg(long, value_name = "FILE")]
+    pub save: Option<PathBuf>,
+
+    /// Goes on from a checkpoint. Give the same --data, --model, --width and --batch-size as before
+    #[arg(long, value_name = "FILE")]
+    pub resume: Option<PathBuf>,
+
+    /// Draws the training loss as an SVG here
+    #[arg(long, value_name = "FILE")]
+    pub curve: Option<PathBuf>,
 }
 
 impl Arguments {

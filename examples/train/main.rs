@@ -1,76 +1,130 @@
 //! Trains a small network to classify images.
 //!
 //! ```text
-//! cargo run --release --example train                            # the UCI handwritten digits, built in
-//! cargo run --release --example train -- --data DIR --epochs 5   # MNIST, or any set in its format
+//! cargo run --release --example train                               # the UCI handwritten digits, built in
+//! cargo run --release --example train -- --data DIR --model cnn     # MNIST, or any set in its format
 //! ```
 
 mod arguments;
-mod data;
+mod curve;
 mod digits;
-mod idx;
+mod mnist;
+mod models;
+#[cfg(test)]
+mod tests;
 
 use arguments::Arguments;
 use clap::Parser;
-use data::{CLASSES, Examples};
-use indicatif::ProgressIterator;
+use std::path::Path;
+use wengert::data::DataLoader;
 use wengert::prelude::*;
+use wengert::watch::Progress;
 
-#[derive(Module)]
-struct Mlp {
-    first: nn::Linear,
-    second: nn::Linear,
-    out: nn::Linear,
-}
-
-impl Mlp {
-    fn new(inputs: usize, width: usize) -> Result<Self> {
-        Ok(Self {
-            first: nn::Linear::new(inputs, width)?,
-            second: nn::Linear::new(width, width)?,
-            out: nn::Linear::new(width, CLASSES)?,
-        })
-    }
-}
-
-impl Layer for Mlp {
-    fn forward(&self, images: &Tensor) -> Result<Tensor> {
-        let x = self.first.forward(images)?.relu()?;
-        let x = self.second.forward(&x)?.relu()?;
-        self.out.forward(&x)
-    }
-}
+/// Gives batches of images and their labels.
+type Loader = DataLoader<(Tensor, Tensor)>;
 
 fn main() -> Result<()> {
-    let arguments = Arguments::parse();
-    wengert::manual_seed(arguments.seed);
-    let (train, test) = match &arguments.data {
-        Some(folder) => idx::load(folder)?,
-        None => digits::load()?,
-    };
-
-    let model = Mlp::new(train.images.size(1)?, arguments.width.get())?;
-    let mut optimizer = optim::AdamW::new(model.parameters(), arguments.lr)?;
-
-    for epoch in 1..=arguments.epochs() {
-        let mut total_loss = 0.0;
-        for batch in train.shuffled_batches(arguments.batch_size)?.progress() {
-            let batch = batch?;
-            let loss = model.forward(&batch.images)?.cross_entropy(&batch.labels)?;
-            optimizer.zero_grad();
-            loss.backward()?;
-            optimizer.step()?;
-            total_loss += loss.item::<f64>()? * batch.len() as f64;
-        }
-        let loss = total_loss / train.len() as f64;
-        println!("epoch {epoch:>2}  loss {loss:.4}  accuracy {:.4}", accuracy(&model, &test)?);
-    }
-    println!("test accuracy: {:.4}", accuracy(&model, &test)?);
-    Ok(())
+    train(&Arguments::parse())
 }
 
-/// The share of `examples` that `model` labels correctly.
-fn accuracy(model: &Mlp, examples: &Examples) -> Result<f64> {
-    let guesses = no_grad(|| model.forward(&examples.images))?.argmax(-1)?;
-    guesses.eq(&examples.labels)?.to(DType::F64)?.mean(..)?.item()
+fn train(arguments: &Arguments) -> Result<()> {
+    wengert::manual_seed(arguments.seed);
+    let (train, test) = match &arguments.data {
+        Some(folder) => mnist::load(folder)?,
+        None => digits::load()?,
+    };
+    let [_, _, rows, columns] = train.tensors().0.dims()?;
+    let train = DataLoader::new(train, arguments.batch_size.get())?.shuffle(true);
+    let test = DataLoader::new(test, arguments.batch_size.get())?;
+
+    let model = arguments.model.build([rows, columns], arguments.width)?;
+    let optimizer = optim::AdamW::new(model.parameters(), 1e-3)?;
+    let mut run = Run { model, optimizer, losses: Vec::new() };
+    if let Some(path) = &arguments.resume {
+        run.resume(path)?;
+    }
+    if let Some(lr) = arguments.lr {
+        run.optimizer.set_lr(lr);
+    }
+
+    for epoch in run.losses.len() + 1..=arguments.epochs() {
+        let loss = run.train_epoch(&train, Progress::new(format!("epoch {epoch:>2}"), train.len()))?;
+        println!("epoch {epoch:>2}  loss {loss:.4}  accuracy {:.4}", run.accuracy(&test)?);
+        if let Some(path) = &arguments.save {
+            run.save(path)?;
+        }
+    }
+    println!("test accuracy: {:.4}", run.accuracy(&test)?);
+    arguments.curve.as_ref().map_or(Ok(()), |path| curve::draw(&run.losses, path))
+}
+
+/// All that training changes, apart from the thread's generator.
+struct Run {
+    model: nn::Sequential,
+    optimizer: optim::AdamW,
+    /// The loss of each step of each epoch so far.
+    losses: Vec<Vec<f32>>,
+}
+
+impl Run {
+    /// Takes a step for each batch, and gives their mean loss.
+    fn train_epoch(&mut self, loader: &Loader, progress: Progress) -> Result<f32> {
+        self.model.train();
+        let mut losses = Vec::new();
+        for batch in loader {
+            let (images, labels) = batch?;
+            let loss = self.model.forward(&images)?.cross_entropy(&labels)?;
+            self.optimizer.zero_grad();
+            loss.backward()?;
+            self.optimizer.step()?;
+
+            let loss: f32 = loss.item()?;
+            progress.step(loss);
+            losses.push(loss);
+        }
+        let mean = mean(&losses);
+        self.losses.push(losses);
+        Ok(mean)
+    }
+
+    /// The share of the images that the model labels correctly.
+    fn accuracy(&self, loader: &Loader) -> Result<f64> {
+        self.model.eval();
+        let (mut correct, mut seen) = (0.0, 0);
+        for batch in loader {
+            let (images, labels) = batch?;
+            let guesses = no_grad(|| self.model.forward(&images))?.argmax(-1)?;
+            correct += guesses.eq(&labels)?.sum(..)?.item::<f64>()?;
+            seen += labels.numel();
+        }
+        Ok(correct / seen as f64)
+    }
+
+    fn save(&self, path: &Path) -> Result<()> {
+        let mut checkpoint = StateDict::new();
+        checkpoint.insert_section("model", self.model.state_dict());
+        checkpoint.insert_section("optimizer", self.optimizer.state_dict());
+        checkpoint.insert("rng", wengert::rng_state());
+        for (epoch, losses) in self.losses.iter().enumerate() {
+            checkpoint.insert(format!("losses.{epoch}"), Tensor::new(losses));
+        }
+        checkpoint.save(path)
+    }
+
+    fn resume(&mut self, path: &Path) -> Result<()> {
+        let checkpoint = StateDict::load(path)?;
+        let Some(rng) = checkpoint.get("rng") else {
+            return Err(Error::new(wengert::ErrorKind::Io, format!("{} was not written by --save", path.display())));
+        };
+        wengert::set_rng_state(rng)?;
+        self.model.load_state_dict(&checkpoint.section("model"))?;
+        self.optimizer.load_state_dict(&checkpoint.section("optimizer"))?;
+        let losses = (0..).map_while(|epoch| checkpoint.get(&format!("losses.{epoch}")));
+        self.losses = losses.map(Tensor::to_vec).collect::<Result<_>>()?;
+        Ok(())
+    }
+}
+
+fn mean(values: &[f32]) -> f32 {
+    values.iter().sum::<f32>() / values.len() as f32
 }
