@@ -3,6 +3,7 @@
 pub mod attention;
 pub mod index;
 pub mod neural;
+pub mod norm;
 pub mod order;
 pub mod spatial;
 

@@ -135,7 +135,11 @@ impl<'a> Picks<'a> {
 
     #[inline]
     fn for_rows(&self, visit: impl FnMut(Row)) {
-        self.for_rows_in(0..self.outer.count() * self.row.len, visit);
+        self.for_rows_in(0..self.count(), visit);
+    }
+
+    fn count(&self) -> usize {
+        self.outer.count() * self.row.len
     }
 }
 
@@ -213,16 +217,35 @@ fn elements<T: Stored>(bytes: &mut [u8]) -> &mut [T] {
     bytemuck::cast_slice_mut(&mut bytes[..whole])
 }
 
-fn scatter_as<T: Copy, V: Copy>(target: &mut [T], values: &[V], picks: &Picks, combine: impl Fn(T, V) -> T) {
-    picks.for_rows(|row| match row.runs() {
-        Some([picked, dense]) => {
-            target[picked].iter_mut().zip(&values[dense]).for_each(|(old, &new)| *old = combine(*old, new))
+/// From this length on, moving a run costs more than finding it.
+const LONG_RUN: usize = 32;
+
+fn scatter_as<T: Stored, V: Stored>(target: &mut [T], values: &[V], picks: &Picks, combine: impl Fn(T, V) -> T + Sync) {
+    if picks.row.strides != [1, 0, 1] {
+        return picks.for_rows(|row| {
+            row.pairs().for_each(|(picked, dense)| target[picked] = combine(target[picked], values[dense]));
+        });
+    }
+    // Each thread looks at every run and takes what falls in its part of the target, so each element keeps its order.
+    let threads = if picks.row.len >= LONG_RUN { pool::num_threads() } else { 1 };
+    let len = target.len().div_ceil(threads);
+    let mut parts: SmallVec<[_; 4]> = target.chunks_mut(len).collect();
+    pool::for_rows(parts.len(), picks.count() / threads, parts.as_mut_slice(), |numbers, parts| {
+        for (start, part) in numbers.map(|number| number * len).zip(parts) {
+            picks.for_rows(|row| {
+                let [picked, dense] = row.runs().expect("the rows are runs");
+                let own = picked.start.max(start)..picked.end.min(start + part.len());
+                if !own.is_empty() {
+                    let values = &values[dense.start + (own.start - picked.start)..];
+                    let pairs = part[own.start - start..own.end - start].iter_mut().zip(values);
+                    pairs.for_each(|(old, &new)| *old = combine(*old, new));
+                }
+            });
         }
-        None => row.pairs().for_each(|(picked, dense)| target[picked] = combine(target[picked], values[dense])),
     });
 }
 
-/// Combines in a wider twin of the target, of which only the picked elements are ever touched.
+/// Combines in a wider twin of the target, of which only the picked elements are touched if they are few.
 fn scatter_widened<T: Stored, Wide: Number>(
     memory: &mut [u8],
     values: &Array,
@@ -233,9 +256,19 @@ fn scatter_widened<T: Stored, Wide: Number>(
     let mut twin = Array::empty(&[target.len()], Wide::DTYPE)?;
     let twin = twin.as_mut_slice::<Wide>();
     let widen = |value: T| value.to_scalar().to::<Wide>();
-    picks.for_rows(|row| row.pairs().for_each(|(picked, _)| twin[picked] = widen(target[picked])));
+    let len = target.len();
+    let for_touched = |visit: &mut dyn FnMut(Range<usize>)| match picks.count() {
+        count if 4 * count >= len => visit(0..len),
+        _ => picks.for_rows(|row| match row.runs() {
+            Some([picked, _]) => visit(picked),
+            None => row.pairs().for_each(|(picked, _)| visit(picked..picked + 1)),
+        }),
+    };
+    for_touched(&mut |run| twin[run.clone()].iter_mut().zip(&target[run]).for_each(|(wide, &old)| *wide = widen(old)));
     with_reduction!(reduction, Wide, combine => scatter_as(twin, values.memory(), picks, |old, new| combine(old, widen(new))));
-    picks.for_rows(|row| row.pairs().for_each(|(picked, _)| target[picked] = twin[picked].to_scalar().to()));
+    for_touched(&mut |run| {
+        target[run.clone()].iter_mut().zip(&twin[run]).for_each(|(new, wide)| *new = wide.to_scalar().to());
+    });
     Ok(())
 }
 

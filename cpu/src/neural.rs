@@ -2,13 +2,19 @@
 
 mod cross_entropy;
 mod ctc;
+mod norm;
 mod softmax;
 
 use crate::Cpu;
 use wengert_core::backend::neural::{CrossEntropy, Ctc, NeuralKernels};
+use wengert_core::backend::norm::NormKernels;
 use wengert_core::{Array, Result};
 
 impl NeuralKernels for Cpu {
+    fn norms(&self) -> Option<&dyn NormKernels> {
+        Some(self)
+    }
+
     fn softmax(&self, x: &Array, dim: usize, log: bool) -> Result<Array> {
         softmax::forward(x, dim, log)
     }

@@ -53,6 +53,10 @@ fn workload() -> Result<Vec<Tensor>> {
     let totals = [x.sum(..)?, x.sum(0)?, x.mean(1)?, x.reshape([-1, 3])?.sum(0)?, x.to(DType::BF16)?.sum(0)?];
     let scans = [flat.cumsum(0)?, flat.softmax(0)?, x.log_softmax(0)?];
     let products = [flat.matmul(&flat)?, x.matmul(&vector)?, x.select(1, 0)?.matmul(&x)?, x.t()?.matmul(&x)?];
+    let images = x.reshape([701, 10, 30])?;
+    let norms = [x.layer_norm(300)?, x.batch_norm()?, images.batch_norm()?, images.transpose(1, 2)?.group_norm(3)?];
+    let normalized = Tensor::cat(&norms.map(|y| y.flatten(..).unwrap()), 0)?;
+    let scans = [&scans[..], &grad(&normalized.sin()?.sum(..)?, [&x])?, &[normalized]].concat();
     let thin = x.reshape([4, -1])?;
     Ok([&totals[..], &scans, &products, &[thin.matmul(&thin.t()?)?], &grad(&loss, [&x, &weight])?, &[loss]].concat())
 }

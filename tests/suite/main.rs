@@ -9,6 +9,7 @@ mod display;
 mod dtypes;
 mod families;
 mod files;
+mod fused;
 mod programs;
 mod properties;
 mod semantics;

@@ -1,5 +1,6 @@
 //! The kernels of networks.
 
+use super::norm::NormKernels;
 use crate::{Array, Result};
 
 /// How a cross-entropy reads its logits and its classes.
@@ -24,6 +25,11 @@ pub struct Ctc {
 
 /// The kernels of networks. A fused one has a composite twin, which tests hold it to.
 pub trait NeuralKernels {
+    /// The fused norms. Without them, composites serve.
+    fn norms(&self) -> Option<&dyn NormKernels> {
+        None
+    }
+
     /// Fused: the softmax of float `x` along `dim`, or its logarithm.
     fn softmax(&self, x: &Array, dim: usize, log: bool) -> Result<Array>;
 

@@ -22,8 +22,8 @@ pub trait SpatialKernels {
     /// The transpose of [`convolve`](Self::convolve) as a map of its weight.
     fn convolve_to_weight(&self, geometry: &Convolution, input: &Array, output: &Array) -> Result<Array>;
 
-    /// The first greatest element of each window, and its row-major `i64` position within its channel. NaN wins.
-    /// Each spatial dim has a list of `windows`, none of them empty.
+    /// The first greatest element of each window, and its row-major `u32` position within its channel. NaN wins.
+    /// Each spatial dim has a list of `windows`, none of them empty. No position overflows.
     fn max_pool(&self, x: &Array, windows: &[Vec<Window>]) -> Result<[Array; 2]>;
 
     /// Adds `values` to zeros of `shape`, at the `positions` that [`max_pool`](Self::max_pool) gave.

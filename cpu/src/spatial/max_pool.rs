@@ -8,9 +8,10 @@ use super::sweep::Sweep;
 use crate::number::{self, Number};
 use crate::simd::vectorized;
 use crate::{Cpu, pool};
+use std::hint::select_unpredictable;
 use std::ops::Range;
 use wengert_core::backend::spatial::Window;
-use wengert_core::{Array, Backend, DType, Result, Shape};
+use wengert_core::{Array, Backend, DType, Element, Result, Shape};
 
 /// Evaluates `$body` with `$T` naming the accumulator of a real number.
 macro_rules! with_ordered {
@@ -31,65 +32,90 @@ fn arrangement(x: &Array) -> (Nesting, usize) {
 pub(super) fn pool(x: &Array, windows: &[Vec<Window>]) -> Result<[Array; 2]> {
     let ((nesting, lanes), wide) = (arrangement(x), number::accumulator(x.dtype()));
     let shape: Shape = x.shape()[..2].iter().copied().chain(windows.iter().map(Vec::len)).collect();
-    let (mut values, mut positions) = (nesting.empty(&shape, wide)?, nesting.empty(&shape, DType::I64)?);
+    let (mut values, mut positions) = (nesting.empty(&shape, wide)?, nesting.empty(&shape, DType::U32)?);
     if values.numel() > 0 {
-        let (input, sweep) = (nesting.arrange(x, wide)?, Sweep::new(windows, &x.shape()[2..], &[]));
+        let (input, last) = (nesting.arrange(x, wide)?, windows.len() - 1);
+        let rows = Sweep::new(&windows[..last], &x.shape()[2..2 + last], &[]);
+        let pool = &Pool { rows, columns: &windows[last], width: x.shape()[2 + last], lanes };
         let taps: usize = windows.iter().map(|windows| windows[windows.len() / 2].len).product();
-        let places = values.numel() / lanes;
+        let row = lanes * pool.columns.len();
         with_ordered!(wide, T => {
-            let out = (values.as_mut_slice::<T>(), positions.as_mut_slice());
-            pool::for_rows(places, 2 * lanes * taps, out, |places, out| match lanes {
-                1 => single_maxima(&sweep, places, input.as_slice(), out),
-                _ => lane_maxima(&sweep, places, lanes, input.as_slice(), out),
+            let (x, out) = (input.as_slice::<T>(), (values.as_mut_slice(), positions.as_mut_slice()));
+            pool::for_rows(out.0.len() / row, row.saturating_mul(2 * taps), out, |rows, out| match lanes {
+                16.. if T::DTYPE == DType::F32 => vectorized!(pool.maxima::<T, 16>(rows, x, out)),
+                4.. if T::DTYPE.is_float() => vectorized!(pool.maxima::<T, 4>(rows, x, out)),
+                _ => pool.maxima::<T, 1>(rows, x, out),
             });
         });
     }
     Ok([Cpu.cast(&values, x.dtype())?, positions])
 }
 
-#[inline(always)]
-fn challenge<T: Number>(best: &mut T, position: &mut i64, value: T, pixel: usize) {
-    let wins = best.is_below(value) | value.is_not_a_number();
-    *best = std::hint::select_unpredictable(wins, value, *best);
-    *position = std::hint::select_unpredictable(wins, pixel as i64, *position);
+struct Pool<'a> {
+    /// The windows along all spatial dims but the last. Its pixels are rows of the input.
+    rows: Sweep<'a>,
+    columns: &'a [Window],
+    /// The pixels in a row of the input.
+    width: usize,
+    lanes: usize,
 }
 
-fn single_maxima<T: Number>(sweep: &Sweep, places: Range<usize>, x: &[T], (values, positions): (&mut [T], &mut [i64])) {
-    for ((place, value), position) in sweep.over(places).zip(values).zip(positions) {
-        let (image, first) = (&x[place.origin..], sweep.first(place));
-        let (mut best, mut at) = (image[first], first as i64);
-        for line in sweep.lines(place) {
-            for pixel in (0..line.len).map(|step| line.start + step * line.step) {
-                challenge(&mut best, &mut at, image[pixel], pixel);
+impl Pool<'_> {
+    /// Fills some rows of the result, `N` lanes at a time. The last `N` may overlap those before them.
+    #[inline(always)]
+    fn maxima<T: Number, const N: usize>(&self, rows: Range<usize>, x: &[T], out: (&mut [T], &mut [u32])) {
+        let (lanes, mut starts) = (self.lanes, Vec::new());
+        let mut out = out.0.chunks_exact_mut(lanes).zip(out.1.chunks_exact_mut(lanes));
+        for place in self.rows.over(rows) {
+            starts.clear();
+            for line in self.rows.lines(place) {
+                starts.extend((0..line.len).map(|step| (line.start + step * line.step) * self.width));
             }
-        }
-        (*value, *position) = (best, at);
-    }
-}
-
-fn lane_maxima<T: Number>(sweep: &Sweep, places: Range<usize>, lanes: usize, x: &[T], out: (&mut [T], &mut [i64])) {
-    let out = out.0.chunks_exact_mut(lanes).zip(out.1.chunks_exact_mut(lanes));
-    vectorized! {
-        for (place, (values, positions)) in sweep.over(places).zip(out) {
-            let (image, first) = (&x[place.origin * lanes..], sweep.first(place));
-            values.copy_from_slice(&image[first * lanes..][..lanes]);
-            positions.fill(first as i64);
-            for line in sweep.lines(place) {
-                for pixel in (0..line.len).map(|step| line.start + step * line.step).filter(|&pixel| pixel != first) {
-                    for ((best, at), &value) in values.iter_mut().zip(&mut *positions).zip(&image[pixel * lanes..]) {
-                        challenge(best, at, value, pixel);
-                    }
+            let image = &x[place.origin * self.width * lanes..];
+            for (column, (values, positions)) in self.columns.iter().zip(&mut out) {
+                let mut next = 0;
+                while next < lanes {
+                    let lane = next.min(lanes - N);
+                    let (best, at) = maximum::<T, N>(&image[lane..], lanes, &starts, column);
+                    values[lane..lane + N].copy_from_slice(&best);
+                    positions[lane..lane + N].copy_from_slice(&at);
+                    next += N;
                 }
             }
         }
     }
 }
 
+/// The greatest values of `N` lanes, and their pixels, over `column` of the rows that begin at `starts`.
+#[inline(always)]
+fn maximum<T: Number, const N: usize>(
+    image: &[T],
+    lanes: usize,
+    starts: &[usize],
+    column: &Window,
+) -> ([T; N], [u32; N]) {
+    let read = |pixel: usize| *image[pixel * lanes..].first_chunk::<N>().expect("a window lies within its image");
+    let first = starts[0] + column.start;
+    let (mut best, mut at, mut skipped) = (read(first), [first as u32; N], 1);
+    for start in starts {
+        for step in std::mem::take(&mut skipped)..column.len {
+            let pixel = start + column.start + step * column.step;
+            let values = read(pixel);
+            for lane in 0..N {
+                let wins = best[lane].is_below(values[lane]) | values[lane].is_not_a_number();
+                best[lane] = select_unpredictable(wins, values[lane], best[lane]);
+                at[lane] = select_unpredictable(wins, pixel as u32, at[lane]);
+            }
+        }
+    }
+    (best, at)
+}
+
 pub(super) fn unpool(values: &Array, positions: &Array, shape: &[usize]) -> Result<Array> {
     let ((nesting, lanes), wide) = (arrangement(positions), number::accumulator(values.dtype()));
     let mut out = nesting.empty(shape, wide)?;
     if out.numel() > 0 {
-        let (values, positions) = (nesting.arrange(values, wide)?, nesting.arrange(positions, DType::I64)?);
+        let (values, positions) = (nesting.arrange(values, wide)?, nesting.arrange(positions, DType::U32)?);
         let images = shape[0] * shape[1] / lanes;
         let (pooled, len) = (values.numel() / images, out.numel() / images);
         with_ordered!(wide, T => pool::for_rows(images, len + 4 * pooled, out.as_mut_slice::<T>(), |images, out| {
@@ -102,7 +128,7 @@ pub(super) fn unpool(values: &Array, positions: &Array, shape: &[usize]) -> Resu
     Cpu.cast(&out, values.dtype())
 }
 
-fn spread<T: Number>(values: &[T], positions: &[i64], lanes: usize, image: &mut [T]) {
+fn spread<T: Number>(values: &[T], positions: &[u32], lanes: usize, image: &mut [T]) {
     image.fill(T::default());
     for (values, positions) in values.chunks_exact(lanes).zip(positions.chunks_exact(lanes)) {
         for (lane, (&value, &pixel)) in values.iter().zip(positions).enumerate() {

@@ -72,12 +72,6 @@ impl<'a> Sweep<'a> {
         })
     }
 
-    /// The first pixel of the window at `place`, as a row-major position in its image.
-    #[inline(always)]
-    pub(super) fn first(&self, Place { windows: [planes, rows, cols], .. }: Place) -> usize {
-        (planes.start * self.input[1] + rows.start) * self.input[2] + cols.start
-    }
-
     /// The rows of the window at `place`. Their taps and pixels are row-major positions in the kernel and the image.
     #[inline(always)]
     pub(super) fn lines(&self, place: Place) -> impl Iterator<Item = Window> {

@@ -6,6 +6,7 @@ mod distance;
 mod loss;
 mod norm;
 mod softmax;
+mod standardize;
 
 use super::pointwise::promote;
 use crate::internal::*;

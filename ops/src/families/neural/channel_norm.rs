@@ -1,9 +1,10 @@
 //! Norms that can keep running statistics of each channel.
 
-use super::norm::{Affine, Moments};
-use super::{in_floats, parameter};
+use super::parameter;
+use super::standardize::{Affine, standardize};
 use crate::internal::*;
 use wengert_autograd::no_grad;
+use wengert_core::backend::norm::{Norm, Statistics};
 
 options! {
     /// Options of [`Tensor::batch_norm_with`].
@@ -48,18 +49,18 @@ options! {
 }
 
 impl BatchNormOptions {
-    /// The running mean and variance, checked, as columns of `dtype`.
+    /// The running mean and variance, checked, in `dtype`.
     fn running(&self, channels: usize, dtype: DType) -> Result<Option<[Tensor; 2]>> {
         let mean = parameter("the running mean", self.running_mean.as_ref(), &[channels], dtype)?;
         match (mean, parameter("the running variance", self.running_var.as_ref(), &[channels], dtype)?) {
-            (Some(mean), Some(var)) => Ok(Some([mean.unsqueeze(1)?, var.unsqueeze(1)?])),
+            (Some(mean), Some(var)) => Ok(Some([mean, var])),
             (None, None) => Ok(None),
             _ => bail!(Value, "give both `running_mean` and `running_var`, or neither"),
         }
     }
 
-    /// Moves the running statistics, if there are any, toward moments that were each taken of `count` values.
-    fn track(&self, moments: &Moments, count: usize) -> Result<()> {
+    /// Moves the running statistics, if there are any, toward means and variances that were each taken of `count` values.
+    fn track(&self, [means, vars]: [Tensor; 2], count: usize) -> Result<()> {
         let (Some(mean), Some(var)) = (&self.running_mean, &self.running_var) else { return Ok(()) };
         ensure!(
             !mean.layout().overlaps_itself() && !var.layout().overlaps_itself(),
@@ -67,36 +68,29 @@ impl BatchNormOptions {
             "the elements of a running statistic share memory, so it cannot be updated; pass a `copy` of it"
         );
         let unbiased = count as f64 / (count - 1) as f64;
-        for (running, batch, factor) in [(mean, &moments.mean, 1.0), (var, &moments.var, unbiased)] {
-            running.update([&batch.mean([0, 2])?], |running, [batch]| {
+        for (running, batch, factor) in [(mean, means, 1.0), (var, vars, unbiased)] {
+            running.update([&batch.mean([0, 2, 3])?], |running, [batch]| {
                 running.widened()?.mul(1.0 - self.momentum)?.add_product(batch, self.momentum * factor)
             })?;
         }
         Ok(())
     }
 
-    /// Normalises `input`, seen as `[batch, channels, positions]`, by its statistics over `dims` or the running ones.
-    fn normalize(&self, input: &Tensor, dims: DimSet) -> Result<Tensor> {
-        let sizes @ [_, channels, _] = input.by_channel()?;
-        in_floats([input], |[x]| {
-            let (x, count) = (x.reshape(sizes)?, dims.count(&sizes));
-            let affine = Affine::new([&self.weight, &self.bias], &[channels], &[channels, 1], &x)?;
-            let normalized = match self.running(channels, x.dtype())? {
-                Some([mean, var]) if !self.training => {
-                    Moments { centered: x.sub(&mean)?, mean, var }.normalized(self.eps, affine)?
-                }
-                // The statistics of nothing are NaN, which must reach neither the running ones nor a gradient.
-                _ if x.numel() == 0 => Moments::of(&x, DimSet::default())?.normalized(self.eps, affine)?,
-                _ => {
-                    ensure!(count > 1, Shape, "shape {:?} has only one value to take each variance of", input.shape());
-                    let moments = Moments::of(&x, dims)?;
-                    let normalized = moments.normalized(self.eps, affine)?;
-                    no_grad(|| self.track(&moments, count))?;
-                    normalized
-                }
-            };
-            normalized.reshape(input.shape())
-        })
+    /// Normalises each channel of `x` by statistics of its `own`, or by the running ones.
+    fn normalize(&self, x: &Tensor, own: Statistics) -> Result<Tensor> {
+        let [batch, channels, positions] = x.by_channel()?;
+        let norm = Norm { sizes: [batch, channels, 1, positions], statistics: own, eps: self.eps };
+        let affine = Affine::new([&self.weight, &self.bias], &[channels], x)?;
+        if let Some(running) = self.running(channels, dtype::widened(x.dtype()))?.filter(|_| !self.training) {
+            return standardize(Norm { statistics: Statistics::Given, ..norm }, x, affine, &running).map(|[y, ..]| y);
+        }
+        let empty = x.numel() == 0;
+        ensure!(empty || norm.count() > 1, Shape, "shape {:?} has only one value to take each variance of", x.shape());
+        let [y, means, vars] = standardize(norm, x, affine, &[])?;
+        if !empty {
+            no_grad(|| self.track([means, vars], norm.count()))?;
+        }
+        Ok(y)
     }
 }
 
@@ -127,8 +121,8 @@ impl Tensor {
     pub fn batch_norm_with(&self, options: BatchNormOptions) -> Result<Self> {
         call("batch_norm_with", || match self.shape() {
             // An empty vector is a batch with no samples and no channels.
-            [0] => options.normalize(&self.reshape([0, 0])?, DimSet::default())?.reshape(0),
-            _ => options.normalize(self, DimSet::from_iter([0, 2])),
+            [0] => options.normalize(&self.reshape([0, 0])?, Statistics::Batch)?.reshape(0),
+            _ => options.normalize(self, Statistics::Batch),
         })
     }
 
@@ -152,7 +146,7 @@ impl Tensor {
             let InstanceNormOptions { running_mean, running_var, weight, bias, use_input_stats, momentum, eps } =
                 options;
             BatchNormOptions { running_mean, running_var, weight, bias, training: use_input_stats, momentum, eps }
-                .normalize(self, DimSet::from_iter([2]))
+                .normalize(self, Statistics::Sample)
         })
     }
 }

@@ -1,7 +1,8 @@
 //! Norms that take their statistics within each sample.
 
-use super::{in_floats, parameter, weighted};
+use super::standardize::{Affine, standardize};
 use crate::internal::*;
+use wengert_core::backend::norm::{Norm, Statistics};
 
 options! {
     /// Options of [`Tensor::layer_norm_with`].
@@ -37,59 +38,24 @@ options! {
     }
 }
 
-/// A tensor's statistics, in shapes that broadcast against it, and the tensor less its mean.
-pub(super) struct Moments {
-    pub mean: Tensor,
-    pub var: Tensor,
-    pub centered: Tensor,
-}
-
-impl Moments {
-    /// The variance is taken of the centered values, so that a large common offset does not swallow it.
-    pub(super) fn of(x: &Tensor, dims: DimSet) -> Result<Self> {
-        let mean = x.mean(keep(dims))?;
-        let centered = x.sub(&mean)?;
-        Ok(Self { var: centered.square()?.mean(keep(dims))?, mean, centered })
-    }
-
-    /// `(x - mean) / sqrt(var + eps) * weight + bias`
-    pub(super) fn normalized(&self, eps: f64, Affine { weight, bias }: Affine) -> Result<Tensor> {
-        let scale = weighted(self.var.add(eps)?.rsqrt()?, weight.as_ref())?;
-        bias.map_or_else(|| self.centered.mul(&scale), |bias| bias.add_product(&self.centered, &scale))
-    }
-}
-
-/// The weight and the bias of a norm.
-pub(super) struct Affine {
-    weight: Option<Tensor>,
-    bias: Option<Tensor>,
-}
-
-impl Affine {
-    /// Checks that both have `shape`, and gives them the shape `aligned`, which broadcasts against `x`.
-    pub(super) fn new(
-        [weight, bias]: [&Option<Tensor>; 2],
-        shape: &[usize],
-        aligned: &[usize],
-        x: &Tensor,
-    ) -> Result<Self> {
-        let prepare = |name, tensor: &Option<Tensor>| {
-            parameter(name, tensor.as_ref(), shape, x.dtype())?.map(|tensor| tensor.reshape(aligned)).transpose()
-        };
-        Ok(Self { weight: prepare("the weight", weight)?, bias: prepare("the bias", bias)? })
-    }
-}
-
 impl Tensor {
-    /// The last dims, which must have `shape`.
-    fn trailing_dims(&self, shape: &[usize]) -> Result<DimSet> {
-        ensure!(
-            !shape.is_empty() && self.shape().ends_with(shape),
-            Shape,
-            "the normalised shape {shape:?} must be one or more of the last dims of the input's shape {:?}",
-            self.shape()
-        );
-        Ok((self.ndim() - shape.len()..self.ndim()).collect())
+    /// Normalises over the last dims, which must have `shape`.
+    fn norm_of_rows(
+        &self,
+        shape: &[usize],
+        statistics: Statistics,
+        affine: [&Option<Self>; 2],
+        eps: f64,
+    ) -> Result<Self> {
+        let Some(rows) = self.shape().strip_suffix(shape).filter(|_| !shape.is_empty()) else {
+            bail!(
+                Shape,
+                "the normalised shape {shape:?} must be one or more of the last dims of the input's shape {:?}",
+                self.shape()
+            )
+        };
+        let norm = Norm { sizes: [rows.iter().product(), 1, shape.iter().product(), 1], statistics, eps };
+        standardize(norm, self, Affine::new(affine, shape, self)?, &[]).map(|[y, ..]| y)
     }
 
     /// Shifts and scales to a mean of zero and a variance of one over the last dims, which have `normalized_shape`.
@@ -108,12 +74,8 @@ impl Tensor {
     #[track_caller]
     pub fn layer_norm_with(&self, normalized_shape: impl IntoShape, options: LayerNormOptions) -> Result<Self> {
         call("layer_norm_with", || {
-            let shape = normalized_shape.sizes()?;
-            let dims = self.trailing_dims(&shape)?;
-            in_floats([self], |[x]| {
-                let affine = Affine::new([&options.weight, &options.bias], &shape, &shape, &x)?;
-                Moments::of(&x, dims)?.normalized(options.eps, affine)
-            })
+            let LayerNormOptions { weight, bias, eps } = &options;
+            self.norm_of_rows(&normalized_shape.sizes()?, Statistics::Sample, [weight, bias], *eps)
         })
     }
 
@@ -133,14 +95,9 @@ impl Tensor {
     #[track_caller]
     pub fn rms_norm_with(&self, normalized_shape: impl IntoShape, options: RmsNormOptions) -> Result<Self> {
         call("rms_norm_with", || {
-            let shape = normalized_shape.sizes()?;
-            let dims = self.trailing_dims(&shape)?;
             let eps =
                 options.eps.unwrap_or(if self.dtype() == DType::F64 { f64::EPSILON } else { f32::EPSILON.into() });
-            in_floats([self], |[x]| {
-                let weight = parameter("the weight", options.weight.as_ref(), &shape, x.dtype())?;
-                weighted(x.mul(x.square()?.mean(keep(dims))?.add(eps)?.rsqrt()?)?, weight.as_ref())
-            })
+            self.norm_of_rows(&normalized_shape.sizes()?, Statistics::AboutZero, [&options.weight, &None], eps)
         })
     }
 
@@ -169,13 +126,10 @@ impl Tensor {
                 Shape,
                 "{channels} channels do not split into {num_groups} groups"
             );
-            let size = channels / num_groups;
-            in_floats([self], |[x]| {
-                let affine = Affine::new([&options.weight, &options.bias], &[channels], &[num_groups, size, 1], &x)?;
-                let moments =
-                    Moments::of(&x.reshape([batch, num_groups, size, positions])?, DimSet::from_iter([2, 3]))?;
-                moments.normalized(options.eps, affine)?.reshape(x.shape())
-            })
+            let sizes = [batch, num_groups, channels / num_groups, positions];
+            let norm = Norm { sizes, statistics: Statistics::Sample, eps: options.eps };
+            let affine = Affine::new([&options.weight, &options.bias], &[channels], self)?;
+            standardize(norm, self, affine, &[]).map(|[y, ..]| y)
         })
     }
 

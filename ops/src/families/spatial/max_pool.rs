@@ -36,6 +36,12 @@ impl MultiOp for MaxPool {
             Value,
             "a window holds only padding, because its dilation steps over the whole input"
         );
+        let pixels = &inputs[0].shape()[2..];
+        ensure!(
+            u32::try_from(pixels.iter().product::<usize>()).is_ok(),
+            Shape,
+            "a channel of size {pixels:?} has more than 2^32 - 1 elements; pool it in parts"
+        );
         Ok(backend(inputs[0].device()).max_pool(&inputs[0], &self.windows)?.into_iter().collect())
     }
 
@@ -94,6 +100,10 @@ impl Tensor {
     }
 }
 
+fn with_indices((values, positions): (Tensor, Tensor)) -> Result<(Tensor, Tensor)> {
+    Ok((values, positions.to(DType::I64)?))
+}
+
 macro_rules! max_pools {
     ($(
         $rank:literal => $(#[$doc:meta])* $name:ident, $with:ident, $indices:ident,
@@ -116,7 +126,7 @@ macro_rules! max_pools {
             /// each maximum among the flattened spatial dims.
             #[track_caller]
             pub fn $indices(&self, kernel_size: impl IntoShape, options: MaxPoolOptions) -> Result<(Self, Self)> {
-                call(stringify!($indices), || self.max_pool($rank, kernel_size, options))
+                call(stringify!($indices), || self.max_pool($rank, kernel_size, options).and_then(with_indices))
             }
 
             $(#[$adaptive_doc])*
@@ -129,7 +139,7 @@ macro_rules! max_pools {
             /// position of each maximum among the flattened spatial dims.
             #[track_caller]
             pub fn $adaptive_indices(&self, output_size: impl IntoShape) -> Result<(Self, Self)> {
-                call(stringify!($adaptive_indices), || self.adaptive_max_pool($rank, output_size))
+                call(stringify!($adaptive_indices), || self.adaptive_max_pool($rank, output_size).and_then(with_indices))
             }
         )*}
     };
