@@ -32,6 +32,7 @@ pub enum Pointwise {
     /// `gelu` in its approximation by `tanh`.
     GeluTanh,
     Hardsigmoid,
+    Hardswish,
     Lgamma,
     Log,
     Log10,
@@ -39,12 +40,14 @@ pub enum Pointwise {
     Log2,
     Logit,
     LogSigmoid,
+    Mish,
     Neg,
     Reciprocal,
     Relu,
     /// To the nearest whole number, ties to even.
     Round,
     Rsqrt,
+    Selu,
     /// `x / |x|`, or zero at zero.
     Sgn,
     Sigmoid,
@@ -63,6 +66,8 @@ pub enum Pointwise {
     BitwiseAnd,
     BitwiseOr,
     BitwiseXor,
+    /// `a` where it is positive, else `b * expm1(a / b)`.
+    Celu,
     Copysign,
     Div,
     /// `a` where it is positive, else `b * expm1(a)`.
@@ -78,12 +83,20 @@ pub enum Pointwise {
     /// Of `(g, x)`: `g` times the derivative of `GeluTanh`.
     GeluTanhGrad,
     Gt,
+    /// Of `(g, x)`: `g` times the derivative of `Hardsigmoid`.
+    HardsigmoidGrad,
+    /// Of `(g, x)`: `g` times the derivative of `Hardswish`.
+    HardswishGrad,
     Hypot,
     Le,
     LogAddExp,
+    /// Of `(g, x)`: `g` times the derivative of `LogSigmoid`.
+    LogSigmoidGrad,
     Lt,
     Maximum,
     Minimum,
+    /// Of `(g, x)`: `g` times the derivative of `Mish`.
+    MishGrad,
     Mul,
     Ne,
     /// The derivative of digamma at `a` whose order is the whole number `b`.
@@ -91,7 +104,11 @@ pub enum Pointwise {
     Pow,
     /// Of `(g, y)`: `g` where `y > 0` or is NaN, else zero.
     ReluGrad,
+    /// Of `(g, y)`: `g` where `0 < y < 6`, else zero.
+    Relu6Grad,
     Remainder,
+    /// Of `(g, x)`: `g` times the derivative of `Selu`.
+    SeluGrad,
     ShiftLeft,
     ShiftRight,
     /// Of `(g, y)`: `g * y * (1 - y)`.
@@ -107,18 +124,26 @@ pub enum Pointwise {
     // Three operands.
     /// `a + b * c`
     AddProduct,
+    /// `a` times the derivative of `Celu` at `(b, c)`.
+    CeluGrad,
     /// `min(max(a, b), c)`
     Clamp,
+    /// `a` times the derivative of `Elu` at `(b, c)`.
+    EluGrad,
     /// `a` where `b` is positive, else `a * c`.
     Leak,
     /// `a + c * (b - a)`
     Lerp,
+    /// `a * (b * c)`
+    MulScaled,
     /// `c` where `b` is true, else `a`. The operand `b` is `bool`.
     Replace,
     /// `round(a * b / c) * c / b`, or `a` if that overflows.
     RoundScaled,
     /// `a` where `a * b > c`, else `log(1 + exp(a * b)) / b`.
     Softplus,
+    /// `a` where `b > c`, else `a * sigmoid(b)`.
+    SoftplusGrad,
 }
 
 /// `[p, q]` such that [`Pointwise::GeluTanh`] is `x * sigmoid(p * x + q * x³)`.

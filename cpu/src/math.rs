@@ -190,6 +190,15 @@ pub(crate) fn exp<T: Real>(x: T) -> T {
     scaled(q, n)
 }
 
+/// [`exp`] of a number that is at most zero, or NaN, in fewer steps.
+#[inline(always)]
+pub(crate) fn exp_nonpositive<T: Real>(x: T) -> T {
+    let (q, n) = reduced_exp(within(x, (T::EXP_RANGE.0, f64::INFINITY)));
+    // Raised at first, so that the power of two is a normal number even where the result is not.
+    let scale = T::power_of_two(n.wrapping_add(64));
+    q.mul_add(scale, scale) * T::power_of_two(-64)
+}
+
 /// Exact for whole numbers.
 #[inline(always)]
 pub(crate) fn exp2<T: Real>(x: T) -> T {
@@ -217,8 +226,16 @@ pub(crate) fn tanh<T: Real>(x: T) -> T {
 
 #[inline(always)]
 pub(crate) fn sigmoid<T: Real>(x: T) -> T {
-    let small = exp(-x.abs());
+    let small = exp_nonpositive(-x.abs());
     (if x < T::zero() { small } else { T::one() }) / (T::one() + small)
+}
+
+/// `log(1 + f)` for `1 + f` in `√½..√2`.
+#[inline(always)]
+fn small_log1p<T: Real>(f: T) -> T {
+    let s = f / (f + T::of(2.0));
+    // 2s = f - sf, which leaves the exact `f` as the leading term.
+    s.mul_add((s * s).mul_add(polynomial(s * s, T::LOG), -f), f)
 }
 
 /// `(e, log(m))` with `x = m * 2^e`. Where `x` is not positive and finite, `log(x)` stands in place of `log(m)`.
@@ -227,10 +244,7 @@ fn reduced_log<T: Real>(x: T) -> (T, T) {
     let subnormal = x < T::min_positive_value();
     let (m, e) = (if subnormal { x * T::power_of_two(64) } else { x }).split();
     let e = if subnormal { e - T::of(64.0) } else { e };
-    let f = m - T::one();
-    let s = f / (m + T::one());
-    // 2s = f - sf, which leaves the exact `f` as the leading term.
-    let log_m = s.mul_add((s * s).mul_add(polynomial(s * s, T::LOG), -f), f);
+    let log_m = small_log1p(m - T::one());
     let special = if x == T::zero() { T::neg_infinity() } else { x + T::infinity() };
     let special = if x < T::zero() { T::nan() } else { special };
     (e, if (x > T::zero()) & (x < T::infinity()) { log_m } else { special })
@@ -260,7 +274,10 @@ pub(crate) fn log1p<T: Real>(x: T) -> T {
 /// `log(1 + exp(x))`
 #[inline(always)]
 pub(crate) fn softplus<T: Real>(x: T) -> T {
-    x.greater(T::zero()) + log1p(exp(-x.abs()))
+    let small = exp_nonpositive(-x.abs());
+    let halved = small > T::SQRT_2() - T::one();
+    let (f, rest) = if halved { (small.mul_add(T::of(0.5), T::of(-0.5)), T::LN_2()) } else { (small, T::zero()) };
+    within(x, (0.0, f64::INFINITY)) + (small_log1p(f) + rest)
 }
 
 /// `sin(x + quarter_turns * π / 2)`, and whether `x` is small enough for that to be accurate.
@@ -300,7 +317,7 @@ pub(crate) fn normal(x: f32) -> (f32, f32) {
     /// `erfc(z) exp(z²) / t` in `t - ½`, where `t = 1 / (1 + z / 2)`, for `z` in `0..=10.5`.
     const TAIL: [f64; 9] =
         [0.51079136, 0.68716097, 0.55893916, 0.14574146, -0.1718662, -0.1030137, 0.09532586, 0.04841037, -0.05919456];
-    let bell = exp(-0.5 * x * x);
+    let bell = exp_nonpositive(-0.5 * x * x);
     let t = 1.0 / x.abs().mul_add(f32::of(0.5 * FRAC_1_SQRT_2), 1.0);
     let tail = 0.5 * t * polynomial(t - 0.5, &TAIL) * bell;
     (if x < 0.0 { tail } else { 1.0 - tail }, bell * f32::of(NORMAL_PEAK))
@@ -328,6 +345,7 @@ mod tests {
     fn check<T: Real>(x: T) {
         let wide = x.to_f64().unwrap();
         assert_close("exp", x, exp(x), wide.exp());
+        assert_close("exp_nonpositive", x, exp_nonpositive(-x.abs()), (-wide.abs()).exp());
         assert_close("exp2", x, exp2(x), wide.exp2());
         assert_close("expm1", x, expm1(x), wide.exp_m1());
         assert_close("log", x, log(x), wide.ln());

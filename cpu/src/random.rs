@@ -9,7 +9,7 @@ use rand::rngs::{StdRng, Xoshiro256PlusPlus};
 use rand::{Rng, RngExt, SeedableRng};
 use rand_distr::StandardNormal;
 use wengert_core::kernel::{Distribution, RandomKey};
-use wengert_core::{Array, DType, Element, Error, ErrorKind, Result, Scalar, bail, dtype, with_element};
+use wengert_core::{Array, DType, Element, Error, ErrorKind, Result, Scalar, Stored, bail, dtype, with_element};
 
 const BLOCK: usize = 4096;
 
@@ -26,10 +26,16 @@ pub(crate) fn random(distribution: Distribution, key: RandomKey, shape: &[usize]
             fill(bytes, key, |rng| Scalar::Float(mean + std * rng.sample::<f64, _>(StandardNormal)).to::<T>());
         }, else bail!(DType, "normal numbers need a float dtype, not {dtype}")),
         Distribution::Bernoulli { p, value } => {
-            let coin = Bernoulli::new(p).map_err(|cause| Error::new(ErrorKind::Value, cause))?;
+            let coin = Coin::new(p)?;
             with_element!(dtype, T => {
-                let outcomes = [T::default(), Scalar::Float(value).to()];
-                fill(bytes, key, |rng| outcomes[usize::from(coin.sample(rng))]);
+                let [failure, success] = [T::default(), Scalar::Float(value).to()].map(bytemuck::cast);
+                fill_blocks::<<T as Element>::Stored>(bytes, key, 1, |rng, out| {
+                    let outcomes = &mut [0; BLOCK][..out.len()];
+                    coin.toss(rng, outcomes);
+                    for (out, &mut outcome) in out.iter_mut().zip(outcomes) {
+                        *out = if outcome == 0 { failure } else { success };
+                    }
+                });
             });
         }
         Distribution::Integers { low, high } => {
@@ -55,10 +61,48 @@ fn uniform<T: Element>(rng: &mut Xoshiro256PlusPlus, low: f64, high: f64) -> T {
     if value.to_scalar().to::<f64>() < high { value } else { Scalar::Float(low).to() }
 }
 
+/// Trials that nearly always take one random byte each. Only a byte that equals the leading bits of the probability
+/// needs more.
+struct Coin {
+    leading: u8,
+    rest: Bernoulli,
+}
+
+impl Coin {
+    fn new(p: f64) -> Result<Self> {
+        let leading = (p * 256.0) as u8;
+        let rest =
+            Bernoulli::new(p * 256.0 - f64::from(leading)).map_err(|cause| Error::new(ErrorKind::Value, cause))?;
+        Ok(Self { leading, rest })
+    }
+
+    /// Sets each of `outcomes` to zero or one.
+    fn toss(&self, rng: &mut Xoshiro256PlusPlus, outcomes: &mut [u8]) {
+        const TIE: u8 = 2;
+        rng.fill_bytes(outcomes);
+        for byte in outcomes.iter_mut() {
+            *byte = if *byte == self.leading { TIE } else { u8::from(*byte < self.leading) };
+        }
+        let (words, rest) = outcomes.as_chunks_mut::<8>();
+        let tied = words.iter_mut().filter(|word| u64::from_ne_bytes(**word) & u64::from_ne_bytes([TIE; 8]) != 0);
+        tied.flatten().chain(rest).filter(|byte| **byte == TIE).for_each(|byte| *byte = self.rest.sample(rng).into());
+    }
+}
+
 fn fill<T: Element>(bytes: &mut [u8], key: RandomKey, draw: impl Fn(&mut Xoshiro256PlusPlus) -> T + Sync) {
-    let out: &mut [T::Stored] = if bytes.is_empty() { return } else { bytemuck::cast_slice_mut(bytes) };
+    fill_blocks::<T::Stored>(bytes, key, 8, |rng, out| out.fill_with(|| bytemuck::cast(draw(rng))));
+}
+
+/// Calls `draw` on each block with its stream. An element costs `work`.
+fn fill_blocks<T: Stored>(
+    bytes: &mut [u8],
+    key: RandomKey,
+    work: usize,
+    draw: impl Fn(&mut Xoshiro256PlusPlus, &mut [T]) + Sync,
+) {
+    let out: &mut [T] = if bytes.is_empty() { return } else { bytemuck::cast_slice_mut(bytes) };
     let (len, start) = (out.len(), Shared::new(out.as_mut_ptr()));
-    pool::for_ranges(len.div_ceil(BLOCK), 8 * BLOCK.min(len), |blocks| {
+    pool::for_ranges(len.div_ceil(BLOCK), work * BLOCK.min(len), |blocks| {
         for block in blocks {
             let seed = [key.seed, key.draw, block as u64, 0].map(u64::to_le_bytes);
             let mut rng = Xoshiro256PlusPlus::from_rng(&mut StdRng::from_seed(bytemuck::cast(seed)));
@@ -66,7 +110,7 @@ fn fill<T: Element>(bytes: &mut [u8], key: RandomKey, draw: impl Fn(&mut Xoshiro
             let out = unsafe {
                 std::slice::from_raw_parts_mut(start.get().add(block * BLOCK), BLOCK.min(len - block * BLOCK))
             };
-            out.fill_with(|| bytemuck::cast(draw(&mut rng)));
+            draw(&mut rng, out);
         }
     });
 }

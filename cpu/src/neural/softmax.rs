@@ -27,6 +27,8 @@ pub(crate) fn backward(g: &Array, y: &Array, dim: usize, log: bool) -> Result<Ar
 
 /// The most lanes in a group.
 const GROUP: usize = 64;
+/// From this length on, a lane has a loop of its own for its exponentials.
+const LONG: usize = 512;
 
 /// How many lanes stay in the first-level cache together. They are not empty.
 pub(super) fn group_size(lanes: &Lanes) -> usize {
@@ -49,7 +51,7 @@ pub(super) fn for_groups<T: Real>(lanes: &Lanes, out: &mut [T], body: impl Fn(Ra
 #[inline(always)]
 fn exp_in_place<T: Real>(values: &mut [T]) {
     for value in values {
-        *value = math::exp(*value);
+        *value = math::exp_nonpositive(*value);
     }
 }
 
@@ -58,12 +60,20 @@ fn exp_in_place<T: Real>(values: &mut [T]) {
 pub(super) fn shifted_exps<T: Real>(x: &Lanes, rows: Range<usize>, out: &mut [T]) -> [T; GROUP] {
     let mut maxima = [T::zero(); GROUP];
     for ((row, out), max) in rows.zip(out.chunks_exact_mut(x.len)).zip(&mut maxima) {
-        *max = simd::fold([x.get::<T>(row)], |[x]| x, T::greater);
-        for (out, &x) in out.iter_mut().zip(x.get::<T>(row)) {
-            *out = x - *max;
+        // This maximum may miss a NaN, which still spoils the lane through its sum.
+        *max = simd::fold([x.get::<T>(row)], |[x]| x, |a, b| if a > b { a } else { b });
+        let pairs = out.iter_mut().zip(x.get::<T>(row));
+        if x.len < LONG {
+            pairs.for_each(|(out, &x)| *out = x - *max);
+        } else {
+            for (out, &x) in pairs {
+                *out = math::exp_nonpositive(x - *max);
+            }
         }
     }
-    exp_in_place(out);
+    if x.len < LONG {
+        exp_in_place(out);
+    }
     maxima
 }
 

@@ -216,7 +216,8 @@ impl Operands<'_> {
         let Some(input) = input else { return self.context.output(0) };
         let operand = self.context.input(input)?;
         let stays = |dtype| dtype == self.dtype || (operand.ndim() == 0 && dtype == dtype::widened(self.dtype));
-        let takes_masks = matches!(self.kernel, Pointwise::Mul | Pointwise::AddProduct | Pointwise::Replace);
+        let takes_masks =
+            matches!(self.kernel, Pointwise::Mul | Pointwise::MulScaled | Pointwise::AddProduct | Pointwise::Replace);
         if stays(operand.dtype()) || (takes_masks && operand.dtype() == DType::Bool) {
             Ok(operand)
         } else {

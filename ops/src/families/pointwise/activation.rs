@@ -16,8 +16,12 @@ pointwise! {
 
     /// The logarithm of [`sigmoid`](Self::sigmoid), which stays accurate where that underflows.
     #[doc(alias = "log_sigmoid")]
-    pub logsigmoid(), logsigmoid_: LogSigmoid in FLOATS, [|g, x| g.mul(x.neg()?.sigmoid()?)]
+    pub logsigmoid(), logsigmoid_: LogSigmoid in FLOATS, [|g, x| g.logsigmoid_grad(x)]
     where [1.0, -1000.0] => [-0.3133, -1000.0];
+
+    /// The gradient of `logsigmoid` at `x`, from that of its result, in one pass.
+    pub(crate) logsigmoid_grad(x): LogSigmoidGrad in FLOATS,
+    [|g, b| g.logsigmoid_grad(b), |g, a, b| g.widened()?.mul(a)?.neg()?.sigmoid_grad(b.widened()?.sigmoid()?)];
 
     /// Each element times its [`sigmoid`](Self::sigmoid).
     #[doc(alias = "swish")]
@@ -43,14 +47,56 @@ pointwise! {
     pub(crate) gelu_tanh_grad(x): GeluTanhGrad in FLOATS,
     [|g, b| g.gelu_tanh_grad(b), |g, a, b| g.mul(gate_curvature(&b.widened()?, GELU_TANH)?.mul(a)?)];
 
+    /// `x * tanh(softplus(x))` of each element.
+    pub mish(), mish_: Mish in FLOATS, [|g, x| g.mish_grad(x)]
+    where [-1.0, 1.0] => [-0.3034, 0.8651];
+
+    /// The gradient of `mish` at `x`, from that of its result, in one pass.
+    pub(crate) mish_grad(x): MishGrad in FLOATS,
+    [|g, b| g.mish_grad(b), |g, a, b| g.mul(mish_curvature(&b.widened()?)?.mul(a)?)];
+
     /// `elu` with its option as an operand.
-    pub(crate) elu_of(alpha): Elu in FLOATS, [|g, a, b| g.leak(a.detach(), a.clamp_max(0)?.exp()?.mul(b)?)];
+    pub(crate) elu_of(alpha): Elu in FLOATS, [|g, a, b| g.elu_grad(a, b)];
+
+    /// The gradient of `elu` at `x`, from that of its result, in one pass.
+    pub(crate) elu_grad(x, alpha): EluGrad in FLOATS,
+    [|g, b, c| g.elu_grad(b, c), |g, a, b, c| up_to_zero(g, &a, &b)?.elu_grad(b, c)];
+
+    /// `celu` with its option as an operand.
+    pub(crate) celu_of(alpha): Celu in FLOATS, [|g, a, b| g.celu_grad(a, b)];
+
+    /// The gradient of `celu` at `x`, from that of its result, in one pass.
+    pub(crate) celu_grad(x, alpha): CeluGrad in FLOATS,
+    [|g, b, c| g.celu_grad(b, c), |g, a, b, c| up_to_zero(g, &a, &b)?.div(&c)?.celu_grad(b, c)];
+
+    /// [`elu`](Self::elu) scaled so that it keeps a mean of zero and a variance of one.
+    pub selu(), selu_: Selu in FLOATS, [|g, x| g.selu_grad(x)]
+    where [-1.0, 1.0] => [-1.1113, 1.0507];
+
+    /// The gradient of `selu` at `x`, from that of its result, in one pass.
+    pub(crate) selu_grad(x): SeluGrad in FLOATS, [|g, b| g.selu_grad(b), |g, a, b| up_to_zero(g, &a, &b)?.selu_grad(b)];
 
     /// `softplus` with its options as operands.
-    pub(crate) softplus_of(beta, threshold): Softplus in FLOATS, [|g, a, b, c| {
-        let scaled = a.widened()?.mul(b)?;
-        g.mul(scaled.sigmoid()?.masked_fill(&scaled.gt(c)?, 1)?)
-    }];
+    pub(crate) softplus_of(beta, threshold): Softplus in FLOATS,
+    [|g, a, b, c| g.softplus_grad(if b.item::<f64>()? == 1.0 { a } else { a.widened()?.mul(b)? }, c)];
+
+    /// The gradient of `softplus` at `beta * x`, from that of its result, in one pass.
+    pub(crate) softplus_grad(scaled, threshold): SoftplusGrad in FLOATS, [
+        |g, b, c| g.softplus_grad(b, c),
+        |g, a, b, c| g.widened()?.mul(a)?.sigmoid_grad(b.widened()?.sigmoid()?)?.masked_fill(&b.gt(c)?, 0),
+    ];
+}
+
+/// `g * a`, or zero where `x` is positive: there the exponential units are straight.
+fn up_to_zero(g: &Tensor, a: &Tensor, x: &Tensor) -> Result<Tensor> {
+    g.widened()?.mul(a)?.masked_fill(&x.gt(0)?, 0)
+}
+
+/// The second derivative of `mish`.
+fn mish_curvature(x: &Tensor) -> Result<Tensor> {
+    let (gate, rate) = (x.softplus()?.tanh()?, x.sigmoid()?);
+    let bend = minus(1.0, &gate.mul(2)?.add(1)?.mul(&rate)?)?.mul(x)?.add(2)?;
+    minus(1.0, &gate.square()?)?.mul(rate)?.mul(bend)
 }
 
 /// The second derivative of `gelu`.
@@ -127,18 +173,10 @@ composite! {
 
     /// Each element if it is positive, and else `alpha * (exp(x / alpha) - 1)`, which has no kink at zero.
     pub celu_with(options: EluOptions), celu_with_ in FLOATS: |x| {
-        let alpha = options.alpha;
-        ensure!(alpha != 0.0, Value, "alpha must not be zero");
-        let positive = x.gt(0)?;
-        rounded_once(x, |x| positive.where_cond(x, x.masked_fill(&positive, 0)?.div(alpha)?.expm1()?.mul(alpha)?))
+        ensure!(options.alpha != 0.0, Value, "alpha must not be zero");
+        x.celu_of(options.alpha)
     }
     where [-1.0, 2.0], EluOptions::new().alpha(2.0) => [-0.7869, 2.0];
-
-    /// [`elu`](Self::elu) scaled so that it keeps a mean of zero and a variance of one.
-    pub selu(), selu_ in FLOATS: |x| {
-        rounded_once(x, |x| x.elu_of(1.673_263_242_354_377_2)?.mul(1.050_700_987_355_480_5))
-    }
-    where [-1.0, 1.0] => [-1.1113, 1.0507];
 
     /// `log(1 + exp(x))` of each element, or `x` itself above 20.
     pub softplus(), softplus_ in FLOATS: |x| { x.softplus_with(SoftplusOptions::new()) }
@@ -149,10 +187,6 @@ composite! {
         x.softplus_of(options.beta, options.threshold)
     }
     where [0.0, 1.0], SoftplusOptions::new().beta(2.0) => [0.3466, 1.0635];
-
-    /// `x * tanh(softplus(x))` of each element.
-    pub mish(), mish_ in FLOATS: |x| { rounded_once(x, |x| x.mul(x.softplus()?.tanh()?)) }
-    where [-1.0, 1.0] => [-0.3034, 0.8651];
 
     /// `x / (1 + |x|)` of each element. Integers give `f32`.
     pub softsign(), softsign_ in NUMBERS: |x| { rounded_once(x, |x| x.div(x.abs()?.add(1)?)) }

@@ -1,6 +1,6 @@
 //! Activation functions that are made of straight pieces.
 
-use super::{coefficient, composite, only_where, pointwise, rounded_once};
+use super::{coefficient, composite, pointwise, rounded_once};
 use crate::internal::*;
 
 pointwise! {
@@ -19,8 +19,25 @@ pointwise! {
     ];
 
     /// `relu6(x + 3) / 6` of each element.
-    pub hardsigmoid(), hardsigmoid_: Hardsigmoid in FLOATS, [|g, x| only_where(&g.div(6)?, &x.detach().abs()?.lt(3)?)]
+    pub hardsigmoid(), hardsigmoid_: Hardsigmoid in FLOATS, [|g, x| g.hardsigmoid_grad(x)]
     where [-4.0, 1.5, 4.0] => [0.0, 0.75, 1.0];
+
+    /// The gradient of `hardsigmoid` at `x`, from that of its result, in one pass.
+    pub(crate) hardsigmoid_grad(x): HardsigmoidGrad in FLOATS, [|g, b| g.hardsigmoid_grad(b), |g| g.zeros_like()];
+
+    /// Each element times its [`hardsigmoid`](Self::hardsigmoid).
+    pub hardswish(), hardswish_: Hardswish in FLOATS, [|g, x| g.hardswish_grad(x)]
+    where [-4.0, 1.5, 4.0] => [0.0, 1.125, 4.0];
+
+    /// The gradient of `hardswish` at `x`, from that of its result, in one pass.
+    pub(crate) hardswish_grad(x): HardswishGrad in FLOATS,
+    [|g, b| g.hardswish_grad(b), |g, a, b| g.widened()?.mul(a)?.mul(2)?.hardsigmoid_grad(b)];
+
+    /// `relu6` of floats, given 0 and 6.
+    pub(crate) relu6_of(low, high): Clamp in FLOATS, [|g, y| g.relu6_grad(y)];
+
+    /// The gradient of `relu6`, from that of its result `y`, in one pass.
+    pub(crate) relu6_grad(y): Relu6Grad in FLOATS, [|g, b| g.relu6_grad(b), |g| g.zeros_like()];
 }
 
 options! {
@@ -51,7 +68,7 @@ options! {
 
 composite! {
     /// Each element brought within `0..=6`. The gradient at the bounds is zero.
-    pub relu6(), relu6_ in REALS: |x| { x.clamp(0, 6) }
+    pub relu6(), relu6_ in REALS: |x| { if x.dtype().is_float() { x.relu6_of(0, 6) } else { x.clamp(0, 6) } }
     where [-1.0, 2.0, 7.0] => [0.0, 2.0, 6.0];
 
     /// Each element if it is positive, and else a hundredth of it.
@@ -80,10 +97,6 @@ composite! {
         x.clamp(coefficient(min_val.into(), &[x.arg()])?, coefficient(max_val.into(), &[x.arg()])?)
     }
     where [-2.0, 5.0], HardtanhOptions::new().max_val(3.0) => [-1.0, 3.0];
-
-    /// Each element times its [`hardsigmoid`](Self::hardsigmoid).
-    pub hardswish(), hardswish_ in FLOATS: |x| { rounded_once(x, |x| x.mul(x.hardsigmoid()?)) }
-    where [-4.0, 1.5, 4.0] => [0.0, 1.125, 4.0];
 
     /// Each element moved toward zero by 0.5, and no further than zero.
     pub softshrink(), softshrink_ in FLOATS: |x| { x.softshrink_with(SoftshrinkOptions::new()) }

@@ -1,8 +1,14 @@
 //! Dropout of elements and of channels.
 
 use super::draws::{check_probability, draw};
+use crate::families::pointwise::pointwise;
 use crate::internal::*;
 use wengert_core::kernel::Distribution;
+
+pointwise! {
+    /// Each element times `scale` where the `bool` tensor `mask` is true, and elsewhere times zero.
+    scaled_by(mask, scale): MulScaled in FLOATS, [|g, b, c| g.scaled_by(b, c)];
+}
 
 impl Tensor {
     /// Zeroes each element with probability `p`, and scales the others by `1 / (1 - p)`.
@@ -15,7 +21,7 @@ impl Tensor {
     /// ```
     #[track_caller]
     pub fn dropout(&self, p: f64) -> Result<Self> {
-        call("dropout", || self.mul(self.dropout_mask(p, self.shape())?))
+        call("dropout", || self.dropped(p, self.shape()))
     }
 
     /// [`dropout`](Self::dropout) in place.
@@ -35,19 +41,19 @@ impl Tensor {
             self.shape()
         );
         let positions: DimSet = (self.ndim() - rank..self.ndim()).collect();
-        self.mul(self.dropout_mask(p, &positions.reduce(self.shape(), true))?)
+        self.dropped(p, &positions.reduce(self.shape(), true))
     }
 
-    /// What dropout multiplies by. With nothing to drop, nothing is drawn.
-    fn dropout_mask(&self, p: f64, shape: &[usize]) -> Result<Self> {
+    /// Dropout by a mask of `shape`, which is all that backward keeps. With nothing to drop, nothing is drawn.
+    fn dropped(&self, p: f64, shape: &[usize]) -> Result<Self> {
         check_probability(p)?;
         ensure!(dtype::is_inexact(self.dtype()), DType, "the tensor must be a float, not {}", self.dtype());
-        let placement = (dtype::real(self.dtype()), self.device());
         if p == 0.0 {
-            Self::ones((), placement)
-        } else {
-            draw(Distribution::Bernoulli { p: 1.0 - p, value: 1.0 / (1.0 - p) }, shape, placement)
+            return self.mul(1);
         }
+        let mask = draw(Distribution::Bernoulli { p: 1.0 - p, value: 1.0 }, shape, (DType::Bool, self.device()))?;
+        let scale = if p == 1.0 { 0.0 } else { 1.0 / (1.0 - p) };
+        if self.dtype().is_complex() { self.mul(mask)?.mul(scale) } else { self.scaled_by(mask, scale) }
     }
 }
 

@@ -75,6 +75,8 @@ fn bernoulli_trials_succeed_with_their_probability() -> Result<()> {
         assert_share(filled.select(0, row), p);
         assert_share(blank(DType::Bool)?.bernoulli_(p), p);
     }
+    // The first byte of a trial cannot tell these from zero and one.
+    [0.002, 0.998].into_iter().for_each(|p| assert_share(blank(DType::F32).unwrap().bernoulli_(p), p));
     Ok(())
 }
 
