@@ -5,6 +5,7 @@ pub mod index;
 pub mod neural;
 pub mod norm;
 pub mod order;
+pub mod recurrent;
 pub mod spatial;
 
 use crate::kernel::{AdamStep, Distribution, Pointwise, Product, RandomKey, Reduction};

@@ -3,15 +3,21 @@
 mod cross_entropy;
 mod ctc;
 mod norm;
+mod recurrent;
 mod softmax;
 
 use crate::Cpu;
 use wengert_core::backend::neural::{CrossEntropy, Ctc, NeuralKernels};
 use wengert_core::backend::norm::NormKernels;
+use wengert_core::backend::recurrent::RecurrentKernels;
 use wengert_core::{Array, Result};
 
 impl NeuralKernels for Cpu {
     fn norms(&self) -> Option<&dyn NormKernels> {
+        Some(self)
+    }
+
+    fn recurrences(&self) -> Option<&dyn RecurrentKernels> {
         Some(self)
     }
 

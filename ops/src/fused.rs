@@ -1,4 +1,6 @@
-//! Fused updates that the optimizers use. They are no part of the public API.
+//! Fused ops that the layers and the optimizers use. They are no part of the public API.
+
+pub mod recurrent;
 
 use crate::internal::*;
 use crate::tape::write::Write;

@@ -3,6 +3,7 @@
 mod embedding;
 mod norms;
 mod pools;
+mod recurrent;
 
 use crate::support::difference;
 use wengert::prelude::*;

@@ -1,6 +1,7 @@
 //! The kernels of networks.
 
 use super::norm::NormKernels;
+use super::recurrent::RecurrentKernels;
 use crate::{Array, Result};
 
 /// How a cross-entropy reads its logits and its classes.
@@ -27,6 +28,11 @@ pub struct Ctc {
 pub trait NeuralKernels {
     /// The fused norms. Without them, composites serve.
     fn norms(&self) -> Option<&dyn NormKernels> {
+        None
+    }
+
+    /// The fused recurrent layers. Without them, composites serve.
+    fn recurrences(&self) -> Option<&dyn RecurrentKernels> {
         None
     }
 

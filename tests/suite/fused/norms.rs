@@ -44,7 +44,7 @@ fn norms_of_channels_match_their_twins_in_both_orders_of_memory() -> Result<()> 
                 affine(standardized(&t[0].reshape((batch, 2, -1))?, &[2])?.reshape(shape)?, t)
             }],
         ];
-        let broadcast = normal(&[batch, channels, 1, 1], 7).expand(shape)?;
+        let broadcast = normal(&[channels, 1, shape[3]], 7).expand(shape)?;
         let orders = [(x.clone(), channels_last(&g)?), (channels_last(&x)?, g), (channels_last(&x)?, broadcast)];
         for ((x, g), [fused, twin]) in orders.iter().flat_map(|order| pairs.map(|pair| (order, pair))) {
             let inputs = [x.clone(), weight.clone(), bias.clone()];

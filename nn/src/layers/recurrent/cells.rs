@@ -5,6 +5,7 @@
 
 use crate::internal::*;
 use crate::layers::linear::linear;
+use wengert_ops::fused::recurrent::{self, recur};
 
 /// The parameters of one direction of one layer, under PyTorch's names. The gates are stacked along dim 0.
 #[derive(Clone, Debug)]
@@ -30,6 +31,40 @@ impl Cell {
     }
 
     pub(super) fn gru(&self, x: &Tensor, state: [Tensor; 1]) -> Run<1> {
+        self.fused(recurrent::Cell::Gru, x, state, Self::gru_by_steps)
+    }
+
+    pub(super) fn lstm(&self, x: &Tensor, state: [Tensor; 2]) -> Run<2> {
+        match self.weight_hr {
+            None => self.fused(recurrent::Cell::Lstm, x, state, Self::lstm_by_steps),
+            Some(_) => self.lstm_by_steps(x, state),
+        }
+    }
+
+    /// The whole sequence as one primitive, whose composite twin is `by_steps`.
+    fn fused<const STATES: usize>(
+        &self,
+        kind: recurrent::Cell,
+        x: &Tensor,
+        state: [Tensor; STATES],
+        by_steps: fn(&Self, &Tensor, [Tensor; STATES]) -> Run<STATES>,
+    ) -> Run<STATES> {
+        let Self { weight_ih, weight_hh, bias_ih, bias_hh, reverse, .. } = self.clone();
+        let zeros = || Tensor::zeros(weight_hh.size(0)?, (x.dtype(), x.device()));
+        let (bias_ih, bias_hh) = (bias_ih.map_or_else(zeros, Ok)?, bias_hh.map_or_else(zeros, Ok)?);
+        let apart = |state: Tensor| -> Result<_> { Ok(state.unbind(1)?.try_into().expect("the states were stacked")) };
+        let twin = move |[x, state, weight_ih, bias_ih, weight_hh, bias_hh]: [Tensor; 6]| {
+            let (bias_ih, bias_hh) = (Some(bias_ih), Some(bias_hh));
+            let cell = Self { weight_ih, weight_hh, bias_ih, bias_hh, weight_hr: None, reverse };
+            let (outputs, state) = by_steps(&cell, &x, apart(state)?)?;
+            Ok([outputs, Tensor::stack(state, 1)?])
+        };
+        let inputs = [x.clone(), Tensor::stack(state, 1)?, weight_ih, bias_ih, weight_hh, bias_hh];
+        let [outputs, state] = recur(kind, reverse, inputs, twin)?;
+        Ok((outputs, apart(state)?))
+    }
+
+    fn gru_by_steps(&self, x: &Tensor, state: [Tensor; 1]) -> Run<1> {
         self.scan(&linear(x, &self.weight_ih, self.bias_ih.as_ref())?, state, |input, [hidden]| {
             let [reset, update, new] = gates(input)?;
             let [reset_h, update_h, new_h] = gates(&linear(&hidden, &self.weight_hh, self.bias_hh.as_ref())?)?;
@@ -38,7 +73,7 @@ impl Cell {
         })
     }
 
-    pub(super) fn lstm(&self, x: &Tensor, state: [Tensor; 2]) -> Run<2> {
+    fn lstm_by_steps(&self, x: &Tensor, state: [Tensor; 2]) -> Run<2> {
         let recurrence = self.weight_hh.t()?;
         self.scan(&self.with_both_biases(x)?, state, |input, [hidden, cell]| {
             let [admit, forget, new, emit] = gates(&input.addmm(&hidden, &recurrence)?)?;
