@@ -136,7 +136,7 @@ pub mod prelude {
     #[doc(no_inline)]
     pub use crate::nn::{self, Layer, Module};
     #[doc(no_inline)]
-    pub use crate::optim::{self, Optimizer};
+    pub use crate::optim::{self, Optimizer, Schedule};
     #[doc(no_inline)]
     pub use crate::options::*;
     #[doc(no_inline)]

@@ -1,6 +1,7 @@
 //! What a device must be able to compute.
 
 pub mod attention;
+pub mod descent;
 pub mod index;
 pub mod neural;
 pub mod norm;
@@ -8,9 +9,10 @@ pub mod order;
 pub mod recurrent;
 pub mod spatial;
 
-use crate::kernel::{AdamStep, Distribution, Pointwise, Product, RandomKey, Reduction};
+use crate::kernel::{Distribution, Pointwise, Product, RandomKey, Reduction};
 use crate::{Array, DType, DimSet, Layout, Result, Target};
 use attention::AttentionKernels;
+use descent::Descent;
 use index::IndexKernels;
 use neural::NeuralKernels;
 use order::OrderKernels;
@@ -46,8 +48,9 @@ pub trait Backend: Sync + AttentionKernels + IndexKernels + NeuralKernels + Orde
     /// Random numbers.
     fn random(&self, distribution: Distribution, key: RandomKey, shape: &[usize], dtype: DType) -> Result<Array>;
 
-    /// Fused: one step of Adam on a parameter and its two moments. All are contiguous, and all `f32` or all `f64`.
-    fn adam(&self, step: AdamStep, gradient: &Array, state: [Target; 3]) -> Result<()>;
+    /// Fused: one step of an optimizer on a real `parameter`. The moments that the step needs have its shape and its
+    /// widened dtype, and share one dense layout with no negative stride.
+    fn descend(&self, step: &Descent, gradient: &Array, parameter: Target, moments: &mut [Target]) -> Result<()>;
 
     /// Casts `source` into `out`, broadcasting it.
     fn copy(&self, source: &Array, out: Target) -> Result<()> {

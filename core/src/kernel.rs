@@ -234,21 +234,6 @@ pub struct RandomKey {
     pub draw: u64,
 }
 
-/// The coefficients of one step of Adam.
-#[derive(Clone, Copy, Debug)]
-pub struct AdamStep {
-    /// The learning rate over the first moment's bias correction.
-    pub step_size: f64,
-    /// The decay of the first and the second moment.
-    pub betas: (f64, f64),
-    /// One over the root of the second moment's bias correction.
-    pub second_scale: f64,
-    /// Added to the denominator.
-    pub eps: f64,
-    /// Multiplies the parameter before the step: decoupled weight decay.
-    pub shrink: f64,
-}
-
 impl Pointwise {
     /// The dtype of the result when the operands meet in `dtype`.
     #[inline]

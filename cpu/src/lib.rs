@@ -2,10 +2,10 @@
 //!
 //! `walk` drives every elementwise kernel, `lanes` those that work along one dim, and `pool` runs both in parallel.
 
-mod adam;
 mod attention;
 mod axes;
 mod cast;
+mod descent;
 mod index;
 mod lanes;
 mod math;
@@ -25,7 +25,8 @@ mod walk;
 
 pub use pool::{num_threads, set_num_threads};
 
-use wengert_core::kernel::{AdamStep, Distribution, Pointwise, Product, RandomKey, Reduction};
+use wengert_core::backend::descent::Descent;
+use wengert_core::kernel::{Distribution, Pointwise, Product, RandomKey, Reduction};
 use wengert_core::{Array, Backend, DType, DimSet, Result, Target};
 
 /// The CPU back end.
@@ -60,8 +61,8 @@ impl Backend for Cpu {
         random::random(distribution, key, shape, dtype)
     }
 
-    fn adam(&self, step: AdamStep, gradient: &Array, state: [Target; 3]) -> Result<()> {
-        adam::step(step, gradient, state);
+    fn descend(&self, step: &Descent, gradient: &Array, parameter: Target, moments: &mut [Target]) -> Result<()> {
+        descent::descend(step, gradient, parameter, moments);
         Ok(())
     }
 }

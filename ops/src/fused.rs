@@ -4,26 +4,40 @@ pub mod recurrent;
 
 use crate::internal::*;
 use crate::tape::write::Write;
+use smallvec::SmallVec;
 use wengert_autograd::no_grad;
-pub use wengert_core::kernel::AdamStep;
+use wengert_core::backend::descent::MOST_MOMENTS;
+pub use wengert_core::backend::descent::{Descent, Direction};
 
-/// One step of Adam on `parameter`. The moments are contiguous, in the parameter's shape and widened dtype.
-pub fn adam(step: AdamStep, parameter: &Tensor, gradient: &Tensor, [first, second]: [&Tensor; 2]) -> Result<()> {
+/// One step on `parameter`, given its stored gradient. Each moment has memory of its own, as `copy` makes it.
+pub fn descend(step: &Descent, parameter: &Tensor, gradient: &Tensor, moments: &[Tensor]) -> Result<()> {
+    let (wanted, dtype) = (step.direction.moments(), dtype::widened(parameter.dtype()));
+    let fits = |moment: &Tensor| {
+        moment.dtype() == dtype
+            && shape::same(moment.shape(), parameter.shape())
+            && moment.strides().iter().eq(moments[0].strides())
+    };
+    ensure!(
+        moments.len() == wanted && moments.iter().all(fits),
+        Value,
+        "this update needs {wanted} moments of {dtype} {:?} with equal strides; take `moments` and `start` from its rule",
+        parameter.shape()
+    );
     no_grad(|| {
-        if parameter.dtype().is_complex() {
-            let [parameter, gradient, first, second] = [parameter, gradient, first, second].map(Tensor::view_as_real);
-            return adam(step, &parameter?, &gradient?, [&first?, &second?]);
+        if dtype.is_complex() {
+            let moments: Vec<Tensor> = moments.iter().map(Tensor::view_as_real).collect::<Result<_>>()?;
+            return descend(step, &parameter.view_as_real()?, &gradient.view_as_real()?, &moments);
         }
-        if parameter.dtype() != first.dtype() || !parameter.is_contiguous() {
-            let plain = parameter.to(first.dtype())?.copy_contiguous()?;
-            adam(step, &plain, gradient, [first, second])?;
-            return parameter.copy_(&plain).map(drop);
+        let (backend, gradient) = (backend(parameter.device()), gradient.array());
+        // Whoever else locks a moment holds no other lock, so holding these beside the parameter's cannot deadlock.
+        let (mut parameter, mut locks) = (Write::lock(parameter)?, SmallVec::<[_; MOST_MOMENTS]>::new());
+        for moment in moments {
+            locks.push(Write::lock(moment)?);
         }
-        let backend = backend(parameter.device());
-        let gradient = backend.contiguous(&gradient.array(), first.dtype())?;
-        // No other thread can reach an optimizer's moments, so holding their locks too cannot deadlock.
-        let (mut parameter, mut first, mut second) =
-            (Write::lock(parameter)?, Write::lock(first)?, Write::lock(second)?);
-        backend.adam(step, &gradient, [parameter.elements()?, first.elements()?, second.elements()?])
+        let mut targets = SmallVec::<[_; MOST_MOMENTS]>::new();
+        for lock in &mut locks {
+            targets.push(lock.elements()?);
+        }
+        backend.descend(step, &gradient, parameter.elements()?, &mut targets)
     })
 }

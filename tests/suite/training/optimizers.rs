@@ -1,8 +1,17 @@
-//! SGD and AdamW. The expected values come from the same programs in PyTorch 2.16.
+//! Optimizers, and what goes with them. The expected values come from the same programs in PyTorch 2.16.
 
-use crate::support::assert_refused;
+mod average;
+mod clipping;
+mod fused;
+mod groups;
+mod lbfgs;
+mod schedules;
+mod state;
+
+use crate::support::{assert_refused, leaf, normal_leaf};
 use wengert::approx::assert_abs_diff_eq;
-use wengert::optim::{AdamW, AdamWOptions, Sgd, SgdOptions};
+use wengert::optim::{Adagrad, AdagradOptions, Adam, AdamOptions, AdamW, AdamWOptions, RmsProp, RmsPropOptions};
+use wengert::optim::{Rule, Sgd, SgdOptions, Stepper};
 use wengert::prelude::*;
 use wengert::{Complex, ErrorKind};
 
@@ -11,10 +20,22 @@ const LR: f64 = 0.05;
 type Maker = fn(&[&Tensor]) -> Result<Box<dyn Optimizer>>;
 
 /// Each optimizer, with all the state that it can have.
-const OPTIMIZERS: [Maker; 2] = [
-    |parameters| Ok(Box::new(Sgd::new_with(parameters, SgdOptions::new(LR).momentum(0.9).weight_decay(0.1))?)),
-    |parameters| Ok(Box::new(AdamW::new(parameters, LR)?)),
+const OPTIMIZERS: [Maker; 5] = [
+    |parameters| boxed(parameters, SgdOptions::new(LR).momentum(0.9).weight_decay(0.1)),
+    |parameters| boxed(parameters, AdamOptions::new(LR).weight_decay(0.1).amsgrad(true)),
+    |parameters| boxed(parameters, AdamWOptions::new(LR)),
+    |parameters| boxed(parameters, RmsPropOptions::new(LR).momentum(0.5).centered(true)),
+    |parameters| boxed(parameters, AdagradOptions::new(LR).lr_decay(0.1).initial_accumulator_value(0.5)),
 ];
+
+fn boxed(parameters: &[&Tensor], options: impl Rule + 'static) -> Result<Box<dyn Optimizer>> {
+    Ok(Box::new(Stepper::new_with(parameters, options)?))
+}
+
+/// Runs `backward`, and hands the loss on, as the closure of a step does.
+fn backward(loss: Tensor) -> Result<Tensor> {
+    loss.backward().map(|()| loss)
+}
 
 fn descend(optimizer: &mut dyn Optimizer, steps: usize, loss: impl Fn() -> Result<Tensor>) -> Result<()> {
     (0..steps).try_for_each(|_| {
@@ -38,10 +59,19 @@ fn destination<O: Optimizer>(make: impl FnOnce([&Tensor; 2]) -> Result<O>) -> Re
     Tensor::cat([x, y.unsqueeze(0)?], 0)
 }
 
+#[track_caller]
+fn assert_destinations<R: Rule, const N: usize>(cases: [(R, [f64; 4]); N]) -> Result<()> {
+    for (options, expected) in cases {
+        let found = destination(|parameters| Stepper::new_with(parameters, options))?;
+        assert_abs_diff_eq!(found, Tensor::new(expected), epsilon = 1e-11);
+    }
+    Ok(())
+}
+
 #[test]
 fn sgd_follows_pytorch() -> Result<()> {
     let plain = || SgdOptions::new(LR);
-    for (options, expected) in [
+    assert_destinations([
         (plain(), [0.6166071101491, -1.781774628249, 0.281015168213, 0.1765283714263]),
         (
             plain().weight_decay(0.1).dampening(0.5),
@@ -56,17 +86,30 @@ fn sgd_follows_pytorch() -> Result<()> {
             plain().momentum(0.9).nesterov(true).weight_decay(0.1),
             [-0.1071299053483, -0.9172524464821, -0.09481337140418, -0.370059857245],
         ),
-    ] {
-        let found = destination(|parameters| Sgd::new_with(parameters, options))?;
-        assert_abs_diff_eq!(found, Tensor::new(expected), epsilon = 1e-11);
-    }
-    Ok(())
+        (
+            plain().momentum(0.5).weight_decay(0.1).maximize(true),
+            [2.223628889716, -2.979935491978, 1.34633837937, 3.47303613045],
+        ),
+    ])
+}
+
+#[test]
+fn adam_follows_pytorch() -> Result<()> {
+    let plain = || AdamOptions::new(LR);
+    assert_destinations([
+        (plain(), [0.7562767188289, -1.799520698517, 0.2563463130695, 0.6259869163857]),
+        (
+            plain().betas((0.5, 0.3)).weight_decay(0.2).amsgrad(true),
+            [0.7780890569009, -1.80539176494, 0.2863292262684, 0.6259117037771],
+        ),
+        (plain().weight_decay(0.2).maximize(true), [1.240638707192, -2.061478003549, 0.7445487138966, 0.875120732395]),
+    ])
 }
 
 #[test]
 fn adamw_follows_pytorch() -> Result<()> {
     let plain = || AdamWOptions::new(LR);
-    for (options, expected) in [
+    assert_destinations([
         (plain(), [0.7540340911104, -1.794583258753, 0.2553723099965, 0.6251206286172]),
         (
             plain().betas((0.5, 0.8)).eps(1e-2).weight_decay(0.3),
@@ -76,16 +119,54 @@ fn adamw_follows_pytorch() -> Result<()> {
             plain().betas((0.0, 0.0)).weight_decay(0.0),
             [0.7500000014998, -1.750000008989, 0.2500000028232, 0.6250000002019],
         ),
-    ] {
-        let found = destination(|parameters| AdamW::new_with(parameters, options))?;
-        assert_abs_diff_eq!(found, Tensor::new(expected), epsilon = 1e-11);
-    }
-    Ok(())
+        (
+            plain().betas((0.5, 0.3)).amsgrad(true).maximize(true),
+            [1.217088027296, -2.159721090775, 0.7245688413323, 0.8724221826275],
+        ),
+    ])
+}
+
+#[test]
+fn rmsprop_follows_pytorch() -> Result<()> {
+    let plain = || RmsPropOptions::new(LR);
+    assert_destinations([
+        (plain(), [0.018009627966, -0.4367328901995, -1.253475189622e-10, 0.2021817468274]),
+        (
+            plain().alpha(0.8).eps(0.01).centered(true),
+            [0.5110736620589, -1.568786936247, 0.1013413525463, 0.5121031086045],
+        ),
+        (
+            plain().momentum(0.5).maximize(true).weight_decay(0.2),
+            [3.209107249142, -2.826513306772, 3.174921073989, 2.405266103851],
+        ),
+        (
+            plain().alpha(0.5).momentum(0.5).centered(true),
+            [0.1565409834572, -1.236664744325, -0.04612203346265, 0.4616890469947],
+        ),
+    ])
+}
+
+#[test]
+fn adagrad_follows_pytorch() -> Result<()> {
+    let plain = || AdagradOptions::new(LR);
+    assert_destinations([
+        (plain(), [0.8363590167805, -1.84294055598, 0.3430666815884, 0.6547146465874]),
+        (
+            plain().lr_decay(0.3).weight_decay(0.2).initial_accumulator_value(0.5).eps(0.01).maximize(true),
+            [1.113875887427, -2.033221974064, 0.6078231282799, 0.838047816569],
+        ),
+    ])
 }
 
 #[test]
 fn complex_parameters_follow_pytorch() -> Result<()> {
-    let expected = [Complex::new(0.6301647455672, -0.8566475435471), Complex::new(0.8491068544414, -1.8472173955686)];
+    let expected = [
+        Complex::new(0.6301647455672, -0.8566475435471),
+        Complex::new(0.850507661139, -1.85013802421),
+        Complex::new(0.8491068544414, -1.8472173955686),
+        Complex::new(-0.1031704150207, -0.4966774735753),
+        Complex::new(0.904471207238, -1.895678747244),
+    ];
     for (make, expected) in OPTIMIZERS.into_iter().zip(expected) {
         let z = Tensor::new(Complex::new(1.0, -2.0)).with_grad();
         descend(&mut *make(&[&z])?, 3, || z.mul(&z)?.sub(1)?.abs())?;
@@ -179,6 +260,8 @@ fn bad_options_are_refused_by_name() {
     let x = Tensor::new([1.0]).with_grad();
     let sgd = |options| Sgd::new_with([&x], options).map(drop);
     let adamw = |options| AdamW::new_with([&x], options).map(drop);
+    let rmsprop = |options| RmsProp::new_with([&x], options).map(drop);
+    let adagrad = |options| Adagrad::new_with([&x], options).map(drop);
     for (result, name) in [
         (sgd(SgdOptions::new(-1.0)), "learning rate"),
         (sgd(SgdOptions::new(LR).momentum(-0.1)), "momentum"),
@@ -191,9 +274,41 @@ fn bad_options_are_refused_by_name() {
         (adamw(AdamWOptions::new(LR).betas((0.9, -0.1))), "betas"),
         (adamw(AdamWOptions::new(LR).eps(-1e-8)), "eps"),
         (adamw(AdamWOptions::new(LR).weight_decay(f64::NAN)), "weight_decay"),
+        (Adam::new([&x], -1.0).map(drop), "Adam: the learning rate"),
+        (rmsprop(RmsPropOptions::new(LR).alpha(1.5)), "alpha"),
+        (rmsprop(RmsPropOptions::new(LR).momentum(-1.0)), "momentum"),
+        (adagrad(AdagradOptions::new(LR).lr_decay(-1.0)), "lr_decay"),
+        (adagrad(AdagradOptions::new(LR).initial_accumulator_value(-1.0)), "initial_accumulator_value"),
     ] {
         assert_refused(result, ErrorKind::Value, &[name]);
     }
+}
+
+#[test]
+fn accumulated_small_batches_step_as_one_large_batch() -> Result<()> {
+    let batch = normal_leaf([12, 3], 0).detach();
+    for make in OPTIMIZERS {
+        let (whole, pieces) = (normal_leaf([3], 1), normal_leaf([3], 1));
+        let loss = |rows: &Tensor, weight: &Tensor| rows.matmul(weight)?.sin()?.mean(..);
+        descend(&mut *make(&[&whole])?, 3, || loss(&batch, &whole))?;
+        let mut optimizer = make(&[&pieces])?;
+        for _ in 0..3 {
+            batch.split(4, 0)?.iter().try_for_each(|rows| loss(rows, &pieces)?.div(3)?.backward())?;
+            optimizer.step()?;
+            optimizer.zero_grad();
+        }
+        assert_abs_diff_eq!(pieces, whole, epsilon = 1e-12);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_step_with_a_closure_forgets_old_gradients_and_records() -> Result<()> {
+    let x = leaf(1.0);
+    x.mul(100)?.backward()?;
+    let loss = no_grad(|| Sgd::new([&x], 0.25)?.step_with_closure(&mut || backward(x.square()?)))?;
+    assert_eq!((loss, x), (Tensor::new(1.0), Tensor::new(0.5)));
+    Ok(())
 }
 
 #[test]

@@ -11,6 +11,7 @@ mod linalg;
 mod matmul;
 pub mod module;
 mod neural;
+mod optim;
 mod reduce;
 mod shape;
 mod spatial;
@@ -33,6 +34,7 @@ const FAMILIES: &[Family] = &[
     matmul::run,
     module::run,
     neural::run,
+    optim::run,
     reduce::run,
     shape::run,
     spatial::run,

@@ -8,6 +8,7 @@ pub enum Value {
     Number(Scalar),
     Text(String),
     Bytes(Vec<u8>),
+    Optimizer(SharedOptimizer),
     DType(DType),
     Tensor(Tensor),
     List(Vec<Value>),
@@ -17,6 +18,8 @@ pub enum Value {
     /// The value of a step that was refused.
     Error(String),
 }
+
+pub type SharedOptimizer = std::rc::Rc<std::cell::RefCell<dyn wengert::optim::Optimizer>>;
 
 /// A tensor or a number. [`with_operand!`] passes one to a method.
 pub enum Operand {
@@ -64,6 +67,8 @@ from_value! {
     i64 { Value::Number(Scalar::Int(number)) => number.try_into().ok() }
     usize { Value::Number(Scalar::Int(number)) => number.try_into().ok() }
     f64 { Value::Number(Scalar::Float(number)) => Some(number), Value::Number(Scalar::Int(number)) => Some(number as f64) }
+    (f64, f64) { pair => Vec::from_value(pair)?.try_into().ok().map(<[f64; 2]>::into) }
+    SharedOptimizer { Value::Optimizer(optimizer) => Some(optimizer) }
     String { Value::Text(text) => Some(text) }
     DType { Value::DType(dtype) => Some(dtype) }
     Subscripts { Value::Subscripts(subscripts) => Some(Self(subscripts)) }

@@ -1,0 +1,90 @@
+//! The user's loss as a function of one real vector.
+
+use crate::checks::NO_GRADIENT;
+use crate::flat;
+use wengert_core::{DType, Result, ensure};
+use wengert_ops::Tensor;
+use wengert_ops::autograd::enable_grad;
+use wengert_ops::options::AddOptions;
+
+/// What one call of the closure found. To maximize, the loss and the gradient are negated.
+#[derive(Clone)]
+pub(super) struct Point {
+    /// What the closure returned.
+    pub given: Tensor,
+    pub loss: f64,
+    pub gradient: Tensor,
+    /// The greatest magnitude in the gradient.
+    pub steepness: f64,
+}
+
+impl Point {
+    pub(super) fn is_finite(&self) -> bool {
+        self.loss.is_finite() && self.steepness.is_finite()
+    }
+
+    pub(super) fn finite(self) -> Result<Self> {
+        ensure!(
+            self.is_finite(),
+            Value,
+            "the loss is {} and its gradient reaches {}, so the step was undone; if both were finite at its start, use \
+             `LineSearch::StrongWolfe` or a lower learning rate",
+            self.given.item::<f64>()?,
+            self.steepness
+        );
+        Ok(self)
+    }
+}
+
+pub(super) struct Objective<'a> {
+    parameters: &'a [Tensor],
+    dtype: DType,
+    closure: &'a mut dyn FnMut() -> Result<Tensor>,
+    maximize: bool,
+    pub calls: usize,
+    /// Whether the closure gave an error.
+    pub failed: bool,
+}
+
+impl<'a> Objective<'a> {
+    pub(super) fn new(
+        parameters: &'a [Tensor],
+        closure: &'a mut dyn FnMut() -> Result<Tensor>,
+        maximize: bool,
+    ) -> Self {
+        Self { parameters, dtype: flat::precision(parameters), closure, maximize, calls: 0, failed: false }
+    }
+
+    /// Calls the closure where the parameters are. One that gets no gradient counts as having zeros.
+    pub(super) fn evaluate(&mut self) -> Result<Point> {
+        self.parameters.iter().for_each(Tensor::zero_grad);
+        self.calls += 1;
+        let given = enable_grad(&mut *self.closure).inspect_err(|_| self.failed = true)?;
+        ensure!(given.numel() == 1, Shape, "the closure must return a loss of one element, not {:?}", given.shape());
+        ensure!(self.parameters.iter().any(|parameter| parameter.grad().is_some()), Autograd, "{NO_GRADIENT}");
+        let gradient = self.gather(|parameter| parameter.grad().map_or_else(|| parameter.zeros_like(), Ok))?;
+        let loss = given.item::<f64>()?;
+        let (loss, gradient) = if self.maximize { (-loss, gradient.neg()?) } else { (loss, gradient) };
+        Ok(Point { given, loss, steepness: flat::peak(&gradient)?, gradient })
+    }
+
+    /// The parameters as they are. The closure may have changed them, to keep them within bounds.
+    pub(super) fn position(&self) -> Result<Tensor> {
+        self.gather(|parameter| Ok(parameter.clone()))
+    }
+
+    pub(super) fn move_to(&self, origin: &Tensor, direction: &Tensor, length: f64) -> Result<()> {
+        let (position, mut start) = (origin.add_with(direction, AddOptions::new().alpha(length))?, 0);
+        for parameter in self.parameters {
+            let parts = flat::parts(parameter)?;
+            parts.copy_(&position.narrow(0, start, parts.numel())?.reshape(parts.shape())?)?;
+            start += parts.numel();
+        }
+        Ok(())
+    }
+
+    fn gather(&self, of: impl Fn(&Tensor) -> Result<Tensor>) -> Result<Tensor> {
+        let vectors = self.parameters.iter().map(|parameter| flat::vector(&of(parameter)?, self.dtype));
+        Tensor::cat(vectors.collect::<Result<Vec<_>>>()?, 0)
+    }
+}

@@ -1,0 +1,71 @@
+//! The trait of all optimizers.
+
+use wengert_core::{Result, bail};
+use wengert_io::StateDict;
+use wengert_ops::Tensor;
+use wengert_ops::autograd::enable_grad;
+
+/// Updates parameters from the gradients that `backward` has stored in them.
+///
+/// ```
+/// # use wengert::prelude::*;
+/// let x = Tensor::new(0.0).with_grad();
+/// let mut optimizer: Box<dyn Optimizer> = Box::new(optim::Sgd::new([&x], 0.25)?);
+/// for _ in 0..30 {
+///     optimizer.zero_grad();
+///     x.sub(3)?.square()?.backward()?;
+///     optimizer.step()?;
+/// }
+/// assert!((x.item::<f64>()? - 3.0).abs() < 1e-6);
+/// # Ok::<(), Error>(())
+/// ```
+///
+/// An optimizer that treats each parameter by itself needs only a [`Rule`](crate::Rule), not this trait.
+pub trait Optimizer {
+    /// Handles on the parameters, each once, group after group.
+    fn parameters(&self) -> Vec<Tensor>;
+
+    /// Updates each parameter that has a gradient, in place and unrecorded. The gradients stay as they are.
+    ///
+    /// It is an error if none has one, since the model would silently not learn. A refused step changes nothing.
+    fn step(&mut self) -> Result<()>;
+
+    /// A step that finds its own gradients, as often as it needs them. [`Lbfgs`](crate::Lbfgs) has no other kind.
+    ///
+    /// `closure` computes the loss, calls `backward`, and returns the loss. The gradients are forgotten before each
+    /// call. The result is the loss of the first call.
+    fn step_with_closure(&mut self, closure: &mut dyn FnMut() -> Result<Tensor>) -> Result<Tensor> {
+        self.zero_grad();
+        let loss = enable_grad(closure)?;
+        self.step().map(|()| loss)
+    }
+
+    /// Forgets the gradient of each parameter. Without this, `backward` adds to the gradients of earlier steps.
+    fn zero_grad(&mut self) {
+        self.parameters().iter().for_each(Tensor::zero_grad);
+    }
+
+    /// The learning rate of the first group.
+    fn lr(&self) -> f64;
+
+    /// Sets the learning rate of the first group. The others keep their ratios to it, also if it has been 0.
+    ///
+    /// A step refuses a rate that is negative or not finite.
+    fn set_lr(&mut self, lr: f64);
+
+    /// Sets the momentum of every group, or Adam's first beta, as [`OneCycle`](crate::OneCycle) asks for. It is
+    /// refused if a group was made without one.
+    fn set_momentum(&mut self, momentum: f64) -> Result<()> {
+        bail!(Value, "set_momentum: this optimizer has no momentum to set to {momentum}")
+    }
+
+    /// A snapshot of all that a run changes: the learning rate, the counts of steps and the moments, with the kind of
+    /// optimizer and a format version. The other options are not part of it.
+    fn state_dict(&self) -> StateDict;
+
+    /// Goes on from a [`state_dict`](Self::state_dict), exactly as the optimizer that gave it would have.
+    ///
+    /// Parameters are matched by position. The state of another kind of optimizer or of a later release is refused,
+    /// and so is one with missing, unknown or misshapen entries, which the error lists. Nothing is loaded then.
+    fn load_state_dict(&mut self, state: &StateDict) -> Result<()>;
+}

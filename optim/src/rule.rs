@@ -1,0 +1,130 @@
+//! What makes one optimizer differ from another.
+
+use wengert_core::{Result, dtype};
+use wengert_ops::Tensor;
+use wengert_ops::fused::{self, Descent};
+
+/// The options and the update of an optimizer that treats each parameter by itself. A [`Stepper`](crate::Stepper)
+/// adds the rest: groups, schedules, checks, saving and loading.
+///
+/// ```
+/// # use wengert::prelude::*;
+/// struct Lion {
+///     lr: f64,
+/// }
+///
+/// impl optim::Rule for Lion {
+///     const NAME: &str = "Lion";
+///
+///     fn lr(&self) -> f64 {
+///         self.lr
+///     }
+///
+///     fn moments(&self) -> &[&str] {
+///         &["exp_avg"]
+///     }
+///
+///     fn update(&self, update: &optim::Update) -> Result<()> {
+///         let (mean, gradient) = (&update.moments()[0], update.gradient()?);
+///         update.parameter().sub_(mean.lerp(&gradient, 0.1)?.sign()?.mul(update.lr())?)?;
+///         mean.lerp_(&gradient, 0.01).map(drop)
+///     }
+/// }
+///
+/// let x = Tensor::new([1.0, -2.0]).with_grad();
+/// let mut optimizer = optim::Stepper::new_with([&x], Lion { lr: 0.25 })?;
+/// x.square()?.sum(..)?.backward()?;
+/// optimizer.step()?;
+/// assert_eq!(x, Tensor::new([0.75, -1.75]));
+/// assert!(optimizer.state_dict().get("state.0.exp_avg").is_some());
+/// # Ok::<(), Error>(())
+/// ```
+pub trait Rule {
+    /// Names the optimizer in errors and in its saved state.
+    const NAME: &str;
+
+    /// The learning rate to start with. An update takes the present one from [`Update::lr`].
+    fn lr(&self) -> f64;
+
+    /// Moves one parameter and its moments, in place. It runs under `no_grad`.
+    ///
+    /// An error ends the step, and what was written before it stays. So refuse bad options in [`check`](Self::check).
+    fn update(&self, update: &Update) -> Result<()>;
+
+    /// The names of the tensors that are kept for each parameter, and saved. There are none by default.
+    fn moments(&self) -> &[&str] {
+        &[]
+    }
+
+    /// What the moment `name` is before the first step of `parameter`. It may have any shape and dtype.
+    ///
+    /// By default it is zeros like the parameter, in `f32` if that has 16 bits.
+    fn start(&self, name: &str, parameter: &Tensor) -> Result<Tensor> {
+        let _ = name;
+        widened_copy(parameter)?.zero_()
+    }
+
+    /// Refuses bad options, as a group is made. The learning rate is checked already.
+    fn check(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Whether the update heeds [`Update::momentum`]. By default it does not, and
+    /// [`set_momentum`](crate::Optimizer::set_momentum) is refused.
+    fn has_momentum(&self) -> bool {
+        false
+    }
+}
+
+/// A copy in the same stride order, in `f32` if `parameter` has 16 bits.
+pub(crate) fn widened_copy(parameter: &Tensor) -> Result<Tensor> {
+    parameter.detach().to(dtype::widened(parameter.dtype()))?.copy()
+}
+
+/// One step of one parameter, as a [`Rule`] sees it.
+#[derive(Debug)]
+pub struct Update<'a> {
+    pub(crate) parameter: &'a Tensor,
+    pub(crate) gradient: &'a Tensor,
+    pub(crate) moments: &'a [Tensor],
+    pub(crate) step: u64,
+    pub(crate) lr: f64,
+    pub(crate) momentum: Option<f64>,
+}
+
+impl Update<'_> {
+    /// The parameter, to write in place.
+    pub fn parameter(&self) -> &Tensor {
+        self.parameter
+    }
+
+    /// Its gradient, in `f32` if it has 16 bits. Writing to this leaves the stored gradient alone.
+    pub fn gradient(&self) -> Result<Tensor> {
+        self.gradient.detach().snapshot().to(dtype::widened(self.gradient.dtype()))
+    }
+
+    /// Its moments, to write in place, in the order of [`Rule::moments`].
+    pub fn moments(&self) -> &[Tensor] {
+        self.moments
+    }
+
+    /// How many steps have found a gradient for it. The first is 1.
+    pub fn step(&self) -> u64 {
+        self.step
+    }
+
+    /// The present learning rate of its group.
+    pub fn lr(&self) -> f64 {
+        self.lr
+    }
+
+    /// What [`set_momentum`](crate::Optimizer::set_momentum) gave, if it was called.
+    pub fn momentum(&self) -> Option<f64> {
+        self.momentum
+    }
+
+    /// Does the whole update in the fused kernel.
+    pub(crate) fn descend(&self, descent: Descent) -> Result<()> {
+        fused::descend(&descent, self.parameter, self.gradient, self.moments)
+    }
+}

@@ -1,0 +1,193 @@
+//! Learning rates as functions of time.
+
+pub(crate) mod one_cycle;
+pub(crate) mod plateau;
+
+use crate::checks::{check_lr, check_non_negative};
+use crate::named;
+use std::f64::consts::PI;
+use wengert_core::{Result, ensure};
+
+/// A learning rate for each step, or for each epoch: the unit is the caller's. It has no state to save.
+///
+/// A closure from the step to the rate is one too.
+///
+/// ```
+/// # use wengert::prelude::*;
+/// # let model = nn::Linear::new(1, 1)?;
+/// let schedule = optim::Warmup::new(100, optim::Cosine::new(3e-4, 900));
+/// let mut optimizer = optim::AdamW::new(model.parameters(), 3e-4)?;
+/// for step in 0..1000 {
+///     optimizer.set_lr(schedule.lr(step));
+///     // Forward, backward and the optimizer's step.
+/// }
+/// assert!(optimizer.lr() < 1e-8);
+/// # Ok::<(), Error>(())
+/// ```
+#[doc(alias = "LRScheduler", alias = "LambdaLR")]
+pub trait Schedule {
+    /// The rate for `step`, which counts from 0.
+    fn lr(&self, step: usize) -> f64;
+}
+
+impl<F: Fn(usize) -> f64> Schedule for F {
+    fn lr(&self, step: usize) -> f64 {
+        self(step)
+    }
+}
+
+impl Schedule for Box<dyn Schedule + '_> {
+    fn lr(&self, step: usize) -> f64 {
+        (**self).lr(step)
+    }
+}
+
+/// How much of a span has passed. One of no length is over.
+fn progress(passed: f64, span: f64) -> f64 {
+    if span > 0.0 { passed / span } else { 1.0 }
+}
+
+/// Exactly `from` at 0 and `to` at 1, so that a rate which ends at 0 is never rounded below it.
+fn line(from: f64, to: f64, progress: f64) -> f64 {
+    from * (1.0 - progress) + to * progress
+}
+
+fn half_cosine(from: f64, to: f64, progress: f64) -> f64 {
+    line(to, from, (1.0 + (PI * progress).cos()) / 2.0)
+}
+
+/// A straight line from one rate to another, which then stays.
+///
+/// ```
+/// # use wengert::prelude::*;
+/// let schedule = optim::Linear::new(1.0, 0.5, 2);
+/// assert_eq!([0, 1, 2, 3].map(|step| schedule.lr(step)), [1.0, 0.75, 0.5, 0.5]);
+/// ```
+#[doc(alias = "LinearLR")]
+#[derive(Clone, Debug)]
+pub struct Linear {
+    from: f64,
+    to: f64,
+    steps: usize,
+}
+
+impl Linear {
+    /// It is `from` at step 0, and `to` from step `steps` on.
+    pub fn new(from: f64, to: f64, steps: usize) -> Self {
+        Self { from, to, steps }
+    }
+}
+
+impl Schedule for Linear {
+    fn lr(&self, step: usize) -> f64 {
+        line(self.from, self.to, progress(step as f64, self.steps as f64).min(1.0))
+    }
+}
+
+/// Half a wave of a cosine, from a rate down to 0 or to [`min_lr`](Self::min_lr). Past its end the wave goes on, and
+/// rises again, as in PyTorch.
+///
+/// ```
+/// # use wengert::prelude::*;
+/// let schedule = optim::Cosine::new(1.0, 10).min_lr(0.5);
+/// assert_eq!([0, 5, 10].map(|step| schedule.lr(step)), [1.0, 0.75, 0.5]);
+/// ```
+#[doc(alias = "CosineAnnealingLR")]
+#[derive(Clone, Debug)]
+pub struct Cosine {
+    lr: f64,
+    min_lr: f64,
+    steps: usize,
+}
+
+impl Cosine {
+    /// It is `lr` at step 0, and least at step `steps`.
+    pub fn new(lr: f64, steps: usize) -> Self {
+        Self { lr, min_lr: 0.0, steps }
+    }
+
+    /// The rate at the end; 0 by default.
+    #[doc(alias = "eta_min")]
+    #[must_use]
+    pub fn min_lr(self, min_lr: f64) -> Self {
+        Self { min_lr, ..self }
+    }
+}
+
+impl Schedule for Cosine {
+    fn lr(&self, step: usize) -> f64 {
+        half_cosine(self.lr, self.min_lr, progress(step as f64, self.steps as f64))
+    }
+}
+
+/// A rate that is multiplied by a factor at fixed intervals.
+///
+/// ```
+/// # use wengert::prelude::*;
+/// let schedule = optim::StepDecay::new(1.0, 2, 0.5)?;
+/// assert_eq!([0, 1, 2, 3, 4].map(|step| schedule.lr(step)), [1.0, 1.0, 0.5, 0.5, 0.25]);
+/// # Ok::<(), Error>(())
+/// ```
+#[doc(alias = "StepLR", alias = "ExponentialLR")]
+#[derive(Clone, Debug)]
+pub struct StepDecay {
+    lr: f64,
+    step_size: usize,
+    gamma: f64,
+}
+
+impl StepDecay {
+    /// It starts at `lr`, and is multiplied by `gamma` after every `step_size` steps, which must be at least 1.
+    pub fn new(lr: f64, step_size: usize, gamma: f64) -> Result<Self> {
+        named("StepDecay", || {
+            check_lr(lr)?;
+            check_non_negative([("gamma", gamma)])?;
+            ensure!(step_size > 0, Value, "step_size must be at least 1, but is 0");
+            Ok(Self { lr, step_size, gamma })
+        })
+    }
+}
+
+impl Schedule for StepDecay {
+    fn lr(&self, step: usize) -> f64 {
+        self.lr * self.gamma.powf((step / self.step_size) as f64)
+    }
+}
+
+/// A straight rise to the first rate of another schedule, which starts when the rise is over.
+///
+/// ```
+/// # use wengert::prelude::*;
+/// let schedule = optim::Warmup::new(2, optim::Linear::new(1.0, 0.0, 4));
+/// assert_eq!([0, 1, 2, 3, 6].map(|step| schedule.lr(step)), [0.0, 0.5, 1.0, 0.75, 0.0]);
+///
+/// let then_constant = optim::Warmup::new(2, |_| 1.0).start_factor(0.5);
+/// assert_eq!([0, 1, 2, 3].map(|step| then_constant.lr(step)), [0.5, 0.75, 1.0, 1.0]);
+/// ```
+#[doc(alias = "SequentialLR")]
+#[derive(Clone, Debug)]
+pub struct Warmup<S> {
+    steps: usize,
+    start_factor: f64,
+    then: S,
+}
+
+impl<S: Schedule> Warmup<S> {
+    /// It rises for `steps` steps. Step `steps` is step 0 of `then`.
+    pub fn new(steps: usize, then: S) -> Self {
+        Self { steps, start_factor: 0.0, then }
+    }
+
+    /// The share of the full rate at which it starts; 0 by default.
+    #[must_use]
+    pub fn start_factor(self, start_factor: f64) -> Self {
+        Self { start_factor, ..self }
+    }
+}
+
+impl<S: Schedule> Schedule for Warmup<S> {
+    fn lr(&self, step: usize) -> f64 {
+        let factor = Linear::new(self.start_factor, 1.0, self.steps).lr(step);
+        factor * self.then.lr(step.saturating_sub(self.steps))
+    }
+}

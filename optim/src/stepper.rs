@@ -1,0 +1,191 @@
+//! What all optimizers that follow a rule share: groups of parameters, their rates and their moments.
+
+mod state;
+
+use crate::checks::{NO_GRADIENT, check_below_one, check_lr, not_empty, trainable};
+use crate::{Optimizer, Rule, Update, named, saved};
+use std::collections::HashSet;
+use wengert_core::{Error, Result, bail, ensure};
+use wengert_io::StateDict;
+use wengert_ops::Tensor;
+use wengert_ops::autograd::no_grad;
+
+/// The optimizer that applies a [`Rule`] to each parameter. [`Sgd`](crate::Sgd), [`AdamW`](crate::AdamW) and their
+/// like are this type, with their options as the rule.
+///
+/// ```
+/// # use wengert::prelude::*;
+/// let (body, head) = (nn::Linear::new(4, 4)?, nn::Linear::new(4, 2)?);
+/// let mut optimizer = optim::AdamW::new(head.parameters(), 1.0)?;
+/// optimizer.add_group(body.parameters(), optim::AdamWOptions::new(0.25).weight_decay(0.0))?;
+/// optimizer.set_lr(0.5);
+/// assert_eq!(optimizer.group_lrs(), [0.5, 0.125]);
+/// # Ok::<(), Error>(())
+/// ```
+#[derive(Debug)]
+pub struct Stepper<R> {
+    /// The rule of each group.
+    rules: Vec<R>,
+    slots: Vec<Slot>,
+    /// The present rate of the first group.
+    lr: f64,
+    momentum: Option<f64>,
+}
+
+/// A parameter and its history of updates.
+#[derive(Debug)]
+struct Slot {
+    parameter: Tensor,
+    group: usize,
+    /// How many steps found a gradient for it.
+    steps: u64,
+    /// They are made at its first step, so a frozen parameter costs no memory.
+    moments: Vec<Tensor>,
+}
+
+impl<R: Rule> Stepper<R> {
+    /// An optimizer with one group of parameters, and the options for it.
+    pub fn new_with(parameters: impl IntoIterator<Item: AsRef<Tensor>>, options: R) -> Result<Self> {
+        let mut stepper = Self { rules: Vec::new(), slots: Vec::new(), lr: options.lr(), momentum: None };
+        named(R::NAME, || stepper.join(not_empty(trainable(parameters)?)?, options))?;
+        Ok(stepper)
+    }
+
+    /// Adds parameters that have options of their own, at any time. None of them may be in another group.
+    ///
+    /// The learning rates in the options fix the ratio between this group and the first. So a group that is added after
+    /// [`set_lr`](Optimizer::set_lr) has halved the first one's rate starts at half of its own.
+    #[doc(alias = "add_param_group")]
+    pub fn add_group(&mut self, parameters: impl IntoIterator<Item: AsRef<Tensor>>, options: R) -> Result<()> {
+        named(R::NAME, || self.join(trainable(parameters)?, options))
+    }
+
+    /// The present learning rate of each group.
+    pub fn group_lrs(&self) -> Vec<f64> {
+        self.rules.iter().map(|rule| self.lr_of(rule)).collect()
+    }
+
+    fn lr_of(&self, rule: &R) -> f64 {
+        let (own, first) = (rule.lr(), self.rules[0].lr());
+        if own == first { self.lr } else { own * (self.lr / first) }
+    }
+
+    fn join(&mut self, parameters: Vec<Tensor>, rule: R) -> Result<()> {
+        check_lr(rule.lr())?;
+        rule.check()?;
+        state::check_names(rule.moments())?;
+        ensure!(
+            rule.lr() == 0.0 || self.rules.first().is_none_or(|first| first.lr() > 0.0),
+            Value,
+            "the options of the first group have a learning rate of 0, to which {} has no ratio; give each group its \
+             full rate, and reach 0 with `set_lr`",
+            rule.lr()
+        );
+        let new: HashSet<usize> = parameters.iter().map(Tensor::id).collect();
+        if let Some(Slot { parameter, group, .. }) = self.slots.iter().find(|slot| new.contains(&slot.parameter.id())) {
+            bail!(
+                Value,
+                "a parameter of shape {:?} is in group {group} already; each can be in one",
+                parameter.shape()
+            );
+        }
+        let group = self.rules.len();
+        self.slots.extend(parameters.into_iter().map(|parameter| Slot {
+            parameter,
+            group,
+            steps: 0,
+            moments: Vec::new(),
+        }));
+        self.rules.push(rule);
+        Ok(())
+    }
+
+    /// The moments before the first step, each in memory that nothing else holds.
+    fn start(rule: &R, parameter: &Tensor) -> Result<Vec<Tensor>> {
+        rule.moments().iter().map(|name| rule.start(name, parameter)?.copy()).collect()
+    }
+
+    /// All moments are made before anything moves, so that a lack of memory for them leaves every parameter as it was.
+    fn update_all(&mut self) -> Result<()> {
+        self.rules.iter().try_for_each(|rule| check_lr(self.lr_of(rule)))?;
+        let mut due = Vec::with_capacity(self.slots.len());
+        for (position, slot) in self.slots.iter_mut().enumerate() {
+            let Some(gradient) = slot.parameter.grad() else { continue };
+            if slot.steps == 0 {
+                slot.moments = Self::start(&self.rules[slot.group], &slot.parameter)?;
+            }
+            due.push((position, gradient));
+        }
+        ensure!(!due.is_empty(), Autograd, "{NO_GRADIENT}");
+        for (position, gradient) in &due {
+            let Slot { parameter, group, steps, moments } = &self.slots[*position];
+            let rule = &self.rules[*group];
+            let (lr, momentum) = (self.lr_of(rule), self.momentum);
+            rule.update(&Update { parameter, gradient, moments, step: steps + 1, lr, momentum }).map_err(|cause| {
+                Error::new(cause.kind(), format!("at parameter {position} (shape {:?}): {cause}", parameter.shape()))
+            })?;
+            self.slots[*position].steps += 1;
+        }
+        Ok(())
+    }
+
+    fn check_momentum(&self, momentum: f64) -> Result<()> {
+        if let Some(group) = self.rules.iter().position(|rule| !rule.has_momentum()) {
+            bail!(Value, "group {group} was made without a momentum, so it cannot be set to {momentum}");
+        }
+        check_below_one("the momentum", momentum)
+    }
+}
+
+impl<R: Rule> Optimizer for Stepper<R> {
+    fn parameters(&self) -> Vec<Tensor> {
+        self.slots.iter().map(|slot| slot.parameter.clone()).collect()
+    }
+
+    fn step(&mut self) -> Result<()> {
+        named(R::NAME, || no_grad(|| self.update_all()))
+    }
+
+    fn zero_grad(&mut self) {
+        self.slots.iter().for_each(|slot| slot.parameter.zero_grad());
+    }
+
+    fn lr(&self) -> f64 {
+        self.lr
+    }
+
+    fn set_lr(&mut self, lr: f64) {
+        self.lr = lr;
+    }
+
+    fn set_momentum(&mut self, momentum: f64) -> Result<()> {
+        named(R::NAME, || self.check_momentum(momentum))?;
+        self.momentum = Some(momentum);
+        Ok(())
+    }
+
+    fn state_dict(&self) -> StateDict {
+        saved::snapshot(self.entries(&self.slots, self.momentum))
+    }
+
+    fn load_state_dict(&mut self, state: &StateDict) -> Result<()> {
+        named(R::NAME, || no_grad(|| self.load(state)))
+    }
+}
+
+/// Defines an optimizer as the [`Stepper`] of its options.
+macro_rules! optimizer {
+    ($(#[$doc:meta])* $name:ident($options:ident)) => {
+        $(#[$doc])*
+        pub type $name = $crate::Stepper<$options>;
+
+        impl $name {
+            /// An optimizer with the learning rate `lr`, and PyTorch's defaults for the rest.
+            pub fn new(parameters: impl IntoIterator<Item: AsRef<wengert_ops::Tensor>>, lr: f64) -> Result<Self> {
+                Self::new_with(parameters, $options::new(lr))
+            }
+        }
+    };
+}
+
+pub(crate) use optimizer;

@@ -1,0 +1,52 @@
+//! Saving and loading a stepper, under PyTorch's names: `state.0.step`, `state.0.exp_avg` and so on.
+
+use super::{Slot, Stepper};
+use crate::{Rule, saved};
+use wengert_core::{Result, ensure};
+use wengert_io::StateDict;
+use wengert_ops::Tensor;
+
+const STEP: &str = "step";
+
+fn key(position: usize, name: &str) -> String {
+    format!("state.{position}.{name}")
+}
+
+/// Refuses names under which two entries would be saved.
+pub(super) fn check_names(moments: &[&str]) -> Result<()> {
+    let distinct = moments.iter().enumerate().all(|(index, name)| *name != STEP && !moments[..index].contains(name));
+    ensure!(distinct, Value, "the names of the moments must differ from each other and from {STEP:?}: {moments:?}");
+    Ok(())
+}
+
+impl<R: Rule> Stepper<R> {
+    /// The state, with handles on the moments of `slots`.
+    pub(super) fn entries(&self, slots: &[Slot], momentum: Option<f64>) -> StateDict {
+        let mut state = saved::begin(R::NAME);
+        state.insert("lr", Tensor::new(self.lr));
+        state.extend(momentum.map(|momentum| ("momentum", Tensor::new(momentum))));
+        for (position, slot) in slots.iter().enumerate() {
+            state.insert(key(position, STEP), saved::count_tensor(slot.steps));
+            let moments = self.rules[slot.group].moments().iter().zip(&slot.moments).filter(|_| slot.steps > 0);
+            state.extend(moments.map(|(name, moment)| (key(position, name), moment.clone())));
+        }
+        state
+    }
+
+    pub(super) fn load(&mut self, state: &StateDict) -> Result<()> {
+        let blank = |(position, Slot { parameter, group, .. }): (usize, &Slot)| {
+            let rule = &self.rules[*group];
+            // Where the count is missing, the moments beside it are not to be reported as unknown.
+            let has_moments = || rule.moments().iter().any(|name| state.get(&key(position, name)).is_some());
+            let steps = saved::count(state, &key(position, STEP))?.unwrap_or_else(|| has_moments().into());
+            let moments = if steps > 0 { Self::start(rule, parameter)? } else { Vec::new() };
+            Ok(Slot { parameter: parameter.clone(), group: *group, steps, moments })
+        };
+        let slots: Vec<Slot> = self.slots.iter().enumerate().map(blank).collect::<Result<_>>()?;
+        saved::read(R::NAME, state, &self.entries(&slots, state.get("momentum").map(|_| 0.0)))?;
+        let (lr, momentum) = (saved::number(state, "lr")?, saved::number(state, "momentum")?);
+        momentum.map_or(Ok(()), |momentum| self.check_momentum(momentum))?;
+        (self.slots, self.lr, self.momentum) = (slots, lr.unwrap_or(self.lr), momentum);
+        Ok(())
+    }
+}
