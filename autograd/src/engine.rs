@@ -85,7 +85,7 @@ struct Task<'a, V: Value> {
     runs: bool,
     /// The consumers that have yet to run.
     waiting_for: u32,
-    gradients: SmallVec<[Option<V>; 1]>,
+    gradients: Slots<V>,
 }
 
 struct Plan<'a, V: Value> {
@@ -120,7 +120,10 @@ impl<'a, V: Value> Plan<'a, V> {
     /// The task of `node`. A new one goes on the `path` that is being explored.
     fn visit(&mut self, node: &'a Node<V>, wanted: impl Fn(&Node<V>) -> bool, path: &mut Vec<usize>) -> u32 {
         *self.index.entry(node.id()).or_insert_with(|| {
-            let gradients = node.rule().outputs().iter().map(|_| None).collect();
+            let gradients = match node.rule().outputs().len() {
+                1 => Slots::from_buf_and_len([None, None], 1),
+                outputs => (0..outputs).map(|_| None).collect(),
+            };
             path.push(self.tasks.len());
             self.tasks.push(Task {
                 node,
@@ -180,7 +183,7 @@ impl<'a, V: Value> Plan<'a, V> {
             while let Some((_, current)) = ready.pop() {
                 let task = &mut self.tasks[current];
                 let (node, inputs) = (task.node, std::mem::take(&mut task.inputs));
-                let mut gradients: Slots<V> = task.gradients.iter_mut().map(Option::take).collect();
+                let mut gradients = std::mem::take(&mut task.gradients);
                 if node.body().observers.any() {
                     node.body().observers.run_hooks(&mut gradients)?;
                 }
@@ -189,11 +192,12 @@ impl<'a, V: Value> Plan<'a, V> {
                 }
                 let mut results = Slots::new();
                 if task.runs && gradients.iter().any(Option::is_some) {
-                    let needs: SmallVec<[bool; 8]> = inputs.iter().map(Option::is_some).collect();
+                    let mut needs = SmallVec::<[bool; 8]>::new();
+                    inputs.iter().for_each(|input| needs.push(input.is_some()));
                     results =
                         node.rule().backward(Step { node, needs: &needs, retain: pass.retain_graph }, gradients)?;
                 }
-                for (slot, (input, edge)) in inputs.into_iter().zip(node.inputs()).enumerate() {
+                for (slot, (input, edge)) in inputs.iter().zip(node.inputs()).enumerate() {
                     let (Some(input), Some(edge)) = (input.map(|input| input as usize), edge) else { continue };
                     if let Some(gradient) = results.get_mut(slot).and_then(Option::take) {
                         self.deliver(input, edge, gradient)?;

@@ -5,8 +5,8 @@ use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 use std::any::Any;
 use std::cell::{Cell, RefCell};
-use std::sync::Arc;
-use wengert_core::Result;
+use std::mem::ManuallyDrop;
+use wengert_core::{Counted, Result, unsize};
 
 /// One optional item for each input or output of a node.
 pub type Slots<T> = SmallVec<[Option<T>; 2]>;
@@ -64,7 +64,7 @@ pub(crate) struct Body<V: Value, R: ?Sized> {
 }
 
 /// A handle on one recorded op.
-pub struct Node<V: Value>(Option<Arc<Body<V, dyn Rule<V>>>>);
+pub struct Node<V: Value>(ManuallyDrop<Counted<Body<V, dyn Rule<V>>>>);
 
 /// One output of a node.
 pub struct Edge<V: Value> {
@@ -86,18 +86,19 @@ impl<V: Value> Node<V> {
     #[inline]
     pub fn new(rule: impl Rule<V> + 'static, inputs: Slots<Edge<V>>) -> Self {
         let sequence = SEQUENCE.replace(SEQUENCE.get() + 1);
-        Self(Some(Arc::new(Body { inputs, sequence, observers: Observers::default(), rule })))
+        let body = Counted::new(|| Body { inputs, sequence, observers: Observers::default(), rule });
+        Self(ManuallyDrop::new(unsize!(body)))
     }
 
     #[inline]
-    pub(crate) fn body(&self) -> &Arc<Body<V, dyn Rule<V>>> {
-        self.0.as_ref().expect("taken only by `drop`")
+    pub(crate) fn body(&self) -> &Counted<Body<V, dyn Rule<V>>> {
+        &self.0
     }
 
     /// Tells this node from all others that are alive.
     #[inline]
     pub fn id(&self) -> usize {
-        Arc::as_ptr(self.body()).addr()
+        Counted::id(self.body())
     }
 
     /// Grows with each node that one thread makes.
@@ -162,18 +163,26 @@ impl<V: Value> Clone for Edge<V> {
 impl<V: Value> Drop for Node<V> {
     #[inline]
     fn drop(&mut self) {
-        const DEEPEST: u32 = 16;
-        let Some(body) = self.0.take().filter(|body| Arc::strong_count(body) == 1) else { return };
-        let (depth, deferred) = DROPPING.get();
-        if depth == DEEPEST {
-            DROPPING.set((depth, true));
-            let _ = DEFERRED.try_with(|queue| queue.borrow_mut().push(Box::new(body)));
-            return;
+        // SAFETY: the field is not used again.
+        let body = unsafe { ManuallyDrop::take(&mut self.0) };
+        if Counted::is_unique(&body) {
+            drop_body(body);
         }
-        DROPPING.set((depth + 1, deferred));
-        let _leave = Leave(depth);
-        drop(body);
     }
+}
+
+#[inline(never)]
+fn drop_body(body: impl Any) {
+    const DEEPEST: u32 = 16;
+    let (depth, deferred) = DROPPING.get();
+    if depth == DEEPEST {
+        DROPPING.set((depth, true));
+        let _ = DEFERRED.try_with(|queue| queue.borrow_mut().push(Box::new(body)));
+        return;
+    }
+    DROPPING.set((depth + 1, deferred));
+    let _leave = Leave(depth);
+    drop(body);
 }
 
 /// Ends the drop that began at this depth, also if a user's destructor panics.
@@ -184,10 +193,15 @@ impl Drop for Leave {
     fn drop(&mut self) {
         let deferred = DROPPING.get().1;
         if self.0 == 0 && deferred {
-            while let Ok(Some(body)) = DEFERRED.try_with(|queue| queue.borrow_mut().pop()) {
-                drop(body);
-            }
+            drop_deferred();
         }
         DROPPING.set((self.0, deferred && self.0 > 0));
+    }
+}
+
+#[cold]
+fn drop_deferred() {
+    while let Ok(Some(body)) = DEFERRED.try_with(|queue| queue.borrow_mut().pop()) {
+        drop(body);
     }
 }

@@ -1,6 +1,6 @@
 //! Values without gradients: what kernels read and write.
 
-use crate::{Buffer, DType, Device, Element, Layout, Result, Scalar, Shape, Stored, bail, with_element};
+use crate::{Buffer, DType, Device, Element, Layout, Result, Scalar, Shape, Stored, bail, shape, with_element};
 
 /// What is known of a value before it is computed.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -27,12 +27,15 @@ pub struct Array {
     dtype: DType,
 }
 
-#[inline]
+#[inline(always)]
 fn fits(buffer: &Buffer, layout: &Layout, dtype: DType) -> bool {
-    layout.span().end.checked_mul(dtype.size()).is_some_and(|bytes| bytes <= buffer.bytes().len())
+    layout.span().end <= buffer.bytes().len() >> dtype.size().trailing_zeros()
 }
 
 impl Array {
+    /// A 0-d `false`, to hold a place until [`assign`](Self::assign) fills it.
+    pub const PLACEHOLDER: Self = Self { buffer: Buffer::ZERO_BYTE, layout: Layout::SCALAR, dtype: DType::Bool };
+
     /// Sees `buffer` through `layout`.
     ///
     /// # Panics
@@ -41,6 +44,21 @@ impl Array {
     pub fn new(buffer: Buffer, layout: Layout, dtype: DType) -> Self {
         assert!(fits(&buffer, &layout, dtype), "a layout stays within its buffer");
         Self { buffer, layout, dtype }
+    }
+
+    /// As [`new`](Self::new) with a clone of `layout`, which is made in its place.
+    #[inline(always)]
+    pub fn over(buffer: Buffer, layout: &Layout, dtype: DType) -> Self {
+        assert!(fits(&buffer, layout, dtype), "a layout stays within its buffer");
+        Self { buffer, layout: layout.clone(), dtype }
+    }
+
+    /// Becomes what [`over`](Self::over) gives, without moving an array.
+    #[inline(always)]
+    pub fn assign(&mut self, buffer: Buffer, layout: &Layout, dtype: DType) {
+        assert!(fits(&buffer, layout, dtype), "a layout stays within its buffer");
+        self.layout.clone_from(layout);
+        (self.buffer, self.dtype) = (buffer, dtype);
     }
 
     /// A contiguous array of arbitrary values, for a kernel to fill.
@@ -66,6 +84,7 @@ impl Array {
     }
 
     /// A 0-d array that holds `value` cast to `dtype`.
+    #[inline]
     pub fn scalar(value: Scalar, dtype: DType) -> Self {
         let mut buffer = Buffer::new(dtype.size()).expect("one element needs no allocation");
         with_element!(dtype, T => buffer.bytes_mut().copy_from_slice(bytemuck::bytes_of(&value.to::<T>())));
@@ -135,7 +154,7 @@ impl Array {
     /// The shape and dtype.
     #[inline]
     pub fn spec(&self) -> Spec {
-        Spec::new(self.shape(), self.dtype)
+        Spec::new(shape::list(self.shape()), self.dtype)
     }
 
     /// Whether the elements are the whole of the buffer.
@@ -189,7 +208,7 @@ impl<'a> Target<'a> {
     ///
     /// # Panics
     /// If the buffer is shared, or the layout reaches outside it.
-    #[inline]
+    #[inline(always)]
     pub fn new(buffer: &'a mut Buffer, layout: &'a Layout, dtype: DType) -> Self {
         assert!(fits(buffer, layout, dtype), "a layout stays within its buffer");
         debug_assert!(!layout.overlaps_itself());

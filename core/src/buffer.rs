@@ -1,7 +1,7 @@
 //! Reference-counted bytes that can be written only through their last handle.
 
 use crate::allocator::{self, ALIGN, Block};
-use crate::{Result, bail};
+use crate::{Result, error};
 use std::num::NonZeroU64;
 use std::ptr::NonNull;
 use std::sync::atomic::{self, AtomicU64, AtomicUsize, Ordering};
@@ -15,10 +15,11 @@ pub struct Buffer {
     place: Place,
 }
 
+/// The length tells which it is.
 #[derive(Clone, Copy)]
-enum Place {
-    Inline([u64; INLINE / 8]),
-    Shared(NonNull<Header>),
+union Place {
+    inline: [u64; INLINE / 8],
+    shared: NonNull<Header>,
 }
 
 /// Lies just before the data, in the same block.
@@ -37,26 +38,27 @@ unsafe impl Send for Buffer {}
 unsafe impl Sync for Buffer {}
 
 impl Buffer {
+    pub(crate) const ZERO_BYTE: Self = Self { len: 1, place: Place { inline: [0; _] } };
+
     /// `len` bytes that hold arbitrary values.
-    #[inline]
+    #[inline(always)]
     pub fn new(len: usize) -> Result<Self> {
         if len <= INLINE {
-            return Ok(Self { len, place: Place::Inline([0; _]) });
+            return Ok(Self { len, place: Place { inline: [0; _] } });
         }
-        let Some(block) = allocator::allocate(len) else { bail!(Memory, "cannot allocate {len} bytes") };
-        let header = block.header().cast::<Header>();
-        // SAFETY: the block has aligned room for a header, and nothing else refers to it.
-        unsafe { header.write(Header { handles: 1.into(), stamp: 0.into(), contested: false, block }) };
-        Ok(Self { len, place: Place::Shared(header) })
+        Ok(Self { len, place: Place { shared: allocate(len)? } })
+    }
+
+    #[inline]
+    fn shared(&self) -> Option<NonNull<Header>> {
+        // SAFETY: `new` chose the field by the length.
+        if self.len > INLINE { Some(unsafe { self.place.shared }) } else { None }
     }
 
     #[inline]
     fn header(&self) -> Option<&Header> {
-        match self.place {
-            Place::Inline(_) => None,
-            // SAFETY: this handle keeps the header alive.
-            Place::Shared(header) => Some(unsafe { header.as_ref() }),
-        }
+        // SAFETY: this handle keeps the header alive.
+        self.shared().map(|header| unsafe { header.as_ref() })
     }
 
     /// Whether no other handle shares the memory.
@@ -68,16 +70,17 @@ impl Buffer {
     /// Whether both are handles on the same memory.
     #[inline]
     pub fn shares_memory(&self, other: &Self) -> bool {
-        matches!((self.place, other.place), (Place::Shared(a), Place::Shared(b)) if a == b)
+        self.shared().is_some_and(|header| other.shared() == Some(header))
     }
 
     /// The contents, aligned for any dtype.
     #[inline]
     pub fn bytes(&self) -> &[u8] {
-        match &self.place {
-            Place::Inline(words) => &bytemuck::bytes_of(words)[..self.len],
-            // SAFETY: `len` initialised bytes follow the header, and none is written while this handle is borrowed.
-            Place::Shared(header) => unsafe { std::slice::from_raw_parts(header.cast().add(ALIGN).as_ptr(), self.len) },
+        // SAFETY: `len` initialised bytes lie in the handle or follow the header, and none is written while this handle
+        // is borrowed.
+        unsafe {
+            let start = self.shared().map_or(NonNull::from(&self.place).cast(), |header| header.cast().add(ALIGN));
+            std::slice::from_raw_parts(start.as_ptr(), self.len)
         }
     }
 
@@ -85,16 +88,16 @@ impl Buffer {
     ///
     /// # Panics
     /// If the buffer is shared.
-    #[inline]
+    #[inline(always)]
     pub fn bytes_mut(&mut self) -> &mut [u8] {
         assert!(self.is_unique(), "a shared buffer is never written");
-        match &mut self.place {
-            Place::Inline(words) => &mut bytemuck::bytes_of_mut(words)[..self.len],
-            // SAFETY: as in `bytes`, and this is the only handle.
-            Place::Shared(header) => unsafe {
-                *header.as_mut().stamp.get_mut() = 0;
-                std::slice::from_raw_parts_mut(header.cast().add(ALIGN).as_ptr(), self.len)
-            },
+        // SAFETY: as in `bytes`, and this is the only handle.
+        unsafe {
+            let Some(mut header) = self.shared() else {
+                return &mut bytemuck::bytes_of_mut(&mut self.place.inline)[..self.len];
+            };
+            *header.as_mut().stamp.get_mut() = 0;
+            std::slice::from_raw_parts_mut(header.cast().add(ALIGN).as_ptr(), self.len)
         }
     }
 
@@ -107,7 +110,7 @@ impl Buffer {
     fn move_to_copy(&mut self) -> Result<()> {
         let mut copy = Self::new(self.len)?;
         copy.bytes_mut().copy_from_slice(self.bytes());
-        if let Place::Shared(header) = &mut copy.place {
+        if let Some(mut header) = copy.shared() {
             // SAFETY: `copy` is the only handle.
             unsafe { header.as_mut().contested = true };
         }
@@ -139,7 +142,7 @@ impl Buffer {
 impl Default for Buffer {
     #[inline]
     fn default() -> Self {
-        Self { len: 0, place: Place::Inline([0; _]) }
+        Self { len: 0, place: Place { inline: [0; _] } }
     }
 }
 
@@ -156,13 +159,32 @@ impl Clone for Buffer {
 impl Drop for Buffer {
     #[inline]
     fn drop(&mut self) {
-        let (Place::Shared(pointer), Some(header)) = (self.place, self.header()) else { return };
+        let (Some(pointer), Some(header)) = (self.shared(), self.header()) else { return };
         if self.is_unique() || header.handles.fetch_sub(1, Ordering::Release) == 1 {
             atomic::fence(Ordering::Acquire);
-            // SAFETY: this was the last handle, so the header can be moved out.
-            allocator::release(unsafe { pointer.read() }.block, self.len);
+            // SAFETY: this was the last handle.
+            unsafe { release(pointer, self.len) };
         }
     }
+}
+
+#[inline]
+fn allocate(len: usize) -> Result<NonNull<Header>> {
+    let block = allocator::allocate(len).ok_or_else(move || error!(Memory, "cannot allocate {len} bytes"))?;
+    let header = block.header().cast::<Header>();
+    // SAFETY: the block has aligned room for a header, and nothing else refers to it.
+    unsafe { header.write(Header { handles: 1.into(), stamp: 0.into(), contested: false, block }) };
+    Ok(header)
+}
+
+/// Out of line, so that dropping a handle is little code.
+///
+/// # Safety
+/// No handle is left.
+#[inline(never)]
+unsafe fn release(header: NonNull<Header>, len: usize) {
+    // SAFETY: nothing else refers to the header, so it can be moved out.
+    allocator::release(unsafe { header.read() }.block, len);
 }
 
 #[cfg(test)]

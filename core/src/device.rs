@@ -20,7 +20,8 @@ pub enum Device {
 pub struct Memory {
     /// Held now by tensors and by values saved for backward.
     pub live: usize,
-    /// The most that `live` has been since the start, or since [`Device::reset_peak_memory`].
+    /// The most that `live` has been since the start, or since [`Device::reset_peak_memory`]. Where several
+    /// threads make tensors, it may be off by 64 KiB for each.
     pub peak: usize,
     /// Freed, and kept for reuse.
     pub cached: usize,

@@ -4,26 +4,94 @@ mod relocate;
 mod views;
 
 use crate::{Result, Shape, ensure, shape};
+use std::sync::Arc;
 
 /// The step, in elements, along each dim. Up to four need no allocation.
 pub type Strides = tinyvec::TinyVec<[isize; 4]>;
 
+/// The most dims that lie in a layout itself.
+const INLINE: usize = 4;
+
 /// A shape with strides and an offset, all counted in elements. Strides may be zero or negative.
 ///
 /// The shape always passes [`shape::checked_numel`], and every element has an offset in `0..=isize::MAX`.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+///
+/// Every op copies and questions several layouts, so a clone is plain moves and the commonest answers are kept.
+#[derive(Debug, PartialEq, Eq)]
 pub struct Layout {
-    shape: Shape,
-    strides: Strides,
+    /// Zero past the last dim, as are the strides.
+    sizes: [usize; INLINE],
+    strides: [isize; INLINE],
+    /// All the sizes and strides, if there are more than fit above.
+    spilled: Option<Arc<(Vec<usize>, Vec<isize>)>>,
     offset: usize,
+    numel: usize,
+    ndim: u32,
+    order: Order,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u32)]
+enum Order {
+    /// The strides are those that [`Layout::contiguous`] gives.
+    RowMajor,
+    /// They differ from those only where they are never stepped along.
+    Contiguous,
+    Other,
+}
+
+impl Default for Layout {
+    /// That of a 0-d array.
+    #[inline]
+    fn default() -> Self {
+        Self::SCALAR
+    }
+}
+
+impl Clone for Layout {
+    #[inline(always)]
+    fn clone(&self) -> Self {
+        self.at(self.offset)
+    }
+
+    #[inline(always)]
+    fn clone_from(&mut self, source: &Self) {
+        self.spilled = source.spilled.clone();
+        (self.sizes, self.strides, self.offset) = (source.sizes, source.strides, source.offset);
+        (self.numel, self.ndim, self.order) = (source.numel, source.ndim, source.order);
+    }
 }
 
 impl Layout {
+    pub(crate) const SCALAR: Self =
+        Self { sizes: [0; _], strides: [0; _], spilled: None, offset: 0, numel: 1, ndim: 0, order: Order::RowMajor };
+
+    /// It takes a shape whose size overflows, so that the caller can check the result.
+    fn new(shape: &[usize], strides: &[isize], offset: usize) -> Self {
+        let mut layout = Self { offset, ndim: shape.len() as u32, ..Self::default() };
+        let (mut step, mut row_major, mut contiguous) = (1isize, true, true);
+        for (dim, (&size, &stride)) in shape.iter().zip(strides).enumerate().rev() {
+            row_major &= stride == step;
+            contiguous &= stride == step || size == 1;
+            (step, layout.numel) = (step.wrapping_mul(size.max(1) as isize), layout.numel.wrapping_mul(size));
+            if dim < INLINE {
+                (layout.sizes[dim], layout.strides[dim]) = (size, stride);
+            }
+        }
+        if !row_major {
+            layout.order = if contiguous || layout.numel == 0 { Order::Contiguous } else { Order::Other };
+        }
+        if shape.len() > INLINE {
+            layout.spilled = Some(Arc::new((shape.to_vec(), strides.to_vec())));
+        }
+        layout
+    }
+
     /// Row-major order, with no gaps.
     #[inline]
     pub fn contiguous(shape: &[usize]) -> Result<Self> {
         shape::checked_numel(shape)?;
-        Ok(Self::packed(shape.into(), (0..shape.len()).rev()))
+        Ok(Self::row_major(shape))
     }
 
     /// Any strides and offset that keep the elements addressable.
@@ -40,26 +108,29 @@ impl Layout {
         );
         // A stride that is never stepped along may be anything, so it is replaced by one that cannot overflow.
         let tame = |(&size, &stride): (&usize, &isize)| if numel == 0 || size == 1 { 1 } else { stride };
-        let strides = shape.iter().zip(strides).map(tame).collect();
-        Ok(Self { shape: shape.into(), strides, offset: if numel == 0 { 0 } else { offset } })
+        let strides: Strides = shape.iter().zip(strides).map(tame).collect();
+        Ok(Self::new(shape, &strides, if numel == 0 { 0 } else { offset }))
     }
 
     /// No gaps, with the dims nested in the given order, innermost first.
     #[inline]
-    fn packed(shape: Shape, inner_to_outer: impl Iterator<Item = usize>) -> Self {
-        let mut strides: Strides = shape.iter().map(|_| 0).collect();
-        let mut stride = 1;
+    fn packed(shape: &[usize], inner_to_outer: impl Iterator<Item = usize>) -> Self {
+        let (mut strides, mut stride) = (shape::zeros(shape.len()), 1);
         for dim in inner_to_outer {
             strides[dim] = stride;
             stride *= shape[dim].max(1) as isize;
         }
-        Self { shape, strides, offset: 0 }
+        Self::new(shape, &strides, 0)
+    }
+
+    fn row_major(shape: &[usize]) -> Self {
+        Self::packed(shape, (0..shape.len()).rev())
     }
 
     /// This shape in row-major order.
     #[inline]
     pub fn to_contiguous(&self) -> Self {
-        Self::packed(self.shape.clone(), (0..self.ndim()).rev())
+        if self.order == Order::RowMajor { self.at(0) } else { Self::row_major(self.shape()) }
     }
 
     /// This shape with no gaps, its dims nested as they are here. A layout that repeats elements gives row-major.
@@ -68,26 +139,26 @@ impl Layout {
         if self.is_contiguous() || self.is_expanded() {
             return self.to_contiguous();
         }
-        Self::packed(self.shape.clone(), self.inner_to_outer().into_iter())
+        Self::packed(self.shape(), self.inner_to_outer().into_iter())
     }
 
     /// The dims by growing stride.
     pub fn inner_to_outer(&self) -> Shape {
         let mut dims: Shape = (0..self.ndim()).rev().collect();
-        dims.sort_by_key(|&dim| self.strides[dim].unsigned_abs());
+        dims.sort_by_key(|&dim| self.strides()[dim].unsigned_abs());
         dims
     }
 
     /// The size of each dim.
     #[inline]
     pub fn shape(&self) -> &[usize] {
-        &self.shape
+        self.sizes.get(..self.ndim()).unwrap_or_else(|| self.spilled.as_ref().map_or(&[], |spilled| &spilled.0))
     }
 
     /// The step along each dim.
     #[inline]
     pub fn strides(&self) -> &[isize] {
-        &self.strides
+        self.strides.get(..self.ndim()).unwrap_or_else(|| self.spilled.as_ref().map_or(&[], |spilled| &spilled.1))
     }
 
     /// Where the element with index zero lies.
@@ -96,30 +167,40 @@ impl Layout {
         self.offset
     }
 
+    /// Whether both have one shape.
+    #[inline]
+    pub fn same_shape(&self, other: &Self) -> bool {
+        self.ndim == other.ndim && self.sizes == other.sizes && (self.ndim() <= INLINE || self.shape() == other.shape())
+    }
+
     /// The number of dims.
     #[inline]
     pub fn ndim(&self) -> usize {
-        self.shape.len()
+        self.ndim as usize
     }
 
     /// The number of elements.
     #[inline]
     pub fn numel(&self) -> usize {
-        self.shape.iter().product()
+        self.numel
     }
 
     /// The size and stride of each dim.
     #[inline]
     pub fn axes(&self) -> impl DoubleEndedIterator<Item = (usize, isize)> + ExactSizeIterator + Clone {
-        self.shape.iter().copied().zip(self.strides.iter().copied())
+        self.shape().iter().copied().zip(self.strides().iter().copied())
     }
 
     /// Whether the elements lie in row-major order with no gaps.
     #[inline]
     pub fn is_contiguous(&self) -> bool {
-        let next =
-            |expected: isize, (size, stride)| (size == 1 || stride == expected).then(|| expected * size as isize);
-        self.axes().rev().try_fold(1, next).is_some() || self.numel() == 0
+        self.order != Order::Other
+    }
+
+    /// Whether this is the layout that [`contiguous`](Self::contiguous) gives.
+    #[inline]
+    pub fn is_fresh(&self) -> bool {
+        self.order == Order::RowMajor && self.offset == 0
     }
 
     /// Whether each offset of [`span`](Self::span) holds exactly one element.
@@ -131,16 +212,22 @@ impl Layout {
     /// Whether a stride of zero repeats elements.
     #[inline]
     pub fn is_expanded(&self) -> bool {
-        self.axes().any(|(size, stride)| size > 1 && stride == 0)
+        self.order != Order::RowMajor && self.axes().any(|(size, stride)| size > 1 && stride == 0)
     }
 
     /// The least range of offsets that holds every element.
     #[inline]
     pub fn span(&self) -> std::ops::Range<usize> {
+        if self.numel > 0 && self.is_contiguous() { self.offset..self.offset + self.numel } else { self.strided_span() }
+    }
+
+    fn strided_span(&self) -> std::ops::Range<usize> {
+        if self.numel == 0 {
+            return 0..0;
+        }
         let mut span = self.offset..self.offset + 1;
         for (size, stride) in self.axes() {
-            let Some(steps) = size.checked_sub(1) else { return 0..0 };
-            let reach = steps.wrapping_mul(stride.unsigned_abs());
+            let reach = (size - 1).wrapping_mul(stride.unsigned_abs());
             if stride < 0 {
                 span.start = span.start.wrapping_sub(reach)
             } else {
@@ -153,9 +240,9 @@ impl Layout {
     /// Whether each dim steps past everything that the dims with smaller strides reach.
     fn is_nested(&self) -> bool {
         let mut reach = 0;
-        self.inner_to_outer().into_iter().filter(|&dim| self.shape[dim] > 1).all(|dim| {
-            let (inner, stride) = (reach, self.strides[dim].unsigned_abs());
-            reach += (self.shape[dim] - 1) * stride;
+        self.inner_to_outer().into_iter().filter(|&dim| self.shape()[dim] > 1).all(|dim| {
+            let (inner, stride) = (reach, self.strides()[dim].unsigned_abs());
+            reach += (self.shape()[dim] - 1) * stride;
             stride > inner
         })
     }
@@ -194,7 +281,12 @@ impl Layout {
 
     /// The same elements in a buffer that starts `start` elements later.
     pub fn rebased(&self, start: usize) -> Self {
-        Self { offset: self.offset.saturating_sub(start), ..self.clone() }
+        self.at(self.offset.saturating_sub(start))
+    }
+
+    #[inline(always)]
+    fn at(&self, offset: usize) -> Self {
+        Self { spilled: self.spilled.clone(), offset, ..*self }
     }
 }
 

@@ -1,12 +1,31 @@
 //! Shapes, dims and broadcasting.
 
-use crate::{Result, bail, ensure};
+use crate::{Result, Strides, bail, ensure};
+use tinyvec::TinyVec;
 
 /// The most dims that a tensor may have.
 pub const MAX_RANK: usize = 64;
 
 /// The size of each dim. Up to four need no allocation.
-pub type Shape = tinyvec::TinyVec<[usize; 4]>;
+pub type Shape = TinyVec<[usize; 4]>;
+
+/// `items` as a [`Shape`] or as strides, without the call to `memcpy` that `from` makes.
+#[inline]
+pub fn list<T: Copy + Default>(items: &[T]) -> TinyVec<[T; 4]> {
+    let at = |index: usize| items.get(index).copied().unwrap_or_default();
+    if items.len() <= 4 { TinyVec::from_array_len([at(0), at(1), at(2), at(3)], items.len()) } else { spill(items) }
+}
+
+#[cold]
+fn spill<T: Copy + Default>(items: &[T]) -> TinyVec<[T; 4]> {
+    TinyVec::Heap(items.to_vec())
+}
+
+/// `len` strides to fill in.
+#[inline]
+pub(crate) fn zeros(len: usize) -> Strides {
+    if len <= 4 { TinyVec::from_array_len([0; 4], len) } else { TinyVec::Heap(vec![0; len]) }
+}
 
 /// The number of elements in `shape`, refusing a shape whose strides would overflow or that has too many dims.
 #[inline]
@@ -21,7 +40,7 @@ pub fn checked_numel(shape: &[usize]) -> Result<usize> {
 /// The shape to which both `a` and `b` stretch.
 pub fn broadcast(a: &[usize], b: &[usize]) -> Result<Shape> {
     let (long, short) = if a.len() >= b.len() { (a, b) } else { (b, a) };
-    let mut shape = Shape::from(long);
+    let mut shape = list(long);
     for (size, &other) in shape.iter_mut().rev().zip(short.iter().rev()) {
         ensure!(*size == other || *size == 1 || other == 1, Shape, "shapes {a:?} and {b:?} do not broadcast");
         if *size == 1 {
@@ -35,14 +54,15 @@ pub fn broadcast(a: &[usize], b: &[usize]) -> Result<Shape> {
 /// The shape to which all of `shapes` stretch.
 #[inline]
 pub fn broadcast_all<'a>(shapes: impl IntoIterator<Item = &'a [usize]>) -> Result<Shape> {
-    let mut shapes = shapes.into_iter();
-    let mut all = Shape::from(shapes.next().unwrap_or_default());
-    for shape in shapes {
-        if !shape.is_empty() && !same(shape, &all) {
-            all = broadcast(&all, shape)?;
+    let (mut shapes, mut first) = (shapes.into_iter(), [].as_slice());
+    while let Some(shape) = shapes.next() {
+        if first.is_empty() {
+            first = shape;
+        } else if !shape.is_empty() && !same(shape, first) {
+            return shapes.try_fold(broadcast(first, shape)?, |all, shape| broadcast(&all, shape));
         }
     }
-    Ok(all)
+    Ok(list(first))
 }
 
 /// Whether `from` stretches to exactly `to`.

@@ -6,7 +6,7 @@
 use crate::number::Number;
 use fearless_simd::{Simd, SimdFloat, SimdFloatElement};
 use num_traits::{Float, FloatConst, NumAssign};
-use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LOG2_E};
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LN_2, LOG2_E};
 use wengert_core::Scalar;
 
 /// `f32` or `f64`.
@@ -146,6 +146,18 @@ pub(crate) fn polynomial<T: Real>(x: T, coefficients: &[f64]) -> T {
     while index > 0 {
         index -= 1;
         sum = sum.mul_add(x, T::of(coefficients[index]));
+    }
+    sum
+}
+
+/// As [`polynomial`] with half as many steps that wait for each other, which is what bounds a long formula's speed.
+#[inline(always)]
+fn polynomial_by_pairs<T: Real>(x: T, coefficients: &[f64]) -> T {
+    let mut first = (coefficients.len() - 1) / 2 * 2;
+    let mut sum = polynomial(x, &coefficients[first..]);
+    while first > 0 {
+        first -= 2;
+        sum = sum.mul_add(x * x, polynomial(x, &coefficients[first..first + 2]));
     }
     sum
 }
@@ -296,15 +308,16 @@ pub(crate) fn sine<T: Real>(x: T, quarter_turns: i32) -> (T, bool) {
 /// The error function in `f32`.
 #[inline(always)]
 pub(crate) fn erf(x: f32) -> f32 {
-    /// `erf(x) / x` in `x²`, for `|x| <= 1`.
-    const NEAR: [f64; 7] =
-        [FRAC_2_SQRT_PI, -0.37612626, 0.112835854, -0.026853811, 0.005188325, -8.010168e-4, 7.853776e-5];
-    /// `ln(erfc(x))` in `x - 1`, for `x` in `1..=4`.
-    const FAR: [f64; 8] =
-        [-1.8496056, -2.6389675, -0.84310883, -0.041554328, 0.010025181, -0.001988348, 2.7739728e-4, -1.9404073e-5];
-    let (q, n) = reduced_exp(polynomial(within(x.abs(), (1.0, 4.0)) - 1.0, &FAR));
-    let far = (q + 1.0).mul_add(-f32::power_of_two(n), 1.0).copysign(x);
-    if x.abs() < 1.0 { x * polynomial(x * x, &NEAR) } else { far }
+    /// `log2(erfc(x)) / x` for `x` in `0..=4`, as closely as `erf` depends on it.
+    const LOG: [f64; 8] =
+        [-1.627907, -0.9184447, -0.14832157, 0.027852211, -2.651174e-4, -0.00182816, 5.573504e-4, -5.9753278e-5];
+    /// `(2^r - 1) / r` for `|r| <= ½`.
+    const EXP2: [f64; 6] = [LN_2, 0.24022649, 0.055503674, 0.00961831, 0.0013387392, 1.5382314e-4];
+    let size = if x.abs() > 4.0 { 4.0 } else { x.abs() };
+    let slope = polynomial_by_pairs(size, &LOG);
+    let (whole, exponent) = nearest_multiple(size, slope);
+    let (r, scale) = (size.mul_add(slope, -whole), f32::power_of_two(exponent));
+    polynomial_by_pairs(r, &EXP2).mul_add(-r * scale, 1.0 - scale).copysign(x)
 }
 
 /// The density of the standard normal distribution at zero.

@@ -5,6 +5,7 @@ mod complex;
 mod float;
 mod integer;
 mod special;
+mod stream;
 
 use crate::number::Number;
 use crate::simd::{conjure, vectorized};
@@ -14,22 +15,41 @@ use smallvec::SmallVec;
 use wengert_core::kernel::{Pointwise, Reduction};
 use wengert_core::{Array, Backend, DType, DimSet, Result, Stored, Target, bail, dtype, ensure};
 
+#[inline(always)]
 pub(crate) fn map(kernel: Pointwise, dtype: DType, out: Target, in_place: bool, inputs: &[Array]) -> Result<()> {
+    match &find(kernel, dtype) {
+        Some(found) if found.dtypes[1] == dtype && !dtype.is_integer() => {
+            walk(found, out, in_place, inputs);
+            Ok(())
+        }
+        _ => map_with_care(kernel, dtype, out, in_place, inputs),
+    }
+}
+
+/// [`map`] where operands may have to be narrowed, or divisors checked.
+#[inline(never)]
+fn map_with_care(kernel: Pointwise, dtype: DType, out: Target, in_place: bool, inputs: &[Array]) -> Result<()> {
     let Some(found) = find(kernel, dtype) else { bail!(DType, "not defined for {dtype}") };
     // The driver casts straight to the compute type. Where that is wider than `dtype`, an operand of a third dtype
     // has to be rounded or wrapped to `dtype` on the way.
     let must_narrow = |input: &Array| {
         let stays_wide = input.ndim() == 0 && dtype.is_float() && !kernel.rounds_scalars();
-        found.dtypes[1] != dtype && input.dtype() != dtype && input.dtype() != DType::Bool && !stays_wide
+        input.dtype() != dtype && input.dtype() != DType::Bool && !stays_wide
     };
-    if inputs.iter().any(must_narrow) {
+    if found.dtypes[1] != dtype && inputs.iter().any(must_narrow) {
         let narrow = |input: &Array| if must_narrow(input) { Cpu.cast(input, dtype) } else { Ok(input.clone()) };
-        return map(kernel, dtype, out, in_place, &inputs.iter().map(narrow).collect::<Result<SmallVec<[_; 3]>>>()?);
+        return map_with_care(
+            kernel,
+            dtype,
+            out,
+            in_place,
+            &inputs.iter().map(narrow).collect::<Result<SmallVec<[_; 3]>>>()?,
+        );
     }
     if dtype.is_integer() && divides(kernel) && out.layout().numel() > 0 {
         refuse_zeros(&Cpu.cast(&inputs[inputs.len() - 1], dtype)?)?;
     }
-    walk(found, out, in_place, inputs);
+    walk(&found, out, in_place, inputs);
     Ok(())
 }
 
@@ -44,7 +64,7 @@ fn refuse_zeros(divisor: &Array) -> Result<()> {
 }
 
 /// Narrow integers and 16-bit floats compute in a wider type, which keeps the number of loops small.
-#[inline]
+#[inline(always)]
 fn find(kernel: Pointwise, dtype: DType) -> Option<Loop> {
     match (kernel, dtype::widened(dtype)) {
         (Pointwise::Copy, _) => Some(Loop::copy(dtype)),
@@ -107,7 +127,7 @@ impl<O, A: Copy, B: Copy, C: Copy> Slices<'_, O, A, B, C> {
     /// # Safety
     /// The contract of `Run`.
     #[inline(always)]
-    unsafe fn new(len: usize, [out, a, b, c]: [*mut u8; 4]) -> Self {
+    unsafe fn new(len: usize, &[out, a, b, c]: &[*mut u8; 4]) -> Self {
         use std::slice::{from_raw_parts, from_raw_parts_mut};
         // SAFETY: the caller's contract; a slice of `Absent` reads nothing.
         unsafe {
@@ -127,9 +147,9 @@ impl<O, A: Copy, B: Copy, C: Copy> Slices<'_, O, A, B, C> {
             c: &[C],
             mut body: impl FnMut(&mut O, A, B, C),
         ) {
-            let (a, b, c) = (&a[..out.len()], &b[..out.len()], &c[..out.len()]);
-            for (index, out) in out.iter_mut().enumerate() {
-                body(out, a[index], b[index], c[index]);
+            // A loop with one exit gets narrower vectors for its tail. With `enumerate` the tail is scalar.
+            for (((out, &a), &b), &c) in out.iter_mut().zip(a).zip(b).zip(c) {
+                body(out, a, b, c);
             }
         }
         zipped(self.0, self.1, self.2, self.3, body);
@@ -154,45 +174,44 @@ impl<T: Stored> Lane for T {
 
 /// A loop that is compiled for each instruction set.
 fn lanewise_loop<O: Lane, A: Lane, B: Lane, C: Lane, F: Fn(A, B, C) -> O + Copy>(cost: usize, _: F) -> Loop {
-    let run = |len, operands| {
-        // SAFETY: the contract of `Run`, and the function was passed in.
-        let (mut slices, function) = unsafe { (Slices::new(len, operands), conjure::<F>()) };
-        vectorized!(slices.for_each(
-            #[inline(always)]
-            |out, a, b, c| *out = function(a, b, c)
-        ));
+    let run = |len, operands: &_| {
+        vectorized! {
+            // SAFETY: the contract of `Run`, and the function was passed in.
+            let (mut slices, function) = unsafe { (Slices::new(len, operands), conjure::<F>()) };
+            slices.for_each(#[inline(always)] |out, a, b, c| *out = function(a, b, c));
+        }
     };
-    Loop { run: Some(run), dtypes: [O::DTYPE, A::DTYPE, B::DTYPE, C::DTYPE], cost, updates: false }
+    Loop { run: Some(run), dtypes: [O::DTYPE, A::DTYPE, B::DTYPE, C::DTYPE], cost, updates: false, stream: None }
 }
 
-/// As [`lanewise_loop`], with a second loop for when the first input is the output. It doubles the code, so only the
-/// arithmetic that accumulates gradients and updates parameters has it.
+/// As [`lanewise_loop`], with loops for when the first input is the output and for huge results. They triple the code, so
+/// only the arithmetic that accumulates gradients and updates parameters has them.
 fn updating_loop<T: Lane, C: Lane, F: Fn(T, T, C) -> T + Copy>(function: F) -> Loop {
-    let run = |len, operands: [*mut u8; 4]| {
+    let run = |len, operands: &[*mut u8; 4]| {
         // SAFETY: the contract of `Run`, and the function was passed in. An input that is the output gets no slice.
         unsafe {
             let function = conjure::<F>();
             if operands[0] != operands[1] {
                 return lanewise_loop(1, function).run.into_iter().for_each(|run| run(len, operands));
             }
-            let mut slices = Slices::<T, Absent, T, C>::new(len, operands);
-            vectorized!(slices.for_each(
+            vectorized!(Slices::<T, Absent, T, C>::new(len, operands).for_each(
                 #[inline(always)]
                 |out, _, b, c| *out = function(*out, b, c)
             ));
         }
     };
-    Loop { run: Some(run), updates: true, ..lanewise_loop(1, function) }
+    let stream = if const { T::DTYPE.is_float() } { Some(stream::streaming(function)) } else { None };
+    Loop { run: Some(run), updates: true, stream, ..lanewise_loop(1, function) }
 }
 
 /// A loop over a function that cannot be vectorised.
 fn scalar_loop<O: Lane, A: Lane, B: Lane, C: Lane, F: Fn(A, B, C) -> O + Copy>(cost: usize, _: F) -> Loop {
-    let run = |len, operands| {
+    let run = |len, operands: &_| {
         // SAFETY: the contract of `Run`, and the function was passed in.
         let (mut slices, function) = unsafe { (Slices::new(len, operands), conjure::<F>()) };
         slices.for_each(|out, a, b, c| *out = function(a, b, c));
     };
-    Loop { run: Some(run), dtypes: [O::DTYPE, A::DTYPE, B::DTYPE, C::DTYPE], cost, updates: false }
+    Loop { run: Some(run), dtypes: [O::DTYPE, A::DTYPE, B::DTYPE, C::DTYPE], cost, updates: false, stream: None }
 }
 
 /// A vectorised loop over `fast`, which also says whether its result holds. Where it does not, `exact` steps in.
@@ -201,7 +220,7 @@ where
     Fast: Fn(T, B) -> (T, bool) + Copy,
     Exact: Fn(T, B) -> T + Copy,
 {
-    let run = |len, operands| {
+    let run = |len, operands: &_| {
         // SAFETY: the contract of `Run`; each set of slices is gone before the next is made.
         let slices = move || unsafe { Slices::<T, T, B, Absent>::new(len, operands) };
         // SAFETY: both functions were passed in.
@@ -222,7 +241,7 @@ where
             });
         }
     };
-    Loop { run: Some(run), dtypes: [T::DTYPE, T::DTYPE, B::DTYPE, Absent::DTYPE], cost, updates: false }
+    Loop { run: Some(run), dtypes: [T::DTYPE, T::DTYPE, B::DTYPE, Absent::DTYPE], cost, updates: false, stream: None }
 }
 
 /// Pads a closure of one to three typed operands to three, and passes it to a loop builder.

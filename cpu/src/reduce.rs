@@ -26,6 +26,15 @@ pub(crate) fn reduce(reduction: Reduction, x: &Array, dims: DimSet, dtype: DType
     let folds = with_accumulator!(compute, T => {
         with_reduction!(number::on_stored(reduction, compute), T, combine => Folds::new(combine))
     });
+    if (x.dtype(), compute) == (dtype, dtype)
+        && let Some((fold, extent)) = as_one_tile(x, dims, folds)
+    {
+        let mut out = Array::empty_as(result, dtype)?;
+        let start = x.buffer().bytes()[x.layout().offset() * dtype.size()..].as_ptr().cast_mut();
+        // SAFETY: `x` is contiguous and has this extent, and `out` has an element for each row or column that is kept.
+        unsafe { fold(out.target().into_bytes().as_mut_ptr(), Tile::packed(start, dtype, extent), extent) };
+        return Ok(out);
+    }
     let mut partial = x.view(merged(x.layout(), dims)?);
     while let Some(dim) =
         dims.iter().filter(|&dim| partial.shape()[dim] > 1).min_by_key(|&dim| distance(partial.layout(), dim))
@@ -33,6 +42,17 @@ pub(crate) fn reduce(reduction: Reduction, x: &Array, dims: DimSet, dtype: DType
         partial = shorten(&partial, dim, compute, folds)?;
     }
     if dims.count(x.shape()) == 1 { Cpu.copy_as(&partial, result, dtype) } else { Cpu.cast(&partial, dtype) }
+}
+
+/// A small contiguous array whose first or last dims are reduced is one block, and needs no plan.
+fn as_one_tile(x: &Array, dims: DimSet, folds: Folds) -> Option<(Fold, Extent)> {
+    (x.layout().is_contiguous() && x.numel() < 2 * pool::GRAIN).then_some(())?;
+    let (len, count) = (dims.count(x.shape()), dims.iter().count());
+    let kept = x.numel() / len;
+    if dims.iter().all(|dim| dim + count >= x.ndim()) && len <= ROW_BLOCK && (len >= 16 || kept == 1) {
+        return Some((folds.each_row, Extent { rows: kept, cols: len }));
+    }
+    (dims == DimSet::all(count) && len <= COLUMN_BLOCK).then_some((folds.each_column, Extent { rows: len, cols: kept }))
 }
 
 fn distance(layout: &Layout, dim: usize) -> usize {

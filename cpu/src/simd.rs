@@ -40,6 +40,41 @@ pub(crate) unsafe fn conjure<F: Copy>() -> F {
     unsafe { std::mem::zeroed() }
 }
 
+/// One line of cache.
+#[derive(Clone, Copy)]
+#[repr(C, align(64))]
+pub(crate) struct Line([u8; 64]);
+
+impl Line {
+    pub(crate) const ZERO: Self = Self([0; _]);
+}
+
+/// Writes `line` without fetching what it replaces. ARM cores find that out by themselves.
+///
+/// # Safety
+/// `out` is valid for a write, and nothing touches it again until this thread has called [`finish_streaming`].
+#[inline(always)]
+pub(crate) unsafe fn stream(out: *mut Line, line: Line) {
+    // SAFETY: the caller's contract; every x86-64 has SSE2.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        for (index, part) in bytemuck::cast::<_, [std::arch::x86_64::__m128i; 4]>(line.0).into_iter().enumerate() {
+            std::arch::x86_64::_mm_stream_si128(out.cast::<std::arch::x86_64::__m128i>().add(index), part);
+        }
+        #[cfg(not(target_arch = "x86_64"))]
+        out.write(Line(line.0));
+    }
+}
+
+/// Puts what this thread has [`stream`]ed in order with other writes.
+pub(crate) fn finish_streaming() {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 has SSE.
+    unsafe {
+        std::arch::x86_64::_mm_sfence();
+    }
+}
+
 /// Enough independent accumulators to keep the widest registers busy while each waits for its last result.
 pub(crate) const LANES: usize = 64;
 /// The accumulators for what is too short for [`LANES`].

@@ -1,5 +1,6 @@
 //! Moves two-dimensional pieces of arrays, so that arithmetic only ever sees adjacent elements of its own dtype.
 
+use crate::simd::Line;
 use crate::{cast, with_size};
 use fearless_simd::{Level, Simd, SimdBase};
 use std::cell::Cell;
@@ -52,10 +53,6 @@ impl Tile {
     }
 }
 
-#[derive(Clone, Copy)]
-#[repr(align(64))]
-struct Line(#[expect(dead_code, reason = "used through pointers")] [u8; 64]);
-
 thread_local! {
     static STAGING: Cell<Vec<Line>> = const { Cell::new(Vec::new()) };
 }
@@ -66,7 +63,7 @@ pub(crate) fn with_stages(body: impl FnOnce([*mut u8; STAGES])) {
     // The areas are staggered, so that equal offsets in them do not compete for one cache set.
     const LINES: usize = STAGE_BYTES / size_of::<Line>() + 9;
     let mut memory = STAGING.try_with(Cell::take).unwrap_or_default();
-    memory.resize(STAGES * LINES, Line([0; 64]));
+    memory.resize(STAGES * LINES, Line::ZERO);
     let start = memory.as_mut_ptr();
     body(std::array::from_fn(|stage| start.wrapping_add(stage * LINES).cast()));
     let _ = STAGING.try_with(|staging| staging.set(memory));

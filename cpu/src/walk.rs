@@ -6,6 +6,8 @@
 use crate::axes::{Axes, Axis};
 use crate::pool::{self, GRAIN};
 use crate::tile::{self, Extent, STAGE_BYTES, Tile};
+use crate::{simd, with_size};
+use std::mem::MaybeUninit;
 use wengert_core::{Array, DType, Layout, Target};
 
 /// The output and up to three inputs.
@@ -14,13 +16,15 @@ const OPERANDS: usize = 4;
 const STAGED: usize = 1024;
 /// A shorter row does not repay a call of its own.
 const LONG_ROW: usize = 64;
+/// A result of this many bytes would be out of the caches by the time that it is read.
+const STREAMED: usize = 32 << 20;
 
 /// Computes `len` adjacent elements of `operands[0]` from those of the others.
 ///
 /// # Safety
 /// Each pointer in use is aligned and valid for `len` elements of its dtype, and no input overlaps the output
 /// unless [`Loop::updates`] allows it.
-pub(crate) type Run = unsafe fn(len: usize, operands: [*mut u8; OPERANDS]);
+pub(crate) type Run = unsafe fn(len: usize, operands: &[*mut u8; OPERANDS]);
 
 /// An elementwise loop.
 #[derive(Clone, Copy)]
@@ -33,11 +37,13 @@ pub(crate) struct Loop {
     pub cost: usize,
     /// Whether `run` allows its first input to be the output itself.
     pub updates: bool,
+    /// As `run`, writing past the caches.
+    pub stream: Option<Run>,
 }
 
 impl Loop {
     pub(crate) fn copy(dtype: DType) -> Self {
-        Self { run: None, dtypes: [dtype; OPERANDS], cost: 1, updates: false }
+        Self { run: None, dtypes: [dtype; OPERANDS], cost: 1, updates: false, stream: None }
     }
 }
 
@@ -60,31 +66,70 @@ struct Walk {
 unsafe impl Sync for Walk {}
 
 /// Runs `kernel` over `out`. With `in_place`, `out` is also the first input.
-#[inline]
-pub(crate) fn walk(kernel: Loop, out: Target, in_place: bool, inputs: &[Array]) {
+#[inline(always)]
+pub(crate) fn walk(kernel: &Loop, out: Target, in_place: bool, inputs: &[Array]) {
     let (layout, dtype) = (out.layout(), out.dtype());
     let len = layout.numel();
     if len == 0 || (in_place && kernel.run.is_none()) {
         return;
     }
-    let mut origins = [origin(out.into_bytes().as_mut_ptr(), layout, dtype); OPERANDS];
-    let mut layouts = [layout; OPERANDS];
+    let start = origin(out.into_bytes().as_mut_ptr(), layout, dtype).start;
+    if let Some(run) = kernel.run
+        && len * kernel.cost < 2 * GRAIN
+        && (dtype == kernel.dtypes[0] && layout.is_contiguous())
+        && (!in_place || (kernel.updates && dtype == kernel.dtypes[1]))
+    {
+        let mut operands = [start; OPERANDS];
+        let mut repeated = MaybeUninit::uninit();
+        let first = 1 + usize::from(in_place);
+        if line_up(len, inputs, &kernel.dtypes[first..], &mut operands[first..], &mut repeated) {
+            // SAFETY: every operand is `len` adjacent elements of the right dtype, and the output is borrowed uniquely.
+            return unsafe { run(len, &operands) };
+        }
+    }
+    walk_in_tiles(kernel, start, dtype, layout, in_place, inputs);
+}
+
+/// Room for one element over and over.
+type Repeated = MaybeUninit<[u64; STAGED / 4]>;
+
+/// Finds `len` adjacent elements of the right dtype for each input, if that takes no more than repeating one scalar.
+/// Such are most small ops, for which planning a walk would cost more than the work.
+#[inline(always)]
+fn line_up(len: usize, inputs: &[Array], dtypes: &[DType], operands: &mut [*mut u8], room: &mut Repeated) -> bool {
+    let mut room = Some(room);
+    inputs.iter().zip(dtypes).zip(operands).all(|((input, &dtype), operand)| {
+        *operand = origin(input.buffer().bytes().as_ptr(), input.layout(), dtype).start;
+        input.dtype() == dtype
+            && ((input.numel() == len && input.layout().is_contiguous())
+                || room.take().and_then(|room| repeat(input, len, room)).map(|start| *operand = start).is_some())
+    })
+}
+
+#[inline(never)]
+fn repeat(input: &Array, len: usize, room: &mut Repeated) -> Option<*mut u8> {
+    (input.numel() == 1 && len * input.dtype().size() <= size_of::<Repeated>()).then(|| {
+        with_size!(input.dtype(), T => {
+            // SAFETY: the room is aligned for any dtype, and `len` elements fit.
+            let room = unsafe { std::slice::from_raw_parts_mut(room.as_mut_ptr().cast(), len) };
+            room.fill(MaybeUninit::new(input.memory::<T>()[input.layout().offset()]));
+        });
+        room.as_mut_ptr().cast()
+    })
+}
+
+#[inline(never)]
+fn walk_in_tiles(kernel: &Loop, start: *mut u8, dtype: DType, layout: &Layout, in_place: bool, inputs: &[Array]) {
+    let (mut origins, mut layouts) =
+        ([Tile { start, dtype, row_stride: 0, col_stride: 0 }; OPERANDS], [layout; OPERANDS]);
     let first = 1 + usize::from(in_place);
     for (slot, input) in (first..).zip(inputs) {
         origins[slot] = origin(input.buffer().bytes().as_ptr(), input.layout(), input.dtype());
         layouts[slot] = input.layout();
     }
-    let (count, in_place) = (first + inputs.len(), in_place && !kernel.updates);
-    let ready = |slot: usize| {
-        origins[slot].dtype == kernel.dtypes[slot] && layouts[slot].numel() == len && layouts[slot].is_contiguous()
-    };
-    match kernel.run {
-        Some(run) if !in_place && len * kernel.cost < 2 * GRAIN && (0..count).all(ready) => {
-            // SAFETY: every operand is `len` adjacent elements of the right dtype, and the output is borrowed uniquely.
-            unsafe { run(len, origins.map(|origin| origin.start)) }
-        }
-        _ => Walk::new(kernel, in_place, origins, &layouts[..count]).run(),
-    }
+    let huge = !in_place && layout.numel() * dtype.size() >= STREAMED;
+    let kernel = Loop { stream: kernel.stream.filter(|_| huge), ..*kernel };
+    Walk::new(kernel, in_place && !kernel.updates, origins, &layouts[..first + inputs.len()]).run();
 }
 
 /// Casts what `source` holds into `out`, which has its shape and is not empty.
@@ -103,7 +148,7 @@ fn origin(memory: *const u8, layout: &Layout, dtype: DType) -> Tile {
 }
 
 impl Walk {
-    fn new(kernel: Loop, in_place: bool, mut origins: [Tile; OPERANDS], layouts: &[&Layout]) -> Self {
+    fn new(mut kernel: Loop, in_place: bool, mut origins: [Tile; OPERANDS], layouts: &[&Layout]) -> Self {
         let (count, shape) = (layouts.len(), layouts[0].shape());
         let mut outer = Axes::by_first_stride(shape.iter().enumerate().map(|(dim, &len)| {
             let mut strides = [0; OPERANDS];
@@ -125,12 +170,15 @@ impl Walk {
         }
 
         let same_dtypes = (0..count).all(|slot| origins[slot].dtype == kernel.dtypes[slot]);
+        let direct = origins[0].dtype == kernel.dtypes[0] && cols.strides[0] == 1 && transposed.is_none();
+        kernel.stream = kernel.stream.filter(|_| direct && cols.len >= STAGED);
+        kernel.run = kernel.stream.or(kernel.run);
         let adjacent = || (0..count).all(|slot| cols.strides[slot] == 1) && cols.len >= LONG_ROW;
         let (area, width) = if transposed.is_some() {
             let widest = (0..count).map(|slot| origins[slot].dtype.size().max(kernel.dtypes[slot].size())).max();
             (STAGE_BYTES / widest.unwrap_or(1), 128)
         } else if same_dtypes && !in_place && adjacent() {
-            (GRAIN / kernel.cost, usize::MAX)
+            (if kernel.stream.is_some() { 16 * GRAIN } else { GRAIN / kernel.cost }, usize::MAX)
         } else {
             (STAGED, usize::MAX)
         };
@@ -167,7 +215,10 @@ impl Walk {
                         }
                     }
                 }
-            })
+            });
+            if self.kernel.stream.is_some() {
+                simd::finish_streaming();
+            }
         });
     }
 
@@ -207,9 +258,9 @@ impl Walk {
                 *tile = stage;
             }
             if self.by_row {
-                (0..extent.rows).for_each(|row| run(extent.cols, tiles.map(|tile| tile.row(row))));
+                (0..extent.rows).for_each(|row| run(extent.cols, &tiles.map(|tile| tile.row(row))));
             } else {
-                run(extent.rows * extent.cols, tiles.map(|tile| tile.start));
+                run(extent.rows * extent.cols, &tiles.map(|tile| tile.start));
             }
             if tiles[0].start != out.start {
                 tile::transfer(out, tiles[0], extent, spare);

@@ -14,10 +14,10 @@ use crate::args::Dim;
 use crate::tape::gradient::{Edge, GradStore};
 use crate::tape::{node, window};
 use parking_lot::Mutex;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
-use std::sync::{Arc, Weak};
 use wengert_autograd::is_grad_enabled;
-use wengert_core::{Array, Buffer, DType, Device, Layout, Result, Spec, error};
+use wengert_core::{Array, Buffer, Counted, DType, Device, Layout, Result, Spec, Weak, error, shape};
 
 /// An n-dimensional array that records how it was computed.
 ///
@@ -25,12 +25,12 @@ use wengert_core::{Array, Buffer, DType, Device, Layout, Result, Spec, error};
 /// makes new memory. Views share memory with their base. Methods that end in `_` write in place, through `&self`. No
 /// call changes a tensor's shape, strides or dtype.
 #[derive(Clone)]
-pub struct Tensor(pub(crate) Arc<Inner>);
+pub struct Tensor(pub(crate) Counted<Inner>);
 
 pub(crate) struct Inner {
     pub layout: Layout,
     pub dtype: DType,
-    pub storage: Arc<Mutex<Buffer>>,
+    pub storage: Counted<Mutex<Buffer>>,
     pub role: Role,
     /// Whether a base's history has an edge, so that reading an untracked tensor takes no second lock.
     pub tracked: AtomicBool,
@@ -89,24 +89,34 @@ pub(crate) struct Value {
 }
 
 impl From<Value> for Tensor {
-    #[inline]
     fn from(Value { array, edge }: Value) -> Self {
         let (buffer, layout, dtype) = array.into_parts();
-        Self::assemble(Arc::new(Mutex::new(buffer)), layout, dtype, Role::Base, History { edge, ..History::default() })
+        Self::base_over(buffer, &layout, dtype, edge)
     }
 }
 
 impl Tensor {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn assemble(
-        storage: Arc<Mutex<Buffer>>,
-        layout: Layout,
+        storage: Counted<Mutex<Buffer>>,
+        layout: &Layout,
         dtype: DType,
         role: Role,
         history: History,
     ) -> Self {
         let tracked = history.edge.is_some().into();
-        Self(Arc::new(Inner { layout, dtype, storage, role, tracked, writes: 0.into(), history: Mutex::new(history) }))
+        let (writes, history) = (0.into(), Mutex::new(history));
+        Self(Counted::new(
+            #[inline(always)]
+            move || Inner { layout: layout.clone(), dtype, storage, role, tracked, writes, history },
+        ))
+    }
+
+    /// A tensor with a storage of its own.
+    #[inline(always)]
+    pub(crate) fn base_over(buffer: Buffer, layout: &Layout, dtype: DType, edge: Option<Edge>) -> Self {
+        let storage = Counted::new(move || Mutex::new(buffer));
+        Self::assemble(storage, layout, dtype, Role::Base, History { edge, version: 0, interest: None })
     }
 
     /// An untracked tensor.
@@ -118,12 +128,13 @@ impl Tensor {
     /// The present elements.
     #[inline]
     pub(crate) fn array(&self) -> Array {
-        self.array_in(&self.0.storage.lock())
+        let buffer = self.0.storage.lock().clone();
+        Array::over(buffer, &self.0.layout, self.0.dtype)
     }
 
     #[inline]
     pub(crate) fn array_in(&self, buffer: &Buffer) -> Array {
-        Array::new(buffer.clone(), self.0.layout.clone(), self.0.dtype)
+        Array::over(buffer.clone(), &self.0.layout, self.0.dtype)
     }
 
     /// The present elements and, while recording, their history.
@@ -153,9 +164,8 @@ impl Tensor {
     }
 
     /// Where the present value came from, whatever the grad mode.
-    #[inline]
     pub(crate) fn edge(&self) -> Option<Edge> {
-        self.versioned_edge().0
+        if let Role::View(_) = self.0.role { self.versioned_edge().0 } else { self.0.history.lock().edge.clone() }
     }
 
     /// The edge, and the version of the base that it reflects. A view whose base was written gets a new edge here.
@@ -197,12 +207,12 @@ impl Tensor {
     }
 
     pub(crate) fn spec(&self) -> Spec {
-        Spec::new(self.shape(), self.dtype())
+        Spec::new(shape::list(self.shape()), self.dtype())
     }
 
     #[inline]
     pub(crate) fn shares_storage(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0.storage, &other.0.storage)
+        Counted::id(&self.0.storage) == Counted::id(&other.0.storage)
     }
 
     /// Whether both are handles on one tensor, as after `clone`. Views and equal copies are other tensors.
@@ -215,13 +225,14 @@ impl Tensor {
     /// ```
     #[inline]
     pub fn is(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
+        self.id() == other.id()
     }
 
     /// A number that is equal for two live tensors exactly when [`is`](Self::is) holds.
     #[doc(hidden)]
+    #[inline]
     pub fn id(&self) -> usize {
-        Arc::as_ptr(&self.0).addr()
+        Counted::id(&self.0)
     }
 
     /// Whether gradients flow through this tensor.

@@ -1,6 +1,7 @@
 //! The integration tests. They are one binary, since linking is slow. Each module says at its top what it covers, and
 //! a new op starts with a row in `table`.
 
+mod allocations;
 mod autograd;
 mod bad_input;
 mod data;

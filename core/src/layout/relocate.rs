@@ -36,7 +36,7 @@ impl Layout {
         // Each of our dims takes a fixed step through the array's indices, provided that no step carries over into
         // another index. That holds if the least and greatest indices reached are in range.
         let first = index_of(self.offset as isize)?;
-        let (mut least, mut greatest, mut strides) = (first.clone(), first.clone(), self.strides.clone());
+        let (mut least, mut greatest, mut strides) = (first.clone(), first.clone(), Strides::from(self.strides()));
         for (dim, (size, stride)) in self.axes().enumerate().filter(|(_, (size, _))| *size > 1) {
             let second = index_of(self.offset as isize + stride)?;
             for axis in 0..axes.len() {
@@ -47,11 +47,7 @@ impl Layout {
             strides[dim] = new_offset(&second) - new_offset(&first);
         }
         let in_range = axes.iter().enumerate().all(|(index, axis)| least[index] >= 0 && greatest[index] < axis.size);
-        in_range.then(|| Layout {
-            shape: self.shape.clone(),
-            strides,
-            offset: (new_start + new_offset(&first)) as usize,
-        })
+        in_range.then(|| Layout::new(self.shape(), &strides, (new_start + new_offset(&first)) as usize))
     }
 }
 
@@ -60,8 +56,8 @@ impl Layout {
 fn joint_axes(from: &Layout, to: &Layout) -> (tinyvec::TinyVec<[Axis; 4]>, isize, isize) {
     let mut axes = tinyvec::TinyVec::<[Axis; 4]>::new();
     let (mut start, mut new_start) = (from.offset as isize, to.offset as isize);
-    for dim in from.inner_to_outer().into_iter().filter(|&dim| from.shape[dim] > 1) {
-        let mut axis = Axis { size: from.shape[dim] as isize, from: from.strides[dim], to: to.strides[dim] };
+    for dim in from.inner_to_outer().into_iter().filter(|&dim| from.shape()[dim] > 1) {
+        let mut axis = Axis { size: from.shape()[dim] as isize, from: from.strides()[dim], to: to.strides()[dim] };
         if axis.from < 0 {
             start += (axis.size - 1) * axis.from;
             new_start += (axis.size - 1) * axis.to;

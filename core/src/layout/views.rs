@@ -1,53 +1,61 @@
 //! The layouts of views. Callers check the arguments; these methods only do the arithmetic.
 
 use super::{Layout, Strides};
-use crate::Shape;
+use crate::{Shape, shape};
 
 impl Layout {
     fn from_axes(axes: impl Iterator<Item = (usize, isize)>, offset: usize) -> Self {
-        let (shape, strides) = axes.unzip();
-        Self { shape, strides, offset }
+        let (mut shape, mut strides) = (Shape::new(), Strides::new());
+        for (size, stride) in axes {
+            shape.push(size);
+            strides.push(stride);
+        }
+        Self::new(&shape, &strides, offset)
+    }
+
+    #[inline]
+    fn edited(&self, offset: usize, edit: impl FnOnce(&mut Shape, &mut Strides)) -> Self {
+        let (mut shape, mut strides) = (shape::list(self.shape()), shape::list(self.strides()));
+        edit(&mut shape, &mut strides);
+        Self::new(&shape, &strides, offset)
     }
 
     /// The offset after `steps` along `dim`. An empty layout stays put, since it may have no memory to move through.
     fn advanced(&self, dim: usize, steps: usize) -> usize {
         let steps = if self.numel() == 0 { 0 } else { steps };
-        self.offset.wrapping_add_signed((steps as isize).wrapping_mul(self.strides[dim]))
+        self.offset.wrapping_add_signed((steps as isize).wrapping_mul(self.strides()[dim]))
     }
 
     /// Dim `i` of the result is dim `order[i]` of this layout.
     pub fn permute(&self, order: &[usize]) -> Self {
-        Self::from_axes(order.iter().map(|&dim| (self.shape[dim], self.strides[dim])), self.offset)
+        Self::from_axes(order.iter().map(|&dim| (self.shape()[dim], self.strides()[dim])), self.offset)
     }
 
     /// Swaps two dims.
     pub fn transpose(&self, a: usize, b: usize) -> Self {
-        let mut layout = self.clone();
-        layout.shape.swap(a, b);
-        layout.strides.swap(a, b);
-        layout
+        self.edited(self.offset, |shape, strides| {
+            shape.swap(a, b);
+            strides.swap(a, b);
+        })
     }
 
     /// Moves dim `from` so that it becomes dim `to`.
     pub fn move_dim(&self, from: usize, to: usize) -> Self {
-        let mut layout = self.clone();
-        let (size, stride) = (layout.shape.remove(from), layout.strides.remove(from));
-        layout.shape.insert(to, size);
-        layout.strides.insert(to, stride);
-        layout
+        self.edited(self.offset, |shape, strides| {
+            let (size, stride) = (shape.remove(from), strides.remove(from));
+            shape.insert(to, size);
+            strides.insert(to, stride);
+        })
     }
 
     /// Keeps `len` items of `dim`, from `start` on, `step` apart.
     pub fn slice(&self, dim: usize, start: usize, len: usize, step: isize) -> Self {
-        let mut layout = self.clone();
-        layout.shape[dim] = len;
-        if len > 0 {
-            layout.offset = self.advanced(dim, start);
-        }
-        if len > 1 {
-            layout.strides[dim] = self.strides[dim].wrapping_mul(step);
-        }
-        layout
+        self.edited(if len > 0 { self.advanced(dim, start) } else { self.offset }, |shape, strides| {
+            shape[dim] = len;
+            if len > 1 {
+                strides[dim] = strides[dim].wrapping_mul(step);
+            }
+        })
     }
 
     /// Keeps one item of `dim` and drops the dim.
@@ -58,16 +66,16 @@ impl Layout {
 
     /// Inserts a dim of size one.
     pub fn unsqueeze(&self, dim: usize) -> Self {
-        let mut layout = self.clone();
         let stride = self.axes().nth(dim).map_or(1, |(size, stride)| stride.wrapping_mul(size.max(1) as isize));
-        layout.shape.insert(dim, 1);
-        layout.strides.insert(dim, stride);
-        layout
+        self.edited(self.offset, |shape, strides| {
+            shape.insert(dim, 1);
+            strides.insert(dim, stride);
+        })
     }
 
     /// Stretches to `shape` with strides of zero.
     pub fn expand(&self, shape: &[usize]) -> Self {
-        Self { shape: shape.into(), strides: self.strides_for(shape), offset: self.offset }
+        Self::new(shape, &self.strides_for(shape), self.offset)
     }
 
     /// The strides of [`expand`](Self::expand).
@@ -75,7 +83,7 @@ impl Layout {
     pub fn strides_for(&self, shape: &[usize]) -> Strides {
         let added = shape.len() - self.ndim();
         let stride = |(dim, &size): (usize, &usize)| match dim.checked_sub(added) {
-            Some(own) if self.shape[own] == size => self.strides[own],
+            Some(own) if self.shape()[own] == size => self.strides()[own],
             _ => 0,
         };
         shape.iter().enumerate().map(stride).collect()
@@ -92,29 +100,26 @@ impl Layout {
     /// Drops dims `a` and `b`, and appends their diagonal that lies `above` steps along `b` from the main one.
     pub fn diagonal(&self, a: usize, b: usize, above: i64) -> Self {
         let (along, skipped) = (if above < 0 { a } else { b }, above.unsigned_abs() as usize);
-        let len = self.shape[along].saturating_sub(skipped).min(self.shape[a + b - along]);
+        let len = self.shape()[along].saturating_sub(skipped).min(self.shape()[a + b - along]);
         let others = self.axes().enumerate().filter(|&(dim, _)| dim != a && dim != b).map(|(_, axis)| axis);
         let offset = if len == 0 { self.offset } else { self.advanced(along, skipped) };
-        Self::from_axes(others.chain([(len, self.strides[a].wrapping_add(self.strides[b]))]), offset)
+        Self::from_axes(others.chain([(len, self.strides()[a].wrapping_add(self.strides()[b]))]), offset)
     }
 
     /// Turns `dim` into its windows of `size` items, `step` apart, and appends a dim that runs within each.
     pub fn unfold(&self, dim: usize, size: usize, step: usize) -> Self {
-        let mut layout = self.slice(dim, 0, (self.shape[dim] - size) / step + 1, step as isize);
-        layout.shape.push(size);
-        layout.strides.push(self.strides[dim]);
-        layout
+        let windows = self.slice(dim, 0, (self.shape()[dim] - size) / step + 1, step as isize);
+        Self::from_axes(windows.axes().chain([(size, self.strides()[dim])]), windows.offset)
     }
 
     /// The same elements in the same order under another shape, if strides can express that.
     pub fn reshape(&self, shape: &[usize]) -> Option<Self> {
-        let mut layout = Self { offset: self.offset, ..Self::packed(Shape::from(shape), (0..shape.len()).rev()) };
         if self.is_contiguous() {
-            return Some(layout);
+            return Some(Self::row_major(shape).at(self.offset));
         }
         // Walk both shapes from the innermost dim. `run` is what is left of a stretch of evenly spaced elements.
         let mut axes = self.axes().rev().filter(|&(size, _)| size > 1);
-        let (mut run, mut stride) = (1, 1);
+        let (mut run, mut stride, mut strides) = (1, 1, shape::zeros(shape.len()));
         for (dim, &size) in shape.iter().enumerate().rev() {
             while run % size != 0 {
                 let (next_size, next_stride) = axes.next()?;
@@ -125,10 +130,10 @@ impl Layout {
                 }
                 run *= next_size;
             }
-            layout.strides[dim] = stride;
+            strides[dim] = stride;
             (run, stride) = (run / size, stride * size as isize);
         }
-        Some(layout)
+        Some(Self::new(shape, &strides, self.offset))
     }
 
     /// The layout of the real and imaginary parts of complex elements, along a new last dim.

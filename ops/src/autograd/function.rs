@@ -8,8 +8,7 @@ use crate::tape::op::{self, Gradients, Outputs};
 use crate::tape::origin::{self, Origin};
 use crate::tensor::Value;
 use wengert_autograd::{is_grad_enabled, no_grad};
-use wengert_core::dtype::{self, Kind};
-use wengert_core::{Array, DType, Result, Spec, bail, ensure, error};
+use wengert_core::{Array, Result, Spec, bail, dtype, ensure, error};
 
 /// An op with a backward rule of your own.
 ///
@@ -105,37 +104,39 @@ fn writes(tensor: &Tensor) -> u32 {
 
 fn run(function: Box<dyn Function>, origin: Origin, inputs: &[&Tensor]) -> Result<Vec<Tensor>> {
     let mut values = Inputs::default();
-    inputs.iter().for_each(|input| values.push(input.value()));
+    values.read(inputs.iter().copied());
+    values.edges.pad(inputs.len());
     let mut context =
-        Context { saved: Vec::new(), handles: Vec::new(), needs: values.edges.iter().map(Option::is_some).collect() };
+        Context { saved: Vec::new(), handles: Vec::new(), needs: values.edges.0.iter().map(Option::is_some).collect() };
     let arguments: Vec<_> = values.arrays.iter().cloned().map(|array| Tensor::from_array(array).snapshot()).collect();
     let results = no_grad(|| function.forward(&mut context, &arguments))?;
     let outputs: Outputs = results.iter().map(Tensor::array).collect();
 
-    let richest = outputs.iter().map(Array::dtype).max_by_key(|&dtype| Kind::of(dtype)).unwrap_or(DType::Bool);
-    for edge in &mut values.edges {
+    let richest = apply::richest_dtype(&outputs);
+    for edge in &mut values.edges.0 {
         if let Some(tracked) = edge
             && !apply::gradient_crosses(tracked.spec().dtype, richest)?
         {
             *edge = None;
         }
     }
-    if !values.any_tracked() {
+    if !values.edges.any() {
         return Ok(apply::with_history(outputs, None));
     }
-    let save = |(value, (handle, written)): (&Tensor, &(Tensor, u32))| {
+    let source = |(handle, written): &(Tensor, u32)| {
         let position = |tensors: &[Tensor]| tensors.iter().position(|tensor| tensor.is(handle));
         let input = position(&arguments).filter(|_| *written == 0).map(Source::Input);
         let output = position(&results).filter(|_| *written == writes(handle)).map(Source::Output);
-        Saved::new(input.or(output).unwrap_or(Source::Intermediate), &value.array())
+        input.or(output).unwrap_or(Source::Intermediate)
     };
+    let saved: Vec<_> = context.saved.iter().map(Tensor::array).collect();
     let facts = Facts::new(
         origin,
         outputs.iter().map(Array::spec).collect(),
-        context.saved.iter().zip(&context.handles).map(save).collect::<Result<_>>()?,
+        node::save(context.handles.iter().map(source).zip(&saved))?,
     );
     let custom = Custom { function, inputs: values.arrays.iter().map(Array::spec).collect() };
-    Ok(apply::with_history(outputs, Some(&node::record(custom, values.edges, facts))))
+    Ok(apply::with_history(outputs, Some(&node::record(custom, values.edges.0, facts))))
 }
 
 struct Custom {
@@ -149,8 +150,7 @@ impl Pullback for Custom {
             Some(gradient) => gradient.for_user(),
             None => Tensor::zeros(&spec.shape, spec.dtype),
         };
-        let gradients =
-            Gradient::finish_all(gradients, Gradient::finish)?.into_iter().zip(context.node.rule().outputs());
+        let gradients = Gradient::finish_all(gradients)?.into_iter().zip(context.node.rule().outputs());
         let gradients: Vec<_> = gradients.map(given).collect::<Result<_>>()?;
         let saved = context.saved.iter().map(|saved| restore(context, saved)).collect();
         let shared = Context { saved, handles: Vec::new(), needs: context.needs.to_vec() };
@@ -179,12 +179,12 @@ impl Pullback for Custom {
     }
 }
 
-fn restore(context: &op::Context, saved: &Saved<Array>) -> Tensor {
-    if saved.source != Source::Intermediate || !is_grad_enabled() || !dtype::is_inexact(saved.kept.dtype()) {
+fn restore(context: &op::Context, saved: &Saved) -> Tensor {
+    if saved.source != Source::Intermediate || !is_grad_enabled() || !dtype::is_inexact(saved.array().dtype()) {
         return context.restore(saved);
     }
-    let edge: Edge = node::link("saved", Unrecorded, context.node.inputs().into(), saved.kept.spec());
-    Value { array: saved.kept.clone(), edge: Some(edge) }.into()
+    let edge: Edge = node::link("saved", Unrecorded, context.node.inputs().into(), saved.array().spec());
+    Value { array: saved.array().clone(), edge: Some(edge) }.into()
 }
 
 /// Stands for the unknown way in which a saved intermediate depends on the function's inputs.

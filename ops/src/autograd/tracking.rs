@@ -9,7 +9,7 @@ use smallvec::smallvec;
 use std::panic::Location;
 use std::sync::Arc;
 use wengert_autograd::HookHandle;
-use wengert_core::{Error, error};
+use wengert_core::{Counted, Error, error};
 
 /// The node of a leaf. It has no inputs, so it never runs.
 struct Leaf;
@@ -101,7 +101,7 @@ impl Tensor {
     /// ```
     #[must_use = "this returns an untracked tensor, and leaves this one tracked"]
     pub fn detach(&self) -> Self {
-        Self::assemble(self.0.storage.clone(), self.layout().clone(), self.dtype(), Role::Base, History::default())
+        Self::assemble(self.0.storage.clone(), self.layout(), self.dtype(), Role::Base, History::default())
     }
 
     /// Whether this tensor has no recorded op behind it: it is untracked, or [`with_grad`](Self::with_grad) made it.
@@ -226,7 +226,7 @@ impl Tensor {
         if !self.is(self.base()) {
             let mut history = self.base().0.history.lock();
             if !history.is_leaf() {
-                history.interest.get_or_insert_default().watched.push(Arc::downgrade(&self.0));
+                history.interest.get_or_insert_default().watched.push(Counted::downgrade(&self.0));
             }
         }
         Ok(edge)

@@ -29,11 +29,12 @@ pub(crate) use macros::{composite, pointwise};
 pub(crate) use select::only_where;
 
 use crate::internal::*;
+use crate::tape::apply::apply_to_few;
 use crate::tape::op::InPlace;
 use smallvec::SmallVec;
-use wengert_core::Target;
 use wengert_core::dtype::{Kind, Promotion};
 use wengert_core::kernel::Pointwise;
+use wengert_core::{Buffer, Target};
 
 /// Holds each [`Definition`] as a constant with the name of its op.
 pub(crate) struct Elementwise;
@@ -51,7 +52,7 @@ pub(crate) struct Definition {
 /// The gradient of one operand, from that of the result and from the values that it saves.
 pub(crate) struct Rule {
     pub saves: Saves,
-    pub gradient: fn(&Operands, &Tensor) -> Result<Tensor>,
+    pub gradient: fn(&Operands, Tensor) -> Result<Tensor>,
 }
 
 /// The kinds of dtype that an op takes, and the dtype that it computes in.
@@ -97,50 +98,84 @@ impl Domain {
 }
 
 impl Definition {
-    /// Promotes the operands, and gives the op with its inputs.
-    #[inline]
-    fn prepare<'a>(&'static self, operands: &[Arg<'a>]) -> Result<(Map, SmallVec<[Input<'a>; 3]>)> {
+    /// The op, in the dtype that it computes in for these operands.
+    #[inline(always)]
+    fn prepare(&'static self, operands: &[Arg]) -> Result<Map> {
         let promoted = promote(operands)?;
         self.domain.check(promoted)?;
         let mut dtype = (self.domain.compute)(promoted);
         for operand in operands {
-            match *operand {
-                Arg::Scalar(scalar) if !scalar.fits(dtype) && self.kernel.output(dtype) == DType::Bool => {
-                    // A comparison has an answer for any number: take it in a dtype that holds both sides.
-                    dtype = if dtype != DType::U64 && scalar.fits(DType::I64) { DType::I64 } else { DType::F64 };
-                }
-                Arg::Scalar(scalar) if dtype != DType::Bool => scalar.check_fits(dtype)?,
-                _ => {}
+            if let Arg::Scalar(scalar) = operand {
+                dtype = self.admit(scalar, dtype)?;
             }
         }
-        let input = |operand: &Arg<'a>| match *operand {
-            Arg::Tensor(tensor) => Input::Tensor(tensor),
-            Arg::Scalar(scalar) => Input::Scalar(scalar, dtype::widened(dtype)),
-        };
-        Ok((Map { definition: self, dtype }, operands.iter().map(input).collect()))
+        Ok(Map { definition: self, dtype })
+    }
+
+    /// The dtype to compute in, if it would be `dtype` but for this operand.
+    fn admit(&self, scalar: &Scalar, dtype: DType) -> Result<DType> {
+        if scalar.fits(dtype) {
+            Ok(dtype)
+        } else if self.kernel.output(dtype) == DType::Bool {
+            // A comparison has an answer for any number: take it in a dtype that holds both sides.
+            Ok(if dtype != DType::U64 && scalar.fits(DType::I64) { DType::I64 } else { DType::F64 })
+        } else {
+            scalar.check_fits(dtype).map(|()| dtype)
+        }
     }
 
     #[track_caller]
     pub(crate) fn apply(&'static self, operands: &[Arg]) -> Result<Tensor> {
-        call(self.name, || {
-            let (map, inputs) = self.prepare(operands)?;
-            apply(map, inputs.iter().copied())
+        call(self.name, || match operands.len() {
+            1 => self.apply_to::<1>(operands),
+            2 => self.apply_to::<2>(operands),
+            _ => self.apply_to::<3>(operands),
         })
+    }
+
+    #[inline(always)]
+    fn apply_to<const N: usize>(&'static self, operands: &[Arg]) -> Result<Tensor> {
+        let operands: &[Arg; N] = operands.as_array().expect("a kernel has one to three operands");
+        let map = self.prepare(operands)?;
+        apply_to_few::<N>(map, |position| map.input(&operands[position]))
+    }
+
+    /// The op of a gradient and `other`, in the gradient's memory if nothing else can see that.
+    pub(crate) fn apply_over(&'static self, mut g: Tensor, other: &Tensor) -> Result<Tensor> {
+        if g.can_take_result(other) {
+            return self.apply_in_place(&g, &[g.arg(), other.arg()]);
+        }
+        self.apply(&[g.arg(), other.arg()])
     }
 
     /// The first of `operands` is `target`.
     #[track_caller]
     pub(crate) fn apply_in_place(&'static self, target: &Tensor, operands: &[Arg]) -> Result<Tensor> {
         call(self.in_place_name, || {
-            let (map, inputs) = self.prepare(operands)?;
-            target.apply_in_place(map, &inputs[1..])
+            let map = self.prepare(operands)?;
+            target.apply_in_place(
+                map,
+                &operands[1..].iter().map(|operand| map.input(operand)).collect::<SmallVec<[_; 2]>>(),
+            )
         })
     }
 }
 
 /// The dtype in which `operands` meet.
-#[inline]
+#[inline(always)]
 pub(crate) fn promote(operands: &[Arg]) -> Result<DType> {
+    if let [Arg::Tensor(first), others @ ..] = operands
+        && others.iter().all(|other| match other {
+            Arg::Tensor(tensor) => tensor.dtype() == first.dtype(),
+            Arg::Scalar(scalar) => Kind::of(scalar.default_dtype()) <= Kind::of(first.dtype()),
+        })
+    {
+        return Ok(first.dtype());
+    }
+    promote_mixed(operands)
+}
+
+fn promote_mixed(operands: &[Arg]) -> Result<DType> {
     let mut promotion = Promotion::default();
     for operand in operands {
         match operand {
@@ -152,10 +187,20 @@ pub(crate) fn promote(operands: &[Arg]) -> Result<DType> {
 }
 
 /// Applies an elementwise kernel to inputs that broadcast together.
-#[derive(Clone)]
+#[derive(Clone, Copy)]
 struct Map {
     definition: &'static Definition,
     dtype: DType,
+}
+
+impl Map {
+    #[inline]
+    fn input<'a>(self, operand: &Arg<'a>) -> Input<'a> {
+        match *operand {
+            Arg::Tensor(tensor) => Input::Tensor(tensor),
+            Arg::Scalar(scalar) => Input::Scalar(scalar, dtype::widened(self.dtype)),
+        }
+    }
 }
 
 impl Op for Map {
@@ -177,6 +222,19 @@ impl Op for Map {
         Ok(out)
     }
 
+    #[inline(always)]
+    fn at_a_glance<'a>(&self, inputs: &'a [Array]) -> Result<Option<(Buffer, &'a Layout, DType)>> {
+        let (kernel, layout) = (self.definition.kernel, inputs[0].layout());
+        if !layout.is_fresh() || !inputs[1..].iter().all(|input| input.ndim() == 0 || input.layout().same_shape(layout))
+        {
+            return Ok(None);
+        }
+        let dtype = kernel.output(self.dtype);
+        let mut buffer = Buffer::new(layout.numel().saturating_mul(dtype.size()))?;
+        backend(inputs[0].device()).map(kernel, self.dtype, inputs, Target::new(&mut buffer, layout, dtype))?;
+        Ok(Some((buffer, layout, dtype)))
+    }
+
     fn flow(&self, input: usize) -> Flow {
         if input < self.definition.rules.len() { Flow::Passes } else { Flow::Refused }
     }
@@ -191,7 +249,11 @@ impl Op for Map {
 
     fn backward(&self, context: &Context, g: Tensor) -> Result<Gradients> {
         let operands = Operands { context, kernel: self.definition.kernel, dtype: self.dtype };
-        context.each(|input| (self.definition.rules[input].gradient)(&operands, &g))
+        let (last, mut g) = (context.needs.iter().rposition(|&needed| needed), Some(g));
+        context.each(|input| {
+            let g = if Some(input) == last { g.take() } else { g.clone() };
+            (self.definition.rules[input].gradient)(&operands, g.expect("only the last rule takes it"))
+        })
     }
 }
 
@@ -229,6 +291,11 @@ impl Operands<'_> {
 /// The chain rule: `g` times the conjugate of `derivative`.
 pub(crate) fn times(g: &Tensor, derivative: Tensor) -> Result<Tensor> {
     g.mul(derivative.conj()?)
+}
+
+/// [`times`] for a rule that owns its gradient.
+fn scaled(g: Tensor, derivative: Tensor) -> Result<Tensor> {
+    Elementwise::mul.apply_over(g, &derivative.conj()?)
 }
 
 /// The chain rule for a derivative of one over `denominator`.

@@ -1,16 +1,17 @@
 //! The one path by which primitives run.
 
 use super::gradient::{Edge, Node};
-use super::node::{self, Facts, Saved, SavedList, Source};
+use super::node::{self, Facts, SavedList, Specs};
 use super::op::{Flow, MultiOp, Op, Outputs, Saves, Single};
 use super::origin::Origin;
 use super::replay;
 use crate::Tensor;
 use crate::tensor::Value;
 use smallvec::SmallVec;
+use std::slice;
 use wengert_autograd::Slots;
 use wengert_core::dtype::{self, Kind};
-use wengert_core::{Array, DType, Result, Scalar, Spec, bail, ensure};
+use wengert_core::{Array, Buffer, DType, Layout, Result, Scalar, Spec, bail, ensure, shape};
 
 /// An input of a primitive. A scalar never becomes a tensor.
 #[derive(Clone, Copy)]
@@ -27,11 +28,18 @@ impl<'a> From<&'a Tensor> for Input<'a> {
 }
 
 impl Input<'_> {
-    #[inline]
-    pub(crate) fn value(self) -> Value {
+    /// Puts the present elements in `array`, and their history in `edges` as that of input number `position`.
+    #[inline(always)]
+    fn read(self, position: usize, array: &mut Array, edges: &mut Edges) {
         match self {
-            Self::Tensor(tensor) => tensor.value(),
-            Self::Scalar(scalar, dtype) => Value { array: Array::scalar(scalar, dtype), edge: None },
+            Self::Scalar(scalar, dtype) => *array = Array::scalar(scalar, dtype),
+            Self::Tensor(tensor) => {
+                let storage = tensor.0.storage.lock();
+                edges.read(position, tensor);
+                let buffer = storage.clone();
+                drop(storage);
+                array.assign(buffer, tensor.layout(), tensor.dtype());
+            }
         }
     }
 }
@@ -40,65 +48,89 @@ impl Input<'_> {
 #[derive(Default)]
 pub(crate) struct Inputs {
     pub arrays: SmallVec<[Array; 3]>,
-    pub edges: Slots<Edge>,
+    pub edges: Edges,
 }
 
 impl Inputs {
     #[inline]
-    pub(crate) fn push(&mut self, Value { array, edge }: Value) {
-        self.arrays.push(array);
-        self.edges.push(edge);
+    pub(crate) fn read<'a>(&mut self, inputs: impl IntoIterator<Item: Into<Input<'a>>>) {
+        inputs.into_iter().for_each(|input| self.push(&input.into()));
+    }
+
+    fn push(&mut self, input: &Input) {
+        let position = self.arrays.len();
+        self.arrays.push(Array::PLACEHOLDER);
+        input.read(position, &mut self.arrays[position], &mut self.edges);
+    }
+
+    /// Takes one input out.
+    pub(crate) fn take(&mut self, input: usize) -> Value {
+        let edge = self.edges.0.get_mut(input).and_then(Option::take);
+        Value { array: std::mem::replace(&mut self.arrays[input], Array::PLACEHOLDER), edge }
+    }
+}
+
+/// Where the inputs of one call came from. It stays empty until one is tracked.
+#[derive(Default)]
+pub(crate) struct Edges(pub Slots<Edge>);
+
+impl Edges {
+    /// Notes the history of `tensor`, whose storage the caller has locked.
+    #[inline(always)]
+    pub(crate) fn read(&mut self, position: usize, tensor: &Tensor) {
+        if tensor.is_recorded() {
+            self.insert(position, tensor);
+        }
+    }
+
+    fn insert(&mut self, position: usize, tensor: &Tensor) {
+        self.pad(position);
+        if position == self.0.len() { self.0.push(tensor.edge()) } else { self.0[position] = tensor.edge() }
     }
 
     #[inline]
-    fn read<'a>(&mut self, inputs: impl IntoIterator<Item: Into<Input<'a>>>) {
-        inputs.into_iter().for_each(|input| self.push(input.into().value()));
+    pub(crate) fn pad(&mut self, len: usize) {
+        while self.0.len() < len {
+            self.0.push(None);
+        }
     }
 
     #[inline]
-    pub(crate) fn any_tracked(&self) -> bool {
-        self.edges.iter().any(Option::is_some)
+    pub(crate) fn any(&self) -> bool {
+        self.0.iter().any(Option::is_some)
     }
 
     /// Cuts the edges along which no gradient can flow to a result of `dtype`, or refuses if one would be lost.
     /// Gives what the node must save, or `None` if there is to be no node.
-    pub(crate) fn prune(&mut self, op: &dyn MultiOp, dtype: DType) -> Result<Option<Saves>> {
-        for (input, (edge, array)) in self.edges.iter_mut().zip(&self.arrays).enumerate() {
-            if edge.is_none() {
-                continue;
-            }
-            let flow = op.flow(input);
-            if flow == Flow::Stops || !gradient_crosses(array.dtype(), dtype)? {
-                *edge = None;
-            } else if flow == Flow::Refused {
-                bail!(Autograd, "input {input} requires a gradient, and this op has none; `detach` it first");
-            }
+    pub(crate) fn prune(&mut self, op: &dyn MultiOp, inputs: &[Array], dtype: DType) -> Result<Option<Saves>> {
+        if self.0.is_empty() {
+            return Ok(None);
         }
-        let needs: SmallVec<[bool; 8]> = self.edges.iter().map(Option::is_some).collect();
-        Ok(self.any_tracked().then(|| op.saves(&needs)))
+        self.pad(inputs.len());
+        let mut needs = SmallVec::<[bool; 8]>::new();
+        for (input, (edge, array)) in self.0.iter_mut().zip(inputs).enumerate() {
+            if edge.is_some() {
+                let flow = op.flow(input);
+                if flow == Flow::Stops || !gradient_crosses(array.dtype(), dtype)? {
+                    *edge = None;
+                } else if flow == Flow::Refused {
+                    bail!(Autograd, "input {input} requires a gradient, and this op has none; `detach` it first");
+                }
+            }
+            needs.push(edge.is_some());
+        }
+        Ok(self.any().then(|| op.saves(&needs)))
     }
 
-    /// All that a node keeps besides its op and its edges.
-    pub(crate) fn facts(&self, saves: Saves, specs: SmallVec<[Spec; 1]>, outputs: &[Array]) -> Result<Facts> {
-        let mut saved = SavedList::new();
-        if saves != Saves::NOTHING {
-            let inputs = self.arrays.iter().enumerate().map(|(input, array)| (Source::Input(input), array));
-            let outputs = outputs.iter().enumerate().map(|(output, array)| (Source::Output(output), array));
-            for (source, array) in inputs.chain(outputs).filter(|&(source, _)| saves.has(source)) {
-                saved.push(Saved::new(source, array)?);
-            }
-        }
-        Ok(Facts::new(Origin::current("an op"), specs, saved))
-    }
-
-    fn facts_of(&mut self, op: &dyn MultiOp, outputs: &[Array]) -> Result<Option<Facts>> {
-        let richest = outputs.iter().map(Array::dtype).max_by_key(|&dtype| Kind::of(dtype)).unwrap_or(DType::Bool);
-        let saves = self.prune(op, richest)?;
-        saves.map(|saves| self.facts(saves, outputs.iter().map(Array::spec).collect(), outputs)).transpose()
+    /// Makes the node of `op`, which takes the edges.
+    #[inline]
+    pub(crate) fn record(&mut self, op: impl MultiOp, specs: Specs, saved: Option<SavedList>) -> Node {
+        node::record(op, std::mem::take(&mut self.0), Facts::new(Origin::current("an op"), specs, saved))
     }
 }
 
 /// Whether a gradient can flow from a result of dtype `to` back to a tracked input of dtype `from`.
+#[inline]
 pub(crate) fn gradient_crosses(from: DType, to: DType) -> Result<bool> {
     ensure!(
         dtype::is_inexact(from) || !dtype::is_inexact(to),
@@ -118,13 +150,60 @@ pub(crate) fn is_tracked_result(inputs: &[Option<Edge>], dtype: DType) -> bool {
 pub(crate) fn apply<'a>(op: impl Op, inputs: impl IntoIterator<Item: Into<Input<'a>>>) -> Result<Tensor> {
     let mut values = Inputs::default();
     values.read(inputs);
-    Ok(apply_to_values(op, &mut values)?.into())
+    run(op, &values.arrays, &mut values.edges)
 }
 
-#[inline]
-pub(crate) fn apply_to_values(op: impl Op, inputs: &mut Inputs) -> Result<Value> {
-    let (mut outputs, node) = run(Single(op), inputs)?;
-    Ok(Value { array: outputs.pop().expect("an op has a result"), edge: node.map(|node| node.into_edge(0)) })
+/// As [`apply`], for a number of inputs that the compiler knows, which takes it fewer steps.
+#[inline(always)]
+pub(crate) fn apply_to_few<'a, const N: usize>(op: impl Op, input: impl Fn(usize) -> Input<'a>) -> Result<Tensor> {
+    let mut arrays = [Array::PLACEHOLDER; N];
+    let mut edges = Edges::default();
+    for (position, array) in arrays.iter_mut().enumerate() {
+        input(position).read(position, array, &mut edges);
+    }
+    run(op, &arrays, &mut edges)
+}
+
+/// What [`apply`] does once it has read the inputs.
+#[inline(always)]
+pub(crate) fn run(op: impl Op, inputs: &[Array], edges: &mut Edges) -> Result<Tensor> {
+    let Some((buffer, layout, dtype)) = op.at_a_glance(inputs)? else { return run_in_full(op, inputs, edges) };
+    if edges.0.is_empty() && !replay::is_listening() {
+        return Ok(Tensor::base_over(buffer, layout, dtype, None));
+    }
+    finish(op, inputs, edges, buffer, layout, dtype)
+}
+
+fn run_in_full(op: impl Op, inputs: &[Array], edges: &mut Edges) -> Result<Tensor> {
+    let spec = op.infer(inputs)?;
+    let output = op.forward(inputs, &spec)?;
+    debug_assert_eq!(output.spec(), spec);
+    let (buffer, layout, dtype) = output.into_parts();
+    finish(op, inputs, edges, buffer, &layout, dtype)
+}
+
+/// Records that `op` made this result.
+fn finish(
+    op: impl Op,
+    inputs: &[Array],
+    edges: &mut Edges,
+    mut buffer: Buffer,
+    layout: &Layout,
+    dtype: DType,
+) -> Result<Tensor> {
+    let (op, mut saved) = (Single(op), None);
+    let saves = edges.prune(&op, inputs, dtype)?;
+    if replay::is_listening() || saves.is_some_and(|saves| saves != Saves::NOTHING) {
+        let output = Array::over(buffer, layout, dtype);
+        if replay::is_listening() {
+            replay::note(Box::new(op.clone()), inputs, slice::from_ref(&output))?;
+        }
+        saved = saves.unwrap_or(Saves::NOTHING).of(inputs, slice::from_ref(&output))?;
+        buffer = output.into_parts().0;
+    }
+    let edge =
+        saves.map(|_| edges.record(op, [Spec::new(shape::list(layout.shape()), dtype)].into(), saved).into_edge(0));
+    Ok(Tensor::base_over(buffer, layout, dtype, edge))
 }
 
 /// As [`apply`], for an op with several results.
@@ -134,8 +213,21 @@ pub(crate) fn apply_many<'a>(
 ) -> Result<Vec<Tensor>> {
     let mut values = Inputs::default();
     values.read(inputs);
-    let (outputs, node) = run(op, &mut values)?;
+    let outputs = op.evaluate(&values.arrays)?;
+    if replay::is_listening() {
+        replay::note(Box::new(op.clone()), &values.arrays, &outputs)?;
+    }
+    let mut node = None;
+    if let Some(saves) = values.edges.prune(&op, &values.arrays, richest_dtype(&outputs))? {
+        let saved = saves.of(&values.arrays, &outputs)?;
+        node = Some(values.edges.record(op, outputs.iter().map(Array::spec).collect(), saved));
+    }
     Ok(with_history(outputs, node.as_ref()))
+}
+
+/// The dtype of the highest kind among `outputs`.
+pub(crate) fn richest_dtype(outputs: &[Array]) -> DType {
+    outputs.iter().map(Array::dtype).max_by_key(|&dtype| Kind::of(dtype)).unwrap_or(DType::Bool)
 }
 
 /// The results of `node` as tensors.
@@ -145,14 +237,4 @@ pub(crate) fn with_history(outputs: Outputs, node: Option<&Node>) -> Vec<Tensor>
         Value { array, edge: node.map(|node| node.clone().into_edge(output)) }.into()
     };
     outputs.into_iter().enumerate().map(tensor).collect()
-}
-
-#[inline]
-fn run(op: impl MultiOp + Clone, inputs: &mut Inputs) -> Result<(Outputs, Option<Node>)> {
-    let outputs = op.evaluate(&inputs.arrays)?;
-    if replay::is_listening() {
-        replay::note(Box::new(op.clone()), &inputs.arrays, &outputs)?;
-    }
-    let facts = if inputs.any_tracked() { inputs.facts_of(&op, &outputs)? } else { None };
-    Ok((outputs, facts.map(|facts| node::record(op, std::mem::take(&mut inputs.edges), facts))))
 }

@@ -6,8 +6,8 @@ use crate::families::index::picks::Picks;
 use crate::internal::*;
 use crate::tensor::Role;
 use parking_lot::Mutex;
-use std::sync::Arc;
 use wengert_autograd::{Slots, is_grad_enabled};
+use wengert_core::Counted;
 
 pub(crate) type Node = wengert_autograd::Node<Gradient>;
 pub(crate) type Edge = wengert_autograd::Edge<Gradient>;
@@ -71,10 +71,10 @@ impl Gradient {
     }
 
     #[inline]
-    pub(crate) fn finish_all(gradients: Gradients, finish: fn(Self) -> Result<Tensor>) -> Result<Slots<Tensor>> {
+    pub(crate) fn finish_all(gradients: Gradients) -> Result<Slots<Tensor>> {
         let mut finished = Slots::new();
         for gradient in gradients {
-            finished.push(gradient.map(finish).transpose()?);
+            finished.push(gradient.map(Self::finish).transpose()?);
         }
         Ok(finished)
     }
@@ -157,20 +157,29 @@ impl wengert_autograd::Value for Gradient {
 /// `a + b`, in the memory of one of them if nothing else can see it.
 fn add(mut a: Tensor, mut b: Tensor) -> Result<Tensor> {
     match () {
-        () if is_grad_enabled() => a.add(&b),
-        () if a.is_private() => a.add_(&b),
-        () if a.dtype() == b.dtype() && b.is_private() => b.add_(&a),
+        () if a.can_take_result(&b) => a.add_(&b),
+        () if b.can_take_result(&a) => b.add_(&a),
         () => a.add(&b),
     }
 }
 
 impl Tensor {
+    /// Whether an elementwise op of this gradient and `other` may as well write over it. A small result costs less anew.
+    pub(crate) fn can_take_result(&mut self, other: &Self) -> bool {
+        self.numel() >= 1024
+            && !is_grad_enabled()
+            && (other.dtype() == self.dtype() || dtype::widened(other.dtype()) == self.dtype())
+            && shape::broadcasts_to(other.shape(), self.shape())
+            && self.is_private()
+    }
+
     /// Whether this is the only way to reach its memory, and each element has a place of its own there.
     fn is_private(&mut self) -> bool {
-        let Some(inner) = Arc::get_mut(&mut self.0).filter(|inner| matches!(inner.role, Role::Base)) else {
+        let Some(inner) = Counted::get_mut(&mut self.0).filter(|inner| matches!(inner.role, Role::Base)) else {
             return false;
         };
-        inner.layout.is_dense() && Arc::get_mut(&mut inner.storage).is_some_and(|storage| storage.get_mut().is_unique())
+        inner.layout.is_dense()
+            && Counted::get_mut(&mut inner.storage).is_some_and(|storage| storage.get_mut().is_unique())
     }
 
     /// A tensor with these values and this history that can be written without a copy and without anyone seeing.

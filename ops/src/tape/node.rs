@@ -7,9 +7,9 @@ use super::replay::{self, Ticket};
 use crate::autograd::anomaly;
 use crate::backend;
 use parking_lot::Mutex;
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 use wengert_autograd::{Rule, Slots, Step};
-use wengert_core::{Array, Error, Result, Spec, error};
+use wengert_core::{Array, Counted, Error, Result, Spec, error};
 
 /// How a node turns the gradients of its outputs into those of its inputs.
 pub(crate) trait Pullback: Send + Sync + 'static {
@@ -18,8 +18,7 @@ pub(crate) trait Pullback: Send + Sync + 'static {
 
 impl<O: MultiOp> Pullback for O {
     fn pull(&self, context: &Context, gradients: Gradients) -> Result<Gradients> {
-        let finish = if self.hands_gradient_on() { Gradient::finish_wide } else { Gradient::finish };
-        self.backward(context, Gradient::finish_all(gradients, finish)?)
+        MultiOp::pull(self, context, gradients)
     }
 }
 
@@ -32,38 +31,55 @@ pub(crate) enum Source {
     Intermediate,
 }
 
-#[derive(Clone)]
-pub(crate) struct Saved<T = Kept> {
+pub(crate) struct Saved {
     pub source: Source,
-    pub kept: T,
+    kept: Kept,
 }
 
-#[derive(Clone)]
-pub(crate) enum Kept {
+enum Kept {
     Array(Array),
     /// Under a checkpoint, the means to compute the array again.
     Ticket(Ticket),
 }
 
-pub(crate) type SavedList<T = Kept> = SmallVec<[Saved<T>; 1]>;
+/// All that one node saved. It is never empty. Behind a pointer, it is neither moved nor copied by a pass.
+pub(crate) type SavedList = Counted<SmallVec<[Saved; 2]>>;
+
+/// What a node knows of each of its outputs.
+pub(crate) type Specs = SmallVec<[Spec; 1]>;
 
 impl Saved {
+    /// The value, for a rule that is running.
     #[inline]
-    pub(crate) fn new(source: Source, array: &Array) -> Result<Self> {
+    pub(crate) fn array(&self) -> &Array {
+        match &self.kept {
+            Kept::Array(array) => array,
+            Kept::Ticket(_) => unreachable!("tickets are redeemed before a rule runs"),
+        }
+    }
+
+    fn redeemed(&self) -> Result<Self> {
+        let array = match &self.kept {
+            Kept::Array(array) => array.clone(),
+            Kept::Ticket(ticket) => ticket.redeem()?,
+        };
+        Ok(Self { source: self.source, kept: Kept::Array(array) })
+    }
+}
+
+/// Keeps `arrays` for backward.
+#[inline]
+pub(crate) fn save<'a>(arrays: impl Iterator<Item = (Source, &'a Array)>) -> Result<Option<SavedList>> {
+    let mut list = SavedList::new(SmallVec::new);
+    let saved = Counted::get_mut(&mut list).expect("it is new");
+    for (source, array) in arrays {
         let kept = match replay::ticket_for(array) {
             Some(ticket) => Kept::Ticket(ticket),
             None => Kept::Array(to_keep(array)?),
         };
-        Ok(Self { source, kept })
+        saved.push(Saved { source, kept });
     }
-
-    fn redeem(self) -> Result<Saved<Array>> {
-        let kept = match self.kept {
-            Kept::Array(array) => array,
-            Kept::Ticket(ticket) => ticket.redeem()?,
-        };
-        Ok(Saved { source: self.source, kept })
-    }
+    Ok((!list.is_empty()).then_some(list))
 }
 
 /// `array`, to be held for a long time. A small part of a buffer that is being written is copied: holding the buffer
@@ -92,15 +108,27 @@ struct Recorded<P> {
 /// The part of a node that is the same for every op.
 pub(crate) struct Facts {
     origin: Origin,
-    outputs: SmallVec<[Spec; 1]>,
-    /// `None` if the node saved nothing: then it can run any number of times. Empty once a pass has freed it.
-    saved: Option<Mutex<SavedList>>,
+    outputs: Specs,
+    /// `None` if the node saved nothing: then it can run any number of times. It holds `None` once a pass has freed it.
+    saved: Option<Mutex<Option<SavedList>>>,
 }
 
 impl Facts {
     #[inline]
-    pub(crate) fn new(origin: Origin, outputs: SmallVec<[Spec; 1]>, saved: SavedList) -> Self {
-        Self { origin, outputs, saved: (!saved.is_empty()).then(|| Mutex::new(saved)) }
+    pub(crate) fn new(origin: Origin, outputs: Specs, saved: Option<SavedList>) -> Self {
+        Self { origin, outputs, saved: saved.map(|saved| Mutex::new(Some(saved))) }
+    }
+
+    /// The saved values as arrays. Unless they are to be retained, the node gives them up.
+    #[inline]
+    fn saved(&self, retain: bool) -> Result<Option<SavedList>> {
+        let Some(saved) = &self.saved else { return Ok(None) };
+        let saved = if retain { saved.lock().clone() } else { saved.lock().take() }.ok_or_else(|| self.spent())?;
+        if saved.iter().all(|saved| matches!(saved.kept, Kept::Array(_))) {
+            return Ok(Some(saved));
+        }
+        let redeemed = saved.iter().map(Saved::redeemed).collect::<Result<_>>()?;
+        Ok(Some(SavedList::new(|| redeemed)))
     }
 
     #[cold]
@@ -115,17 +143,8 @@ impl Facts {
 
     fn run(&self, pullback: &dyn Pullback, step: Step<Gradient>, gradients: Gradients) -> Result<Gradients> {
         anomaly::check_arrivals(self.origin, &gradients)?;
-        let mut saved = SavedList::new();
-        if let Some(kept) = &self.saved {
-            let kept = if step.retain { kept.lock().clone() } else { std::mem::take(&mut *kept.lock()) };
-            if kept.is_empty() {
-                return Err(self.spent());
-            }
-            for kept in kept {
-                saved.push(kept.redeem()?);
-            }
-        }
-        let context = Context { node: step.node, needs: step.needs, saved: &saved };
+        let saved = self.saved(step.retain)?;
+        let context = Context { node: step.node, needs: step.needs, saved: saved.as_ref().map_or(&[], |saved| saved) };
         let Origin { op, location } = self.origin;
         let results = origin::within(Some(self.origin), || pullback.pull(&context, gradients)).map_err(|cause| {
             Error::new(cause.kind(), format!("in the rule of `{op}`, called at {location}: {cause}"))
@@ -145,7 +164,7 @@ impl<P: Pullback> Rule<Gradient> for Recorded<P> {
     }
 
     fn check_ready(&self) -> Result<()> {
-        if self.facts.saved.as_ref().is_some_and(|saved| saved.lock().is_empty()) {
+        if self.facts.saved.as_ref().is_some_and(|saved| saved.lock().is_none()) {
             Err(self.facts.spent())
         } else {
             Ok(())
@@ -165,6 +184,7 @@ pub(crate) fn record(pullback: impl Pullback, inputs: Slots<Edge>, facts: Facts)
 
 /// Makes a node with one output and nothing saved. It is named `op`, unless a public op is running.
 #[track_caller]
+#[inline]
 pub(crate) fn link(op: &'static str, pullback: impl Pullback, inputs: Slots<Edge>, output: Spec) -> Edge {
-    record(pullback, inputs, Facts::new(Origin::current(op), smallvec![output], SavedList::new())).into_edge(0)
+    record(pullback, inputs, Facts::new(Origin::current(op), [output].into(), None)).into_edge(0)
 }

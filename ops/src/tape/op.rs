@@ -1,12 +1,12 @@
 //! What a primitive op is.
 
 use super::gradient::{Gradient, Node};
-use super::node::{Saved, Source};
+use super::node::{self, Saved, SavedList, Source};
+use super::window::only;
 use crate::Tensor;
-use crate::tensor::Value;
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 use wengert_autograd::{Slots, is_grad_enabled};
-use wengert_core::{Array, Result, Spec, Target, error};
+use wengert_core::{Array, Buffer, DType, Layout, Result, Spec, Target, error};
 
 /// The gradient of each input of an op.
 pub(crate) type Gradients = Slots<Gradient>;
@@ -24,6 +24,13 @@ pub(crate) trait Op: Clone + Send + Sync + 'static {
 
     /// Computes the result. Given the same inputs it gives the same bits, so that a checkpoint can run it again.
     fn forward(&self, inputs: &[Array], spec: &Spec) -> Result<Array>;
+
+    /// Stands in for `infer` and `forward` where a glance at the inputs tells that they are valid, and that the result
+    /// lies as one of them does. On a few elements those two cost more than the kernel.
+    #[inline(always)]
+    fn at_a_glance<'a>(&self, _inputs: &'a [Array]) -> Result<Option<(Buffer, &'a Layout, DType)>> {
+        Ok(None)
+    }
 
     /// What happens to the gradient of an input that is tracked.
     fn flow(&self, _input: usize) -> Flow {
@@ -65,8 +72,9 @@ pub(crate) trait MultiOp: Send + Sync + 'static {
         Saves::NOTHING
     }
 
-    fn hands_gradient_on(&self) -> bool {
-        false
+    /// Makes tensors of the gradients, and calls `backward`.
+    fn pull(&self, context: &Context, gradients: Gradients) -> Result<Gradients> {
+        self.backward(context, Gradient::finish_all(gradients)?)
     }
 
     /// A result that no gradient reached has `None`.
@@ -78,12 +86,8 @@ pub(crate) trait MultiOp: Send + Sync + 'static {
 pub(crate) struct Single<O>(pub O);
 
 impl<O: Op> MultiOp for Single<O> {
-    #[inline]
     fn evaluate(&self, inputs: &[Array]) -> Result<Outputs> {
-        let spec = self.0.infer(inputs)?;
-        let output = self.0.forward(inputs, &spec)?;
-        debug_assert_eq!(output.spec(), spec);
-        Ok(smallvec![output])
+        Ok([self.0.forward(inputs, &self.0.infer(inputs)?)?].into())
     }
 
     fn flow(&self, input: usize) -> Flow {
@@ -94,8 +98,9 @@ impl<O: Op> MultiOp for Single<O> {
         self.0.saves(needs)
     }
 
-    fn hands_gradient_on(&self) -> bool {
-        O::HANDS_GRADIENT_ON
+    fn pull(&self, context: &Context, gradients: Gradients) -> Result<Gradients> {
+        let g = only(gradients);
+        self.0.backward(context, if O::HANDS_GRADIENT_ON { g.finish_wide() } else { g.finish() }?)
     }
 
     fn backward(&self, context: &Context, mut gradients: Slots<Tensor>) -> Result<Gradients> {
@@ -148,6 +153,18 @@ impl Saves {
         if wanted { self } else { Self::NOTHING }
     }
 
+    /// Keeps these of the values of one call.
+    #[inline]
+    pub(crate) fn of(self, inputs: &[Array], outputs: &[Array]) -> Result<Option<SavedList>> {
+        if self == Self::NOTHING { Ok(None) } else { self.keep(inputs, outputs) }
+    }
+
+    fn keep(self, inputs: &[Array], outputs: &[Array]) -> Result<Option<SavedList>> {
+        let inputs = inputs.iter().enumerate().map(|(input, array)| (Source::Input(input), array));
+        let outputs = outputs.iter().enumerate().map(|(output, array)| (Source::Output(output), array));
+        node::save(inputs.chain(outputs).filter(|&(source, _)| self.has(source)))
+    }
+
     #[inline]
     pub(crate) fn has(self, source: Source) -> bool {
         match source {
@@ -163,7 +180,7 @@ pub(crate) struct Context<'a> {
     pub node: &'a Node,
     /// Whether the gradient of each input is wanted in this pass.
     pub needs: &'a [bool],
-    pub saved: &'a [Saved<Array>],
+    pub saved: &'a [Saved],
 }
 
 impl Context<'_> {
@@ -192,16 +209,17 @@ impl Context<'_> {
     }
 
     /// Gives a saved array its history back, if this pass is being recorded.
-    pub(crate) fn restore(&self, saved: &Saved<Array>) -> Tensor {
+    pub(crate) fn restore(&self, saved: &Saved) -> Tensor {
         let edge = match saved.source {
             _ if !is_grad_enabled() => None,
             Source::Input(input) => self.node.inputs()[input].clone(),
-            Source::Output(output) if super::apply::is_tracked_result(self.node.inputs(), saved.kept.dtype()) => {
+            Source::Output(output) if super::apply::is_tracked_result(self.node.inputs(), saved.array().dtype()) => {
                 Some(self.node.clone().into_edge(output))
             }
             _ => None,
         };
-        Value { array: saved.kept.clone(), edge }.into()
+        let array = saved.array();
+        Tensor::base_over(array.buffer().clone(), array.layout(), array.dtype(), edge)
     }
 
     /// The shape and dtype of an input whose gradient is wanted.
@@ -222,7 +240,7 @@ impl Context<'_> {
     /// The gradients of an op whose first input alone can have one.
     #[inline]
     pub(crate) fn first(&self, gradient: impl Into<Gradient>) -> Result<Gradients> {
-        Ok(smallvec![Some(gradient.into())])
+        Ok(Gradients::from_buf_and_len([Some(gradient.into()), None], 1))
     }
 }
 

@@ -25,7 +25,7 @@ impl Origin {
 }
 
 /// Runs `body` with every op in it belonging to `origin`. `None` hands control back to the user's code.
-#[inline]
+#[inline(always)]
 pub(crate) fn within<T>(origin: Option<Origin>, body: impl FnOnce() -> T) -> T {
     struct Restore(Option<Origin>);
 
@@ -45,5 +45,20 @@ pub(crate) fn within<T>(origin: Option<Origin>, body: impl FnOnce() -> T) -> T {
 #[track_caller]
 #[inline]
 pub(crate) fn call<T>(name: &'static str, body: impl FnOnce() -> Result<T>) -> Result<T> {
-    within(Some(Origin::current(name)), body).map_err(|error| error.in_op(name))
+    struct Leave(bool);
+
+    impl Drop for Leave {
+        #[inline]
+        fn drop(&mut self) {
+            if self.0 {
+                OUTERMOST.set(None);
+            }
+        }
+    }
+
+    let leave = Leave(OUTERMOST.get().is_none());
+    if leave.0 {
+        OUTERMOST.set(Some(Origin { op: name, location: Location::caller() }));
+    }
+    body().map_err(|error| error.in_op(name))
 }

@@ -61,7 +61,6 @@ struct Claim {
 }
 
 /// Stands for a saved array.
-#[derive(Clone)]
 pub(crate) struct Ticket {
     segment: Arc<Mutex<Segment>>,
     claim: Arc<Claim>,
@@ -138,7 +137,7 @@ pub(crate) fn ticket_for(array: &Array) -> Option<Ticket> {
 
 impl Ticket {
     /// The array. The first ticket of a segment to be redeemed computes those of all the others too.
-    pub(crate) fn redeem(self) -> Result<Array> {
+    pub(crate) fn redeem(&self) -> Result<Array> {
         let segment = self.segment.lock();
         if self.claim.array.lock().is_none() {
             segment.run()?;

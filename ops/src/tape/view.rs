@@ -6,8 +6,8 @@ use super::window::{self, Reinterpret, Window};
 use crate::internal::*;
 use crate::tensor::{History, Role};
 use smallvec::smallvec;
-use std::sync::Arc;
 use wengert_autograd::is_grad_enabled;
+use wengert_core::Counted;
 
 /// A way to see a tensor's elements without moving them. Its arguments have been checked.
 #[derive(Clone)]
@@ -86,13 +86,13 @@ impl Tensor {
 
     /// A view of this untracked tensor's storage that may show memory outside its base.
     pub(crate) fn beyond_base(&self, layout: Layout) -> Self {
-        Self::assemble(self.0.storage.clone(), layout, self.dtype(), self.unrecorded(), History::default())
+        Self::assemble(self.0.storage.clone(), &layout, self.dtype(), self.unrecorded(), History::default())
     }
 
     fn unrecorded(&self) -> Role {
         match &self.base().0.role {
             Role::Unrecorded(base) => Role::Unrecorded(base.clone()),
-            _ => Role::Unrecorded(Arc::downgrade(&self.base().0)),
+            _ => Role::Unrecorded(Counted::downgrade(&self.base().0)),
         }
     }
 
@@ -103,9 +103,12 @@ impl Tensor {
             role = self.unrecorded();
         } else if self.requires_grad() {
             let (edge, version) = self.versioned_edge();
-            history =
-                History { edge: edge.map(|edge| record(edge, Spec::new(layout.shape(), dtype))), version, ..history };
+            history = History {
+                edge: edge.map(|edge| record(edge, Spec::new(shape::list(layout.shape()), dtype))),
+                version,
+                ..history
+            };
         }
-        Self::assemble(self.0.storage.clone(), layout, dtype, role, history)
+        Self::assemble(self.0.storage.clone(), &layout, dtype, role, history)
     }
 }

@@ -115,6 +115,7 @@ impl Part {
 }
 
 /// The gradient of a node's only output.
+#[inline]
 pub(crate) fn only(mut gradients: Gradients) -> Gradient {
     gradients[0].take().expect("a node runs when it has a gradient")
 }

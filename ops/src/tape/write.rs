@@ -4,7 +4,7 @@
 //! It copies the buffer first if anything else holds it, so saved values and running readers never see a write. To the
 //! tape, `x.op_(a)` is the ordinary op followed by one assignment: no op has an in-place rule.
 
-use super::apply::{Inputs, apply_to_values, gradient_crosses};
+use super::apply::{self, Inputs, gradient_crosses};
 use super::gradient::Edge;
 use super::node::{self, Source};
 use super::op::{InPlace, Single};
@@ -12,7 +12,6 @@ use super::{replay, window};
 use crate::internal::*;
 use crate::tensor::{Role, Value};
 use parking_lot::MutexGuard;
-use smallvec::{SmallVec, smallvec};
 use std::sync::atomic::Ordering::Relaxed;
 use wengert_autograd::is_grad_enabled;
 use wengert_core::dtype::Kind;
@@ -42,17 +41,26 @@ fn unrecorded_base(target: &Tensor) -> Option<Tensor> {
 }
 
 impl<'a> Write<'a> {
-    /// Locks `target`, and reads `operands`: those in other storages beforehand, so that no two locks are ever held.
-    fn begin(target: &'a Tensor, operands: &[Input]) -> Result<(Self, SmallVec<[Value; 2]>)> {
-        let aliases = |input: &Input| matches!(input, Input::Tensor(tensor) if tensor.shares_storage(target));
-        let foreign: SmallVec<[_; 2]> = operands.iter().map(|input| (!aliases(input)).then(|| input.value())).collect();
-        let write = Self::lock(target)?;
-        let read = |(value, input): (Option<Value>, &Input)| match (value, input) {
-            (None, Input::Tensor(alias)) => alias.value_in(&write.buffer),
-            (value, _) => value.expect("only an alias is left to read"),
+    /// Locks `target`, and reads `operands` into `inputs`: those in other storages beforehand, so that no two locks are
+    /// ever held.
+    fn begin<'b>(
+        target: &'a Tensor,
+        operands: impl Iterator<Item = Input<'b>> + Clone,
+        inputs: &mut Inputs,
+    ) -> Result<Self> {
+        let alias = |input| match input {
+            Input::Tensor(tensor) if tensor.shares_storage(target) => Some(tensor),
+            _ => None,
         };
-        let values = foreign.into_iter().zip(operands).map(read).collect();
-        Ok((write, values))
+        for operand in operands.clone() {
+            if alias(operand).is_some() { inputs.arrays.push(Array::PLACEHOLDER) } else { inputs.read([operand]) }
+        }
+        let write = Self::lock(target)?;
+        for (input, alias) in operands.enumerate().filter_map(|(input, operand)| Some((input, alias(operand)?))) {
+            inputs.arrays[input].assign(write.buffer.clone(), alias.layout(), alias.dtype());
+            inputs.edges.read(input, alias);
+        }
+        Ok(write)
     }
 
     pub(crate) fn lock(target: &'a Tensor) -> Result<Self> {
@@ -78,14 +86,6 @@ impl<'a> Write<'a> {
         }
         base.0.writes.store(base.0.writes.load(Relaxed).wrapping_add(1), Relaxed);
         Ok(Self { target, buffer })
-    }
-
-    /// The target followed by `operands`, as the inputs of an op.
-    fn inputs(&self, operands: impl IntoIterator<Item = Value>) -> Inputs {
-        let mut inputs = Inputs::default();
-        inputs.push(self.target.value_in(&self.buffer));
-        operands.into_iter().for_each(|operand| inputs.push(operand));
-        inputs
     }
 
     fn check_result(&self, shape: &[usize], dtype: DType) -> Result<()> {
@@ -167,8 +167,9 @@ impl<'a> Write<'a> {
 impl Tensor {
     /// Replaces the elements with `source`, which broadcasts to this shape, cast to this dtype.
     pub(crate) fn assign(&self, source: Input) -> Result<Self> {
-        let (write, mut operands) = Write::begin(self, &[source])?;
-        let value = operands.remove(0);
+        let mut inputs = Inputs::default();
+        let write = Write::begin(self, [source].into_iter(), &mut inputs)?;
+        let value = inputs.take(0);
         let shape = value.array.shape();
         ensure!(
             shape::broadcasts_to(shape, self.shape()),
@@ -187,10 +188,11 @@ impl Tensor {
         operands: [&Self; N],
         op: impl FnOnce(&Self, [&Self; N]) -> Result<Self>,
     ) -> Result<Self> {
-        let (write, values) = Write::begin(self, &operands.map(Input::Tensor))?;
+        let mut inputs = Inputs::default();
+        let write = Write::begin(self, operands.into_iter().map(Input::Tensor), &mut inputs)?;
         let result = {
-            let operands: SmallVec<[Self; 2]> = values.into_iter().map(Self::from).collect();
-            op(&self.value_in(&write.buffer).into(), std::array::from_fn(|operand| &operands[operand]))?.value()
+            let operands: [Self; N] = std::array::from_fn(|operand| inputs.take(operand).into());
+            op(&self.value_in(&write.buffer).into(), operands.each_ref())?.value()
         };
         write.check_result(result.array.shape(), result.array.dtype())?;
         write.assign(result, Values::Derived)
@@ -198,16 +200,16 @@ impl Tensor {
 
     /// The in-place form of a primitive that can write straight into its first input.
     pub(crate) fn apply_in_place<O: InPlace>(&self, op: O, operands: &[Input]) -> Result<Self> {
-        let (mut write, operands) = Write::begin(self, operands)?;
-        let mut inputs = write.inputs(operands);
+        let mut inputs = Inputs::default();
+        let mut write = Write::begin(self, std::iter::once(self.into()).chain(operands.iter().copied()), &mut inputs)?;
         let spec = op.infer(&inputs.arrays)?;
         write.check_result(&spec.shape, spec.dtype)?;
         let op = Single(op);
-        let saves = if inputs.any_tracked() { inputs.prune(&op, spec.dtype)? } else { None };
+        let saves = inputs.edges.prune(&op, &inputs.arrays, spec.dtype)?;
         // Backward may need the target as it was, or the bare result, and a checkpoint can only make a new array again.
         let apart = saves.is_some_and(|saves| saves.has(Source::Input(0)) || saves.has(Source::Output(0)));
         if apart || (O::WRITES_ALL && replay::is_listening() && inputs.arrays[0].fills_buffer()) {
-            let result = apply_to_values(op.0, &mut inputs)?;
+            let result = apply::run(op.0, &inputs.arrays, &mut inputs.edges)?.value();
             drop(inputs);
             return write.assign(result, Values::Derived);
         }
@@ -215,12 +217,11 @@ impl Tensor {
         let mut edge = None;
         if let Some(saves) = saves {
             gradient_crosses(spec.dtype, self.dtype())?;
-            let facts = inputs.facts(saves, smallvec![spec], &[])?;
-            edge = Some(node::record(op.clone(), std::mem::take(&mut inputs.edges), facts).into_edge(0));
+            edge = Some(inputs.edges.record(op.clone(), [spec].into(), saves.of(&inputs.arrays, &[])?).into_edge(0));
         }
         let history = write.history(edge, Values::Derived)?;
-        inputs.arrays.remove(0);
-        op.0.overwrite(write.elements()?, &inputs.arrays)?;
+        inputs.arrays[0] = Array::PLACEHOLDER;
+        op.0.overwrite(write.elements()?, &inputs.arrays[1..])?;
         write.commit(history)
     }
 

@@ -164,3 +164,34 @@ fn freed_memory_is_cached_reused_and_given_back() -> Result<()> {
         Ok(())
     })
 }
+
+#[test]
+fn a_rule_computes_into_a_gradient_that_nothing_else_holds() -> Result<()> {
+    alone(|| {
+        let (x, seed) = (normal_leaf([LEN], 0), Tensor::ones([LEN], DType::F64)?);
+        let y = x.mul(2)?.mul(3)?.mul(5)?;
+        assert_eq!(peak_of(|| y.backward_with(BackwardOptions::new().gradient(&seed)))?, BYTES);
+        assert_eq!((x.grad(), &seed), (Some(seed.mul(30)?), &seed.ones_like()?));
+
+        let (a, b) = (x.mul(2)?, x.mul(3)?);
+        a.retain_grad()?;
+        a.mul(&b)?.add(&a)?.mul(7)?.sum(..)?.backward()?;
+        assert_close(&a.grad().unwrap(), &b.add(1)?.mul(7)?, 1e-12);
+        assert_close(&x.grad().unwrap(), &x.mul(84)?.add(44)?, 1e-12);
+        Ok(())
+    })
+}
+
+#[test]
+fn small_tensors_are_counted_across_threads() -> Result<()> {
+    alone(|| {
+        let make = || (0..1000).map(|_| Tensor::zeros([100], DType::U8)).collect::<Result<Vec<_>>>();
+        let (theirs, ours) = (std::thread::spawn(make).join().unwrap()?, make()?);
+        assert_eq!(live(), 200_000);
+        std::thread::spawn(|| drop(ours)).join().unwrap();
+        drop(theirs);
+        assert_eq!(live(), 0);
+        assert!(Device::Cpu.memory().peak.abs_diff(200_000) <= 64 << 10);
+        Ok(())
+    })
+}

@@ -88,3 +88,17 @@ fn an_inexact_result_does_not_depend_on_the_layout() {
         against(op(&x)?, values.mapv(|x| table[(x + 7.0) as usize]), dtype)
     });
 }
+
+/// Such a result is written past the caches, a line at a time, and these rows start anywhere in a line.
+#[test]
+fn huge_results_are_whole() -> Result<()> {
+    let (rows, cols) = (1400, 3001);
+    let row = Tensor::arange(0..cols, DType::F64)?;
+    let column = Tensor::arange(0..rows, DType::F64)?.mul(cols)?.unsqueeze(1)?;
+    let counting = Tensor::arange(0..rows * cols, DType::F64)?.reshape([rows, cols])?;
+    let sum = column.add(&row)?;
+    assert!(sum.eq(&counting)?.all(..)?.item::<bool>()?);
+    assert!(sum.sub(&row)?.eq(&column)?.all(..)?.item::<bool>()?);
+    assert!(sum.addcmul(&counting, &sum)?.eq(counting.square()?.add_(&sum)?)?.all(..)?.item::<bool>()?);
+    Ok(())
+}

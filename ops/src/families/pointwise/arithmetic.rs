@@ -1,19 +1,19 @@
 //! Arithmetic. Operands broadcast and promote as in PyTorch, and integers wrap.
 
-use super::{Definition, Domain, Elementwise, minus, over, pointwise, promote, times};
+use super::{Definition, Domain, Elementwise, minus, over, pointwise, promote, scaled, times};
 use crate::internal::*;
 
 pointwise! {
     /// The sum of each pair of elements.
-    pub add(other), add_, add_into: Add in ANY, [|g| Ok(g.clone()), |g| Ok(g.clone())]
+    pub add(other), add_, add_into: Add in ANY, [move |g| Ok(g), move |g| Ok(g)]
     where [1, 2], 10 => [11, 12];
 
     /// The difference of each pair of elements.
-    pub sub(other), sub_, sub_into: Sub in NUMBERS, [|g| Ok(g.clone()), |g| g.neg()]
+    pub sub(other), sub_, sub_into: Sub in NUMBERS, [move |g| Ok(g), |g| g.neg()]
     where [1, 2], 10 => [-9, -8];
 
     /// The product of each pair of elements.
-    pub mul(other), mul_, mul_into: Mul in ANY, [|g, b| times(g, b), |g, a| times(g, a)]
+    pub mul(other), mul_, mul_into: Mul in ANY, [move |g, b| scaled(g, b), move |g, a| scaled(g, a)]
     where [1, 2], &x => [1, 4];
 
     /// The quotient of each pair of elements. Integers give `f32`; [`div_with`](Self::div_with) rounds instead.
@@ -32,7 +32,7 @@ pointwise! {
     /// integer divisor of zero is refused; a float one gives NaN.
     #[doc(alias = "mod")]
     pub remainder(other), remainder_, remainder_into: Remainder in NUMBERS,
-    [|g| Ok(g.clone()), |g, a, b| times(g, a.detach().whole_quotient(b.detach())?.neg()?)]
+    [move |g| Ok(g), |g, a, b| times(g, a.detach().whole_quotient(b.detach())?.neg()?)]
     where [7, -7], 3 => [1, 2];
 
     /// The quotient that goes with `remainder`.
@@ -41,7 +41,7 @@ pointwise! {
     /// What is left of each division, with the sign of the dividend, as Rust's `%`.
     /// An integer divisor of zero is refused.
     pub fmod(other), fmod_, fmod_into: Fmod in REALS,
-    [|g| Ok(g.clone()), |g, a, b| g.mul(fmod_quotient(&a.detach(), &b.detach())?.neg()?)]
+    [move |g| Ok(g), |g, a, b| g.mul(fmod_quotient(&a.detach(), &b.detach())?.neg()?)]
     where [7, -7], 3 => [1, -1];
 
     /// Each quotient rounded toward zero.
@@ -58,7 +58,7 @@ pointwise! {
 
     /// `self + first * second`
     pub(crate) add_product(first, second), add_product_: AddProduct in ANY,
-    [|g| Ok(g.clone()), |g, c| times(g, c), |g, b| times(g, b)];
+    [move |g| Ok(g), |g, c| times(g, c), |g, b| times(g, b)];
 }
 
 /// The quotient that goes with `fmod`. A rounded division would be one too large just below a whole number.

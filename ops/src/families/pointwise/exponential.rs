@@ -1,12 +1,12 @@
 //! Exponentials and logarithms. Integers become `f32`.
 
-use super::{over, pointwise, times};
+use super::{over, pointwise, scaled, times};
 use crate::internal::*;
 use std::f64::consts::{LN_2, LN_10};
 
 pointwise! {
     /// `e` to the power of each element.
-    pub exp(), exp_: Exp in AS_FLOAT, [|g, y| times(g, y)]
+    pub exp(), exp_: Exp in AS_FLOAT, [move |g, y| scaled(g, y)]
     where [0.0, 2.0] => [1.0, 7.3891];
 
     /// The natural logarithm of each element.

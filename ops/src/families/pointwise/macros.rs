@@ -10,13 +10,13 @@
 ///
 /// The in-place and `_into` forms are optional, and so is the `where` line, which becomes the method's example. A rule
 /// is a closure of the gradient and of the values that it reads, which are thereby saved: `x`, or `a`, `b` and `c`, for
-/// the operands, and `y` for the result. Operands after the last rule have no gradient. With `(..)` for its
-/// operands, an op gets a definition and no method.
+/// the operands, and `y` for the result. A `move` closure owns the gradient, and so may compute into its memory.
+/// Operands after the last rule have no gradient. With `(..)` for its operands, an op gets a definition and no method.
 macro_rules! pointwise {
     ($(
         $(#[$doc:meta])*
         $vis:vis $name:ident $operands:tt $(, $form:ident)*: $kernel:ident in $domain:ident,
-        [$(|$g:ident $(, $value:ident)*| $rule:expr),* $(,)?]
+        [$($($owns:ident)? |$g:ident $(, $value:ident)*| $rule:expr),* $(,)?]
         $(where $receiver:expr $(, $argument:expr)* => $result:expr)?;
     )*) => {$(
         impl $crate::families::pointwise::Elementwise {
@@ -30,7 +30,8 @@ macro_rules! pointwise {
                     domain: Domain::$domain,
                     rules: &[$($crate::families::pointwise::Rule {
                         saves: Saves::NOTHING$(.and(pointwise!(@saves $value)))*,
-                        gradient: |_saved, $g| {
+                        gradient: |_saved, g| {
+                            let $g = pointwise!(@pass g $($owns)?);
                             $(let $value = _saved.get(pointwise!(@input $value))?;)*
                             $rule
                         },
@@ -79,6 +80,8 @@ macro_rules! pointwise {
             }
         }
     };
+    (@pass $g:ident) => { &$g };
+    (@pass $g:ident move) => { $g };
     (@saves y) => { Saves::output(0) };
     (@saves $operand:ident) => { Saves::input(pointwise!(@input $operand).unwrap()) };
     (@input x) => { Some(0) };

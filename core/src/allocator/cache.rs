@@ -1,0 +1,158 @@
+//! Large blocks, which all threads share.
+
+use super::{ALIGN, Block};
+use std::alloc::{self, Layout};
+use std::collections::{BTreeMap, VecDeque};
+use std::ptr::NonNull;
+
+/// The free bytes that the cache may always hold, and the most that it ever does.
+const FREE_BYTES: std::ops::Range<usize> = 16 << 20..2 << 30;
+/// Huge pages take far fewer faults to fill, and far fewer TLB entries to walk.
+const HUGE_PAGE: usize = 2 << 20;
+
+/// The size of a block that holds `bytes`. There are four in each doubling.
+fn capacity_for(bytes: usize) -> Option<usize> {
+    bytes.checked_next_multiple_of(1 << (bytes.ilog2() - 2))
+}
+
+/// Blocks are aligned by hand, because the system zeroes large ones lazily only at its own small alignment.
+fn layout(capacity: usize) -> Option<Layout> {
+    Layout::from_size_align(capacity.checked_add(ALIGN + alignment(capacity))?, 8).ok()
+}
+
+/// Where the header of a block lies.
+#[inline]
+pub(super) fn alignment(capacity: usize) -> usize {
+    if cfg!(target_os = "linux") && capacity >= HUGE_PAGE { HUGE_PAGE } else { ALIGN }
+}
+
+#[cold]
+fn from_system(capacity: usize) -> Option<Block> {
+    // SAFETY: the layout's size is not zero.
+    let block = Block { start: NonNull::new(unsafe { alloc::alloc_zeroed(layout(capacity)?) })?, capacity };
+    #[cfg(target_os = "linux")]
+    if capacity >= HUGE_PAGE {
+        let len = capacity / HUGE_PAGE * HUGE_PAGE;
+        // SAFETY: the range lies in this block, and the advice does not change its contents.
+        unsafe { libc::madvise(block.header().as_ptr().cast(), len, libc::MADV_HUGEPAGE) };
+    }
+    Some(block)
+}
+
+/// Free blocks by capacity, each with the time at which it was freed.
+pub(super) struct Cache {
+    classes: BTreeMap<usize, VecDeque<(u64, Block)>>,
+    pub free: usize,
+    lent: usize,
+    most_lent: usize,
+    clock: u64,
+}
+
+impl Cache {
+    pub(super) const fn new() -> Self {
+        Self { classes: BTreeMap::new(), free: 0, lent: 0, most_lent: 0, clock: 0 }
+    }
+
+    /// A block of at least `bytes`. Before the process grows past what it has ever needed at once by more than a
+    /// third, a block of up to twice the size is used, or else the blocks that have waited longest are freed.
+    pub(super) fn take(&mut self, bytes: usize) -> Option<Block> {
+        let capacity = capacity_for(bytes)?;
+        let block = self.reuse(capacity, capacity).or_else(|| {
+            let lent = self.lent.checked_add(capacity)?;
+            let most = self.most_lent.max(lent);
+            let room = (most - lent).saturating_add(most / 3).max(FREE_BYTES.start);
+            let larger = if self.free > room { self.reuse(capacity, capacity.saturating_mul(2)) } else { None };
+            larger.or_else(|| self.grow(capacity, room)).or_else(|| self.grow(capacity, 0))
+        })?;
+        self.lent += block.capacity;
+        self.most_lent = self.most_lent.max(self.lent);
+        Some(block)
+    }
+
+    /// The newest of the smallest free blocks whose capacity is within these bounds.
+    fn reuse(&mut self, least: usize, most: usize) -> Option<Block> {
+        let (_, block) = self.classes.range_mut(least..=most).find_map(|(_, blocks)| blocks.pop_back())?;
+        self.free -= block.capacity;
+        Some(block)
+    }
+
+    fn grow(&mut self, capacity: usize, keep: usize) -> Option<Block> {
+        self.shrink_to(keep);
+        from_system(capacity)
+    }
+
+    /// Takes back a block that [`take`](Self::take) gave.
+    pub(super) fn put(&mut self, block: Block) {
+        self.clock += 1;
+        (self.free, self.lent) = (self.free + block.capacity, self.lent - block.capacity);
+        self.classes.entry(block.capacity).or_default().push_back((self.clock, block));
+        self.shrink_to(FREE_BYTES.end);
+    }
+
+    /// Frees the blocks that have waited longest.
+    pub(super) fn shrink_to(&mut self, bytes: usize) {
+        while self.free > bytes {
+            let waiting = self.classes.values_mut().filter(|blocks| !blocks.is_empty());
+            let oldest = waiting.min_by_key(|blocks| blocks[0].0).and_then(VecDeque::pop_front);
+            let (_, Block { start, capacity }) = oldest.expect("`free` counts the blocks");
+            self.free -= capacity;
+            // SAFETY: `from_system` allocated `start` with this layout.
+            unsafe { alloc::dealloc(start.as_ptr(), layout(capacity).expect("it was allocated")) }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MIB: usize = 1 << 20;
+
+    fn use_at_once(cache: &mut Cache, sizes: &[usize]) -> Vec<NonNull<u8>> {
+        let blocks: Vec<_> = sizes.iter().map(|&bytes| cache.take(bytes).unwrap()).collect();
+        let starts = blocks.iter().map(|block| block.start).collect();
+        blocks.into_iter().for_each(|block| cache.put(block));
+        starts
+    }
+
+    #[test]
+    fn a_class_holds_its_request_and_wastes_at_most_a_quarter() {
+        for bytes in (4097..1 << 22).step_by(997) {
+            assert!((bytes..=bytes + bytes / 4).contains(&capacity_for(bytes).unwrap()));
+        }
+        assert_eq!(capacity_for(usize::MAX), None);
+    }
+
+    #[test]
+    fn the_newest_block_is_reused_and_the_oldest_freed() {
+        let mut cache = Cache::new();
+        let newest = use_at_once(&mut cache, &[8192, 16384, 8192])[2];
+        cache.shrink_to(8192);
+        assert_eq!((use_at_once(&mut cache, &[8192]), cache.free), (vec![newest], 8192));
+        cache.shrink_to(0);
+    }
+
+    #[test]
+    fn changing_sizes_do_not_pile_up() {
+        let mut cache = Cache::new();
+        for size in (16..=64).chain((16..=64).rev()) {
+            use_at_once(&mut cache, &[size * MIB; 4]);
+            assert!(cache.free <= 4 * 64 * MIB / 3 * 4 + 3, "{} MiB are kept", cache.free / MIB);
+        }
+        cache.shrink_to(0);
+    }
+
+    #[test]
+    fn a_loop_over_shrinking_sizes_stops_asking_the_system() {
+        let mut cache = Cache::new();
+        let mut step = || {
+            let mut starts = [32, 16, 8, 4].map(|size| use_at_once(&mut cache, &[size * MIB; 3])).concat();
+            starts.sort();
+            starts.dedup();
+            (starts, cache.free)
+        };
+        let steps: Vec<_> = (0..6).map(|_| step()).collect();
+        assert_eq!(steps[4], steps[5]);
+        cache.shrink_to(0);
+    }
+}

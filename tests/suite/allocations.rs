@@ -1,0 +1,71 @@
+//! How often ops call the system's allocator, which would be a large part of the cost of a small one.
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+use wengert::prelude::*;
+
+thread_local! {
+    static CALLS: Cell<usize> = const { Cell::new(0) };
+}
+
+struct Counting;
+
+// SAFETY: every call is passed on to the system's allocator.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        CALLS.set(CALLS.get() + 1);
+        // SAFETY: the caller's contract.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        CALLS.set(CALLS.get() + 1);
+        // SAFETY: the caller's contract.
+        unsafe { System.alloc_zeroed(layout) }
+    }
+
+    unsafe fn dealloc(&self, start: *mut u8, layout: Layout) {
+        // SAFETY: the caller's contract.
+        unsafe { System.dealloc(start, layout) }
+    }
+}
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+/// The allocations of `body` on this thread, once it has run before.
+fn allocations<T>(body: impl Fn() -> Result<T>) -> Result<usize> {
+    body()?;
+    let before = CALLS.get();
+    body()?;
+    Ok(CALLS.get() - before)
+}
+
+#[test]
+fn small_ops_allocate_nothing() -> Result<()> {
+    type Case = (&'static str, fn(&Tensor) -> Result<Tensor>);
+    let cases: [Case; 8] = [
+        ("two tensors", |x| x.mul(x)),
+        ("a scalar", |x| x.sub(0.5)),
+        ("a saved result", Tensor::tanh),
+        ("broadcasting", |x| x.add(x.select(0, 1)?)),
+        ("views", |x| x.t()?.unsqueeze(0)?.narrow(2, 1, 2)),
+        ("a cast", |x| x.reshape(-1)?.to(DType::F64)),
+        ("reductions", |x| x.sum(0)?.mean(..)),
+        ("a write", |x| x.neg()?.add_(x)),
+    ];
+    let plain = Tensor::ones([3, 20], DType::F32)?;
+    for ((name, op), x) in cases.into_iter().flat_map(|case| [(case, plain.clone()), (case, plain.clone().with_grad())])
+    {
+        assert_eq!(allocations(|| op(&x))?, 0, "{name}, tracked: {}", x.requires_grad());
+    }
+    Ok(())
+}
+
+#[test]
+fn backward_does_not_allocate_for_each_node() -> Result<()> {
+    let x = Tensor::ones([5], DType::F32)?.with_grad();
+    let count = allocations(|| (0..100).try_fold(x.clone(), |y, _| y.mul(&x)?.add(&x)?.tanh())?.sum(..)?.backward())?;
+    assert!(count <= 30, "{count} allocations for 300 nodes");
+    Ok(())
+}
