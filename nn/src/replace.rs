@@ -1,7 +1,7 @@
 //! Giving a module other tensors.
 
 use crate::visit::{Lent, Place, Visit, places};
-use std::collections::HashMap;
+use std::collections::hash_map::{Entry, HashMap};
 use wengert_core::{DType, Device, Result, bail, dtype, ensure};
 use wengert_ops::Tensor;
 
@@ -26,8 +26,8 @@ pub(crate) fn one(module: &mut (impl Visit + ?Sized), name: &str, tensor: &Tenso
 fn all(module: &mut dyn Visit, make: impl Fn(&Place) -> Result<Tensor>) -> Result<()> {
     let (places, mut made) = (places(module), HashMap::new());
     for place in &places {
-        if !made.contains_key(&place.tensor.id()) {
-            made.insert(place.tensor.id(), make(place)?);
+        if let Entry::Vacant(entry) = made.entry(place.tensor.id()) {
+            entry.insert(make(place)?);
         }
     }
     lent(module).into_iter().for_each(|tensor| *tensor = made[&tensor.id()].clone());

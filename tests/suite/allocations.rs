@@ -1,44 +1,13 @@
 //! How often ops call the system's allocator, which would be a large part of the cost of a small one.
 
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
+use crate::heap::calls_by;
 use wengert::prelude::*;
-
-thread_local! {
-    static CALLS: Cell<usize> = const { Cell::new(0) };
-}
-
-struct Counting;
-
-// SAFETY: every call is passed on to the system's allocator.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        CALLS.set(CALLS.get() + 1);
-        // SAFETY: the caller's contract.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        CALLS.set(CALLS.get() + 1);
-        // SAFETY: the caller's contract.
-        unsafe { System.alloc_zeroed(layout) }
-    }
-
-    unsafe fn dealloc(&self, start: *mut u8, layout: Layout) {
-        // SAFETY: the caller's contract.
-        unsafe { System.dealloc(start, layout) }
-    }
-}
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;
 
 /// The allocations of `body` on this thread, once it has run before.
 fn allocations<T>(body: impl Fn() -> Result<T>) -> Result<usize> {
     body()?;
-    let before = CALLS.get();
-    body()?;
-    Ok(CALLS.get() - before)
+    let (result, calls) = calls_by(body);
+    result.map(|_| calls)
 }
 
 #[test]

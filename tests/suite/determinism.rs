@@ -55,7 +55,7 @@ fn workload() -> Result<Vec<Tensor>> {
     let products = [flat.matmul(&flat)?, x.matmul(&vector)?, x.select(1, 0)?.matmul(&x)?, x.t()?.matmul(&x)?];
     let images = x.reshape([701, 10, 30])?;
     let norms = [x.layer_norm(300)?, x.batch_norm()?, images.batch_norm()?, images.transpose(1, 2)?.group_norm(3)?];
-    let normalized = Tensor::cat(&norms.map(|y| y.flatten(..).unwrap()), 0)?;
+    let normalized = Tensor::cat(norms.map(|y| y.flatten(..).unwrap()), 0)?;
     let scans = [&scans[..], &grad(&normalized.sin()?.sum(..)?, [&x])?, &[normalized]].concat();
     let thin = x.reshape([4, -1])?;
     Ok([&totals[..], &scans, &products, &[thin.matmul(&thin.t()?)?], &grad(&loss, [&x, &weight])?, &[loss]].concat())

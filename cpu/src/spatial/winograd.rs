@@ -80,7 +80,6 @@ fn square<const SIDE: usize>(start: *mut f32, stride: usize) -> Square<SIDE> {
 /// # Safety
 /// Each pointer has `len` elements, which are at least a vector. The squares overlap only if they are whole vectors.
 #[inline(always)]
-#[expect(clippy::needless_range_loop, reason = "constant indices keep the values in registers")]
 unsafe fn transform<F: Transform<A, B>, S: Simd, const A: usize, const B: usize>(
     (_, simd): (F, S),
     from: &Square<A>,

@@ -35,14 +35,21 @@ impl Pretrained {
         let config = Config::parse(&config_file).context(CONFIG)?;
         let mut tokenizer = Tokenizer::from_bytes(&tokenizer_file).map_err(Error::from_boxed).context(TOKENIZER)?;
         tokenizer.with_padding(None).with_truncation(None).map_err(Error::from_boxed)?;
-        Ok(Self { config, tokenizer, weights: find(WEIGHTS)?, unchanged: [(CONFIG, config_file), (TOKENIZER, tokenizer_file)] })
+        Ok(Self {
+            config,
+            tokenizer,
+            weights: find(WEIGHTS)?,
+            unchanged: [(CONFIG, config_file), (TOKENIZER, tokenizer_file)],
+        })
     }
 
     pub fn model(&self, dropout: f64) -> Result<Gpt2> {
         // Some files also hold the causal masks, and the token embedding a second time as the head.
-        let is_spare = |name: &str| [".attn.bias", ".attn.masked_bias", "lm_head.weight"].iter().any(|end| name.ends_with(end));
+        let is_spare =
+            |name: &str| [".attn.bias", ".attn.masked_bias", "lm_head.weight"].iter().any(|end| name.ends_with(end));
         let entries = StateDict::load(&self.weights)?.into_iter().filter(|(name, _)| !is_spare(name));
-        let state = entries.map(|(name, tensor)| (name.trim_start_matches("transformer.").to_owned(), tensor)).collect();
+        let state =
+            entries.map(|(name, tensor)| (name.trim_start_matches("transformer.").to_owned(), tensor)).collect();
         let model = Gpt2::new(&self.config, dropout)?;
         model.load_state_dict(&state).with_context(|| self.weights.display().to_string())?;
         Ok(model)

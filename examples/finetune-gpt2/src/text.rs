@@ -36,10 +36,14 @@ mod tests {
     #[test]
     fn a_text_is_the_same_however_it_was_saved() -> Result<()> {
         let utf16: Vec<u8> = "\u{feff}café\r\nau lait".encode_utf16().flat_map(u16::to_le_bytes).collect();
-        for bytes in ["café\nau lait\n".as_bytes(), "\u{feff}café\r\nau lait\r\n".as_bytes(), "café\rau lait".as_bytes(), &utf16] {
+        for bytes in
+            ["café\nau lait\n".as_bytes(), "\u{feff}café\r\nau lait\r\n".as_bytes(), "café\rau lait".as_bytes(), &utf16]
+        {
             assert_eq!(decode(bytes)?, "café\nau lait");
         }
-        for (bytes, problem) in [(&b"caf\xe9"[..], "UTF-8"), (b"a\0b\0", "UTF-8"), (b"", "no text"), (b" \n", "no text")] {
+        for (bytes, problem) in
+            [(&b"caf\xe9"[..], "UTF-8"), (b"a\0b\0", "UTF-8"), (b"", "no text"), (b" \n", "no text")]
+        {
             assert!(decode(bytes).unwrap_err().to_string().contains(problem));
         }
         Ok(())

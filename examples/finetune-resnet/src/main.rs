@@ -86,7 +86,10 @@ fn main() -> Result<()> {
 
     fit(&model, &train, &test, &arguments)?;
     model.state_dict().save(arguments.out.join(WEIGHTS))?;
-    std::fs::write(arguments.out.join("classes.txt"), classes.iter().map(|name| name.replace('\n', " ") + "\n").collect::<String>())?;
+    std::fs::write(
+        arguments.out.join("classes.txt"),
+        classes.iter().map(|name| name.replace('\n', " ") + "\n").collect::<String>(),
+    )?;
     println!("saved to {}", arguments.out.display());
     println!("test accuracy: {:.4}", accuracy(&model, &test)?);
     Ok(())
@@ -152,7 +155,8 @@ mod tests {
         model.eval();
         let image = Tensor::arange(0..3 * 224 * 224, DType::F64)?.mul(0.01)?.sin()?.reshape([1, 3, 224, 224])?;
         let logits = model.forward(&image.to(DType::F32)?)?.flatten(..)?;
-        let every_hundredth = Tensor::new([-7.8673f32, -7.0982, -8.1626, -7.6466, -8.1609, -9.2079, -6.4163, -6.7111, -9.5574, -6.8529]);
+        let every_hundredth =
+            Tensor::new([-7.8673f32, -7.0982, -8.1626, -7.6466, -8.1609, -9.2079, -6.4163, -6.7111, -9.5574, -6.8529]);
         wengert::approx::assert_abs_diff_eq!(logits.reshape([10, 100])?.select(1, 0)?, every_hundredth, epsilon = 1e-3);
         Ok(())
     }

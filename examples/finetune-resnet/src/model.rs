@@ -18,7 +18,9 @@ pub struct ResNet {
 
 impl ResNet {
     pub fn new(classes: usize) -> Result<Self> {
-        let stage = |inputs, outputs, stride| Ok::<_, Error>([Block::new(inputs, outputs, stride)?, Block::new(outputs, outputs, 1)?]);
+        let stage = |inputs, outputs, stride| {
+            Ok::<_, Error>([Block::new(inputs, outputs, stride)?, Block::new(outputs, outputs, 1)?])
+        };
         Ok(Self {
             conv1: conv(3, 64, 7, 2)?,
             bn1: nn::BatchNorm2d::new(64)?,

@@ -1,49 +1,8 @@
 //! What loading allocates, for whole files and for randomly damaged ones.
 
 use super::*;
+use crate::heap::asked_by;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
-use std::alloc::{self, GlobalAlloc, System};
-use std::cell::Cell;
-
-thread_local! {
-    /// The bytes that this thread has asked for, whether or not it got or freed them.
-    static ASKED: Cell<usize> = const { Cell::new(0) };
-}
-
-struct Counting;
-
-fn count(bytes: usize) {
-    ASKED.set(ASKED.get().wrapping_add(bytes));
-}
-
-// SAFETY: every call is passed on to the system's allocator as it is.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: alloc::Layout) -> *mut u8 {
-        count(layout.size());
-        // SAFETY: the caller's promises are those that this call needs.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn alloc_zeroed(&self, layout: alloc::Layout) -> *mut u8 {
-        count(layout.size());
-        // SAFETY: as in `alloc`.
-        unsafe { System.alloc_zeroed(layout) }
-    }
-
-    unsafe fn dealloc(&self, block: *mut u8, layout: alloc::Layout) {
-        // SAFETY: as in `alloc`.
-        unsafe { System.dealloc(block, layout) }
-    }
-}
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;
-
-/// What `body` gives, and the bytes that it asks for in all.
-fn asked_by<T>(body: impl FnOnce() -> T) -> (T, usize) {
-    let before = ASKED.get();
-    (body(), ASKED.get().wrapping_sub(before))
-}
 
 #[test]
 fn elements_are_read_straight_into_their_tensors() -> Result<()> {

@@ -133,7 +133,8 @@ fn parameters_start_as_pytorchs() -> Result<()> {
 #[test]
 fn bad_input_is_refused_with_the_expected_shape() {
     let ((query, memory, _), layer) = (inputs(), waved(MultiheadAttention::new(6, 2)));
-    for [key, value] in [[&[4, 2, 6][..], &[5, 2, 6]], [&[4, 1, 6]; 2], [&[4, 2, 5]; 2], [&[4, 6]; 2], [&[]; 2]] {
+    let both = |shape: &'static [usize]| [shape; 2];
+    for [key, value] in [[&[4, 2, 6][..], &[5, 2, 6]], both(&[4, 1, 6]), both(&[4, 2, 5]), both(&[4, 6]), both(&[])] {
         assert_refused(
             layer.forward(&query, &wave(key, 0), &wave(value, 0)),
             ErrorKind::Shape,
