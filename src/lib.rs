@@ -149,6 +149,10 @@ pub mod prelude {
 
 /// The code in the manual runs as tests.
 #[cfg(doctest)]
-#[doc = concat!(include_str!("../README.md"), include_str!("../docs/autograd.md"))]
+#[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/autograd.md")]
 #[doc = include_str!("../docs/modules.md")]
+#[doc = include_str!("../docs/training.md")]
+#[doc = include_str!("../docs/data.md")]
+#[doc = include_str!("../docs/files.md")]
 struct Manual;

@@ -3,7 +3,7 @@
 use crate::disk::{Source, about};
 use std::io::Read;
 use wengert_core::{Error, Result, ensure, error};
-use zip::read::ZipReadOptions;
+use zip::read::{ArchiveOffset, Config, ZipReadOptions};
 use zip::result::ZipError;
 use zip::{CompressionMethod, ZipArchive};
 
@@ -22,7 +22,9 @@ fn damaged(cause: ZipError) -> Error {
 impl Archive {
     /// Reads and checks the directory of a file of `len` bytes.
     pub(crate) fn open(source: Source, len: u64) -> Result<Self> {
-        let zip = ZipArchive::new(source).map_err(damaged)?;
+        // Left to detect where the archive starts, `zip` misreads PyTorch's files whose stem has 21 bytes.
+        let config = Config { archive_offset: ArchiveOffset::Known(0) };
+        let zip = ZipArchive::with_config(config, source).map_err(damaged)?;
         ensure!(!zip.has_duplicate_names(), Io, "the zip archive has two entries of one name");
         let (mut names, mut packed_total) = (Vec::new(), 0u64);
         for index in 0..zip.len() {

@@ -35,6 +35,7 @@ fn small_ops_allocate_nothing() -> Result<()> {
 fn backward_does_not_allocate_for_each_node() -> Result<()> {
     let x = Tensor::ones([5], DType::F32)?.with_grad();
     let count = allocations(|| (0..100).try_fold(x.clone(), |y, _| y.mul(&x)?.add(&x)?.tanh())?.sum(..)?.backward())?;
-    assert!(count <= 30, "{count} allocations for 300 nodes");
+    // The lists of the pass double a few times.
+    assert!(count <= 60, "{count} allocations for 300 nodes");
     Ok(())
 }

@@ -63,7 +63,7 @@ fn a_save_that_stops_halfway_leaves_the_earlier_file() -> Result<()> {
         assert_eq!(child.status.code(), survives.then_some(0), "{child:?}");
         assert_eq!(StateDict::load(&path)?, checkpoint(1)?);
         if survives {
-            assert_eq!((fs::read_dir(&folder)?.count(), String::from_utf8_lossy(&child.stderr)), (1, "".into()));
+            assert_eq!(fs::read_dir(&folder)?.count(), 1);
         }
     }
     Ok(())

@@ -12,7 +12,8 @@ fn elements_are_read_straight_into_their_tensors() -> Result<()> {
         let (saved, asked) = asked_by(|| state.save(&path));
         assert!(saved.is_ok() && asked < 1 << 20, "{asked}");
         let (loaded, asked) = asked_by(|| StateDict::load(&path));
-        assert!(loaded? == state && asked < 9 << 20, "{asked}");
+        // The elements take 8 MiB, and their alignment to a huge page 2 more.
+        assert!(loaded? == state && asked < 11 << 20, "{asked}");
     }
     Ok(())
 }

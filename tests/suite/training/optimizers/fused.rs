@@ -38,7 +38,7 @@ const TWINS: [Composite; 5] = [
         velocity.mul_(0.5)?.add_(g / (variance.sqrt()? + 1e-8))
     }),
     Composite(&["sum"], |update, _, g| {
-        let root = (update.moments()[0].add_(g.square()?)? + 0.5).sqrt()?;
+        let root = (update.moments()[0].add_(g.square()?)? + 0.5).sqrt()? + 1e-10;
         Ok(g / root / (0.9 + 0.1 * update.step() as f64))
     }),
 ];

@@ -1,0 +1,72 @@
+//! Times training steps and single ops. `benches/twin.py` sets the same work in PyTorch beside it.
+//!
+//! ```text
+//! cargo bench
+//! cargo bench -- transformer --scale 10
+//! ```
+
+mod ops;
+mod steps;
+
+use clap::Parser;
+use std::hint::black_box;
+use std::time::{Duration, Instant};
+use wengert::prelude::*;
+
+/// One call of what is timed.
+type Job = Box<dyn FnMut() -> Result<Tensor>>;
+
+/// A name, and how to set up its job at a multiple of the usual size.
+type Workload = (&'static str, fn(usize) -> Result<Job>);
+
+/// The clock is read this seldom, so that it does not weigh on small ops.
+const LAP: Duration = Duration::from_millis(40);
+const LAPS: usize = 15;
+
+#[derive(Parser)]
+struct Arguments {
+    /// The workloads to run [default: all]
+    names: Vec<String>,
+
+    /// Multiplies each batch, or the length of the sequence in `attention`
+    #[arg(long, default_value_t = 1)]
+    scale: usize,
+
+    /// Cargo passes this
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+fn main() -> Result<()> {
+    let arguments = Arguments::parse();
+    let chosen = |name: &str| arguments.names.is_empty() || arguments.names.iter().any(|wanted| wanted == name);
+    for (name, set_up) in steps::ALL.iter().chain(ops::ALL).filter(|(name, _)| chosen(name)) {
+        wengert::manual_seed(0);
+        Device::Cpu.reset_peak_memory();
+        let microseconds = median_time(&mut set_up(arguments.scale)?)? * 1e6;
+        let mebibytes = Device::Cpu.memory().peak as f64 / f64::from(1 << 20);
+        println!("{name:20} {microseconds:12.3} us {mebibytes:8.1} MiB of tensors");
+    }
+    Ok(())
+}
+
+/// The seconds of one call, in the median lap.
+fn median_time(job: &mut Job) -> Result<f64> {
+    // A first lap warms the caches, and finds how many calls fill one.
+    let (start, mut calls) = (Instant::now(), 0);
+    while start.elapsed() < LAP {
+        job()?;
+        calls += 1;
+    }
+    let mut laps = [Duration::ZERO; LAPS];
+    for lap in &mut laps {
+        let start = Instant::now();
+        (0..calls).try_for_each(|_| black_box(job()).map(drop))?;
+        *lap = start.elapsed();
+    }
+    Ok(laps.select_nth_unstable(LAPS / 2).1.as_secs_f64() / f64::from(calls))
+}
+
+fn normal(shape: impl wengert::args::IntoShape) -> Result<Tensor> {
+    Tensor::randn(shape, DType::F32)
+}

@@ -1,0 +1,141 @@
+"""Runs each workload of `cargo bench` in Wengert and in PyTorch by turns, and prints the table of docs/performance.md.
+
+Needs torch. Usage: python benches/twin.py [NAME ...]
+"""
+
+import statistics
+import subprocess
+import sys
+import timeit
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from torch import Tensor, nn, randn
+from torch.nn import functional
+
+Job = Callable[[], object]
+
+CLASSES = 10
+ROUNDS = 3
+LAPS = 15
+LAP_SECONDS = 0.04
+
+
+class Mean(nn.Module):
+    def __init__(self, *dims: int) -> None:
+        super().__init__()
+        self.dims = dims
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x.mean(self.dims)
+
+
+class Recurrent(nn.Module):
+    def __init__(self, layer: nn.Module) -> None:
+        super().__init__()
+        self.layer = layer
+
+    def forward(self, x: Tensor) -> Tensor:
+        states: Tensor = self.layer(x.transpose(0, 1))[0]
+        return states.mean(0)
+
+
+def step(layers: list[nn.Module], width: int, inputs: Tensor) -> Job:
+    """Takes PyTorch's fastest eager settings: channels-last images and the fused optimizer."""
+    model = nn.Sequential(*layers, nn.Linear(width, CLASSES))
+    if inputs.ndim == 4:
+        inputs = inputs.contiguous(memory_format=torch.channels_last)
+        nn.utils.convert_conv2d_weight_memory_format(model, torch.channels_last)
+    labels = torch.randint(CLASSES, inputs.shape[:1])
+    optimizer = torch.optim.AdamW(model.parameters(), 1e-5, fused=True)
+
+    def job() -> None:
+        optimizer.zero_grad()
+        torch.autograd.backward(functional.cross_entropy(model(inputs), labels))
+        optimizer.step()
+
+    return job
+
+
+def mlp(batch: int, features: int, width: int) -> Job:
+    layers: list[nn.Module] = [nn.Linear(features, width), nn.GELU(), nn.Linear(width, width), nn.GELU()]
+    return step(layers, width, randn(batch, features))
+
+
+def unit(inputs: int, outputs: int, size: int = 3, groups: int = 1) -> list[nn.Module]:
+    conv = nn.Conv2d(inputs, outputs, size, padding=size // 2, groups=groups, bias=False)
+    return [conv, nn.BatchNorm2d(outputs), nn.ReLU()]
+
+
+def separable(inputs: int, outputs: int) -> list[nn.Module]:
+    return unit(inputs, inputs, groups=inputs) + unit(inputs, outputs, size=1)
+
+
+def convolutional(block: Callable[[int, int], list[nn.Module]]) -> Job:
+    layers = unit(3, 24)
+    for width in (48, 96):
+        layers += [*block(width // 2, width), *block(width, width), nn.MaxPool2d(2)]
+    return step([*layers, Mean(2, 3)], 96, randn(20, 3, 40, 40))
+
+
+def transformer(width: int) -> Job:
+    layers = [nn.TransformerEncoderLayer(width, 4, 4 * width, batch_first=True) for _ in range(3)]
+    return step([*layers, Mean(1)], width, randn(6, 200, width))
+
+
+def product(dtype: torch.dtype) -> Job:
+    return partial(torch.matmul, randn(1000, 1000, dtype=dtype), randn(1000, 1000, dtype=dtype))
+
+
+def attention() -> Job:
+    x = randn(1, 8, 1000, 64, requires_grad=True)
+    return lambda: torch.autograd.grad(functional.scaled_dot_product_attention(x, x, x, is_causal=True).sum(), x)
+
+
+WORKLOADS: dict[str, Callable[[], Job]] = {
+    "mlp-tiny": lambda: mlp(25, 20, 50),
+    "mlp": lambda: mlp(100, 1000, 600),
+    "vgg": lambda: convolutional(unit),
+    "mobilenet": lambda: convolutional(separable),
+    "transformer": lambda: transformer(192),
+    "lstm": lambda: step([Recurrent(nn.LSTM(100, 200))], 200, randn(20, 60, 100)),
+    "gru": lambda: step([Recurrent(nn.GRU(100, 200))], 200, randn(20, 60, 100)),
+    "tiny-op": lambda: partial(torch.mul, randn(1, 4), randn(4)),
+    "broadcast": lambda: partial(torch.mul, randn(1500, 1000), randn(1000)),
+    "gelu": lambda: partial(functional.gelu, randn(1000, 1000)),
+    "softmax": lambda: partial(torch.softmax, randn(1000, 1000), -1),
+    "column-sums": lambda: partial(torch.sum, randn(3000, 1000), 0),
+    "matvec": lambda: partial(functional.linear, randn(1, 1000), randn(2000, 1000)),
+    "matmul-small": lambda: partial(torch.matmul, randn(24, 48), randn(48, 48)),
+    "matmul": lambda: product(torch.float32),
+    "matmul-bf16": lambda: product(torch.bfloat16),
+    "matmul-f16": lambda: product(torch.float16),
+    "attention": attention,
+}
+
+
+def in_pytorch(name: str) -> float:
+    """The microseconds of one call, in the median lap."""
+    timer = timeit.Timer(WORKLOADS[name]())
+    calls, seconds = timer.autorange()
+    calls = max(1, round(calls * LAP_SECONDS / seconds))
+    return statistics.median(timer.repeat(LAPS, calls)) / calls * 1e6
+
+
+def in_wengert(name: str) -> float:
+    command = ["cargo", "bench", "--quiet", "--bench", "speed", "--", name]
+    return float(subprocess.check_output(command, text=True).split()[1])
+
+
+def main() -> None:
+    print("| Workload | Wengert, µs | PyTorch, µs | Speed-up |\n|---|--:|--:|--:|")
+    for name in sys.argv[1:] or WORKLOADS:
+        rounds = [(in_wengert(name), in_pytorch(name)) for _ in range(ROUNDS)]
+        ours, theirs = sorted(rounds, key=lambda times: times[1] / times[0])[ROUNDS // 2]
+        digits = 2 if ours < 10 else 0
+        print(f"| `{name}` | {ours:,.{digits}f} | {theirs:,.{digits}f} | {theirs / ours:.2f} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
