@@ -2,13 +2,14 @@
 
 use crate::model::{Config, Gpt2};
 use anyhow::{Context, Error, Result};
-use hf_hub::api::sync::ApiBuilder;
+use hf_hub::HFClientSync;
 use std::fs;
 use std::path::{Path, PathBuf};
 use tokenizers::Tokenizer;
 use wengert::prelude::{Module, StateDict};
 
-const HUB_MODEL: &str = "distilbert/distilgpt2";
+const OWNER: &str = "distilbert";
+const MODEL: &str = "distilgpt2";
 const CONFIG: &str = "config.json";
 const TOKENIZER: &str = "tokenizer.json";
 const WEIGHTS: &str = "model.safetensors";
@@ -22,12 +23,14 @@ pub struct Pretrained {
 }
 
 impl Pretrained {
-    /// The files in `folder`, or else those of [`HUB_MODEL`], which are downloaded once.
+    /// The files in `folder`, or else those of the hub's [`MODEL`], which are downloaded once.
     pub fn open(folder: Option<&Path>) -> Result<Self> {
-        let download = |name| ApiBuilder::from_env().build()?.model(HUB_MODEL.into()).get(name);
+        let download = |name| HFClientSync::new()?.model(OWNER, MODEL).download_file().filename(name).send();
         let find = |name| match folder {
             Some(folder) => Ok(folder.join(name)),
-            None => download(name).with_context(|| format!("cannot download {HUB_MODEL}; --model takes a local copy")),
+            None => {
+                download(name).with_context(|| format!("cannot download {OWNER}/{MODEL}; --model takes a local copy"))
+            }
         };
         let read = |name| find(name).and_then(|path| fs::read(&path).with_context(|| path.display().to_string()));
 

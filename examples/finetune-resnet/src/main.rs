@@ -9,14 +9,15 @@ mod transforms;
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
-use hf_hub::api::sync::ApiBuilder;
+use hf_hub::HFClientSync;
 use model::ResNet;
 use std::path::{Path, PathBuf};
 use wengert::data::{DataLoader, Dataset, ImageFolder};
 use wengert::prelude::*;
 use wengert::watch::Progress;
 
-const HUB_MODEL: &str = "timm/resnet18.a1_in1k";
+const OWNER: &str = "timm";
+const MODEL: &str = "resnet18.a1_in1k";
 const WEIGHTS: &str = "model.safetensors";
 
 /// Gives batches of images and their labels.
@@ -95,12 +96,12 @@ fn main() -> Result<()> {
     Ok(())
 }
 
-/// The model in `folder`, or else [`HUB_MODEL`], which is downloaded once.
+/// The model in `folder`, or else the hub's [`MODEL`], which is downloaded once.
 fn pretrained(folder: Option<&Path>) -> Result<ResNet> {
-    let download = || ApiBuilder::from_env().build()?.model(HUB_MODEL.into()).get(WEIGHTS);
+    let download = || HFClientSync::new()?.model(OWNER, MODEL).download_file().filename(WEIGHTS).send();
     let path = match folder {
         Some(folder) => folder.join(WEIGHTS),
-        None => download().with_context(|| format!("cannot download {HUB_MODEL}; --model takes a local copy"))?,
+        None => download().with_context(|| format!("cannot download {OWNER}/{MODEL}; --model takes a local copy"))?,
     };
     let state = StateDict::load(&path)?;
     let model = ResNet::new(state.get("fc.bias").map_or(1000, Tensor::numel))?;
