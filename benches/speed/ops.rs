@@ -22,7 +22,11 @@ fn single(shape: [usize; 2], op: fn(&Tensor) -> Result<Tensor>) -> Result<Job> {
     Ok(Box::new(move || op(&x)))
 }
 
-fn pair<const N: usize>(left: [usize; 2], right: [usize; N], op: fn(&Tensor, &Tensor) -> Result<Tensor>) -> Result<Job> {
+fn pair<const N: usize>(
+    left: [usize; 2],
+    right: [usize; N],
+    op: fn(&Tensor, &Tensor) -> Result<Tensor>,
+) -> Result<Job> {
     let (x, y) = (normal(left)?, normal(right)?);
     Ok(Box::new(move || op(&x, &y)))
 }

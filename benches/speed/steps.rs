@@ -66,7 +66,7 @@ fn transformer(width: usize) -> Result<Sequential> {
     Ok(model.then_fn(|x| x.mean(1)).then(nn::Linear::new(width, CLASSES)?))
 }
 
-#[derive(Module)]
+#[derive(Clone, Module)]
 enum Recurrent {
     Lstm(nn::Lstm),
     Gru(nn::Gru),

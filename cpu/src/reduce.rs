@@ -3,12 +3,14 @@
 //! Each pass shortens one dim by folding blocks of it, until every reduced dim has size one. So a long sum is a tree of
 //! blocks along any axis, the blocks run in parallel, and their sizes never depend on the thread count.
 
+mod folds;
+
 use crate::Cpu;
 use crate::axes::{Axes, Axis};
-use crate::number::{self, Number, with_accumulator, with_reduction};
+use crate::number;
 use crate::pool::{self, Shared};
-use crate::simd::{self, vectorized};
 use crate::tile::{self, Extent, STAGE_BYTES, Tile};
+use folds::{Fold, Folds};
 use wengert_core::kernel::Reduction;
 use wengert_core::{Array, Backend, DType, DimSet, Layout, Result, Scalar, Shape, Strides};
 
@@ -23,9 +25,7 @@ pub(crate) fn reduce(reduction: Reduction, x: &Array, dims: DimSet, dtype: DType
         return Cpu.copy_as(&Array::scalar(Scalar::Bool(reduction == Reduction::Prod), dtype), result, dtype);
     }
     let compute = number::accumulator(dtype);
-    let folds = with_accumulator!(compute, T => {
-        with_reduction!(number::on_stored(reduction, compute), T, combine => Folds::new(combine))
-    });
+    let folds = Folds::of(reduction, compute);
     if (x.dtype(), compute) == (dtype, dtype)
         && let Some((fold, extent)) = as_one_tile(x, dims, folds)
     {
@@ -72,71 +72,6 @@ fn merged(layout: &Layout, dims: DimSet) -> Result<Layout> {
         }
     }
     Layout::strided(&shape, strides, layout.offset())
-}
-
-/// Writes one result for each row or column of a tile to `out`.
-///
-/// # Safety
-/// The tile has adjacent columns and is valid for the extent, and `out` is valid for the results.
-type Fold = unsafe fn(out: *mut u8, tile: Tile, extent: Extent);
-
-#[derive(Clone, Copy)]
-struct Folds {
-    each_row: Fold,
-    each_column: Fold,
-}
-
-impl Folds {
-    fn new<T: Number, F: Fn(T, T) -> T + Copy>(_: F) -> Self {
-        use std::slice::{from_raw_parts, from_raw_parts_mut};
-        Self {
-            each_row: |out, tile, Extent { rows, cols }| {
-                // SAFETY: the contract of `Fold`.
-                let (out, row) = unsafe {
-                    (from_raw_parts_mut(out.cast(), rows), move |row| from_raw_parts(tile.row(row).cast(), cols))
-                };
-                // SAFETY: the function was passed in.
-                let combine = unsafe { simd::conjure::<F>() };
-                vectorized! {
-                    for (index, out) in out.iter_mut().enumerate() {
-                        *out = simd::fold::<T, T, 1>([row(index)], |[x]| x, combine);
-                    }
-                }
-            },
-            each_column: |out, tile, Extent { rows, cols }| {
-                // SAFETY: the contract of `Fold`.
-                let (out, row) = unsafe {
-                    (from_raw_parts_mut(out.cast(), cols), move |row| from_raw_parts(tile.row(row).cast(), cols))
-                };
-                // SAFETY: the function was passed in.
-                let combine = unsafe { simd::conjure::<F>() };
-                vectorized!(fold_columns(out, rows, row, combine));
-            },
-        }
-    }
-}
-
-#[inline(always)]
-fn fold_columns<'a, T: Number>(
-    out: &mut [T],
-    rows: usize,
-    row: impl Fn(usize) -> &'a [T],
-    combine: impl Fn(T, T) -> T,
-) {
-    out.copy_from_slice(row(0));
-    let mut next = 1;
-    while next + 4 <= rows {
-        let [a, b, c, d] = [row(next), row(next + 1), row(next + 2), row(next + 3)];
-        for ((((out, &a), &b), &c), &d) in out.iter_mut().zip(a).zip(b).zip(c).zip(d) {
-            *out = combine(*out, combine(combine(a, b), combine(c, d)));
-        }
-        next += 4;
-    }
-    for last in next..rows {
-        for (out, &value) in out.iter_mut().zip(row(last)) {
-            *out = combine(*out, value);
-        }
-    }
 }
 
 /// Folds each block of `dim` into one element.
@@ -186,9 +121,14 @@ fn shorten(x: &Array, dim: usize, compute: DType, folds: Folds) -> Result<Array>
                         tile::transfer(Tile::packed(stage, compute, extent), tile, extent, spare);
                         tile = Tile::packed(stage, compute, extent);
                     }
-                    (if along_rows { folds.each_row } else { folds.each_column })(folded, tile, extent);
-                    let line = Extent { rows: 1, cols: count };
-                    tile::copy(to, Tile::packed(folded, compute, line), line);
+                    let fold = if along_rows { folds.each_row } else { folds.each_column };
+                    if along_rows && (count == 1 || to.col_stride == 1) {
+                        fold(to.start, tile, extent);
+                    } else {
+                        fold(folded, tile, extent);
+                        let line = Extent { rows: 1, cols: count };
+                        tile::copy(to, Tile::packed(folded, compute, line), line);
+                    }
                 }
             }
         })

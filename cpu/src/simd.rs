@@ -49,6 +49,16 @@ impl Line {
     pub(crate) const ZERO: Self = Self([0; _]);
 }
 
+/// Asks for a cache line that is about to be used.
+#[inline(always)]
+pub(crate) fn prefetch<T>(_place: *const T) {
+    // SAFETY: every x86-64 processor has the instruction, and it takes any address.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_place.cast());
+    }
+}
+
 /// Writes `line` without fetching what it replaces. ARM cores find that out by themselves.
 ///
 /// # Safety

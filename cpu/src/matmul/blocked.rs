@@ -7,7 +7,6 @@ use super::strip::{Panels, ROWS, Rows, Strip, Terms, panel_width, strips};
 use super::task::{Matrix, Task, pieces};
 use crate::math::Real;
 use crate::scratch::Scratch;
-use std::array::from_fn;
 
 /// The most terms that are summed before they join the result. It alone decides the order of the additions.
 pub(crate) const DEPTH: usize = 256;
@@ -25,6 +24,12 @@ pub(crate) fn block_width<T: Real>(k: usize) -> usize {
 
 fn is_near<T>(stride: isize, len: usize) -> bool {
     stride.unsigned_abs().saturating_mul(len) <= NEAR / size_of::<T>()
+}
+
+/// What `of` gives for each row of the strip that starts at `first`. `array::from_fn` would not be inlined.
+#[inline(always)]
+fn each_row<R>(first: usize, of: impl Fn(usize) -> R) -> [R; ROWS] {
+    [of(first), of(first + 1), of(first + 2), of(first + 3), of(first + 4), of(first + 5)]
 }
 
 impl<T: Real> Task<T> {
@@ -81,10 +86,10 @@ impl<T: Real> Task<T> {
     #[inline(always)]
     unsafe fn run_strips(&self, right: Panels<T>, step: isize, left: impl Fn(usize) -> *const T) {
         for rows in strips(self.m) {
-            let of = |it: Matrix<T>| Rows { starts: from_fn(|row| it.at(rows.start + row, 0)), step: it.col_stride };
+            let of = |it: Matrix<T>| Rows { starts: each_row(rows.start, |row| it.at(row, 0)), step: it.col_stride };
             let strip = Strip {
                 count: rows.len(),
-                left: from_fn(|row| left(rows.start + row)),
+                left: each_row(rows.start, &left),
                 terms: Terms { runs: &[0], len: self.k, step },
                 right,
                 alpha: self.alpha,

@@ -108,7 +108,7 @@ pub(super) unsafe fn pack_left<T: Real>(matrix: Matrix<T>, rows: usize, cols: us
         // SAFETY: the caller's contract, and the length that was just checked.
         unsafe {
             for first in (0..whole).step_by(ROWS) {
-                super::strip::prefetch(matrix.at(first, col + 8));
+                crate::simd::prefetch(matrix.at(first, col + 8));
                 matrix.at(first, col).copy_to_nonoverlapping(to.add(first * cols + col * ROWS), ROWS);
             }
             (whole..rows).for_each(|row| *to.add(packed_row(row, cols) + col * ROWS) = *matrix.at(row, col));

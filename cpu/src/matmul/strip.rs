@@ -4,6 +4,7 @@
 //! is one chain of multiply-adds in the order of its terms, however the result is cut into strips and tiles.
 
 use crate::math::Real;
+use crate::simd::prefetch;
 use fearless_simd::{Level, Simd, SimdBase, SimdFloat, dispatch};
 use std::array::from_fn;
 use std::ops::Range;
@@ -214,14 +215,4 @@ pub(crate) unsafe fn load<T: Real, S: Simd>(simd: S, from: *const T) -> T::Vecto
 pub(crate) unsafe fn store<T: Real, S: Simd>(to: *mut T, vector: T::Vector<S>) {
     // SAFETY: the caller's contract.
     vector.store_array(unsafe { &mut *to.cast() });
-}
-
-/// Asks for a cache line that is about to be used.
-#[inline(always)]
-pub(crate) fn prefetch<T>(_place: *const T) {
-    // SAFETY: every x86-64 processor has the instruction, and it takes any address.
-    #[cfg(target_arch = "x86_64")]
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_place.cast());
-    }
 }

@@ -7,6 +7,9 @@ use super::{Lane, Slices};
 use crate::simd::{self, Line, conjure, vectorized};
 use crate::walk::Run;
 
+/// How many bytes ahead the inputs are asked for, which keeps more requests to memory in flight.
+const AHEAD: usize = 2048;
+
 /// The loop over `function` whose caller must end with [`simd::finish_streaming`].
 pub(super) fn streaming<T: Lane, C: Lane, F: Fn(T, T, C) -> T + Copy>(_: F) -> Run {
     |len, &[out, a, b, c]| {
@@ -20,16 +23,14 @@ pub(super) fn streaming<T: Lane, C: Lane, F: Fn(T, T, C) -> T + Copy>(_: F) -> R
                     Slices::new(len, &inputs).for_each(#[inline(always)] |out, a, b, c| *out = function(a, b, c));
                 });
                 let head = (out.align_offset(align_of::<Line>()) / size_of::<T>()).min(len);
-                // Two halves at once keep more requests to memory in flight.
-                let half = (len - head) / (2 * lanes) * lanes;
-                for first in (head..head + half).step_by(lanes) {
-                    for first in [first, first + half] {
-                        let mut line = Line::ZERO;
-                        compute((&raw mut line).cast(), first, lanes);
-                        simd::stream(at(out, first).cast(), line);
-                    }
+                let tail = head + (len - head) / lanes * lanes;
+                for first in (head..tail).step_by(lanes) {
+                    [a, b].into_iter().for_each(|input| simd::prefetch(at(input, first).wrapping_add(AHEAD)));
+                    let mut line = Line::ZERO;
+                    compute((&raw mut line).cast(), first, lanes);
+                    simd::stream(at(out, first).cast(), line);
                 }
-                for (first, end) in [(0, head), (head + 2 * half, len)] {
+                for (first, end) in [(0, head), (tail, len)] {
                     compute(at(out, first), first, end - first);
                 }
             }

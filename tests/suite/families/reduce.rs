@@ -244,3 +244,22 @@ fn arbitrary_arguments_give_a_result_or_an_error() {
         assert!(results > 0, "call {index} is always refused");
     }
 }
+
+#[test]
+fn the_extremes_of_long_rows_mind_infinities_and_nan_anywhere() -> Result<()> {
+    for (dtype, len) in [(DType::F32, 150), (DType::F64, 83)] {
+        let places = Tensor::eye(len, DType::Bool)?;
+        for (odd, usual, extremes) in [
+            (f64::NAN, 1.0, [f64::NAN; 2]),
+            (f64::INFINITY, 1.0, [f64::INFINITY, 1.0]),
+            (f64::NEG_INFINITY, -1.0, [-1.0, f64::NEG_INFINITY]),
+            (-0.0, 1.0, [1.0, -0.0]),
+            (-0.0, -1.0, [-0.0, -1.0]),
+        ] {
+            let rows = Tensor::full([len, len], usual, dtype)?.masked_fill(&places, odd)?;
+            let found = [rows.max(1)?.to_vec::<f64>()?, rows.min(1)?.to_vec()?];
+            assert_eq!(format!("{found:?}"), format!("{:?}", extremes.map(|extreme| vec![extreme; len])));
+        }
+    }
+    Ok(())
+}

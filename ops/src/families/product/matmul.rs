@@ -2,6 +2,7 @@
 
 use super::check_same_dtype;
 use crate::internal::*;
+use crate::tape::apply::apply_to_few;
 use wengert_core::kernel::Product;
 
 /// `alpha * a @ b`, plus `beta * c` if there is a third input. The batch dims of `a` and `b` broadcast together, and
@@ -43,13 +44,17 @@ impl Op for MatMul {
         let mut out = Array::empty(&spec.shape, spec.dtype)?;
         let backend = backend(out.device());
         let batch = &spec.shape[..spec.shape.len() - 2];
-        let [a, b] = [&inputs[0], &inputs[1]].map(|input| {
+        let mut multiply = |a: &Array, b: &Array| match inputs.get(2) {
+            Some(added) => backend.matmul_added(a, b, added, self.product, out.target()),
+            None => backend.matmul(a, b, self.product, out.target()),
+        };
+        let expanded = |input: &Array| {
             let shape: Shape = batch.iter().chain(&input.shape()[input.ndim() - 2..]).copied().collect();
             shape::checked_numel(&shape).map(|_| input.view(input.layout().expand(&shape)))
-        });
-        match inputs.get(2) {
-            Some(added) => backend.matmul_added(&a?, &b?, added, self.product, out.target())?,
-            None => backend.matmul(&a?, &b?, self.product, out.target())?,
+        };
+        match batch {
+            [] => multiply(&inputs[0], &inputs[1])?,
+            _ => multiply(&expanded(&inputs[0])?, &expanded(&inputs[1])?)?,
         }
         Ok(out)
     }
@@ -125,7 +130,11 @@ impl Tensor {
     /// The primitive. Both operands have at least two dims, and their inner sizes agree.
     pub(crate) fn product(&self, other: &Self, added: Option<&Self>, product: Product) -> Result<Self> {
         let by_columns = [self, other].map(|x| matches!(x.strides(), [.., 1, outer] if *outer > 1));
-        apply(MatMul { product, by_columns }, [self, other].into_iter().chain(added))
+        let op = MatMul { product, by_columns };
+        match added {
+            Some(added) => apply(op, [self, other, added]),
+            None => apply_to_few::<2>(op, |input| [self, other][input].into()),
+        }
     }
 
     /// `self @ matrix + bias` as one product, whatever dims come before the last.
