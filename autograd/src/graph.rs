@@ -78,7 +78,8 @@ thread_local! {
     static SEQUENCE: Cell<u64> = const { Cell::new(0) };
     /// How many nodes are being dropped inside each other, and whether `DEFERRED` has any.
     static DROPPING: Cell<(u32, bool)> = const { Cell::new((0, false)) };
-    static DEFERRED: RefCell<Vec<Box<dyn Any>>> = const { RefCell::new(Vec::new()) };
+    /// It has no destructor, so it outlasts any thread-local that holds a graph. It owns no memory between drops.
+    static DEFERRED: RefCell<ManuallyDrop<Vec<Box<dyn Any>>>> = const { RefCell::new(ManuallyDrop::new(Vec::new())) };
 }
 
 impl<V: Value> Node<V> {
@@ -177,7 +178,7 @@ fn drop_body(body: impl Any) {
     let (depth, deferred) = DROPPING.get();
     if depth == DEEPEST {
         DROPPING.set((depth, true));
-        let _ = DEFERRED.try_with(|queue| queue.borrow_mut().push(Box::new(body)));
+        DEFERRED.with_borrow_mut(|queue| queue.push(Box::new(body)));
         return;
     }
     DROPPING.set((depth + 1, deferred));
@@ -201,7 +202,8 @@ impl Drop for Leave {
 
 #[cold]
 fn drop_deferred() {
-    while let Ok(Some(body)) = DEFERRED.try_with(|queue| queue.borrow_mut().pop()) {
+    while let Some(body) = DEFERRED.with_borrow_mut(|queue| queue.pop()) {
         drop(body);
     }
+    DEFERRED.with_borrow_mut(|queue| queue.shrink_to_fit());
 }

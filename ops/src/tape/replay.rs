@@ -12,14 +12,16 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::cell::{Cell, RefCell};
+use std::mem::ManuallyDrop;
 use std::num::NonZeroU64;
 use std::sync::{Arc, Weak};
 use wengert_core::{Array, DType, Layout, Result};
 
 thread_local! {
-    /// Whether `OPEN` has a segment. It needs no destructor, which makes it cheaper to read.
+    /// Whether `OPEN` has a segment. It is cheaper to read.
     static LISTENING: Cell<bool> = const { Cell::new(false) };
-    static OPEN: RefCell<Option<Open>> = const { RefCell::new(None) };
+    /// It has no destructor, so that those of other thread-locals can use it.
+    static OPEN: RefCell<ManuallyDrop<Option<Open>>> = const { RefCell::new(ManuallyDrop::new(None)) };
 }
 
 struct Open {
@@ -78,7 +80,7 @@ pub(crate) fn in_segment<T>(body: impl FnOnce() -> T) -> T {
     impl Drop for Close {
         fn drop(&mut self) {
             LISTENING.set(false);
-            if let Some(open) = OPEN.take() {
+            if let Some(open) = OPEN.with_borrow_mut(|open| open.take()) {
                 open.segment.lock().drop_unused_steps();
             }
         }
@@ -87,7 +89,7 @@ pub(crate) fn in_segment<T>(body: impl FnOnce() -> T) -> T {
     if LISTENING.replace(true) {
         return body();
     }
-    OPEN.set(Some(Open { segment: Arc::default(), makers: FxHashMap::default() }));
+    OPEN.with_borrow_mut(|open| **open = Some(Open { segment: Arc::default(), makers: FxHashMap::default() }));
     let _close = Close;
     body()
 }
@@ -102,7 +104,7 @@ impl Open {
 /// Notes that `op` made `outputs` from `inputs`.
 pub(crate) fn note(op: Box<dyn MultiOp>, inputs: &[Array], outputs: &[Array]) -> Result<()> {
     OPEN.with_borrow_mut(|open| {
-        let Some(open) = open else { return Ok(()) };
+        let Some(open) = open.as_mut() else { return Ok(()) };
         // Holding a buffer that is being written costs a copy of it, which is too much to pay for smaller results.
         let made: usize = outputs.iter().map(Array::numel).sum();
         if inputs.iter().any(|input| input.buffer().is_contested() && input.numel() / 2 > made) {

@@ -73,3 +73,27 @@ fn a_graph_with_exponentially_many_paths_is_walked_once() -> Result<()> {
     assert_grad(&x, 2f64.powi(200));
     Ok(())
 }
+
+#[test]
+fn a_thread_local_may_hold_a_long_chain_until_its_thread_ends() -> Result<()> {
+    struct Kept(Tensor, std::sync::mpsc::Sender<Result<Tensor>>);
+
+    impl Drop for Kept {
+        fn drop(&mut self) {
+            _ = self.1.send(checkpoint(|x| x[0].neg(), &[&self.0.detach()]));
+        }
+    }
+
+    thread_local!(static KEPT: std::cell::Cell<Option<Kept>> = const { std::cell::Cell::new(None) });
+    on_a_small_stack(|| {
+        let (sender, last_words) = std::sync::mpsc::channel();
+        let keeper = std::thread::Builder::new().stack_size(256 << 10).spawn(|| {
+            KEPT.set(Some(Kept(chain(&leaf(0), DEPTH, |y| y.add(1))?, sender)));
+            // The thread-locals that these touch come later, and so are destroyed first.
+            checkpoint(|x| chain(&x[0], 100, Tensor::neg), &[&leaf(0)]).map(drop)
+        });
+        keeper?.join().unwrap()?;
+        assert_values(&last_words.recv().unwrap()?, -(DEPTH as f64));
+        Ok(())
+    })
+}

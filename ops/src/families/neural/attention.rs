@@ -66,21 +66,19 @@ impl MultiOp for Attend {
 
 /// The softmax of the masked scores, as a composite.
 fn weights(attention: Attention, query: &Tensor, key: &Tensor, mask: Option<&Tensor>) -> Result<Tensor> {
-    let scores = query.matmul(&key.mt()?)?.mul(attention.scale)?;
-    let zero = || Tensor::zeros((), (scores.dtype(), scores.device()));
-    let mut bias = match mask {
-        Some(mask) if mask.dtype() == DType::Bool => mask.where_cond(zero()?, f64::NEG_INFINITY)?,
-        Some(mask) => mask.clone(),
-        None if attention.causal => zero()?,
-        None => return scores.softmax(-1),
+    let mut scores = query.matmul(&key.mt()?)?.mul(attention.scale)?;
+    scores = match mask {
+        Some(seen) if seen.dtype() == DType::Bool => seen.where_cond(&scores, f64::NEG_INFINITY)?,
+        Some(added) => scores.add(added)?,
+        None => scores,
     };
     if attention.causal {
         let positions = |dim: i64| Tensor::arange(0..scores.size(dim)?, (DType::I64, scores.device()));
-        bias = positions(-1)?.le(positions(-2)?.unsqueeze(1)?)?.where_cond(bias, f64::NEG_INFINITY)?;
+        scores = scores.masked_fill(&positions(-1)?.gt(positions(-2)?.unsqueeze(1)?)?, f64::NEG_INFINITY)?;
     }
     // The softmax of a query that sees nothing would be NaN, so it sees everything and its weights are dropped.
-    let blind = bias.eq(f64::NEG_INFINITY)?.all(keep(-1))?;
-    scores.add(bias.masked_fill(&blind, 0)?)?.softmax(-1)?.masked_fill(&blind, 0)
+    let blind = scores.eq(f64::NEG_INFINITY)?.all(keep(-1))?;
+    scores.masked_fill(&blind, 0)?.softmax(-1)?.masked_fill(&blind, 0)
 }
 
 fn dropped(attention: Attention, weights: Tensor) -> Result<Tensor> {

@@ -94,3 +94,15 @@ fn no_matrix_of_scores_is_ever_whole() -> Result<()> {
         Ok(())
     })
 }
+
+#[test]
+fn a_hidden_key_has_no_effect_whatever_it_holds() -> Result<()> {
+    let (keys, values) = (Tensor::new([[1.0], [1.0], [f64::NAN]]), Tensor::new([[2.0], [4.0], [9.0]]));
+    for queries in [1, 2] {
+        let options = AttentionOptions::new().attn_mask(&Tensor::new([true, true, false]));
+        let mixed =
+            Tensor::ones([queries, 1], DType::F64)?.scaled_dot_product_attention_with(&keys, &values, options)?;
+        assert_eq!(mixed.to_vec::<f64>()?, vec![3.0; queries]);
+    }
+    Ok(())
+}
