@@ -47,15 +47,10 @@ pub(crate) fn random(distribution: Distribution, key: RandomKey, shape: &[usize]
     Ok(out)
 }
 
-/// Draws only as many bits as `T` holds, so that rounding favours no value, and never gives `high`.
+/// Never gives `high`. A 16-bit float is rounded from an `f32`'s bits, so that it takes its fine values near zero too.
 #[inline(always)]
 fn uniform<T: Element>(rng: &mut Xoshiro256PlusPlus, low: f64, high: f64) -> T {
-    let bits = match T::DTYPE {
-        DType::BF16 => 8,
-        DType::F16 => 11,
-        DType::F32 => 24,
-        _ => 53,
-    };
+    let bits = if T::DTYPE == DType::F64 { 53 } else { 24 };
     let unit = (rng.next_u64() >> (64 - bits)) as i64 as f64 / (1u64 << bits) as f64;
     let value: T = Scalar::Float(low + (high - low) * unit).to();
     if value.to_scalar().to::<f64>() < high { value } else { Scalar::Float(low).to() }

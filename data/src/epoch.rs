@@ -3,43 +3,65 @@
 use crate::DataLoader;
 use crate::loader::Fetch;
 use crate::worker::Worker;
+use std::collections::VecDeque;
 use std::fmt;
 use std::iter::FusedIterator;
 use std::ops::Range;
 use std::sync::Arc;
-use wengert_core::{DType, Error, Result};
+use wengert_core::{DType, Error, Result, error};
 use wengert_ops::autograd::{enable_grad, is_grad_enabled, no_grad};
 use wengert_ops::{Generator, Tensor};
+
+/// The indices of the items of an epoch.
+pub(crate) enum Order {
+    /// So many, from 0 up. They take no memory, so a data set may be as good as endless.
+    Natural(usize),
+    Listed(Vec<usize>),
+}
+
+impl Order {
+    /// Up to `most` indices, from the one at `start` on.
+    fn part(&self, start: usize, most: usize) -> Result<Vec<usize>> {
+        match self {
+            Self::Listed(indices) => Ok(indices[start..].iter().copied().take(most).collect()),
+            Self::Natural(len) => {
+                let (mut indices, count) = (Vec::new(), most.min(len - start));
+                indices.try_reserve_exact(count).map_err(|_| error!(Value, "a batch of {count} items is too large"))?;
+                indices.extend(start..start + count);
+                Ok(indices)
+            }
+        }
+    }
+}
 
 /// All that decides the batches of an epoch, so that any thread can make any of them.
 struct Plan<B> {
     fetch: Fetch<B>,
-    order: Vec<usize>,
+    order: Order,
     batch_size: usize,
-    /// One for each batch.
-    seeds: Vec<u64>,
+    seed: u64,
     grad_enabled: bool,
 }
 
-fn draw_seeds(count: usize) -> Result<Tensor> {
-    Tensor::randint(0..i64::MAX, count, DType::I64)
+fn draw_seed() -> Result<u64> {
+    Tensor::randint(0..i64::MAX, (), DType::I64)?.item()
 }
 
 impl<B> Plan<B> {
     fn draw(loader: &DataLoader<B>) -> Result<Self> {
-        Generator::new(draw_seeds(1)?.item()?).scope(|| {
-            let (seeds, order) = (draw_seeds(loader.len())?.to_vec()?, loader.order()?);
+        Generator::new(draw_seed()?).scope(|| {
+            let (seed, order) = (draw_seed()?, loader.order()?);
             let (fetch, batch_size) = (loader.fetch.clone(), loader.batch_size);
-            Ok(Self { fetch, order, batch_size, seeds, grad_enabled: is_grad_enabled() })
+            Ok(Self { fetch, order, batch_size, seed, grad_enabled: is_grad_enabled() })
         })
     }
 
     fn make(&self, batch: usize) -> Result<B> {
-        let rest = &self.order[batch * self.batch_size..];
-        let indices = &rest[..self.batch_size.min(rest.len())];
+        let indices = self.order.part(batch * self.batch_size, self.batch_size)?;
+        let seed = Generator::new(self.seed ^ batch as u64).scope(draw_seed)?;
         // Processes that share a seed but hold different items should not augment them alike.
-        let generator = Generator::new(self.seeds[batch] ^ indices[0] as u64);
-        let fetch = || generator.scope(|| (self.fetch)(indices));
+        let generator = Generator::new(seed ^ indices[0] as u64);
+        let fetch = || generator.scope(|| (self.fetch)(&indices));
         if self.grad_enabled { enable_grad(fetch) } else { no_grad(fetch) }
     }
 }
@@ -55,45 +77,70 @@ pub struct Batches<B> {
 }
 
 enum Source<B> {
+    /// No batch has been asked for, so no thread has started.
+    Waiting {
+        plan: Arc<Plan<B>>,
+        workers: usize,
+        ahead: usize,
+    },
     Caller(Arc<Plan<B>>),
-    /// They take the batches in turn.
-    Workers(Vec<Worker<Result<B>>>),
+    /// They take the batches in turn, from the front.
+    Workers(VecDeque<Worker<Result<B>>>),
     /// The epoch could not start, and has only that to tell.
     Failed(Option<Error>),
 }
 
 impl<B: Send + 'static> Batches<B> {
     pub(crate) fn start(loader: &DataLoader<B>) -> Self {
-        Self::try_start(loader)
-            .unwrap_or_else(|error| Self { source: Source::Failed(Some(error.in_op("DataLoader"))), left: 0..1 })
+        let (workers, ahead) = (loader.num_workers, loader.prefetch_factor);
+        match Plan::draw(loader).map(Arc::new) {
+            Ok(plan) if workers == 0 => Self { source: Source::Caller(plan), left: 0..loader.len() },
+            Ok(plan) => Self { source: Source::Waiting { plan, workers, ahead }, left: 0..loader.len() },
+            Err(error) => Self::failed(error),
+        }
     }
 
-    fn try_start(loader: &DataLoader<B>) -> Result<Self> {
-        let plan = Arc::new(Plan::draw(loader)?);
-        let batches = plan.seeds.len();
-        let spawn = |first, workers| {
+    fn failed(error: Error) -> Self {
+        Self { source: Source::Failed(Some(error.in_op("DataLoader"))), left: 0..1 }
+    }
+
+    fn start_workers(&mut self) {
+        let Source::Waiting { ref plan, workers, ahead } = self.source else { return };
+        let spawn = |first| {
             let plan = plan.clone();
-            let share = (first..batches).step_by(workers);
-            Worker::spawn(share, loader.prefetch_factor, move |batch| plan.make(batch))
+            Worker::spawn((first..self.left.end).step_by(workers), ahead, move |batch| plan.make(batch))
         };
-        let source = match loader.num_workers.min(batches) {
-            0 => Source::Caller(plan),
-            workers => Source::Workers((0..workers).map(|first| spawn(first, workers)).collect::<Result<_>>()?),
-        };
-        Ok(Self { source, left: 0..batches })
+        match self.left.clone().take(workers).map(spawn).collect() {
+            Ok(workers) => self.source = Source::Workers(workers),
+            Err(error) => *self = Self::failed(error),
+        }
     }
 }
 
-impl<B> Iterator for Batches<B> {
+impl<B: Send + 'static> Iterator for Batches<B> {
     type Item = Result<B>;
 
     fn next(&mut self) -> Option<Result<B>> {
+        self.start_workers();
         let batch = self.left.next()?;
         match &mut self.source {
-            Source::Caller(plan) => Some(plan.make(batch)),
-            Source::Workers(workers) => workers[batch % workers.len()].receive(),
+            Source::Waiting { plan, .. } | Source::Caller(plan) => Some(plan.make(batch)),
+            Source::Workers(workers) => {
+                workers.rotate_left(1);
+                workers.back()?.receive()
+            }
             Source::Failed(error) => error.take().map(Err),
         }
+    }
+
+    /// Skips batches without making them, unless workers are at it already. An epoch that failed still says so.
+    fn nth(&mut self, skipped: usize) -> Option<Result<B>> {
+        match self.source {
+            Source::Waiting { .. } | Source::Caller(_) => self.left.start += skipped.min(self.left.len()),
+            Source::Workers(_) => self.take(skipped).for_each(drop),
+            Source::Failed(_) => {}
+        }
+        self.next()
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {
@@ -101,9 +148,9 @@ impl<B> Iterator for Batches<B> {
     }
 }
 
-impl<B> ExactSizeIterator for Batches<B> {}
+impl<B: Send + 'static> ExactSizeIterator for Batches<B> {}
 
-impl<B> FusedIterator for Batches<B> {}
+impl<B: Send + 'static> FusedIterator for Batches<B> {}
 
 impl<B> Drop for Batches<B> {
     fn drop(&mut self) {

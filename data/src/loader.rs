@@ -1,6 +1,7 @@
 //! The loader and its settings.
 
 use crate::dataset::{check_index, items, permutation};
+use crate::epoch::Order;
 use crate::{Batches, Collate, Dataset};
 use std::fmt;
 use std::sync::Arc;
@@ -14,6 +15,7 @@ pub(crate) type Fetch<B> = Arc<dyn Fn(&[usize]) -> Result<B> + Send + Sync>;
 /// An epoch takes one draw from its caller's generator as it starts. That decides the order of the items, and seeds the
 /// generator under which each batch is made. So the batches, with their random augmentations, are the same for any
 /// number of workers, and going back to an [`rng_state`](wengert_ops::rng_state) from before an epoch repeats it.
+/// `iter().skip(n)` then resumes in its middle, at the cost of at most one batch.
 ///
 /// ```
 /// # use wengert::{data::*, prelude::*};
@@ -122,15 +124,16 @@ impl<B> DataLoader<B> {
         self.len() == 0
     }
 
-    /// The indices of the items of an epoch.
-    pub(crate) fn order(&self) -> Result<Vec<usize>> {
+    /// The items of an epoch.
+    pub(crate) fn order(&self) -> Result<Order> {
         let Some(sampler) = &self.sampler else {
-            return if self.shuffle { permutation(self.items) } else { Ok((0..self.items).collect()) };
+            return Ok(if self.shuffle { Order::Listed(permutation(self.items)?) } else { Order::Natural(self.items) });
         };
         let (chosen, count) = (sampler.indices(self.items)?, sampler.count(self.items));
         ensure!(chosen.len() == count, Value, "the sampler gave {} indices, but its `count` is {count}", chosen.len());
         chosen.iter().try_for_each(|&index| check_index(index, self.items).map(drop))?;
-        Ok(if self.shuffle { permutation(count)?.into_iter().map(|place| chosen[place]).collect() } else { chosen })
+        let mixed = || permutation(count).map(|places| places.into_iter().map(|place| chosen[place]).collect());
+        Ok(Order::Listed(if self.shuffle { mixed()? } else { chosen }))
     }
 }
 

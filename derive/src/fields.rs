@@ -3,7 +3,7 @@
 use proc_macro2::Ident;
 use quote::format_ident;
 use syn::ext::IdentExt;
-use syn::{Attribute, Error, Fields, LitBool, Member, Result, Type};
+use syn::{Attribute, Error, Fields, LitBool, LitStr, Member, Result, Type};
 
 /// What a field's attribute makes of it.
 #[derive(Clone, Copy, PartialEq)]
@@ -34,7 +34,8 @@ pub(crate) fn visited(fields: &Fields) -> Result<Vec<Field<'_>>> {
             None if fields.len() == 1 => String::new(),
             None => position.to_string(),
         };
-        let role = role(&field.attrs)?;
+        let (role, renamed) = read_attribute(&field.attrs)?;
+        let name = renamed.unwrap_or(name);
         if role != Role::Skipped {
             visited.push(Field { member, binding: format_ident!("__field{position}"), name, ty: &field.ty, role });
         }
@@ -50,15 +51,20 @@ pub(crate) fn refuse_attribute(attributes: &[Attribute]) -> Result<()> {
     }
 }
 
-fn role(attributes: &[Attribute]) -> Result<Role> {
+/// A field's role, and the name that stands in for its own.
+fn read_attribute(attributes: &[Attribute]) -> Result<(Role, Option<String>)> {
     let mut attributes = ours(attributes);
-    let Some(attribute) = attributes.next() else { return Ok(Role::Plain) };
+    let Some(attribute) = attributes.next() else { return Ok((Role::Plain, None)) };
     if let Some(second) = attributes.next() {
         return Err(Error::new_spanned(second, "a field takes only one `#[module(…)]`"));
     }
-    let mut role = Role::Plain;
+    let (mut role, mut name) = (Role::Plain, None);
     let parsed = attribute.parse_nested_meta(|word| {
         role = match role {
+            _ if word.path.is_ident("rename") && name.is_none() => {
+                name = Some(word.value()?.parse::<LitStr>()?.value());
+                role
+            }
             Role::Plain if word.path.is_ident("skip") => Role::Skipped,
             Role::Plain if word.path.is_ident("buffer") => Role::Buffer,
             Role::Buffer if word.path.is_ident("persistent") => {
@@ -72,11 +78,12 @@ fn role(attributes: &[Attribute]) -> Result<Role> {
         };
         Ok(())
     });
-    if parsed.is_err() || role == Role::Plain {
-        let message = "expected `#[module(buffer)]`, `#[module(buffer, persistent = false)]` or `#[module(skip)]`";
+    if parsed.is_err() || (role == Role::Plain && name.is_none()) {
+        let message = "expected `#[module(buffer)]`, `#[module(buffer, persistent = false)]`, \
+            `#[module(rename = \"name\")]` or `#[module(skip)]`";
         return Err(Error::new_spanned(attribute, message));
     }
-    Ok(role)
+    Ok((role, name))
 }
 
 fn ours(attributes: &[Attribute]) -> impl Iterator<Item = &Attribute> {

@@ -4,8 +4,11 @@ use atomic_write_file::AtomicWriteFile;
 use std::fmt::Display;
 use std::fs::{self, File};
 use std::io::{BufReader, BufWriter};
-use std::path::Path;
-use wengert_core::{Error, ErrorKind, Result, ensure};
+use std::path::{Path, PathBuf};
+use wengert_core::{Error, ErrorKind, Result, bail, ensure};
+
+/// As in Linux.
+const MAX_LINKS: usize = 40;
 
 /// A file that is being read.
 pub(crate) type Source = BufReader<File>;
@@ -33,7 +36,7 @@ pub(crate) fn read<T>(path: &Path, read: impl FnOnce(Source, u64) -> Result<T>) 
 /// Puts what `write` writes in the place of `path`, in one step and only once it is on the disk.
 pub(crate) fn replace(path: &Path, write: impl FnOnce(&mut Sink) -> Result<()>) -> Result<()> {
     // A rename would replace a link, a device or a read-only file, none of which a plain write does.
-    let target = fs::canonicalize(path).unwrap_or_else(|_| path.into());
+    let target = behind_links(path)?;
     if let Ok(earlier) = fs::metadata(&target) {
         ensure_regular(&earlier)?;
         ensure!(!earlier.permissions().readonly(), Io, "the file is read-only");
@@ -41,6 +44,17 @@ pub(crate) fn replace(path: &Path, write: impl FnOnce(&mut Sink) -> Result<()>) 
     let mut sink = BufWriter::new(AtomicWriteFile::open(target)?);
     write(&mut sink)?;
     Ok(sink.into_inner().map_err(|error| error.into_error())?.commit()?)
+}
+
+/// Where `path` leads, whether or not a file is there yet.
+fn behind_links(path: &Path) -> Result<PathBuf> {
+    let mut path = path.to_owned();
+    for _ in 0..MAX_LINKS {
+        let Ok(next) = path.read_link() else { return Ok(path) };
+        path.pop();
+        path.push(next);
+    }
+    bail!(Io, "there are more than {MAX_LINKS} symbolic links in a row")
 }
 
 fn ensure_regular(file: &fs::Metadata) -> Result<()> {

@@ -33,8 +33,8 @@ impl StateDict {
         disk::read(path, |source, len| format::read(path, source, len)?.into_state()).map_err(|e| e.in_op("load"))
     }
 
-    /// Writes NumPy's format if `path` ends in `.npz`, and safetensors otherwise. The extension of a format that is
-    /// only read, such as `.pt`, is refused.
+    /// Writes NumPy's format if `path` ends in `.npz`, and safetensors otherwise. The extension of another format,
+    /// such as `.pt`, is refused.
     ///
     /// The file is replaced in one step, so an error, a crash or a full disk leaves the earlier one whole.
     ///
@@ -74,6 +74,9 @@ impl StateDict {
             "npy" => bail!(Value, "an .npy file holds one tensor; use `io::save_tensor`, or save as .npz"),
             other @ ("pt" | "pth" | "bin" | "json") => {
                 bail!(Value, "a .{other} file can be loaded but not saved; name it .safetensors or .npz")
+            }
+            other @ ("ckpt" | "tar" | "pkl" | "onnx" | "h5" | "gguf") => {
+                bail!(Value, ".{other} stands for a format that is not saved; name the file .safetensors or .npz")
             }
             _ if options.compress => bail!(Value, "safetensors cannot be compressed; save as .npz"),
             _ => disk::replace(path, safetensors::writer(self)?),

@@ -68,6 +68,12 @@ pub(crate) fn given<O, T>(options: O, method: impl FnOnce(O, T) -> O, value: Opt
     }
 }
 
+/// A norm's `eps`, unless it could make NaN.
+pub(crate) fn checked_eps(eps: f64) -> Result<f64> {
+    ensure!(eps >= 0.0 && eps.is_finite(), Value, "eps must be finite and not negative, but is {eps}");
+    Ok(eps)
+}
+
 /// Checks a bias that the user gave a layer of `outputs` channels.
 pub(crate) fn check_bias(bias: Option<&Tensor>, outputs: usize) -> Result<()> {
     let Some(shape) = bias.map(Tensor::shape) else { return Ok(()) };

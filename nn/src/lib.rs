@@ -32,7 +32,7 @@ pub mod __derive {
 
 /// What nearly every layer uses.
 mod internal {
-    pub(crate) use crate::construct::{Maker, given, layer_options, named, weight_and_bias, when};
+    pub(crate) use crate::construct::{Maker, checked_eps, given, layer_options, named, weight_and_bias, when};
     pub(crate) use crate::{Layer, Mode, Module};
     pub(crate) use wengert_core::{Result, bail, ensure};
     pub(crate) use wengert_ops::{IntoShape, Tensor, options as op};

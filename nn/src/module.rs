@@ -46,6 +46,7 @@ use wengert_ops::{Placement, Tensor};
 /// | a number, `bool`, string, `DType` or `Device` | nothing |
 /// | marked `#[module(buffer)]` | buffers: tensors that belong to the module's state but are not trained |
 /// | marked `#[module(buffer, persistent = false)]` | buffers that are left out of the [state](Self::state_dict) |
+/// | marked `#[module(rename = "self")]` | the same, under that name |
 /// | marked `#[module(skip)]` | nothing, whatever its type |
 ///
 /// An enum gives the fields of its present variant, without the variant's name. Unnamed fields are named by position,
@@ -186,8 +187,8 @@ pub trait Module: Visit {
     /// Moves the parameters, their gradients and the buffers to a dtype, a device or both. Integer and `bool` tensors
     /// keep their dtype, and complex ones stay complex. What was tied or frozen stays so.
     ///
-    /// The module then holds new tensors, with no hooks. Whatever shared the old ones keeps them, without their
-    /// gradients. So make optimizers afterwards: one that has only old tensors fails at its next `step`.
+    /// The module then holds new tensors, with no hooks. Whatever shared the old ones keeps them as they are. So make
+    /// optimizers afterwards: one that has only old tensors gets no more gradients, which its `step` refuses.
     ///
     /// ```
     /// # use wengert::prelude::*;

@@ -53,7 +53,6 @@ pub(crate) fn by_copies(module: &mut dyn Visit) -> Result<()> {
 pub(crate) fn by_moved(module: &mut dyn Visit, placement: &dyn Fn(DType, Device) -> (DType, Device)) -> Result<()> {
     let (asked, _) = placement(DType::F32, Device::Cpu);
     ensure!(dtype::is_inexact(asked), DType, "a module can be cast to floats or complex numbers, not to {asked}");
-    let before = places(module);
     all(module, |place @ Place { tensor, .. }| {
         let (dtype, device) = placement(tensor.dtype(), tensor.device());
         let dtype = match tensor.dtype() {
@@ -69,9 +68,5 @@ pub(crate) fn by_moved(module: &mut dyn Visit, placement: &dyn Fn(DType, Device)
             moved.set_grad(&gradient.detach().to((dtype, device))?)?;
         }
         Ok(moved)
-    })?;
-    // With no gradient left on the old tensors, an optimizer that holds them cannot step them unnoticed.
-    let replaced = before.iter().zip(lent(module)).filter(|(old, new)| !old.tensor.is(new));
-    replaced.for_each(|(old, _)| old.tensor.zero_grad());
-    Ok(())
+    })
 }

@@ -52,7 +52,12 @@ impl MovingAverage {
     pub fn update(&mut self) -> Result<()> {
         let update = |(average, parameter): (&Tensor, &Tensor)| match self.updates {
             0 => average.copy_(parameter).map(drop),
-            _ => average.lerp_(parameter, 1.0 - self.decay).map(drop),
+            _ if parameter.requires_grad() => average.lerp_(parameter, 1.0 - self.decay).map(drop),
+            // A buffer may be a mask, between whose infinities there is only NaN.
+            _ => {
+                let moved = average.copy()?.lerp_(parameter, 1.0 - self.decay)?;
+                average.copy_(&average.eq(parameter)?.where_cond(average, moved)?).map(drop)
+            }
         };
         named(NAME, || no_grad(|| self.averages.iter().zip(&self.parameters).try_for_each(update)))?;
         self.updates += 1;

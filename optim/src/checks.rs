@@ -40,7 +40,7 @@ pub(crate) fn check_trainable(position: usize, parameter: &Tensor) -> Result<()>
         parameter.is_leaf(),
         Autograd,
         "parameter {position} (shape {shape:?}) is the result of an op, so it gets no gradient; call `with_grad` \
-         last, or make a leaf of it with `detach().with_grad()`"
+         last, or, if it is derived from another parameter, compute it in `forward`"
     );
     ensure!(
         !Layout::strided(shape, parameter.strides(), parameter.storage_offset())?.overlaps_itself(),

@@ -65,7 +65,8 @@ impl LbfgsOptions {
 ///
 /// One step makes several moves and evaluates the loss after each, so it is taken with
 /// [`step_with_closure`](Optimizer::step_with_closure). If the closure fails, or the step reaches a loss or a gradient
-/// that is not finite, the parameters and the history are put back as they were before the step.
+/// that is not finite, the parameters and the history are put back as they were before the step. As in PyTorch,
+/// the place where a step ends after `max_iter` moves is evaluated only by a line search.
 ///
 /// ```
 /// # use wengert::prelude::*;

@@ -27,7 +27,8 @@ pub trait Optimizer {
 
     /// Updates each parameter that has a gradient, in place and unrecorded. The gradients stay as they are.
     ///
-    /// It is an error if none has one, since the model would silently not learn. A refused step changes nothing.
+    /// It is an error if none has one, since the model would silently not learn. A refused step changes nothing. But if
+    /// the update of one parameter fails, as a [`Rule`](crate::Rule) of your own may, those before it have moved.
     fn step(&mut self) -> Result<()>;
 
     /// A step that finds its own gradients, as often as it needs them. [`Lbfgs`](crate::Lbfgs) has no other kind.

@@ -40,6 +40,9 @@ struct BatchNorm {
 
 impl BatchNorm {
     fn new(channels: usize, options: BatchNormOptions) -> Result<Self> {
+        if let Some(momentum) = options.momentum {
+            ensure!((0.0..=1.0).contains(&momentum), Value, "the momentum must be from 0 to 1, but is {momentum}");
+        }
         let (maker, tracks) = (options.maker()?, options.track_running_stats);
         let [weight, bias] = affine(maker, &[channels], options.affine, options.bias)?;
         Ok(Self {
@@ -49,7 +52,7 @@ impl BatchNorm {
             running_var: when(tracks, || Tensor::ones([channels], maker.placement))?,
             num_batches_tracked: when(tracks, || Tensor::zeros((), (DType::I64, options.device)))?.map(OptionalBuffer),
             momentum: options.momentum,
-            eps: options.eps,
+            eps: checked_eps(options.eps)?,
             mode: Mode::new(),
         })
     }

@@ -52,7 +52,7 @@ impl LayerNorm {
         named("LayerNorm", || {
             let shape = normalized_shape(shape)?;
             let [weight, bias] = affine(options.maker()?, &shape, options.elementwise_affine, options.bias)?;
-            Ok(Self { weight, bias, shape, eps: options.eps })
+            Ok(Self { weight, bias, shape, eps: checked_eps(options.eps)? })
         })
     }
 
@@ -104,7 +104,7 @@ impl RmsNorm {
         named("RmsNorm", || {
             let shape = normalized_shape(shape)?;
             let [weight, _] = affine(options.maker()?, &shape, options.elementwise_affine, false)?;
-            Ok(Self { weight, shape, eps: options.eps })
+            Ok(Self { weight, shape, eps: options.eps.map(checked_eps).transpose()? })
         })
     }
 
@@ -167,7 +167,7 @@ impl GroupNorm {
                 "{channels} channels do not split into {groups} groups"
             );
             let [weight, bias] = affine(options.maker()?, &[channels], options.affine, options.bias)?;
-            Ok(Self { weight, bias, groups, eps: options.eps })
+            Ok(Self { weight, bias, groups, eps: checked_eps(options.eps)? })
         })
     }
 

@@ -77,7 +77,10 @@ impl<'a> Objective<'a> {
         let (position, mut start) = (origin.add_with(direction, AddOptions::new().alpha(length))?, 0);
         for parameter in self.parameters {
             let parts = flat::parts(parameter)?;
-            parts.copy_(&position.narrow(0, start, parts.numel())?.reshape(parts.shape())?)?;
+            // The history may still point along a parameter that has been frozen since.
+            if parameter.requires_grad() {
+                parts.copy_(&position.narrow(0, start, parts.numel())?.reshape(parts.shape())?)?;
+            }
             start += parts.numel();
         }
         Ok(())

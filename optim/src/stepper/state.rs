@@ -7,6 +7,8 @@ use wengert_io::StateDict;
 use wengert_ops::Tensor;
 
 const STEP: &str = "step";
+/// The group of each parameter. The ratios between the rates are not saved, so other groups would train otherwise.
+const GROUPS: &str = "groups";
 
 fn key(position: usize, name: &str) -> String {
     format!("state.{position}.{name}")
@@ -24,6 +26,7 @@ impl<R: Rule> Stepper<R> {
     pub(super) fn entries(&self, slots: &[Slot], momentum: Option<f64>) -> StateDict {
         let mut state = saved::begin(R::NAME);
         state.insert("lr", Tensor::new(self.lr));
+        state.insert(GROUPS, self.groups());
         state.extend(momentum.map(|momentum| ("momentum", Tensor::new(momentum))));
         for (position, slot) in slots.iter().enumerate() {
             state.insert(key(position, STEP), saved::count_tensor(slot.steps));
@@ -31,6 +34,10 @@ impl<R: Rule> Stepper<R> {
             state.extend(moments.map(|(name, moment)| (key(position, name), moment.clone())));
         }
         state
+    }
+
+    fn groups(&self) -> Tensor {
+        Tensor::new(Vec::from_iter(self.slots.iter().map(|slot| slot.group as i64)))
     }
 
     pub(super) fn load(&mut self, state: &StateDict) -> Result<()> {
@@ -44,6 +51,11 @@ impl<R: Rule> Stepper<R> {
         };
         let slots: Vec<Slot> = self.slots.iter().enumerate().map(blank).collect::<Result<_>>()?;
         saved::read(R::NAME, state, &self.entries(&slots, state.get("momentum").map(|_| 0.0)))?;
+        ensure!(
+            state.get(GROUPS) == Some(&self.groups()),
+            Value,
+            "the state's parameters are in other groups, so nothing was loaded; make the optimizer as it was"
+        );
         let (lr, momentum) = (saved::number(state, "lr")?, saved::number(state, "momentum")?);
         momentum.map_or(Ok(()), |momentum| self.check_momentum(momentum))?;
         (self.slots, self.lr, self.momentum) = (slots, lr.unwrap_or(self.lr), momentum);

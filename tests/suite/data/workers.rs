@@ -72,3 +72,20 @@ fn workers_have_the_grad_mode_of_the_epochs_start() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn an_epoch_resumes_in_its_middle_without_making_the_start() -> Result<()> {
+    for workers in [0, 3] {
+        let dataset = from_fn(usize::MAX / 2, |index| Tensor::rand((), DType::F64)?.add(index as f64));
+        let loader = DataLoader::new(dataset, 2)?.num_workers(workers);
+        let part = |skipped, count| {
+            wengert::manual_seed(1);
+            Tensor::cat(loader.iter().skip(skipped).take(count).collect::<Result<Vec<_>>>()?, 0)
+        };
+        assert_eq!(part(4, 5)?, part(0, 9)?.narrow(0, 8, 10)?);
+        assert_values(&part(1 << 40, 1)?.floor()?.sub(1i64 << 41)?, [0, 1]);
+    }
+    let at_once = DataLoader::new(from_fn(usize::MAX, Ok), usize::MAX)?;
+    assert_refused(at_once.iter().next().unwrap(), ErrorKind::Value, &["too large"]);
+    Ok(())
+}

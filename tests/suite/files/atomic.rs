@@ -94,10 +94,25 @@ fn permissions_and_links_fare_as_in_a_plain_write() -> Result<()> {
 }
 
 #[test]
+#[cfg(unix)]
+fn a_link_is_followed_before_its_file_exists() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let [path, link, circle] = ["a.safetensors", "link", "circle"].map(|name| folder.path().join(name));
+    std::os::unix::fs::symlink("a.safetensors", &link)?;
+    StateDict::new().save(&link)?;
+    assert!(link.is_symlink() && path.is_file());
+
+    std::os::unix::fs::symlink("circle", &circle)?;
+    assert_refused(StateDict::new().save(&circle), ErrorKind::Io, &["links"]);
+    Ok(())
+}
+
+#[test]
 fn a_path_that_cannot_be_a_file_is_refused() -> Result<()> {
     let folder = tempfile::tempdir()?;
     assert_refused(StateDict::new().save(&folder), ErrorKind::Io, &["folder"]);
     assert_refused(StateDict::new().save(folder.path().join("absent/a.npz")), ErrorKind::Io, &["absent"]);
+    assert_refused(StateDict::new().save(folder.path().join("a.ckpt")), ErrorKind::Value, &[".ckpt"]);
     assert_eq!(fs::read_dir(&folder)?.count(), 0);
     Ok(())
 }

@@ -184,3 +184,16 @@ fn the_parameters_of_a_module_can_be_gradchecked() -> Result<()> {
     assert!(gradcheck_parameters(cut, layers.named_parameters()).unwrap_err().to_string().contains("`2.bias`"));
     Ok(())
 }
+
+#[test]
+fn a_field_can_be_renamed() {
+    #[derive(Module)]
+    struct Net {
+        #[module(rename = "self")]
+        own: Gain,
+        #[module(buffer, rename = "runningMean")]
+        mean: Tensor,
+    }
+    let net = Net { own: gain(), mean: Tensor::new(0.0) };
+    assert_eq!([names(net.named_parameters()), names(net.named_buffers())], [["self.w"], ["runningMean"]]);
+}

@@ -83,3 +83,19 @@ fn a_refused_batch_is_not_counted() -> Result<()> {
     assert_refused(nn::LayerNorm::new(()), ErrorKind::Shape, &["LayerNorm"]);
     Ok(())
 }
+
+#[test]
+fn settings_that_would_make_nan_are_refused() {
+    for bad in [-1.0, f64::NAN, f64::INFINITY] {
+        let batch = |options| nn::BatchNorm1d::new_with(2, options).map(drop);
+        for (result, word) in [
+            (batch(nn::BatchNormOptions::new().eps(bad)), "eps"),
+            (batch(nn::BatchNormOptions::new().momentum(bad)), "momentum"),
+            (nn::LayerNorm::new_with(2, nn::LayerNormOptions::new().eps(bad)).map(drop), "eps"),
+            (nn::RmsNorm::new_with(2, nn::RmsNormOptions::new().eps(bad)).map(drop), "eps"),
+            (nn::GroupNorm::new_with(1, 2, nn::GroupNormOptions::new().eps(bad)).map(drop), "eps"),
+        ] {
+            assert_refused(result, ErrorKind::Value, &[word]);
+        }
+    }
+}

@@ -110,8 +110,18 @@ fn an_optimizer_from_before_a_cast_fails_unless_nothing_moved() -> Result<()> {
     optimizer.step()?;
 
     net.to(DType::F64)?;
+    optimizer.zero_grad();
     net.loss()?.backward()?;
     assert_eq!(optimizer.step().unwrap_err().kind(), ErrorKind::Autograd);
+    Ok(())
+}
+
+#[test]
+fn casting_a_clone_leaves_the_original_its_gradients() -> Result<()> {
+    let layer = nn::Prelu::new(1)?;
+    layer.forward(&Tensor::new([-2.0f32]))?.backward()?;
+    layer.clone().to(DType::F16)?;
+    assert_grad(layer.weight(), [-2.0]);
     Ok(())
 }
 

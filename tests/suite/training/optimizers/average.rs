@@ -59,3 +59,14 @@ fn what_cannot_be_averaged_is_refused() -> Result<()> {
     assert_refused(result, ErrorKind::Value, &["average.0 is [2] instead of [1]"]);
     Ok(())
 }
+
+#[test]
+fn a_mask_keeps_its_infinities() -> Result<()> {
+    let mask = Tensor::new([0.0, f64::NEG_INFINITY]);
+    let mut average = MovingAverage::new([&mask], 0.5)?;
+    average.update()?;
+    mask.add_(4)?;
+    average.update()?;
+    assert_eq!(average.scope(|| mask.to_vec::<f64>())?, [2.0, f64::NEG_INFINITY]);
+    Ok(())
+}

@@ -130,7 +130,7 @@ fn moments_whose_gradient_stays_zero_reach_zero() -> Result<()> {
         let mut optimizer = make(&[&x])?;
         descend(&mut *optimizer, 1, || x.mul(1))?;
         descend(&mut *optimizer, 250, || x.mul(0))?;
-        for (name, moment) in optimizer.state_dict().iter().filter(|(_, moment)| moment.ndim() == 1) {
+        for (name, moment) in optimizer.state_dict().iter().filter(|(_, moment)| moment.shape() == x.shape()) {
             assert_eq!(moment, &x.zeros_like()?, "{name}");
         }
     }

@@ -63,3 +63,12 @@ fn only_a_momentum_that_every_group_has_can_be_set() -> Result<()> {
     assert_refused(optimizer.set_momentum(0.5), ErrorKind::Value, &["group 1", "without a momentum"]);
     Ok(())
 }
+
+#[test]
+fn a_state_of_other_groups_is_refused() -> Result<()> {
+    let (x, y) = (leaf(1.0), leaf(2.0));
+    let mut grouped = AdamW::new([&x], LR)?;
+    grouped.add_group([&y], AdamWOptions::new(LR / 100.0))?;
+    assert_refused(AdamW::new([&x, &y], LR)?.load_state_dict(&grouped.state_dict()), ErrorKind::Value, &["groups"]);
+    Ok(())
+}

@@ -118,3 +118,16 @@ fn bad_options_are_refused_by_name() {
         assert_refused(Lbfgs::new_with([leaf(0.0)], options), ErrorKind::Value, &[name]);
     }
 }
+
+#[test]
+fn a_parameter_that_is_frozen_between_steps_stays() -> Result<()> {
+    let (model, x) = (nn::Prelu::new(1)?, Tensor::new([-1.0f32]).with_grad());
+    let mut optimizer = Lbfgs::new_with([model.weight(), &x], LbfgsOptions::new(0.1).max_iter(3))?;
+    let mut loss = || backward((model.forward(&x)?.add(2)?.square()? + x.square()?).sum(..)?);
+    optimizer.step_with_closure(&mut loss)?;
+    model.requires_grad_(false)?;
+    let before = [model.weight(), &x].map(|tensor| tensor.detach().snapshot());
+    optimizer.step_with_closure(&mut loss)?;
+    assert!(*model.weight() == before[0] && x != before[1]);
+    Ok(())
+}
