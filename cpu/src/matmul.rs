@@ -201,7 +201,7 @@ impl<T: Number, B: Copy> Batch<T, B> {
 impl<T: Real, B: Copy> Batch<T, B> {
     /// No method for real numbers depends on the tiles for the order in which it adds, so threads may decide them.
     fn real(&self, run: impl Fn(&Task<T, B>, Method<T>) + Sync) {
-        let (method, unit) = (vector::method(&self.first), panel_width::<T>());
+        let (method, unit) = (vector::method(&self.first), strip::vector_width::<T>());
         let widest = if method.is_some() { 2048 } else { block_width::<T>(self.first.k.min(DEPTH)) };
         let (tiling, method) = (self.tiling([1024, widest], unit, pool::num_threads()), method.unwrap_or(Task::run));
         self.share(tiling, unit, &|task| run(task, method));

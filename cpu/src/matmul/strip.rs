@@ -20,6 +20,15 @@ pub(crate) fn panel_width<T: Real>() -> usize {
     dispatch!(Level::new(), simd => width_with::<T, _>(simd))
 }
 
+/// The columns of one vector.
+#[inline]
+pub(super) fn vector_width<T: Real>() -> usize {
+    fn lanes<T: Real, S: Simd>(_: S) -> usize {
+        T::Vector::<S>::LEN
+    }
+    dispatch!(Level::new(), simd => lanes::<T, _>(simd))
+}
+
 /// Four vectors where there are 32 registers, and two where there are 16.
 #[inline(always)]
 pub(super) fn width_with<T: Real, S: Simd>(_: S) -> usize {
@@ -176,16 +185,28 @@ impl<T: Real> Strip<'_, T> {
     /// Finishes a tile that vectors cannot, from rows of `width` sums.
     #[inline(never)]
     unsafe fn finish_by_elements(&self, sums: *const T, width: usize, first: usize) {
-        for row in 0..self.count {
-            let at = |rows: &Rows<T>, col: usize| rows.starts[row].wrapping_offset((first + col) as isize * rows.step);
-            for col in 0..width.min(self.right.cols - first) {
+        let cols = width.min(self.right.cols - first);
+        let finish = std::convert::identity(
+            #[inline(always)]
+            |row: usize, out_step: isize, added_step: isize| {
+                let start = |rows: &Rows<T>| rows.starts[row].wrapping_offset(first as isize * rows.step);
+                let (out, added) = (start(&self.out), self.added.as_ref().map(|(added, beta)| (start(added), *beta)));
                 // SAFETY: the contract of `run`.
                 unsafe {
-                    let sum = *sums.add(row * width + col);
-                    *at(&self.out, col) =
-                        self.added.as_ref().map_or(sum, |(added, beta)| sum + *at(added, col) * *beta);
+                    let sums = (0..).zip(std::slice::from_raw_parts(sums.add(row * width), cols));
+                    match added {
+                        None => sums.for_each(|(col, &sum)| *out.offset(col * out_step) = sum),
+                        Some((added, beta)) => sums.for_each(|(col, &sum)| {
+                            *out.offset(col * out_step) = sum + *added.offset(col * added_step) * beta;
+                        }),
+                    }
                 }
-            }
+            },
+        );
+        match (self.out.step, self.added.as_ref().map_or(1, |(added, _)| added.step)) {
+            // With constant steps, the loops are vectorised.
+            (1, 1) => (0..self.count).for_each(|row| finish(row, 1, 1)),
+            (out_step, added_step) => (0..self.count).for_each(|row| finish(row, out_step, added_step)),
         }
     }
 }

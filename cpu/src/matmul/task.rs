@@ -128,7 +128,8 @@ pub(crate) fn piece(len: usize, unit: usize, count: usize, number: usize) -> Ran
         return 0..len;
     }
     let units = len.div_ceil(unit);
-    let bound = |number: usize| len.min((units / count * number + (units % count).min(number)) * unit);
+    // The larger ranges are spread out, so that each thread's run of them is as long as the others'.
+    let bound = |number: usize| len.min((units / count * number + (units % count * number).div_ceil(count)) * unit);
     bound(number)..bound(number + 1)
 }
 
