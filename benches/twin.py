@@ -1,4 +1,4 @@
-"""Runs each workload of `cargo bench` in Wengert and in PyTorch by turns, and prints the table of docs/performance.md.
+"""Runs each workload of `cargo bench` in Wengert and in PyTorch by turns, and prints the times of docs/performance.md.
 
 Needs torch. Usage: python benches/twin.py [NAME ...]
 """
