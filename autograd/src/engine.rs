@@ -69,7 +69,13 @@ pub fn gradients<V: Value>(
         asked.entry(input.node.id()).or_default().push(position);
     }
     let plan = Plan::new(roots, |node| asked.contains_key(&node.id()))?;
-    (0..inputs.len()).filter(|&input| !plan.index.contains_key(&inputs[input].node.id())).try_for_each(unreached)?;
+    // It goes by edges, since the roots may depend on one result of a node and not on another.
+    let mut reached = vec![false; inputs.len()];
+    for edge in roots.iter().chain(plan.tasks.iter().flat_map(|task| task.node.inputs().iter().flatten())) {
+        let positions = asked.get(&edge.node.id()).into_iter().flatten();
+        positions.for_each(|&position| reached[position] |= inputs[position].output == edge.output);
+    }
+    (0..inputs.len()).filter(|&input| !reached[input]).try_for_each(unreached)?;
 
     let mut found: Vec<_> = inputs.iter().map(|_| None).collect();
     plan.run(roots, seeds, pass, |node, gradients, runs| {

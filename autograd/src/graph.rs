@@ -202,8 +202,11 @@ impl Drop for Leave {
 
 #[cold]
 fn drop_deferred() {
+    // If a destructor panics, this finishes the work as the stack unwinds.
+    let unwinding = Leave(0);
     while let Some(body) = DEFERRED.with_borrow_mut(|queue| queue.pop()) {
         drop(body);
     }
+    std::mem::forget(unwinding);
     DEFERRED.with_borrow_mut(|queue| queue.shrink_to_fit());
 }

@@ -89,7 +89,12 @@ macro_rules! floats {
     ($($type:ty: $dtype:ident, $complex:ident);*) => {$(
         element!($type, $dtype, |value| Scalar::Float(value.into()), {
             Scalar::Bool(value) => u8::from(value).into(),
-            Scalar::Int(value) => i64::try_from(value).map_or(value as u64 as $type, |value| value as $type),
+            Scalar::Int(value) => match (i64::try_from(value), u64::try_from(value)) {
+                // The processor converts 64 bits itself, so a cast of a tensor never reaches the slow last case.
+                (Ok(value), _) => value as $type,
+                (_, Ok(value)) => value as $type,
+                _ => value as $type,
+            },
             Scalar::Float(value) | Scalar::Complex(Complex { re: value, .. }) => value as $type,
         });
         element!(Complex<$type>, $complex, |z| Scalar::Complex(Complex::new(z.re.into(), z.im.into())), {

@@ -112,6 +112,11 @@ impl Layout {
         Ok(Self::new(shape, &strides, if numel == 0 { 0 } else { offset }))
     }
 
+    /// `shape` with no gaps, and with its dims nested in `order`, outermost first.
+    pub fn nested(shape: &[usize], order: &[usize]) -> Result<Self> {
+        shape::checked_numel(shape).map(|_| Self::packed(shape, order.iter().rev().copied()))
+    }
+
     /// No gaps, with the dims nested in the given order, innermost first.
     #[inline]
     fn packed(shape: &[usize], inner_to_outer: impl Iterator<Item = usize>) -> Self {
@@ -263,20 +268,16 @@ impl Layout {
         self.offsets().any(|offset| std::mem::replace(&mut seen[offset - span.start], true))
     }
 
-    /// The offset of each element in row-major order. Kernels use it for batches and rows, never for elements.
-    pub fn offsets(&self) -> impl ExactSizeIterator<Item = usize> {
-        (0..self.numel()).map(|position| self.offset_at(position))
-    }
-
-    /// The offset of the element at `position` in row-major order.
-    #[inline]
-    pub fn offset_at(&self, mut position: usize) -> usize {
-        let mut offset = self.offset;
-        for (size, stride) in self.axes().rev() {
-            offset = offset.wrapping_add_signed((position % size) as isize * stride);
-            position /= size;
-        }
-        offset
+    /// The offset of each element in row-major order.
+    pub(crate) fn offsets(&self) -> impl Iterator<Item = usize> {
+        (0..self.numel()).map(|mut position| {
+            let mut offset = self.offset;
+            for (size, stride) in self.axes().rev() {
+                offset = offset.wrapping_add_signed((position % size) as isize * stride);
+                position /= size;
+            }
+            offset
+        })
     }
 
     /// The same elements in a buffer that starts `start` elements later.

@@ -76,10 +76,9 @@ fn empty_like(like: &Array, cols: usize) -> Result<Array> {
     if !like.layout().is_expanded() {
         nesting[..last].sort_by_key(|&dim| std::cmp::Reverse(strides[dim].unsigned_abs()));
     }
-    let shape: Shape = nesting.iter().map(|&dim| if dim == last { cols } else { like.shape()[dim] }).collect();
-    let mut depths = nesting.clone();
-    nesting.iter().enumerate().for_each(|(depth, &dim)| depths[dim] = depth);
-    Array::empty_as(Layout::contiguous(&shape)?.permute(&depths), like.dtype())
+    let mut shape = Shape::from(like.shape());
+    shape[last] = cols;
+    Array::empty_as(Layout::nested(&shape, &nesting)?, like.dtype())
 }
 
 enum Mask<T> {

@@ -244,30 +244,31 @@ fn scatter_as<T: Stored, V: Stored>(target: &mut [T], values: &[V], picks: &Pick
     });
 }
 
-/// Combines in a wider twin of the target, of which only the picked elements are touched if they are few.
+/// Combines in a wider type, and rounds each element once.
 fn scatter_widened<T: Stored, Wide: Number>(
     memory: &mut [u8],
     values: &Array,
     picks: &Picks,
     reduction: Reduction,
 ) -> Result<()> {
-    let target = elements::<T>(memory);
+    let (target, values) = (elements::<T>(memory), values.memory::<T>());
+    let (widen, narrow) = (|value: T| value.to_scalar().to::<Wide>(), |wide: Wide| wide.to_scalar().to::<T>());
+    if picks.count() < target.len() / 16 {
+        // Sorting so few costs less time and memory than a twin of the target.
+        let mut pairs = Vec::with_capacity(picks.count());
+        picks.for_rows(|row| pairs.extend(row.pairs()));
+        pairs.sort_by_key(|&(picked, _)| picked);
+        with_reduction!(reduction, Wide, combine => for equal in pairs.chunk_by(|a, b| a.0 == b.0) {
+            let element = &mut target[equal[0].0];
+            *element = narrow(equal.iter().map(|&(_, dense)| widen(values[dense])).fold(widen(*element), combine));
+        });
+        return Ok(());
+    }
     let mut twin = Array::empty(&[target.len()], Wide::DTYPE)?;
     let twin = twin.as_mut_slice::<Wide>();
-    let widen = |value: T| value.to_scalar().to::<Wide>();
-    let len = target.len();
-    let for_touched = |visit: &mut dyn FnMut(Range<usize>)| match picks.count() {
-        count if 4 * count >= len => visit(0..len),
-        _ => picks.for_rows(|row| match row.runs() {
-            Some([picked, _]) => visit(picked),
-            None => row.pairs().for_each(|(picked, _)| visit(picked..picked + 1)),
-        }),
-    };
-    for_touched(&mut |run| twin[run.clone()].iter_mut().zip(&target[run]).for_each(|(wide, &old)| *wide = widen(old)));
-    with_reduction!(reduction, Wide, combine => scatter_as(twin, values.memory(), picks, |old, new| combine(old, widen(new))));
-    for_touched(&mut |run| {
-        target[run.clone()].iter_mut().zip(&twin[run]).for_each(|(new, wide)| *new = wide.to_scalar().to());
-    });
+    twin.iter_mut().zip(&*target).for_each(|(wide, &old)| *wide = widen(old));
+    with_reduction!(reduction, Wide, combine => scatter_as(twin, values, picks, |old, new| combine(old, widen(new))));
+    target.iter_mut().zip(twin).for_each(|(new, wide)| *new = narrow(*wide));
     Ok(())
 }
 

@@ -26,7 +26,7 @@ pub use pool::{num_threads, set_num_threads};
 
 use wengert_core::backend::descent::Descent;
 use wengert_core::kernel::{Distribution, Pointwise, Product, RandomKey, Reduction};
-use wengert_core::{Array, Backend, DType, Device, DimSet, Result, Target, ensure};
+use wengert_core::{Array, Backend, DType, Device, DimSet, Layout, Result, Target, ensure};
 
 /// The CPU back end.
 pub struct Cpu;
@@ -93,3 +93,12 @@ macro_rules! with_size {
 }
 
 pub(crate) use {with_real, with_size};
+
+/// `x` with the strides of `layout` and in `dtype`. It is copied only if it is not that already.
+fn arranged(x: &Array, layout: &Layout, dtype: DType) -> Result<Array> {
+    let mut axes = x.layout().axes().zip(layout.strides());
+    if x.dtype() == dtype && axes.all(|((size, stride), &wanted)| size == 1 || stride == wanted) {
+        return Ok(x.clone());
+    }
+    Cpu.copy_as(x, layout.clone(), dtype)
+}

@@ -21,7 +21,7 @@ use crate::scratch::Scratch;
 use crate::{Cpu, cast, pool, walk};
 use wengert_core::axes::{Axes, Axis};
 use wengert_core::kernel::Product;
-use wengert_core::{Array, Backend, Complex, DType, Layout, Result, Target, dtype};
+use wengert_core::{Array, Backend, Complex, DType, Layout, Result, Target};
 
 /// Multiply-adds that take as long as one unit of [`pool::GRAIN`].
 pub(crate) const PER_UNIT: usize = 8;
@@ -69,7 +69,7 @@ struct Operands<'a> {
 /// Multiplies in the dtype in which sums are made.
 fn widened(operands @ Operands { a, b, added, product }: Operands, mut out: Target) -> Result<()> {
     let dtype = out.dtype();
-    let compute = if dtype.is_integer() { DType::I64 } else { dtype::accumulator(dtype) };
+    let compute = crate::number::of_products(dtype);
     if compute == dtype {
         multiply(operands, out);
         return Ok(());

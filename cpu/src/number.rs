@@ -93,3 +93,8 @@ macro_rules! with_reduction {
 }
 
 pub(crate) use {with_accumulator, with_reduction};
+
+/// The dtype in which products of `dtype` are summed. Integers wrap, so `i64` serves them all.
+pub(crate) fn of_products(dtype: DType) -> DType {
+    if dtype.is_integer() { DType::I64 } else { wengert_core::dtype::accumulator(dtype) }
+}

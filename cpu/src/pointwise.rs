@@ -7,6 +7,8 @@ mod integer;
 mod special;
 mod stream;
 
+pub(crate) use complex::log_add_exp;
+
 use crate::number::Number;
 use crate::simd::{conjure, vectorized};
 use crate::walk::{Loop, walk};

@@ -26,8 +26,8 @@ pub fn num_threads() -> usize {
 
 /// Limits how many threads kernels use, for the whole process. Results do not depend on it.
 ///
-/// The most that can be had, and the default, is the environment variable `WENGERT_NUM_THREADS` as it is when the
-/// first kernel runs, or else the number of cores.
+/// The most that can be had, and the default, is the environment variable `WENGERT_NUM_THREADS`, or else the number
+/// of cores. The variable is read once, so set it before the program starts.
 pub fn set_num_threads(threads: usize) {
     let most = POOL.helpers.as_ref().map_or(0, |helpers| helpers.current_num_threads()) + 1;
     POOL.limit.store(threads.clamp(1, most), Relaxed);

@@ -1,21 +1,18 @@
 //! Working memory of a bounded size, which each thread keeps so that it stays in that core's cache.
 
+use crate::simd::Line;
 use std::cell::RefCell;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use wengert_core::Stored;
 
-#[derive(Clone, Copy)]
-#[repr(C, align(64))]
-struct CacheLine([u8; 64]);
-
 thread_local! {
-    static IDLE: RefCell<Vec<Vec<CacheLine>>> = const { RefCell::new(Vec::new()) };
+    static IDLE: RefCell<Vec<Vec<Line>>> = const { RefCell::new(Vec::new()) };
 }
 
 /// Arbitrary values that start on a cache line. They are never freed, so a length must not grow with a tensor's size.
 pub(crate) struct Scratch<T> {
-    lines: Vec<CacheLine>,
+    lines: Vec<Line>,
     len: usize,
     elements: PhantomData<T>,
 }
@@ -23,9 +20,9 @@ pub(crate) struct Scratch<T> {
 impl<T: Stored> Scratch<T> {
     pub(crate) fn new(len: usize) -> Self {
         let mut lines = IDLE.try_with(|idle| idle.borrow_mut().pop()).ok().flatten().unwrap_or_default();
-        let wanted = (len * size_of::<T>()).div_ceil(size_of::<CacheLine>());
+        let wanted = (len * size_of::<T>()).div_ceil(size_of::<Line>());
         if lines.len() < wanted {
-            lines = vec![CacheLine([0; 64]); wanted];
+            lines = vec![Line::ZERO; wanted];
         }
         Self { lines, len, elements: PhantomData }
     }

@@ -1,5 +1,7 @@
 //! Run-time choice of the instruction set.
 
+use fearless_simd::{Simd, SimdBase};
+
 /// Compiles `kernel` once for each instruction set and runs the best one that this CPU has. NEON needs no choice.
 ///
 /// The compiler vectorises the loops in `kernel`. Only inlined code gets the wider instructions, so the closure and
@@ -8,7 +10,7 @@
 pub(crate) fn dispatch<R>(kernel: impl FnOnce() -> R) -> R {
     #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
     {
-        use fearless_simd::{Level, Simd};
+        use fearless_simd::Level;
         let level = Level::new();
         if let Some(simd) = level.as_avx512() {
             return simd.vectorize(kernel);
@@ -178,4 +180,16 @@ pub(crate) fn sum<T: crate::math::Real, const N: usize>(slices: [&[T]; N], item:
         total += fold(block, &item, |a, b| a + b).to_scalar().to::<f64>();
     }
     T::of(total)
+}
+
+/// Transposes the square of as many of `rows` as they have lanes. Shuffling a deck perfectly `log2(lanes)` times does
+/// that.
+#[inline(always)]
+pub(crate) fn transpose<S: Simd, V: SimdBase<S>>(rows: &mut [V; 16]) {
+    for _ in 0..V::LEN.ilog2() {
+        let before = *rows;
+        for pair in 0..V::LEN / 2 {
+            (rows[2 * pair], rows[2 * pair + 1]) = before[pair].interleave(before[pair + V::LEN / 2]);
+        }
+    }
 }

@@ -8,6 +8,7 @@ mod depthwise;
 mod direct;
 mod filters;
 mod max_pool;
+mod method;
 mod patches;
 mod resample;
 mod stencil;
@@ -17,7 +18,7 @@ mod winograd;
 use crate::Cpu;
 use filters::Way;
 use wengert_core::backend::spatial::{Band, Convolution, SpatialKernels, Window};
-use wengert_core::{Array, Backend, DType, Layout, Result, Shape};
+use wengert_core::{Array, DType, Layout, Result, Shape};
 
 impl SpatialKernels for Cpu {
     fn convolve(&self, geometry: &Convolution, input: &Array, weight: &Array, bias: Option<&Array>) -> Result<Array> {
@@ -70,12 +71,7 @@ impl Nesting {
 
     /// `shape` with no gaps, nested this way.
     fn layout(&self, shape: &[usize]) -> Result<Layout> {
-        let (mut nested, mut inverse) = (Shape::new(), self.0.clone());
-        for (depth, &dim) in self.0.iter().enumerate() {
-            nested.push(shape[dim]);
-            inverse[dim] = depth;
-        }
-        Ok(Layout::contiguous(&nested)?.permute(&inverse))
+        Layout::nested(shape, &self.0)
     }
 
     fn empty(&self, shape: &[usize], dtype: DType) -> Result<Array> {
@@ -84,9 +80,6 @@ impl Nesting {
 
     /// `x` nested this way and in `dtype`. It is copied only if it is not that already.
     fn arrange(&self, x: &Array, dtype: DType) -> Result<Array> {
-        if x.dtype() == dtype && x.layout().permute(&self.0).is_contiguous() {
-            return Ok(x.clone());
-        }
-        Cpu.copy_as(x, self.layout(x.shape())?, dtype)
+        crate::arranged(x, &self.layout(x.shape())?, dtype)
     }
 }

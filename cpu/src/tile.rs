@@ -159,12 +159,7 @@ unsafe fn transpose<S: Simd, V: SimdBase<S>>(simd: S, to: Tile, from: Tile, exte
                 for (line, vector) in square[..side].iter_mut().enumerate() {
                     *vector = V::from_slice(simd, std::slice::from_raw_parts(at(from, row, col + line), side));
                 }
-                for _ in 0..side.ilog2() {
-                    let before = square;
-                    for line in 0..side / 2 {
-                        (square[2 * line], square[2 * line + 1]) = before[line].interleave(before[line + side / 2]);
-                    }
-                }
+                crate::simd::transpose(&mut square);
                 for (line, vector) in square[..side].iter().enumerate() {
                     vector.store_slice(std::slice::from_raw_parts_mut(at(to, row + line, col), side));
                 }

@@ -151,9 +151,9 @@ inline f64 zeta(f64 s, f64 x) {
 
 inline f64 polygamma(int order, f64 x) {
     if (order == 0) return digamma(x);
-    f64 s = order + 1, fraction = x - floor(x), factor = -1;
+    f64 s = order + 1, below = floor(x), factor = -1;
     for (int k = 1; k <= order; k++) factor *= -k;
     if (!(x < 0)) return factor * zeta(s, x);
     // The sum over all whole numbers, less that over the negative ones.
-    return factor * (zeta(s, fraction) + (order % 2 ? 1 : -1) * (zeta(s, 1 - fraction) - zeta(s, 1 - x)));
+    return factor * (zeta(s, x - below) + (order % 2 ? 1 : -1) * (zeta(s, (below + 1) - x) - zeta(s, 1 - x)));
 }

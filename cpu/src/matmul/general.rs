@@ -1,6 +1,6 @@
 //! Products of complex numbers and of integers. Each function requires a valid task.
 
-use super::task::Task;
+use super::task::{Task, one};
 use crate::number::Number;
 use crate::simd::vectorized;
 
@@ -11,14 +11,13 @@ pub(super) unsafe fn complex<T: Number>(task: &Task<T>) {
         if added.is_some() {
             without_terms(task);
         }
-        let beta = task.accumulating().added.map(|(_, one)| one).unwrap_or_default();
         #[rustfmt::skip]
         gemm::gemm(
             m, n, k,
             out.start, out.col_stride, out.row_stride, added.is_some(),
             a.start, a.col_stride, a.row_stride,
             b.start, b.col_stride, b.row_stride,
-            beta, alpha,
+            one(), alpha,
             false, false, false, gemm::Parallelism::None,
         );
     }

@@ -76,7 +76,7 @@ unsafe fn pack_with<T: Real, S: Simd>(simd: S, matrix: Matrix<T>, rows: usize, c
     }
 }
 
-/// Transposes as many rows as a vector has lanes. Shuffling a deck perfectly `log2(lanes)` times does that.
+/// Transposes as many rows as a vector has lanes.
 #[inline(always)]
 unsafe fn transpose_square<T: Real, S: Simd>(simd: S, from: Matrix<T>, to: Matrix<T>) {
     let lanes = T::Vector::<S>::LEN;
@@ -85,12 +85,7 @@ unsafe fn transpose_square<T: Real, S: Simd>(simd: S, from: Matrix<T>, to: Matri
         // SAFETY: the caller has both squares.
         *vector = unsafe { load(simd, from.at(row, 0)) };
     }
-    for _ in 0..lanes.ilog2() {
-        let before = deck;
-        for pair in 0..lanes / 2 {
-            (deck[2 * pair], deck[2 * pair + 1]) = before[pair].interleave(before[pair + lanes / 2]);
-        }
-    }
+    crate::simd::transpose(&mut deck);
     for (row, &vector) in deck[..lanes].iter().enumerate() {
         // SAFETY: as above.
         unsafe { store::<T, S>(to.at(row, 0), vector) };

@@ -117,7 +117,7 @@ impl<T: Number, B: Copy> Task<T, B> {
 }
 
 #[inline(always)]
-fn one<T: Number>() -> T {
+pub(super) fn one<T: Number>() -> T {
     wengert_core::Scalar::Int(1).to()
 }
 

@@ -8,7 +8,7 @@ mod images;
 mod rows;
 
 use crate::math::Real;
-use crate::{Cpu, with_real};
+use crate::{Cpu, arranged, with_real};
 use wengert_core::backend::norm::{Norm, NormKernels, Statistics};
 use wengert_core::{Array, Backend, DType, Layout, Result, dtype};
 
@@ -72,15 +72,6 @@ fn arrangement(norm: &Norm, x: &Array) -> (Layout, usize) {
         _ if layout.strides()[1] == 1 => (layout.move_dim(1, last).to_contiguous().move_dim(last, 1), norm.channels()),
         _ => (layout.to_contiguous(), 1),
     }
-}
-
-/// `x` with the strides of `layout` and in `dtype`. It is copied only if it is not that already.
-fn arranged(x: &Array, layout: &Layout, dtype: DType) -> Result<Array> {
-    let mut axes = x.layout().axes().zip(layout.strides());
-    if x.dtype() == dtype && axes.all(|((size, stride), &wanted)| size == 1 || stride == wanted) {
-        return Ok(x.clone());
-    }
-    Cpu.copy_as(x, layout.clone(), dtype)
 }
 
 /// A weight or a bias with an element for each channel, in row-major order.

@@ -90,5 +90,5 @@ fn add_logarithms(a: f64, b: f64) -> f64 {
 
 fn add_complex_logarithms(a: Complex<f64>, b: Complex<f64>) -> Complex<f64> {
     let (low, high) = if a.re < b.re { (a, b) } else { (b, a) };
-    if high.re.is_infinite() && !low.is_nan() { high } else { high + ((low - high).exp() + 1.0).ln() }
+    crate::pointwise::log_add_exp(high, low)
 }

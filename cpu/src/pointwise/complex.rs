@@ -117,7 +117,7 @@ fn log1p(z: Wide) -> Wide {
 }
 
 /// `larger` is the one with the larger real part.
-fn log_add_exp(larger: Wide, smaller: Wide) -> Wide {
+pub(crate) fn log_add_exp(larger: Wide, smaller: Wide) -> Wide {
     if larger.re.is_infinite() && !smaller.is_nan() { larger } else { larger + log1p((smaller - larger).exp()) }
 }
 

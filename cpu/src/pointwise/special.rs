@@ -66,8 +66,8 @@ fn digamma(mut x: f64) -> f64 {
 fn zeta(s: i32, mut x: f64) -> f64 {
     if x < 0.0 {
         // The sum over all whole `k`, less that over the negative ones.
-        let fraction = x - x.floor();
-        return zeta(s, fraction) + (-1f64).powi(s) * (zeta(s, 1.0 - fraction) - zeta(s, 1.0 - x));
+        let below = x.floor();
+        return zeta(s, x - below) + (-1f64).powi(s) * (zeta(s, (below + 1.0) - x) - zeta(s, 1.0 - x));
     }
     let (mut sum, power) = (0.0, f64::from(s));
     while x < ASYMPTOTIC + power {

@@ -21,7 +21,7 @@ pub(super) struct Folds {
 }
 
 impl Folds {
-    /// `compute` is an [`accumulator`](number::accumulator).
+    /// `compute` is an [`accumulator`](wengert_core::dtype::accumulator).
     pub(super) fn of(reduction: Reduction, compute: DType) -> Self {
         let mut folds = with_accumulator!(compute, T => {
             with_reduction!(number::on_stored(reduction, compute), T, combine => Self::new(combine))

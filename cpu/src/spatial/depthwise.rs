@@ -4,7 +4,7 @@
 //! repeated for each.
 
 use super::Nesting;
-use super::convolution::{Method, for_pieces, seen_as, sum_of_parts};
+use super::method::{Method, for_pieces, seen_as, sum_of_parts};
 use super::sweep::Sweep;
 use crate::number::Number;
 use crate::simd::vectorized;

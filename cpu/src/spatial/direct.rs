@@ -1,8 +1,8 @@
 //! Convolution of real numbers as matrix products that read each patch where it lies.
 
 use super::Nesting;
-use super::convolution::{parts_of_sum, sum_parts};
 use super::filters::{Filters, Way};
+use super::method::{parts_of_sum, sum_parts};
 use super::stencil::{Plan, Stencil};
 use crate::math::Real;
 use crate::matmul::{self, DEPTH, Matrix, PER_UNIT, Panels, ROWS, Rows, Strip, Terms, piece, pieces, strips};

@@ -4,7 +4,7 @@
 //! are sized by the geometry alone, so the order of the sums does not depend on the thread count.
 
 use super::Nesting;
-use super::convolution::{Method, for_pieces, seen_as, sum_of_parts};
+use super::method::{Method, for_pieces, seen_as, sum_of_parts};
 use super::sweep::{Place, Sweep};
 use crate::Cpu;
 use crate::number::Number;

@@ -7,8 +7,8 @@
 //! Infinities can cancel to NaN here, so each function says whether all was finite. If not, it is to be done again.
 
 use super::Nesting;
-use super::convolution::{parts_of_sum, sum_parts};
 use super::filters::{Filters, Way};
+use super::method::{parts_of_sum, sum_parts};
 use crate::matmul::{Matrix, PER_UNIT, ROWS, Task, load, piece, pieces, store};
 use crate::pool;
 use crate::scratch::Scratch;

@@ -66,6 +66,14 @@ fn grad_adds_the_contributions_of_several_outputs() -> Result<()> {
 }
 
 #[test]
+fn one_result_of_an_op_does_not_reach_another() -> Result<()> {
+    let (q, r) = normal_leaf([2, 2], 0).qr()?;
+    assert_refused(grad(&r.sum(..)?, [&q]), ErrorKind::Autograd, &["input 0", "allow_unused"]);
+    assert_eq!(grad(&r.sum(..)?, [&r])?, [r.ones_like()?]);
+    Ok(())
+}
+
+#[test]
 fn an_unreached_input_is_refused_before_the_graph_is_spent() -> Result<()> {
     let (x, unused) = (leaf(3), leaf([1, 2]));
     let y = x.square()?;

@@ -97,3 +97,27 @@ fn a_thread_local_may_hold_a_long_chain_until_its_thread_ends() -> Result<()> {
         Ok(())
     })
 }
+
+#[test]
+fn deep_graphs_are_still_freed_after_a_destructor_has_panicked() -> Result<()> {
+    struct Fragile;
+
+    impl Drop for Fragile {
+        fn drop(&mut self) {
+            panic!("broken")
+        }
+    }
+
+    /// The end of a chain whose start holds `held`.
+    fn holding(held: impl Send + Sync + 'static) -> Result<Tensor> {
+        let start = leaf(1).neg()?;
+        start.register_hook(move |_| Ok(Some(&held).and(None)))?;
+        chain(&start, 100, Tensor::neg)
+    }
+
+    let (end, witness) = (holding(Fragile)?, std::sync::Arc::new(()));
+    assert_eq!(panic_of(|| drop(end)), "broken");
+    drop(holding(witness.clone())?);
+    assert_eq!(std::sync::Arc::strong_count(&witness), 1);
+    Ok(())
+}

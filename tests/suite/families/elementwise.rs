@@ -193,3 +193,18 @@ fn the_atanh_of_a_huge_complex_number_is_a_quarter_turn() -> Result<()> {
     assert_close(&z.atanh()?, &Tensor::new([Complex::new(0.0, PI / 2.0), Complex::new(0.0, -PI / 2.0)]), 1e-15);
     Ok(())
 }
+
+#[test]
+fn polygamma_keeps_its_digits_just_below_zero() -> Result<()> {
+    // The pole at zero, `1 / x²`, is all that shows.
+    assert_relative_eq!(Tensor::new([-1e-12, -1e-17]).polygamma(1)?, Tensor::new([1e24, 1e34]), max_relative = 1e-14);
+    Ok(())
+}
+
+#[test]
+fn a_scalar_wider_than_64_bits_rounds_to_the_nearest_float() -> Result<()> {
+    for wide in [1 << 70, i128::from(i64::MIN) - 1] {
+        assert_eq!(Tensor::new(1.0).mul(wengert::Scalar::Int(wide))?, Tensor::new(wide as f64));
+    }
+    Ok(())
+}

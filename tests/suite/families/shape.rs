@@ -217,3 +217,14 @@ fn max_norm_shortens_only_the_long_rows_that_are_looked_up() -> Result<()> {
     assert_close(&bag, &Tensor::new([[3.0, 4.0]]), 1e-6);
     Ok(())
 }
+
+#[test]
+fn adding_into_16_bit_floats_rounds_once_however_few_elements_are_picked() -> Result<()> {
+    // From 256 on, adding 1 to a `bf16` changes nothing.
+    let (index, ones) = (Tensor::new([[2i64, 0]; 512]).flatten(..)?, Tensor::ones([1024], DType::BF16)?);
+    for len in [3, 100_000] {
+        let sums = Tensor::full([len], 4, DType::BF16)?.index_add_(0, &index, &ones)?;
+        assert_eq!(sums.narrow(0, 0, 3)?.to_vec::<f32>()?, [516.0, 4.0, 516.0]);
+    }
+    Ok(())
+}
