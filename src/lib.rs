@@ -120,6 +120,11 @@
 //! The API is what these pages show. Items that are hidden from them, and the crates named `wengert-…`, serve Wengert
 //! itself and may change in any release.
 
+pub mod graph;
+pub mod io;
+#[cfg(feature = "onnx")]
+pub mod onnx;
+
 pub use wengert_core::{Complex, DType, Device, Element, Error, ErrorKind, Memory, Result, Scalar, bf16, f16};
 pub use wengert_graph::Graph;
 pub use wengert_ops::autograd::{self, enable_grad, grad, grad_with, is_grad_enabled, no_grad};
@@ -133,13 +138,8 @@ pub use {approx, half, ndarray, num_complex};
 pub use wengert_distributed as distributed;
 #[doc(hidden)]
 pub use wengert_nn::__derive;
-#[cfg(feature = "onnx")]
 #[doc(inline)]
-pub use wengert_onnx as onnx;
-#[doc(inline)]
-pub use {wengert_data as data, wengert_graph as graph, wengert_watch as watch};
-#[doc(inline)]
-pub use {wengert_io as io, wengert_nn as nn, wengert_optim as optim};
+pub use {wengert_data as data, wengert_nn as nn, wengert_optim as optim, wengert_watch as watch};
 
 /// NVIDIA GPUs, which [`Device::Cuda`] names.
 pub mod cuda {

@@ -10,7 +10,7 @@ pub mod recurrent;
 pub mod spatial;
 
 use crate::kernel::{Distribution, Pointwise, Product, RandomKey, Reduction};
-use crate::{Array, DType, Device, DimSet, Layout, Memory, Result, Target};
+use crate::{Array, DType, Device, DimSet, Layout, Result, Target};
 use descent::Descent;
 use index::IndexKernels;
 use neural::NeuralKernels;
@@ -88,35 +88,4 @@ pub trait Backend: Sync + IndexKernels + NeuralKernels + OrderKernels + SpatialK
         }
         self.copy_as(source, source.layout().to_contiguous(), dtype)
     }
-}
-
-/// A back end with memory of its own, which addresses name. It works through its calls in order, but may do so after
-/// they have returned.
-pub trait Accelerator: Backend + Send {
-    /// The address of `len` bytes that hold arbitrary values.
-    fn allocate(&self, len: usize) -> Result<u64>;
-
-    /// Takes back what [`allocate`](Self::allocate) gave for `len`.
-    fn release(&self, address: u64, len: usize);
-
-    /// Copies some bytes within its memory.
-    fn duplicate(&self, from: u64, to: u64, len: usize) -> Result<()>;
-
-    /// Copies some bytes into its memory.
-    fn upload(&self, bytes: &[u8], to: u64) -> Result<()>;
-
-    /// Copies out of its memory, once all earlier work is done. An error of that work stays to be reported.
-    fn download(&self, from: u64, bytes: &mut [u8]) -> Result<()>;
-
-    /// See [`Device::synchronize`].
-    fn synchronize(&self) -> Result<()>;
-
-    /// See [`Device::memory`].
-    fn memory(&self) -> Memory;
-
-    /// See [`Device::reset_peak_memory`].
-    fn reset_peak_memory(&self);
-
-    /// See [`Device::empty_cache`].
-    fn empty_cache(&self);
 }

@@ -1,7 +1,7 @@
 //! Reference-counted bytes that can be written only through their last handle.
 
+use crate::accelerator::{self, Accelerator};
 use crate::allocator::{self, ALIGN, Block};
-use crate::backend::Accelerator;
 use crate::{Device, Result, error};
 use std::num::NonZeroU64;
 use std::ops::Range;
@@ -65,7 +65,7 @@ impl Buffer {
     }
 
     fn on_accelerator(device: Device, len: usize) -> Result<Self> {
-        let accelerator = device.accelerator().expect("a device is opened before it is used");
+        let accelerator = accelerator::of(device).expect("a device is opened before it is used");
         let remote = (accelerator, accelerator.allocate(len)?);
         Ok(Self { len: len | REMOTE, place: Place { shared: allocate(0, Some(remote))? } })
     }

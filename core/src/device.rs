@@ -1,11 +1,9 @@
 //! Where tensors live.
 
-use crate::backend::Accelerator;
+use crate::accelerator::{self, Accelerator};
 use crate::{Error, Result, allocator, error};
-use parking_lot::Mutex;
 use std::fmt;
 use std::str::FromStr;
-use std::sync::OnceLock;
 
 /// Where a tensor's memory lives and its ops run. It prints and parses as `cpu` or `cuda:0`; `cuda` parses too.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -29,26 +27,16 @@ pub struct Memory {
     /// The most that `live` has been since the start, or since [`Device::reset_peak_memory`]. Where several
     /// threads make tensors on the CPU, it may be off by 64 KiB for each.
     pub peak: usize,
-    /// Freed, and kept for reuse.
+    /// Freed, and kept for reuse. On the CPU each thread also keeps a few megabytes, which are not counted.
     pub cached: usize,
 }
-
-impl Memory {
-    #[doc(hidden)]
-    pub fn new(live: usize, peak: usize, cached: usize) -> Self {
-        Self { live, peak, cached }
-    }
-}
-
-/// The back end of each GPU that has been used.
-static GPUS: [OnceLock<Box<dyn Accelerator>>; 64] = [const { OnceLock::new() }; _];
 
 impl Device {
     /// How much memory tensors use on this device.
     pub fn memory(self) -> Memory {
         match self {
             Self::Cpu => allocator::memory(),
-            _ => self.accelerator().map_or(Memory::new(0, 0, 0), Accelerator::memory),
+            _ => accelerator::of(self).map_or(accelerator::memory(0, 0, 0), Accelerator::memory),
         }
     }
 
@@ -56,15 +44,15 @@ impl Device {
     pub fn reset_peak_memory(self) {
         match self {
             Self::Cpu => allocator::reset_peak(),
-            _ => self.accelerator().map_or((), Accelerator::reset_peak_memory),
+            _ => accelerator::of(self).map_or((), Accelerator::reset_peak_memory),
         }
     }
 
-    /// Gives the memory that is kept for reuse back to the system.
+    /// Gives the [`cached`](Memory::cached) memory back to the system.
     pub fn empty_cache(self) {
         match self {
             Self::Cpu => allocator::empty_cache(),
-            _ => self.accelerator().map_or((), Accelerator::empty_cache),
+            _ => accelerator::of(self).map_or((), Accelerator::empty_cache),
         }
     }
 
@@ -72,30 +60,7 @@ impl Device {
     ///
     /// Reading a value does so too. The CPU has nothing to wait for.
     pub fn synchronize(self) -> Result<()> {
-        self.accelerator().map_or(Ok(()), Accelerator::synchronize)
-    }
-
-    /// The back end of a GPU that is open.
-    #[doc(hidden)]
-    pub fn accelerator(self) -> Option<&'static dyn Accelerator> {
-        self.slot()?.get().map(Box::as_ref)
-    }
-
-    /// The back end of this GPU, which `start` makes if it is not open yet.
-    #[doc(hidden)]
-    pub fn open_with(self, start: impl FnOnce() -> Result<Box<dyn Accelerator>>) -> Result<&'static dyn Accelerator> {
-        static STARTING: Mutex<()> = Mutex::new(());
-        let slot =
-            self.slot().ok_or_else(|| error!(Device, "there is no {self}; at most {} GPUs are used", GPUS.len()))?;
-        let _one_at_a_time = slot.get().is_none().then(|| STARTING.lock());
-        match slot.get() {
-            Some(open) => Ok(open.as_ref()),
-            None => start().map(|started| slot.get_or_init(|| started).as_ref()),
-        }
-    }
-
-    fn slot(self) -> Option<&'static OnceLock<Box<dyn Accelerator>>> {
-        if let Self::Cuda(ordinal) = self { GPUS.get(ordinal) } else { None }
+        accelerator::of(self).map_or(Ok(()), Accelerator::synchronize)
     }
 }
 

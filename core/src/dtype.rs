@@ -43,11 +43,10 @@ pub enum DType {
 
 use DType::*;
 
-impl DType {
-    /// Each at the position that `as usize` gives.
-    #[doc(hidden)]
-    pub const ALL: &[Self] = &[Bool, U8, U16, U32, U64, I8, I16, I32, I64, F16, BF16, F32, F64, ComplexF32, ComplexF64];
+/// Every dtype, at the position that `as usize` gives.
+pub const ALL: &[DType] = &[Bool, U8, U16, U32, U64, I8, I16, I32, I64, F16, BF16, F32, F64, ComplexF32, ComplexF64];
 
+impl DType {
     /// The bytes in one element.
     #[inline]
     pub const fn size(self) -> usize {

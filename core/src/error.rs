@@ -1,11 +1,14 @@
 //! The one error type.
 
 use std::fmt;
+use std::panic::Location;
 
 /// The result of a Wengert call.
 ///
-/// A call that returns `Err` has changed nothing. On an asynchronous device, such as a GPU, the error of one call may
-/// surface at the next call that reads a value.
+/// A call that returns `Err` has changed nothing, with two exceptions: a backward pass that fails on its way has freed
+/// the part of the graph that it ran, and what a user's own hook or rule wrote before it failed stays written.
+///
+/// On an asynchronous device, such as a GPU, the error of one call may surface at the next call that reads a value.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// The broad cause of an [`Error`].
@@ -37,11 +40,14 @@ pub enum ErrorKind {
 }
 
 /// Why a call was refused. Its message names the op, the cause and, where there is one, the remedy.
+///
+/// `Debug`, which `main` and `unwrap` print, gives the message and then the [`location`](Self::location).
 pub struct Error(Box<Details>);
 
 struct Details {
     kind: ErrorKind,
     op: Option<&'static str>,
+    location: Option<&'static Location<'static>>,
     cause: Box<dyn std::error::Error + Send + Sync>,
 }
 
@@ -49,7 +55,7 @@ impl Error {
     /// An error with a message, or one that wraps another error.
     #[cold]
     pub fn new(kind: ErrorKind, cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
-        Self(Box::new(Details { kind, op: None, cause: cause.into() }))
+        Self(Box::new(Details { kind, op: None, location: None, cause: cause.into() }))
     }
 
     /// The broad cause.
@@ -68,21 +74,52 @@ impl Error {
         self.0.cause.downcast_ref()
     }
 
-    /// Names the op that failed. A later name replaces an earlier one, so the user reads the op that they called.
-    #[doc(hidden)]
-    #[cold]
-    pub fn in_op(mut self, op: &'static str) -> Self {
-        self.0.op = Some(op);
-        self
+    /// The line of source that called the op or the layer which failed. Other errors have none.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// let (error, line) = (Tensor::new([1, 2]).sum(5).unwrap_err(), line!());
+    /// assert_eq!(error.location().map(|location| location.line()), Some(line));
+    /// ```
+    pub fn location(&self) -> Option<&'static Location<'static>> {
+        self.0.location
     }
 
-    /// Keeps the formatting code of [`error!`](crate::error) out of its callers.
-    #[doc(hidden)]
+    /// Starts the message with the name of `op`. That replaces an earlier name and its [`location`](Self::location), so
+    /// a function that is made of other ops can show the name by which it was called.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// let gram = |x: &Tensor| x.matmul(&x.t()?);
+    /// let error = gram(&Tensor::new(1.0)).map_err(|error| error.in_op("gram")).unwrap_err();
+    /// assert!(error.to_string().starts_with("gram: "));
+    /// ```
     #[cold]
-    #[inline(never)]
-    pub fn formatted(kind: ErrorKind, message: fmt::Arguments) -> Self {
-        Self::new(kind, message.to_string())
+    pub fn in_op(mut self, op: &'static str) -> Self {
+        (self.0.op, self.0.location) = (Some(op), None);
+        self
     }
+}
+
+/// Gives an error the name of `op`, and the line that called it.
+#[track_caller]
+#[inline(always)]
+pub fn in_call(op: &'static str) -> impl Fn(Error) -> Error + Copy {
+    let location = Location::caller();
+    move |error| located(error.in_op(op), location)
+}
+
+#[cold]
+fn located(mut error: Error, location: &'static Location<'static>) -> Error {
+    error.0.location = Some(location);
+    error
+}
+
+/// Keeps the formatting code of [`error!`](crate::error) out of its callers.
+#[cold]
+#[inline(never)]
+pub fn formatted_error(kind: ErrorKind, message: fmt::Arguments) -> Error {
+    Error::new(kind, message.to_string())
 }
 
 impl fmt::Display for Error {
@@ -94,10 +131,10 @@ impl fmt::Display for Error {
     }
 }
 
-/// Reads as the message does, because this is what `main` and `unwrap` print.
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        fmt::Display::fmt(self, f)
+        write!(f, "{self}")?;
+        self.0.location.iter().try_for_each(|location| write!(f, "\n  at {location}"))
     }
 }
 
@@ -117,7 +154,7 @@ impl From<std::io::Error> for Error {
 #[macro_export]
 macro_rules! error {
     ($kind:ident, $($message:tt)+) => {
-        $crate::Error::formatted($crate::ErrorKind::$kind, format_args!($($message)+))
+        $crate::formatted_error($crate::ErrorKind::$kind, format_args!($($message)+))
     };
 }
 

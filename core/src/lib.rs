@@ -2,6 +2,7 @@
 //!
 //! Nothing here knows about gradients.
 
+pub mod accelerator;
 mod allocator;
 mod array;
 pub mod axes;
@@ -25,7 +26,7 @@ pub use counted::{Counted, Weak};
 pub use device::{Device, Memory};
 pub use dtype::DType;
 pub use element::{Element, Stored};
-pub use error::{Error, ErrorKind, Result};
+pub use error::{Error, ErrorKind, Result, formatted_error, in_call};
 pub use half::{bf16, f16};
 pub use layout::{Layout, Strides};
 pub use num_complex::Complex;

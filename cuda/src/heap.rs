@@ -6,7 +6,7 @@
 
 use crate::driver::Driver;
 use rustc_hash::FxHashMap;
-use wengert_core::{Device, Memory, Result, error, size_class};
+use wengert_core::{Device, Memory, Result, accelerator, error, size_class};
 
 /// The smallest block, which is what the driver rounds to anyway.
 const LEAST: usize = 512;
@@ -69,7 +69,11 @@ impl Heap {
     }
 
     pub(crate) fn memory(&self) -> Memory {
-        Memory::new(self.live, self.peak, self.free.iter().map(|(capacity, blocks)| capacity * blocks.len()).sum())
+        accelerator::memory(
+            self.live,
+            self.peak,
+            self.free.iter().map(|(capacity, blocks)| capacity * blocks.len()).sum(),
+        )
     }
 
     pub(crate) fn reset_peak(&mut self) {

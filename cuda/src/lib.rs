@@ -19,7 +19,7 @@ use fault::Faults;
 use heap::Heap;
 use parking_lot::Mutex;
 use stream::Stream;
-use wengert_core::backend::Accelerator;
+use wengert_core::accelerator::{self, Accelerator};
 use wengert_core::{Device, Memory, Result};
 
 /// One GPU. Whoever holds both locks took that of the heap first.
@@ -32,7 +32,7 @@ struct Cuda {
 
 /// How many GPUs there are. With no driver there are none.
 pub fn device_count() -> usize {
-    let open = (0..).take_while(|&ordinal| Device::Cuda(ordinal).accelerator().is_some()).count();
+    let open = (0..).take_while(|&ordinal| accelerator::of(Device::Cuda(ordinal)).is_some()).count();
     open.max(nvidia::device_count().unwrap_or(0))
 }
 
@@ -43,7 +43,7 @@ pub fn open(ordinal: usize) -> Result<&'static dyn Accelerator> {
 
 /// As [`open`], on the driver that `start` gives.
 pub fn open_with(ordinal: usize, start: impl FnOnce() -> Result<Box<dyn Driver>>) -> Result<&'static dyn Accelerator> {
-    Device::Cuda(ordinal).open_with(|| {
+    accelerator::open(Device::Cuda(ordinal), || {
         let mut driver = start()?;
         let faults = Faults::new(&mut *driver)?;
         Ok(Box::new(Cuda { ordinal, heap: Mutex::default(), stream: Mutex::new(Stream::new(driver)), faults }))

@@ -40,8 +40,7 @@ struct Plan {
 }
 
 impl Graph {
-    #[doc(hidden)]
-    pub fn from_parts(program: Program, tensors: Vec<Tensor>) -> Self {
+    pub(crate) fn from_parts(program: Program, tensors: Vec<Tensor>) -> Self {
         let mut has_value = vec![false; program.names.len()];
         program.held.iter().for_each(|held| has_value[held.value] = true);
         program.nodes.iter().flat_map(|node| &node.outputs).flatten().for_each(|&value| has_value[value] = true);
@@ -51,8 +50,7 @@ impl Graph {
         Self { plan: Arc::new(Plan { inputs, outputs, last_uses: program.last_uses(), program }), tensors }
     }
 
-    #[doc(hidden)]
-    pub fn parts(&self) -> (&Program, &[Tensor]) {
+    pub(crate) fn parts(&self) -> (&Program, &[Tensor]) {
         (&self.plan.program, &self.tensors)
     }
 
@@ -138,8 +136,7 @@ impl Graph {
     }
 
     /// Refuses to go on if a held tensor has been cast.
-    #[doc(hidden)]
-    pub fn check_dtypes(&self) -> Result<()> {
+    pub(crate) fn check_dtypes(&self) -> Result<()> {
         let program = &self.plan.program;
         for (held, tensor) in program.held.iter().zip(&self.tensors) {
             ensure!(
@@ -170,7 +167,7 @@ impl Graph {
         let output = |&(_, value): &(Port, usize)| {
             let tensor = values[value].as_ref().expect("every output is fed, held or made");
             // Views are our own way to run an imported model, so a write to its outputs must not reach its weights.
-            if program.source.is_some() { tensor.snapshot() } else { tensor.clone() }
+            if program.source.is_some() { wengert_ops::raw::snapshot(tensor) } else { tensor.clone() }
         };
         Ok(Outputs { ports: outputs.clone(), tensors: program.outputs.iter().map(output).collect() })
     }

@@ -30,8 +30,7 @@ pub enum Size {
 pub(crate) type Bindings<'a> = HashMap<&'a str, (usize, &'a str)>;
 
 impl Port {
-    #[doc(hidden)]
-    pub fn new(name: &str, dtype: Option<DType>, shape: Option<Vec<Size>>) -> Self {
+    pub(crate) fn new(name: &str, dtype: Option<DType>, shape: Option<Vec<Size>>) -> Self {
         Self { name: name.into(), dtype, shape, optional: false }
     }
 

@@ -1,13 +1,4 @@
-//! Named tensors, and the files that hold them.
-//!
-//! | Format | Read by | Written by |
-//! |---|---|---|
-//! | safetensors, `.npz` | [`StateDict::load`] | [`StateDict::save`] |
-//! | An index of shards | [`StateDict::load`] | |
-//! | PyTorch's `.pt`, `.pth` and `.bin` | [`StateDict::load`], [`load_tensor`] | |
-//! | `.npy` | [`load_tensor`] | [`save_tensor`] |
-//!
-//! Loading never runs code from a file, and saving is atomic.
+//! Named tensors, and the files that hold them. Users see it as `wengert::io`.
 
 mod archive;
 mod disk;
@@ -25,9 +16,9 @@ pub use files::{SaveOptions, load_tensor, save_tensor};
 pub use mismatch::{Mismatch, Misshapen};
 pub use state::StateDict;
 
-/// What the ONNX format shares with these. It is no part of the public API.
-#[doc(hidden)]
+/// What the other inner crates share with these formats. `wengert` does not show it.
 pub mod raw {
     pub use crate::disk::{Sink, about, read as read_file, replace as replace_file};
     pub use crate::elements::{ByteOrder, byte_len, read as read_elements, write as write_elements};
+    pub use crate::mismatch::{compare, refuse};
 }

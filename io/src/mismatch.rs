@@ -30,39 +30,33 @@ pub struct Misshapen {
 }
 
 impl Mismatch {
-    /// Compares `state` with the names and shapes that are expected.
-    #[doc(hidden)]
-    pub fn between<'a>(state: &StateDict, expected: impl IntoIterator<Item = (&'a str, &'a [usize])>) -> Self {
-        let (mut mismatch, mut known) = (Self::default(), HashSet::new());
-        for (name, shape) in expected {
-            known.insert(name);
-            match state.get(name).map(|tensor| tensor.shape()) {
-                None => mismatch.missing.push(name.to_owned()),
-                Some(found) if found != shape => {
-                    mismatch.misshapen.push(Misshapen {
-                        name: name.into(),
-                        found: found.into(),
-                        expected: shape.into(),
-                    });
-                }
-                Some(_) => {}
-            }
-        }
-        mismatch.unknown = state.keys().filter(|name| !known.contains(name)).map(str::to_owned).collect();
-        mismatch
-    }
-
     /// Whether everything fits.
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
     }
+}
 
-    /// An error that lists every entry, unless there is none.
-    #[doc(hidden)]
-    pub fn refuse(&self) -> Result<()> {
-        ensure!(self.is_empty(), Value, "the state does not fit, so nothing was loaded; {self}");
-        Ok(())
+/// Compares `state` with the names and shapes that are expected.
+pub fn compare<'a>(state: &StateDict, expected: impl IntoIterator<Item = (&'a str, &'a [usize])>) -> Mismatch {
+    let (mut mismatch, mut known) = (Mismatch::default(), HashSet::new());
+    for (name, shape) in expected {
+        known.insert(name);
+        match state.get(name).map(|tensor| tensor.shape()) {
+            None => mismatch.missing.push(name.to_owned()),
+            Some(found) if found != shape => {
+                mismatch.misshapen.push(Misshapen { name: name.into(), found: found.into(), expected: shape.into() });
+            }
+            Some(_) => {}
+        }
     }
+    mismatch.unknown = state.keys().filter(|name| !known.contains(name)).map(str::to_owned).collect();
+    mismatch
+}
+
+/// An error that lists every entry, unless there is none.
+pub fn refuse(mismatch: &Mismatch) -> Result<()> {
+    ensure!(mismatch.is_empty(), Value, "the state does not fit, so nothing was loaded; {mismatch}");
+    Ok(())
 }
 
 impl fmt::Display for Mismatch {

@@ -1,6 +1,6 @@
-//! What the constructors of layers share.
+//! What layers share.
 
-use wengert_core::{DType, Device, Result, dtype, ensure};
+use wengert_core::{DType, Device, Result, dtype, ensure, in_call};
 use wengert_ops::Tensor;
 
 /// As `options!`, and adds the dtype and the device of the layer's parameters.
@@ -58,6 +58,12 @@ pub(crate) fn when<T>(wanted: bool, make: impl FnOnce() -> Result<T>) -> Result<
 /// Runs `body`, whose errors then carry `name`.
 pub(crate) fn named<T>(name: &'static str, body: impl FnOnce() -> Result<T>) -> Result<T> {
     body().map_err(|error| error.in_op(name))
+}
+
+/// Runs the `body` of a layer's `forward`, whose errors then carry `name` and the line of the call.
+#[track_caller]
+pub(crate) fn running<T>(name: &'static str, body: impl FnOnce() -> Result<T>) -> Result<T> {
+    body().map_err(in_call(name))
 }
 
 /// Passes `value`, if there is one, to a builder method of `options`.

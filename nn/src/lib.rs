@@ -32,8 +32,10 @@ pub mod __derive {
 
 /// What nearly every layer uses.
 mod internal {
-    pub(crate) use crate::construct::{Maker, checked_eps, given, layer_options, named, weight_and_bias, when};
+    pub(crate) use crate::construct::{
+        Maker, checked_eps, given, layer_options, named, running, weight_and_bias, when,
+    };
     pub(crate) use crate::{Layer, Mode, Module};
-    pub(crate) use wengert_core::{Result, bail, ensure};
+    pub(crate) use wengert_core::{Result, bail, ensure, in_call};
     pub(crate) use wengert_ops::{IntoShape, Tensor, options as op};
 }

@@ -140,7 +140,7 @@ pub trait Module: Visit {
     /// # Ok::<(), Error>(())
     /// ```
     fn state_dict(&self) -> StateDict {
-        state::snapshot(places(self))
+        state::take(places(self))
     }
 
     /// Writes `state` into the parameters and persistent buffers, cast to their dtypes. Optimizers keep working.

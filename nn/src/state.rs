@@ -4,19 +4,20 @@ use crate::visit::{Place, Role};
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 use wengert_core::{Layout, Result, ensure};
-use wengert_io::{Mismatch, StateDict};
+use wengert_io::{Mismatch, StateDict, raw};
 use wengert_ops::Tensor;
 use wengert_ops::autograd::no_grad;
+use wengert_ops::raw::snapshot;
 
 fn saved(mut places: Vec<Place>) -> Vec<Place> {
     places.retain(|place| place.role != Role::UnsavedBuffer);
     places
 }
 
-pub(crate) fn snapshot(places: Vec<Place>) -> StateDict {
+pub(crate) fn take(places: Vec<Place>) -> StateDict {
     let mut taken = HashMap::new();
-    let mut take = |tensor: &Tensor| taken.entry(tensor.id()).or_insert_with(|| tensor.detach().snapshot()).clone();
-    saved(places).into_iter().map(|place| (place.name, take(&place.tensor))).collect()
+    let mut once = |tensor: &Tensor| taken.entry(tensor.id()).or_insert_with(|| snapshot(&tensor.detach())).clone();
+    saved(places).into_iter().map(|place| (place.name, once(&place.tensor))).collect()
 }
 
 /// Loads the entries that fit, and reports the others. If `strict`, those are an error instead.
@@ -24,7 +25,7 @@ pub(crate) fn load(places: Vec<Place>, state: &StateDict, strict: bool) -> Resul
     let places = saved(places);
     let mismatch = compare(&places, state);
     if strict {
-        mismatch.refuse()?;
+        raw::refuse(&mismatch)?;
     }
     // All values are read before the first write, since the state may hold the module's own tensors.
     let (mut writes, mut firsts) = (Vec::new(), HashMap::new());
@@ -56,7 +57,7 @@ fn compare(places: &[Place], state: &StateDict) -> Mismatch {
     let given: HashSet<_> = places.iter().filter(|place| is_given(place)).map(|place| place.tensor.id()).collect();
     let may_lack = |place: &Place| place.role == Role::OptionalBuffer || given.contains(&place.tensor.id());
     let expected = places.iter().filter(|place| is_given(place) || !may_lack(place));
-    Mismatch::between(state, expected.map(|place| (place.name.as_str(), place.tensor.shape())))
+    raw::compare(state, expected.map(|place| (place.name.as_str(), place.tensor.shape())))
 }
 
 /// `source` as it will be written, if it can be.
@@ -73,7 +74,7 @@ fn values_for(Place { name, tensor: target, .. }: &Place, source: &Tensor) -> Re
         Value,
         "several elements of `{name}` share one place in memory, so nothing was loaded; give the module a `copy` of it"
     );
-    source.detach().snapshot().to((target.dtype(), target.device()))
+    snapshot(&source.detach()).to((target.dtype(), target.device()))
 }
 
 /// Whether they are equal, taking NaN to equal NaN.

@@ -74,8 +74,7 @@ struct Export {
 
 impl Export {
     fn of(graph: &Graph) -> Result<Self> {
-        graph.check_dtypes()?;
-        let (program, held) = graph.parts();
+        let (program, held) = wengert_graph::raw::parts(graph)?;
         let named =
             program.held.iter().zip(held).map(|(held, tensor)| (program.names[held.value].clone(), tensor.clone()));
         let mut tensors: Vec<_> = named.collect();

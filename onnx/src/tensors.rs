@@ -4,7 +4,7 @@ use crate::proto;
 use std::io::{Read, Seek, SeekFrom};
 use std::path::{Component, Path, PathBuf};
 use wengert_core::{Array, DType, Layout, Result, Shape, bail, dtype, ensure, error, shape};
-use wengert_graph::{Port, Size};
+use wengert_graph::{Port, Size, raw};
 use wengert_io::raw::{ByteOrder, about, read_elements, read_file, write_elements};
 use wengert_ops::Tensor;
 
@@ -121,7 +121,7 @@ pub(crate) fn encode(name: &str, tensor: &Tensor) -> Result<proto::Tensor> {
 }
 
 pub(crate) fn port_of(info: &proto::ValueInfo) -> Result<Port> {
-    let Some(kind) = &info.kind else { return Ok(Port::new(&info.name, None, None)) };
+    let Some(kind) = &info.kind else { return Ok(raw::port(&info.name, None, None)) };
     let Some(kind) = &kind.tensor_type else {
         bail!(DType, "only tensors are supported, not sequences, maps or optionals")
     };
@@ -132,7 +132,7 @@ pub(crate) fn port_of(info: &proto::ValueInfo) -> Result<Port> {
         (_, name) => Size::Named(name.into()),
     };
     let dtype = (kind.elem_type != 0).then(|| dtype_of(kind.elem_type.into())).transpose()?;
-    Ok(Port::new(&info.name, dtype, kind.shape.as_ref().map(|shape| shape.dim.iter().map(size).collect())))
+    Ok(raw::port(&info.name, dtype, kind.shape.as_ref().map(|shape| shape.dim.iter().map(size).collect())))
 }
 
 pub(crate) fn info_of(port: &Port) -> Result<proto::ValueInfo> {

@@ -1,14 +1,14 @@
 //! Finding a device's kernels, and bringing arrays together on one device.
 
 use crate::tape::node;
-use wengert_core::{Array, Backend, Device, Result, ensure};
+use wengert_core::{Array, Backend, Device, Result, accelerator, ensure};
 
 /// The kernels of a device that holds a tensor, or that has been [opened](open).
 #[inline]
 pub(crate) fn backend(device: Device) -> &'static dyn Backend {
     match device {
         Device::Cpu => &wengert_cpu::Cpu,
-        _ => device.accelerator().expect("a device is opened before it is used"),
+        _ => accelerator::of(device).expect("a device is opened before it is used"),
     }
 }
 

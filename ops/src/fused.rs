@@ -26,7 +26,8 @@ pub fn descend(step: &Descent, parameter: &Tensor, gradient: &Tensor, moments: &
     ensure!(
         moments.len() == wanted && moments.iter().all(fits),
         Value,
-        "this update needs {wanted} moments of {dtype} {:?} on its device, with equal strides; take `moments` and `start` from its rule",
+        "this update needs {wanted} moments of {dtype} {:?} on its device, with equal strides; \
+         take `moments` and `start` from its rule",
         parameter.shape()
     );
     no_grad(|| {

@@ -48,5 +48,5 @@ mod internal {
     pub(crate) use crate::trace::{self, Action, Form};
     pub(crate) use crate::{Tensor, options};
     pub(crate) use wengert_core::{Array, DType, Device, DimSet, Layout, Result, Scalar, Shape, Spec};
-    pub(crate) use wengert_core::{bail, dtype, ensure, shape};
+    pub(crate) use wengert_core::{bail, dtype, ensure, in_call, shape};
 }

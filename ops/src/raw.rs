@@ -11,6 +11,11 @@ pub fn tensor(array: Array) -> Tensor {
     Tensor::from_array(array)
 }
 
+/// A tensor with the present elements and history of `tensor`, such that the writes of neither reach the other.
+pub fn snapshot(tensor: &Tensor) -> Tensor {
+    tensor.snapshot()
+}
+
 /// Refuses a tensor whose values a trace would have to keep.
 pub fn check_values_are_known(tensor: &Tensor) -> Result<()> {
     trace::check_values_are_known(tensor)

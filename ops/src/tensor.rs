@@ -18,7 +18,7 @@ use parking_lot::Mutex;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use wengert_autograd::is_grad_enabled;
-use wengert_core::{Array, Buffer, Counted, DType, Device, Layout, Result, Spec, Weak, error, shape};
+use wengert_core::{Array, Buffer, Counted, DType, Device, Layout, Result, Spec, Weak, error, in_call, shape};
 
 /// An n-dimensional array that records how it was computed.
 ///
@@ -179,8 +179,7 @@ impl Tensor {
 
     /// A tensor with the present elements and history, whose writes and this tensor's do not reach each other.
     /// It shares the memory until one of them is written, unless that would copy far more than it shows.
-    #[doc(hidden)]
-    pub fn snapshot(&self) -> Self {
+    pub(crate) fn snapshot(&self) -> Self {
         if trace::is_on() {
             return trace::same_values("snapshot", self, Self::snapshot);
         }
@@ -265,8 +264,8 @@ impl Tensor {
         self.id() == other.id()
     }
 
-    /// A number that is equal for two live tensors exactly when [`is`](Self::is) holds.
-    #[doc(hidden)]
+    /// A number that is equal for two live tensors exactly when [`is`](Self::is) holds, for use as a key in a map.
+    /// Another tensor may get it once every handle on this one is dropped.
     #[inline]
     pub fn id(&self) -> usize {
         Counted::id(&self.0)
@@ -292,15 +291,17 @@ impl Tensor {
     /// assert_eq!((rows, columns), (2, 3));
     /// # Ok::<(), Error>(())
     /// ```
+    #[track_caller]
     pub fn dims<const N: usize>(&self) -> Result<[usize; N]> {
-        let mismatch = |_| error!(Shape, "expected {N} dims, but the shape is {:?}", self.shape()).in_op("dims");
-        self.shape().try_into().map_err(mismatch)
+        let mismatch = |_| error!(Shape, "expected {N} dims, but the shape is {:?}", self.shape());
+        self.shape().try_into().map_err(mismatch).map_err(in_call("dims"))
     }
 
     /// The size of one dim.
+    #[track_caller]
     pub fn size(&self, dim: impl Dim) -> Result<usize> {
-        let dim = dim.resolve(self.ndim()).map_err(|error| error.in_op("size"))?;
-        self.shape().get(dim).copied().ok_or_else(|| error!(Shape, "a 0-d tensor has no dims").in_op("size"))
+        let size = |dim: usize| self.shape().get(dim).copied().ok_or_else(|| error!(Shape, "a 0-d tensor has no dims"));
+        dim.resolve(self.ndim()).and_then(size).map_err(in_call("size"))
     }
 
     /// The number of dims.

@@ -3,6 +3,7 @@
 use wengert_core::Result;
 use wengert_ops::Tensor;
 use wengert_ops::autograd::no_grad;
+use wengert_ops::raw::snapshot;
 
 /// Writes each of `values` into its parameter, unrecorded.
 pub(crate) fn assign(parameters: &[Tensor], values: &[Tensor]) -> Result<()> {
@@ -18,7 +19,7 @@ pub(crate) struct Restore<'a> {
 
 impl<'a> Restore<'a> {
     pub(crate) fn new(parameters: &'a [Tensor]) -> Self {
-        Self { parameters, values: parameters.iter().map(|parameter| parameter.detach().snapshot()).collect() }
+        Self { parameters, values: parameters.iter().map(|parameter| snapshot(&parameter.detach())).collect() }
     }
 
     /// Gives the values back, and reports a failure, which `drop` cannot.

@@ -3,6 +3,7 @@
 use wengert_core::{Result, dtype};
 use wengert_ops::Tensor;
 use wengert_ops::fused::{self, Descent};
+use wengert_ops::raw::snapshot;
 
 /// The options and the update of an optimizer that treats each parameter by itself. A [`Stepper`](crate::Stepper)
 /// adds the rest: groups, schedules, checks, saving and loading.
@@ -100,7 +101,7 @@ impl Update<'_> {
 
     /// Its gradient, in `f32` if it has 16 bits. Writing to this leaves the stored gradient alone.
     pub fn gradient(&self) -> Result<Tensor> {
-        self.gradient.detach().snapshot().to(dtype::widened(self.gradient.dtype()))
+        snapshot(&self.gradient.detach()).to(dtype::widened(self.gradient.dtype()))
     }
 
     /// Its moments, to write in place, in the order of [`Rule::moments`].

@@ -2,7 +2,7 @@
 
 use wengert_core::dtype::Kind;
 use wengert_core::{Result, bail, ensure};
-use wengert_io::{Mismatch, StateDict};
+use wengert_io::{StateDict, raw};
 use wengert_ops::Tensor;
 
 const VERSION: i64 = 1;
@@ -48,7 +48,7 @@ pub(crate) fn check(kind: &str, state: &StateDict, expected: &StateDict) -> Resu
             }
         }
     }
-    Mismatch::between(state, expected.iter().map(|(name, tensor)| (name, tensor.shape()))).refuse()?;
+    raw::refuse(&raw::compare(state, expected.iter().map(|(name, tensor)| (name, tensor.shape()))))?;
     let mistyped = |(name, tensor): (&str, &Tensor)| {
         let (found, wanted) = (state.get(name)?.dtype(), tensor.dtype());
         (Kind::of(found) != Kind::of(wanted)).then(|| format!("{name} is {found} instead of {wanted}"))
@@ -67,5 +67,5 @@ pub(crate) fn read(kind: &str, state: &StateDict, blank: &StateDict) -> Result<(
 
 /// `state` with tensors that later writes do not reach.
 pub(crate) fn snapshot(state: StateDict) -> StateDict {
-    state.into_iter().map(|(name, tensor)| (name, tensor.detach().snapshot())).collect()
+    state.into_iter().map(|(name, tensor)| (name, wengert_ops::raw::snapshot(&tensor.detach()))).collect()
 }

@@ -98,3 +98,20 @@ fn extreme_steps_and_bounds_are_cut_to_fit() -> Result<()> {
     assert_eq!(x.diagonal_with(DiagonalOptions::new().offset(i64::MIN))?.shape(), [0]);
     Ok(())
 }
+
+#[test]
+fn an_error_tells_the_line_that_called_the_op_or_the_layer() -> Result<()> {
+    let x = Tensor::ones([2, 3], DType::F32)?;
+    let errors = [
+        (x.softmax(2).unwrap_err(), line!()),
+        (x.size(2).unwrap_err(), line!()),
+        (x.backward().unwrap_err(), line!()),
+        (nn::Linear::new(2, 2)?.forward(&x).unwrap_err(), line!()),
+        (nn::Lstm::new(2, 2)?.forward(&x, None).unwrap_err(), line!()),
+        (nn::TransformerEncoderLayer::new(4, 2)?.forward(&x).unwrap_err(), line!()),
+    ];
+    for (error, line) in errors {
+        assert!(format!("{error:?}").starts_with(&format!("{error}\n  at {}:{line}:", file!())), "{error:?}");
+    }
+    Ok(())
+}

@@ -106,13 +106,15 @@ impl MultiheadAttention {
     }
 
     /// Lets each query attend to all keys.
+    #[track_caller]
     pub fn forward(&self, query: &Tensor, key: &Tensor, value: &Tensor) -> Result<Tensor> {
         self.forward_with(query, key, value, &Masks::new())
     }
 
     /// [`forward`](Self::forward) with masks.
+    #[track_caller]
     pub fn forward_with(&self, query: &Tensor, key: &Tensor, value: &Tensor, masks: &Masks) -> Result<Tensor> {
-        named("MultiheadAttention", || {
+        running("MultiheadAttention", || {
             // The op is causal without a mask in memory, but would then also hide the keys that this layer adds.
             let causal = masks.is_causal && self.bias_k.is_none() && !self.add_zero_attn;
             let heads = self.split([query, key, value], &masks.clone().is_causal(masks.is_causal && !causal))?;
@@ -133,6 +135,7 @@ impl MultiheadAttention {
     /// # Ok::<(), Error>(())
     /// ```
     #[doc(alias = "need_weights", alias = "average_attn_weights")]
+    #[track_caller]
     pub fn forward_with_weights(
         &self,
         query: &Tensor,
@@ -140,7 +143,7 @@ impl MultiheadAttention {
         value: &Tensor,
         masks: &Masks,
     ) -> Result<(Tensor, Tensor)> {
-        named("MultiheadAttention", || {
+        running("MultiheadAttention", || {
             let heads = self.split([query, key, value], masks)?;
             let weights = self.dropout.forward(&heads.weights()?)?;
             let output = self.merge(&weights.matmul(&heads.value)?, query)?;

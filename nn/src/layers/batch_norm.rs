@@ -125,7 +125,7 @@ macro_rules! batch_norms {
         impl Layer for $name {
             #[track_caller]
             fn forward(&self, x: &Tensor) -> Result<Tensor> {
-                self.0.forward(x, &$ndims, $layout).map_err(|error| error.in_op(stringify!($name)))
+                self.0.forward(x, &$ndims, $layout).map_err(in_call(stringify!($name)))
             }
         }
     )*};

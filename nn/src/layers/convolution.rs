@@ -171,7 +171,7 @@ macro_rules! convolutions {
         impl Layer for $name {
             #[track_caller]
             fn forward(&self, x: &Tensor) -> Result<Tensor> {
-                let in_layer = |error: wengert_core::Error| error.in_op(stringify!($name));
+                let in_layer = in_call(stringify!($name));
                 let (x, options) = self.0.operands(x).map_err(in_layer)?;
                 x.$op(self.weight(), options).map_err(in_layer)
             }

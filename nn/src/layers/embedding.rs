@@ -83,6 +83,6 @@ impl Embedding {
 impl Layer for Embedding {
     #[track_caller]
     fn forward(&self, indices: &Tensor) -> Result<Tensor> {
-        indices.embedding_with(&self.weight, self.lookup.clone()).map_err(|error| error.in_op("Embedding"))
+        indices.embedding_with(&self.weight, self.lookup.clone()).map_err(in_call("Embedding"))
     }
 }

@@ -65,7 +65,7 @@ impl Linear {
 impl Layer for Linear {
     #[track_caller]
     fn forward(&self, x: &Tensor) -> Result<Tensor> {
-        linear(x, &self.weight, self.bias()).map_err(|error| error.in_op("Linear"))
+        linear(x, &self.weight, self.bias()).map_err(in_call("Linear"))
     }
 }
 

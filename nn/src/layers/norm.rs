@@ -64,7 +64,7 @@ impl Layer for LayerNorm {
     fn forward(&self, x: &Tensor) -> Result<Tensor> {
         let options = given(op::LayerNormOptions::new().eps(self.eps), op::LayerNormOptions::weight, self.weight());
         let options = given(options, op::LayerNormOptions::bias, self.bias());
-        x.layer_norm_with(&self.shape, options).map_err(|error| error.in_op("LayerNorm"))
+        x.layer_norm_with(&self.shape, options).map_err(in_call("LayerNorm"))
     }
 }
 
@@ -119,7 +119,7 @@ impl Layer for RmsNorm {
     fn forward(&self, x: &Tensor) -> Result<Tensor> {
         let options = given(op::RmsNormOptions::new(), op::RmsNormOptions::weight, self.weight());
         let options = given(options, op::RmsNormOptions::eps, self.eps);
-        x.rms_norm_with(&self.shape, options).map_err(|error| error.in_op("RmsNorm"))
+        x.rms_norm_with(&self.shape, options).map_err(in_call("RmsNorm"))
     }
 }
 
@@ -179,6 +179,6 @@ impl Layer for GroupNorm {
     fn forward(&self, x: &Tensor) -> Result<Tensor> {
         let options = given(op::GroupNormOptions::new().eps(self.eps), op::GroupNormOptions::weight, self.weight());
         let options = given(options, op::GroupNormOptions::bias, self.bias());
-        x.group_norm_with(self.groups, options).map_err(|error| error.in_op("GroupNorm"))
+        x.group_norm_with(self.groups, options).map_err(in_call("GroupNorm"))
     }
 }

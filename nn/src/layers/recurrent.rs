@@ -77,10 +77,11 @@ impl Rnn {
     }
 
     /// As [`Gru::forward`].
+    #[track_caller]
     pub fn forward(&self, x: &Tensor, hidden: Option<&Tensor>) -> Result<(Tensor, Tensor)> {
         let relu = self.0.kind == Kind::Rnn(Nonlinearity::Relu);
         let run = |cell: &Cell, x: &Tensor, state| cell.rnn(x, state, if relu { Tensor::relu } else { Tensor::tanh });
-        let (outputs, [hidden]) = named("Rnn", || self.0.forward(x, hidden.map(|hidden| [hidden]), run))?;
+        let (outputs, [hidden]) = running("Rnn", || self.0.forward(x, hidden.map(|hidden| [hidden]), run))?;
         Ok((outputs, hidden))
     }
 }
@@ -117,8 +118,9 @@ impl Gru {
     ///
     /// Gives the last layer's output at every step, as `[steps, batch, directions * hidden]`, and the last state. A
     /// state is `[num_layers * directions, batch, hidden]`. The batch may be left out of all of them.
+    #[track_caller]
     pub fn forward(&self, x: &Tensor, hidden: Option<&Tensor>) -> Result<(Tensor, Tensor)> {
-        let (outputs, [hidden]) = named("Gru", || self.0.forward(x, hidden.map(|hidden| [hidden]), Cell::gru))?;
+        let (outputs, [hidden]) = running("Gru", || self.0.forward(x, hidden.map(|hidden| [hidden]), Cell::gru))?;
         Ok((outputs, hidden))
     }
 }
@@ -156,9 +158,10 @@ impl Lstm {
     }
 
     /// As [`Gru::forward`], but the state is a pair: the hidden state and the cell state.
+    #[track_caller]
     pub fn forward(&self, x: &Tensor, state: Option<&(Tensor, Tensor)>) -> Result<(Tensor, (Tensor, Tensor))> {
         let state = state.map(|(hidden, cell)| [hidden, cell]);
-        let (outputs, state) = named("Lstm", || self.0.forward(x, state, Cell::lstm))?;
+        let (outputs, state) = running("Lstm", || self.0.forward(x, state, Cell::lstm))?;
         Ok((outputs, state.into()))
     }
 }

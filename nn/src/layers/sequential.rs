@@ -23,8 +23,21 @@ pub struct Sequential(Vec<Box<dyn AnyLayer>>);
 
 type TensorFn = dyn Fn(&Tensor) -> Result<Tensor> + Send + Sync;
 
+/// A function as a layer.
 #[derive(Clone, Module)]
-struct Function(#[module(skip)] Arc<TensorFn>);
+pub(crate) struct Function(#[module(skip)] Arc<TensorFn>);
+
+impl Function {
+    pub(super) fn new(function: impl Fn(&Tensor) -> Result<Tensor> + Send + Sync + 'static) -> Self {
+        Self(Arc::new(function))
+    }
+}
+
+impl std::fmt::Debug for Function {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str("Function")
+    }
+}
 
 impl Layer for Function {
     fn forward(&self, x: &Tensor) -> Result<Tensor> {
@@ -53,7 +66,7 @@ impl Sequential {
     #[doc(alias = "ReLU", alias = "Flatten", alias = "MaxPool2d", alias = "Identity")]
     #[must_use]
     pub fn then_fn(self, function: impl Fn(&Tensor) -> Result<Tensor> + Send + Sync + 'static) -> Self {
-        self.then(Function(Arc::new(function)))
+        self.then(Function::new(function))
     }
 
     /// The layers and functions, in order.

@@ -1,5 +1,6 @@
 //! The layers of a transformer.
 
+use super::sequential::Function;
 use super::{Dropout, LayerNorm, LayerNormOptions, Linear, Masks, MultiheadAttention, MultiheadAttentionOptions};
 use crate::internal::*;
 
@@ -11,7 +12,8 @@ layer_options! {
         /// In training, the probability of dropout in attention, in that network and after each; 0.1 by default.
         dropout: f64 = 0.1;
         /// The function inside that network, such as [`Tensor::gelu`]; [`Tensor::relu`] by default.
-        activation: fn(&Tensor) -> Result<Tensor> = Tensor::relu;
+        activation: Function = Function::new(Tensor::relu),
+            from |activation: impl Fn(&Tensor) -> Result<Tensor> + Send + Sync + 'static| Function::new(activation);
         /// The `eps` of the layer norms; 1e-5 by default.
         layer_norm_eps: f64 = 1e-5;
         /// Makes the inputs and the output `[batch, positions, features]`. Off by default.
@@ -41,7 +43,7 @@ struct Block {
     norm3: Option<LayerNorm>,
     dropout: Dropout,
     #[module(skip)]
-    activation: fn(&Tensor) -> Result<Tensor>,
+    activation: Function,
     norm_first: bool,
 }
 
@@ -65,7 +67,7 @@ impl Block {
             norm2: norm()?,
             norm3: when(decodes, norm)?,
             dropout: Dropout::new(dropout)?,
-            activation: options.activation,
+            activation: options.activation.clone(),
             norm_first: options.norm_first,
         })
     }
@@ -76,7 +78,7 @@ impl Block {
             x = self.residual(&x, &self.norm2, |x| attention.forward_with(x, memory, memory, masks))?;
         }
         self.residual(&x, self.norm3.as_ref().unwrap_or(&self.norm2), |x| {
-            self.linear2.forward(&self.dropout.forward(&(self.activation)(&self.linear1.forward(x)?)?)?)
+            self.linear2.forward(&self.dropout.forward(&self.activation.forward(&self.linear1.forward(x)?)?)?)
         })
     }
 
@@ -115,12 +117,14 @@ impl TransformerEncoderLayer {
 
     /// [`forward`](Layer::forward) with masks.
     #[doc(alias = "src_mask", alias = "src_key_padding_mask")]
+    #[track_caller]
     pub fn forward_with(&self, x: &Tensor, masks: &Masks) -> Result<Tensor> {
-        named("TransformerEncoderLayer", || self.0.forward(x, masks, None))
+        running("TransformerEncoderLayer", || self.0.forward(x, masks, None))
     }
 }
 
 impl Layer for TransformerEncoderLayer {
+    #[track_caller]
     fn forward(&self, x: &Tensor) -> Result<Tensor> {
         self.forward_with(x, &Masks::new())
     }
@@ -151,12 +155,14 @@ impl TransformerDecoderLayer {
     }
 
     /// Applies the layer with no mask, so that each position of `target` also sees the later ones.
+    #[track_caller]
     pub fn forward(&self, target: &Tensor, memory: &Tensor) -> Result<Tensor> {
         self.forward_with(target, memory, &Masks::new(), &Masks::new())
     }
 
     /// [`forward`](Self::forward) with masks for the attention to the target and for that to the memory.
     #[doc(alias = "tgt_mask", alias = "tgt_key_padding_mask", alias = "memory_mask")]
+    #[track_caller]
     pub fn forward_with(
         &self,
         target: &Tensor,
@@ -164,6 +170,6 @@ impl TransformerDecoderLayer {
         target_masks: &Masks,
         memory_masks: &Masks,
     ) -> Result<Tensor> {
-        named("TransformerDecoderLayer", || self.0.forward(target, target_masks, Some((memory, memory_masks))))
+        running("TransformerDecoderLayer", || self.0.forward(target, target_masks, Some((memory, memory_masks))))
     }
 }

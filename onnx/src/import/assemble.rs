@@ -53,7 +53,7 @@ pub(super) fn graph(mut model: proto::Model, reader: &Reader, options: &LoadOpti
     assembly.program.outputs = assembly.ports(&graph.output, "output")?;
     model.graph = Some(graph);
     assembly.program.source = Some(Box::new(Source { model, constants }));
-    Ok(Graph::from_parts(assembly.program, assembly.tensors))
+    Ok(wengert_graph::raw::graph(assembly.program, assembly.tensors))
 }
 
 fn opset(model: &proto::Model, graph: &proto::Graph) -> Result<i64> {

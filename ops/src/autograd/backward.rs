@@ -51,6 +51,7 @@ impl Tensor {
     /// assert_eq!(x.grad(), Some(Tensor::new(6.0)));
     /// # Ok::<(), Error>(())
     /// ```
+    #[track_caller]
     pub fn backward(&self) -> Result<()> {
         self.backward_with(BackwardOptions::new())
     }
@@ -64,6 +65,7 @@ impl Tensor {
     /// assert_eq!(x.grad(), Some(Tensor::new([3.0, 30.0])));
     /// # Ok::<(), Error>(())
     /// ```
+    #[track_caller]
     pub fn backward_with(&self, options: BackwardOptions) -> Result<()> {
         call("backward", trace::refuse_gradients)?;
         let pass = pass(options.retain_graph, options.create_graph);
@@ -79,7 +81,7 @@ impl Tensor {
             })?;
             followers.finish(|| arrivals.into_iter().try_for_each(|(store, new)| deposit(&store, &new)))
         })
-        .map_err(|error| error.in_op("backward"))
+        .map_err(in_call("backward"))
     }
 }
 
@@ -150,6 +152,7 @@ fn deposit(store: &GradStore, new: &Tensor) -> Result<()> {
 /// assert_eq!(grad(&(&x * &y), [&x, &y])?, [Tensor::new(5.0), Tensor::new(2.0)]);
 /// # Ok::<(), Error>(())
 /// ```
+#[track_caller]
 pub fn grad(output: &Tensor, inputs: impl IntoIterator<Item: AsRef<Tensor>>) -> Result<Vec<Tensor>> {
     grad_with([output], inputs, GradOptions::new())
 }
@@ -163,6 +166,7 @@ pub fn grad(output: &Tensor, inputs: impl IntoIterator<Item: AsRef<Tensor>>) -> 
 /// assert_eq!(grad(&first[0], [&x])?, [Tensor::new(12.0)]);
 /// # Ok::<(), Error>(())
 /// ```
+#[track_caller]
 pub fn grad_with(
     outputs: impl IntoIterator<Item: AsRef<Tensor>>,
     inputs: impl IntoIterator<Item: AsRef<Tensor>>,
@@ -170,7 +174,7 @@ pub fn grad_with(
 ) -> Result<Vec<Tensor>> {
     call("grad", trace::refuse_gradients)?;
     let (outputs, inputs) = (Tensor::handles(outputs), Tensor::handles(inputs));
-    in_a_pass(options.create_graph, || gradients(&outputs, &inputs, &options)).map_err(|error| error.in_op("grad"))
+    in_a_pass(options.create_graph, || gradients(&outputs, &inputs, &options)).map_err(in_call("grad"))
 }
 
 fn gradients(outputs: &[Tensor], inputs: &[Tensor], options: &GradOptions) -> Result<Vec<Tensor>> {

@@ -60,7 +60,7 @@ pub trait Function: Send + Sync + 'static {
         Self: Sized,
     {
         let (origin, inputs) = (Origin::current(self.name()), Tensor::handles(inputs));
-        run(Arc::new(self), origin, &inputs).map_err(|error| error.in_op(origin.op))
+        run(Arc::new(self), origin, &inputs).map_err(wengert_core::in_call(origin.op))
     }
 }
 

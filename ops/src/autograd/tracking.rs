@@ -179,6 +179,7 @@ impl Tensor {
     /// assert_eq!(y.grad(), Some(Tensor::new([6.0, 12.0])));
     /// # Ok::<(), Error>(())
     /// ```
+    #[track_caller]
     pub fn retain_grad(&self) -> Result<()> {
         let edge = self.watched_edge("retain_grad")?;
         if !self.is_leaf() {
@@ -234,10 +235,11 @@ impl Tensor {
     }
 
     /// The edge of the present value, which later writes will keep on the path of its gradient.
+    #[track_caller]
     fn watched_edge(&self, op: &'static str) -> Result<Edge> {
         call(op, trace::refuse_gradients)?;
-        let untracked = || error!(Autograd, "the tensor does not require a gradient; see `with_grad`").in_op(op);
-        let edge = self.edge().ok_or_else(untracked)?;
+        let untracked = || error!(Autograd, "the tensor does not require a gradient; see `with_grad`");
+        let edge = call(op, || self.edge().ok_or_else(untracked))?;
         if !self.is(self.base()) {
             let mut history = self.base().0.history.lock();
             if !history.is_leaf() {

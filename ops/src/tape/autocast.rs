@@ -90,6 +90,7 @@ pub(crate) fn off<T>(body: impl FnOnce() -> T) -> T {
 ///
 /// Parameters and their gradients keep their dtypes, and `f64`, complex and integer tensors are left alone. Backward
 /// runs in the dtypes that forward used, inside a scope or not. With `F16`, small gradients need a `GradScaler`.
+#[track_caller]
 pub fn autocast<T>(dtype: DType, body: impl FnOnce() -> Result<T>) -> Result<T> {
     match dtype {
         DType::F32 => off(body),

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 use std::panic::Location;
-use wengert_core::Result;
+use wengert_core::{Result, in_call};
 
 /// A public op, and the line that called it.
 #[derive(Clone, Copy)]
@@ -60,5 +60,5 @@ pub(crate) fn call<T>(name: &'static str, body: impl FnOnce() -> Result<T>) -> R
     if leave.0 {
         OUTERMOST.set(Some(Origin { op: name, location: Location::caller() }));
     }
-    body().map_err(|error| error.in_op(name))
+    body().map_err(in_call(name))
 }

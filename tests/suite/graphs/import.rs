@@ -5,8 +5,9 @@ use crate::support::{assert_close, assert_refused, assert_values};
 use rand::prelude::*;
 use std::fs;
 use wengert::ErrorKind;
-use wengert::onnx::{self, LoadOptions, proto};
+use wengert::onnx::{self, LoadOptions};
 use wengert::prelude::*;
+use wengert_onnx::proto;
 
 fn network() -> Model {
     Model::new(15, "x", "y")

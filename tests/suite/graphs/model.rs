@@ -1,13 +1,13 @@
 //! Builds ONNX models for the tests.
 
 use prost::Message;
-use wengert::onnx::proto::{self, Attribute};
 use wengert::prelude::*;
+use wengert_onnx::proto::{self, Attribute};
 
 /// Lists attributes, as in `attributes![axis = 1]`.
 macro_rules! attributes {
     ($($name:ident = $value:expr),*) => {
-        vec![$(wengert::onnx::proto::Attribute::new(stringify!($name), $value)),*]
+        vec![$(wengert_onnx::proto::Attribute::new(stringify!($name), $value)),*]
     };
 }
 

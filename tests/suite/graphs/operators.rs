@@ -3,8 +3,8 @@
 
 use super::model::{Model, attributes, stored};
 use crate::support::{assert_close, assert_values, normal_leaf};
-use wengert::onnx::proto::Attribute;
 use wengert::prelude::*;
+use wengert_onnx::proto::Attribute;
 
 /// Runs a model of one node, whose inputs and outputs are named in `line`.
 fn run(version: i64, line: &str, attributes: Vec<Attribute>, feeds: &[Tensor]) -> Result<Vec<Tensor>> {

@@ -44,7 +44,7 @@ pub struct Log {
 
 /// Makes `Device::Cuda(ordinal)` an emulated GPU. It must not have been used.
 pub fn install(ordinal: usize, hardware: Hardware) -> Result<Arc<Mutex<Log>>> {
-    ensure!(Device::Cuda(ordinal).accelerator().is_none(), Device, "cuda:{ordinal} is in use");
+    ensure!(wengert_core::accelerator::of(Device::Cuda(ordinal)).is_none(), Device, "cuda:{ordinal} is in use");
     let (log, memory) = (Arc::default(), Memory::new(hardware.memory));
     let emulator = Emulator { memory, kernels: Vec::new(), cudnn: hardware.cudnn, log: Arc::clone(&log) };
     wengert_cuda::open_with(ordinal, || Ok(Box::new(emulator))).map(|_| log)

@@ -55,6 +55,7 @@ pub fn rng_state() -> Tensor {
 /// assert_eq!(Tensor::rand([3], DType::F32)?, first);
 /// # Ok::<(), Error>(())
 /// ```
+#[track_caller]
 pub fn set_rng_state(state: &Tensor) -> Result<()> {
     call("set_rng_state", || {
         ensure!(

@@ -126,7 +126,7 @@ fn a_parameter_that_is_frozen_between_steps_stays() -> Result<()> {
     let mut loss = || backward((model.forward(&x)?.add(2)?.square()? + x.square()?).sum(..)?);
     optimizer.step_with_closure(&mut loss)?;
     model.requires_grad_(false)?;
-    let before = [model.weight(), &x].map(|tensor| tensor.detach().snapshot());
+    let before = [model.weight(), &x].map(|tensor| tensor.detach().copy().unwrap());
     optimizer.step_with_closure(&mut loss)?;
     assert!(*model.weight() == before[0] && x != before[1]);
     Ok(())

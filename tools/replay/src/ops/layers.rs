@@ -61,11 +61,13 @@ fn batch_norm<L>(call: &mut Call, new: fn(usize, BatchNormOptions) -> wengert::R
 fn transformer<L>(call: &mut Call, new: fn(usize, usize, TransformerLayerOptions) -> wengert::Result<L>) -> Result<L> {
     let (features, heads) = (call.get("d_model")?, call.get("nhead")?);
     let options = options!(call, TransformerLayerOptions:
-        dim_feedforward, dropout, activation, layer_norm_eps, batch_first, norm_first, bias, dtype);
+        dim_feedforward, dropout, activation: Activation, layer_norm_eps, batch_first, norm_first, bias, dtype);
     Ok(new(features, heads, options)?)
 }
 
-impl FromValue for fn(&Tensor) -> wengert::Result<Tensor> {
+type Activation = fn(&Tensor) -> wengert::Result<Tensor>;
+
+impl FromValue for Activation {
     fn from_value(value: Value) -> Option<Self> {
         match String::from_value(value)?.as_str() {
             "relu" => Some(Tensor::relu),
