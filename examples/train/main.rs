@@ -10,6 +10,7 @@ mod curve;
 mod digits;
 mod mnist;
 mod models;
+mod settings;
 #[cfg(test)]
 mod tests;
 
@@ -27,36 +28,36 @@ fn main() -> Result<()> {
     train(&Arguments::parse())
 }
 
-fn train(arguments: &Arguments) -> Result<()> {
-    wengert::manual_seed(arguments.seed);
-    let (train, test) = match &arguments.data {
+fn train(Arguments { settings, device, curve }: &Arguments) -> Result<()> {
+    wengert::manual_seed(settings.seed);
+    let (train, test) = match &settings.data {
         Some(folder) => mnist::load(folder)?,
         None => digits::load()?,
     };
     let [_, _, rows, columns] = train.tensors().0.dims()?;
-    let train = DataLoader::new(train, arguments.batch_size.get())?.shuffle(true);
-    let test = DataLoader::new(test, arguments.batch_size.get())?;
+    let train = DataLoader::new(train, settings.batch_size.get())?.shuffle(true);
+    let test = DataLoader::new(test, settings.batch_size.get())?;
 
-    let mut model = arguments.model.build([rows, columns], arguments.width)?;
-    model.to(arguments.device)?;
+    let mut model = settings.model.build([rows, columns], settings.width)?;
+    model.to(*device)?;
     let optimizer = optim::AdamW::new(model.parameters(), 1e-3)?;
-    let mut run = Run { model, optimizer, device: arguments.device, losses: Vec::new() };
-    if let Some(path) = &arguments.resume {
+    let mut run = Run { model, optimizer, device: *device, losses: Vec::new() };
+    if let Some(path) = &settings.resume {
         run.resume(path)?;
     }
-    if let Some(lr) = arguments.lr {
+    if let Some(lr) = settings.lr {
         run.optimizer.set_lr(lr);
     }
 
-    for epoch in run.losses.len() + 1..=arguments.epochs() {
+    for epoch in run.losses.len() + 1..=settings.epochs() {
         let loss = run.train_epoch(&train, Progress::new(format!("epoch {epoch:>2}"), train.len()))?;
         println!("epoch {epoch:>2}  loss {loss:.4}  accuracy {:.4}", run.accuracy(&test)?);
-        if let Some(path) = &arguments.save {
+        if let Some(path) = &settings.save {
             run.save(path)?;
         }
     }
     println!("test accuracy: {:.4}", run.accuracy(&test)?);
-    arguments.curve.as_ref().map_or(Ok(()), |path| curve::draw(&run.losses, path))
+    curve.as_ref().map_or(Ok(()), |path| curve::draw(&run.losses, path))
 }
 
 /// All that training changes, apart from the thread's generator.

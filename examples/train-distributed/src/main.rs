@@ -12,6 +12,8 @@ mod digits;
 mod mnist;
 #[path = "../../train/models.rs"]
 mod models;
+#[path = "../../train/settings.rs"]
+mod settings;
 
 use arguments::Arguments;
 use clap::Parser;
@@ -29,35 +31,35 @@ fn main() -> Result<()> {
     distributed::run(|group| train(group, &arguments))
 }
 
-fn train(group: &ProcessGroup, arguments: &Arguments) -> Result<()> {
-    let (train, test) = arguments.data.as_deref().map_or_else(digits::load, mnist::load)?;
+fn train(group: &ProcessGroup, Arguments { settings, cuda }: &Arguments) -> Result<()> {
+    let (train, test) = settings.data.as_deref().map_or_else(digits::load, mnist::load)?;
     let [_, _, rows, columns] = train.tensors().0.dims()?;
-    let batch_size = arguments.batch_size.get().div_ceil(group.size());
+    let batch_size = settings.batch_size.get().div_ceil(group.size());
     let train = DataLoader::new(train, batch_size)?.sampler(DistributedSampler::new(group));
     // The test's shares need not be equal, so no image is repeated or left out.
     let share = (group.rank()..test.len()).step_by(group.size());
     let test = DataLoader::new(test.subset(share)?, batch_size)?;
 
-    wengert::manual_seed(arguments.seed);
-    let mut model = arguments.model.build([rows, columns], arguments.width)?;
-    let device = if arguments.cuda { Device::Cuda(group.local_rank()) } else { Device::Cpu };
+    wengert::manual_seed(settings.seed);
+    let mut model = settings.model.build([rows, columns], settings.width)?;
+    let device = if *cuda { Device::Cuda(group.local_rank()) } else { Device::Cpu };
     model.to(device)?;
     let model = DataParallel::new(model, group)?;
     let optimizer = optim::AdamW::new(model.parameters(), 1e-3)?;
     let mut run = Run { group, model, optimizer, device, epochs: 0 };
-    if let Some(path) = &arguments.resume {
+    if let Some(path) = &settings.resume {
         run.resume(path)?;
     }
-    if let Some(lr) = arguments.lr {
+    if let Some(lr) = settings.lr {
         run.optimizer.set_lr(lr);
     }
 
-    while run.epochs < arguments.epochs() {
+    while run.epochs < settings.epochs() as u64 {
         // A seed for each rank and epoch leaves no generator to save, whatever number of ranks resumes.
-        wengert::manual_seed(arguments.seed ^ (run.epochs << 20 | group.rank() as u64).reverse_bits());
+        wengert::manual_seed(settings.seed ^ (run.epochs << 20 | group.rank() as u64).reverse_bits());
         let start = Instant::now();
         let (loss, seconds) = (run.train_epoch(&train)?, start.elapsed().as_secs_f64());
-        if let Some(path) = &arguments.save {
+        if let Some(path) = &settings.save {
             run.save(path)?;
         }
         run.say(format!(
