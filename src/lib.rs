@@ -152,9 +152,11 @@ pub mod options {
     pub use wengert_ops::options::*;
 }
 
-/// The sealed traits through which arguments convert. They are needed only to write generic functions.
+/// The sealed traits through which arguments convert. They are needed only to write generic functions, which
+/// pass their arguments on. The methods of the seals are no part of the API.
 pub mod args {
-    pub use wengert_ops::{Dim, Dims, IntoOutputs, IntoShape, Keep, Operand, Placement, SliceRange, TensorData};
+    pub use wengert_ops::{Dim, Dims, Factors, IntoOutputs, IntoShape, Keep, Operand, OptionalTensor, Placement};
+    pub use wengert_ops::{SliceRange, Subscripts, TensorData};
 }
 
 /// What most programs need: `use wengert::prelude::*;`

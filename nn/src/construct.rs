@@ -66,14 +66,6 @@ pub(crate) fn running<T>(name: &'static str, body: impl FnOnce() -> Result<T>) -
     body().map_err(in_call(name))
 }
 
-/// Passes `value`, if there is one, to a builder method of `options`.
-pub(crate) fn given<O, T>(options: O, method: impl FnOnce(O, T) -> O, value: Option<T>) -> O {
-    match value {
-        Some(value) => method(options, value),
-        None => options,
-    }
-}
-
 /// A norm's `eps`, unless it could make NaN.
 pub(crate) fn checked_eps(eps: f64) -> Result<f64> {
     ensure!(eps >= 0.0 && eps.is_finite(), Value, "eps must be finite and not negative, but is {eps}");

@@ -2,6 +2,7 @@
 
 mod dims;
 mod operand;
+mod optional;
 mod options;
 pub(crate) mod outputs;
 mod placement;
@@ -9,6 +10,7 @@ mod shapes;
 
 pub use dims::{Dim, Dims, Keep, keep};
 pub use operand::{Arg, Operand};
+pub use optional::OptionalTensor;
 pub use outputs::IntoOutputs;
 pub use placement::Placement;
 pub use shapes::IntoShape;

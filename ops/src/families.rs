@@ -1,5 +1,6 @@
 //! The ops, by family.
 
+pub(crate) mod checks;
 #[cfg(feature = "fft")]
 mod fft;
 pub(crate) mod index;
@@ -11,7 +12,7 @@ mod product;
 pub(crate) mod random;
 pub(crate) mod reduce;
 pub(crate) mod shape;
-mod spatial;
+pub(crate) mod spatial;
 
 pub(crate) mod options {
     #[cfg(feature = "fft")]

@@ -21,11 +21,12 @@ mod tensor;
 #[doc(hidden)]
 pub mod trace;
 
-pub use args::{Dim, Dims, IntoOutputs, IntoShape, Keep, Operand, Placement, keep};
+pub use args::{Dim, Dims, IntoOutputs, IntoShape, Keep, Operand, OptionalTensor, Placement, keep};
 pub use devices::device_count;
-pub use families::index::subscript::{Ellipsis, NewAxis, SliceRange, Subscript};
+pub use families::index::subscript::{Ellipsis, NewAxis, SliceRange, Subscript, Subscripts};
 pub use families::random::{Generator, manual_seed, rng_state, set_rng_state};
 pub use families::reduce::Unique;
+pub use families::spatial::Factors;
 pub use tape::autocast::{autocast, autocast_dtype};
 pub use tensor::{Tensor, TensorData};
 pub use wengert_cpu::{num_threads, set_num_threads};
@@ -39,11 +40,12 @@ pub mod options {
 /// What nearly every file of this crate uses.
 mod internal {
     pub(crate) use crate::args::methods::*;
-    pub(crate) use crate::args::{Arg, Dim, Dims, IntoShape, Operand, Placement, keep};
+    pub(crate) use crate::args::{Arg, Dim, Dims, IntoShape, Operand, OptionalTensor, Placement, keep};
     pub(crate) use crate::devices::{self, backend};
+    pub(crate) use crate::families::checks::*;
     pub(crate) use crate::tape::apply::{Input, apply};
     pub(crate) use crate::tape::autocast::{self, Precision};
-    pub(crate) use crate::tape::op::{Context, Flow, Gradients, Op, Saves, no_gradient};
+    pub(crate) use crate::tape::op::{Context, Flow, Gradients, Op, Saves, gives_input, no_gradient};
     pub(crate) use crate::tape::origin::call;
     pub(crate) use crate::trace::{self, Action, Form};
     pub(crate) use crate::{Tensor, options};

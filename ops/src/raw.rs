@@ -16,6 +16,11 @@ pub fn snapshot(tensor: &Tensor) -> Tensor {
     tensor.snapshot()
 }
 
+/// Refuses with `message` unless all of `holds` is true. It works inside a trace, and does not wait for a GPU.
+pub fn check(holds: &Tensor, message: &'static str) -> Result<()> {
+    trace::check(holds, message)
+}
+
 /// Refuses a tensor whose values a trace would have to keep.
 pub fn check_values_are_known(tensor: &Tensor) -> Result<()> {
     trace::check_values_are_known(tensor)

@@ -20,7 +20,7 @@ fn for_each_program(by_default: u64, check: impl Fn(u64, &[Tensor]) -> Result<()
 }
 
 fn options() -> GradcheckOptions {
-    GradcheckOptions::new().fast(true).rtol(1e-5)
+    GradcheckOptions::new().fast_mode(true).rtol(1e-5)
 }
 
 fn gradients(outputs: &[Tensor], inputs: &[Tensor]) -> Result<Vec<Tensor>> {

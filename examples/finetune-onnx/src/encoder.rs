@@ -43,7 +43,7 @@ impl Encoder {
         let mask = matrix(Encoding::get_attention_mask)?;
         let states = self.states(&matrix(Encoding::get_ids)?, &mask)?;
         let sums = states.mul(mask.unsqueeze(-1)?)?.sum(1)?;
-        Ok(sums.normalize()?)
+        Ok(sums.normalize(-1)?)
     }
 
     /// Some encoders take no token types.

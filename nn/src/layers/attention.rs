@@ -119,7 +119,7 @@ impl MultiheadAttention {
             let causal = masks.is_causal && self.bias_k.is_none() && !self.add_zero_attn;
             let heads = self.split([query, key, value], &masks.clone().is_causal(masks.is_causal && !causal))?;
             let options = op::AttentionOptions::new().is_causal(causal).dropout_p(self.dropout.rate());
-            let options = given(options, op::AttentionOptions::attn_mask, heads.bias.as_ref());
+            let options = options.attn_mask(&heads.bias);
             self.merge(&heads.query.scaled_dot_product_attention_with(&heads.key, &heads.value, options)?, query)
         })
     }

@@ -59,7 +59,6 @@ impl BatchNorm {
 
     #[track_caller]
     fn forward(&self, x: &Tensor, ndims: &[usize], layout: &str) -> Result<Tensor> {
-        type Options = op::BatchNormOptions;
         ensure!(ndims.contains(&x.ndim()), Shape, "the input must be {layout}, not of shape {:?}", x.shape());
         let training = self.mode.is_training();
         let batches = self.num_batches_tracked.as_ref().filter(|_| training).map(|batches| &batches.0);
@@ -67,11 +66,9 @@ impl BatchNorm {
             (None, Some(batches)) => (batches.item::<f64>()? + 1.0).recip(),
             (momentum, _) => momentum.unwrap_or(0.0),
         };
-        let options = Options::new().training(training).momentum(momentum).eps(self.eps);
-        let options = given(options, Options::weight, self.weight.as_ref());
-        let options = given(options, Options::bias, self.bias.as_ref());
-        let options = given(options, Options::running_mean, self.running_mean.as_ref());
-        let y = x.batch_norm_with(given(options, Options::running_var, self.running_var.as_ref()))?;
+        let options = op::BatchNormOptions::new().training(training).momentum(momentum).eps(self.eps);
+        let options = options.weight(&self.weight).bias(&self.bias);
+        let y = x.batch_norm_with(options.running_mean(&self.running_mean).running_var(&self.running_var))?;
         if let Some(batches) = batches {
             batches.add_(1)?;
         }

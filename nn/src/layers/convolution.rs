@@ -117,7 +117,7 @@ impl Convolution {
             Some((amounts, mode)) => x.pad_with(amounts, op::PadOptions::new().mode(*mode))?,
             None => x.clone(),
         };
-        Ok((x, given(self.motion.clone(), op::ConvOptions::bias, self.bias.as_ref())))
+        Ok((x, self.motion.clone().bias(&self.bias)))
     }
 }
 

@@ -69,7 +69,8 @@ impl Embedding {
                 ensure!(shape::wrap(row, rows).is_some(), Index, "padding_idx {row} is out of range for {rows} rows");
                 lookup = lookup.padding_idx(row);
             }
-            let lookup = given(lookup, op::EmbeddingOptions::max_norm, options.max_norm).norm_type(options.norm_type);
+            let lookup =
+                options.max_norm.into_iter().fold(lookup.norm_type(options.norm_type), op::EmbeddingOptions::max_norm);
             Ok(Self { weight: weight.clone(), lookup })
         })
     }

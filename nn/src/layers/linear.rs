@@ -72,5 +72,5 @@ impl Layer for Linear {
 /// `x · weightᵀ + bias`
 #[track_caller]
 pub(super) fn linear(x: &Tensor, weight: &Tensor, bias: Option<&Tensor>) -> Result<Tensor> {
-    x.linear_with(weight, given(op::LinearOptions::new(), op::LinearOptions::bias, bias))
+    x.linear_with(weight, op::LinearOptions::new().bias(bias))
 }

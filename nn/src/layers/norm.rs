@@ -62,8 +62,7 @@ impl LayerNorm {
 impl Layer for LayerNorm {
     #[track_caller]
     fn forward(&self, x: &Tensor) -> Result<Tensor> {
-        let options = given(op::LayerNormOptions::new().eps(self.eps), op::LayerNormOptions::weight, self.weight());
-        let options = given(options, op::LayerNormOptions::bias, self.bias());
+        let options = op::LayerNormOptions::new().eps(self.eps).weight(&self.weight).bias(&self.bias);
         x.layer_norm_with(&self.shape, options).map_err(in_call("LayerNorm"))
     }
 }
@@ -117,8 +116,8 @@ impl RmsNorm {
 impl Layer for RmsNorm {
     #[track_caller]
     fn forward(&self, x: &Tensor) -> Result<Tensor> {
-        let options = given(op::RmsNormOptions::new(), op::RmsNormOptions::weight, self.weight());
-        let options = given(options, op::RmsNormOptions::eps, self.eps);
+        let options =
+            self.eps.into_iter().fold(op::RmsNormOptions::new().weight(&self.weight), op::RmsNormOptions::eps);
         x.rms_norm_with(&self.shape, options).map_err(in_call("RmsNorm"))
     }
 }
@@ -177,8 +176,7 @@ impl GroupNorm {
 impl Layer for GroupNorm {
     #[track_caller]
     fn forward(&self, x: &Tensor) -> Result<Tensor> {
-        let options = given(op::GroupNormOptions::new().eps(self.eps), op::GroupNormOptions::weight, self.weight());
-        let options = given(options, op::GroupNormOptions::bias, self.bias());
+        let options = op::GroupNormOptions::new().eps(self.eps).weight(&self.weight).bias(&self.bias);
         x.group_norm_with(self.groups, options).map_err(in_call("GroupNorm"))
     }
 }

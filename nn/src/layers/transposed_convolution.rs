@@ -65,7 +65,7 @@ impl Transposed {
     fn operands(&self, x: &Tensor) -> Result<(Tensor, op::ConvTransposeOptions)> {
         let options = op::ConvTransposeOptions::new().stride(&self.stride).dilation(&self.dilation).groups(self.groups);
         let options = options.padding(&self.padding).output_padding(&self.output_padding);
-        Ok((x.clone(), given(options, op::ConvTransposeOptions::bias, self.bias.as_ref())))
+        Ok((x.clone(), options.bias(&self.bias)))
     }
 
     /// This layer with the output padding that gives the output of `x` the spatial dims at the end of `size`.

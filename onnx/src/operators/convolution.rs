@@ -20,7 +20,7 @@ fn convolution(node: &mut Attributes) -> Result<Run> {
         let options = ConvOptions::new().groups(groups).padding(each(&axes, shared));
         let options = options.stride(each(&axes, |axis| axis.stride)).dilation(each(&axes, |axis| axis.dilation));
         let convolve = [Tensor::conv1d_with, Tensor::conv2d_with, Tensor::conv3d_with][axes.len() - 1];
-        convolve(&input, &x[1], x.get(2).into_iter().fold(options, ConvOptions::bias))
+        convolve(&input, &x[1], options.bias(x.get(2)))
     })
 }
 
@@ -51,7 +51,7 @@ fn transposed(node: &mut Attributes) -> Result<Run> {
         let surplus = |axis: &Axis| axis.pads[0] - axis.pads[1];
         if axes.iter().all(|axis| (0..axis.stride).contains(&surplus(axis))) {
             let options = options.padding(each(&axes, |axis| axis.pads[0])).output_padding(each(&axes, surplus));
-            return convolve(&x[0], &x[1], x.get(2).into_iter().fold(options, ConvTransposeOptions::bias));
+            return convolve(&x[0], &x[1], options.bias(x.get(2)));
         }
         let y = padded(&convolve(&x[0], &x[1], options)?, &each(&axes, |axis| axis.pads.map(|pad| -pad)), 0.into())?;
         x.get(2).map_or(Ok(y.clone()), |bias| y.add(bias.reshape([vec![y.shape()[1]], vec![1; rank]].concat())?))

@@ -109,7 +109,7 @@ fn layer_norm(node: &mut Attributes) -> Result<Run> {
         let first = axis(first, x[0].ndim())?;
         let (shape, options) = (&x[0].shape()[first..], LayerNormOptions::new().eps(eps));
         let y = if x.all().skip(1).all(|parameter| parameter.shape() == shape) {
-            x[0].layer_norm_with(shape, x.get(2).into_iter().fold(options.weight(&x[1]), LayerNormOptions::bias))?
+            x[0].layer_norm_with(shape, options.weight(&x[1]).bias(x.get(2)))?
         } else {
             x.get(2).into_iter().try_fold(x[0].layer_norm_with(shape, options)?.mul(&x[1])?, |y, bias| y.add(bias))?
         };

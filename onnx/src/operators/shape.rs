@@ -6,7 +6,7 @@ use std::iter::zip;
 pub(super) const OPERATORS: &[Definition] = &[
     op("Concat", "x*", concat),
     op("DepthToSpace", "x", depth_to_space),
-    op("Expand", "x #shape", |_| one(|x| x[0].broadcast_with(x[1].to_vec::<i64>()?))),
+    op("Expand", "x #shape", |_| one(|x| x[0].broadcast_against(x[1].to_vec::<i64>()?))),
     op("Flatten", "x", flatten),
     op("Pad", "x #pads? #value? #axes?", pad),
     op("Reshape", "x #shape", reshape),
@@ -193,7 +193,7 @@ fn transpose(node: &mut Attributes) -> Result<Run> {
 fn triangle(node: &mut Attributes) -> Result<Run> {
     let upper = node.or("upper", true)?;
     one(move |x| {
-        let options = TriangleOptions::new().diagonal(x.item::<i64>(1)?.unwrap_or(0));
+        let options = TrilOptions::new().diagonal(x.item::<i64>(1)?.unwrap_or(0));
         if upper { x[0].triu_with(options) } else { x[0].tril_with(options) }
     })
 }

@@ -4,7 +4,8 @@ use wengert_core::{DType, Device};
 
 /// A [`DType`], a [`Device`], a `(DType, Device)` pair, or a `&Tensor` for its own two.
 ///
-/// A new tensor is `F32` and on the CPU unless this says otherwise; a converted one keeps what this leaves out.
+/// Where this leaves something out, a converted tensor keeps its own. A new one is on the CPU, and is `F32` unless its
+/// maker says otherwise.
 pub trait Placement: sealed::Placement {}
 
 impl<T: sealed::Placement> Placement for T {}

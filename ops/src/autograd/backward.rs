@@ -11,7 +11,7 @@ options! {
     /// Options of [`Tensor::backward_with`].
     BackwardOptions {
         /// The gradient of the tensor itself, in its shape. A real tensor of one element needs none.
-        gradient: Option<Tensor> = None, from |gradient: &Tensor| Some(gradient.clone());
+        gradient: Option<Tensor> = None, from |gradient: impl OptionalTensor| gradient.handle();
         /// Whether the graph keeps its saved values for another pass. It does by default only with `create_graph`.
         retain_graph: Option<bool> = None, from |retain: bool| Some(retain);
         /// Whether the pass is recorded, so that the gradients can be differentiated. Off by default.

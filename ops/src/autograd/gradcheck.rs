@@ -21,8 +21,7 @@ options! {
         rtol: f64 = 1e-3;
         /// Checks one random projection of the Jacobian for each input instead of all of it, and searches for the
         /// element only if that differs. It takes a few calls of the function however large the inputs are.
-        #[doc(alias = "fast_mode")]
-        fast: bool = false;
+        fast_mode: bool = false;
     }
 }
 
@@ -36,20 +35,24 @@ options! {
 /// ```
 /// # use wengert::prelude::*;
 /// let x = Tensor::new([0.5, 2.0]).with_grad();
-/// gradcheck(|t| t[0].sin()?.mul(&t[0]), &[x.clone()])?;
-/// assert!(gradcheck(|t| t[0].sin()?.mul(t[0].detach()), &[x]).is_err());
+/// gradcheck(|t| t[0].sin()?.mul(&t[0]), [&x])?;
+/// assert!(gradcheck(|t| t[0].sin()?.mul(t[0].detach()), [&x]).is_err());
 /// # Ok::<(), Error>(())
 /// ```
-pub fn gradcheck<O: IntoOutputs>(function: impl FnMut(&[Tensor]) -> Result<O>, inputs: &[Tensor]) -> Result<()> {
+pub fn gradcheck<O: IntoOutputs>(
+    function: impl FnMut(&[Tensor]) -> Result<O>,
+    inputs: impl IntoIterator<Item: AsRef<Tensor>>,
+) -> Result<()> {
     gradcheck_with(function, inputs, GradcheckOptions::new())
 }
 
 /// [`gradcheck`] with options.
 pub fn gradcheck_with<O: IntoOutputs>(
     mut function: impl FnMut(&[Tensor]) -> Result<O>,
-    inputs: &[Tensor],
+    inputs: impl IntoIterator<Item: AsRef<Tensor>>,
     options: GradcheckOptions,
 ) -> Result<()> {
+    let inputs = &Tensor::handles(inputs);
     let name = |position| format!("input {position}");
     check_inputs("gradcheck", &mut |inputs| function(inputs).map(O::into_tensors), inputs, name, "output", &options)
 }
@@ -61,16 +64,20 @@ pub fn gradcheck_with<O: IntoOutputs>(
 /// gradgradcheck(|t| t[0].tanh(), &[Tensor::new([0.5, 2.0]).with_grad()])?;
 /// # Ok::<(), Error>(())
 /// ```
-pub fn gradgradcheck<O: IntoOutputs>(function: impl FnMut(&[Tensor]) -> Result<O>, inputs: &[Tensor]) -> Result<()> {
+pub fn gradgradcheck<O: IntoOutputs>(
+    function: impl FnMut(&[Tensor]) -> Result<O>,
+    inputs: impl IntoIterator<Item: AsRef<Tensor>>,
+) -> Result<()> {
     gradgradcheck_with(function, inputs, GradcheckOptions::new())
 }
 
 /// [`gradgradcheck`] with options.
 pub fn gradgradcheck_with<O: IntoOutputs>(
     mut function: impl FnMut(&[Tensor]) -> Result<O>,
-    inputs: &[Tensor],
+    inputs: impl IntoIterator<Item: AsRef<Tensor>>,
     options: GradcheckOptions,
 ) -> Result<()> {
+    let inputs = &Tensor::handles(inputs);
     let mut float_outputs = |inputs: &[Tensor]| -> Result<Vec<Tensor>> {
         Ok(function(inputs)?.into_tensors().into_iter().filter(|output| dtype::is_inexact(output.dtype())).collect())
     };
@@ -172,7 +179,7 @@ fn check(
         let tracked = named.into_iter().filter(|(_, tensor)| tensor.requires_grad());
         let variables: Vec<_> = tracked.map(|(name, tensor)| Variable::new(name, tensor)).collect::<Result<_>>()?;
         let mut probe = Probe::new(function, &variables, output_name, options)?;
-        variables.iter().try_for_each(|variable| match options.fast {
+        variables.iter().try_for_each(|variable| match options.fast_mode {
             true => search::one_projection(&mut probe, variable),
             false => search::every_element(&mut probe, variable),
         })

@@ -19,11 +19,6 @@ pub(crate) mod options {
     pub use super::norm::{GroupNormOptions, LayerNormOptions, RmsNormOptions};
 }
 
-fn check_float(what: &str, dtype: DType) -> Result<()> {
-    ensure!(dtype.is_float(), DType, "{what} must be of a real float dtype, not {dtype}");
-    Ok(())
-}
-
 /// Runs `body` on `inputs` in the real float dtype that they meet in. 16-bit floats are rounded once, at the end,
 /// and under `autocast` not at all.
 fn in_floats<const N: usize>(inputs: [&Tensor; N], body: impl FnOnce([Tensor; N]) -> Result<Tensor>) -> Result<Tensor> {

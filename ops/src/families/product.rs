@@ -14,7 +14,6 @@ pub(crate) mod options {
     pub use super::contraction::BilinearOptions;
     pub use super::distance::CdistOptions;
     pub use super::matmul::LinearOptions;
-    pub use super::vectors::CrossOptions;
 }
 
 /// Refuses operands of two dtypes, which products do not promote.

@@ -92,11 +92,6 @@ fn check_ordered(dtype: DType) -> Result<()> {
     Ok(())
 }
 
-fn check_inexact(dtype: DType) -> Result<()> {
-    ensure!(dtype::is_inexact(dtype), DType, "the tensor must have a float dtype, not {dtype}; cast it with `to`");
-    Ok(())
-}
-
 impl Tensor {
     /// The other dims in their order, and then `dims` as one.
     pub(crate) fn merge_last(&self, dims: DimSet) -> Result<Self> {

@@ -13,7 +13,7 @@ mod split;
 
 pub(crate) mod options {
     pub use super::creation::ArangeOptions;
-    pub use super::diagonal::{DiagOptions, DiagonalOptions, EyeOptions, FillDiagonalOptions, TriangleOptions};
+    pub use super::diagonal::{DiagOptions, DiagonalOptions, EyeOptions, FillDiagonalOptions, TrilOptions};
     pub use super::grid::{GridIndexing, LogspaceOptions, MeshgridOptions};
     pub use super::slice::AsStridedOptions;
 }

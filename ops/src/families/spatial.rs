@@ -12,6 +12,8 @@ mod max_pool;
 mod pad;
 mod patches;
 
+pub use interpolate::Factors;
+
 pub(crate) mod options {
     pub use super::average_pool::AvgPoolOptions;
     pub use super::convolution::{ConvOptions, ConvTransposeOptions, Padding};

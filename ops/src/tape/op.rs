@@ -303,4 +303,17 @@ macro_rules! no_gradient {
     };
 }
 
-pub(crate) use no_gradient;
+/// The forward methods of an [`Op`] that passes on one of its inputs, and exists to give it another gradient.
+macro_rules! gives_input {
+    ($input:literal) => {
+        fn infer(&self, inputs: &[Array]) -> Result<Spec> {
+            Ok(inputs[$input].spec())
+        }
+
+        fn forward(&self, inputs: &[Array], _: &Spec) -> Result<Array> {
+            Ok(inputs[$input].clone())
+        }
+    };
+}
+
+pub(crate) use {gives_input, no_gradient};

@@ -75,9 +75,9 @@ fn nested_and_chained_checkpoints_differentiate_twice() -> Result<()> {
         let inner = |x: &Tensor| checkpoint(|x| block(&x[0], &t[1]), &[x]);
         inner(&checkpoint(|x| inner(&x[0].sin()?)?.exp(), &[&t[0]])?)
     };
-    let options = GradcheckOptions::new().fast(true);
-    gradcheck_with(function, &operands(), options.clone())?;
-    gradgradcheck_with(function, &operands(), options)
+    let options = GradcheckOptions::new().fast_mode(true);
+    gradcheck_with(function, operands(), options.clone())?;
+    gradgradcheck_with(function, operands(), options)
 }
 
 #[test]

@@ -89,7 +89,7 @@ fn they_differentiate_by_the_point_the_vector_and_what_is_captured() -> Result<(
     };
     for tracked in 0..3 {
         let input = |seed| if seed == tracked { normal_leaf([2], seed) } else { normal_leaf([2], seed).detach() };
-        gradcheck(all, &[0, 1, 2].map(input))?;
+        gradcheck(all, [0, 1, 2].map(input))?;
     }
     Ok(())
 }

@@ -15,7 +15,7 @@ fn spoiled(x: &Tensor, position: usize, factor: f64) -> Result<Tensor> {
 }
 
 fn modes() -> [GradcheckOptions; 2] {
-    [false, true].map(|fast| GradcheckOptions::new().fast(fast))
+    [false, true].map(|fast| GradcheckOptions::new().fast_mode(fast))
 }
 
 #[test]
@@ -36,7 +36,7 @@ fn fast_mode_finds_one_wrong_element_among_many_in_few_calls() -> Result<()> {
             calls.set(calls.get() + 1);
             spoiled(&t[0], 1234, factor)?.sin()
         };
-        gradcheck_with(function, &x, GradcheckOptions::new().fast(true))
+        gradcheck_with(function, &x, GradcheckOptions::new().fast_mode(true))
     };
     check(1.0)?;
     assert!(calls.get() <= 3, "{} calls", calls.get());

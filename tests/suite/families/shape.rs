@@ -46,7 +46,7 @@ fn extreme_steps_and_offsets_do_not_overflow() -> Result<()> {
     assert_eq!(x.split(usize::MAX, 1)?, std::slice::from_ref(&x));
     assert_eq!(x.unfold(1, 2, usize::MAX)?, Tensor::new([[[1, 2]], [[4, 5]]]));
     assert_eq!(x.index(s![.., ..;i64::MIN])?, Tensor::new([[3], [6]]));
-    assert_eq!(x.triu_with(TriangleOptions::new().diagonal(i64::MIN))?, x);
+    assert_eq!(x.triu_with(TrilOptions::new().diagonal(i64::MIN))?, x);
     assert_eq!(x.diag_with(DiagOptions::new().diagonal(i64::MIN))?.shape(), [0]);
     assert_refused(x.narrow(1, 1, usize::MAX), Index, &["narrow"]);
     assert_refused(x.take(&Tensor::new([i64::MIN])), Index, &["take", &i64::MIN.to_string()]);
@@ -196,7 +196,7 @@ fn the_first_of_tied_rows_in_a_bag_gets_the_gradient() -> Result<()> {
 fn offsets_that_do_not_cut_the_indices_into_bags_are_refused() {
     let (indices, table) = (Tensor::new([0, 1, 0]), Tensor::new([[1.0], [2.0]]));
     let pool = |offsets: &[i64]| {
-        indices.embedding_bag_with(&table, EmbeddingBagOptions::new().offsets(&Tensor::new(offsets.to_vec())))
+        indices.embedding_bag_with(&table, EmbeddingBagOptions::new().offsets(Tensor::new(offsets.to_vec())))
     };
     assert_refused(indices.embedding_bag(&table), Shape, &["embedding_bag", "offsets"]);
     assert_refused(pool(&[1, 2]), Index, &["first offset"]);

@@ -31,7 +31,7 @@ fn convolutions_of_many_chunks_match_one_matrix_product() -> Result<()> {
 
 #[test]
 fn a_convolution_of_nothing_is_its_bias_and_has_zero_gradients() -> Result<()> {
-    let options = ConvOptions::new().bias(&Tensor::new([1f32, 2.0]));
+    let options = ConvOptions::new().bias(Tensor::new([1f32, 2.0]));
     assert_eq!(ones([0, 3]).conv1d_with(&ones([2, 0, 2]), options)?, Tensor::new([[1f32, 1.0], [2.0, 2.0]]));
     let weight = ones([2, 3, 2]).with_grad();
     let y = ones([0, 3, 5]).conv1d(&weight)?;
@@ -60,7 +60,7 @@ fn convolutions_name_what_does_not_fit() {
     assert_refused(with(new().stride([1, 1, 1])), ErrorKind::Shape, &["stride", "2 spatial dims"]);
     assert_refused(with(new().dilation(3)), ErrorKind::Shape, &["spans 7", "has 5"]);
     assert_refused(with(new().stride(2).padding(Padding::Same)), ErrorKind::Value, &["stride of 1"]);
-    assert_refused(with(new().bias(&ones([4]))), ErrorKind::Shape, &["bias", "[6]"]);
+    assert_refused(with(new().bias(ones([4]))), ErrorKind::Shape, &["bias", "[6]"]);
     assert_refused(x.conv2d(&weight.to(DType::F64).unwrap()), ErrorKind::DType, &["weight", "`to`"]);
     assert_refused(x.conv1d(&weight), ErrorKind::Shape, &["[1, 4, 5, 5]"]);
     let transposed = |options| x.conv_transpose2d_with(&ones([4, 1, 3, 3]), options);

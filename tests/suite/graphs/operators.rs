@@ -2,7 +2,7 @@
 //! cover the plain ones. Literal results are worked out from the specification.
 
 use super::model::{Model, attributes, stored};
-use crate::support::{assert_close, assert_values, normal_leaf};
+use crate::support::{assert_close, assert_refused, assert_values, normal_leaf};
 use wengert::prelude::*;
 use wengert_onnx::proto::Attribute;
 
@@ -155,7 +155,9 @@ fn recurrent_layers_give_the_same_fused_and_by_steps_and_stop_at_their_lengths()
             .iter()
             .zip(with_lengths([3, 3])?)
             .for_each(|(fused, by_steps)| assert_close(fused, &by_steps, 1e-12));
-        gradgradcheck_with(fused, &feeds, GradcheckOptions::new().fast(true))?;
+        assert_refused(with_lengths([3, 4]), wengert::ErrorKind::Value, &["sequence_lens"]);
+        assert_refused(with_lengths([-1, 3]), wengert::ErrorKind::Value, &["sequence_lens"]);
+        gradgradcheck_with(fused, &feeds, GradcheckOptions::new().fast_mode(true))?;
 
         let (cut, short) = (with_lengths([2, 2])?, fused(&[&[feeds[0].narrow(0, 0, 2)?], &feeds[1..]].concat())?);
         assert_close(&cut[0], &short[0].pad([0, 0, 0, 0, 0, 0, 0, 1])?, 1e-12);

@@ -65,7 +65,7 @@ fn the_gradient_is_masked_where_the_diagonal_was_filled() -> Result<()> {
 #[test]
 fn triangles_split_each_matrix_at_any_diagonal() -> Result<()> {
     for (dtype, diagonal) in all_dtypes().into_iter().zip([-4, -1, 0, 1, 2, 3, 1 << 40].into_iter().cycle()) {
-        let (x, at) = (Tensor::ones([2, 3, 4], dtype)?, |diagonal: i64| TriangleOptions::new().diagonal(diagonal));
+        let (x, at) = (Tensor::ones([2, 3, 4], dtype)?, |diagonal: i64| TrilOptions::new().diagonal(diagonal));
         let upper = wengert::ndarray::Array3::from_shape_fn((2, 3, 4), |(_, row, column)| {
             column as i64 - row as i64 >= diagonal
         });
@@ -80,7 +80,7 @@ fn a_triangle_drops_nan_outside_it_in_values_and_gradients() -> Result<()> {
     let x = leaf([[1.0, f64::NAN], [3.0, 4.0]]);
     let lower = x.tril()?;
     assert_values(&lower, [[1, 0], [3, 4]]);
-    lower.backward_with(BackwardOptions::new().gradient(&x.detach()))?;
+    lower.backward_with(BackwardOptions::new().gradient(x.detach()))?;
     assert_grad(&x, [[1, 0], [3, 4]]);
     assert_refused(Tensor::new([1, 2]).triu(), ErrorKind::Shape, &["triu", "[2]"]);
     Ok(())

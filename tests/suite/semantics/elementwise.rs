@@ -86,13 +86,13 @@ fn one_operand_is_copied_and_none_is_refused() -> Result<()> {
 }
 
 #[test]
-fn broadcast_with_stretches_both_ways_and_expand_one() -> Result<()> {
+fn broadcast_against_stretches_both_ways_and_expand_one() -> Result<()> {
     let column = leaf([[1], [2], [3]]);
-    let stretched = column.broadcast_with([2, 1, 4])?;
+    let stretched = column.broadcast_against([2, 1, 4])?;
     assert_eq!(stretched.shape(), [2, 3, 4]);
     stretched.sum(..)?.backward()?;
     assert_grad(&column, [[8], [8], [8]]);
     assert_refused(column.expand([2, 1, 4]), ErrorKind::Shape, &["expand", "[3, 1]"]);
-    assert_refused(column.broadcast_with([2, 1]), ErrorKind::Shape, &["broadcast_with", "[3, 1]", "[2, 1]"]);
+    assert_refused(column.broadcast_against([2, 1]), ErrorKind::Shape, &["broadcast_against", "[3, 1]", "[2, 1]"]);
     Ok(())
 }

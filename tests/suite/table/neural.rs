@@ -42,7 +42,7 @@ pub fn rows() -> Vec<Row> {
         })
         .twin(|t| attention(&t[0], &t[1].index_select(0, &Tensor::new([0, 0, 1, 1]))?, &t[2], 0.5, &Tensor::new(0.0))),
         row("scaled_dot_product_attention with dropout", qkv(), |t| attend(t, AttentionOptions::new().dropout_p(0.4)))
-            .twin(|t| attend(t, AttentionOptions::new().dropout_p(0.4).attn_mask(&Tensor::new(0.0).with_grad()))),
+            .twin(|t| attend(t, AttentionOptions::new().dropout_p(0.4).attn_mask(Tensor::new(0.0).with_grad()))),
     ];
     [softmaxes, losses::rows(), norms::rows(), random::rows()].into_iter().flatten().collect()
 }

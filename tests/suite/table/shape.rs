@@ -119,7 +119,7 @@ fn views() -> Vec<Row> {
         moving("mt", [any([2, 3, 4])], |t| t[0].mt()).ndarray(permuted(&[0, 2, 1])).empty_batch(),
         moving("mh", [any([2, 3])], |t| t[0].mh()).ndarray(permuted(&[1, 0])).twin(|t| t[0].conj()?.t()),
         moving("expand", [any([3, 1])], |t| t[0].expand([2, -1, 2])).ndarray(stretched(&[2, 3, 2])).empty_batch(),
-        moving("broadcast_with", [any([3, 1])], |t| t[0].broadcast_with([1, 2])).ndarray(stretched(&[3, 2])),
+        moving("broadcast_against", [any([3, 1])], |t| t[0].broadcast_against([1, 2])).ndarray(stretched(&[3, 2])),
         moving("broadcast_tensors", [values([[1.0], [2.0]]), values([3.0, 4.0])], |t| Tensor::broadcast_tensors(t))
             .expect([[1, 1], [2, 2]])
             .expect([[3, 4], [3, 4]])
@@ -196,7 +196,7 @@ fn rearrangements() -> Vec<Row> {
 }
 
 fn diagonals() -> Vec<Row> {
-    let from = |diagonal: i32| TriangleOptions::new().diagonal(diagonal);
+    let from = |diagonal: i32| TrilOptions::new().diagonal(diagonal);
     let below_in_other_dims = || DiagonalOptions::new().offset(-1).dim1(2).dim2(0);
     vec![
         moving("diagonal", [one_to_six()], |t| t[0].diagonal()).expect([1, 5]).empty_batch(),

@@ -18,9 +18,9 @@ wengert_ops::options! {
     /// ```
     Masks {
         /// A mask of shape `[queries, keys]`, or `[batch * heads, queries, keys]`.
-        attn_mask: Option<Tensor> = None, from |mask: &Tensor| Some(mask.clone());
+        attn_mask: Option<Tensor> = None, from |mask: impl OptionalTensor| mask.handle();
         /// A mask of shape `[batch, keys]`, or `[keys]` for inputs with no batch.
-        key_padding_mask: Option<Tensor> = None, from |mask: &Tensor| Some(mask.clone());
+        key_padding_mask: Option<Tensor> = None, from |mask: impl OptionalTensor| mask.handle();
         /// Lets query `i` see only the keys up to `i`. It needs no `attn_mask`, and can be combined with one.
         is_causal: bool = false;
     }

@@ -25,11 +25,11 @@ options! {
         /// How the rows are pooled; [`BagMode::Mean`] by default.
         mode: BagMode = BagMode::Mean;
         /// Where each bag starts in a vector of indices, rising from 0. Without them, each row of a matrix is a bag.
-        offsets: Option<Tensor> = None, from |offsets: &Tensor| Some(offsets.clone());
+        offsets: Option<Tensor> = None, from |offsets: impl OptionalTensor| offsets.handle();
         /// Whether the last offset ends the last bag instead of starting one. Off by default.
         include_last_offset: bool = false;
         /// A factor for each index, in their shape. It needs [`BagMode::Sum`].
-        per_sample_weights: Option<Tensor> = None, from |weights: &Tensor| Some(weights.clone());
+        per_sample_weights: Option<Tensor> = None, from |weights: impl OptionalTensor| weights.handle();
         /// A row that is left out of every bag; none by default.
         padding_idx: Option<i64> = None, from |row: impl Dim| Some(row.get());
         /// Whether each row's gradient is divided by how often the row was looked up. Off by default.
@@ -140,7 +140,7 @@ impl Tensor {
 
     fn pooled_rows(&self, weight: &Self, options: EmbeddingBagOptions) -> Result<Self> {
         let (dtype, padding) = (weight.dtype(), padding_row(weight, options.padding_idx)?);
-        ensure!(dtype.is_float(), DType, "the weight must be a float tensor, not {dtype}");
+        check_float("the weight", dtype)?;
         options.check_weights(self, dtype)?;
         let (count, bags) = options.bags(self)?;
         let within_bags = |samples: &Self| samples.flatten(..)?.narrow(0, 0, bags.numel());

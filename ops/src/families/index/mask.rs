@@ -7,7 +7,7 @@ use crate::tape::apply::apply_many;
 
 /// `mask` stretched to `shape`.
 fn stretched(mask: &Tensor, shape: &[usize]) -> Result<Tensor> {
-    ensure!(mask.dtype() == DType::Bool, DType, "the mask must be bool, not {}; compare it with `ne(0)`", mask.dtype());
+    check_mask(mask)?;
     mask.expand(shape)
 }
 
@@ -71,7 +71,7 @@ impl Tensor {
     #[track_caller]
     pub fn masked_select(&self, mask: &Self) -> Result<Self> {
         call("masked_select", || {
-            let source = self.broadcast_with(mask.shape())?;
+            let source = self.broadcast_against(mask.shape())?;
             source.flatten(..)?.index(s![stretched(mask, source.shape())?.flatten(..)?])
         })
     }
@@ -87,7 +87,7 @@ impl Tensor {
     /// ```
     #[track_caller]
     pub fn masked_scatter(&self, mask: &Self, source: &Self) -> Result<Self> {
-        call("masked_scatter", || self.broadcast_with(mask.shape())?.copy()?.masked_scatter_(mask, source))
+        call("masked_scatter", || self.broadcast_against(mask.shape())?.copy()?.masked_scatter_(mask, source))
     }
 
     /// [`masked_scatter`](Self::masked_scatter) in place.

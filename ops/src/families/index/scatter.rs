@@ -167,14 +167,7 @@ impl Tensor {
     #[track_caller]
     pub fn index_fill_(&self, dim: impl Dim, index: &Self, value: impl Operand) -> Result<Self> {
         call("index_fill_", || {
-            if let Arg::Tensor(value) = value.arg() {
-                ensure!(
-                    value.ndim() == 0,
-                    Shape,
-                    "the value must be 0-d, not of shape {:?}; use `index_copy`",
-                    value.shape()
-                );
-            }
+            check_one_value(value.arg(), "index_copy")?;
             let mut to = Destination::items(self, dim, index)?;
             to.picks.wraps = true;
             to.write(value.arg(), false).map(|()| self.clone())

@@ -40,6 +40,36 @@ macro_rules! s {
     };
 }
 
+/// What [`Tensor::index`] takes: the array that [`s!`] makes, or a slice or `Vec` of [`Subscript`]s.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a list of subscripts",
+    note = "write `s![…]`, as in `s![0, 1..]`"
+)]
+pub trait Subscripts: Listed {}
+
+impl<T: Listed> Subscripts for T {}
+
+/// The seal of [`Subscripts`].
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a list of subscripts",
+    note = "write `s![…]`, as in `s![0, 1..]`"
+)]
+pub trait Listed {
+    fn listed(&self) -> &[Subscript];
+}
+
+macro_rules! lists {
+    ($($list:ty $(, $len:ident)?;)*) => {$(
+        impl<$(const $len: usize)?> Listed for $list {
+            fn listed(&self) -> &[Subscript] {
+                &self[..]
+            }
+        }
+    )*};
+}
+
+lists!([Subscript; N], N; &[Subscript; N], N; &[Subscript]; Vec<Subscript>; &Vec<Subscript>;);
+
 /// One subscript of [`Tensor::index`]. The [`s!`] macro makes a list of them; to build one at run time, use `From` and
 /// [`stepped`](Self::stepped).
 #[derive(Clone, Debug)]
@@ -282,8 +312,8 @@ impl Tensor {
     /// ```
     #[doc(alias = "getitem", alias = "slice")]
     #[track_caller]
-    pub fn index(&self, subscripts: impl AsRef<[Subscript]>) -> Result<Self> {
-        call("index", || match Selection::new(self, subscripts.as_ref())? {
+    pub fn index(&self, subscripts: impl Subscripts) -> Result<Self> {
+        call("index", || match Selection::new(self, subscripts.listed())? {
             Selection { view, picked: Some((picks, indices)) } => picks.gather(&view, &indices),
             Selection { view, .. } if view.is(self) => self.seen_as(View::Expand(self.shape().into())),
             Selection { view, .. } => Ok(view),
@@ -301,8 +331,8 @@ impl Tensor {
     /// ```
     #[doc(alias = "setitem")]
     #[track_caller]
-    pub fn index_put_(&self, subscripts: impl AsRef<[Subscript]>, values: impl Operand) -> Result<Self> {
-        call("index_put_", || self.put(subscripts.as_ref(), values.arg(), false))
+    pub fn index_put_(&self, subscripts: impl Subscripts, values: impl Operand) -> Result<Self> {
+        call("index_put_", || self.put(subscripts.listed(), values.arg(), false))
     }
 
     /// [`index_put_`](Self::index_put_) that can add instead.
@@ -316,11 +346,11 @@ impl Tensor {
     #[track_caller]
     pub fn index_put_with_(
         &self,
-        subscripts: impl AsRef<[Subscript]>,
+        subscripts: impl Subscripts,
         values: impl Operand,
         options: IndexPutOptions,
     ) -> Result<Self> {
-        call("index_put_with_", || self.put(subscripts.as_ref(), values.arg(), options.accumulate))
+        call("index_put_with_", || self.put(subscripts.listed(), values.arg(), options.accumulate))
     }
 
     /// [`index_put_`](Self::index_put_) on a copy.
@@ -331,7 +361,7 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     #[track_caller]
-    pub fn index_put(&self, subscripts: impl AsRef<[Subscript]>, values: impl Operand) -> Result<Self> {
+    pub fn index_put(&self, subscripts: impl Subscripts, values: impl Operand) -> Result<Self> {
         call("index_put", || self.copy()?.index_put_(subscripts, values))
     }
 
@@ -339,7 +369,7 @@ impl Tensor {
     #[track_caller]
     pub fn index_put_with(
         &self,
-        subscripts: impl AsRef<[Subscript]>,
+        subscripts: impl Subscripts,
         values: impl Operand,
         options: IndexPutOptions,
     ) -> Result<Self> {

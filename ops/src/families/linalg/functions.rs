@@ -76,13 +76,7 @@ options! {
 struct Pseudoinverse;
 
 impl Op for Pseudoinverse {
-    fn infer(&self, inputs: &[Array]) -> Result<Spec> {
-        Ok(inputs[1].spec())
-    }
-
-    fn forward(&self, inputs: &[Array], _: &Spec) -> Result<Array> {
-        Ok(inputs[1].clone())
-    }
+    gives_input!(1);
 
     fn saves(&self, _: &[bool]) -> Saves {
         Saves::input(0).and(Saves::OUTPUTS)
@@ -175,7 +169,7 @@ impl Tensor {
         call("matrix_norm_with", || {
             let (dtype, listed) = (self.dtype(), self.dims_in_order(&dims)?);
             ensure!(listed.len() == 2, Shape, "a matrix has two dims, not {listed:?}");
-            ensure!(dtype::is_inexact(dtype), DType, "the matrices must be floats or complex, not {dtype}");
+            check_inexact("the matrices", dtype)?;
             let norms = options.ord.of(&self.widened()?.movedim(listed, [-2, -1])?)?;
             norms.to(dtype::real(dtype))?.reshape(&dims.set(self.ndim())?.reduce(self.shape(), dims.keeps()))
         })
@@ -220,7 +214,7 @@ impl Tensor {
         call("matrix_exp", || {
             let dtype = self.dtype();
             square_side(self.shape())?;
-            ensure!(dtype::is_inexact(dtype), DType, "the matrices must be floats or complex, not {dtype}");
+            check_inexact("the matrices", dtype)?;
             trace::one(|| Form::named("matrix_exp"), &[&self.to(double(dtype))?], |a| exp_by_squaring(a[0]))?.to(dtype)
         })
     }

@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::families::product::check_same_dtype;
-use crate::options::TriangleOptions;
+use crate::options::TrilOptions;
 use wengert_linalg::matrices;
 
 options! {
@@ -122,8 +122,8 @@ impl Op for Solve {
             let ga = Tensor::einsum(equation, [&gb, &context.output(0)?.conj()?])?.neg()?;
             match *self {
                 Self::General { .. } => Ok(ga),
-                Self::Triangular { upper: true, unit } => ga.triu_with(TriangleOptions::new().diagonal(i8::from(unit))),
-                Self::Triangular { unit, .. } => ga.tril_with(TriangleOptions::new().diagonal(-i8::from(unit))),
+                Self::Triangular { upper: true, unit } => ga.triu_with(TrilOptions::new().diagonal(i8::from(unit))),
+                Self::Triangular { unit, .. } => ga.tril_with(TrilOptions::new().diagonal(-i8::from(unit))),
             }
         })
     }
@@ -156,7 +156,7 @@ impl Op for Cholesky {
         let lower = self.0.lowered(&context.output(0)?)?;
         let upper = lower.mh()?;
         let half = upper.matmul(&self.0.lowered(&g)?)?.tril()?.mul(0.5)?;
-        let mirrored = half.add(half.tril_with(TriangleOptions::new().diagonal(-1))?.mh()?)?;
+        let mirrored = half.add(half.tril_with(TrilOptions::new().diagonal(-1))?.mh()?)?;
         context.first(Solve::LOWER.right(&lower, &Solve::UPPER.left(&upper, &mirrored)?)?)
     }
 }

@@ -17,7 +17,7 @@ options! {
     AttentionOptions {
         /// A mask that broadcasts to `[…, queries, keys]`: `bool`, and true where a query may see a key; or floats that
         /// are added to the scores. A query that sees no key gives zeros, with a gradient of zero.
-        attn_mask: Option<Tensor> = None, from |mask: &Tensor| Some(mask.clone());
+        attn_mask: Option<Tensor> = None, from |mask: impl OptionalTensor| mask.handle();
         /// The probability with which each attention weight is dropped; 0 by default.
         dropout_p: f64 = 0.0;
         /// Lets query `i` see only the keys up to `i`. It can be combined with a mask.

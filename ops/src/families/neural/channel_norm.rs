@@ -10,13 +10,13 @@ options! {
     /// Options of [`Tensor::batch_norm_with`].
     BatchNormOptions {
         /// The running mean of each channel. It needs `running_var` too.
-        running_mean: Option<Tensor> = None, from |mean: &Tensor| Some(mean.clone());
+        running_mean: Option<Tensor> = None, from |mean: impl OptionalTensor| mean.handle();
         /// The running variance of each channel, which follows the unbiased variances of the batches.
-        running_var: Option<Tensor> = None, from |var: &Tensor| Some(var.clone());
+        running_var: Option<Tensor> = None, from |var: impl OptionalTensor| var.handle();
         /// Multiplies each channel of the result.
-        weight: Option<Tensor> = None, from |weight: &Tensor| Some(weight.clone());
+        weight: Option<Tensor> = None, from |weight: impl OptionalTensor| weight.handle();
         /// Added to each channel last.
-        bias: Option<Tensor> = None, from |bias: &Tensor| Some(bias.clone());
+        bias: Option<Tensor> = None, from |bias: impl OptionalTensor| bias.handle();
         /// Uses the batch's statistics and updates the running ones in place. By default running statistics, if
         /// given, are used and left as they are.
         training: bool = false;
@@ -31,13 +31,13 @@ options! {
     /// Options of [`Tensor::instance_norm_with`].
     InstanceNormOptions {
         /// The running mean of each channel. It needs `running_var` too.
-        running_mean: Option<Tensor> = None, from |mean: &Tensor| Some(mean.clone());
+        running_mean: Option<Tensor> = None, from |mean: impl OptionalTensor| mean.handle();
         /// The running variance of each channel, which follows the unbiased variances of the samples.
-        running_var: Option<Tensor> = None, from |var: &Tensor| Some(var.clone());
+        running_var: Option<Tensor> = None, from |var: impl OptionalTensor| var.handle();
         /// Multiplies each channel of the result.
-        weight: Option<Tensor> = None, from |weight: &Tensor| Some(weight.clone());
+        weight: Option<Tensor> = None, from |weight: impl OptionalTensor| weight.handle();
         /// Added to each channel last.
-        bias: Option<Tensor> = None, from |bias: &Tensor| Some(bias.clone());
+        bias: Option<Tensor> = None, from |bias: impl OptionalTensor| bias.handle();
         /// Uses each sample's statistics and updates the running ones in place, as by default. Otherwise running
         /// statistics, if given, are used and left as they are.
         use_input_stats: bool = true;

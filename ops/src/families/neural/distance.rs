@@ -9,8 +9,6 @@ options! {
     NormalizeOptions {
         /// The order of the norm; 2 by default.
         p: f64 = 2.0, from |p: impl Into<f64>| p.into();
-        /// The dim along which the vectors lie; 1 by default.
-        dim: i64 = 1, from |dim: impl Dim| dim.get();
         /// The least norm to divide by; 1e-12 by default.
         eps: f64 = 1e-12;
     }
@@ -19,8 +17,6 @@ options! {
 options! {
     /// Options of [`Tensor::cosine_similarity_with`].
     CosineSimilarityOptions {
-        /// The dim along which the vectors lie; 1 by default.
-        dim: i64 = 1, from |dim: impl Dim| dim.get();
         /// A lesser length is raised to this, and keeps its gradient; 1e-8 by default.
         eps: f64 = 1e-8;
     }
@@ -39,51 +35,56 @@ options! {
 }
 
 impl Tensor {
-    /// Scales each vector along dim 1 to a length of one. A vector of zeros stays as it is.
+    /// Scales each vector along `dim` to a length of one. A vector of zeros stays as it is.
     ///
     /// ```
     /// # use wengert::prelude::*;
-    /// assert_eq!(Tensor::new([[3.0, 4.0], [0.0, 0.0]]).normalize()?, Tensor::new([[0.6, 0.8], [0.0, 0.0]]));
+    /// assert_eq!(Tensor::new([[3.0, 4.0], [0.0, 0.0]]).normalize(1)?, Tensor::new([[0.6, 0.8], [0.0, 0.0]]));
     /// # Ok::<(), Error>(())
     /// ```
     #[track_caller]
-    pub fn normalize(&self) -> Result<Self> {
-        call("normalize", || self.normalize_with(NormalizeOptions::new()))
+    pub fn normalize(&self, dim: impl Dim) -> Result<Self> {
+        call("normalize", || self.normalize_with(dim, NormalizeOptions::new()))
     }
 
-    /// [`normalize`](Self::normalize) along any dim, by any norm.
+    /// [`normalize`](Self::normalize) by any norm.
     #[track_caller]
-    pub fn normalize_with(&self, options: NormalizeOptions) -> Result<Self> {
+    pub fn normalize_with(&self, dim: impl Dim, options: NormalizeOptions) -> Result<Self> {
         call("normalize_with", || {
             let x = self.widened()?;
-            let norm = x.vector_norm_with(keep(options.dim), VectorNormOptions::new().ord(options.p))?;
+            let norm = x.vector_norm_with(keep(dim), VectorNormOptions::new().ord(options.p))?;
             x.div(norm.clamp_min(options.eps)?)?.to(self.dtype())
         })
     }
 
-    /// The cosine of the angle between each vector along dim 1 and that of `other`. The two broadcast.
+    /// The cosine of the angle between each vector along `dim` and that of `other`. The two broadcast.
     ///
     /// ```
     /// # use wengert::prelude::*;
-    /// assert_eq!(Tensor::new([[3.0, 4.0]]).cosine_similarity(&Tensor::new([[2.0, 0.0]]))?, Tensor::new([0.6]));
+    /// assert_eq!(Tensor::new([[3.0, 4.0]]).cosine_similarity(&Tensor::new([[2.0, 0.0]]), 1)?, Tensor::new([0.6]));
     /// # Ok::<(), Error>(())
     /// ```
     #[track_caller]
-    pub fn cosine_similarity(&self, other: &Self) -> Result<Self> {
-        call("cosine_similarity", || self.cosine_similarity_with(other, CosineSimilarityOptions::new()))
+    pub fn cosine_similarity(&self, other: &Self, dim: impl Dim) -> Result<Self> {
+        call("cosine_similarity", || self.cosine_similarity_with(other, dim, CosineSimilarityOptions::new()))
     }
 
-    /// [`cosine_similarity`](Self::cosine_similarity) along any dim.
+    /// [`cosine_similarity`](Self::cosine_similarity) with another `eps`.
     #[track_caller]
-    pub fn cosine_similarity_with(&self, other: &Self, options: CosineSimilarityOptions) -> Result<Self> {
+    pub fn cosine_similarity_with(
+        &self,
+        other: &Self,
+        dim: impl Dim,
+        options: CosineSimilarityOptions,
+    ) -> Result<Self> {
         call("cosine_similarity_with", || {
             let shape = shape::broadcast(self.shape(), other.shape())?;
-            let dim = options.dim.resolve(shape.len())?;
+            let dim = dim.resolve(shape.len())?;
             // Each is stretched only along the vectors, so that comparing all pairs takes no length twice.
             let direction = |x: Self| {
                 let mut vectors = DimSet::all(shape.len()).reduce(&shape, true);
                 vectors.get_mut(dim).into_iter().for_each(|len| *len = shape[dim]);
-                let x = x.broadcast_with(&vectors)?;
+                let x = x.broadcast_against(&vectors)?;
                 x.div(floored(&x.vector_norm(keep(dim))?, options.eps)?)
             };
             in_floats([self, other], |[a, b]| direction(a)?.mul(direction(b)?)?.sum(dim))

@@ -8,9 +8,9 @@ options! {
     /// Options of [`Tensor::layer_norm_with`].
     LayerNormOptions {
         /// Multiplies the result. It has the normalised shape.
-        weight: Option<Tensor> = None, from |weight: &Tensor| Some(weight.clone());
+        weight: Option<Tensor> = None, from |weight: impl OptionalTensor| weight.handle();
         /// Added last. It has the normalised shape.
-        bias: Option<Tensor> = None, from |bias: &Tensor| Some(bias.clone());
+        bias: Option<Tensor> = None, from |bias: impl OptionalTensor| bias.handle();
         /// Added to the variance; 1e-5 by default.
         eps: f64 = 1e-5;
     }
@@ -20,7 +20,7 @@ options! {
     /// Options of [`Tensor::rms_norm_with`].
     RmsNormOptions {
         /// Multiplies the result. It has the normalised shape.
-        weight: Option<Tensor> = None, from |weight: &Tensor| Some(weight.clone());
+        weight: Option<Tensor> = None, from |weight: impl OptionalTensor| weight.handle();
         /// Added to the mean square. By default it is the machine epsilon of `f64` for that dtype, and else of `f32`.
         eps: Option<f64> = None, from |eps: f64| Some(eps);
     }
@@ -30,9 +30,9 @@ options! {
     /// Options of [`Tensor::group_norm_with`].
     GroupNormOptions {
         /// Multiplies each channel of the result.
-        weight: Option<Tensor> = None, from |weight: &Tensor| Some(weight.clone());
+        weight: Option<Tensor> = None, from |weight: impl OptionalTensor| weight.handle();
         /// Added to each channel last.
-        bias: Option<Tensor> = None, from |bias: &Tensor| Some(bias.clone());
+        bias: Option<Tensor> = None, from |bias: impl OptionalTensor| bias.handle();
         /// Added to the variance; 1e-5 by default.
         eps: f64 = 1e-5;
     }

@@ -11,7 +11,7 @@ struct Softmax {
 
 impl Op for Softmax {
     fn infer(&self, inputs: &[Array]) -> Result<Spec> {
-        ensure!(inputs[0].dtype().is_float(), DType, "the tensor must be a real float, not {}", inputs[0].dtype());
+        check_float("the tensor", inputs[0].dtype())?;
         Ok(inputs[0].spec())
     }
 

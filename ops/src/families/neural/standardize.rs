@@ -1,6 +1,6 @@
 //! What every norm computes: the fused primitive, and its composite twin.
 
-use super::{check_float, parameter, weighted};
+use super::{parameter, weighted};
 use crate::internal::*;
 use crate::tape::apply::apply_many;
 use crate::tape::op::{MultiOp, Outputs};

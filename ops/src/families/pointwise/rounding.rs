@@ -29,14 +29,14 @@ options! {
     /// Options of [`Tensor::round_with`].
     RoundOptions {
         /// How many decimal places to keep; 0 by default. -1 rounds to tens.
-        decimals: i32 = 0;
+        decimals: i64 = 0, from |decimals: impl Dim| decimals.get();
     }
 }
 
 composite! {
     /// Each float [rounded](Self::round) to a number of decimal places.
     pub round_with(options: RoundOptions), round_with_ in FLOATS: |x| {
-        let scale = 10f64.powf(f64::from(options.decimals).abs());
+        let scale = 10f64.powf(options.decimals.unsigned_abs() as f64);
         if options.decimals < 0 { x.round_scaled(1, scale) } else { x.round_scaled(scale, 1) }
     }
     where [1.234, 5.678], RoundOptions::new().decimals(1) => [1.2, 5.7];

@@ -70,11 +70,6 @@ fn clamping(bounds: &[Arg], to_numbers: &'static Definition, to_tensors: &'stati
     if bounds.iter().all(|bound| matches!(bound, Arg::Scalar(_))) { to_numbers } else { to_tensors }
 }
 
-fn check_mask(mask: &Tensor) -> Result<()> {
-    ensure!(mask.dtype() == DType::Bool, DType, "the mask must be bool, not {}; compare it with `ne(0)`", mask.dtype());
-    Ok(())
-}
-
 impl Tensor {
     /// Each element brought within `min..=max`. NaN stays NaN, and `max` wins if it is below `min`.
     ///

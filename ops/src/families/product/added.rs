@@ -40,7 +40,7 @@ fn addbmm(added: &Tensor, a: &Tensor, b: &Tensor, product: Product, out_dtype: D
 
 fn baddbmm(added: &Tensor, a: &Tensor, b: &Tensor, product: Product, out_dtype: DType) -> Result<Tensor> {
     check_batches(a, b)?;
-    ensure!(dtype::is_inexact(a.dtype()), DType, "the operands must be floats or complex, not {}", a.dtype());
+    check_inexact("the operands", a.dtype())?;
     accumulate(added, a, b, product, out_dtype)
 }
 

@@ -11,7 +11,7 @@ options! {
     /// Options of [`Tensor::bilinear_with`].
     BilinearOptions {
         /// Added to each result; none by default.
-        bias: Option<Tensor> = None, from |bias: &Tensor| Some(bias.clone());
+        bias: Option<Tensor> = None, from |bias: impl OptionalTensor| bias.handle();
     }
 }
 

@@ -68,7 +68,7 @@ impl Tensor {
                 bail!(Shape, "shapes {left:?} and {right:?} must both have at least two dims")
             };
             ensure!(width == other_width, Shape, "the rows of shapes {left:?} and {right:?} differ in length");
-            ensure!(self.dtype().is_float(), DType, "the points must be floats, not {}", self.dtype());
+            check_float("the points", self.dtype())?;
             let dtype = Precision::Full.of(self.dtype());
             check_same_dtype(dtype, Precision::Full.of(other.dtype()))?;
             ensure!(p >= 0.0, Value, "p must be at least 0, not {p}");

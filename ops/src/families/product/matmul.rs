@@ -90,7 +90,7 @@ options! {
     /// Options of [`Tensor::linear_with`].
     LinearOptions {
         /// Added to each result; none by default.
-        bias: Option<Tensor> = None, from |bias: &Tensor| Some(bias.clone());
+        bias: Option<Tensor> = None, from |bias: impl OptionalTensor| bias.handle();
     }
 }
 

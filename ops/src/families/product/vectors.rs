@@ -4,14 +4,6 @@ use super::check_same_dtype;
 use super::matmul::check_ranks;
 use crate::internal::*;
 
-options! {
-    /// Options of [`Tensor::cross_with`].
-    CrossOptions {
-        /// The dim, of size 3, along which the vectors lie; the last by default.
-        dim: i64 = -1, from |dim: impl Dim| dim.get();
-    }
-}
-
 impl Tensor {
     /// The sum of the products of the elements of two vectors of one dtype.
     ///
@@ -70,24 +62,18 @@ impl Tensor {
         })
     }
 
-    /// The cross products of the 3-vectors in the last dim. The tensors have one dtype and equally many dims, of which
+    /// The cross products of the 3-vectors along `dim`. The tensors have one dtype and equally many dims, of which
     /// the others broadcast.
     ///
     /// ```
     /// # use wengert::prelude::*;
-    /// assert_eq!(Tensor::new([1, 0, 0]).cross(&Tensor::new([0, 1, 0]))?, Tensor::new([0, 0, 1]));
+    /// assert_eq!(Tensor::new([1, 0, 0]).cross(&Tensor::new([0, 1, 0]), 0)?, Tensor::new([0, 0, 1]));
     /// # Ok::<(), Error>(())
     /// ```
     #[track_caller]
-    pub fn cross(&self, other: &Self) -> Result<Self> {
-        call("cross", || self.cross_with(other, CrossOptions::new()))
-    }
-
-    /// [`cross`](Self::cross) along another dim.
-    #[track_caller]
-    pub fn cross_with(&self, other: &Self, options: CrossOptions) -> Result<Self> {
-        call("cross_with", || {
-            let (dim, shapes @ [left, right]) = (self.existing_dim(options.dim)?, [self.shape(), other.shape()]);
+    pub fn cross(&self, other: &Self, dim: impl Dim) -> Result<Self> {
+        call("cross", || {
+            let (dim, shapes @ [left, right]) = (self.existing_dim(dim)?, [self.shape(), other.shape()]);
             ensure!(
                 left.len() == right.len() && shapes.iter().all(|shape| shape[dim] == 3),
                 Shape,

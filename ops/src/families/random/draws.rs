@@ -3,8 +3,9 @@
 use super::generator::with_next_key;
 use crate::families::shape::creation::{Source, create};
 use crate::internal::*;
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use wengert_core::kernel::{Distribution, RandomKey};
+use wengert_core::{bf16, f16};
 
 /// One draw. It holds its key, so running it again gives the same numbers.
 #[derive(Clone, Debug)]
@@ -33,8 +34,22 @@ const STANDARD: Distribution = Distribution::Normal { mean: 0.0, std: 1.0 };
 fn integers(range: Range<impl Dim>, dtype: DType) -> Result<Distribution> {
     let (low, high) = (range.start.exact(), range.end.exact() - 1);
     ensure!(low <= high, Value, "the range {low}..{} is empty", high + 1);
-    [low, high].into_iter().try_for_each(|bound| Scalar::Int(bound).check_fits(dtype))?;
-    Ok(Distribution::Integers { low, high })
+    check_holds_all(low..=high, dtype).map(|()| Distribution::Integers { low, high })
+}
+
+fn check_holds_all(numbers: RangeInclusive<i128>, dtype: DType) -> Result<()> {
+    let digits = |digits: u32| -(1 << digits)..=1 << digits;
+    let held = match dtype {
+        DType::Bool => 0..=1,
+        DType::F16 => digits(f16::MANTISSA_DIGITS),
+        DType::BF16 => digits(bf16::MANTISSA_DIGITS),
+        DType::F32 | DType::ComplexF32 => digits(f32::MANTISSA_DIGITS),
+        DType::F64 | DType::ComplexF64 => digits(f64::MANTISSA_DIGITS),
+        _ => dtype::integer_range(dtype),
+    };
+    let fits = held.contains(numbers.start()) && held.contains(numbers.end());
+    ensure!(fits, Value, "{dtype} cannot hold each whole number in {numbers:?}, only those in {held:?}");
+    Ok(())
 }
 
 pub(crate) fn check_probability(p: f64) -> Result<()> {
@@ -44,7 +59,7 @@ pub(crate) fn check_probability(p: f64) -> Result<()> {
 
 /// Whether each of `shape` trials succeeds. They are drawn in `f64`, so that tiny probabilities keep their meaning.
 fn trials(p: &Tensor, shape: &[usize]) -> Result<Tensor> {
-    ensure!(p.dtype().is_float(), DType, "the probabilities must be real floats, not {}", p.dtype());
+    check_float("the probabilities", p.dtype())?;
     ensure!(shape::broadcasts_to(p.shape(), shape), Shape, "shape {:?} does not broadcast to {shape:?}", p.shape());
     p.check_probabilities("every probability must be between 0 and 1")?;
     draw(UNIT, shape, (DType::F64, p.device()))?.lt(p)
@@ -108,7 +123,7 @@ impl Tensor {
         call("randn_like", || self.draw_like(STANDARD))
     }
 
-    /// Whole numbers drawn uniformly from `range`.
+    /// Whole numbers drawn uniformly from `range`, in `i64` unless a dtype is given.
     ///
     /// ```
     /// # use wengert::prelude::*;
@@ -117,10 +132,11 @@ impl Tensor {
     /// ```
     #[track_caller]
     pub fn randint(range: Range<impl Dim>, shape: impl IntoShape, placement: impl Placement) -> Result<Self> {
-        call("randint", || draw(integers(range, placement.or_default().0)?, shape, placement))
+        let placement = placement.or(DType::I64, Device::Cpu);
+        call("randint", || draw(integers(range, placement.0)?, shape, placement))
     }
 
-    /// The numbers `0..len` in random order.
+    /// The numbers `0..len` in random order, in `i64` unless a dtype is given.
     ///
     /// ```
     /// # use wengert::prelude::*;
@@ -129,10 +145,11 @@ impl Tensor {
     /// ```
     #[track_caller]
     pub fn randperm(len: usize, placement: impl Placement) -> Result<Self> {
+        let placement = placement.or(DType::I64, Device::Cpu);
         call("randperm", || {
-            Scalar::from(len.saturating_sub(1)).check_fits(placement.or_default().0)?;
+            check_holds_all(0..=len.saturating_sub(1) as i128, placement.0)?;
             let bits = draw(Distribution::Integers { low: 0, high: u64::MAX.into() }, len, DType::U64)?;
-            trace::one(|| Form::named("shuffle"), &[&bits], |bits| shuffled(bits[0]))?.to(placement.or_default())
+            trace::one(|| Form::named("shuffle"), &[&bits], |bits| shuffled(bits[0]))?.to(placement)
         })
     }
 
@@ -182,7 +199,7 @@ impl Tensor {
                     Self::full((), std, (dtype::promote(std.default_dtype(), DType::F64)?, self.device()))?
                 }
             };
-            ensure!(dtype::is_inexact(self.dtype()), DType, "the means must be floats, not {}", self.dtype());
+            check_inexact("the means", self.dtype())?;
             ensure!(!std.dtype().is_complex(), DType, "the standard deviation must be real, not {}", std.dtype());
             trace::check(&std.ge(0)?, "every standard deviation must be zero or more")?;
             let shape = shape::broadcast(self.shape(), std.shape())?;

@@ -47,7 +47,7 @@ impl Tensor {
     /// Dropout by a mask of `shape`, which is all that backward keeps. With nothing to drop, nothing is drawn.
     fn dropped(&self, p: f64, shape: &[usize]) -> Result<Self> {
         check_probability(p)?;
-        ensure!(dtype::is_inexact(self.dtype()), DType, "the tensor must be a float, not {}", self.dtype());
+        check_inexact("the tensor", self.dtype())?;
         if p == 0.0 {
             return self.mul(1);
         }

@@ -46,7 +46,7 @@ impl Tensor {
     #[track_caller]
     pub fn multinomial_with(&self, num_samples: usize, options: MultinomialOptions) -> Result<Self> {
         call("multinomial_with", || {
-            ensure!(self.dtype().is_float(), DType, "the weights must be real floats, not {}", self.dtype());
+            check_float("the weights", self.dtype())?;
             ensure!(
                 matches!(self.shape(), [categories] | [_, categories] if *categories > 0),
                 Shape,

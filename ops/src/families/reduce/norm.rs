@@ -1,6 +1,6 @@
 //! Vector norms and `logsumexp`: sums taken through a function and back.
 
-use super::{Reduced, check_inexact};
+use super::Reduced;
 use crate::internal::*;
 
 options! {
@@ -63,7 +63,7 @@ impl Tensor {
     #[track_caller]
     pub fn vector_norm_with(&self, dims: impl Dims, options: VectorNormOptions) -> Result<Self> {
         call("vector_norm_with", || {
-            check_inexact(self.dtype())?;
+            check_inexact("the tensor", self.dtype())?;
             ensure!(!options.ord.is_nan(), Value, "the order must be a number, not NaN");
             let reduced = Reduced::new(&dims, self)?;
             if options.ord < 0.0 {

@@ -34,13 +34,7 @@ options! {
 struct Tied(Reduced);
 
 impl Op for Tied {
-    fn infer(&self, inputs: &[Array]) -> Result<Spec> {
-        Ok(inputs[1].spec())
-    }
-
-    fn forward(&self, inputs: &[Array], _: &Spec) -> Result<Array> {
-        Ok(inputs[1].clone())
-    }
+    gives_input!(1);
 
     fn saves(&self, _: &[bool]) -> Saves {
         Saves::input(0).and(Saves::OUTPUTS)
@@ -132,7 +126,7 @@ impl Tensor {
     #[track_caller]
     pub fn quantile_with(&self, q: impl Operand, dims: impl Dims, options: QuantileOptions) -> Result<Self> {
         call("quantile_with", || {
-            ensure!(self.dtype().is_float(), DType, "the tensor must be a real float, not {}", self.dtype());
+            check_float("the tensor", self.dtype())?;
             let reduced = Reduced::new(&dims, self)?;
             reduced.check_not_empty(self.shape())?;
             let q = match q.arg() {

@@ -1,6 +1,6 @@
 //! Running totals, and the differences that undo them.
 
-use super::{check_inexact, check_ordered, total_dtype};
+use super::{check_ordered, total_dtype};
 use crate::families::pointwise::times;
 use crate::internal::*;
 use crate::tape::view::View;
@@ -12,9 +12,9 @@ options! {
         /// How many times to take differences; 1 by default. With 0 the result is a copy of the tensor alone.
         n: usize = 1;
         /// Joined to the start of the dim first.
-        prepend: Option<Tensor> = None, from |prepend: &Tensor| Some(prepend.clone());
+        prepend: Option<Tensor> = None, from |prepend: impl OptionalTensor| prepend.handle();
         /// Joined to the end of the dim first.
-        append: Option<Tensor> = None, from |append: &Tensor| Some(append.clone());
+        append: Option<Tensor> = None, from |append: impl OptionalTensor| append.handle();
     }
 }
 
@@ -233,7 +233,7 @@ impl Tensor {
     #[track_caller]
     pub fn logcumsumexp(&self, dim: impl Dim) -> Result<Self> {
         call("logcumsumexp", || {
-            check_inexact(self.dtype())?;
+            check_inexact("the tensor", self.dtype())?;
             apply(Logcumsumexp { dim: dim.resolve(self.ndim())? }, [&self.widened()?])?.to(self.dtype())
         })
     }

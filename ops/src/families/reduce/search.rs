@@ -11,7 +11,7 @@ options! {
         #[doc(alias = "side")]
         right: bool = false;
         /// The positions that sort the last dim, as [`Tensor::argsort`] gives them, if it is not sorted already.
-        sorter: Option<Tensor> = None, from |sorter: &Tensor| Some(sorter.clone());
+        sorter: Option<Tensor> = None, from |sorter: impl OptionalTensor| sorter.handle();
     }
 }
 
@@ -19,7 +19,7 @@ options! {
     /// Options of [`Tensor::bincount_with`].
     BincountOptions {
         /// What each element adds to its bin, instead of 1. The result is then `f32` for `f32` weights, else `f64`.
-        weights: Option<Tensor> = None, from |weights: &Tensor| Some(weights.clone());
+        weights: Option<Tensor> = None, from |weights: impl OptionalTensor| weights.handle();
         /// The least number of bins.
         minlength: usize = 0;
     }

@@ -1,7 +1,7 @@
 //! Sums, products and counts.
 
 use super::scan::products_before;
-use super::{Reduced, check_inexact, reduce, total_dtype};
+use super::{Reduced, reduce, total_dtype};
 use crate::families::pointwise::times;
 use crate::internal::*;
 use crate::tape::view::View;
@@ -17,7 +17,7 @@ struct Sum {
 impl Op for Sum {
     fn infer(&self, inputs: &[Array]) -> Result<Spec> {
         if self.mean {
-            check_inexact(self.dtype)?;
+            check_inexact("the tensor", self.dtype)?;
         }
         Ok(Spec::new(self.reduced.shape(inputs[0].shape()), self.dtype))
     }
@@ -141,7 +141,7 @@ impl Tensor {
     #[track_caller]
     pub fn nanmean(&self, dims: impl Dims) -> Result<Self> {
         call("nanmean", || {
-            check_inexact(self.dtype())?;
+            check_inexact("the tensor", self.dtype())?;
             let reduced = Reduced::new(&dims, self)?;
             let mean = self.widened()?.nansum(reduced.dims)?.div(self.eq(self)?.sum(reduced.dims)?)?;
             reduced.finish(mean.to(self.dtype())?, self.shape())

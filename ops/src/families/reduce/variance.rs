@@ -1,7 +1,7 @@
 //! Variance and standard deviation.
 
+use super::Reduced;
 use super::norm::{root, sum_of_squares};
-use super::{Reduced, check_inexact};
 use crate::internal::*;
 
 options! {
@@ -23,7 +23,7 @@ struct Moments {
 
 impl Moments {
     fn new(x: &Tensor, dims: impl Dims, options: VarOptions) -> Result<Self> {
-        check_inexact(x.dtype())?;
+        check_inexact("the tensor", x.dtype())?;
         let (reduced, wide) = (Reduced::new(&dims, x)?, x.widened()?);
         let mean = wide.mean(keep(reduced.dims))?;
         // Centring twice removes the rounding error of the mean, so that equal elements have a variance of exactly

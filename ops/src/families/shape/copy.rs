@@ -123,14 +123,7 @@ impl Tensor {
     #[track_caller]
     pub fn fill_(&self, value: impl Operand) -> Result<Self> {
         call("fill_", || {
-            if let Arg::Tensor(value) = value.arg() {
-                ensure!(
-                    value.ndim() == 0,
-                    Shape,
-                    "the value must be 0-d, not of shape {:?}; use `copy_`",
-                    value.shape()
-                );
-            }
+            check_one_value(value.arg(), "copy_")?;
             self.assign(self.as_values(value.arg())?)
         })
     }

@@ -85,7 +85,8 @@ options! {
 }
 
 impl Tensor {
-    /// A tensor with `value` in every element.
+    /// A tensor with `value` in every element. Unless a dtype is given, it is `bool`, `i64`, `f32` or complex, as
+    /// `value` is.
     ///
     /// ```
     /// # use wengert::prelude::*;
@@ -94,7 +95,8 @@ impl Tensor {
     /// ```
     #[track_caller]
     pub fn full(shape: impl IntoShape, value: impl Into<Scalar>, placement: impl Placement) -> Result<Self> {
-        call("full", || create(value.into(), shape.sizes()?, placement))
+        let value = value.into();
+        call("full", || create(value, shape.sizes()?, placement.or(value.default_dtype(), Device::Cpu)))
     }
 
     /// A tensor of zeros.
@@ -108,7 +110,7 @@ impl Tensor {
     #[doc(alias = "empty", alias = "new_zeros")]
     #[track_caller]
     pub fn zeros(shape: impl IntoShape, placement: impl Placement) -> Result<Self> {
-        call("zeros", || Self::full(shape, 0, placement))
+        call("zeros", || Self::full(shape, 0, placement.or_default()))
     }
 
     /// A tensor of ones.
@@ -120,7 +122,7 @@ impl Tensor {
     /// ```
     #[track_caller]
     pub fn ones(shape: impl IntoShape, placement: impl Placement) -> Result<Self> {
-        call("ones", || Self::full(shape, 1, placement))
+        call("ones", || Self::full(shape, 1, placement.or_default()))
     }
 
     /// An untracked tensor of this shape, dtype and device, with `value` in every element.
@@ -159,7 +161,8 @@ impl Tensor {
         call("ones_like", || self.full_like(1))
     }
 
-    /// The numbers from the start of `range` up to, but without, its end, one apart.
+    /// The numbers from the start of `range` up to, but without, its end, one apart. Unless a dtype is given, they
+    /// are `i64` for a range of integers and otherwise `f32`.
     ///
     /// ```
     /// # use wengert::prelude::*;
@@ -186,12 +189,13 @@ impl Tensor {
         options: ArangeOptions,
     ) -> Result<Self> {
         call("arange_with", || {
-            let ((dtype, device), [start, end, step]) =
-                (placement.or_default(), [range.start.into(), range.end.into(), options.step]);
+            let numbers @ [start, end, step] = [range.start.into(), range.end.into(), options.step];
+            let all_whole = numbers.iter().all(|number| matches!(number, Scalar::Int(_)));
+            let (dtype, device) = placement.or(if all_whole { DType::I64 } else { DType::F32 }, Device::Cpu);
             ensure!(dtype != DType::Bool, DType, "{dtype} tensors are not supported");
-            let real = [start, end, step].iter().all(|number| number.fits(DType::F64));
+            let real = numbers.iter().all(|number| number.fits(DType::F64));
             ensure!(real, Value, "steps of {step} from {start} to {end} are not all real; use `linspace`");
-            let [from, to, by] = [start, end, step].map(Scalar::to::<f64>);
+            let [from, to, by] = numbers.map(Scalar::to::<f64>);
             let len = match (start, end, step) {
                 (Scalar::Int(start), Scalar::Int(end), Scalar::Int(step)) => {
                     let leads_there = step != 0 && (start == end || (end < start) == (step < 0));

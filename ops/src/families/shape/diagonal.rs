@@ -54,7 +54,7 @@ options! {
 
 options! {
     /// Options of [`Tensor::triu_with`] and [`Tensor::tril_with`].
-    TriangleOptions {
+    TrilOptions {
         /// The last diagonal that is kept: how far above the main one it lies, or below if negative; 0 by default.
         diagonal: i64 = 0, from |diagonal: impl Dim| diagonal.get();
     }
@@ -66,24 +66,24 @@ macro_rules! triangle {
         $(#[$doc])*
         #[track_caller]
         pub fn $name(&self) -> Result<Self> {
-            call(stringify!($name), || self.$with(TriangleOptions::new()))
+            call(stringify!($name), || self.$with(TrilOptions::new()))
         }
 
         #[doc = concat!("[`", stringify!($name), "`](Self::", stringify!($name), ") in place.")]
         #[track_caller]
         pub fn $in_place(&self) -> Result<Self> {
-            call(stringify!($in_place), || self.$with_in_place(TriangleOptions::new()))
+            call(stringify!($in_place), || self.$with_in_place(TrilOptions::new()))
         }
 
         #[doc = concat!("[`", stringify!($name), "`](Self::", stringify!($name), ") up to another diagonal.")]
         #[track_caller]
-        pub fn $with(&self, options: TriangleOptions) -> Result<Self> {
+        pub fn $with(&self, options: TrilOptions) -> Result<Self> {
             call(stringify!($with), || self.masked_fill(&self.beyond(options.diagonal, $outside)?, false))
         }
 
         #[doc = concat!("[`", stringify!($with), "`](Self::", stringify!($with), ") in place.")]
         #[track_caller]
-        pub fn $with_in_place(&self, options: TriangleOptions) -> Result<Self> {
+        pub fn $with_in_place(&self, options: TrilOptions) -> Result<Self> {
             call(stringify!($with_in_place), || self.masked_fill_(&self.beyond(options.diagonal, $outside)?, false))
         }
     };

@@ -265,12 +265,12 @@ impl Tensor {
     ///
     /// ```
     /// # use wengert::prelude::*;
-    /// assert_eq!(Tensor::new([[1], [2]]).broadcast_with([1, 3])?.shape(), [2, 3]);
+    /// assert_eq!(Tensor::new([[1], [2]]).broadcast_against([1, 3])?.shape(), [2, 3]);
     /// # Ok::<(), Error>(())
     /// ```
     #[track_caller]
-    pub fn broadcast_with(&self, shape: impl IntoShape) -> Result<Self> {
-        call("broadcast_with", || self.seen_as(View::Expand(shape::broadcast(self.shape(), &shape.sizes()?)?)))
+    pub fn broadcast_against(&self, shape: impl IntoShape) -> Result<Self> {
+        call("broadcast_against", || self.seen_as(View::Expand(shape::broadcast(self.shape(), &shape.sizes()?)?)))
     }
 
     /// Expands each of `tensors` to the shape to which they all broadcast.

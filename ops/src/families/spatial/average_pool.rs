@@ -17,7 +17,7 @@ options! {
         /// Whether the padding counts toward the size of a window; `true` by default.
         count_include_pad: bool = true;
         /// Divides each sum, in place of the size of its window.
-        divisor_override: Option<i64> = None, from |divisor: i64| Some(divisor);
+        divisor_override: Option<i64> = None, from |divisor: impl Dim| Some(divisor.get());
     }
 }
 
@@ -36,7 +36,7 @@ fn window_sums(slide: Slide, count_padding: bool, divisor: Option<i64>) -> Resul
 
 impl Tensor {
     fn avg_pool(&self, rank: usize, kernel: Sizes, options: AvgPoolOptions) -> Result<Self> {
-        self.check_real_float()?;
+        check_float("the input", self.dtype())?;
         ensure!(options.divisor_override != Some(0), Value, "the divisor must not be zero");
         self.pooled(rank, |x| {
             let stride = options.stride.as_ref().unwrap_or(&kernel);
@@ -57,7 +57,7 @@ impl Tensor {
     }
 
     pub(super) fn adaptive_avg_pool(&self, rank: usize, size: Sizes) -> Result<Self> {
-        self.check_real_float()?;
+        check_float("the input", self.dtype())?;
         let size = size.each("output size", rank, 0)?;
         self.pooled(rank, |x| {
             if size.iter().all(|&size| size == 1) {

@@ -26,7 +26,7 @@ options! {
     /// Options of [`Tensor::conv2d_with`] and its kin. A size is one number, or one for each spatial dim.
     ConvOptions {
         /// Added to each output channel; none by default.
-        bias: Option<Tensor> = None, from |bias: &Tensor| Some(bias.clone());
+        bias: Option<Tensor> = None, from |bias: impl OptionalTensor| bias.handle();
         /// The distance between the places where the kernel is applied; 1 by default.
         stride: Sizes = Sizes::of(1), from |stride: impl IntoShape| Sizes::of(stride);
         /// The zeros around the input; none by default.
@@ -42,7 +42,7 @@ options! {
     /// Options of [`Tensor::conv_transpose2d_with`] and its kin. A size is one number, or one for each spatial dim.
     ConvTransposeOptions {
         /// Added to each output channel; none by default.
-        bias: Option<Tensor> = None, from |bias: &Tensor| Some(bias.clone());
+        bias: Option<Tensor> = None, from |bias: impl OptionalTensor| bias.handle();
         /// The distance in the output between neighbours of the input; 1 by default.
         stride: Sizes = Sizes::of(1), from |stride: impl IntoShape| Sizes::of(stride);
         /// How much is cut from both ends of the output; 0 by default.

@@ -172,16 +172,6 @@ impl Tensor {
             op(x)
         })
     }
-
-    pub(super) fn check_real_float(&self) -> Result<()> {
-        ensure!(
-            self.dtype().is_float(),
-            DType,
-            "the input must be a real float, not {}; cast it with `to`",
-            self.dtype()
-        );
-        Ok(())
-    }
 }
 
 /// Results that have a batch dim.

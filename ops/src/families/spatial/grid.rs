@@ -137,7 +137,7 @@ impl Tensor {
     }
 
     fn sampled(&self, grid: &Self, options: &GridSampleOptions) -> Result<Self> {
-        self.check_real_float()?;
+        check_float("the input", self.dtype())?;
         let (shape, points, dtype) = (self.shape(), grid.shape(), Precision::Full.of(self.dtype()));
         ensure!(
             Precision::Full.of(grid.dtype()) == dtype,

@@ -16,11 +16,39 @@ enum Target {
     Factors(Vec<f64>),
 }
 
+/// What [`Resize::by`] takes: an `f64`, or an array, slice or `Vec` of them.
+pub trait Factors: ToFactors {}
+
+impl<T: ToFactors> Factors for T {}
+
+/// The seal of [`Factors`].
+pub trait ToFactors {
+    fn to_factors(self) -> Vec<f64>;
+}
+
+impl ToFactors for f64 {
+    fn to_factors(self) -> Vec<f64> {
+        vec![self]
+    }
+}
+
+macro_rules! lists {
+    ($($list:ty $(, $len:ident)?;)*) => {$(
+        impl<$(const $len: usize)?> ToFactors for $list {
+            fn to_factors(self) -> Vec<f64> {
+                self[..].into()
+            }
+        }
+    )*};
+}
+
+lists!([f64; N], N; &[f64; N], N; &[f64]; Vec<f64>; &Vec<f64>;);
+
 impl Resize {
     /// The input's size times `factors`, rounded down: one factor for all the spatial dims, or one for each.
     #[doc(alias = "scale_factor")]
-    pub fn by(factors: impl Into<Vec<f64>>) -> Self {
-        Self(Target::Factors(factors.into()))
+    pub fn by(factors: impl Factors) -> Self {
+        Self(Target::Factors(factors.to_factors()))
     }
 
     /// The length of each dim of the output, and the factor that it came from.
@@ -195,7 +223,7 @@ impl Tensor {
     /// ```
     /// # use wengert::prelude::*;
     /// let signal = Tensor::new([[[0.0, 4.0]]]);
-    /// assert_eq!(signal.interpolate(Resize::by([2.0]))?, Tensor::new([[[0.0, 0.0, 4.0, 4.0]]]));
+    /// assert_eq!(signal.interpolate(Resize::by(2.0))?, Tensor::new([[[0.0, 0.0, 4.0, 4.0]]]));
     /// let linear = InterpolateOptions::new().mode(Interpolation::Linear);
     /// assert_eq!(signal.interpolate_with(4, linear)?, Tensor::new([[[0.0, 1.0, 3.0, 4.0]]]));
     /// # Ok::<(), Error>(())
@@ -216,7 +244,7 @@ impl Tensor {
         if self.dtype() == DType::U8 {
             return self.to(DType::F32)?.resized(size, options)?.add(0.5)?.clamp(0, u8::MAX)?.to(DType::U8);
         }
-        self.check_real_float()?;
+        check_float("the input", self.dtype())?;
         ensure!(
             self.ndim() > 2,
             Shape,

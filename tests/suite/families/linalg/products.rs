@@ -15,7 +15,7 @@ fn products_refuse_operands_that_do_not_fit() -> Result<()> {
     assert_refused(vector.dot(&ones(&[4])), ErrorKind::Shape, &["dot", "[3]", "[4]"]);
     assert_refused(vector.addmv(&matrix, &vector), ErrorKind::Shape, &["addmv", "[3]", "[2]"]);
     assert_refused(matrix.mv(&vector.to(DType::F64)?), ErrorKind::DType, &["f32", "f64"]);
-    assert_refused(matrix.cross(&vector), ErrorKind::Shape, &["cross", "equally many dims"]);
+    assert_refused(matrix.cross(&vector, -1), ErrorKind::Shape, &["cross", "equally many dims"]);
     assert_refused(matrix.tensordot(&matrix, 0, 1), ErrorKind::Shape, &["dim 0", "dim 1"]);
     assert_refused(matrix.tensordot(&matrix, [0, 0], [0, 1]), ErrorKind::Shape, &["twice"]);
     assert_refused(matrix.bilinear(&vector, &ones(&[1, 3, 3])), ErrorKind::Shape, &["bilinear", "[1, 3, 3]"]);

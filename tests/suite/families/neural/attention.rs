@@ -24,8 +24,8 @@ fn inputs_that_do_not_fit_are_refused() -> Result<()> {
     assert_refused(attend(&ones(&[3, 2, 5]), plain()), ErrorKind::Shape, &["[3, 2, 5]"]);
     assert_refused(attend(&x.to(DType::F32)?, plain()), ErrorKind::DType, &["one dtype"]);
     assert_refused(attend(&ones(&[2, 2, 4]), plain().enable_gqa(true)), ErrorKind::Shape, &["3 query heads"]);
-    assert_refused(attend(&x, plain().attn_mask(&ones(&[2, 3, 2, 2]))), ErrorKind::Shape, &["mask"]);
-    assert_refused(attend(&x, plain().attn_mask(&Tensor::new(1))), ErrorKind::DType, &["mask"]);
+    assert_refused(attend(&x, plain().attn_mask(ones(&[2, 3, 2, 2]))), ErrorKind::Shape, &["mask"]);
+    assert_refused(attend(&x, plain().attn_mask(Tensor::new(1))), ErrorKind::DType, &["mask"]);
     assert_refused(attend(&x, plain().dropout_p(-0.1)), ErrorKind::Value, &["-0.1"]);
     Ok(())
 }
@@ -56,8 +56,8 @@ fn tiles_give_what_the_composite_gives() -> Result<()> {
         for (number, (mask, added)) in masks.into_iter().enumerate() {
             for (causal, p) in [(false, 0.0), (true, 0.0), (number % 2 == 0, 0.3)] {
                 let options = AttentionOptions::new().is_causal(causal).dropout_p(p);
-                let expected = attended(&inputs, options.clone().attn_mask(&added.clone().with_grad()))?;
-                let actual = attended(&inputs, mask.iter().fold(options, AttentionOptions::attn_mask))?;
+                let expected = attended(&inputs, options.clone().attn_mask(added.clone().with_grad()))?;
+                let actual = attended(&inputs, options.attn_mask(mask.as_ref()))?;
                 actual
                     .iter()
                     .zip(&expected)
@@ -99,7 +99,7 @@ fn no_matrix_of_scores_is_ever_whole() -> Result<()> {
 fn a_hidden_key_has_no_effect_whatever_it_holds() -> Result<()> {
     let (keys, values) = (Tensor::new([[1.0], [1.0], [f64::NAN]]), Tensor::new([[2.0], [4.0], [9.0]]));
     for queries in [1, 2] {
-        let options = AttentionOptions::new().attn_mask(&Tensor::new([true, true, false]));
+        let options = AttentionOptions::new().attn_mask(Tensor::new([true, true, false]));
         let mixed =
             Tensor::ones([queries, 1], DType::F64)?.scaled_dot_product_attention_with(&keys, &values, options)?;
         assert_eq!(mixed.to_vec::<f64>()?, vec![3.0; queries]);

@@ -40,7 +40,7 @@ fn bad_classes_are_refused() {
         assert_refused(loss(Tensor::new([0.0, 1.0])), ErrorKind::Shape, &["probabilities"]);
     }
     let loss = |options| logits.cross_entropy_with(&Tensor::new([0, 1]), options);
-    assert_refused(loss(plain().weight(&ones(&[2]))), ErrorKind::Shape, &["weight", "[3]"]);
+    assert_refused(loss(plain().weight(ones(&[2]))), ErrorKind::Shape, &["weight", "[3]"]);
     assert_refused(loss(plain().label_smoothing(1.5)), ErrorKind::Value, &["1.5"]);
     assert_refused(logits.cross_entropy_with(&logits, plain().ignore_index(0)), ErrorKind::Value, &["ignore_index"]);
 }
@@ -62,7 +62,7 @@ fn values_outside_the_domain_of_a_loss_are_refused() {
     assert_refused(x.binary_cross_entropy(&bad), ErrorKind::Value, &["target"]);
     assert_refused(x.binary_cross_entropy_with_logits(&ones(&[2, 1])), ErrorKind::Shape, &["[2, 1]"]);
     assert_refused(
-        x.binary_cross_entropy_with(&x, BceOptions::new().weight(&ones(&[2, 2]))),
+        x.binary_cross_entropy_with(&x, BceOptions::new().weight(ones(&[2, 2]))),
         ErrorKind::Shape,
         &["weight"],
     );

@@ -29,9 +29,9 @@ fn running_statistics_follow_the_unbiased_variance_and_stay_untracked() -> Resul
 fn running_statistics_change_only_when_a_batch_is_normalised_by_its_own() -> Result<()> {
     let (x, mean, var) = (ones(&[3, 2]).mul(5)?, ones(&[2]), ones(&[2]));
     let training = || BatchNormOptions::new().running_mean(&mean).running_var(&var).training(true);
-    assert_refused(x.batch_norm_with(training().bias(&ones(&[3]))), ErrorKind::Shape, &["bias", "[2]"]);
+    assert_refused(x.batch_norm_with(training().bias(ones(&[3]))), ErrorKind::Shape, &["bias", "[2]"]);
     assert_refused(x.batch_norm_with(training().running_var(&ones(&[1]).expand([2])?)), ErrorKind::Value, &["copy"]);
-    assert_refused(x.batch_norm_with(training().running_var(&Tensor::new([1, 1]))), ErrorKind::DType, &["variance"]);
+    assert_refused(x.batch_norm_with(training().running_var(Tensor::new([1, 1]))), ErrorKind::DType, &["variance"]);
     assert_refused(x.narrow(0, 0, 1)?.batch_norm_with(training()), ErrorKind::Shape, &["only one value"]);
     assert_refused(x.batch_norm_with(BatchNormOptions::new().running_mean(&mean)), ErrorKind::Value, &["both"]);
     x.batch_norm_with(training().training(false))?;
@@ -48,7 +48,7 @@ fn shapes_that_do_not_fit_a_norm_are_refused() {
     let x = ones(&[2, 6]);
     assert_refused(x.layer_norm(2), ErrorKind::Shape, &["layer_norm", "[2]", "[2, 6]"]);
     assert_refused(x.rms_norm(()), ErrorKind::Shape, &["rms_norm"]);
-    assert_refused(x.layer_norm_with(6, LayerNormOptions::new().weight(&ones(&[1]))), ErrorKind::Shape, &["weight"]);
+    assert_refused(x.layer_norm_with(6, LayerNormOptions::new().weight(ones(&[1]))), ErrorKind::Shape, &["weight"]);
     assert_refused(x.group_norm(4), ErrorKind::Shape, &["6 channels", "4 groups"]);
     assert_refused(x.group_norm(0), ErrorKind::Shape, &["0 groups"]);
     assert_refused(x.instance_norm(), ErrorKind::Shape, &["only one value"]);

@@ -156,3 +156,21 @@ fn a_refused_draw_changes_neither_its_target_nor_the_generator() {
     assert_refused(ones(&[2, 0]).multinomial(1), ErrorKind::Shape, &["[2, 0]"]);
     assert_eq!((x, rng_state()), (ones(&[2]), state));
 }
+
+#[test]
+fn whole_numbers_are_i64_by_default_and_need_a_dtype_that_holds_each() -> Result<()> {
+    let cpu = Device::Cpu;
+    for made in
+        [Tensor::randint(0..5, 2, cpu), Tensor::randperm(3, cpu), Tensor::arange(0..3, cpu), Tensor::full(2, 7, cpu)]
+    {
+        assert_eq!(made?.dtype(), DType::I64);
+    }
+    for made in [Tensor::arange(0.0..3.0, cpu), Tensor::full(2, 7.0, cpu), Tensor::ones(2, cpu)] {
+        assert_eq!(made?.dtype(), DType::F32);
+    }
+    assert_eq!(Tensor::randperm(2049, DType::F16)?.sort(0)?.0, Tensor::arange(0..2049, DType::F16)?);
+    assert_refused(Tensor::randperm(2050, DType::F16), ErrorKind::Value, &["f16", "0..=2049", "2048"]);
+    assert_refused(Tensor::randint(0..1000, 2, DType::BF16), ErrorKind::Value, &["bf16", "256"]);
+    assert_refused(blank(DType::Bool)?.random_(0..3), ErrorKind::Value, &["bool", "0..=1"]);
+    Ok(())
+}

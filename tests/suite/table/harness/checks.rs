@@ -124,7 +124,10 @@ impl Row {
     /// Every derivative of a small row, and a random projection of a large one.
     fn gradcheck_options(&self, most_elements: usize) -> GradcheckOptions {
         let elements: usize = self.inputs.iter().map(|input| input.shape().iter().product::<usize>()).sum();
-        GradcheckOptions::new().fast(elements > most_elements).atol(1e-6 * self.tolerance).rtol(1e-5 * self.tolerance)
+        GradcheckOptions::new()
+            .fast_mode(elements > most_elements)
+            .atol(1e-6 * self.tolerance)
+            .rtol(1e-5 * self.tolerance)
     }
 }
 

@@ -21,7 +21,7 @@ fn positive_definite(a: &Tensor) -> Result<Tensor> {
 
 /// The determinants of 3 by 3 matrices, as triple products.
 fn volume(a: &Tensor) -> Result<Tensor> {
-    a.select(-2, 0)?.cross(&a.select(-2, 1)?)?.mul(a.select(-2, 2)?)?.sum(-1)
+    a.select(-2, 0)?.cross(&a.select(-2, 1)?, -1)?.mul(a.select(-2, 2)?)?.sum(-1)
 }
 
 /// `column @ row` for each pair of vectors. These do not depend on the signs or phases that were chosen.

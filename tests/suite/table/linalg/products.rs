@@ -59,7 +59,7 @@ fn vector_products() -> Vec<Row> {
                 wengert::ndarray::linalg::kron(&matrix(0), &matrix(1))
             })
             .any_shape(),
-        row("cross", [any([3, 2]), any([3, 1])], |t| t[0].cross_with(&t[1], CrossOptions::new().dim(0)))
+        row("cross", [any([3, 2]), any([3, 1])], |t| t[0].cross(&t[1], 0))
             .twin(|t| t[0].roll(-1, 0)?.mul(t[1].roll(1, 0)?)?.sub(t[0].roll(1, 0)?.mul(t[1].roll(-1, 0)?)?)),
     ]
 }

@@ -183,17 +183,17 @@ fn vectors() -> Vec<Row> {
             distance(0, 1)?.sub(distance(0, 2)?.minimum(distance(1, 2)?)?)?.add(1)?.relu()?.mean(..)
         })
         .any_shape(),
-        row("cosine_similarity", [any([2, 1, 3]), any([2, 3])], |t| {
-            t[0].cosine_similarity_with(&t[1], CosineSimilarityOptions::new().dim(2))
+        row("cosine_similarity", [any([2, 1, 3]), any([2, 3])], |t| t[0].cosine_similarity(&t[1], 2))
+            .twin(|t| cosine(&t[0], &t[1]))
+            .empty_batch(),
+        row("cosine_similarity with a broadcast vector", [any([2, 1]), any([2, 3])], |t| {
+            t[0].cosine_similarity(&t[1], 1)
         })
-        .twin(|t| cosine(&t[0], &t[1]))
-        .empty_batch(),
-        row("cosine_similarity with a broadcast vector", [any([2, 1]), any([2, 3])], |t| t[0].cosine_similarity(&t[1]))
-            .twin(|t| cosine(&t[0].expand([2, 3])?, &t[1])),
+        .twin(|t| cosine(&t[0].expand([2, 3])?, &t[1])),
         row("pairwise_distance", [any([2, 3]), any([3])], |t| t[0].pairwise_distance(&t[1]))
             .twin(|t| length(&t[0].sub(&t[1])?.add(1e-6)?))
             .any_shape(),
-        row("normalize", [any([2, 3])], |t| t[0].normalize_with(NormalizeOptions::new().p(1.0).dim(0)))
+        row("normalize", [any([2, 3])], |t| t[0].normalize_with(0, NormalizeOptions::new().p(1.0)))
             .twin(|t| t[0].div(t[0].abs()?.sum(0)?))
             .complex()
             .any_shape(),

@@ -24,7 +24,7 @@ fn attend(layer: &MultiheadAttention, [query, key, value]: [&Tensor; 3], masks: 
 fn attention_agrees_with_pytorch() -> Result<()> {
     let ((query, memory, padded), layer) = (inputs(), waved(MultiheadAttention::new(6, 2)));
     assert_as_pytorch(attend(&layer, [&query; 3], &Masks::new())?, [-0.124907881, -0.538922089]);
-    let masks = padded.clone().attn_mask(&wave([4, 3, 4], 70));
+    let masks = padded.clone().attn_mask(wave([4, 3, 4], 70));
     assert_as_pytorch(attend(&layer, [&query, &memory, &memory], &masks)?, [0.008434476, -1.716593824]);
 
     let options = Options::new().kdim(5).vdim(2).add_bias_kv(true).add_zero_attn(true);
@@ -65,7 +65,7 @@ fn the_batch_can_come_first_or_be_left_out() -> Result<()> {
     assert_close(&attend(&first, [&query, &memory, &memory], &padded)?.0, &output.transpose(0, 1)?, 1e-12);
 
     let (query, memory) = (query.select(0, 1)?, memory.select(0, 1)?);
-    let padded = Masks::new().key_padding_mask(&Tensor::new([false, true, false, false]));
+    let padded = Masks::new().key_padding_mask(Tensor::new([false, true, false, false]));
     for layer in [layer, first] {
         let alone = attend(&layer, [&query, &memory, &memory], &padded)?;
         assert_close(&alone.0, &output.select(1, 1)?, 1e-12);
@@ -77,7 +77,7 @@ fn the_batch_can_come_first_or_be_left_out() -> Result<()> {
 #[test]
 fn a_query_that_sees_nothing_has_no_weights_and_true_gradients() -> Result<()> {
     let (layer, x) = (waved(MultiheadAttention::new(2, 1)), wave([2, 2], 50));
-    let masks = Masks::new().is_causal(true).key_padding_mask(&Tensor::new([true, false]));
+    let masks = Masks::new().is_causal(true).key_padding_mask(Tensor::new([true, false]));
     assert_eq!(attend(&layer, [&x; 3], &masks)?.1, Tensor::new([[[0.0, 0.0], [0.0, 1.0]]]));
     gradcheck_parameters(|| layer.forward_with(&x, &x, &x, &masks), layer.named_parameters())?;
     gradcheck_parameters(|| Ok(layer.forward_with_weights(&x, &x, &x, &masks)?.0), layer.named_parameters())
@@ -142,9 +142,9 @@ fn bad_input_is_refused_with_the_expected_shape() {
         );
     }
     let masked = |masks| layer.forward_with(&query, &memory, &memory, &masks);
-    assert_refused(masked(Masks::new().attn_mask(&wave([4, 3], 0))), ErrorKind::Shape, &["[3, 4] or [4, 3, 4]"]);
-    assert_refused(masked(Masks::new().key_padding_mask(&wave([4, 2], 0))), ErrorKind::Shape, &["[2, 4]"]);
-    assert_refused(masked(Masks::new().key_padding_mask(&Tensor::new([[1; 4]; 2]))), ErrorKind::DType, &["hidden"]);
+    assert_refused(masked(Masks::new().attn_mask(wave([4, 3], 0))), ErrorKind::Shape, &["[3, 4] or [4, 3, 4]"]);
+    assert_refused(masked(Masks::new().key_padding_mask(wave([4, 2], 0))), ErrorKind::Shape, &["[2, 4]"]);
+    assert_refused(masked(Masks::new().key_padding_mask(Tensor::new([[1; 4]; 2]))), ErrorKind::DType, &["hidden"]);
     assert_refused(MultiheadAttention::new(6, 4), ErrorKind::Shape, &["4 heads"]);
     assert_refused(nn::TransformerEncoderLayer::new(6, 0), ErrorKind::Shape, &["TransformerEncoderLayer", "0 heads"]);
 }

@@ -10,7 +10,7 @@ family! { |call|
     "retain_grad" => call.tensor("input")?.retain_grad(),
     "backward" => {
         let x = call.tensor("input")?;
-        let options = call.set(BackwardOptions::new(), "gradient", |options, gradient| options.gradient(&gradient))?;
+        let options = call.set(BackwardOptions::new(), "gradient", |options, gradient: Tensor| options.gradient(gradient))?;
         x.backward_with(call.set(options, "retain_graph", BackwardOptions::retain_graph)?)
     },
     "grad" => {

@@ -86,10 +86,9 @@ family! { |call|
     },
     "round" | "round_" => {
         let x = call.tensor("input")?;
-        match call.opt::<i64>("decimals")?.map(i32::try_from) {
+        match call.opt::<i64>("decimals")? {
             None => either!(call, x.round / round_()),
-            Some(Ok(decimals)) => either!(call, x.round_with / round_with_(RoundOptions::new().decimals(decimals))),
-            Some(Err(_)) => return Err(call.refuse("`decimals` is not an i32")),
+            Some(decimals) => either!(call, x.round_with / round_with_(RoundOptions::new().decimals(decimals))),
         }
     },
     "logit" | "logit_" => {

@@ -45,20 +45,17 @@ family! { |call|
     "vdot" => call.tensor("input")?.vdot(&call.tensor("other")?),
     "outer" => call.tensor("input")?.outer(&call.tensor("vec2")?),
     "kron" => call.tensor("input")?.kron(&call.tensor("other")?),
-    "linalg.cross" => {
-        let (a, b) = (call.tensor("input")?, call.tensor("other")?);
-        a.cross_with(&b, call.set(CrossOptions::new(), "dim", |options, dim: i64| options.dim(dim))?)
-    },
+    "linalg.cross" => call.tensor("input")?.cross(&call.tensor("other")?, call.or("dim", -1i64)?),
     "einsum" => Tensor::einsum(&call.get::<String>("equation")?, call.rest::<Tensor>("operands")?),
     "tensordot" => tensordot(call),
     "cdist" => cdist(call),
     "linear" => {
         let (x, weight) = (call.tensor("input")?, call.tensor("weight")?);
-        x.linear_with(&weight, call.set(LinearOptions::new(), "bias", |options, bias| options.bias(&bias))?)
+        x.linear_with(&weight, call.set(LinearOptions::new(), "bias", |options, bias: Tensor| options.bias(bias))?)
     },
     "bilinear" => {
         let [a, b, weight] = [call.tensor("input1")?, call.tensor("input2")?, call.tensor("weight")?];
-        a.bilinear_with(&b, &weight, call.set(BilinearOptions::new(), "bias", |options, bias| options.bias(&bias))?)
+        a.bilinear_with(&b, &weight, call.set(BilinearOptions::new(), "bias", |options, bias: Tensor| options.bias(bias))?)
     },
 }
 

@@ -116,8 +116,8 @@ callable! {
     };
 }
 
-fn mask(call: &mut Call, masks: Masks, name: &str, method: fn(Masks, &Tensor) -> Masks) -> Result<Masks> {
-    call.set(masks, name, |masks, mask| method(masks, &mask))
+fn mask(call: &mut Call, masks: Masks, name: &str, method: fn(Masks, Tensor) -> Masks) -> Result<Masks> {
+    call.set(masks, name, method)
 }
 
 fn attend(layer: &nn::MultiheadAttention, call: &mut Call) -> Result {

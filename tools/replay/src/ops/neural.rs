@@ -13,7 +13,7 @@ macro_rules! options {
     }};
     (@each $call:ident, $options:ident,) => { $options };
     (@each $call:ident, $options:ident, & $name:ident, $($rest:tt)*) => {{
-        let options = $call.set($options, stringify!($name), |options, tensor| options.$name(&tensor))?;
+        let options = $call.set($options, stringify!($name), |options, tensor: Tensor| options.$name(tensor))?;
         options!(@each $call, options, $($rest)*)
     }};
     (@each $call:ident, $options:ident, $name:ident $(: $type:ty)?, $($rest:tt)*) => {{
@@ -61,8 +61,8 @@ family! { |call|
         AttentionOptions: &attn_mask, dropout_p, is_causal, scale, enable_gqa),
 
     "cross_entropy" => with!(call, input.cross_entropy_with(target),
-        CrossEntropyOptions: &weight, ignore_index, reduction, label_smoothing),
-    "nll_loss" => with!(call, input.nll_loss_with(target), NllLossOptions: &weight, ignore_index, reduction),
+        CrossEntropyOptions: &weight, ignore_index: i64, reduction, label_smoothing),
+    "nll_loss" => with!(call, input.nll_loss_with(target), NllLossOptions: &weight, ignore_index: i64, reduction),
     "ctc_loss" => {
         let (log_probs, targets) = (call.tensor("log_probs")?, call.tensor("targets")?);
         let (input_lengths, target_lengths) = (lengths(call, "input_lengths")?, lengths(call, "target_lengths")?);
@@ -88,8 +88,14 @@ family! { |call|
     "triplet_margin_loss" => with!(call, anchor.triplet_margin_loss_with(positive, negative),
         TripletMarginLossOptions: margin, p: f64, eps, swap, reduction),
 
-    "normalize" => with!(call, input.normalize_with(), NormalizeOptions: p: f64, dim: i64, eps),
-    "cosine_similarity" => with!(call, x1.cosine_similarity_with(x2), CosineSimilarityOptions: dim: i64, eps),
+    "normalize" => {
+        let (x, p, dim) = (call.tensor("input")?, call.or("p", 2f64)?, call.or("dim", 1i64)?);
+        x.normalize_with(dim, options!(call, NormalizeOptions: eps).p(p))
+    },
+    "cosine_similarity" => {
+        let (x1, x2, dim) = (call.tensor("x1")?, call.tensor("x2")?, call.or("dim", 1i64)?);
+        x1.cosine_similarity_with(&x2, dim, options!(call, CosineSimilarityOptions: eps))
+    },
     "pairwise_distance" => with!(call, x1.pairwise_distance_with(x2), PairwiseDistanceOptions: p: f64, eps, keepdim),
 
     "batch_norm" => with!(call, input.batch_norm_with(),

@@ -171,21 +171,21 @@ fn searchsorted(call: &mut Call) -> Result<Tensor> {
         (right, side) => side.unwrap_or(right),
     };
     let options = SearchsortedOptions::new().right(right);
-    let options = call.set(options, "sorter", |options, sorter| options.sorter(&sorter))?;
+    let options = call.set(options, "sorter", |options, sorter: Tensor| options.sorter(sorter))?;
     Ok(with_operand!(values => sorted.searchsorted_with(values, options))?.to(dtype)?)
 }
 
 fn bincount(call: &mut Call) -> Result<Tensor> {
     let x = call.tensor("input")?;
-    let options = call.set(BincountOptions::new(), "weights", |options, weights| options.weights(&weights))?;
+    let options = call.set(BincountOptions::new(), "weights", |options, weights: Tensor| options.weights(weights))?;
     Ok(x.bincount_with(call.set(options, "minlength", BincountOptions::minlength)?)?)
 }
 
 fn diff(call: &mut Call) -> Result<Tensor> {
     let x = call.tensor("input")?;
     let (options, dim) = (call.set(DiffOptions::new(), "n", DiffOptions::n)?, call.or("dim", -1i64)?);
-    let options = call.set(options, "prepend", |options, prepend| options.prepend(&prepend))?;
-    Ok(x.diff_with(dim, call.set(options, "append", |options, append| options.append(&append))?)?)
+    let options = call.set(options, "prepend", |options, prepend: Tensor| options.prepend(prepend))?;
+    Ok(x.diff_with(dim, call.set(options, "append", |options, append: Tensor| options.append(append))?)?)
 }
 
 family! { |call|

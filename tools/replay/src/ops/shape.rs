@@ -21,7 +21,7 @@ family! { |call|
     "mT" => call.tensor("input")?.mt(),
     "mH" => call.tensor("input")?.mh(),
     "expand" => call.tensor("input")?.expand(call.rest::<i64>("size")?),
-    "broadcast_with" => call.tensor("input")?.broadcast_with(call.get::<Vec<i64>>("shape")?),
+    "broadcast_with" => call.tensor("input")?.broadcast_against(call.get::<Vec<i64>>("shape")?),
     "select" => call.tensor("input")?.select(call.get::<i64>("dim")?, call.get::<i64>("index")?),
     "narrow" => {
         let (x, dim) = (call.tensor("input")?, call.get::<i64>("dim")?);
@@ -73,8 +73,8 @@ family! { |call|
     "tril_" => triangle(call, Tensor::tril_with_),
 }
 
-fn triangle(call: &mut Call, method: fn(&Tensor, TriangleOptions) -> wengert::Result<Tensor>) -> Result<Tensor> {
-    Ok(method(&call.tensor("input")?, TriangleOptions::new().diagonal(call.or("diagonal", 0i64)?))?)
+fn triangle(call: &mut Call, method: fn(&Tensor, TrilOptions) -> wengert::Result<Tensor>) -> Result<Tensor> {
+    Ok(method(&call.tensor("input")?, TrilOptions::new().diagonal(call.or("diagonal", 0i64)?))?)
 }
 
 fn diagonal_options(call: &mut Call) -> Result<DiagonalOptions> {

@@ -78,7 +78,7 @@ fn avg_pool(call: &mut Call) -> Result<Tensor> {
     let mut options = call.set::<_, Sizes>(AvgPoolOptions::new().stride(stride), "padding", AvgPoolOptions::padding)?;
     options = call.set(options, "ceil_mode", AvgPoolOptions::ceil_mode)?;
     options = call.set(options, "count_include_pad", AvgPoolOptions::count_include_pad)?;
-    options = call.set(options, "divisor_override", AvgPoolOptions::divisor_override)?;
+    options = call.set(options, "divisor_override", |options, divisor: i64| options.divisor_override(divisor))?;
     let ranks = [Tensor::avg_pool1d_with, Tensor::avg_pool2d_with, Tensor::avg_pool3d_with];
     Ok(ranks[rank(call) - 1](&x, kernel, options)?)
 }

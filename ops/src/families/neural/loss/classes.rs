@@ -1,7 +1,7 @@
 //! Losses over a dim of classes.
 
 use super::Reduction;
-use crate::families::neural::{check_float, in_floats, parameter, weighted};
+use crate::families::neural::{in_floats, parameter, weighted};
 use crate::internal::*;
 use wengert_autograd::is_grad_enabled;
 use wengert_core::backend::neural::CrossEntropy;
@@ -10,9 +10,9 @@ options! {
     /// Options of [`Tensor::cross_entropy_with`].
     CrossEntropyOptions {
         /// A weight for each class. Against class indices, the mean is weighted by it too.
-        weight: Option<Tensor> = None, from |weight: &Tensor| Some(weight.clone());
+        weight: Option<Tensor> = None, from |weight: impl OptionalTensor| weight.handle();
         /// A sample with this class index has no loss and does not count toward the mean; -100 by default.
-        ignore_index: i64 = -100;
+        ignore_index: i64 = -100, from |class: impl Dim| class.get();
         /// The mean by default.
         reduction: Reduction = Reduction::Mean;
         /// The share of each target that is spread evenly over all classes; 0 by default.
@@ -24,9 +24,9 @@ options! {
     /// Options of [`Tensor::nll_loss_with`].
     NllLossOptions {
         /// A weight for each class. The mean is weighted by it too.
-        weight: Option<Tensor> = None, from |weight: &Tensor| Some(weight.clone());
+        weight: Option<Tensor> = None, from |weight: impl OptionalTensor| weight.handle();
         /// A sample with this class index has no loss and does not count toward the mean; -100 by default.
-        ignore_index: i64 = -100;
+        ignore_index: i64 = -100, from |class: impl Dim| class.get();
         /// The mean by default.
         reduction: Reduction = Reduction::Mean;
     }

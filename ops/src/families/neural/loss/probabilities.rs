@@ -1,7 +1,7 @@
 //! Losses between probabilities, element by element.
 
 use super::Reduction;
-use crate::families::neural::{check_float, in_floats, weighted};
+use crate::families::neural::{in_floats, weighted};
 use crate::families::pointwise::minus;
 use crate::internal::*;
 
@@ -9,7 +9,7 @@ options! {
     /// Options of [`Tensor::binary_cross_entropy_with`].
     BceOptions {
         /// Multiplies the loss of each element. It broadcasts to the input's shape.
-        weight: Option<Tensor> = None, from |weight: &Tensor| Some(weight.clone());
+        weight: Option<Tensor> = None, from |weight: impl OptionalTensor| weight.handle();
         /// The mean by default.
         reduction: Reduction = Reduction::Mean;
     }
@@ -19,11 +19,11 @@ options! {
     /// Options of [`Tensor::binary_cross_entropy_with_logits_with`].
     BceWithLogitsOptions {
         /// Multiplies the loss of each element. It broadcasts to the input's shape.
-        weight: Option<Tensor> = None, from |weight: &Tensor| Some(weight.clone());
+        weight: Option<Tensor> = None, from |weight: impl OptionalTensor| weight.handle();
         /// The mean by default.
         reduction: Reduction = Reduction::Mean;
         /// Multiplies the part of the loss that comes from positive targets. It broadcasts to the input's shape.
-        pos_weight: Option<Tensor> = None, from |weight: &Tensor| Some(weight.clone());
+        pos_weight: Option<Tensor> = None, from |weight: impl OptionalTensor| weight.handle();
     }
 }
 
@@ -48,13 +48,7 @@ fn bounded_logs(p: &Tensor) -> Result<[Tensor; 2]> {
 struct BoundedSlope;
 
 impl Op for BoundedSlope {
-    fn infer(&self, inputs: &[Array]) -> Result<Spec> {
-        Ok(inputs[2].spec())
-    }
-
-    fn forward(&self, inputs: &[Array], _: &Spec) -> Result<Array> {
-        Ok(inputs[2].clone())
-    }
+    gives_input!(2);
 
     fn saves(&self, _: &[bool]) -> Saves {
         Saves::input(0).and(Saves::input(1))

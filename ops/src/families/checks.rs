@@ -1,0 +1,25 @@
+//! Refusals that several families share. `what` names the argument in the message.
+
+use crate::internal::*;
+
+pub(crate) fn check_float(what: &str, dtype: DType) -> Result<()> {
+    ensure!(dtype.is_float(), DType, "{what} must be of a real float dtype, not {dtype}; cast with `to`");
+    Ok(())
+}
+
+pub(crate) fn check_inexact(what: &str, dtype: DType) -> Result<()> {
+    ensure!(dtype::is_inexact(dtype), DType, "{what} must be of a float or complex dtype, not {dtype}; cast with `to`");
+    Ok(())
+}
+
+pub(crate) fn check_mask(mask: &Tensor) -> Result<()> {
+    ensure!(mask.dtype() == DType::Bool, DType, "the mask must be bool, not {}; compare it with `ne(0)`", mask.dtype());
+    Ok(())
+}
+
+/// Refuses a tensor with dims as a value to fill with. The op `for_many` takes one.
+pub(crate) fn check_one_value(value: Arg, for_many: &str) -> Result<()> {
+    let Arg::Tensor(value) = value else { return Ok(()) };
+    ensure!(value.ndim() == 0, Shape, "the value must be 0-d, not of shape {:?}; use `{for_many}`", value.shape());
+    Ok(())
+}
