@@ -3,7 +3,7 @@
 use crate::ProcessGroup;
 use crate::collectives::Collectives;
 use std::path::Path;
-use wengert_core::{DType, Error, Result, ensure};
+use wengert_core::{Error, Result, dtype, ensure};
 use wengert_io::StateDict;
 use wengert_ops::Tensor;
 
@@ -58,6 +58,6 @@ fn share(ranks: &dyn Collectives, tensor: Option<&Tensor>) -> Result<Tensor> {
     header.resize(2 + wengert_core::shape::MAX_RANK, 0);
     let header = ranks.broadcast(&Tensor::new(header), 0)?.to_vec::<u64>()?;
     let shape: Vec<_> = header[2..][..header[1] as usize].iter().map(|&size| size as usize).collect();
-    let blank = Tensor::zeros((), wengert_core::dtype::ALL[header[0] as usize])?.expand(shape)?;
+    let blank = Tensor::zeros((), dtype::ALL[header[0] as usize])?.expand(shape)?;
     ranks.broadcast(tensor.unwrap_or(&blank), 0)
 }
