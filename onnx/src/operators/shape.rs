@@ -82,6 +82,12 @@ fn pad(node: &mut Attributes) -> Result<Run> {
         for (position, &dim) in axes.iter().enumerate() {
             margins[axis(dim, rank)?] = [pads[position], pads[axes.len() + position]];
         }
+        // The dims are padded one by one, so without this an impossible result would be refused only after much work.
+        let size = |(&len, &[before, after]): (&usize, &[i64; 2])| {
+            usize::try_from(len as i128 + i128::from(before) + i128::from(after))
+                .map_err(|_| error!(Shape, "the pads {pads:?} do not fit shape {:?}", x[0].shape()))
+        };
+        wengert_core::shape::checked_numel(&zip(x[0].shape(), &margins).map(size).collect::<Result<Vec<_>>>()?)?;
         match (mode, x.get(2).filter(|value| value.numel() > 0)) {
             (Constant, None) => padded(&x[0], &margins, fixed.into()),
             (Constant, Some(value)) => {

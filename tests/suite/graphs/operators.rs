@@ -193,3 +193,13 @@ fn the_microsoft_embedding_keeps_the_gradient_from_its_padding_row() -> Result<(
     assert_values(&grad(&rows.sum(..)?, graph.parameters())?[0], [[0.0], [0.0], [2.0]]);
     Ok(())
 }
+
+#[test]
+fn pads_that_no_result_can_have_are_refused_before_any_dim_is_padded() {
+    for (last, word) in [(-5, "do not fit"), (1 << 60, "overflows")] {
+        let feeds = [Tensor::new([[1u8, 2]]), Tensor::new([0i64, 0, 1 << 20, last])];
+        let (padded, asked) =
+            crate::heap::asked_by(|| run(19, "y = Pad x pads", attributes![mode = text("edge")], &feeds));
+        assert!(padded.unwrap_err().to_string().contains(word) && asked < 1 << 20, "{asked}");
+    }
+}
