@@ -98,12 +98,18 @@ type Repeated = MaybeUninit<[u64; STAGED / 4]>;
 #[inline(always)]
 fn line_up(len: usize, inputs: &[Array], dtypes: &[DType], operands: &mut [*mut u8], room: &mut Repeated) -> bool {
     let mut room = Some(room);
-    inputs.iter().zip(dtypes).zip(operands).all(|((input, &dtype), operand)| {
-        *operand = origin(input.buffer().bytes().as_ptr(), input.layout(), dtype).start;
-        input.dtype() == dtype
-            && ((input.numel() == len && input.layout().is_contiguous())
-                || room.take().and_then(|room| repeat(input, len, room)).map(|start| *operand = start).is_some())
-    })
+    for ((input, &dtype), operand) in inputs.iter().zip(dtypes).zip(operands) {
+        if input.dtype() != dtype {
+            return false;
+        }
+        if input.numel() == len && input.layout().is_contiguous() {
+            *operand = origin(input.buffer().bytes().as_ptr(), input.layout(), dtype).start;
+        } else {
+            let Some(start) = room.take().and_then(|room| repeat(input, len, room)) else { return false };
+            *operand = start;
+        }
+    }
+    true
 }
 
 #[inline(never)]

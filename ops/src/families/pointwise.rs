@@ -261,8 +261,12 @@ impl Op for Map {
     #[inline(always)]
     fn at_a_glance<'a>(&self, inputs: &'a [Array]) -> Result<Option<(Buffer, &'a Layout, DType)>> {
         let (kernel, layout) = (self.definition.kernel, inputs[0].layout());
-        if !layout.is_fresh() || !inputs[1..].iter().all(|input| input.ndim() == 0 || input.layout().same_shape(layout))
-        {
+        // A loop, because `all` would not be inlined.
+        let mut alike = layout.is_fresh();
+        for input in &inputs[1..] {
+            alike &= input.ndim() == 0 || input.layout().same_shape(layout);
+        }
+        if !alike {
             return Ok(None);
         }
         let (dtype, device) = (kernel.output(self.dtype), self.device(inputs));
