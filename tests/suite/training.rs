@@ -1,5 +1,7 @@
 //! Modules, layers and optimizers.
 
+#[cfg(target_os = "linux")]
+mod endurance;
 mod layers;
 mod linear;
 mod mixed_precision;
