@@ -1,12 +1,22 @@
-//! An allocator that counts what each thread asks of it.
+//! An allocator that counts what each thread asks of it, and can refuse large requests.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
+use std::ptr::null_mut;
 use std::thread::LocalKey;
 
 thread_local! {
     static CALLS: Cell<usize> = const { Cell::new(0) };
     static BYTES: Cell<usize> = const { Cell::new(0) };
+    static LIMIT: Cell<usize> = const { Cell::new(usize::MAX) };
+}
+
+/// Runs `body` with every allocation of more than `bytes` on this thread failing.
+pub fn within<T>(bytes: usize, body: impl FnOnce() -> T) -> T {
+    let before = LIMIT.replace(bytes);
+    let result = body();
+    LIMIT.set(before);
+    result
 }
 
 /// What `body` gives, and how many allocations it makes on this thread.
@@ -24,24 +34,25 @@ fn growth<T>(counter: &'static LocalKey<Cell<usize>>, body: impl FnOnce() -> T) 
     (body(), counter.get().wrapping_sub(before))
 }
 
-fn count(layout: Layout) -> Layout {
+/// Counts a request, and says whether to grant it.
+fn admits(layout: Layout) -> bool {
     CALLS.set(CALLS.get() + 1);
     BYTES.set(BYTES.get().wrapping_add(layout.size()));
-    layout
+    layout.size() <= LIMIT.get()
 }
 
 struct Counting;
 
-// SAFETY: every call is passed on to the system's allocator as it is.
+// SAFETY: every call fails or is passed on to the system's allocator as it is.
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller's contract.
-        unsafe { System.alloc(count(layout)) }
+        if admits(layout) { unsafe { System.alloc(layout) } } else { null_mut() }
     }
 
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller's contract.
-        unsafe { System.alloc_zeroed(count(layout)) }
+        if admits(layout) { unsafe { System.alloc_zeroed(layout) } } else { null_mut() }
     }
 
     unsafe fn dealloc(&self, start: *mut u8, layout: Layout) {

@@ -2,6 +2,7 @@
 //! a new op starts with a row in `table`.
 
 mod allocations;
+mod arbitrary;
 mod autograd;
 mod bad_input;
 mod data;

@@ -48,18 +48,19 @@
 //! | `.depends_on_dtype(why)` | its values differ with the precision |
 //!
 //! `cargo test --test suite -- table::reduce` runs one family, and `ROW=sum` in the environment only the rows whose
-//! names start so. The checks are in `harness/checks.rs`.
+//! names start so. The checks are in `harness/checks.rs`, and `arbitrary.rs` gives each row arbitrary tensors.
 
 mod harness;
 
-mod elementwise;
-mod linalg;
-mod neural;
-mod reduce;
-mod shape;
-mod spatial;
+pub mod elementwise;
+pub mod linalg;
+pub mod neural;
+pub mod reduce;
+pub mod shape;
+pub mod spatial;
 
 use harness::*;
+pub use harness::{Row, coverage};
 
 /// One test for each family and check, named as in `table::reduce_rows::match_their_references`.
 macro_rules! tests {

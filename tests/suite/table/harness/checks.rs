@@ -94,7 +94,7 @@ impl Outcome {
 }
 
 impl Row {
-    fn constants(&self, dtype: DType) -> Result<Vec<Tensor>> {
+    pub fn constants(&self, dtype: DType) -> Result<Vec<Tensor>> {
         self.inputs.iter().enumerate().map(|(position, input)| input.make(dtype, position)).collect()
     }
 

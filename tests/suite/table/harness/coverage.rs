@@ -1,4 +1,4 @@
-//! Finds the public ops in the source, so that none goes without a row.
+//! Finds the public ops in the source, so that none goes without a row, or without a call in `arbitrary`.
 
 use super::Row;
 use std::collections::{BTreeMap, HashSet};
@@ -19,8 +19,8 @@ fn source_files(path: PathBuf) -> Vec<PathBuf> {
 }
 
 /// The methods of `Tensor`, the entries of macros that read `pub name(`, and the names that start the lines of a call
-/// to a macro of the same file that writes methods.
-fn ops_in(source: &str) -> Vec<&str> {
+/// to a macro of the same file that writes methods. Each comes with the rest of its line, if that has parameters.
+fn declarations_in(source: &str) -> Vec<&str> {
     let writes_methods = |name| source.contains("pub fn $") && source.contains(&format!("macro_rules! {name} "));
     let (mut ops, mut on_tensor, mut in_list) = (Vec::new(), false, false);
     for line in source.lines() {
@@ -31,23 +31,41 @@ fn ops_in(source: &str) -> Vec<&str> {
         } else if let Some(method) = line.strip_prefix("pub fn ") {
             ops.extend(on_tensor.then_some(method));
         } else if let Some(item) = line.strip_prefix("pub ") {
-            ops.extend(item.split_once('(').map(|(name, _)| name).filter(|name| !name.contains(' ')));
+            ops.extend(item.split_once('(').filter(|(name, _)| !name.contains(' ')).map(|_| item));
         } else if in_list && line.starts_with(char::is_lowercase) {
             ops.extend(line.split([':', '(', ';']).take(1).flat_map(|names| names.split(", ")));
         }
         in_list &= line != "}";
     }
-    ops.into_iter().map(base_name).filter(|name| !name.is_empty()).collect()
+    ops.into_iter().filter(|op| !base_name(op).is_empty()).collect()
+}
+
+/// Whether a declaration shows all its parameters, they are all tensors, and it names no `_with` form.
+fn takes_only_tensors(declaration: &str) -> bool {
+    let parameters = declaration.split_once('(').and_then(|(_, rest)| rest.split_once(')'));
+    let is_tensor =
+        |text: &str| text.is_empty() || ["&self", "&Self", "&mut Self"].iter().any(|end| text.ends_with(end));
+    parameters.is_some_and(|(parameters, rest)| parameters.split(", ").all(is_tensor) && !rest.contains("_with"))
 }
 
 /// A line for each source file with ops that no row is named after.
 pub fn ops_without_a_row<'a>(rows: impl Iterator<Item = &'a Row>) -> Vec<String> {
-    let covered: HashSet<_> = rows.map(|row| base_name(&row.name)).collect();
+    ops_but(rows.map(|row| &row.name[..]), |_| true)
+}
+
+/// A line for each source file with ops that take more than tensors and are not among `names`.
+pub fn ops_with_arguments_but<'a>(names: impl Iterator<Item = &'a str>) -> Vec<String> {
+    ops_but(names, |declaration| !takes_only_tensors(declaration))
+}
+
+fn ops_but<'a>(names: impl Iterator<Item = &'a str>, matters: fn(&str) -> bool) -> Vec<String> {
+    let covered: HashSet<_> = names.map(base_name).collect();
     let families = Path::new(env!("CARGO_MANIFEST_DIR")).join("ops/src/families");
     let mut missing = BTreeMap::new();
     for file in source_files(families.clone()) {
         let source = fs::read_to_string(&file).unwrap();
-        let mut ops: Vec<_> = ops_in(&source).into_iter().filter(|op| !covered.contains(op)).collect();
+        let ops = declarations_in(&source).into_iter().filter(|op| matters(op)).map(base_name);
+        let mut ops: Vec<_> = ops.filter(|op| !covered.contains(op)).collect();
         ops.sort_unstable();
         ops.dedup();
         if !ops.is_empty() {
@@ -64,9 +82,9 @@ pointwise! {
     pub sin(), sin_: Sin in AS_FLOAT, []
 }
 impl Tensor {
-    pub fn add_with_(&self) {}
+    pub fn add_with_(&self, other: &Self, options: AddOptions) {}
     pub(crate) fn helper(&self) {}
-    pub fn bmm_into(&self) {}
+    pub fn bmm_into(&self, other: &Self, out: &mut Self) {}
 }
 macro_rules! pools {
     ($($name:ident),*) => { pub fn $name() {} };
@@ -78,5 +96,6 @@ pools! {
 impl Generator {
     pub fn new(seed: u64) {}
 }";
-    assert_eq!(ops_in(source), ["sin", "add", "bmm", "max_pool", "avg_pool"]);
+    let ops: Vec<_> = declarations_in(source).into_iter().map(|op| (base_name(op), takes_only_tensors(op))).collect();
+    assert_eq!(ops, [("sin", true), ("add", false), ("bmm", true), ("max_pool", false), ("avg_pool", false)]);
 }

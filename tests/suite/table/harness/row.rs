@@ -6,7 +6,7 @@ use wengert::args::{IntoOutputs, TensorData};
 use wengert::ndarray::{Array, ArrayD, Dimension};
 use wengert::prelude::*;
 
-pub(super) type Function = Box<dyn Fn(&[Tensor]) -> Result<Vec<Tensor>>>;
+pub type Function = Box<dyn Fn(&[Tensor]) -> Result<Vec<Tensor>>>;
 type OfElements = Box<dyn Fn(&[Complex<f64>]) -> Complex<f64>>;
 type OfArrays = Box<dyn Fn(&[ArrayD<f64>]) -> ArrayD<f64>>;
 type Sides = Box<dyn Fn(&[Tensor], &[Tensor]) -> Result<(Tensor, Tensor)>>;
@@ -39,11 +39,11 @@ pub(super) enum Derivatives {
 }
 
 pub struct Row {
-    pub(super) name: String,
+    pub name: String,
     pub(super) inputs: Vec<Input>,
-    pub(super) call: Function,
+    pub call: Function,
     pub(super) references: Vec<Reference>,
-    pub(super) in_place: Option<Function>,
+    pub in_place: Option<Function>,
     pub(super) dtypes: Vec<DType>,
     pub(super) derivatives: Derivatives,
     pub(super) tolerance: f64,
