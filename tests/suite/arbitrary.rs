@@ -8,7 +8,7 @@
 //! | `WENGERT_TEST_TRIES=5000` | tries each call with that many seeds |
 //! | `WENGERT_TEST_SEED=17` | starts from that seed |
 //! | `ROW=sum` | tries only the calls whose names start so |
-//! | `WENGERT_TEST_ECHO=1` | prints calls as they are made: with `--nocapture`, the last is the one that aborts or hangs |
+//! | `WENGERT_TEST_ECHO=1` | prints each call: with `--nocapture`, the last is the one that aborts or hangs |
 
 mod layers;
 mod ops;
@@ -81,7 +81,7 @@ fn read_and_differentiate(source: &Source, outputs: &[Tensor], create_graph: boo
 impl Call {
     /// Whether the call gave a result, or else what it did wrong.
     fn attempt(&self, source: &Source) -> Result<bool, String> {
-        let run = || match (self.body)(source) {
+        let run = || match autocast(source.precision(), || (self.body)(source)) {
             Ok(outputs) => {
                 if let Ok(gradients) = read_and_differentiate(source, &outputs, source.chance(0.3)) {
                     read_and_differentiate(source, &gradients, false).ok();

@@ -27,6 +27,8 @@ pub struct Source {
     /// The dtype of most tensors of numbers.
     dtype: DType,
     tracks: bool,
+    /// Whether most sizes become zero or huge.
+    is_hollow: bool,
     /// What each size that was asked for became. Dims of one size tend to be one dim of the op, so they change together.
     sizes: RefCell<BTreeMap<usize, usize>>,
     notes: RefCell<Vec<String>>,
@@ -55,6 +57,7 @@ impl Source {
             wildness: *[0.05, 0.15, 0.3].choose(&mut rng).unwrap(),
             dtype: *dtypes.choose(&mut rng).unwrap(),
             tracks: rng.random_bool(0.6),
+            is_hollow: rng.random_bool(0.15),
             rng: RefCell::new(rng),
             sizes: RefCell::default(),
             notes: RefCell::default(),
@@ -144,6 +147,11 @@ impl Source {
 
     pub fn dtype(&self) -> DType {
         self.note(if self.is_wild() { self.pick(&all_dtypes()) } else { self.dtype })
+    }
+
+    /// The dtype of the `autocast` scope, where `f32` casts nothing.
+    pub fn precision(&self) -> DType {
+        if self.chance(0.1) { self.note(DType::BF16) } else { DType::F32 }
     }
 
     pub fn int(&self, usual: RangeInclusive<i64>) -> i64 {
@@ -278,7 +286,7 @@ impl Source {
 /// Tensors. Each takes the shape that the call expects, and may depart from it.
 impl Source {
     fn any_size(&self) -> usize {
-        if self.chance(0.2) { self.pick(&HUGE) } else { self.pick(&[0, 0, 0, 1, 1, 1, 2, 3, 4, 5, 9, 17]) }
+        if self.chance(0.2) { self.pick(&HUGE) } else { self.pick(&[0, 0, 0, 1, 1, 1, 2, 3, 4, 5, 9, 17, 70]) }
     }
 
     fn any_shape(&self) -> Vec<usize> {
@@ -287,8 +295,12 @@ impl Source {
 
     fn shape_near(&self, usual: &[usize]) -> Vec<usize> {
         let mut sizes = self.sizes.borrow_mut();
-        let resize = |&size| *sizes.entry(size).or_insert_with(|| if self.is_wild() { self.any_size() } else { size });
-        let mut shape: Vec<_> = usual.iter().map(resize).collect();
+        let resized = |size| match self.is_hollow {
+            true => self.pick(&[0, size, size, self.pick(&HUGE)]),
+            false if self.is_wild() => self.any_size(),
+            false => size,
+        };
+        let mut shape: Vec<_> = usual.iter().map(|&size| *sizes.entry(size).or_insert_with(|| resized(size))).collect();
         if self.is_wild() {
             let dim = self.below(shape.len() + 1);
             match self.below(12) {
@@ -299,12 +311,18 @@ impl Source {
                 _ => shape.insert(dim, self.any_size()),
             }
         }
+        shape.truncate(64);
         // Only an empty tensor can be huge.
         if shape.iter().fold(1, |count: usize, &size| count.saturating_mul(size)) > 1 << 13 {
             let dim = self.below(shape.len());
             let dim = if shape[dim] > 1 << 13 { (dim + 1) % shape.len() } else { dim };
             shape[dim] = 0;
             sizes.extend(usual.get(dim).map(|&size| (size, 0)));
+        }
+        // Its other sizes must still have a product.
+        while shape.iter().try_fold(1, |count: i64, &size| count.checked_mul(size.max(1) as i64)).is_none() {
+            let largest = shape.iter_mut().max().unwrap();
+            *largest = if *largest > 1 << 32 { *largest / 2 } else { 1 };
         }
         shape
     }
@@ -315,9 +333,8 @@ impl Source {
     }
 
     fn filled(&self, shape: &[usize], dtype: DType, usual: &[f64]) -> Result<Tensor> {
-        let count = if shape.contains(&0) { 0 } else { shape.iter().product() };
         let extremes = if self.is_wild() { self.pick(&[0.1, 0.5, 1.0]) } else { 0.0 };
-        let usual = usual.iter().copied().chain(usual.is_empty().then_some(0.0)).cycle().take(count);
+        let usual = usual.iter().copied().chain(usual.is_empty().then_some(0.0)).cycle().take(shape.iter().product());
         let float = |x| if self.chance(extremes) { self.pick(&EXTREME_FLOATS) } else { x };
         let int = |x: f64| if self.chance(extremes) { self.extreme_int() } else { x.round() as i64 };
         let values = match dtype {
@@ -337,10 +354,9 @@ impl Source {
         let shape = self.shape_near(shape);
         let mut stored = shape.clone();
         if self.chance(0.1) {
-            stored.iter_mut().filter(|size| **size > 1 && self.chance(0.5)).for_each(|size| *size = 1);
+            stored.iter_mut().filter(|size| **size > 0 && self.chance(0.5)).for_each(|size| *size = 1);
         }
-        // A shape may overflow even if it is empty.
-        let mut tensor = self.filled(&stored, dtype, values).or_else(|_| self.filled(&[0], dtype, values)).unwrap();
+        let mut tensor = self.filled(&stored, dtype, values).unwrap();
         if self.tracks && self.chance(if dtype.is_float() || dtype.is_complex() { 0.8 } else { 0.1 }) {
             tensor = tensor.requires_grad_(true).unwrap_or(tensor);
             self.leaves.borrow_mut().extend(tensor.requires_grad().then(|| tensor.clone()));
@@ -349,7 +365,7 @@ impl Source {
         }
         tensor = self.laid_out(tensor);
         if stored != shape {
-            tensor = tensor.expand(shape).unwrap_or(tensor);
+            tensor = tensor.expand(shape).unwrap();
         }
         let tracked = if tensor.requires_grad() { "tracked " } else { "" };
         self.note(format_args!("{tracked}{dtype} {:?} by {:?}", tensor.shape(), tensor.strides()));
