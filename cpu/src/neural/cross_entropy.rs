@@ -46,7 +46,7 @@ pub(crate) fn forward(loss: CrossEntropy, logits: &Array, classes: &Array) -> Re
     let samples = Samples::new(loss, logits, classes)?;
     let Lanes { count, len, .. } = samples.logits;
     let mut total = 0.0;
-    if len > 0 {
+    if count > 0 && len > 0 {
         let mut each = Array::empty(&[count], DType::F64)?;
         with_real!(dtype::widened(logits.dtype()), T => {
             pool::for_rows(count, 6 * len, each.as_mut_slice(), |rows, out| losses::<T>(&samples, rows, out));

@@ -37,7 +37,7 @@ pub(super) fn group_size(lanes: &Lanes) -> usize {
 
 /// Calls `body` on groups of lanes.
 pub(super) fn for_groups<T: Real>(lanes: &Lanes, out: &mut [T], body: impl Fn(Range<usize>, &mut [T]) + Sync) {
-    if lanes.len == 0 {
+    if out.is_empty() {
         return;
     }
     let group = group_size(lanes);

@@ -65,8 +65,11 @@ impl Stack {
                 reverse,
             })
         };
-        let layer = |layer| directions.iter().map(|&reverse| cell(layer, reverse)).collect();
-        let layers = (0..num_layers).map(layer).collect::<Result<_>>()?;
+        let mut layers = Vec::new();
+        ensure!(layers.try_reserve_exact(num_layers).is_ok(), Memory, "there is no memory for {num_layers} layers");
+        for layer in 0..num_layers {
+            layers.push(directions.iter().map(|&reverse| cell(layer, reverse)).collect::<Result<_>>()?);
+        }
         Ok(Self { kind, layers, inputs, sizes: [outputs, hidden], batch_first, dropout })
     }
 

@@ -106,12 +106,13 @@ impl Tensor {
     pub fn embedding_with(&self, weight: &Self, options: EmbeddingOptions) -> Result<Self> {
         call("embedding_with", || {
             let padding = padding_row(weight, options.padding_idx)?;
+            let indices = Picks::aligned(self, 1)?;
             if let Some(max_norm) = options.max_norm {
                 no_grad(|| limit_norms(weight, self, max_norm, options.norm_type))?;
             }
             let gather = Gather(Picks::replacing(weight.shape(), [0].as_slice().into(), self.shape(), 0, true));
             let embedding = Embedding { gather, padding, by_frequency: options.scale_grad_by_freq };
-            apply(embedding, [weight, &Picks::aligned(self, 1)?])
+            apply(embedding, [weight, &indices])
         })
     }
 

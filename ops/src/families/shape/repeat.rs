@@ -98,9 +98,12 @@ impl Tensor {
             repeats.shape()
         );
         ensure!(!repeats.lt(0)?.any(..)?.item::<bool>()?, Value, "the repeats must not be negative");
+        if repeats.numel() == 1 {
+            return self.repeat_items(repeats.item::<u64>()? as usize, dim);
+        }
         // Added as floats, which cannot wrap, and are exact for any total that memory could hold.
-        let total: f64 = repeats.to(DType::F64)?.expand(len)?.sum(..)?.item()?;
+        let total: f64 = repeats.to(DType::F64)?.sum(..)?.item()?;
         ensure!(total < 2f64.powi(53), Memory, "the repeats add up to {total}, which no memory holds");
-        self.index_select(dim, &run_numbers(&repeats.to(DType::I64)?.expand(len)?.cumsum(0)?, total as usize)?)
+        self.index_select(dim, &run_numbers(&repeats.to(DType::I64)?.cumsum(0)?, total as usize)?)
     }
 }

@@ -33,6 +33,13 @@ impl Filter {
         ]))
     }
 
+    /// Like [`weighted`](Self::weighted), with the weights of each output scaled to sum to one.
+    pub(super) fn normalized(len: usize, spans: &[Range<usize>], weight: impl Fn(usize, usize) -> f64) -> Result<Self> {
+        let Band { rows, weights } = band(spans.len(), |output| spans[output].clone(), &weight)?;
+        let totals: Vec<f64> = table(rows.len(), |row| weights[rows[row].weights..][..spans[row].len()].iter().sum())?;
+        Self::weighted(len, spans, |output, input| weight(output, input) / totals[output])
+    }
+
     fn shrinks(&self) -> bool {
         self.0[0].rows.len() <= self.0[1].rows.len()
     }
@@ -44,12 +51,16 @@ fn covering(spans: &[Range<usize>], input: usize) -> Range<usize> {
 }
 
 fn band(len: usize, columns: impl Fn(usize) -> Range<usize>, entry: impl Fn(usize, usize) -> f64) -> Result<Band> {
-    let mut weights = Vec::new();
+    let (mut weights, mut count) = (Vec::new(), 0usize);
     let rows = table(len, |row| {
-        let (columns, start) = (columns(row), weights.len());
-        weights.extend(columns.clone().map(|column| entry(row, column)));
+        let (columns, start) = (columns(row), count);
+        count = count.saturating_add(columns.len());
         BandRow { columns, weights: start, divisor: 1.0 }
     })?;
+    ensure!(weights.try_reserve_exact(count).is_ok(), Memory, "cannot allocate a filter of {count} weights");
+    for (row, BandRow { columns, .. }) in rows.iter().enumerate() {
+        weights.extend(columns.clone().map(|column| entry(row, column)));
+    }
     Ok(Band { rows, weights })
 }
 

@@ -210,8 +210,7 @@ impl<'a> Axis<'a> {
             |output, side: f64| ((centre(output) + side * self.radius() * width + 0.5) as usize).min(self.input);
         let weight = |output, input: usize| self.kernel((input as f64 + 0.5 - centre(output)) / width);
         let spans = table(self.output, |output| bound(output, -1.0)..bound(output, 1.0))?;
-        let totals: Vec<f64> = table(self.output, |output| spans[output].clone().map(|it| weight(output, it)).sum())?;
-        Filter::weighted(self.input, &spans, |output, input| weight(output, input) / totals[output])
+        Filter::normalized(self.input, &spans, weight)
     }
 }
 
