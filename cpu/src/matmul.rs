@@ -17,7 +17,7 @@ pub(crate) use task::{Matrix, Task, piece, pieces};
 
 use crate::math::Real;
 use crate::number::Number;
-use crate::scratch::Scratch;
+use crate::scratch::{Scratch, check_room};
 use crate::{Cpu, cast, pool, walk};
 use wengert_core::axes::{Axes, Axis};
 use wengert_core::kernel::Product;
@@ -27,6 +27,8 @@ use wengert_core::{Array, Backend, Complex, DType, Layout, Result, Target};
 pub(crate) const PER_UNIT: usize = 8;
 /// A product with no more rows than this spends its time reading its right operand, not multiplying.
 const THIN: usize = 16;
+/// The most rows and columns in a tile of complex numbers or integers.
+const GENERAL_TILE: usize = 512;
 
 /// `out = alpha * a @ b + beta * added`. With no `added`, that is what `out` holds.
 pub(crate) fn matmul(a: &Array, b: &Array, added: Option<&Array>, product: Product, out: Target) -> Result<()> {
@@ -70,6 +72,9 @@ struct Operands<'a> {
 fn widened(operands @ Operands { a, b, added, product }: Operands, mut out: Target) -> Result<()> {
     let dtype = out.dtype();
     let compute = crate::number::of_products(dtype);
+    // Integers copy their tile of `b`, and a vector times a matrix copies a line of each.
+    let lines = if dtype.is_integer() { b.shape()[b.ndim() - 1].min(GENERAL_TILE) } else { 2 };
+    check_room(lines, a.shape()[a.ndim() - 1], compute.size())?;
     if compute == dtype {
         multiply(operands, out);
         return Ok(());
@@ -212,6 +217,6 @@ impl<T: Number> Batch<T> {
     /// The order in which `gemm` adds depends on the sizes that it is given, so the thread count has no say here.
     unsafe fn general(&self, method: Method<T>) {
         // SAFETY: `share` makes valid tasks.
-        self.share(self.tiling([512, 512], 16, 2), 16, &|task| unsafe { method(task) });
+        self.share(self.tiling([GENERAL_TILE; 2], 16, 2), 16, &|task| unsafe { method(task) });
     }
 }

@@ -90,6 +90,38 @@ fn sizes_that_overflow_or_cannot_be_had() {
 }
 
 #[test]
+fn views_and_layers_that_are_too_long_to_work_on() -> Result<()> {
+    const HUGE: usize = 1 << 58;
+    for dtype in [DType::F32, DType::BF16, DType::U8] {
+        let long = Tensor::ones((), dtype)?.expand(HUGE)?;
+        assert_refused(long.dot(&long), Memory, &["dot:", "288230376151711744 terms"]);
+    }
+    let (long, value) = (Tensor::new(1f32).expand([1, 2, HUGE])?, Tensor::ones([1, 2, 1], DType::F32)?);
+    assert_refused(long.scaled_dot_product_attention(&long, &value), Memory, &["terms"]);
+    let smooth = InterpolateOptions::new().mode(Interpolation::Linear).antialias(true);
+    assert_refused(long.interpolate_with(2, smooth), Memory, &["interpolate_with:", "weights"]);
+    assert_refused(nn::Gru::new_with(1, 1, nn::GruOptions::new().num_layers(HUGE)), Memory, &["layers"]);
+    Ok(())
+}
+
+#[test]
+fn an_empty_tensor_may_have_a_huge_dim() -> Result<()> {
+    let x = Tensor::zeros([0, 1usize << 62], DType::F32)?;
+    assert_eq!(x.softmax(1)?.shape(), x.shape());
+    assert!(x.cross_entropy(&Tensor::zeros(0, DType::I64)?)?.item::<f32>()?.is_nan());
+    assert_eq!(x.repeat_interleave(Tensor::new([1]), 1)?.shape(), x.shape());
+    Ok(())
+}
+
+#[test]
+fn a_refused_lookup_does_not_rescale_its_weight() -> Result<()> {
+    let (indices, weight) = (Tensor::zeros([1; 64], DType::I64)?, Tensor::new([[3.0, 4.0]]));
+    assert_refused(indices.embedding_with(&weight, EmbeddingOptions::new().max_norm(1.0)), Shape, &["64 dims"]);
+    assert_values(&weight, [[3, 4]]);
+    Ok(())
+}
+
+#[test]
 fn extreme_steps_and_bounds_are_cut_to_fit() -> Result<()> {
     let x = Tensor::new([[1, 2, 3], [4, 5, 6]]);
     assert_values(&x.index(s![..;i64::MAX, ..;i64::MIN])?, [[3]]);
