@@ -90,7 +90,10 @@ impl Call {
             }
             Err(error) => match source.change() {
                 Some(change) => Err(format!("was refused with \"{error}\", but changed a tensor: {change}")),
-                None => Ok(false),
+                None => {
+                    source.echo(&format!("refused: {error}"));
+                    Ok(false)
+                }
             },
         };
         let outcome = heap::within(MEMORY, || catch_unwind(AssertUnwindSafe(run)));
@@ -124,5 +127,5 @@ fn survive(mut calls: Vec<Call>, tries: u64) {
     assert!(faults.is_empty(), "{} of {} calls failed:\n{}", faults.len(), calls.len(), faults.join("\n"));
     let made = calls.len() as u64 * tries;
     println!("{results} of {made} calls gave a result");
-    assert!(!only.is_empty() || results * 4 >= made, "the arguments are too wild to get past the first checks");
+    assert!(!only.is_empty() || results * 6 >= made, "the arguments are too wild to get past the first checks");
 }

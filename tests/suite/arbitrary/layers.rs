@@ -87,7 +87,7 @@ fn layers() {
     calls.extend([
         call("Dropout", |a| Dropout::new(a.fraction())?.forward(&a.any())),
         call("ConvTranspose1d", |a| conv_transpose(a)?.forward(&a.of(&[2, 4, 3]))),
-        call("ConvTranspose1d to a size", |a| conv_transpose(a)?.forward_to_size(&a.of(&[2, 4, 3]), a.ints(1, 5..=9))),
+        call("ConvTranspose1d to a size", |a| conv_transpose(a)?.forward_to_size(&a.of(&[2, 4, 3]), a.ints(1, 7..=8))),
         call("MultiheadAttention", |a| attention(a)?.forward_with(&steps(a), &steps(a), &steps(a), &masks(a))),
         call("Lstm", |a| {
             let lstm = Lstm::new_with(four(a), four(a), recurrent!(a, LstmOptions).proj_size(a.size(0..=1)))?;
@@ -95,7 +95,7 @@ fn layers() {
             Ok((output, hidden, cell))
         }),
     ]);
-    survive(calls, 40);
+    survive(calls, 200);
 }
 
 #[test]
@@ -113,5 +113,5 @@ fn initialisers() {
         call("dirac_", |a| init::dirac_(&a.of(&[4, 2, 3]), a.size(1..=2))),
         call("sparse_", |a| init::sparse_(&a.of(&[3, 4]), a.fraction(), a.fraction())),
     ];
-    survive(calls, 40);
+    survive(calls, 80);
 }

@@ -20,7 +20,7 @@ macro_rules! tests {
         $(#[$gate])?
         #[test]
         fn $family() {
-            survive($family::calls(), 40);
+            survive($family::calls(), 80);
         })*
 
         #[test]

@@ -28,7 +28,7 @@ macro_rules! tests {
     ($($family:ident),*) => {$(
         #[test]
         fn $family() {
-            survive(table::$family::rows().into_iter().flat_map(calls).collect(), 30);
+            survive(table::$family::rows().into_iter().flat_map(calls).collect(), 50);
         }
     )*};
 }

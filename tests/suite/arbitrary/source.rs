@@ -50,7 +50,7 @@ impl Source {
         let mut rng =
             SmallRng::seed_from_u64(name.bytes().fold(seed, |hash, byte| hash.wrapping_mul(257) ^ byte as u64));
         manual_seed(rng.random());
-        let dtypes = if rng.random() { FLOATS.to_vec() } else { all_dtypes() };
+        let dtypes = if rng.random_bool(0.6) { FLOATS.to_vec() } else { all_dtypes() };
         let source = Self {
             title: format!("`{name}` at WENGERT_TEST_SEED={seed}"),
             echoes,

@@ -73,8 +73,8 @@ pub fn calls() -> Vec<Call> {
         nll_loss_with(&a.of(&[4, 3, 2]), &a.indices(&[4, 2], 3), nll(a));
         ctc_loss_with(&a.of(&[5, 2, 4]), &a.indices(&[2, 3], 3), &a.indices(&[2], 6), &a.indices(&[2], 4), ctc(a));
         ctc_loss_with(&a.of(&[5, 2, 4]), &a.indices(&[3], 3), &a.indices(&[2], 6), &a.exactly(&[1.0, 2.0]), ctc(a));
-        margin_ranking_loss_with | cosine_embedding_loss_with
-            (&a.of(&[3, 3]), &a.of(&[3, 3]), &a.of(&[3]), MarginLossOptions::new().margin(a.order()));
+        margin_ranking_loss_with(&a.of(ROWS), &a.of(ROWS), &a.of(ROWS), MarginLossOptions::new().margin(a.order()));
+        cosine_embedding_loss_with(&a.of(ROWS), &a.of(ROWS), &a.of(&[4]), MarginLossOptions::new().margin(a.order()));
         triplet_margin_loss_with(&a.of(ROWS), &a.of(ROWS), &a.of(ROWS), triplet(a));
         binary_cross_entropy_with
             (&a.fractions(ROWS), &a.fractions(ROWS), BceOptions::new().weight(&a.of(&[3])).reduction(reduction(a)));
@@ -96,8 +96,8 @@ pub fn calls() -> Vec<Call> {
         random_(&a.any(), a.int(-2..=1)..a.int(1..=9));
         normal | bernoulli_ (&a.any(), a.scalar());
         normal_(&a.any(), a.order(), a.fraction());
-        dropout | dropout_ | dropout1d | dropout1d_ | dropout2d | dropout2d_ | dropout3d | dropout3d_
-            (&a.any(), a.fraction());
+        dropout | dropout_ | dropout1d | dropout1d_ (&a.any(), a.fraction());
+        dropout2d | dropout2d_ | dropout3d | dropout3d_ (&a.of(IMAGES), a.fraction());
         multinomial_with(&a.fractions(ROWS), a.size(1..=3), MultinomialOptions::new().replacement(a.flag()));
     }
 }

@@ -1,4 +1,5 @@
 use super::*;
+use wengert::{rng_state, set_rng_state};
 
 const SQUARE: &[usize] = &[3, 3];
 
@@ -113,7 +114,7 @@ fn reading() -> Vec<Call> {
         call("to_vec", |a| a.any().to_vec::<u64>().map(drop)),
         call("to_ndarray", |a| a.any().to_ndarray::<f32>().map(Tensor::from)),
         call("to_string", |a| Ok(a.any().to_string().len())),
-        call("set_rng_state", |a| wengert::set_rng_state(&a.indices(wengert::rng_state().shape(), 9))),
+        call("set_rng_state", |a| set_rng_state(&a.tensor(rng_state().shape(), Some(DType::U8), &[7.0]))),
     ]
 }
 
