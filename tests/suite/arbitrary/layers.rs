@@ -40,8 +40,8 @@ fn attention(a: &Source) -> Result<MultiheadAttention> {
 }
 
 fn masks(a: &Source) -> Masks {
-    let masks = a.maybe(Masks::new().is_causal(a.flag()), |o| o.attn_mask(&a.mask(&[3, 3])));
-    a.maybe(masks, |o| o.key_padding_mask(&a.mask(&[2, 3])))
+    let masks = a.maybe(Masks::new().is_causal(a.flag()), |o| o.attn_mask(a.mask(&[3, 3])));
+    a.maybe(masks, |o| o.key_padding_mask(a.mask(&[2, 3])))
 }
 
 fn transformer(a: &Source) -> TransformerEncoderLayerOptions {
@@ -75,7 +75,8 @@ fn layers() {
         Conv2d(four(a), four(a), a.ints(2, 1..=3), conv(a, 2)).forward(&a.spatial([2, 4], 5, 2));
         Embedding(four(a), four(a), embedding(a)).forward(&a.indices(&[2, 3], 4));
         Prelu(a.size(1..=2), PreluOptions::new().dtype(a.dtype()).init(a.order())).forward(&steps(a));
-        BatchNorm1d(a.size(2..=2), BatchNorm1dOptions::new().dtype(a.dtype()).momentum(a.fraction())).forward(&steps(a));
+        BatchNorm1d(a.size(2..=2), BatchNorm1dOptions::new().dtype(a.dtype()).momentum(a.fraction()))
+            .forward(&steps(a));
         LayerNorm(a.ints(1, 4..=4), LayerNormOptions::new().dtype(a.dtype()).eps(a.fraction())).forward(&steps(a));
         RmsNorm(a.ints(1, 4..=4), RmsNormOptions::new().dtype(a.dtype()).eps(a.fraction())).forward(&steps(a));
         GroupNorm(a.size(1..=2), a.size(2..=2), GroupNormOptions::new().dtype(a.dtype())).forward(&steps(a));

@@ -29,7 +29,7 @@ pub struct Source {
     tracks: bool,
     /// Whether most sizes become zero or huge.
     is_hollow: bool,
-    /// What each size that was asked for became. Dims of one size tend to be one dim of the op, so they change together.
+    /// What each size became. Dims of one size tend to be one dim of the op, so they change together.
     sizes: RefCell<BTreeMap<usize, usize>>,
     notes: RefCell<Vec<String>>,
     /// Each tensor, and a copy of it as it was drawn.

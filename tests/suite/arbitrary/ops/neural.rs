@@ -10,17 +10,17 @@ fn reduction(a: &Source) -> Reduction {
 fn attention(a: &Source) -> AttentionOptions {
     let options = AttentionOptions::new().dropout_p(a.fraction()).enable_gqa(a.flag());
     let options = a.maybe(options, |o| o.is_causal(true).causal_offset(a.size(0..=3)));
-    let options = a.maybe(options, |o| o.attn_mask(&if a.flag() { a.mask(&[3, 6]) } else { a.of(&[3, 6]) }));
+    let options = a.maybe(options, |o| o.attn_mask(if a.flag() { a.mask(&[3, 6]) } else { a.of(&[3, 6]) }));
     a.maybe(options, |o| o.scale(a.order()))
 }
 
 fn cross_entropy(a: &Source) -> CrossEntropyOptions {
     let options = CrossEntropyOptions::new().ignore_index(a.int(-1..=2)).reduction(reduction(a));
-    a.maybe(a.maybe(options, |o| o.label_smoothing(a.fraction())), |o| o.weight(&a.of(&[3])))
+    a.maybe(a.maybe(options, |o| o.label_smoothing(a.fraction())), |o| o.weight(a.of(&[3])))
 }
 
 fn nll(a: &Source) -> NllLossOptions {
-    a.maybe(NllLossOptions::new().ignore_index(a.int(-1..=2)).reduction(reduction(a)), |o| o.weight(&a.of(&[3])))
+    a.maybe(NllLossOptions::new().ignore_index(a.int(-1..=2)).reduction(reduction(a)), |o| o.weight(a.of(&[3])))
 }
 
 fn ctc(a: &Source) -> CtcLossOptions {
@@ -38,15 +38,15 @@ fn poisson(a: &Source) -> PoissonNllLossOptions {
 
 macro_rules! affine {
     ($a:ident, $options:ident, $size:literal) => {{
-        let options = $a.maybe($options::new().eps($a.fraction()), |o| o.weight(&$a.of(&[$size])));
-        $a.maybe(options, |o| o.bias(&$a.of(&[$size])))
+        let options = $a.maybe($options::new().eps($a.fraction()), |o| o.weight($a.of(&[$size])));
+        $a.maybe(options, |o| o.bias($a.of(&[$size])))
     }};
 }
 
 macro_rules! running {
     ($a:ident, $options:ident) => {
         $a.maybe(affine!($a, $options, 4).momentum($a.fraction()), |o| {
-            o.running_mean(&$a.of(&[4])).running_var(&$a.fractions(&[4]))
+            o.running_mean($a.of(&[4])).running_var($a.fractions(&[4]))
         })
     };
 }
@@ -60,7 +60,7 @@ pub fn calls() -> Vec<Call> {
         instance_norm_with(&a.of(IMAGES), running!(a, InstanceNormOptions).use_input_stats(a.flag()));
         group_norm_with(&a.of(IMAGES), a.size(1..=2), affine!(a, GroupNormOptions, 4));
         layer_norm_with(&a.of(IMAGES), a.last_sizes(1), affine!(a, LayerNormOptions, 5));
-        rms_norm_with(&a.of(IMAGES), a.last_sizes(1), RmsNormOptions::new().eps(a.fraction()).weight(&a.of(&[5])));
+        rms_norm_with(&a.of(IMAGES), a.last_sizes(1), RmsNormOptions::new().eps(a.fraction()).weight(a.of(&[5])));
         layer_norm | rms_norm (&a.any(), a.last_sizes(2));
         normalize_with(&a.any(), a.dim(), NormalizeOptions::new().p(a.order()).eps(a.fraction()));
         cosine_similarity_with(&a.of(ROWS), &a.of(ROWS), a.dim(), CosineSimilarityOptions::new().eps(a.fraction()));
@@ -77,9 +77,9 @@ pub fn calls() -> Vec<Call> {
         cosine_embedding_loss_with(&a.of(ROWS), &a.of(ROWS), &a.of(&[4]), MarginLossOptions::new().margin(a.order()));
         triplet_margin_loss_with(&a.of(ROWS), &a.of(ROWS), &a.of(ROWS), triplet(a));
         binary_cross_entropy_with
-            (&a.fractions(ROWS), &a.fractions(ROWS), BceOptions::new().weight(&a.of(&[3])).reduction(reduction(a)));
+            (&a.fractions(ROWS), &a.fractions(ROWS), BceOptions::new().weight(a.of(&[3])).reduction(reduction(a)));
         binary_cross_entropy_with_logits_with
-            (&a.of(ROWS), &a.of(ROWS), BceWithLogitsOptions::new().weight(&a.of(ROWS)).pos_weight(&a.of(&[3])));
+            (&a.of(ROWS), &a.of(ROWS), BceWithLogitsOptions::new().weight(a.of(ROWS)).pos_weight(a.of(&[3])));
         kl_div_with(&a.of(ROWS), &a.of(ROWS), KlDivOptions::new().log_target(a.flag()).reduction(reduction(a)));
         mse_loss_with | l1_loss_with (&a.of(ROWS), &a.of(ROWS), LossOptions::new().reduction(reduction(a)));
         smooth_l1_loss_with(&a.of(ROWS), &a.of(ROWS), SmoothL1LossOptions::new().beta(a.fraction()));

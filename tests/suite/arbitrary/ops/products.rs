@@ -16,8 +16,8 @@ pub fn calls() -> Vec<Call> {
         baddbmm_with | baddbmm_with_ (&a.of(&[2, 3, 5]), &a.of(LEFT), &a.of(RIGHT), scaled!(a, BaddbmmOptions));
         baddbmm_with_into(&a.of(&[5]), &a.of(LEFT), &a.of(RIGHT), scaled!(a, BaddbmmOptions), &mut a.of(&[2, 3, 5]));
         matmul_into | bmm_into (&a.of(LEFT), &a.of(RIGHT), &mut a.of(&[2, 3, 5]));
-        linear_with(&a.of(LEFT), &a.of(&[5, 4]), LinearOptions::new().bias(&a.of(&[5])));
-        bilinear_with(&a.of(&[3, 4]), &a.of(&[3, 5]), &a.of(RIGHT), BilinearOptions::new().bias(&a.of(&[2])));
+        linear_with(&a.of(LEFT), &a.of(&[5, 4]), LinearOptions::new().bias(a.of(&[5])));
+        bilinear_with(&a.of(&[3, 4]), &a.of(&[3, 5]), &a.of(RIGHT), BilinearOptions::new().bias(a.of(&[2])));
         einsum(&a.equation(), [a.of(&[3, 3]), a.of(&[3, 3])]);
         einsum(&a.equation(), a.several());
         tensordot(&a.of(&[3, 3, 3]), &a.of(&[3, 3, 3]), a.dims_of(2), a.dims_of(2));

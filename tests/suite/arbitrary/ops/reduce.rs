@@ -6,16 +6,16 @@ fn quantile(a: &Source) -> QuantileOptions {
 }
 
 fn diff(a: &Source) -> DiffOptions {
-    let options = a.maybe(DiffOptions::new().n(a.size(0..=4)), |o| o.prepend(&a.of(&[2, 3])));
-    a.maybe(options, |o| o.append(&a.of(&[2, 3])))
+    let options = a.maybe(DiffOptions::new().n(a.size(0..=4)), |o| o.prepend(a.of(&[2, 3])));
+    a.maybe(options, |o| o.append(a.of(&[2, 3])))
 }
 
 fn searchsorted(a: &Source) -> SearchsortedOptions {
-    a.maybe(SearchsortedOptions::new().right(a.flag()), |o| o.sorter(&a.indices(a.first().shape(), 4)))
+    a.maybe(SearchsortedOptions::new().right(a.flag()), |o| o.sorter(a.indices(a.first().shape(), 4)))
 }
 
 fn bincount(a: &Source) -> BincountOptions {
-    a.maybe(BincountOptions::new().minlength(a.size(0..=9)), |o| o.weights(&a.of(&[5])))
+    a.maybe(BincountOptions::new().minlength(a.size(0..=9)), |o| o.weights(a.of(&[5])))
 }
 
 pub fn calls() -> Vec<Call> {

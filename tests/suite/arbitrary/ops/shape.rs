@@ -21,11 +21,11 @@ macro_rules! lookup {
 
 fn bag(a: &Source) -> EmbeddingBagOptions {
     let options = lookup!(a, EmbeddingBagOptions).mode(a.one_of([BagMode::Sum, BagMode::Mean, BagMode::Max]));
-    a.maybe(options, |o| o.mode(BagMode::Sum).per_sample_weights(&a.of(a.first().shape())))
+    a.maybe(options, |o| o.mode(BagMode::Sum).per_sample_weights(a.of(a.first().shape())))
 }
 
 fn bag_at_offsets(a: &Source) -> EmbeddingBagOptions {
-    bag(a).offsets(&a.exactly(&[0.0, 2.0, 6.0])).include_last_offset(a.flag())
+    bag(a).offsets(a.exactly(&[0.0, 2.0, 6.0])).include_last_offset(a.flag())
 }
 
 fn creation() -> Vec<Call> {

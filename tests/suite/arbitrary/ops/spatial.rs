@@ -24,7 +24,7 @@ fn conv(a: &Source, rank: usize, op: fn(&Tensor, &Tensor, ConvOptions) -> Result
     let options = sliding!(a, ConvOptions, rank, dilation).groups(a.size(groups..=groups));
     let options = a.maybe(options, |o| a.maybe(o, |o| o.padding(Padding::Same)));
     let weight = a.spatial([8, 4 / groups as usize], a.one_of([1, 2, 3]), rank);
-    op(&x, &weight, a.maybe(options, |o| o.bias(&a.of(&[8]))))
+    op(&x, &weight, a.maybe(options, |o| o.bias(a.of(&[8]))))
 }
 
 type Transposed = fn(&Tensor, &Tensor, ConvTransposeOptions) -> Result<Tensor>;
@@ -34,7 +34,7 @@ fn conv_transpose(a: &Source, rank: usize, op: Transposed) -> Result<Tensor> {
     let options = sliding!(a, ConvTransposeOptions, rank, dilation).groups(a.size(groups..=groups));
     let options = a.maybe(options, |o| o.output_padding(a.ints(rank, 0..=1)));
     let weight = a.spatial([4, 4 / groups as usize], a.one_of([1, 2, 3]), rank);
-    op(&x, &weight, a.maybe(options, |o| o.bias(&a.of(&[4]))))
+    op(&x, &weight, a.maybe(options, |o| o.bias(a.of(&[4]))))
 }
 
 fn max_pool(a: &Source, rank: usize) -> MaxPoolOptions {
