@@ -10,7 +10,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use wengert_core::{DType, Error, Result, error};
 use wengert_ops::autograd::{enable_grad, is_grad_enabled, no_grad};
-use wengert_ops::{Generator, Tensor};
+use wengert_ops::{Generator, Tensor, autocast};
 
 /// The indices of the items of an epoch.
 pub(crate) enum Order {
@@ -20,6 +20,13 @@ pub(crate) enum Order {
 }
 
 impl Order {
+    fn len(&self) -> usize {
+        match self {
+            Self::Natural(len) => *len,
+            Self::Listed(indices) => indices.len(),
+        }
+    }
+
     /// Up to `most` indices, from the one at `start` on.
     fn part(&self, start: usize, most: usize) -> Result<Vec<usize>> {
         match self {
@@ -61,7 +68,7 @@ impl<B> Plan<B> {
         let seed = Generator::new(self.seed ^ batch as u64).scope(draw_seed)?;
         // Processes that share a seed but hold different items should not augment them alike.
         let generator = Generator::new(seed ^ indices[0] as u64);
-        let fetch = || generator.scope(|| (self.fetch)(&indices));
+        let fetch = || generator.scope(|| autocast(DType::F32, || (self.fetch)(&indices)));
         if self.grad_enabled { enable_grad(fetch) } else { no_grad(fetch) }
     }
 }
@@ -92,11 +99,15 @@ enum Source<B> {
 
 impl<B: Send + 'static> Batches<B> {
     pub(crate) fn start(loader: &DataLoader<B>) -> Self {
-        let (workers, ahead) = (loader.num_workers, loader.prefetch_factor);
-        match Plan::draw(loader).map(Arc::new) {
-            Ok(plan) if workers == 0 => Self { source: Source::Caller(plan), left: 0..loader.len() },
-            Ok(plan) => Self { source: Source::Waiting { plan, workers, ahead }, left: 0..loader.len() },
-            Err(error) => Self::failed(error),
+        let plan = match Plan::draw(loader) {
+            Ok(plan) => Arc::new(plan),
+            Err(error) => return Self::failed(error),
+        };
+        let (workers, ahead, left) =
+            (loader.num_workers, loader.prefetch_factor, 0..loader.batches_of(plan.order.len()));
+        Self {
+            source: if workers == 0 { Source::Caller(plan) } else { Source::Waiting { plan, workers, ahead } },
+            left,
         }
     }
 

@@ -67,8 +67,15 @@ impl ImageFolder {
 }
 
 fn class_folders(root: &Path) -> std::io::Result<Vec<PathBuf>> {
-    let mut folders = root.read_dir()?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>()?;
-    folders.retain(|path| path.is_dir() && !path.file_name().is_some_and(is_hidden));
+    let mut folders = Vec::new();
+    for entry in root.read_dir()? {
+        let path = entry?.path();
+        // A broken link is an error: passing over a class would shift the labels of all later ones.
+        let named = |cause: std::io::Error| std::io::Error::other(format!("{}: {cause}", path.display()));
+        if !path.file_name().is_some_and(is_hidden) && path.metadata().map_err(named)?.is_dir() {
+            folders.push(path);
+        }
+    }
     folders.sort();
     Ok(folders)
 }

@@ -31,7 +31,8 @@ pub(crate) type Fetch<B> = Arc<dyn Fn(&[usize]) -> Result<B> + Send + Sync>;
 #[must_use]
 pub struct DataLoader<B> {
     pub(crate) fetch: Fetch<B>,
-    items: usize,
+    /// The present length of the data set.
+    items: Box<dyn Fn() -> usize + Send + Sync>,
     sampler: Option<Box<dyn Sampler>>,
     pub(crate) batch_size: usize,
     shuffle: bool,
@@ -43,9 +44,10 @@ pub struct DataLoader<B> {
 impl<B: Send + 'static> DataLoader<B> {
     /// A loader that takes the items in order, on the caller's thread, and joins them as [`Collate`] says.
     ///
-    /// It owns the data set, since workers may need it. To keep using one, pass a clone or an `Arc`.
+    /// It owns the data set, since workers may need it. To keep using one, pass a clone or an `Arc`. Its length
+    /// is read as each epoch starts, so it may grow.
     pub fn new(dataset: impl Dataset<Item: Collate<Batch = B>> + 'static, batch_size: usize) -> Result<Self> {
-        Self::fetching(dataset.len(), batch_size, Arc::new(move |indices| dataset.get_batch(indices)))
+        Self::fetching(dataset, batch_size, |dataset, indices| dataset.get_batch(indices))
     }
 
     /// A loader that joins the items of each batch with `collate`.
@@ -67,13 +69,21 @@ impl<B: Send + 'static> DataLoader<B> {
         batch_size: usize,
         collate: impl Fn(Vec<D::Item>) -> Result<B> + Send + Sync + 'static,
     ) -> Result<Self> {
-        Self::fetching(dataset.len(), batch_size, Arc::new(move |indices| collate(items(&dataset, indices)?)))
+        Self::fetching(dataset, batch_size, move |dataset, indices| collate(items(dataset, indices)?))
     }
 
-    fn fetching(items: usize, batch_size: usize, fetch: Fetch<B>) -> Result<Self> {
+    fn fetching<D: Dataset + 'static>(
+        dataset: D,
+        batch_size: usize,
+        fetch: impl Fn(&D, &[usize]) -> Result<B> + Send + Sync + 'static,
+    ) -> Result<Self> {
         if batch_size == 0 {
             return Err(error!(Value, "the batch size must be at least 1, not 0").in_op("DataLoader"));
         }
+        let dataset = Arc::new(dataset);
+        let counted = dataset.clone();
+        let (items, fetch) =
+            (Box::new(move || counted.len()), Arc::new(move |indices: &[usize]| fetch(&dataset, indices)));
         let (shuffle, drop_last) = (false, false);
         Ok(Self { fetch, items, sampler: None, batch_size, shuffle, drop_last, num_workers: 0, prefetch_factor: 2 })
     }
@@ -103,7 +113,8 @@ impl<B> DataLoader<B> {
     /// How many threads make batches ahead of the loop. With 0, the default, each is made when the loop asks for it.
     ///
     /// Batches keep their order, and an error or a panic reaches the loop in its batch's place. A worker's ops stay on
-    /// its own thread, in the grad mode that the caller had when the epoch began.
+    /// its own thread, in the grad mode that the caller had when the epoch began. `autocast` never applies to the making
+    /// of a batch.
     pub fn num_workers(self, num_workers: usize) -> Self {
         Self { num_workers, ..self }
     }
@@ -115,7 +126,11 @@ impl<B> DataLoader<B> {
 
     /// The number of batches in an epoch.
     pub fn len(&self) -> usize {
-        let items = self.sampler.as_ref().map_or(self.items, |sampler| sampler.count(self.items));
+        let items = (self.items)();
+        self.batches_of(self.sampler.as_ref().map_or(items, |sampler| sampler.count(items)))
+    }
+
+    pub(crate) fn batches_of(&self, items: usize) -> usize {
         if self.drop_last { items / self.batch_size } else { items.div_ceil(self.batch_size) }
     }
 
@@ -126,12 +141,13 @@ impl<B> DataLoader<B> {
 
     /// The items of an epoch.
     pub(crate) fn order(&self) -> Result<Order> {
+        let items = (self.items)();
         let Some(sampler) = &self.sampler else {
-            return Ok(if self.shuffle { Order::Listed(permutation(self.items)?) } else { Order::Natural(self.items) });
+            return Ok(if self.shuffle { Order::Listed(permutation(items)?) } else { Order::Natural(items) });
         };
-        let (chosen, count) = (sampler.indices(self.items)?, sampler.count(self.items));
+        let (chosen, count) = (sampler.indices(items)?, sampler.count(items));
         ensure!(chosen.len() == count, Value, "the sampler gave {} indices, but its `count` is {count}", chosen.len());
-        chosen.iter().try_for_each(|&index| check_index(index, self.items).map(drop))?;
+        chosen.iter().try_for_each(|&index| check_index(index, items).map(drop))?;
         let mixed = || permutation(count).map(|places| places.into_iter().map(|place| chosen[place]).collect());
         Ok(Order::Listed(if self.shuffle { mixed()? } else { chosen }))
     }
@@ -149,7 +165,7 @@ impl<B: Send + 'static> IntoIterator for &DataLoader<B> {
 impl<B> fmt::Debug for DataLoader<B> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.debug_struct("DataLoader")
-            .field("items", &self.items)
+            .field("items", &(self.items)())
             .field("batch_size", &self.batch_size)
             .field("shuffle", &self.shuffle)
             .field("drop_last", &self.drop_last)

@@ -132,3 +132,12 @@ fn a_loader_names_a_damaged_image() -> Result<()> {
     assert_refused(batches.next().unwrap(), ErrorKind::Io, &["b.png"]);
     Ok(())
 }
+
+#[test]
+#[cfg(unix)]
+fn a_class_whose_link_is_broken_is_not_passed_over() -> Result<()> {
+    let root = tempfile::tempdir()?;
+    std::os::unix::fs::symlink(root.path().join("gone"), root.path().join("cats"))?;
+    assert_refused(ImageFolder::new(root.path()).map(drop), ErrorKind::Io, &["cats"]);
+    Ok(())
+}

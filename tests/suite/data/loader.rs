@@ -2,6 +2,8 @@
 
 use crate::support::*;
 use std::collections::HashSet;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use wengert::data::{DataLoader, Dataset, Sampler, from_fn};
 use wengert::prelude::*;
 use wengert::{ErrorKind, manual_seed, rng_state, set_rng_state};
@@ -120,6 +122,42 @@ fn a_faulty_sampler_gives_one_error() -> Result<()> {
         let mut batches = counting(2, 1)?.sampler(Fixed(indices)).iter();
         assert_refused(batches.next().unwrap(), kind, &["DataLoader", word]);
         assert!(batches.next().is_none());
+    }
+    Ok(())
+}
+
+#[test]
+fn each_epoch_sees_the_items_that_have_been_added() -> Result<()> {
+    struct Growing(AtomicUsize);
+
+    impl Dataset for Growing {
+        type Item = usize;
+
+        fn len(&self) -> usize {
+            self.0.load(Relaxed)
+        }
+
+        fn get(&self, index: usize) -> Result<usize> {
+            Ok(index)
+        }
+    }
+
+    let dataset = Arc::new(Growing(1.into()));
+    let loader = DataLoader::new(dataset.clone(), 2)?;
+    let started = loader.iter();
+    dataset.0.store(3, Relaxed);
+    assert_eq!(started.collect::<Result<Vec<_>>>()?, [Tensor::new([0i64])]);
+    assert_eq!(loader.iter().collect::<Result<Vec<_>>>()?, [Tensor::new([0i64, 1]), Tensor::new([2i64])]);
+    assert_eq!(loader.len(), 2);
+    Ok(())
+}
+
+#[test]
+fn autocast_around_the_loop_does_not_reach_the_items() -> Result<()> {
+    for workers in [0, 1] {
+        let products = from_fn(1, |_| Tensor::eye(2, DType::F32).and_then(|x| x.matmul(&x)));
+        let loader = DataLoader::new(products, 1)?.num_workers(workers);
+        assert_eq!(autocast(DType::BF16, || loader.iter().next().unwrap())?.dtype(), DType::F32);
     }
     Ok(())
 }
