@@ -37,6 +37,9 @@ pub(crate) fn visited(fields: &Fields) -> Result<Vec<Field<'_>>> {
         let (role, renamed) = read_attribute(&field.attrs)?;
         let name = renamed.unwrap_or(name);
         if role != Role::Skipped {
+            if visited.iter().any(|earlier: &Field| earlier.name == name) {
+                return Err(Error::new_spanned(field, format!("two fields are named `{name}` in the module's state")));
+            }
             visited.push(Field { member, binding: format_ident!("__field{position}"), name, ty: &field.ty, role });
         }
     }
@@ -82,6 +85,9 @@ fn read_attribute(attributes: &[Attribute]) -> Result<(Role, Option<String>)> {
         let message = "expected `#[module(buffer)]`, `#[module(buffer, persistent = false)]`, \
             `#[module(rename = \"name\")]` or `#[module(skip)]`";
         return Err(Error::new_spanned(attribute, message));
+    }
+    if name.as_deref() == Some("") {
+        return Err(Error::new_spanned(attribute, "a field's name cannot be empty"));
     }
     Ok((role, name))
 }

@@ -30,7 +30,7 @@ fn expand(input: &DeriveInput) -> Result<TokenStream> {
     Ok(quote! {
         #[automatically_derived]
         impl #parameters ::wengert::__derive::Visit for #name #arguments #bounds {
-            fn visit(&self, __visitor: &mut ::wengert::__derive::Visitor<'_>) {
+            fn visit_fields(&self, __visitor: &mut ::wengert::__derive::Visitor<'_>) {
                 __visitor.module(#title);
                 match *self { #(#visits)* }
             }
@@ -120,6 +120,8 @@ mod tests {
             ("struct A { #[module(buffer)] #[module(skip)] x: Tensor }", "only one"),
             ("#[module(skip)] struct A { x: Tensor }", "belongs on a field"),
             ("enum A { #[module(skip)] B(Tensor) }", "belongs on a field"),
+            (r#"struct A { x: Tensor, #[module(rename = "x")] y: Tensor }"#, "two fields are named `x`"),
+            (r#"struct A { #[module(rename = "")] x: Tensor }"#, "cannot be empty"),
             ("union A { x: u8 }", "not a union"),
         ] {
             let error = expand(&syn::parse_str(item).unwrap()).unwrap_err().to_string();

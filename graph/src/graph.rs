@@ -24,7 +24,7 @@ use wengert_ops::Tensor;
 /// ```
 ///
 /// It is a [`Module`] of the tensors that it holds, and a [`Layer`] from its one input to its first output. It has no
-/// modes, and its tensors keep their dtypes. `Display` lists its ops. A clone shares its tensors.
+/// modes, and refuses to run once its tensors have been cast. `Display` lists its ops. A clone shares its tensors.
 #[derive(Clone)]
 pub struct Graph {
     plan: Arc<Plan>,
@@ -174,12 +174,16 @@ impl Graph {
 }
 
 impl Visit for Graph {
-    fn visit(&self, visitor: &mut Visitor<'_>) {
+    fn visit_fields(&self, visitor: &mut Visitor<'_>) {
         let program = &self.plan.program;
         visitor.module("Graph");
         for (held, tensor) in program.held.iter().zip(&self.tensors) {
             let name = &program.names[held.value];
-            if held.trained { visitor.field(name, tensor) } else { visitor.buffer(name, tensor) }
+            match (held.trained, held.saved) {
+                (true, _) => visitor.field(name, tensor),
+                (false, true) => visitor.buffer(name, tensor),
+                (false, false) => visitor.unsaved_buffer(name, tensor),
+            }
         }
     }
 

@@ -20,7 +20,8 @@ pub struct Port {
 pub enum Size {
     /// It has this size.
     Fixed(usize),
-    /// It has any size, which the feeds' other dims of this name share.
+    /// It has any size, which the feeds' other dims of this name share. An output may have a formula here instead, such
+    /// as `2*batch+1`, which is for people to read.
     Named(String),
     /// It has any size.
     Any,

@@ -31,6 +31,8 @@ pub struct Held {
     pub dtype: DType,
     /// Whether it is a parameter, rather than a buffer.
     pub trained: bool,
+    /// Whether it belongs to the state. Only a buffer may not.
+    pub saved: bool,
 }
 
 /// Nodes over numbered values. Each value is an input, held, or made by one node before any reads it.

@@ -31,6 +31,8 @@ pub struct TraceOptions {
     batch_dims: Vec<(String, i64)>,
     /// With whether each is a parameter.
     named: Vec<(String, Tensor, bool)>,
+    /// The names of the buffers that their module does not save.
+    unsaved: HashSet<String>,
 }
 
 impl TraceOptions {
@@ -59,6 +61,9 @@ impl TraceOptions {
     /// Gives the tensors of `module` their names and roles in the graph. Any other that the function captures is
     /// `captured_0` and so on, and a parameter if it is a leaf that requires a gradient.
     pub fn module(mut self, module: &(impl Module + ?Sized)) -> Self {
+        let state = module.state_dict();
+        self.unsaved
+            .extend(module.named_buffers().into_iter().map(|(name, _)| name).filter(|name| state.get(name).is_none()));
         for (tensors, trained) in [(module.named_parameters(), true), (module.named_buffers(), false)] {
             self.named.extend(tensors.into_iter().map(|(name, tensor)| (name, tensor, trained)));
         }
@@ -154,7 +159,12 @@ fn assemble(trace: Trace, sizes: Sizes, inputs: &[String], options: &TraceOption
             Some((name, _, trained)) => (name.clone(), *trained),
             None => (format!("captured_{}", unnamed.next().unwrap_or(0)), tensor.requires_grad() && tensor.is_leaf()),
         };
-        held.push(Held { value: *value, dtype: tensor.dtype(), trained });
+        held.push(Held {
+            value: *value,
+            dtype: tensor.dtype(),
+            trained,
+            saved: !options.unsaved.contains(&names[*value]),
+        });
     }
     let mut taken = HashSet::new();
     for name in inputs.iter().chain(&outputs).chain(held.iter().map(|held| &names[held.value])) {

@@ -47,20 +47,35 @@ impl<L: Layer + ?Sized> Layer for Box<L> {
 /// assert_eq!(copy[0].downcast_ref::<nn::Linear>().unwrap().weight().shape(), [2, 4]);
 /// # Ok::<(), Error>(())
 /// ```
-pub trait AnyLayer: Layer + Any + Send + Sync + sealed::CloneBox {}
+pub trait AnyLayer: Layer + Any + Send + Sync + sealed::Boxed {}
 
 impl<L: Layer + Clone + Any + Send + Sync> AnyLayer for L {}
 
-mod sealed {
-    pub trait CloneBox {
-        fn clone_box(&self) -> Box<dyn super::AnyLayer>;
+pub(crate) mod sealed {
+    use super::*;
+
+    pub trait Boxed {
+        fn clone_box(&self) -> Box<dyn AnyLayer>;
+
+        /// `forward`, which loses the caller's line when it is called through `dyn`.
+        #[track_caller]
+        fn forward_for_caller(&self, x: &Tensor) -> Result<Tensor>;
     }
 }
 
-impl<L: Layer + Clone + Any + Send + Sync> sealed::CloneBox for L {
+impl<L: Layer + Clone + Any + Send + Sync> sealed::Boxed for L {
     fn clone_box(&self) -> Box<dyn AnyLayer> {
         Box::new(self.clone())
     }
+
+    fn forward_for_caller(&self, x: &Tensor) -> Result<Tensor> {
+        self.forward(x)
+    }
+}
+
+/// `layer` in a box. One that is in a box already does not get a second, which would hide it from a downcast.
+pub(crate) fn boxed(layer: impl AnyLayer) -> Box<dyn AnyLayer> {
+    (&layer as &dyn Any).downcast_ref::<Box<dyn AnyLayer>>().cloned().unwrap_or_else(|| Box::new(layer))
 }
 
 impl Clone for Box<dyn AnyLayer> {

@@ -22,7 +22,7 @@ use wengert_ops::Tensor;
 )]
 pub trait Visit {
     /// Shows `visitor` what is inside, in the order of the fields.
-    fn visit(&self, visitor: &mut Visitor<'_>);
+    fn visit_fields(&self, visitor: &mut Visitor<'_>);
 
     /// Lends out each tensor inside, in the same order, so that it can be replaced.
     fn lend<'a>(&'a mut self, lent: &mut Lent<'a>);
@@ -52,7 +52,7 @@ pub(crate) enum Found<'a> {
 
 /// Calls `found` for each thing in `root`, with its dotted name.
 pub(crate) fn walk(root: &(impl Visit + ?Sized), mut found: impl FnMut(&str, Found)) {
-    root.visit(&mut Visitor { name: String::new(), role: Role::Parameter, found: &mut found });
+    root.visit_fields(&mut Visitor { name: String::new(), role: Role::Parameter, found: &mut found });
 }
 
 /// A place that holds a tensor. A tied tensor has several.
@@ -88,7 +88,7 @@ impl Visitor<'_> {
 
     /// Visits a field. An empty `name` adds nothing to the names of its tensors.
     pub fn field<T: Visit + ?Sized>(&mut self, name: &str, field: &T) {
-        if name.is_empty() { field.visit(self) } else { self.entry(name, field) }
+        if name.is_empty() { field.visit_fields(self) } else { self.entry(name, field) }
     }
 
     /// Visits a field whose tensors are all buffers.
@@ -112,13 +112,13 @@ impl Visitor<'_> {
         let outer = self.name.len();
         let dot = if outer == 0 { "" } else { "." };
         write!(self.name, "{dot}{key}").expect("a string takes any text");
-        entry.visit(self);
+        entry.visit_fields(self);
         self.name.truncate(outer);
     }
 }
 
 impl Visit for Tensor {
-    fn visit(&self, visitor: &mut Visitor<'_>) {
+    fn visit_fields(&self, visitor: &mut Visitor<'_>) {
         (visitor.found)(&visitor.name, Found::Tensor(visitor.role, self));
     }
 
@@ -132,7 +132,7 @@ impl Visit for Tensor {
 pub(crate) struct OptionalBuffer(pub Tensor);
 
 impl Visit for OptionalBuffer {
-    fn visit(&self, visitor: &mut Visitor<'_>) {
+    fn visit_fields(&self, visitor: &mut Visitor<'_>) {
         visitor.in_role(Role::OptionalBuffer, "", &self.0);
     }
 
@@ -142,7 +142,7 @@ impl Visit for OptionalBuffer {
 }
 
 impl Visit for Mode {
-    fn visit(&self, visitor: &mut Visitor<'_>) {
+    fn visit_fields(&self, visitor: &mut Visitor<'_>) {
         (visitor.found)(&visitor.name, Found::Mode(self));
     }
 
@@ -150,8 +150,8 @@ impl Visit for Mode {
 }
 
 impl<T: Visit + ?Sized> Visit for Box<T> {
-    fn visit(&self, visitor: &mut Visitor<'_>) {
-        T::visit(self, visitor);
+    fn visit_fields(&self, visitor: &mut Visitor<'_>) {
+        T::visit_fields(self, visitor);
     }
 
     fn lend<'a>(&'a mut self, lent: &mut Lent<'a>) {
@@ -160,8 +160,8 @@ impl<T: Visit + ?Sized> Visit for Box<T> {
 }
 
 impl<T: Visit> Visit for Option<T> {
-    fn visit(&self, visitor: &mut Visitor<'_>) {
-        self.iter().for_each(|inner| inner.visit(visitor));
+    fn visit_fields(&self, visitor: &mut Visitor<'_>) {
+        self.iter().for_each(|inner| inner.visit_fields(visitor));
     }
 
     fn lend<'a>(&'a mut self, lent: &mut Lent<'a>) {
@@ -170,7 +170,7 @@ impl<T: Visit> Visit for Option<T> {
 }
 
 impl<K: Display, T: Visit> Visit for BTreeMap<K, T> {
-    fn visit(&self, visitor: &mut Visitor<'_>) {
+    fn visit_fields(&self, visitor: &mut Visitor<'_>) {
         self.iter().for_each(|(key, entry)| visitor.entry(key, entry));
     }
 
@@ -182,7 +182,7 @@ impl<K: Display, T: Visit> Visit for BTreeMap<K, T> {
 macro_rules! lists {
     ($($list:ty $(where $len:ident)?),*) => {$(
         impl<T: Visit $(, const $len: usize)?> Visit for $list {
-            fn visit(&self, visitor: &mut Visitor<'_>) {
+            fn visit_fields(&self, visitor: &mut Visitor<'_>) {
                 self.iter().enumerate().for_each(|(position, entry)| visitor.entry(position, entry));
             }
 
@@ -198,7 +198,7 @@ lists!([T], [T; N] where N, Vec<T>, VecDeque<T>);
 macro_rules! tuples {
     ($(($($position:tt $type:ident),+))*) => {$(
         impl<$($type: Visit),+> Visit for ($($type,)+) {
-            fn visit(&self, visitor: &mut Visitor<'_>) {
+            fn visit_fields(&self, visitor: &mut Visitor<'_>) {
                 $(visitor.entry($position, &self.$position);)+
             }
 
@@ -214,7 +214,7 @@ tuples!((0 A, 1 B) (0 A, 1 B, 2 C) (0 A, 1 B, 2 C, 3 D));
 macro_rules! plain_data {
     ($($type:ty $(where $parameter:ident)?),*) => {$(
         impl$(<$parameter: ?Sized>)? Visit for $type {
-            fn visit(&self, _: &mut Visitor<'_>) {}
+            fn visit_fields(&self, _: &mut Visitor<'_>) {}
 
             fn lend<'a>(&'a mut self, _: &mut Lent<'a>) {}
         }

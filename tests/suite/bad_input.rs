@@ -139,6 +139,7 @@ fn an_error_tells_the_line_that_called_the_op_or_the_layer() -> Result<()> {
         (x.size(2).unwrap_err(), line!()),
         (x.backward().unwrap_err(), line!()),
         (nn::Linear::new(2, 2)?.forward(&x).unwrap_err(), line!()),
+        (nn::Sequential::new().then(nn::Linear::new(2, 2)?).forward(&x).unwrap_err(), line!()),
         (nn::Lstm::new(2, 2)?.forward(&x, None).unwrap_err(), line!()),
         (nn::TransformerEncoderLayer::new(4, 2)?.forward(&x).unwrap_err(), line!()),
     ];

@@ -2,6 +2,7 @@
 
 use crate::AnyLayer;
 use crate::internal::*;
+use crate::layer::boxed;
 use std::sync::Arc;
 
 /// Layers and functions that are applied one after another. Each takes a position in the names, as in PyTorch.
@@ -55,7 +56,7 @@ impl Sequential {
     #[doc(alias = "append", alias = "add")]
     #[must_use]
     pub fn then(mut self, layer: impl Layer + Clone + Send + Sync + 'static) -> Self {
-        self.0.push(Box::new(layer));
+        self.0.push(boxed(layer));
         self
     }
 
@@ -89,10 +90,10 @@ impl Sequential {
     }
 
     /// Puts `layer` at `position`, and moves the later ones on. Their names change with them.
-    pub fn insert(&mut self, position: usize, layer: Box<dyn AnyLayer>) -> Result<()> {
+    pub fn insert(&mut self, position: usize, layer: impl Layer + Clone + Send + Sync + 'static) -> Result<()> {
         let len = self.0.len();
         ensure!(position <= len, Index, "Sequential::insert: position {position} is past the end of {len} layers");
-        self.0.insert(position, layer);
+        self.0.insert(position, boxed(layer));
         Ok(())
     }
 
@@ -104,8 +105,13 @@ impl Sequential {
 }
 
 impl Layer for Sequential {
+    #[track_caller]
     fn forward(&self, x: &Tensor) -> Result<Tensor> {
-        self.0.iter().try_fold(x.clone(), |x, layer| layer.forward(&x))
+        let mut x = x.clone();
+        for layer in &self.0 {
+            x = layer.forward_for_caller(&x)?;
+        }
+        Ok(x)
     }
 }
 

@@ -138,7 +138,7 @@ macro_rules! forward_to_size {
             #[doc(alias = "output_size")]
             #[track_caller]
             pub fn forward_to_size(&self, x: &Tensor, size: impl IntoShape) -> Result<Tensor> {
-                Self(named(stringify!($name), || self.0.giving(x, &size.signed()))?).forward(x)
+                Self(running(stringify!($name), || self.0.giving(x, &size.signed()))?).forward(x)
             }
         }
     )*};

@@ -144,7 +144,7 @@ impl Assembly {
                 continue;
             }
             let (value, trained, tensor) = (self.number(name), used == Use::Operand, raw::tensor(array));
-            self.program.held.push(Held { value, dtype: tensor.dtype(), trained });
+            self.program.held.push(Held { value, dtype: tensor.dtype(), trained, saved: true });
             // Exporters store the literals of a program as 0-d initializers, and an epsilon must not be trained.
             self.tensors.push(if trained && tensor.ndim() > 0 { tensor.with_grad() } else { tensor });
         }

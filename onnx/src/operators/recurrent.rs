@@ -101,7 +101,7 @@ fn layer(node: &mut Attributes, cell: Option<Cell>) -> Result<Run> {
         let initial = Tensor::stack((0..states).map(initial).collect::<Result<Vec<_>>>()?, 2)?;
         let lengths = x.get(4).map(|lengths| given(Some(lengths.clone()), "sequence_lens", &[batch])).transpose()?;
         if let Some(lengths) = &lengths {
-            let in_range = lengths.ge(0)?.logical_and(lengths.le(sequence.size(0)?)?)?;
+            let in_range = lengths.ge(0)?.logical_and(lengths.le(steps)?)?;
             wengert_ops::raw::check(&in_range, "each of `sequence_lens` must be from 0 to the number of steps")?;
         }
         let peepholes = x.get(7).map(|it| given(Some(it.clone()), "P", &[count, 3 * size])).transpose()?;

@@ -243,3 +243,19 @@ fn values_are_freed_after_their_last_use() -> Result<()> {
         Ok(())
     })
 }
+
+#[test]
+fn a_graph_saves_what_its_module_does() -> Result<()> {
+    #[derive(Module)]
+    struct Shifted {
+        gain: Tensor,
+        #[module(buffer, persistent = false)]
+        shift: Tensor,
+    }
+
+    let module = Shifted { gain: leaf(2), shift: Tensor::new(1.0) };
+    let function = |x: &[Tensor]| x[0].mul(&module.gain)?.add(&module.shift);
+    let graph = Graph::trace_with(function, [("x", Tensor::new(0.0))], TraceOptions::new().module(&module))?;
+    assert_eq!((graph.state_dict(), graph.named_buffers()), (module.state_dict(), module.named_buffers()));
+    Ok(())
+}

@@ -155,7 +155,7 @@ fn each<const STATES: usize>(make: impl Fn(usize) -> Result<Tensor>) -> Result<[
 
 /// By hand, since PyTorch's names are flat: `weight_ih_l0`, `bias_hh_l1_reverse`.
 impl Visit for Stack {
-    fn visit(&self, visitor: &mut Visitor<'_>) {
+    fn visit_fields(&self, visitor: &mut Visitor<'_>) {
         for (depth, cells) in self.layers.iter().enumerate() {
             for Cell { weight_ih, weight_hh, bias_ih, bias_hh, weight_hr, reverse } in cells {
                 let suffix = if *reverse { "_reverse" } else { "" };
@@ -167,7 +167,7 @@ impl Visit for Stack {
                 show("weight_hr", weight_hr);
             }
         }
-        self.dropout.visit(visitor);
+        self.dropout.visit_fields(visitor);
     }
 
     fn lend<'a>(&'a mut self, lent: &mut Lent<'a>) {

@@ -170,3 +170,13 @@ fn the_summary_counts_a_tied_tensor_once() -> Result<()> {
     assert_eq!(net()?.summary(), expected.join("\n"));
     Ok(())
 }
+
+#[test]
+fn a_layer_that_moves_to_another_sequence_can_still_be_downcast() -> Result<()> {
+    let mut from: nn::Sequential = [nn::Linear::new(1, 2)?, nn::Linear::new(2, 3)?].into_iter().collect();
+    let mut to = nn::Sequential::new().then(from.remove(1).unwrap());
+    to.insert(0, from.remove(0).unwrap())?;
+    let outputs = to.layers().iter().map(|layer| layer.downcast_ref::<nn::Linear>().unwrap().weight().shape()[0]);
+    assert!(outputs.eq([2, 3]));
+    Ok(())
+}
