@@ -86,7 +86,7 @@ impl Run {
             self.optimizer.step()?;
 
             let loss: f32 = loss.item()?;
-            progress.step(loss);
+            progress.step(loss.into());
             losses.push(loss);
         }
         let mean = mean(&losses);

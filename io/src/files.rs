@@ -34,7 +34,7 @@ impl StateDict {
     }
 
     /// Writes NumPy's format if `path` ends in `.npz`, and safetensors otherwise. The extension of another format,
-    /// such as `.pt`, is refused.
+    /// such as `.pt`, is refused. Prefer `.safetensors`, since a later release may give other extensions a meaning.
     ///
     /// The file is replaced in one step, so an error, a crash or a full disk leaves the earlier one whole.
     ///

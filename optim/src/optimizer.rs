@@ -71,40 +71,46 @@ pub trait Optimizer {
     fn load_state_dict(&mut self, state: &StateDict) -> Result<()>;
 }
 
-impl<O: Optimizer + ?Sized> Optimizer for Box<O> {
-    fn parameters(&self) -> Vec<Tensor> {
-        O::parameters(self)
-    }
+macro_rules! pointers {
+    ($($pointer:ty),*) => {$(
+        impl<O: Optimizer + ?Sized> Optimizer for $pointer {
+            fn parameters(&self) -> Vec<Tensor> {
+                O::parameters(self)
+            }
 
-    fn step(&mut self) -> Result<()> {
-        O::step(self)
-    }
+            fn step(&mut self) -> Result<()> {
+                O::step(self)
+            }
 
-    fn step_with_closure(&mut self, closure: &mut dyn FnMut() -> Result<Tensor>) -> Result<Tensor> {
-        O::step_with_closure(self, closure)
-    }
+            fn step_with_closure(&mut self, closure: &mut dyn FnMut() -> Result<Tensor>) -> Result<Tensor> {
+                O::step_with_closure(self, closure)
+            }
 
-    fn zero_grad(&mut self) {
-        O::zero_grad(self);
-    }
+            fn zero_grad(&mut self) {
+                O::zero_grad(self);
+            }
 
-    fn lr(&self) -> f64 {
-        O::lr(self)
-    }
+            fn lr(&self) -> f64 {
+                O::lr(self)
+            }
 
-    fn set_lr(&mut self, lr: f64) {
-        O::set_lr(self, lr);
-    }
+            fn set_lr(&mut self, lr: f64) {
+                O::set_lr(self, lr);
+            }
 
-    fn set_momentum(&mut self, momentum: f64) -> Result<()> {
-        O::set_momentum(self, momentum)
-    }
+            fn set_momentum(&mut self, momentum: f64) -> Result<()> {
+                O::set_momentum(self, momentum)
+            }
 
-    fn state_dict(&self) -> StateDict {
-        O::state_dict(self)
-    }
+            fn state_dict(&self) -> StateDict {
+                O::state_dict(self)
+            }
 
-    fn load_state_dict(&mut self, state: &StateDict) -> Result<()> {
-        O::load_state_dict(self, state)
-    }
+            fn load_state_dict(&mut self, state: &StateDict) -> Result<()> {
+                O::load_state_dict(self, state)
+            }
+        }
+    )*};
 }
+
+pointers!(Box<O>, &mut O);

@@ -41,7 +41,7 @@ fn later_writers_add_files_that_sort_later() -> Result<()> {
     let folder = tempfile::tempdir()?;
     for scalars in 0..12 {
         let mut writer = SummaryWriter::new(&folder)?;
-        (0..scalars).try_for_each(|step| writer.add_scalar("loss", 1, step))?;
+        (0..scalars).try_for_each(|step| writer.add_scalar("loss", 1.0, step))?;
     }
     assert!(logs(folder.path())?.iter().map(Vec::len).eq(1..=12));
     Ok(())

@@ -42,8 +42,8 @@ impl Progress {
     }
 
     /// Counts one step, and shows its loss.
-    pub fn step(&self, loss: impl Into<f64>) {
-        self.step_showing(&[("loss", loss.into())]);
+    pub fn step(&self, loss: f64) {
+        self.step_showing(&[("loss", loss)]);
     }
 
     /// Counts one step, and shows these figures.
@@ -109,7 +109,7 @@ mod tests {
     fn the_line_has_the_latest_figures_until_it_is_dropped() {
         let (progress, screen) = on_screen("epoch 1");
         assert!(screen.contents().contains("0/4"), "{}", screen.contents());
-        progress.step(2.5f32);
+        progress.step(2.5);
         assert!(screen.contents().contains("1/4  loss 2.5000"), "{}", screen.contents());
         progress.step_showing(&[("loss", f64::NAN), ("lr", 3e-4)]);
         let line = screen.contents();

@@ -50,13 +50,13 @@ impl SummaryWriter {
 
     /// Adds a point to the curve `tag`, which may be any text. TensorBoard groups tags by what comes before a `/`, and
     /// keeps values as `f32`.
-    pub fn add_scalar(&mut self, tag: &str, value: impl Into<f64>, step: usize) -> Result<()> {
+    pub fn add_scalar(&mut self, tag: &str, value: f64, step: usize) -> Result<()> {
         let refusal = |problem| error!(Value, "{problem}").in_op("add_scalar");
         if tag.is_empty() {
             return Err(refusal("the tag is empty; name the curve, as in \"loss/train\"".to_owned()));
         }
         let step = step.try_into().map_err(|_| refusal(format!("the step {step} does not fit i64")))?;
-        let values = vec![Value { tag: tag.to_owned(), simple_value: Some(value.into() as f32) }];
+        let values = vec![Value { tag: tag.to_owned(), simple_value: Some(value as f32) }];
         let event = Event { step, summary: Some(Summary { values }), ..Event::default() };
         self.write(event).map_err(|cause| failure("add_scalar", &self.path, cause))
     }

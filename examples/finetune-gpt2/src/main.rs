@@ -61,7 +61,7 @@ fn train(model: &Gpt2, loader: &DataLoader<(Tensor, Tensor)>, arguments: &Argume
         loss.backward()?;
         optimizer.step()?;
 
-        let loss: f32 = loss.item()?;
+        let loss: f64 = loss.item()?;
         progress.step(loss);
         progress.suspend(|| println!("step {step} loss {loss:.5}"));
         ensure!(loss.is_finite(), "training diverged, so nothing is saved; try a smaller --lr");

@@ -4,6 +4,9 @@ use crate::settings::Settings;
 use clap::Parser;
 
 /// Trains a small network to classify images, in as many processes as `mpirun` or `srun` starts.
+///
+/// --batch-size counts the images of all ranks, and is rounded up to a multiple of their number. Any number of ranks
+/// can resume a checkpoint.
 #[derive(Parser)]
 #[command(name = "train-distributed")]
 pub struct Arguments {

@@ -2,15 +2,15 @@
 
 use crate::checks::{check_below_one, check_lr, check_non_negative};
 use crate::{named, saved};
-use wengert_core::Result;
+use wengert_core::{Result, ensure};
 use wengert_io::StateDict;
 use wengert_ops::{Tensor, options};
 
 const NAME: &str = "Plateau";
 
 options! {
-    /// Options of [`Plateau::new_with`]. `new` takes the first learning rate.
-    PlateauOptions(lr: f64) {
+    /// Options of [`Plateau::new_with`].
+    PlateauOptions {
         /// A greater metric is a better one, as with an accuracy; off by default.
         #[doc(alias = "mode")]
         maximize: bool = false;
@@ -38,7 +38,7 @@ options! {
 /// ```
 /// # use wengert::prelude::*;
 /// # let mut optimizer = optim::Sgd::new([Tensor::new(0.0).with_grad()], 1.0)?;
-/// let mut plateau = optim::Plateau::new_with(optim::PlateauOptions::new(1.0).patience(1).factor(0.5))?;
+/// let mut plateau = optim::Plateau::new_with(1.0, optim::PlateauOptions::new().patience(1).factor(0.5))?;
 /// for validation_loss in [3.0, 2.0, 2.5, 2.1] {
 ///     optimizer.set_lr(plateau.step(validation_loss));
 /// }
@@ -60,13 +60,13 @@ pub struct Plateau {
 impl Plateau {
     /// One that starts at the rate `lr`, with PyTorch's defaults.
     pub fn new(lr: f64) -> Result<Self> {
-        Self::new_with(PlateauOptions::new(lr))
+        Self::new_with(lr, PlateauOptions::new())
     }
 
     /// [`new`](Self::new) with options.
-    pub fn new_with(options: PlateauOptions) -> Result<Self> {
+    pub fn new_with(lr: f64, options: PlateauOptions) -> Result<Self> {
         named(NAME, || {
-            let PlateauOptions { lr, maximize, factor, threshold, min_lr, eps, .. } = options;
+            let PlateauOptions { maximize, factor, threshold, min_lr, eps, .. } = options;
             check_lr(lr)?;
             check_below_one("factor", factor)?;
             check_non_negative([("threshold", threshold), ("min_lr", min_lr), ("eps", eps)])?;
@@ -83,8 +83,7 @@ impl Plateau {
     /// Takes the latest metric, and gives the rate to go on with. NaN is no improvement.
     #[must_use = "give the rate to `set_lr`"]
     pub fn step(&mut self, metric: f64) -> f64 {
-        let PlateauOptions { maximize, factor, patience, threshold, relative, cooldown, min_lr, eps, .. } =
-            self.options;
+        let PlateauOptions { maximize, factor, patience, threshold, relative, cooldown, min_lr, eps } = self.options;
         let margin = if maximize { threshold } else { -threshold };
         let bar = if relative { self.best * (1.0 + margin) } else { self.best + margin };
         let improved = if maximize { metric > bar } else { metric < bar };
@@ -119,8 +118,10 @@ impl Plateau {
             saved::check(NAME, state, &self.state_dict())?;
             let number = |name| saved::number(state, name).map(Option::unwrap_or_default);
             let count = |name| saved::count(state, name).map(Option::unwrap_or_default);
-            (self.lr, self.best, self.bad_steps, self.cooling) =
-                (number("lr")?, number("best")?, count("bad_steps")?, count("cooling")?);
+            let (lr, best) = (number("lr")?, number("best")?);
+            check_lr(lr)?;
+            ensure!(!best.is_nan(), Value, "the best metric in the state is NaN, which nothing can beat");
+            (self.lr, self.best, self.bad_steps, self.cooling) = (lr, best, count("bad_steps")?, count("cooling")?);
             Ok(())
         })
     }

@@ -47,7 +47,7 @@ fn fast_mode_finds_one_wrong_element_among_many_in_few_calls() -> Result<()> {
 
 #[test]
 fn a_jacobian_too_large_to_compare_points_to_fast_mode() {
-    assert_refused(gradcheck(|t| t[0].sin(), &[normal_leaf([10_000], 0)]), ErrorKind::Gradcheck, &["`fast`"]);
+    assert_refused(gradcheck(|t| t[0].sin(), &[normal_leaf([10_000], 0)]), ErrorKind::Gradcheck, &["`fast_mode`"]);
 }
 
 #[test]

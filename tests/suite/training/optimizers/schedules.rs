@@ -77,7 +77,7 @@ fn a_run_that_cycles_its_momentum_follows_pytorch() -> Result<()> {
 #[test]
 fn plateau_follows_pytorch_also_when_resumed_at_every_step() -> Result<()> {
     let metrics = [5.0, 4.0, 4.0, 3.9, 4.5, 3.0, 3.0, 3.0, f64::NAN, 3.0, 2.9, 3.0, 3.0, 3.0, 3.0, 3.0];
-    let halving = || PlateauOptions::new(1.0).factor(0.5);
+    let halving = || PlateauOptions::new().factor(0.5);
     for (options, changes) in [
         (halving().patience(1), &[(7, 0.5), (9, 0.25), (12, 0.125), (14, 0.0625)][..]),
         (halving().patience(1).threshold(0.05).cooldown(2), &[(3, 0.5), (7, 0.25), (11, 0.125), (15, 0.0625)]),
@@ -87,9 +87,9 @@ fn plateau_follows_pytorch_also_when_resumed_at_every_step() -> Result<()> {
         ),
         (halving().patience(2).maximize(true).eps(0.2), &[(3, 0.5), (6, 0.25)]),
     ] {
-        let mut whole = Plateau::new_with(options.clone())?;
+        let mut whole = Plateau::new_with(1.0, options.clone())?;
         for (step, metric) in metrics.into_iter().enumerate() {
-            let mut resumed = Plateau::new_with(options.clone())?;
+            let mut resumed = Plateau::new_with(1.0, options.clone())?;
             resumed.load_state_dict(&whole.state_dict())?;
             let expected = changes.iter().rfind(|(since, _)| *since <= step).map_or(1.0, |(_, lr)| *lr);
             assert_eq!([whole.step(metric), resumed.step(metric), whole.lr()], [expected; 3], "{options:?} {step}");
@@ -101,6 +101,8 @@ fn plateau_follows_pytorch_also_when_resumed_at_every_step() -> Result<()> {
 
 #[test]
 fn bad_schedules_are_refused_by_name() {
+    let mut unbeatable = Plateau::new(1.0).unwrap().state_dict();
+    unbeatable.insert("best", Tensor::new(f64::NAN));
     let cycle = |options| OneCycle::new_with(0.1, 10, options).map(drop);
     for (result, name) in [
         (StepDecay::new(0.1, 0, 0.5).map(drop), "step_size"),
@@ -109,8 +111,9 @@ fn bad_schedules_are_refused_by_name() {
         (cycle(OneCycleOptions::new().pct_start(30.0)), "pct_start"),
         (cycle(OneCycleOptions::new().div_factor(0.0)), "div_factor"),
         (cycle(OneCycleOptions::new().max_momentum(1.0)), "max_momentum"),
+        (Plateau::new(1.0).unwrap().load_state_dict(&unbeatable), "NaN"),
         (Plateau::new(f64::NAN).map(drop), "learning rate"),
-        (Plateau::new_with(PlateauOptions::new(0.1).factor(1.0)).map(drop), "factor"),
+        (Plateau::new_with(0.1, PlateauOptions::new().factor(1.0)).map(drop), "factor"),
     ] {
         assert_refused(result, ErrorKind::Value, &[name]);
     }

@@ -57,7 +57,7 @@ impl Run {
     fn new(make: Maker, dtype: DType, seed: u64) -> Result<Self> {
         let draw = |shape: &[usize]| normal_leaf(shape, seed).detach().to(dtype);
         let parameters = [draw(&[9])?, Layout::Transposed.of(&draw(&[4, 3])?)?, draw(&[])?].map(Tensor::with_grad);
-        let plateau = Plateau::new_with(PlateauOptions::new(LR).patience(1).factor(0.7))?;
+        let plateau = Plateau::new_with(LR, PlateauOptions::new().patience(1).factor(0.7))?;
         let (optimizer, average) = (make(&parameters.each_ref())?, MovingAverage::new(&parameters, 0.9)?);
         Ok(Self { parameters, optimizer, plateau, average })
     }
