@@ -117,8 +117,8 @@
 //! | Import and export models | `onnx`, with that feature |
 //! | Train in several processes | `distributed`, with that feature |
 //!
-//! The API is what these pages show. Items that are hidden from them, and the crates named `wengert-…`, serve Wengert
-//! itself and may change in any release.
+//! The API is what these pages show, with every feature on. Items that are hidden from them, and the crates named
+//! `wengert-…`, serve Wengert itself and may change in any release.
 
 pub mod graph;
 pub mod io;

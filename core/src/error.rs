@@ -74,7 +74,7 @@ impl Error {
         self.0.cause.downcast_ref()
     }
 
-    /// The line of source that called the op or the layer which failed. Other errors have none.
+    /// The line of source that called the op, or the built-in layer's `forward`, which failed. Other errors have none.
     ///
     /// ```
     /// # use wengert::prelude::*;

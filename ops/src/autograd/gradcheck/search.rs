@@ -12,7 +12,7 @@ pub(super) fn every_element(probe: &mut Probe, variable: &Variable) -> Result<()
     ensure!(
         rows.saturating_mul(columns) <= LARGEST_JACOBIAN,
         Gradcheck,
-        "a Jacobian of {rows} by {columns} is too large to compare whole; set `fast` in the options"
+        "a Jacobian of {rows} by {columns} is too large to compare whole; set `fast_mode` in the options"
     );
     let analytical: Vec<_> = (0..rows).map(|row| probe.analytical(variable, &[(row, 1.0)])).collect::<Result<_>>()?;
     (0..columns).try_for_each(|column| {
