@@ -113,8 +113,8 @@ impl<B> DataLoader<B> {
     /// How many threads make batches ahead of the loop. With 0, the default, each is made when the loop asks for it.
     ///
     /// Batches keep their order, and an error or a panic reaches the loop in its batch's place. A worker's ops stay on
-    /// its own thread, in the grad mode that the caller had when the epoch began. `autocast` never applies to the making
-    /// of a batch.
+    /// its own thread, in the grad mode that the caller had when the epoch began. `autocast` never applies to the
+    /// making of a batch.
     pub fn num_workers(self, num_workers: usize) -> Self {
         Self { num_workers, ..self }
     }

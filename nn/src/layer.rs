@@ -51,7 +51,7 @@ pub trait AnyLayer: Layer + Any + Send + Sync + sealed::Boxed {}
 
 impl<L: Layer + Clone + Any + Send + Sync> AnyLayer for L {}
 
-pub(crate) mod sealed {
+mod sealed {
     use super::*;
 
     pub trait Boxed {
