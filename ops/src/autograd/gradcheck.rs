@@ -30,7 +30,7 @@ options! {
 ///
 /// The tracked inputs should be `f64` or `Complex<f64>`. The function sees copies, so the inputs and their gradients
 /// stay as they are, and it draws the same random numbers in each call. It is called twice for each input element;
-/// [`GradcheckOptions::fast`] suits large inputs.
+/// [`GradcheckOptions::fast_mode`] suits large inputs.
 ///
 /// ```
 /// # use wengert::prelude::*;
