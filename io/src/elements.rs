@@ -41,7 +41,7 @@ pub fn read(source: &mut dyn Read, available: u64, layout: Layout, dtype: DType,
     Ok(array)
 }
 
-/// The number of bytes that [`write`] writes.
+/// The number of bytes that [`write()`] writes.
 pub fn byte_len(tensor: &Tensor) -> usize {
     tensor.numel().saturating_mul(tensor.dtype().size())
 }
