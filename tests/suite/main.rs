@@ -14,6 +14,7 @@ mod files;
 mod fused;
 mod graphs;
 mod heap;
+mod phrases;
 mod programs;
 mod properties;
 mod semantics;
