@@ -101,6 +101,11 @@ impl Error {
     }
 }
 
+/// Runs `body`, and names `op` in its error.
+pub fn named<T>(op: &'static str, body: impl FnOnce() -> Result<T>) -> Result<T> {
+    body().map_err(|error| error.in_op(op))
+}
+
 /// Gives an error the name of `op`, and the line that called it.
 #[track_caller]
 #[inline(always)]

@@ -55,11 +55,6 @@ pub(crate) fn when<T>(wanted: bool, make: impl FnOnce() -> Result<T>) -> Result<
     wanted.then(make).transpose()
 }
 
-/// Runs `body`, whose errors then carry `name`.
-pub(crate) fn named<T>(name: &'static str, body: impl FnOnce() -> Result<T>) -> Result<T> {
-    body().map_err(|error| error.in_op(name))
-}
-
 /// Runs the `body` of a layer's `forward`, whose errors then carry `name` and the line of the call.
 #[track_caller]
 pub(crate) fn running<T>(name: &'static str, body: impl FnOnce() -> Result<T>) -> Result<T> {

@@ -18,10 +18,9 @@
 //! # Ok::<(), Error>(())
 //! ```
 
-use crate::construct::named;
 use std::f64::consts::SQRT_2;
 use std::ops::Range;
-use wengert_core::{DType, Result, Scalar, bail, ensure, shape};
+use wengert_core::{DType, Result, Scalar, bail, ensure, named, shape};
 use wengert_ops::Tensor;
 use wengert_ops::autograd::no_grad;
 

@@ -32,8 +32,8 @@ pub mod __derive {
 
 /// What nearly every layer uses.
 mod internal {
-    pub(crate) use crate::construct::{Maker, checked_eps, layer_options, named, running, weight_and_bias, when};
+    pub(crate) use crate::construct::{Maker, checked_eps, layer_options, running, weight_and_bias, when};
     pub(crate) use crate::{Layer, Mode, Module};
-    pub(crate) use wengert_core::{Result, bail, ensure, in_call};
+    pub(crate) use wengert_core::{Result, bail, ensure, in_call, named};
     pub(crate) use wengert_ops::{IntoShape, OptionalTensor, Tensor, options as op};
 }

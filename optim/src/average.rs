@@ -3,8 +3,8 @@
 use crate::checks::{check_share, check_trainable, distinct, not_empty};
 use crate::restore::{Restore, assign};
 use crate::rule::widened_copy;
-use crate::{named, saved};
-use wengert_core::{Result, dtype};
+use crate::saved;
+use wengert_core::{Result, dtype, named};
 use wengert_io::StateDict;
 use wengert_ops::Tensor;
 use wengert_ops::autograd::no_grad;

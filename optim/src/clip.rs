@@ -1,8 +1,8 @@
 //! Clipping the stored gradients.
 
 use crate::checks::distinct;
-use crate::{flat, named};
-use wengert_core::{DType, Device, Result, dtype, ensure};
+use crate::flat;
+use wengert_core::{DType, Device, Result, dtype, ensure, named};
 use wengert_ops::autograd::no_grad;
 use wengert_ops::options::VectorNormOptions;
 use wengert_ops::{Tensor, options};

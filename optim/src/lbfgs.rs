@@ -6,10 +6,10 @@ mod wolfe;
 
 use crate::checks::{check_lr, check_non_negative, not_empty, trainable};
 use crate::restore::Restore;
-use crate::{Optimizer, flat, named, saved};
+use crate::{Optimizer, flat, saved};
 use memory::Memory;
 use objective::Objective;
-use wengert_core::{Result, bail, ensure};
+use wengert_core::{Result, bail, ensure, named};
 use wengert_io::StateDict;
 use wengert_ops::autograd::no_grad;
 use wengert_ops::{Tensor, options};

@@ -45,8 +45,3 @@ pub use schedule::plateau::{Plateau, PlateauOptions};
 pub use schedule::{Cosine, Linear, Schedule, StepDecay, Warmup};
 pub use sgd::{Sgd, SgdOptions};
 pub use stepper::Stepper;
-
-/// Runs `body`, and names `op` in its error.
-fn named<T>(op: &'static str, body: impl FnOnce() -> wengert_core::Result<T>) -> wengert_core::Result<T> {
-    body().map_err(|error| error.in_op(op))
-}

@@ -1,8 +1,8 @@
 //! Scaling the loss, so that gradients in `f16` do not underflow.
 
-use crate::{Optimizer, flat, named, saved};
+use crate::{Optimizer, flat, saved};
 use std::collections::HashMap;
-use wengert_core::{DType, Result, dtype, ensure};
+use wengert_core::{DType, Result, dtype, ensure, named};
 use wengert_io::StateDict;
 use wengert_ops::autograd::no_grad;
 use wengert_ops::{Tensor, options};

@@ -4,9 +4,8 @@ pub(crate) mod one_cycle;
 pub(crate) mod plateau;
 
 use crate::checks::{check_lr, check_non_negative};
-use crate::named;
 use std::f64::consts::PI;
-use wengert_core::{Result, ensure};
+use wengert_core::{Result, ensure, named};
 
 /// A learning rate for each step, or for each epoch: the unit is the caller's. It has no state to save.
 ///

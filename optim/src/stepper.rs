@@ -3,9 +3,9 @@
 mod state;
 
 use crate::checks::{NO_GRADIENT, check_below_one, check_lr, not_empty, trainable};
-use crate::{Optimizer, Rule, Update, named, saved};
+use crate::{Optimizer, Rule, Update, saved};
 use std::collections::HashSet;
-use wengert_core::{Error, Result, bail, ensure};
+use wengert_core::{Error, Result, bail, ensure, named};
 use wengert_io::StateDict;
 use wengert_ops::Tensor;
 use wengert_ops::autograd::no_grad;

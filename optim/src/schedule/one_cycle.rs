@@ -2,8 +2,7 @@
 
 use super::{Schedule, half_cosine, line, progress};
 use crate::checks::{check_below_one, check_lr, check_share};
-use crate::named;
-use wengert_core::{Result, ensure};
+use wengert_core::{Result, ensure, named};
 use wengert_ops::options;
 
 /// The shape of each phase of a [`OneCycle`].

@@ -1,8 +1,8 @@
 //! Lowering the rate when a metric stops improving.
 
 use crate::checks::{check_below_one, check_lr, check_non_negative};
-use crate::{named, saved};
-use wengert_core::{Result, ensure};
+use crate::saved;
+use wengert_core::{Result, ensure, named};
 use wengert_io::StateDict;
 use wengert_ops::{Tensor, options};
 
