@@ -75,7 +75,11 @@ impl<L: Layer + Clone + Any + Send + Sync> sealed::Boxed for L {
 
 /// `layer` in a box. One that is in a box already does not get a second, which would hide it from a downcast.
 pub(crate) fn boxed(layer: impl AnyLayer) -> Box<dyn AnyLayer> {
-    (&layer as &dyn Any).downcast_ref::<Box<dyn AnyLayer>>().cloned().unwrap_or_else(|| Box::new(layer))
+    let outer: Box<dyn AnyLayer> = Box::new(layer);
+    if outer.downcast_ref::<Box<dyn AnyLayer>>().is_none() {
+        return outer;
+    }
+    *(outer as Box<dyn Any>).downcast().expect("its type has been checked")
 }
 
 impl Clone for Box<dyn AnyLayer> {
