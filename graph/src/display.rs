@@ -3,6 +3,7 @@
 use crate::Graph;
 use crate::port::joined;
 use std::fmt;
+use wengert_nn::__derive::Role;
 
 /// One line for each held tensor and each op. It is for people to read, and its layout may change.
 impl fmt::Display for Graph {
@@ -16,7 +17,7 @@ impl fmt::Display for Graph {
         writeln!(f, "{self:?} {{")?;
         program.fixed_because.iter().try_for_each(|why| writeln!(f, "    // The batch has a fixed size: {why}."))?;
         for (held, tensor) in program.held.iter().zip(tensors) {
-            let role = if held.trained { "parameter" } else { "buffer" };
+            let role = if held.role == Role::Parameter { "parameter" } else { "buffer" };
             writeln!(f, "    {role} {}: {}{:?}", program.names[held.value], tensor.dtype(), tensor.shape())?;
         }
         for node in &program.nodes {

@@ -178,12 +178,7 @@ impl Visit for Graph {
         let program = &self.plan.program;
         visitor.module("Graph");
         for (held, tensor) in program.held.iter().zip(&self.tensors) {
-            let name = &program.names[held.value];
-            match (held.trained, held.saved) {
-                (true, _) => visitor.field(name, tensor),
-                (false, true) => visitor.buffer(name, tensor),
-                (false, false) => visitor.unsaved_buffer(name, tensor),
-            }
+            visitor.in_role(held.role, &program.names[held.value], tensor);
         }
     }
 

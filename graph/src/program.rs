@@ -5,6 +5,7 @@ use crate::trace::replay::Shaped;
 use std::any::Any;
 use std::fmt::Display;
 use wengert_core::{DType, Result};
+use wengert_nn::__derive::Role;
 use wengert_ops::Tensor;
 
 /// What a node does. It shows as its name and attributes.
@@ -29,10 +30,8 @@ pub struct Held {
     pub value: usize,
     /// The one that the nodes count on.
     pub dtype: DType,
-    /// Whether it is a parameter, rather than a buffer.
-    pub trained: bool,
-    /// Whether it belongs to the state. Only a buffer may not.
-    pub saved: bool,
+    /// Whether it is trained, and whether it is saved.
+    pub role: Role,
 }
 
 /// Nodes over numbered values. Each value is an input, held, or made by one node before any reads it.

@@ -2,6 +2,7 @@
 
 pub use crate::program::{Held, Node, Operator, Program};
 pub use crate::trace::replay::{Linear, Replay, Shaped};
+pub use wengert_nn::__derive::Role;
 
 use crate::{Graph, Port, Size};
 use wengert_core::{DType, Result};

@@ -10,6 +10,7 @@ use batch::Sizes;
 use replay::Replay;
 use std::collections::{HashMap, HashSet};
 use wengert_core::{Result, bail, ensure};
+use wengert_nn::__derive::Role;
 use wengert_nn::{Layer, Module};
 use wengert_ops::trace::{Trace, record};
 use wengert_ops::{Dim, IntoOutputs, Tensor};
@@ -29,10 +30,7 @@ impl wengert_ops::raw::Outputs for Outputs {
 pub struct TraceOptions {
     outputs: Option<Vec<String>>,
     batch_dims: Vec<(String, i64)>,
-    /// With whether each is a parameter.
-    named: Vec<(String, Tensor, bool)>,
-    /// The names of the buffers that their module does not save.
-    unsaved: HashSet<String>,
+    named: Vec<(String, Tensor, Role)>,
 }
 
 impl TraceOptions {
@@ -62,10 +60,10 @@ impl TraceOptions {
     /// `captured_0` and so on, and a parameter if it is a leaf that requires a gradient.
     pub fn module(mut self, module: &(impl Module + ?Sized)) -> Self {
         let state = module.state_dict();
-        self.unsaved
-            .extend(module.named_buffers().into_iter().map(|(name, _)| name).filter(|name| state.get(name).is_none()));
-        for (tensors, trained) in [(module.named_parameters(), true), (module.named_buffers(), false)] {
-            self.named.extend(tensors.into_iter().map(|(name, tensor)| (name, tensor, trained)));
+        self.named.extend(module.named_parameters().into_iter().map(|(name, tensor)| (name, tensor, Role::Parameter)));
+        for (name, tensor) in module.named_buffers() {
+            let role = if state.get(&name).is_some() { Role::Buffer } else { Role::UnsavedBuffer };
+            self.named.push((name, tensor, role));
         }
         self
     }
@@ -154,17 +152,18 @@ fn assemble(trace: Trace, sizes: Sizes, inputs: &[String], options: &TraceOption
     captured.sort_by_key(|(_, tensor)| named.get(&tensor.id()).copied().unwrap_or(usize::MAX));
     let (mut held, mut unnamed) = (Vec::new(), 0..);
     for (value, tensor) in &captured {
-        let trained;
-        (names[*value], trained) = match named.get(&tensor.id()).map(|&rank| &options.named[rank]) {
-            Some((name, _, trained)) => (name.clone(), *trained),
-            None => (format!("captured_{}", unnamed.next().unwrap_or(0)), tensor.requires_grad() && tensor.is_leaf()),
+        let role;
+        (names[*value], role) = match named.get(&tensor.id()).map(|&rank| &options.named[rank]) {
+            Some((name, _, role)) => (name.clone(), *role),
+            None => {
+                let trained = tensor.requires_grad() && tensor.is_leaf();
+                (
+                    format!("captured_{}", unnamed.next().unwrap_or(0)),
+                    if trained { Role::Parameter } else { Role::Buffer },
+                )
+            }
         };
-        held.push(Held {
-            value: *value,
-            dtype: tensor.dtype(),
-            trained,
-            saved: !options.unsaved.contains(&names[*value]),
-        });
+        held.push(Held { value: *value, dtype: tensor.dtype(), role });
     }
     let mut taken = HashSet::new();
     for name in inputs.iter().chain(&outputs).chain(held.iter().map(|held| &names[held.value])) {

@@ -27,7 +27,7 @@ pub use wengert_derive::Module;
 #[doc(hidden)]
 pub mod __derive {
     pub use crate::module::Module;
-    pub use crate::visit::{Lent, Visit, Visitor};
+    pub use crate::visit::{Lent, Role, Visit, Visitor};
 }
 
 /// What nearly every layer uses.

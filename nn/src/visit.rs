@@ -32,9 +32,11 @@ pub trait Visit {
 pub type Lent<'a> = Vec<&'a mut Tensor>;
 
 /// What a tensor is to its module. Of the roles that the fields around it give it, the greatest holds.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Role {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Role {
+    /// A tensor that is trained.
     Parameter,
+    /// One that is not.
     Buffer,
     /// A buffer that a state may lack.
     OptionalBuffer,
@@ -101,7 +103,8 @@ impl Visitor<'_> {
         self.in_role(Role::UnsavedBuffer, name, field);
     }
 
-    fn in_role(&mut self, role: Role, name: &str, field: &(impl Visit + ?Sized)) {
+    /// Visits a field whose tensors have at least this role.
+    pub fn in_role(&mut self, role: Role, name: &str, field: &(impl Visit + ?Sized)) {
         let outer = self.role;
         self.role = outer.max(role);
         self.field(name, field);

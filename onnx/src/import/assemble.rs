@@ -11,7 +11,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ops::RangeInclusive;
 use wengert_core::{Array, Result, bail, ensure};
 use wengert_graph::Graph;
-use wengert_graph::raw::{Held, Node, Program};
+use wengert_graph::raw::{Held, Node, Program, Role};
 use wengert_io::raw::about;
 use wengert_ops::{Tensor, raw};
 
@@ -144,7 +144,8 @@ impl Assembly {
                 continue;
             }
             let (value, trained, tensor) = (self.number(name), used == Use::Operand, raw::tensor(array));
-            self.program.held.push(Held { value, dtype: tensor.dtype(), trained, saved: true });
+            let role = if trained { Role::Parameter } else { Role::Buffer };
+            self.program.held.push(Held { value, dtype: tensor.dtype(), role });
             // Exporters store the literals of a program as 0-d initializers, and an epsilon must not be trained.
             self.tensors.push(if trained && tensor.ndim() > 0 { tensor.with_grad() } else { tensor });
         }
