@@ -120,6 +120,7 @@
 //! The API is what these pages show, with every feature on. Items that are hidden from them, and the crates named
 //! `wengert-…`, serve Wengert itself and may change in any release.
 
+mod assert;
 pub mod graph;
 pub mod io;
 #[cfg(feature = "onnx")]
@@ -130,6 +131,7 @@ pub use wengert_graph::Graph;
 pub use wengert_ops::autograd::{self, enable_grad, grad, grad_with, is_grad_enabled, no_grad};
 pub use wengert_ops::autograd::{gradcheck, gradcheck_with, gradgradcheck, gradgradcheck_with};
 pub use wengert_ops::{Ellipsis, Generator, NewAxis, Subscript, Tensor, Unique, keep, s};
+pub use wengert_ops::{check_close, check_close_with, par_map};
 pub use wengert_ops::{autocast, autocast_dtype, manual_seed, num_threads, rng_state, set_num_threads, set_rng_state};
 pub use {approx, half, ndarray, num_complex};
 
@@ -170,7 +172,7 @@ pub mod prelude {
     #[doc(no_inline)]
     pub use crate::options::*;
     #[doc(no_inline)]
-    pub use crate::{DType, Device, Error, Graph, NewAxis, Result, Tensor, autocast, keep, manual_seed, s};
+    pub use crate::{DType, Device, Error, Graph, NewAxis, Result, Tensor, assert_close, autocast, keep, manual_seed, s};
     #[doc(no_inline)]
     pub use crate::{
         enable_grad, grad, grad_with, gradcheck, gradcheck_with, gradgradcheck, gradgradcheck_with, no_grad,

@@ -3,6 +3,7 @@
 //! It first finds the nodes that lie between the roots and what is asked for, and refuses before anything has run if
 //! one of them cannot. Then it runs each node once all its consumers have, on the calling thread and with no recursion.
 
+use crate::accumulate::{PartialSums, Term};
 use crate::graph::{Edge, Node, Slots, Step, Value};
 use crate::with_grad_mode;
 use rustc_hash::FxHashMap;
@@ -29,13 +30,13 @@ pub struct Backward<'a, V: Value> {
 impl<'a, V: Value> Backward<'a, V> {
     /// Finds the nodes to run, and refuses if one of them cannot.
     pub fn plan(roots: &'a [Edge<V>]) -> Result<Self> {
-        Ok(Self { roots, plan: Plan::new(roots, |node| node.body().observers.any())? })
+        Ok(Self { roots, plan: Plan::new(roots, 0, |node| node.body().observers.any())? })
     }
 
     /// The stores that the pass leads to.
     pub fn stores(&self) -> impl Iterator<Item = Arc<V::Store>> + use<'_, 'a, V> {
         let wanted = self.plan.tasks.iter().filter(|task| task.wanted);
-        wanted.flat_map(|task| task.node.body().observers.stores()).map(|(_, store)| store)
+        wanted.flat_map(|task| task.node.stores())
     }
 
     /// Sends each seed back from its root, and hands each store's gradient to `arrive` as soon as it is whole. The
@@ -68,7 +69,8 @@ pub fn gradients<V: Value>(
     for (position, input) in inputs.iter().enumerate() {
         asked.entry(input.node.id()).or_default().push(position);
     }
-    let plan = Plan::new(roots, |node| asked.contains_key(&node.id()))?;
+    let oldest = inputs.iter().map(|input| input.node.sequence()).min().unwrap_or(u64::MAX);
+    let plan = Plan::new(roots, oldest, |node| asked.contains_key(&node.id()))?;
     // It goes by edges, since the roots may depend on one result of a node and not on another.
     let mut reached = vec![false; inputs.len()];
     for edge in roots.iter().chain(plan.tasks.iter().flat_map(|task| task.node.inputs().iter().flatten())) {
@@ -102,35 +104,48 @@ fn hand_out<V: Value>(gradient: &mut Option<V>, still_needed: bool) -> Result<Op
 
 struct Task<'a, V: Value> {
     node: &'a Node<V>,
-    /// The task of each input. Once the plan is made, only those that lead to something wanted are left.
-    inputs: Slots<u32>,
+    /// Where the gradient of each input goes. Once the plan is made, only those that lead to something wanted are left.
+    inputs: Slots<Destination>,
     /// Whether the caller wants this node's own gradients.
     wanted: bool,
     /// Whether some input leads to something wanted.
     runs: bool,
     /// The consumers that have yet to run.
     waiting_for: u32,
+    /// How many gradients each output receives.
+    terms: SmallVec<[u32; 4]>,
     gradients: Slots<V>,
+}
+
+#[derive(Clone, Copy)]
+struct Destination {
+    task: u32,
+    /// The rank of this gradient among those of the same output.
+    rank: u32,
 }
 
 struct Plan<'a, V: Value> {
     tasks: Vec<Task<'a, V>>,
     /// The task of each node, by its id.
     index: FxHashMap<usize, u32>,
+    partial_sums: PartialSums<V>,
 }
 
 impl<'a, V: Value> Plan<'a, V> {
-    fn new(roots: &'a [Edge<V>], wanted: impl Fn(&Node<V>) -> bool) -> Result<Self> {
+    /// `oldest` is the least sequence number of a wanted node. A node that is no newer cannot depend on a wanted one,
+    /// so the search ends there: a gradient in an unrolled loop costs its own step, not all the steps before it.
+    fn new(roots: &'a [Edge<V>], oldest: u64, wanted: impl Fn(&Node<V>) -> bool) -> Result<Self> {
         let index = FxHashMap::with_capacity_and_hasher(32, Default::default());
-        let (mut plan, mut path) = (Self { tasks: Vec::with_capacity(32), index }, Vec::new());
+        let mut plan = Self { tasks: Vec::with_capacity(32), index, partial_sums: PartialSums::new() };
+        let mut path = Vec::new();
         for root in roots {
             plan.visit(&root.node, &wanted, &mut path);
             while let Some(&current) = path.last() {
                 let task = &plan.tasks[current];
-                match task.node.inputs().get(task.inputs.len()) {
+                match task.node.inputs().get(task.inputs.len()).filter(|_| task.node.sequence() > oldest) {
                     Some(input) => {
                         let input = input.as_ref().map(|edge| plan.visit(&edge.node, &wanted, &mut path));
-                        plan.tasks[current].inputs.push(input);
+                        plan.tasks[current].inputs.push(input.map(|task| Destination { task, rank: 0 }));
                     }
                     None => {
                         path.pop();
@@ -145,9 +160,9 @@ impl<'a, V: Value> Plan<'a, V> {
     /// The task of `node`. A new one goes on the `path` that is being explored.
     fn visit(&mut self, node: &'a Node<V>, wanted: impl Fn(&Node<V>) -> bool, path: &mut Vec<usize>) -> u32 {
         *self.index.entry(node.id()).or_insert_with(|| {
-            let gradients = match node.rule().outputs().len() {
-                1 => Slots::from_buf_and_len([None, None], 1),
-                outputs => (0..outputs).map(|_| None).collect(),
+            let (gradients, terms) = match node.rule().outputs().len() {
+                1 => (Slots::from_buf_and_len([None, None], 1), SmallVec::from_buf_and_len([0; 4], 1)),
+                outputs => ((0..outputs).map(|_| None).collect(), smallvec![0; outputs]),
             };
             path.push(self.tasks.len());
             self.tasks.push(Task {
@@ -156,6 +171,7 @@ impl<'a, V: Value> Plan<'a, V> {
                 wanted: wanted(node),
                 runs: false,
                 waiting_for: 0,
+                terms,
                 gradients,
             });
             self.tasks.len() as u32 - 1
@@ -164,11 +180,13 @@ impl<'a, V: Value> Plan<'a, V> {
 
     /// Decides whether a task runs, once that is known of all its inputs.
     fn settle(&mut self, current: usize) -> Result<()> {
-        for slot in 0..self.tasks[current].inputs.len() {
-            let Some(input) = self.tasks[current].inputs[slot] else { continue };
-            let input = &mut self.tasks[input as usize];
+        let node = self.tasks[current].node;
+        for (slot, edge) in node.inputs().iter().enumerate().take(self.tasks[current].inputs.len()) {
+            let (Some(Destination { task, .. }), Some(edge)) = (self.tasks[current].inputs[slot], edge) else { continue };
+            let input = &mut self.tasks[task as usize];
             if input.wanted || input.runs {
                 input.waiting_for += 1;
+                self.tasks[current].inputs[slot] = Some(self.add_term(task, edge));
                 self.tasks[current].runs = true;
             } else {
                 self.tasks[current].inputs[slot] = None;
@@ -178,12 +196,18 @@ impl<'a, V: Value> Plan<'a, V> {
         if task.runs { task.node.rule().check_ready() } else { Ok(()) }
     }
 
-    fn deliver(&mut self, task: usize, edge: &Edge<V>, gradient: V) -> Result<()> {
-        let (slot, gradient) = (&mut self.tasks[task].gradients[edge.output], gradient.conform(edge.spec())?);
-        *slot = Some(match slot.take() {
-            Some(earlier) => earlier.accumulate(gradient)?,
-            None => gradient,
-        });
+    /// Counts one more gradient for the output of `task` that `edge` names.
+    fn add_term(&mut self, task: u32, edge: &Edge<V>) -> Destination {
+        let count = &mut self.tasks[task as usize].terms[edge.output];
+        *count += 1;
+        Destination { task, rank: *count - 1 }
+    }
+
+    #[inline]
+    fn deliver(&mut self, to: Destination, edge: &Edge<V>, gradient: Option<V>) -> Result<()> {
+        let (task, gradient) = (&mut self.tasks[to.task as usize], gradient.map(|it| it.conform(edge.spec())).transpose()?);
+        let term = Term { value: (to.task, edge.output as u32), rank: to.rank, count: task.terms[edge.output] };
+        task.gradients[edge.output] = self.partial_sums.add(term, gradient)?;
         Ok(())
     }
 
@@ -196,8 +220,9 @@ impl<'a, V: Value> Plan<'a, V> {
         mut arrive: impl FnMut(&Node<V>, &mut Slots<V>, bool) -> Result<()>,
     ) -> Result<()> {
         with_grad_mode(pass.create_graph, || {
-            for (root, seed) in roots.iter().zip(seeds) {
-                self.deliver(self.index[&root.node.id()] as usize, root, seed)?;
+            let of_roots: SmallVec<[_; 2]> = roots.iter().map(|root| self.add_term(self.index[&root.node.id()], root)).collect();
+            for ((root, to), seed) in roots.iter().zip(of_roots).zip(seeds) {
+                self.deliver(to, root, Some(seed))?;
             }
             // The latest node goes first. That mirrors the forward pass, and so frees memory as early as it can be.
             // A node that only receives, as a leaf does, goes before all, so that its gradient can be put to use.
@@ -224,10 +249,9 @@ impl<'a, V: Value> Plan<'a, V> {
                         node.rule().backward(Step { node, needs: &needs, retain: pass.retain_graph }, gradients)?;
                 }
                 for (slot, (input, edge)) in inputs.iter().zip(node.inputs()).enumerate() {
-                    let (Some(input), Some(edge)) = (input.map(|input| input as usize), edge) else { continue };
-                    if let Some(gradient) = results.get_mut(slot).and_then(Option::take) {
-                        self.deliver(input, edge, gradient)?;
-                    }
+                    let (Some(to), Some(edge)) = (*input, edge) else { continue };
+                    self.deliver(to, edge, results.get_mut(slot).and_then(Option::take))?;
+                    let input = to.task as usize;
                     self.tasks[input].waiting_for -= 1;
                     if self.tasks[input].waiting_for == 0 {
                         ready.push(entry(&self.tasks[input], input));

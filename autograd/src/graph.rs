@@ -57,7 +57,6 @@ pub struct Step<'a, V: Value> {
 
 pub(crate) struct Body<V: Value, R: ?Sized> {
     pub inputs: Slots<Edge<V>>,
-    /// Counts the nodes that this thread has made.
     pub sequence: u64,
     pub observers: Observers<V>,
     pub rule: R,
@@ -82,11 +81,18 @@ thread_local! {
     static DEFERRED: RefCell<ManuallyDrop<Vec<Box<dyn Any>>>> = const { RefCell::new(ManuallyDrop::new(Vec::new())) };
 }
 
+/// The [`sequence`](Node::sequence) of the last node that this thread made.
+#[inline]
+pub fn last_sequence() -> u64 {
+    SEQUENCE.get()
+}
+
 impl<V: Value> Node<V> {
     /// A node whose inputs came from `inputs`; `None` is an input that takes no gradient.
     #[inline]
     pub fn new(rule: impl Rule<V> + 'static, inputs: Slots<Edge<V>>) -> Self {
-        let sequence = SEQUENCE.replace(SEQUENCE.get() + 1);
+        let sequence = inputs.iter().flatten().map(|edge| edge.node.sequence()).fold(SEQUENCE.get(), u64::max) + 1;
+        SEQUENCE.set(sequence);
         let body = Counted::new(|| Body { inputs, sequence, observers: Observers::default(), rule });
         Self(ManuallyDrop::new(unsize!(body)))
     }
@@ -102,7 +108,8 @@ impl<V: Value> Node<V> {
         Counted::id(self.body())
     }
 
-    /// Grows with each node that one thread makes.
+    /// A Lamport clock: the number is greater than that of each input, and than that of each node that the same thread
+    /// made earlier.
     #[inline]
     pub fn sequence(&self) -> u64 {
         self.body().sequence
@@ -128,10 +135,16 @@ impl<V: Value> Node<V> {
 
     /// This node and all that it depends on, each once.
     pub fn ancestry(&self) -> impl Iterator<Item = &Self> {
+        self.ancestry_through(|_| true)
+    }
+
+    /// As [`ancestry`](Self::ancestry), going on only to the inputs of the nodes that `enters` accepts.
+    pub fn ancestry_through(&self, enters: impl Fn(&Self) -> bool) -> impl Iterator<Item = &Self> {
         let (mut stack, mut seen) = (vec![self], FxHashSet::default());
         std::iter::from_fn(move || {
             let node = stack.pop()?;
-            stack.extend(node.inputs().iter().flatten().map(|edge| &edge.node).filter(|input| seen.insert(input.id())));
+            let inputs = if enters(node) { node.inputs() } else { &[] };
+            stack.extend(inputs.iter().flatten().map(|edge| &edge.node).filter(|input| seen.insert(input.id())));
             Some(node)
         })
     }

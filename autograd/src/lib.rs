@@ -2,12 +2,13 @@
 //!
 //! It knows no op and no tensor. A [`Value`] is whatever flows backward, and a [`Rule`] is whatever a node does to it.
 
+mod accumulate;
 mod engine;
 mod graph;
 mod mode;
 mod observers;
 
 pub use engine::{Backward, Pass, gradients};
-pub use graph::{Edge, Node, Rule, Slots, Step, Value};
+pub use graph::{Edge, Node, Rule, Slots, Step, Value, last_sequence};
 pub use mode::{enable_grad, is_grad_enabled, no_grad, with_grad_mode};
 pub use observers::HookHandle;

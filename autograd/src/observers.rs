@@ -1,6 +1,6 @@
 //! Who watches the gradient of a node's outputs: hooks, which may replace it, and stores, which keep it.
 
-use crate::graph::{Edge, Slots, Value};
+use crate::graph::{Edge, Node, Slots, Value};
 use parking_lot::Mutex;
 use std::sync::{Arc, OnceLock, Weak};
 use wengert_core::Result;
@@ -45,6 +45,14 @@ impl<V: Value> Observers<V> {
     /// The stores that are still alive, each with its output.
     pub(crate) fn stores(&self) -> smallvec::SmallVec<[(usize, Arc<V::Store>); 1]> {
         self.lists().lock().stores.iter().filter_map(|(output, store)| Some((*output, store.upgrade()?))).collect()
+    }
+}
+
+impl<V: Value> Node<V> {
+    /// The live stores that keep the gradients of this node's outputs.
+    pub fn stores(&self) -> impl Iterator<Item = Arc<V::Store>> {
+        let observers = &self.body().observers;
+        observers.any().then(|| observers.stores()).into_iter().flatten().map(|(_, store)| store)
     }
 }
 

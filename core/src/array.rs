@@ -229,7 +229,12 @@ impl Array {
 
     /// The first element in row-major order. The array must have one, in main memory.
     pub fn first(&self) -> Scalar {
-        with_element!(self.dtype, T => T::from_stored(self.memory()[self.layout.offset()]).to_scalar())
+        self.at(self.layout.offset())
+    }
+
+    /// The element at `offset` in the buffer, which must be in main memory.
+    pub fn at(&self, offset: usize) -> Scalar {
+        with_element!(self.dtype, T => T::from_stored(self.memory()[offset]).to_scalar())
     }
 }
 

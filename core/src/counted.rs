@@ -186,6 +186,11 @@ impl<T> Weak<T> {
         unsafe { &(*self.0.as_ptr()).counts }
     }
 
+    /// Whether the value is still alive.
+    pub fn is_live(&self) -> bool {
+        !self.counts().load(Relaxed).is_multiple_of(WEAK)
+    }
+
     /// A strong handle, if the value is still alive.
     pub fn upgrade(&self) -> Option<Counted<T>> {
         let one_more = |counts| (counts % WEAK != 0 && counts & TOO_MANY == 0).then_some(counts + STRONG);

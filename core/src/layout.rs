@@ -269,7 +269,7 @@ impl Layout {
     }
 
     /// The offset of each element in row-major order.
-    pub(crate) fn offsets(&self) -> impl Iterator<Item = usize> {
+    pub fn offsets(&self) -> impl Iterator<Item = usize> {
         (0..self.numel()).map(|mut position| {
             let mut offset = self.offset;
             for (size, stride) in self.axes().rev() {

@@ -92,6 +92,15 @@ pub fn resolve_dim(dim: i64, ndim: usize) -> Result<usize> {
     }
 }
 
+/// The index of the element at a row-major `position` in `shape`.
+pub fn unravel(mut position: usize, shape: &[usize]) -> Vec<usize> {
+    let mut index = shape.to_vec();
+    for size in index.iter_mut().rev() {
+        (*size, position) = (position % *size, position / *size);
+    }
+    index
+}
+
 /// A set of dims.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct DimSet(u64);

@@ -5,6 +5,7 @@ mod batch_norm;
 mod convolution;
 mod dropout;
 mod embedding;
+mod function;
 mod linear;
 mod norm;
 mod prelu;

@@ -26,6 +26,7 @@ pub use wengert_derive::Module;
 /// What `#[derive(Module)]` expands to. It is no part of the public API.
 #[doc(hidden)]
 pub mod __derive {
+    pub use crate::mode::chosen_mode;
     pub use crate::module::Module;
     pub use crate::visit::{Lent, Role, Visit, Visitor};
 }

@@ -1,7 +1,7 @@
 //! Training and evaluation.
 
 use crate::visit::{Found, Visit, walk};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
 /// A field that tells its module whether it is in training, as `self.training` does in PyTorch.
 ///
@@ -28,9 +28,12 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 /// ```
 #[derive(Debug, Default)]
 #[doc(alias = "training")]
-pub struct Mode {
-    evaluating: AtomicBool,
-}
+pub struct Mode(AtomicU8);
+
+/// Neither `train` nor `eval` has been called.
+const UNSET: u8 = 0;
+const TRAINING: u8 = 1;
+const EVALUATION: u8 = 2;
 
 impl Mode {
     /// A mode that starts in training.
@@ -40,20 +43,27 @@ impl Mode {
 
     /// Whether the module is in training rather than in evaluation.
     pub fn is_training(&self) -> bool {
-        !self.evaluating.load(Relaxed)
+        let training = chosen_mode(self).unwrap_or(true);
+        wengert_ops::trace::note_mode(training);
+        training
     }
 }
 
 impl Clone for Mode {
     fn clone(&self) -> Self {
-        Self { evaluating: self.evaluating.load(Relaxed).into() }
+        Self(self.0.load(Relaxed).into())
     }
+}
+
+/// Whether the last call was `train` rather than `eval`, if there has been one.
+pub fn chosen_mode(mode: &Mode) -> Option<bool> {
+    Some(mode.0.load(Relaxed)).filter(|&mode| mode != UNSET).map(|mode| mode == TRAINING)
 }
 
 pub(crate) fn set_all(module: &(impl Visit + ?Sized), training: bool) {
     walk(module, |_, found| {
         if let Found::Mode(mode) = found {
-            mode.evaluating.store(!training, Relaxed);
+            mode.0.store(if training { TRAINING } else { EVALUATION }, Relaxed);
         }
     });
 }

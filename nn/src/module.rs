@@ -171,6 +171,7 @@ pub trait Module: Visit {
 
     /// Puts this very `tensor` in the place of the parameter or buffer `name`, whose shape it must have. It is trained
     /// if it was made [`with_grad`](Tensor::with_grad). Giving it another layer's weight ties the two.
+    /// As after [`to`](Self::to), make optimizers and moving averages afterwards.
     ///
     /// ```
     /// # use wengert::prelude::*;
@@ -188,7 +189,7 @@ pub trait Module: Visit {
     /// keep their dtype, and complex ones stay complex. What was tied or frozen stays so.
     ///
     /// The module then holds new tensors, with no hooks. Whatever shared the old ones keeps them as they are. So make
-    /// optimizers afterwards: one that has only old tensors gets no more gradients, which its `step` refuses.
+    /// optimizers and moving averages afterwards: an earlier one refuses to go on without the new tensors.
     ///
     /// ```
     /// # use wengert::prelude::*;

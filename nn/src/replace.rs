@@ -3,7 +3,7 @@
 use crate::visit::{Lent, Place, Visit, places};
 use std::collections::hash_map::{Entry, HashMap};
 use wengert_core::{DType, Device, Result, bail, dtype, ensure};
-use wengert_ops::Tensor;
+use wengert_ops::{Tensor, raw};
 
 fn lent(module: &mut (impl Visit + ?Sized)) -> Lent<'_> {
     let mut lent = Lent::new();
@@ -19,19 +19,21 @@ pub(crate) fn one(module: &mut (impl Visit + ?Sized), name: &str, tensor: &Tenso
     let shape = places[position].tensor.shape();
     ensure!(tensor.shape() == shape, Shape, "`{name}` must have shape {shape:?}, not {:?}", tensor.shape());
     *lent(module)[position] = tensor.clone();
+    raw::note_replacements("set_tensor", [(&places[position].tensor, tensor)]);
     Ok(())
 }
 
-/// Replaces each tensor by what `make` gives for it, or none if that fails for any. Tied places stay tied.
-fn all(module: &mut dyn Visit, make: impl Fn(&Place) -> Result<Tensor>) -> Result<()> {
+/// Replaces each tensor by what `make` gives for it, or none if that fails for any. Tied places stay tied. It gives
+/// the old and the new tensors in pairs.
+fn all(module: &mut dyn Visit, make: impl Fn(&Place) -> Result<Tensor>) -> Result<Vec<(Tensor, Tensor)>> {
     let (places, mut made) = (places(module), HashMap::new());
     for place in &places {
         if let Entry::Vacant(entry) = made.entry(place.tensor.id()) {
-            entry.insert(make(place)?);
+            entry.insert((place.tensor.clone(), make(place)?));
         }
     }
-    lent(module).into_iter().for_each(|tensor| *tensor = made[&tensor.id()].clone());
-    Ok(())
+    lent(module).into_iter().for_each(|tensor| *tensor = made[&tensor.id()].1.clone());
+    Ok(made.into_values().collect())
 }
 
 /// A leaf with these `values`, which is tracked if the tensor that it succeeds is.
@@ -46,14 +48,14 @@ fn successor(Place { name, tensor, .. }: &Place, values: Tensor) -> Result<Tenso
 }
 
 pub(crate) fn by_copies(module: &mut dyn Visit) -> Result<()> {
-    all(module, |place| successor(place, place.tensor.detach().copy()?))
+    all(module, |place| successor(place, place.tensor.detach().copy()?)).map(drop)
 }
 
 /// `placement` gives a new dtype and device from the present ones.
 pub(crate) fn by_moved(module: &mut dyn Visit, placement: &dyn Fn(DType, Device) -> (DType, Device)) -> Result<()> {
     let (asked, _) = placement(DType::F32, Device::Cpu);
     ensure!(dtype::is_inexact(asked), DType, "a module can be cast to floats or complex numbers, not to {asked}");
-    all(module, |place @ Place { tensor, .. }| {
+    let pairs = all(module, |place @ Place { tensor, .. }| {
         let (dtype, device) = placement(tensor.dtype(), tensor.device());
         let dtype = match tensor.dtype() {
             own if own.is_complex() => dtype::promote(dtype, DType::ComplexF32)?,
@@ -64,9 +66,8 @@ pub(crate) fn by_moved(module: &mut dyn Visit, placement: &dyn Fn(DType, Device)
             return Ok(tensor.clone());
         }
         let moved = successor(place, tensor.detach().to((dtype, device))?)?;
-        if let Some(gradient) = tensor.grad() {
-            moved.set_grad(&gradient.detach().to((dtype, device))?)?;
-        }
-        Ok(moved)
-    })
+        raw::inherit_grad(&moved, tensor).map(|()| moved)
+    })?;
+    raw::note_replacements("to", pairs.iter().map(|(old, new)| (old, new)));
+    Ok(())
 }

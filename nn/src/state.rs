@@ -3,11 +3,11 @@
 use crate::visit::{Place, Role};
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
-use wengert_core::{Layout, Result, ensure};
+use wengert_core::{DType, Layout, Result, ensure};
 use wengert_io::{Mismatch, StateDict, raw};
 use wengert_ops::Tensor;
 use wengert_ops::autograd::no_grad;
-use wengert_ops::raw::snapshot;
+use wengert_ops::raw::{MasterCopy, snapshot, store_unrounded, transaction, unrounded};
 
 fn saved(mut places: Vec<Place>) -> Vec<Place> {
     places.retain(|place| place.role != Role::UnsavedBuffer);
@@ -16,8 +16,11 @@ fn saved(mut places: Vec<Place>) -> Vec<Place> {
 
 pub(crate) fn take(places: Vec<Place>) -> StateDict {
     let mut taken = HashMap::new();
-    let mut once = |tensor: &Tensor| taken.entry(tensor.id()).or_insert_with(|| snapshot(&tensor.detach())).clone();
-    saved(places).into_iter().map(|place| (place.name, once(&place.tensor))).collect()
+    let mut entry = |Place { name, role, tensor }| {
+        let values = || if role == Role::Statistic { unrounded(&tensor) } else { None }.unwrap_or_else(|| tensor.detach());
+        (name, taken.entry(tensor.id()).or_insert_with(|| snapshot(&values())).clone())
+    };
+    saved(places).into_iter().map(&mut entry).collect()
 }
 
 /// Loads the entries that fit, and reports the others. If `strict`, those are an error instead.
@@ -35,7 +38,7 @@ pub(crate) fn load(places: Vec<Place>, state: &StateDict, strict: bool) -> Resul
         match firsts.entry(target.id()) {
             Entry::Vacant(first) => {
                 first.insert((name, source, writes.len()));
-                writes.push((target, values));
+                writes.push((place, values));
             }
             Entry::Occupied(first) => {
                 let (first_name, first_source, write) = *first.get();
@@ -48,7 +51,11 @@ pub(crate) fn load(places: Vec<Place>, state: &StateDict, strict: bool) -> Resul
             }
         }
     }
-    no_grad(|| writes.into_iter().try_for_each(|(target, values)| target.copy_(&values).map(drop)))?;
+    let write = |(Place { tensor: target, .. }, values): (&Place, Tensor)| match values.dtype() == target.dtype() {
+        true => target.copy_(&values).map(drop),
+        false => store_unrounded(target, &values),
+    };
+    no_grad(|| transaction(|| writes.into_iter().try_for_each(write)))?;
     Ok(mismatch)
 }
 
@@ -61,7 +68,7 @@ fn compare(places: &[Place], state: &StateDict) -> Mismatch {
 }
 
 /// `source` as it will be written, if it can be.
-fn values_for(Place { name, tensor: target, .. }: &Place, source: &Tensor) -> Result<Tensor> {
+fn values_for(Place { name, role, tensor: target }: &Place, source: &Tensor) -> Result<Tensor> {
     ensure!(
         target.dtype().is_complex() || !source.dtype().is_complex(),
         DType,
@@ -74,7 +81,8 @@ fn values_for(Place { name, tensor: target, .. }: &Place, source: &Tensor) -> Re
         Value,
         "several elements of `{name}` share one place in memory, so nothing was loaded; give the module a `copy` of it"
     );
-    snapshot(&source.detach()).to((target.dtype(), target.device()))
+    let keeps_digits = *role == Role::Statistic && MasterCopy::suits(target.dtype()) && source.dtype() == DType::F32;
+    snapshot(&source.detach()).to((if keeps_digits { DType::F32 } else { target.dtype() }, target.device()))
 }
 
 /// Whether they are equal, taking NaN to equal NaN.

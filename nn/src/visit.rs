@@ -38,6 +38,8 @@ pub enum Role {
     Parameter,
     /// One that is not.
     Buffer,
+    /// A running mean or variance. In 16 bits, a state has it in `f32`, with the digits that its updates have kept.
+    Statistic,
     /// A buffer that a state may lack.
     OptionalBuffer,
     /// A buffer that is no part of the state.
@@ -134,15 +136,25 @@ impl Visit for Tensor {
 #[derive(Clone, Debug)]
 pub(crate) struct OptionalBuffer(pub Tensor);
 
-impl Visit for OptionalBuffer {
-    fn visit_fields(&self, visitor: &mut Visitor<'_>) {
-        visitor.in_role(Role::OptionalBuffer, "", &self.0);
-    }
+/// A buffer that holds a running mean or variance.
+#[derive(Clone, Debug)]
+pub(crate) struct Statistic(pub Tensor);
 
-    fn lend<'a>(&'a mut self, lent: &mut Lent<'a>) {
-        self.0.lend(lent);
-    }
+macro_rules! buffers {
+    ($($buffer:ident),*) => {$(
+        impl Visit for $buffer {
+            fn visit_fields(&self, visitor: &mut Visitor<'_>) {
+                visitor.in_role(Role::$buffer, "", &self.0);
+            }
+
+            fn lend<'a>(&'a mut self, lent: &mut Lent<'a>) {
+                self.0.lend(lent);
+            }
+        }
+    )*};
 }
+
+buffers!(OptionalBuffer, Statistic);
 
 impl Visit for Mode {
     fn visit_fields(&self, visitor: &mut Visitor<'_>) {

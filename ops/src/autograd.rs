@@ -5,11 +5,14 @@
 
 pub(crate) mod anomaly;
 mod backward;
+pub(crate) mod captures;
 mod checkpoint;
 mod function;
 mod functional;
 mod gradcheck;
 mod graphviz;
+pub(crate) mod replaced;
+pub(crate) mod store;
 mod tracking;
 pub(crate) mod watchers;
 

@@ -14,6 +14,12 @@ pub fn products_mix(a: DType, b: DType) -> bool {
     Precision::Low.of(a) == Precision::Low.of(b)
 }
 
+/// `embedding_with` for the layer, which refuses a negative id: one there is a mistake, such as an ignored label.
+#[track_caller]
+pub fn embedding(ids: &Tensor, weight: &Tensor, options: &options::EmbeddingOptions) -> Result<Tensor> {
+    call("embedding", || ids.look_up(weight, options, false))
+}
+
 /// One step on `parameter`, given its stored gradient. Each moment has memory of its own, as `copy` makes it.
 pub fn descend(step: &Descent, parameter: &Tensor, gradient: &Tensor, moments: &[Tensor]) -> Result<()> {
     trace::refuse_gradients()?;

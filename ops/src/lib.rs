@@ -14,6 +14,7 @@ mod devices;
 mod families;
 #[doc(hidden)]
 pub mod fused;
+mod parallel;
 #[doc(hidden)]
 pub mod raw;
 mod tape;
@@ -27,7 +28,9 @@ pub use families::index::subscript::{Ellipsis, NewAxis, SliceRange, Subscript, S
 pub use families::random::{Generator, manual_seed, rng_state, set_rng_state};
 pub use families::reduce::Unique;
 pub use families::spatial::Factors;
+pub use parallel::par_map;
 pub use tape::autocast::{autocast, autocast_dtype};
+pub use tensor::close::{check_close, check_close_with};
 pub use tensor::{Tensor, TensorData};
 pub use wengert_cpu::{num_threads, set_num_threads};
 
@@ -35,6 +38,7 @@ pub use wengert_cpu::{num_threads, set_num_threads};
 pub mod options {
     pub use crate::autograd::options::*;
     pub use crate::families::options::*;
+    pub use crate::tensor::close::CloseOptions;
 }
 
 /// What nearly every file of this crate uses.
@@ -46,6 +50,7 @@ mod internal {
     pub(crate) use crate::tape::apply::{Input, apply};
     pub(crate) use crate::tape::autocast::{self, Precision};
     pub(crate) use crate::tape::op::{Context, Flow, Gradients, Op, Saves, gives_input, no_gradient};
+    pub(crate) use crate::tape::order::ResultOrder;
     pub(crate) use crate::tape::origin::call;
     pub(crate) use crate::trace::{self, Action, Form};
     pub(crate) use crate::{Tensor, options};

@@ -1,8 +1,11 @@
-//! The elements of a tensor as memory, and a view of backward passes, for the other inner crates. This is no part of
-//! the public API.
+//! What the other inner crates need of tensors and backward passes. This is no part of the public API.
 
 pub use crate::args::outputs::sealed::Outputs;
+pub use crate::autograd::captures::untrained_capture;
+pub use crate::autograd::replaced::{OptimizerMark, Successor, inherit_grad, last_arrival, note_replacements, successors};
 pub use crate::autograd::watchers::{Follower, Watcher, watch};
+pub use crate::tape::undo::transaction;
+pub use crate::tensor::MasterCopy;
 
 use crate::internal::*;
 
@@ -14,6 +17,27 @@ pub fn tensor(array: Array) -> Tensor {
 /// A tensor with the present elements and history of `tensor`, such that the writes of neither reach the other.
 pub fn snapshot(tensor: &Tensor) -> Tensor {
     tensor.snapshot()
+}
+
+/// Gives each of `tensors` memory that no snapshot shares, so that writes to them allocate nothing. Code that is about to
+/// write several tensors calls this first, and so changes all of them or, out of memory, none.
+pub fn unshare<'a>(tensors: impl IntoIterator<Item = &'a Tensor>) -> Result<()> {
+    tensors.into_iter().try_for_each(Tensor::unshare)
+}
+
+/// The values of a 16-bit running statistic in `f32`, with the digits that its updates kept, if they have kept any.
+pub fn unrounded(tensor: &Tensor) -> Option<Tensor> {
+    tensor.master_copy().and_then(|_| tensor.unrounded().ok())
+}
+
+/// Rounds `values` into the 16-bit running statistic `tensor`, and keeps their `f32` digits for its next update.
+pub fn store_unrounded(tensor: &Tensor, values: &Tensor) -> Result<()> {
+    tensor.store_unrounded(values.detach().to((DType::F32, tensor.device()))?.snapshot())
+}
+
+/// The positions of two of `tensors` that have an element in the same place in memory, the later one second.
+pub fn find_overlap(tensors: &[Tensor]) -> Result<Option<[usize; 2]>> {
+    crate::tensor::overlap::find(tensors)
 }
 
 /// Refuses with `message` unless all of `holds` is true. It works inside a trace, and does not wait for a GPU.

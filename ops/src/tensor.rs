@@ -3,15 +3,24 @@
 //! A storage is a buffer behind a short lock. A reader takes a reference to the buffer and computes with no lock held.
 //! Locks are taken in one order, a storage before a history, and nobody holds two of a kind.
 
+pub(crate) mod close;
 mod compare;
 mod convert;
 mod display;
+mod master;
 mod operators;
+pub(crate) mod overlap;
+mod storage;
 
 pub use convert::TensorData;
+pub use master::MasterCopy;
+pub(crate) use storage::Storage;
 
 use crate::args::Dim;
-use crate::tape::gradient::{Edge, GradStore};
+use crate::autograd::captures;
+use crate::autograd::replaced::Lineage;
+use crate::autograd::store::GradStore;
+use crate::tape::gradient::Edge;
 use crate::tape::{node, window};
 use crate::trace::{self, Action};
 use parking_lot::Mutex;
@@ -29,11 +38,12 @@ use wengert_core::{Array, Buffer, Counted, DType, Device, Layout, Result, Spec, 
 pub struct Tensor(pub(crate) Counted<Inner>);
 
 pub(crate) struct Inner {
+    /// The logical layout; see [`storage`].
     pub layout: Layout,
     pub dtype: DType,
     /// That of every buffer that the storage ever holds.
     pub device: Device,
-    pub storage: Counted<Mutex<Buffer>>,
+    pub storage: Counted<Storage>,
     pub role: Role,
     /// Whether a base's history has an edge, so that reading an untracked tensor takes no second lock.
     pub tracked: AtomicBool,
@@ -72,6 +82,8 @@ pub(crate) struct Interest {
     pub grad: Option<Arc<GradStore>>,
     /// The views of a base on whose present values a hook or `retain_grad` waits.
     pub watched: Vec<Weak<Inner>>,
+    pub master: Option<MasterCopy>,
+    pub lineage: Lineage,
 }
 
 impl History {
@@ -103,7 +115,7 @@ impl From<Value> for Tensor {
 impl Tensor {
     #[inline(always)]
     pub(crate) fn assemble(
-        storage: Counted<Mutex<Buffer>>,
+        storage: Counted<Storage>,
         layout: &Layout,
         (dtype, device): (DType, Device),
         role: Role,
@@ -131,8 +143,7 @@ impl Tensor {
     #[inline(always)]
     pub(crate) fn base_over(buffer: Buffer, layout: &Layout, dtype: DType, edge: Option<Edge>) -> Self {
         let placement = (dtype, buffer.device());
-        let storage = Counted::new(move || Mutex::new(buffer));
-        Self::assemble(storage, layout, placement, Role::Base, History { edge, version: 0, interest: None })
+        Self::assemble(Storage::new(buffer), layout, placement, Role::Base, History { edge, version: 0, interest: None })
     }
 
     /// An untracked tensor.
@@ -146,7 +157,16 @@ impl Tensor {
 
     /// The way to the elements, for all that reads, writes or shares them.
     #[inline(always)]
-    pub(crate) fn storage(&self) -> &Counted<Mutex<Buffer>> {
+    pub(crate) fn storage(&self) -> &Counted<Storage> {
+        if captures::is_watching() {
+            captures::note_use(self);
+        }
+        self.storage_without_history()
+    }
+
+    /// As [`storage`](Self::storage), for a use that is meant to give no gradient.
+    #[inline(always)]
+    pub(crate) fn storage_without_history(&self) -> &Counted<Storage> {
         if self.0.mark.load(Ordering::Relaxed) != 0 {
             trace::note_use(&self.0.mark);
         }
@@ -156,19 +176,19 @@ impl Tensor {
     /// The present elements.
     #[inline]
     pub(crate) fn array(&self) -> Array {
-        let buffer = self.storage().lock().clone();
-        Array::over(buffer, &self.0.layout, self.0.dtype)
+        self.array_in(&self.storage().buffer.lock())
     }
 
+    /// As [`array`](Self::array), for a caller that holds the storage's lock.
     #[inline]
     pub(crate) fn array_in(&self, buffer: &Buffer) -> Array {
-        Array::over(buffer.clone(), &self.0.layout, self.0.dtype)
+        Array::over(buffer.clone(), &self.physical_layout(), self.0.dtype)
     }
 
     /// The present elements and, while recording, their history.
     #[inline]
     pub(crate) fn value(&self) -> Value {
-        self.value_in(&self.storage().lock())
+        self.value_in(&self.storage().buffer.lock())
     }
 
     /// As [`value`](Self::value), for a caller that holds the storage's lock.
@@ -184,7 +204,7 @@ impl Tensor {
             return trace::same_values("snapshot", self, Self::snapshot);
         }
         let Value { array, edge } = self.value();
-        Value { array: node::compact_if_small(&array).unwrap_or(array), edge }.into()
+        Self::from(Value { array: node::compact_if_small(&array).unwrap_or(array), edge }).ordered_as(self)
     }
 
     /// Whether an op on this tensor would be recorded now.
@@ -329,7 +349,10 @@ impl Tensor {
         self.0.device
     }
 
-    /// The step in memory along each dim, in elements. It is zero in an expanded dim and negative in a reversed one.
+    /// The step along each dim, in elements. It is zero in an expanded dim and negative in a reversed one.
+    ///
+    /// Strides decide what `reshape`, `contiguous` and `as_strided` alias. A kernel may keep its result in another order
+    /// in memory, as a convolution does, but no call shows that order.
     #[doc(alias = "stride")]
     pub fn strides(&self) -> &[isize] {
         self.0.layout.strides()

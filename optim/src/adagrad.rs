@@ -41,6 +41,7 @@ options! {
 
 impl Rule for AdagradOptions {
     const NAME: &str = "Adagrad";
+    const IS_FUSED: bool = true;
 
     fn lr(&self) -> f64 {
         self.lr

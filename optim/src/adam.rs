@@ -61,6 +61,7 @@ macro_rules! adam {
 
         impl Rule for $options {
             const NAME: &str = stringify!($name);
+            const IS_FUSED: bool = true;
 
             fn lr(&self) -> f64 {
                 self.lr

@@ -3,15 +3,19 @@
 use crate::checks::{check_share, check_trainable, distinct, not_empty};
 use crate::restore::{Restore, assign};
 use crate::rule::widened_copy;
-use crate::saved;
+use crate::{replaced, saved};
 use wengert_core::{Result, dtype, named};
 use wengert_io::StateDict;
 use wengert_ops::Tensor;
 use wengert_ops::autograd::no_grad;
+use wengert_ops::raw::unshare;
 
 const NAME: &str = "MovingAverage";
+const FORMAT: saved::Format = saved::Format::first(NAME);
 
-/// An exponential moving average of parameters. That of a 16-bit parameter is kept in `f32`.
+/// An exponential moving average of parameters. The average of a 16-bit parameter is kept in `f32`.
+///
+/// Make it after the module's `to` and `set_tensor`: `update` and `scope` refuse to go on with replaced tensors.
 ///
 /// ```
 /// # use wengert::prelude::*;
@@ -50,25 +54,37 @@ impl MovingAverage {
 
     /// Moves the average toward the present parameters; call it after each step. The first update copies them.
     pub fn update(&mut self) -> Result<()> {
-        let update = |(average, parameter): (&Tensor, &Tensor)| match self.updates {
-            0 => average.copy_(parameter).map(drop),
-            _ if parameter.requires_grad() => average.lerp_(parameter, 1.0 - self.decay).map(drop),
-            // A buffer may be a mask, between whose infinities there is only NaN.
-            _ => {
-                let moved = average.copy()?.lerp_(parameter, 1.0 - self.decay)?;
-                average.copy_(&average.eq(parameter)?.where_cond(average, moved)?).map(drop)
-            }
-        };
-        named(NAME, || no_grad(|| self.averages.iter().zip(&self.parameters).try_for_each(update)))?;
+        named(NAME, || no_grad(|| self.move_averages()))?;
         self.updates += 1;
+        Ok(())
+    }
+
+    /// All the memory that this needs is taken before an average moves.
+    fn move_averages(&mut self) -> Result<()> {
+        replaced::check_average(&self.parameters, |successor| successor.was_written)?;
+        let (share, mut new) = (1.0 - self.decay, Vec::new());
+        for (average, parameter) in self.averages.iter().zip(&self.parameters) {
+            new.push(match self.updates {
+                0 => Some(widened_copy(parameter)?),
+                _ if parameter.requires_grad() => unshare([average]).map(|()| None)?,
+                // A buffer may be a mask, between whose infinities there is only NaN.
+                _ => Some(average.eq(parameter)?.where_cond(average, average.copy()?.lerp_(parameter, share)?)?),
+            });
+        }
+        for ((average, parameter), new) in self.averages.iter_mut().zip(&self.parameters).zip(new) {
+            *average = new.map_or_else(|| average.lerp_(parameter, share), Ok)?;
+        }
         Ok(())
     }
 
     /// Runs `body` with the average in the parameters, to evaluate the model or to take its state. The parameters get
     /// their own values back afterwards, bit for bit, also after an error or a panic.
     pub fn scope<T>(&self, body: impl FnOnce() -> Result<T>) -> Result<T> {
-        let restore = Restore::new(&self.parameters);
-        assign(&self.parameters, &self.averages)?;
+        named(NAME, || replaced::check_average(&self.parameters, |_| true))?;
+        // Writes through these handles do not count as training the parameters.
+        let parameters: Vec<_> = self.parameters.iter().map(Tensor::detach).collect();
+        let restore = Restore::new(&parameters);
+        assign(&parameters, &self.averages)?;
         let result = body();
         restore.now().and(result)
     }
@@ -83,14 +99,14 @@ impl MovingAverage {
     pub fn load_state_dict(&mut self, state: &StateDict) -> Result<()> {
         named(NAME, || {
             let (averages, updates) = (copies(&self.parameters)?, saved::count(state, "updates")?);
-            saved::read(NAME, state, &self.entries(&averages))?;
+            saved::read(FORMAT, state, &self.entries(&averages))?;
             (self.averages, self.updates) = (averages, updates.unwrap_or_default());
             Ok(())
         })
     }
 
     fn entries(&self, averages: &[Tensor]) -> StateDict {
-        let mut state = saved::begin(NAME);
+        let mut state = saved::begin(FORMAT);
         state.insert("updates", saved::count_tensor(self.updates));
         state.extend(averages.iter().enumerate().map(|(index, average)| (format!("average.{index}"), average.clone())));
         state

@@ -1,11 +1,8 @@
 //! What is asked of parameters and of options.
 
 use std::collections::HashSet;
-use wengert_core::{Layout, Result, dtype, ensure};
+use wengert_core::{Layout, Result, bail, dtype, ensure};
 use wengert_ops::Tensor;
-
-pub(crate) const NO_GRADIENT: &str = "no parameter has a gradient; call `backward` after `zero_grad` and before the \
-    step, on a loss that depends on parameters made `with_grad`";
 
 /// The first appearance of each tensor, with its position.
 pub(crate) fn distinct(tensors: impl IntoIterator<Item: AsRef<Tensor>>) -> Vec<(usize, Tensor)> {
@@ -22,6 +19,18 @@ pub(crate) fn distinct(tensors: impl IntoIterator<Item: AsRef<Tensor>>) -> Vec<(
 pub(crate) fn trainable(parameters: impl IntoIterator<Item: AsRef<Tensor>>) -> Result<Vec<Tensor>> {
     let checked = |(position, parameter)| check_trainable(position, &parameter).map(|()| parameter);
     distinct(parameters).into_iter().map(checked).collect()
+}
+
+/// Refuses distinct `parameters` that share elements: a step on either would move both.
+pub(crate) fn check_disjoint(parameters: &[Tensor]) -> Result<()> {
+    let Some([first, second]) = wengert_ops::raw::find_overlap(parameters)? else { return Ok(()) };
+    bail!(
+        Value,
+        "parameters {first} (shape {:?}) and {second} (shape {:?}) are different leaves over the same memory, so a step \
+         on either would move both; `copy` one before `with_grad`, or use one handle for both to tie them",
+        parameters[first].shape(),
+        parameters[second].shape()
+    )
 }
 
 pub(crate) fn not_empty(parameters: Vec<Tensor>) -> Result<Vec<Tensor>> {

@@ -5,6 +5,7 @@ use crate::flat;
 use wengert_core::{DType, Device, Result, dtype, ensure, named};
 use wengert_ops::autograd::no_grad;
 use wengert_ops::options::VectorNormOptions;
+use wengert_ops::raw::unshare;
 use wengert_ops::{Tensor, options};
 
 options! {
@@ -67,6 +68,7 @@ pub fn clip_grad_norm_with_(
             "the norm of the gradients is {total}, so they cannot be clipped; `detect_anomaly` finds the source of a NaN"
         );
         if total + EPS > max_norm || total.is_nan() {
+            unshare(gradients)?;
             gradients.iter().try_for_each(|gradient| gradient.mul_(max_norm / (total + EPS)).map(drop))?;
         }
         Tensor::new(total).to((flat::precision(gradients), gradients.first().map_or(Device::Cpu, Tensor::device)))
@@ -87,6 +89,7 @@ fn clip_unread(gradients: &[Tensor], max_norm: f64) -> Result<Tensor> {
     let total = joint_norm(&norms, DType::F64)?;
     let limit = total.add(EPS)?;
     let factor = limit.le(max_norm)?.where_cond(1.0, limit.reciprocal()?.mul(max_norm)?)?;
+    unshare(gradients)?;
     gradients.iter().try_for_each(|gradient| gradient.mul_(&factor).map(drop))?;
     total.to(dtype)
 }
@@ -116,6 +119,7 @@ const EPS: f64 = 1e-6;
 pub fn clip_grad_value_(parameters: impl IntoIterator<Item: AsRef<Tensor>>, clip_value: f64) -> Result<()> {
     named("clip_grad_value_", || {
         let gradients = gradients(parameters, clip_value, |dtype| dtype::Kind::of(dtype) == dtype::Kind::Float)?;
+        unshare(&gradients)?;
         no_grad(|| gradients.iter().try_for_each(|gradient| gradient.clamp_(-clip_value, clip_value).map(drop)))
     })
 }

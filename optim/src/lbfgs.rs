@@ -4,14 +4,15 @@ mod memory;
 mod objective;
 mod wolfe;
 
-use crate::checks::{check_lr, check_non_negative, not_empty, trainable};
+use crate::checks::{check_disjoint, check_lr, check_non_negative, not_empty, trainable};
 use crate::restore::Restore;
-use crate::{Optimizer, flat, saved};
+use crate::{Optimizer, flat, master, saved};
 use memory::Memory;
 use objective::Objective;
 use wengert_core::{Result, bail, ensure, named};
 use wengert_io::StateDict;
 use wengert_ops::autograd::no_grad;
+use wengert_ops::raw::{MasterCopy, OptimizerMark};
 use wengert_ops::{Tensor, options};
 use wolfe::Probe;
 
@@ -85,6 +86,9 @@ pub struct Lbfgs {
     parameters: Vec<Tensor>,
     options: LbfgsOptions,
     memory: Memory,
+    /// For each 16-bit parameter that has moved, the `f32` values in which its moves add up.
+    masters: Vec<Option<MasterCopy>>,
+    _mark: OptimizerMark,
 }
 
 impl Lbfgs {
@@ -97,7 +101,10 @@ impl Lbfgs {
     pub fn new_with(parameters: impl IntoIterator<Item: AsRef<Tensor>>, options: LbfgsOptions) -> Result<Self> {
         named(NAME, || {
             options.check()?;
-            Ok(Self { parameters: not_empty(trainable(parameters)?)?, options, memory: Memory::default() })
+            let (parameters, mark) = (not_empty(trainable(parameters)?)?, OptimizerMark::default());
+            check_disjoint(&parameters)?;
+            parameters.iter().for_each(|parameter| mark.put_on(parameter));
+            Ok(Self { masters: vec![None; parameters.len()], parameters, options, memory: Memory::default(), _mark: mark })
         })
     }
 
@@ -148,8 +155,8 @@ impl Lbfgs {
         Ok(first_loss)
     }
 
-    fn entries(&self, memory: &Memory) -> StateDict {
-        let mut state = saved::begin(NAME);
+    fn entries(&self, memory: &Memory, masters: &[Option<MasterCopy>]) -> StateDict {
+        let mut state = master::begin_state(NAME, masters);
         state.insert("lr", Tensor::new(self.options.lr));
         state.extend(memory.entries());
         state
@@ -167,12 +174,12 @@ impl Optimizer for Lbfgs {
 
     fn step_with_closure(&mut self, closure: &mut dyn FnMut() -> Result<Tensor>) -> Result<Tensor> {
         let (restore, mut memory) = (Restore::new(&self.parameters), self.memory.clone());
-        let mut objective = Objective::new(&self.parameters, closure, self.options.maximize);
+        let mut objective = Objective::new(&self.parameters, self.masters.clone(), closure, self.options.maximize);
         let loss = no_grad(|| self.minimize(&mut objective, &mut memory));
         // An error of the closure keeps the name of the op that raised it.
         let loss = if objective.failed { loss } else { named(NAME, || loss) }?;
         restore.cancel();
-        self.memory = memory;
+        (self.memory, self.masters) = (memory, objective.masters);
         Ok(loss)
     }
 
@@ -185,7 +192,7 @@ impl Optimizer for Lbfgs {
     }
 
     fn state_dict(&self) -> StateDict {
-        saved::snapshot(self.entries(&self.memory))
+        saved::snapshot(self.entries(&self.memory, &self.masters))
     }
 
     fn load_state_dict(&mut self, state: &StateDict) -> Result<()> {
@@ -195,9 +202,12 @@ impl Optimizer for Lbfgs {
             let blank = Memory::blank(state, || {
                 Tensor::zeros([len], (flat::precision(&self.parameters), self.parameters[0].device()))
             })?;
-            saved::read(NAME, state, &self.entries(&blank))?;
+            let masters = self.parameters.iter().enumerate().map(|(position, it)| master::blank(state, position, it));
+            let mut masters: Vec<_> = masters.collect::<Result<_>>()?;
+            saved::read(master::format(NAME), state, &self.entries(&blank, &masters))?;
+            masters.iter_mut().zip(&self.parameters).for_each(|(master, it)| master::drop_if_unneeded(master, it));
             let lr = saved::number(state, "lr")?.unwrap_or(self.options.lr);
-            (self.memory, self.options.lr) = (blank.filled(self.options.history_size)?, lr);
+            (self.memory, self.options.lr, self.masters) = (blank.filled(self.options.history_size)?, lr, masters);
             Ok(())
         })
     }

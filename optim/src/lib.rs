@@ -12,7 +12,7 @@
 //!
 //! Each takes the parameters as any list of tensors, and counts one that is listed twice only once. An optimizer
 //! refuses an empty list, and a tensor that is an integer, is the result of a recorded op, or has elements that share
-//! memory.
+//! memory with each other or with another parameter.
 
 mod adagrad;
 mod adam;
@@ -21,7 +21,9 @@ mod checks;
 mod clip;
 mod flat;
 mod lbfgs;
+mod master;
 mod optimizer;
+mod replaced;
 mod restore;
 mod rmsprop;
 mod rule;

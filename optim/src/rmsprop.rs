@@ -42,6 +42,7 @@ options! {
 
 impl Rule for RmsPropOptions {
     const NAME: &str = "RmsProp";
+    const IS_FUSED: bool = true;
 
     fn lr(&self) -> f64 {
         self.lr

@@ -44,12 +44,17 @@ pub trait Rule {
     /// Names the optimizer in errors and in its saved state.
     const NAME: &str;
 
+    /// Whether the update is one fused kernel, which allocates nothing, so that a step needs no undo log.
+    #[doc(hidden)]
+    const IS_FUSED: bool = false;
+
     /// The learning rate to start with. An update takes the present one from [`Update::lr`].
     fn lr(&self) -> f64;
 
     /// Moves one parameter and its moments, in place. It runs under `no_grad`.
     ///
-    /// An error ends the step, and what was written before it stays. So refuse bad options in [`check`](Self::check).
+    /// An error ends the step, and all that the step has written is undone. For that, the old parameters and moments are
+    /// kept until the step ends.
     fn update(&self, update: &Update) -> Result<()>;
 
     /// The names of the tensors that are kept for each parameter, and saved. There are none by default.
@@ -94,7 +99,8 @@ pub struct Update<'a> {
 }
 
 impl Update<'_> {
-    /// The parameter, to write in place.
+    /// The parameter, to write in place. If it has 16 bits this is its `f32` master copy, in which small steps add up, and
+    /// which is rounded into the parameter afterwards.
     pub fn parameter(&self) -> &Tensor {
         self.parameter
     }

@@ -5,13 +5,25 @@ use wengert_core::{Result, bail, ensure};
 use wengert_io::{StateDict, raw};
 use wengert_ops::Tensor;
 
-const VERSION: i64 = 1;
 /// The entry `format.KIND` holds the version.
 const FORMAT: &str = "format.";
 
+/// A kind of state, and the newest version of its format. All earlier versions are read too.
+#[derive(Clone, Copy)]
+pub(crate) struct Format<'a> {
+    pub kind: &'a str,
+    pub newest: usize,
+}
+
+impl<'a> Format<'a> {
+    pub(crate) const fn first(kind: &'a str) -> Self {
+        Self { kind, newest: 1 }
+    }
+}
+
 /// A state that holds only its kind and the format version.
-pub(crate) fn begin(kind: &str) -> StateDict {
-    StateDict::from_iter([(format!("{FORMAT}{kind}"), Tensor::new(VERSION))])
+pub(crate) fn begin(Format { kind, newest }: Format) -> StateDict {
+    StateDict::from_iter([(format!("{FORMAT}{kind}"), count_tensor(newest))])
 }
 
 pub(crate) fn count_tensor(count: impl TryInto<i64>) -> Tensor {
@@ -33,13 +45,13 @@ pub(crate) fn number(state: &StateDict, name: &str) -> Result<Option<f64>> {
     state.get(name).map(Tensor::item).transpose()
 }
 
-/// Refuses a `state` that is not of this kind and version, or not laid out as the `expected` one is.
-pub(crate) fn check(kind: &str, state: &StateDict, expected: &StateDict) -> Result<()> {
+/// Refuses a `state` that is not of this format, or not laid out as the `expected` one is.
+pub(crate) fn check(Format { kind, newest }: Format, state: &StateDict, expected: &StateDict) -> Result<()> {
     match count(state, &format!("{FORMAT}{kind}"))? {
         Some(version) => ensure!(
-            version == VERSION as usize,
+            (1..=newest).contains(&version),
             Value,
-            "the state has format version {version}, and this release reads {VERSION}, so nothing was loaded"
+            "the state has format version {version}, and this release reads up to {newest}, so nothing was loaded"
         ),
         None => {
             if let Some(other) = state.keys().filter_map(|name| name.strip_prefix(FORMAT)).find(|&other| other != kind)
@@ -59,8 +71,8 @@ pub(crate) fn check(kind: &str, state: &StateDict, expected: &StateDict) -> Resu
 }
 
 /// [`check`]s `state`, and copies it into the tensors of `blank`, which nothing uses yet.
-pub(crate) fn read(kind: &str, state: &StateDict, blank: &StateDict) -> Result<()> {
-    check(kind, state, blank)?;
+pub(crate) fn read(format: Format, state: &StateDict, blank: &StateDict) -> Result<()> {
+    check(format, state, blank)?;
     let mut pairs = blank.iter().filter_map(|(name, tensor)| Some((tensor, state.get(name)?)));
     pairs.try_for_each(|(tensor, saved)| tensor.copy_(&saved.detach()).map(drop))
 }

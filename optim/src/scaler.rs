@@ -5,9 +5,11 @@ use std::collections::HashMap;
 use wengert_core::{DType, Result, dtype, ensure, named};
 use wengert_io::StateDict;
 use wengert_ops::autograd::no_grad;
+use wengert_ops::raw::unshare;
 use wengert_ops::{Tensor, options};
 
 const NAME: &str = "GradScaler";
+const FORMAT: saved::Format = saved::Format::first(NAME);
 
 options! {
     /// Options of [`GradScaler::new_with`].
@@ -149,6 +151,7 @@ impl GradScaler {
         if due.is_empty() {
             return Ok(());
         }
+        unshare(due.iter().map(|(_, gradient)| gradient))?;
         // An infinity or a NaN shows in the sum, and all the sums are read at once.
         let is_finite =
             |(_, gradient): &(usize, Tensor)| flat::parts(&gradient.mul_(self.scale.recip())?)?.sum(..)?.isfinite();
@@ -200,7 +203,7 @@ impl GradScaler {
 
     /// The scale and the count of good steps, with a format version. The options are not part of it.
     pub fn state_dict(&self) -> StateDict {
-        let mut state = saved::begin(NAME);
+        let mut state = saved::begin(FORMAT);
         state.extend([("scale", Tensor::new(self.scale)), ("good_steps", saved::count_tensor(self.good_steps))]);
         state
     }
@@ -208,7 +211,7 @@ impl GradScaler {
     /// Goes on from a [`state_dict`](Self::state_dict), at the start of an iteration.
     pub fn load_state_dict(&mut self, state: &StateDict) -> Result<()> {
         named(NAME, || {
-            saved::check(NAME, state, &self.state_dict())?;
+            saved::check(FORMAT, state, &self.state_dict())?;
             let (scale, good_steps) =
                 (saved::number(state, "scale")?.unwrap_or_default(), saved::count(state, "good_steps")?);
             ensure!(is_usable(scale), Value, "the scale {scale} is no positive f32, so nothing was loaded");

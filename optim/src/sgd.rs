@@ -40,6 +40,7 @@ options! {
 
 impl Rule for SgdOptions {
     const NAME: &str = "Sgd";
+    const IS_FUSED: bool = true;
 
     fn lr(&self) -> f64 {
         self.lr

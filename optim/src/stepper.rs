@@ -2,13 +2,14 @@
 
 mod state;
 
-use crate::checks::{NO_GRADIENT, check_below_one, check_lr, not_empty, trainable};
-use crate::{Optimizer, Rule, Update, saved};
+use crate::checks::{check_below_one, check_disjoint, check_lr, not_empty, trainable};
+use crate::{Optimizer, Rule, Update, replaced, saved};
 use std::collections::HashSet;
 use wengert_core::{Error, Result, bail, ensure, named};
 use wengert_io::StateDict;
 use wengert_ops::Tensor;
 use wengert_ops::autograd::no_grad;
+use wengert_ops::raw::{MasterCopy, OptimizerMark, transaction, unshare};
 
 /// The optimizer that applies a [`Rule`] to each parameter. [`Sgd`](crate::Sgd), [`AdamW`](crate::AdamW) and their
 /// like are this type, with their options as the rule.
@@ -30,6 +31,7 @@ pub struct Stepper<R> {
     /// The present rate of the first group.
     lr: f64,
     momentum: Option<f64>,
+    mark: OptimizerMark,
 }
 
 /// A parameter and its history of updates.
@@ -41,12 +43,22 @@ struct Slot {
     steps: usize,
     /// They are made at its first step, so a frozen parameter costs no memory.
     moments: Vec<Tensor>,
+    /// The `f32` values in which a 16-bit parameter takes its steps.
+    master: Option<MasterCopy>,
+}
+
+impl Slot {
+    /// The tensor that the rule updates.
+    fn target(&self) -> &Tensor {
+        self.master.as_ref().map_or(&self.parameter, MasterCopy::values)
+    }
 }
 
 impl<R: Rule> Stepper<R> {
     /// An optimizer with one group of parameters, and the options for it.
     pub fn new_with(parameters: impl IntoIterator<Item: AsRef<Tensor>>, options: R) -> Result<Self> {
-        let mut stepper = Self { rules: Vec::new(), slots: Vec::new(), lr: options.lr(), momentum: None };
+        let mark = OptimizerMark::default();
+        let mut stepper = Self { rules: Vec::new(), slots: Vec::new(), lr: options.lr(), momentum: None, mark };
         named(R::NAME, || stepper.join(not_empty(trainable(parameters)?)?, options))?;
         Ok(stepper)
     }
@@ -89,12 +101,15 @@ impl<R: Rule> Stepper<R> {
                 parameter.shape()
             );
         }
+        check_disjoint(&[self.parameters(), parameters.clone()].concat())?;
+        parameters.iter().for_each(|parameter| self.mark.put_on(parameter));
         let group = self.rules.len();
         self.slots.extend(parameters.into_iter().map(|parameter| Slot {
             parameter,
             group,
             steps: 0,
             moments: Vec::new(),
+            master: None,
         }));
         self.rules.push(rule);
         Ok(())
@@ -105,26 +120,51 @@ impl<R: Rule> Stepper<R> {
         rule.moments().iter().map(|name| rule.start(name, parameter)?.copy()).collect()
     }
 
-    /// All moments are made before anything moves, so that a lack of memory for them leaves every parameter as it was.
-    fn update_all(&mut self) -> Result<()> {
+    /// The position and the gradient of each parameter that has one. All the memory that their fused updates need is
+    /// taken here, before anything moves.
+    fn prepare(&mut self) -> Result<Vec<(usize, Tensor)>> {
         self.rules.iter().try_for_each(|rule| check_lr(self.lr_of(rule)))?;
+        replaced::check_step(self.slots.iter().map(|slot| &slot.parameter))?;
         let mut due = Vec::with_capacity(self.slots.len());
         for (position, slot) in self.slots.iter_mut().enumerate() {
             let Some(gradient) = slot.parameter.grad() else { continue };
             if slot.steps == 0 {
                 slot.moments = Self::start(&self.rules[slot.group], &slot.parameter)?;
             }
+            if MasterCopy::suits(slot.parameter.dtype()) {
+                slot.master = Some(MasterCopy::new(MasterCopy::read(slot.master.as_ref(), &slot.parameter)?));
+            }
+            if R::IS_FUSED {
+                unshare([&slot.parameter].into_iter().chain(slot.master.iter().map(MasterCopy::values)).chain(&slot.moments))?;
+            }
             due.push((position, gradient));
         }
-        ensure!(!due.is_empty(), Autograd, "{NO_GRADIENT}");
-        for (position, gradient) in &due {
-            let Slot { parameter, group, steps, moments } = &self.slots[*position];
-            let rule = &self.rules[*group];
+        if due.is_empty() { Err(replaced::no_gradient(self.slots.iter().map(|slot| &slot.parameter))) } else { Ok(due) }
+    }
+
+    /// Runs the rules, and gives the new master copy of each parameter that is `due`.
+    fn update(&self, due: &[(usize, Tensor)]) -> Result<Vec<Option<MasterCopy>>> {
+        for (position, gradient) in due {
+            let slot @ Slot { group, steps, moments, .. } = &self.slots[*position];
+            let (rule, parameter) = (&self.rules[*group], slot.target());
             let (lr, momentum) = (self.lr_of(rule), self.momentum);
             rule.update(&Update { parameter, gradient, moments, step: steps + 1, lr, momentum }).map_err(|cause| {
                 Error::new(cause.kind(), format!("at parameter {position} (shape {:?}): {cause}", parameter.shape()))
             })?;
-            self.slots[*position].steps += 1;
+        }
+        let round = |Slot { parameter, master, .. }: &Slot| {
+            master.as_ref().map(|master| MasterCopy::store(master.values().clone(), parameter)).transpose()
+        };
+        due.iter().map(|(position, _)| round(&self.slots[*position])).collect()
+    }
+
+    /// Moves every parameter that has a gradient, or none.
+    fn update_all(&mut self) -> Result<()> {
+        let due = self.prepare()?;
+        let masters = if R::IS_FUSED { self.update(&due) } else { transaction(|| self.update(&due)) }?;
+        for ((position, _), master) in due.iter().zip(masters) {
+            let slot = &mut self.slots[*position];
+            (slot.steps, slot.master) = (slot.steps + 1, master);
         }
         Ok(())
     }

@@ -2,7 +2,7 @@
 
 use super::norm::affine;
 use crate::internal::*;
-use crate::visit::OptionalBuffer;
+use crate::visit::{OptionalBuffer, Statistic};
 use wengert_core::DType;
 
 layer_options! {
@@ -27,10 +27,8 @@ layer_options! {
 struct BatchNorm {
     weight: Option<Tensor>,
     bias: Option<Tensor>,
-    #[module(buffer)]
-    running_mean: Option<Tensor>,
-    #[module(buffer)]
-    running_var: Option<Tensor>,
+    running_mean: Option<Statistic>,
+    running_var: Option<Statistic>,
     /// Weights that PyTorch saved before version 0.4.1 lack it, and many are still in use.
     num_batches_tracked: Option<OptionalBuffer>,
     momentum: Option<f64>,
@@ -48,8 +46,8 @@ impl BatchNorm {
         Ok(Self {
             weight,
             bias,
-            running_mean: when(tracks, || Tensor::zeros([channels], maker.placement))?,
-            running_var: when(tracks, || Tensor::ones([channels], maker.placement))?,
+            running_mean: when(tracks, || Tensor::zeros([channels], maker.placement))?.map(Statistic),
+            running_var: when(tracks, || Tensor::ones([channels], maker.placement))?.map(Statistic),
             num_batches_tracked: when(tracks, || Tensor::zeros((), (DType::I64, options.device)))?.map(OptionalBuffer),
             momentum: options.momentum,
             eps: checked_eps(options.eps)?,
@@ -60,7 +58,8 @@ impl BatchNorm {
     #[track_caller]
     fn forward(&self, x: &Tensor, ndims: &[usize], layout: &str) -> Result<Tensor> {
         ensure!(ndims.contains(&x.ndim()), Shape, "the input must be {layout}, not of shape {:?}", x.shape());
-        let training = self.mode.is_training();
+        // Without running statistics the modes do not differ, so a trace need not depend on the mode.
+        let training = self.running_mean.is_none() || self.mode.is_training();
         let batches = self.num_batches_tracked.as_ref().filter(|_| training).map(|batches| &batches.0);
         let momentum = match (self.momentum, batches) {
             (None, Some(batches)) => (batches.item::<f64>()? + 1.0).recip(),
@@ -68,7 +67,8 @@ impl BatchNorm {
         };
         let options = op::BatchNormOptions::new().training(training).momentum(momentum).eps(self.eps);
         let options = options.weight(&self.weight).bias(&self.bias);
-        let y = x.batch_norm_with(options.running_mean(&self.running_mean).running_var(&self.running_var))?;
+        let [mean, var] = [&self.running_mean, &self.running_var].map(|running| running.as_ref().map(|it| &it.0));
+        let y = x.batch_norm_with(options.running_mean(mean).running_var(var))?;
         if let Some(batches) = batches {
             batches.add_(1)?;
         }
@@ -110,12 +110,12 @@ macro_rules! batch_norms {
 
             /// The running mean of each channel, if it is kept.
             pub fn running_mean(&self) -> Option<&Tensor> {
-                self.0.running_mean.as_ref()
+                self.0.running_mean.as_ref().map(|running| &running.0)
             }
 
             /// The running variance of each channel, if it is kept.
             pub fn running_var(&self) -> Option<&Tensor> {
-                self.0.running_var.as_ref()
+                self.0.running_var.as_ref().map(|running| &running.0)
             }
         }
 

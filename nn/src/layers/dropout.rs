@@ -30,7 +30,7 @@ impl Dropout {
 
     /// The probability in the present mode.
     pub(super) fn rate(&self) -> f64 {
-        if self.mode.is_training() { self.p } else { 0.0 }
+        if self.p > 0.0 && self.mode.is_training() { self.p } else { 0.0 }
     }
 }
 

@@ -21,6 +21,8 @@ layer_options! {
 
 /// A table with one trained row for each index. Its output has the shape of the indices, and then the size of a row.
 ///
+/// A negative index is refused, as one past the end is. Only the op `embedding` counts it from the end.
+///
 /// ```
 /// # use wengert::prelude::*;
 /// let tokens = nn::Embedding::new(1000, 16)?;
@@ -84,6 +86,6 @@ impl Embedding {
 impl Layer for Embedding {
     #[track_caller]
     fn forward(&self, indices: &Tensor) -> Result<Tensor> {
-        indices.embedding_with(&self.weight, self.lookup.clone()).map_err(in_call("Embedding"))
+        wengert_ops::fused::embedding(indices, &self.weight, &self.lookup).map_err(in_call("Embedding"))
     }
 }

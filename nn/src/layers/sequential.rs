@@ -1,9 +1,10 @@
 //! Layers in a row.
 
+use super::function::{Function, WithModule};
 use crate::AnyLayer;
 use crate::internal::*;
 use crate::layer::boxed;
-use std::sync::Arc;
+use crate::visit::Visit;
 
 /// Layers and functions that are applied one after another. Each takes a position in the names, as in PyTorch.
 ///
@@ -22,30 +23,6 @@ use std::sync::Arc;
 #[derive(Clone, Default, Module)]
 pub struct Sequential(Vec<Box<dyn AnyLayer>>);
 
-type TensorFn = dyn Fn(&Tensor) -> Result<Tensor> + Send + Sync;
-
-/// A function as a layer.
-#[derive(Clone, Module)]
-pub(crate) struct Function(#[module(skip)] Arc<TensorFn>);
-
-impl Function {
-    pub(super) fn new(function: impl Fn(&Tensor) -> Result<Tensor> + Send + Sync + 'static) -> Self {
-        Self(Arc::new(function))
-    }
-}
-
-impl std::fmt::Debug for Function {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str("Function")
-    }
-}
-
-impl Layer for Function {
-    fn forward(&self, x: &Tensor) -> Result<Tensor> {
-        self.0(x)
-    }
-}
-
 impl Sequential {
     /// No layers yet, so it gives its input as it is.
     pub fn new() -> Self {
@@ -62,12 +39,34 @@ impl Sequential {
 
     /// Adds a function at the end, in the place of a layer without parameters.
     ///
-    /// What a closure captures is no part of the module: it is not trained, saved or moved, and does not follow the
-    /// mode. So add dropout as a [`Dropout`](crate::Dropout).
+    /// A closure that needs a module goes in through [`then_with`](Self::then_with). If one captures a parameter that
+    /// neither this sequence nor an optimizer has, `forward` refuses it.
     #[doc(alias = "ReLU", alias = "Flatten", alias = "MaxPool2d", alias = "Identity")]
     #[must_use]
     pub fn then_fn(self, function: impl Fn(&Tensor) -> Result<Tensor> + Send + Sync + 'static) -> Self {
         self.then(Function::new(function))
+    }
+
+    /// Adds a step that holds `module`, and calls `function` with it. The module is trained, saved and moved with the
+    /// rest, under the step's position. It may be anything that can be a field of a module, such as a tuple of layers.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// let model = nn::Sequential::new()
+    ///     .then_with(nn::Linear::new(4, 4)?, |linear, x| linear.forward(x)?.relu()?.add(x))
+    ///     .then_with(nn::Gru::new(4, 2)?, |gru, x| Ok(gru.forward(x, None)?.0));
+    /// assert_eq!(model.forward(&Tensor::ones([5, 4], DType::F32)?)?.shape(), [5, 2]);
+    /// assert!(model.state_dict().keys().take(3).eq(["0.weight", "0.bias", "1.weight_ih_l0"]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[doc(alias = "Residual", alias = "Lambda")]
+    #[must_use]
+    pub fn then_with<M: Visit + Clone + Send + Sync + 'static>(
+        self,
+        module: M,
+        function: impl Fn(&M, &Tensor) -> Result<Tensor> + Send + Sync + 'static,
+    ) -> Self {
+        self.then(WithModule::new(module, function))
     }
 
     /// The layers and functions, in order.
@@ -109,7 +108,10 @@ impl Layer for Sequential {
     fn forward(&self, x: &Tensor) -> Result<Tensor> {
         let mut x = x.clone();
         for layer in &self.0 {
-            x = layer.forward_for_caller(&x)?;
+            x = match layer.downcast_ref::<Function>() {
+                Some(function) => function.forward_inside(self, &x)?,
+                None => layer.forward_for_caller(&x)?,
+            };
         }
         Ok(x)
     }

@@ -1,6 +1,6 @@
 //! The layers of a transformer.
 
-use super::sequential::Function;
+use super::function::Function;
 use super::{Dropout, LayerNorm, LayerNormOptions, Linear, Masks, MultiheadAttention, MultiheadAttentionOptions};
 use crate::internal::*;
 

@@ -20,6 +20,15 @@ thread_local! {
 /// # Ok::<(), Error>(())
 /// ```
 pub fn detect_anomaly<R>(body: impl FnOnce() -> R) -> R {
+    within(true, body)
+}
+
+#[inline]
+pub(crate) fn is_detecting() -> bool {
+    DETECTING.get()
+}
+
+pub(crate) fn within<R>(detecting: bool, body: impl FnOnce() -> R) -> R {
     struct Restore(bool);
 
     impl Drop for Restore {
@@ -28,12 +37,11 @@ pub fn detect_anomaly<R>(body: impl FnOnce() -> R) -> R {
         }
     }
 
-    let _restore = Restore(DETECTING.replace(true));
+    let _restore = Restore(DETECTING.replace(detecting));
     body()
 }
 
 /// Refuses a NaN among the gradients that the node from `origin` has just given.
-#[inline]
 pub(crate) fn check(Origin { op, location }: Origin, needs: &[bool], gradients: &Gradients) -> Result<()> {
     let wanted = gradients.iter().zip(needs).filter_map(|(gradient, &needed)| gradient.as_ref().filter(|_| needed));
     ensure!(!finds_nan(wanted)?, Autograd, "the rule of `{op}`, called at {location}, gave a NaN gradient");
@@ -42,7 +50,6 @@ pub(crate) fn check(Origin { op, location }: Origin, needs: &[bool], gradients: 
 
 /// Refuses a NaN among the gradients that have reached the node from `origin`. No rule gave it, so it was given to the
 /// pass, or came of adding infinities.
-#[inline]
 pub(crate) fn check_arrivals(Origin { op, location }: Origin, gradients: &Gradients) -> Result<()> {
     ensure!(
         !finds_nan(gradients.iter().flatten())?,
@@ -55,7 +62,7 @@ pub(crate) fn check_arrivals(Origin { op, location }: Origin, gradients: &Gradie
 /// Refuses a NaN in a finished gradient. Every rule has been checked by then, so it arose after the last of them.
 pub(super) fn check_result(gradient: Tensor) -> Result<Tensor> {
     ensure!(
-        !finds_nan([&gradient.clone().into()])?,
+        !is_detecting() || !finds_nan([&gradient.clone().into()])?,
         Autograd,
         "a gradient of shape {:?} is NaN though no rule gave one: infinities of both signs were added up, or a hook \
          made it",
@@ -64,13 +71,10 @@ pub(super) fn check_result(gradient: Tensor) -> Result<Tensor> {
     Ok(gradient)
 }
 
-#[inline]
 fn finds_nan<'a>(gradients: impl IntoIterator<Item = &'a Gradient>) -> Result<bool> {
-    if DETECTING.get() {
-        for term in gradients.into_iter().flat_map(Gradient::terms) {
-            if term.isnan()?.any(..)?.item()? {
-                return Ok(true);
-            }
+    for term in gradients.into_iter().flat_map(Gradient::terms) {
+        if term.isnan()?.any(..)?.item()? {
+            return Ok(true);
         }
     }
     Ok(false)

@@ -1,9 +1,9 @@
 //! Starting a backward pass.
 
-use super::anomaly;
+use super::{anomaly, store};
 use super::watchers::Followers;
 use crate::internal::*;
-use crate::tape::gradient::{Edge, GradStore, Gradient};
+use crate::tape::gradient::{Edge, Gradient};
 use wengert_autograd::{Backward, Pass, with_grad_mode};
 use wengert_core::error;
 
@@ -79,7 +79,7 @@ impl Tensor {
                 arrivals.push((store, gradient));
                 Ok(())
             })?;
-            followers.finish(|| arrivals.into_iter().try_for_each(|(store, new)| deposit(&store, &new)))
+            followers.finish(|| store::deposit(arrivals))
         })
         .map_err(in_call("backward"))
     }
@@ -129,17 +129,6 @@ fn seed(output: &Tensor, given: Option<&Tensor>) -> Result<Gradient> {
 
 fn finish(gradient: Gradient) -> Result<Tensor> {
     anomaly::check_result(gradient.finish()?)
-}
-
-/// Adds in place where it can, so that a handle on the gradient stays true.
-fn deposit(store: &GradStore, new: &Tensor) -> Result<()> {
-    let mut stored = store.lock();
-    *stored = Some(match &*stored {
-        None => new.snapshot(),
-        Some(old) if old.requires_grad() || new.requires_grad() => old.add(new)?,
-        Some(old) => old.add_(new)?,
-    });
-    Ok(())
 }
 
 /// The gradients of the one-element `output` with respect to `inputs`, which may be any tracked tensors.
@@ -209,8 +198,7 @@ fn gradients(outputs: &[Tensor], inputs: &[Tensor], options: &GradOptions) -> Re
         },
     )?;
     let result = |(gradient, input): (Option<Gradient>, &Tensor)| match gradient.map(finish).transpose()? {
-        Some(gradient) if gradient.layout().is_dense() => Ok(gradient.snapshot()),
-        Some(gradient) => gradient.copy(),
+        Some(gradient) => gradient.for_user(),
         None => input.zeros_like(),
     };
     found.into_iter().zip(inputs).map(result).collect()

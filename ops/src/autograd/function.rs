@@ -1,7 +1,9 @@
 //! Ops that users define.
 
+use super::captures;
 use crate::Tensor;
 use crate::tape::apply::{self, Inputs};
+use crate::tape::autocast;
 use crate::tape::gradient::{Edge, Gradient};
 use crate::tape::node::{self, Facts, Pullback, Saved, Source};
 use crate::tape::op::{self, Gradients, Outputs};
@@ -10,12 +12,13 @@ use crate::tensor::Value;
 use crate::trace::{self, Action, Form};
 use std::sync::Arc;
 use wengert_autograd::{is_grad_enabled, no_grad};
-use wengert_core::{Array, Result, Spec, bail, dtype, ensure, error};
+use wengert_core::{Array, DType, Result, Spec, bail, dtype, ensure, error};
 
 /// An op with a backward rule of your own.
 ///
-/// Gradients flow to the tensors that are passed to [`apply`](Self::apply), and to no others: pass parameters as
-/// inputs, and keep only constants in `self`. Check a rule with [`gradcheck`](super::gradcheck()).
+/// Gradients flow to the tensors that are passed to [`apply`](Self::apply), so pass parameters as inputs, and keep only
+/// constants in `self`. A `forward` that uses any other tracked tensor is refused, unless it calls `detach` on it. Check
+/// a rule with [`gradcheck`](super::gradcheck()).
 ///
 /// ```
 /// # use wengert::prelude::*;
@@ -45,6 +48,7 @@ pub trait Function: Send + Sync + 'static {
 
     /// Gives the gradient of each input, in its shape, or `None` for zero. `gradients` has that of each output, with
     /// zeros for one that was not used. A rule that is written in tensor ops can be differentiated again.
+    /// It runs in the [`autocast`](crate::autocast()) scope that `forward` ran in.
     fn backward(&self, context: &Context, gradients: &[Tensor]) -> Result<Vec<Option<Tensor>>>;
 
     /// The name in errors and graphs. By default it is that of the type.
@@ -89,7 +93,7 @@ impl Context {
     #[doc(alias = "saved_tensors")]
     pub fn saved(&self, index: usize) -> Result<Tensor> {
         let count = self.saved.len();
-        let found = self.saved.get(index).map(Tensor::snapshot);
+        let found = self.saved.get(index).map(|saved| saved.snapshot().row_major_if_dense());
         found.ok_or_else(|| error!(Index, "there is no saved tensor {index}: forward saved {count}"))
     }
 
@@ -110,9 +114,13 @@ fn run(function: Arc<dyn Function>, origin: Origin, inputs: &[Tensor]) -> Result
     values.edges.pad(inputs.len());
     let mut context =
         Context { saved: Vec::new(), handles: Vec::new(), needs: values.edges.0.iter().map(Option::is_some).collect() };
-    let arguments: Vec<_> = values.arrays.iter().cloned().map(|array| Tensor::from_array(array).snapshot()).collect();
-    let results = trace::unheard(|| no_grad(|| function.forward(&mut context, &arguments)))?;
+    let argument = |(array, input): (&Array, &Tensor)| Tensor::from_array(array.clone()).snapshot().ordered_as(input);
+    let arguments: Vec<_> = values.arrays.iter().zip(inputs).map(argument).collect();
+    let results = forward(&*function, &mut context, &arguments, inputs)?;
     let outputs: Outputs = results.iter().map(Tensor::array).collect();
+    let with_history = |outputs, node| {
+        apply::with_history(outputs, node).into_iter().zip(&results).map(|(y, result)| y.ordered_as(result)).collect()
+    };
 
     let richest = apply::richest_dtype(&outputs);
     for edge in &mut values.edges.0 {
@@ -123,7 +131,7 @@ fn run(function: Arc<dyn Function>, origin: Origin, inputs: &[Tensor]) -> Result
         }
     }
     if !values.edges.any() {
-        return Ok(apply::with_history(outputs, None));
+        return Ok(with_history(outputs, None));
     }
     let source = |(handle, written): &(Tensor, u32)| {
         let position = |tensors: &[Tensor]| tensors.iter().position(|tensor| tensor.is(handle));
@@ -137,13 +145,40 @@ fn run(function: Arc<dyn Function>, origin: Origin, inputs: &[Tensor]) -> Result
         outputs.iter().map(Array::spec).collect(),
         node::save(context.handles.iter().map(source).zip(&saved))?,
     );
-    let custom = Custom { function, inputs: values.arrays.iter().map(Array::spec).collect() };
-    Ok(apply::with_history(outputs, Some(&node::record(custom, values.edges.0, facts))))
+    let inputs = values.arrays.iter().map(Array::spec).collect();
+    let node = node::record(Custom { function, inputs, autocast: autocast::autocast_dtype() }, values.edges.0, facts);
+    Ok(with_history(outputs, Some(&node)))
+}
+
+/// Runs the user's `forward` on `arguments`, which are snapshots of `inputs`, and refuses it if a tracked tensor that it
+/// captures would lose its gradient.
+fn forward(
+    function: &dyn Function,
+    context: &mut Context,
+    arguments: &[Tensor],
+    inputs: &[Tensor],
+) -> Result<Vec<Tensor>> {
+    let mut run = || trace::unheard(|| no_grad(|| function.forward(context, arguments)));
+    if !is_grad_enabled() {
+        return run();
+    }
+    // A result counts as used too: it may be a captured tensor, or have been computed from one on another thread.
+    let (results, captured) = captures::watch(inputs, || run().inspect(|results| results.iter().for_each(captures::note_use)));
+    match (results?, captured) {
+        (results, None) => Ok(results),
+        (_, Some(shape)) => bail!(
+            Autograd,
+            "`forward` uses a tracked tensor of shape {shape:?} that is not one of its inputs, so that tensor would \
+             lose its gradient; pass it to `apply`, or `detach` it if it is a constant"
+        ),
+    }
 }
 
 struct Custom {
     function: Arc<dyn Function>,
     inputs: Vec<Spec>,
+    /// The dtype of the `autocast` scope that `forward` ran in.
+    autocast: Option<DType>,
 }
 
 impl Pullback for Custom {
@@ -156,7 +191,7 @@ impl Pullback for Custom {
         let gradients: Vec<_> = gradients.map(given).collect::<Result<_>>()?;
         let saved = context.saved.iter().map(|saved| restore(context, saved)).collect();
         let shared = Context { saved, handles: Vec::new(), needs: context.needs.to_vec() };
-        let results = origin::within(None, || self.function.backward(&shared, &gradients))?;
+        let results = origin::within(None, || autocast::within(self.autocast, || self.function.backward(&shared, &gradients)))?;
 
         ensure!(
             results.len() == self.inputs.len(),
@@ -175,7 +210,7 @@ impl Pullback for Custom {
                 )
             }
             Some(result) => Ok(Some(result.snapshot().into())),
-            None => Ok(context.needs[input].then(|| Gradient::of_parts(spec, Vec::new()))),
+            None => Ok(context.needs[input].then(|| Gradient::zero(spec))),
         };
         results.into_iter().zip(&self.inputs).enumerate().map(check).collect()
     }

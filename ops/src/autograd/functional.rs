@@ -32,10 +32,11 @@ impl Evaluated {
         let x = if point.is_recorded() { point.copy()? } else { point.snapshot().with_grad() };
         let y = enable_grad(|| function(&x.snapshot()))?;
         check_dtype("the function's value", y.dtype())?;
-        let own = x.edge().map(|edge| edge.node.id());
+        // Any other leaf is captured, and so is any node that is older than the argument.
         let captures = || {
-            y.edge()
-                .is_some_and(|edge| edge.node.ancestry().any(|node| node.inputs().is_empty() && Some(node.id()) != own))
+            let (Some(x), Some(y)) = (x.edge(), y.edge()) else { return false };
+            let mut others = y.node.ancestry().filter(|node| node.id() != x.node.id());
+            others.any(|node| node.inputs().is_empty() || node.sequence() < x.node.sequence())
         };
         let tracked =
             is_grad_enabled() && (point.requires_grad() || vector.is_some_and(Tensor::requires_grad) || captures());

@@ -1,5 +1,7 @@
 //! Checking gradients against finite differences.
 
+mod captured;
+mod diagnosis;
 mod probe;
 mod search;
 
@@ -8,7 +10,8 @@ use super::{enable_grad, grad_with};
 use crate::Generator;
 use crate::IntoOutputs;
 use crate::internal::*;
-use probe::{Probe, Variable};
+use probe::{Probe, Variable, evaluate};
+use wengert_core::{Error, ErrorKind};
 
 options! {
     /// Options of [`gradcheck_with`] and its kin. A derivative passes if it is within `atol + rtol * |numerical|`.
@@ -28,9 +31,12 @@ options! {
 /// Checks the gradients of `function` with respect to each tracked input against central differences. The error names
 /// the first derivative that differs, with both values.
 ///
-/// The tracked inputs should be `f64` or `Complex<f64>`. The function sees copies, so the inputs and their gradients
-/// stay as they are, and it draws the same random numbers in each call. It is called twice for each input element;
-/// [`GradcheckOptions::fast_mode`] suits large inputs.
+/// The tracked inputs should be `f64` or `Complex<f64>`. The function is called twice for each input element;
+/// [`GradcheckOptions::fast_mode`] suits large inputs. Each call draws the same random numbers, and its writes to other
+/// tensors, such as running statistics, are undone. The inputs and their gradients stay as they are.
+///
+/// The function gets copies of the inputs. If it captures an input instead, as in `gradcheck(|_| loss(), parameters)`,
+/// that use is checked too. The input itself is then changed for a moment, so no other thread should use it meanwhile.
 ///
 /// ```
 /// # use wengert::prelude::*;
@@ -52,9 +58,12 @@ pub fn gradcheck_with<O: IntoOutputs>(
     inputs: impl IntoIterator<Item: AsRef<Tensor>>,
     options: GradcheckOptions,
 ) -> Result<()> {
-    let inputs = &Tensor::handles(inputs);
-    let name = |position| format!("input {position}");
-    check_inputs("gradcheck", &mut |inputs| function(inputs).map(O::into_tensors), inputs, name, "output", &options)
+    let inputs = Tensor::handles(inputs);
+    let copies = leaves(&inputs)?;
+    let function = &mut || function(&arguments(&copies)).map(O::into_tensors);
+    let outputs = evaluate(function)?;
+    let captured = captured::positions(&inputs, &copies, &outputs, function).map_err(named_if_ours("gradcheck"))?;
+    check("gradcheck", function, outputs, variables(&inputs, &copies, &captured), "output", &options)
 }
 
 /// Checks second derivatives: it is [`gradcheck`] of the gradients of `function`, for random gradients of its outputs.
@@ -77,39 +86,43 @@ pub fn gradgradcheck_with<O: IntoOutputs>(
     inputs: impl IntoIterator<Item: AsRef<Tensor>>,
     options: GradcheckOptions,
 ) -> Result<()> {
-    let inputs = &Tensor::handles(inputs);
-    let mut float_outputs = |inputs: &[Tensor]| -> Result<Vec<Tensor>> {
-        Ok(function(inputs)?.into_tensors().into_iter().filter(|output| dtype::is_inexact(output.dtype())).collect())
+    let inputs = Tensor::handles(inputs);
+    let copies = leaves(&inputs)?;
+    let mut float_outputs = || -> Result<Vec<Tensor>> {
+        let outputs = function(&arguments(&copies))?.into_tensors();
+        Ok(outputs.into_iter().filter(|output| dtype::is_inexact(output.dtype())).collect())
     };
-    let outputs = Generator::rewinding(|| enable_grad(|| float_outputs(&arguments(&leaves(inputs)?))))?;
-    let mut all = inputs.to_vec();
-    if inputs.iter().any(Tensor::requires_grad) {
-        let generator = Generator::new(0);
-        for output in outputs {
-            all.push(generator.scope(|| Tensor::randn(output.shape(), output.placement()))?.with_grad());
-        }
-    }
-    let mut gradients = |all: &[Tensor]| {
-        let (inputs, seeds) = all.split_at(inputs.len());
-        let tracked = inputs.iter().filter(|input| input.requires_grad());
-        let options = GradOptions::new().gradients(seeds).create_graph(true).allow_unused(true);
-        let mut found = grad_with(float_outputs(&arguments(inputs))?, tracked, options)?.into_iter();
+    let outputs = evaluate(&mut float_outputs)?;
+    let captured =
+        captured::positions(&inputs, &copies, &outputs, &mut float_outputs).map_err(named_if_ours("gradgradcheck"))?;
+    let (generator, tracked) = (Generator::new(0), inputs.iter().any(Tensor::requires_grad));
+    let seed = |output: &Tensor| generator.scope(|| Tensor::randn(output.shape(), output.placement()));
+    let seeds: Vec<_> = outputs.iter().map(seed).collect::<Result<_>>()?;
+    let seeds: Vec<_> = seeds.into_iter().map(|seed| if tracked { seed.with_grad() } else { seed }).collect();
+
+    let gradients = &mut || {
+        let options = GradOptions::new().gradients(&seeds).create_graph(true).allow_unused(true);
+        let targets = copies.iter().filter(|copy| copy.requires_grad()).chain(captured.iter().map(|&it| &inputs[it]));
+        let mut found = grad_with(float_outputs()?, targets, options)?.into_iter();
         // An empty stand-in for each untracked input keeps the numbers in messages those of the inputs.
-        let gradient = |input: &Tensor| {
-            input.requires_grad().then(|| found.next()).flatten().unwrap_or_else(|| Tensor::new([0.0; 0]))
-        };
-        Ok(inputs.iter().map(gradient).collect())
+        let gradient =
+            |copy: &Tensor| copy.requires_grad().then(|| found.next()).flatten().unwrap_or_else(|| Tensor::new([0.0; 0]));
+        let mut gradients: Vec<_> = copies.iter().map(gradient).collect();
+        for (&position, of_capture) in captured.iter().zip(found) {
+            gradients[position] = gradients[position].add(of_capture)?;
+        }
+        Ok(gradients)
     };
-    let name = |position: usize| match position.checked_sub(inputs.len()) {
-        None => format!("input {position}"),
-        Some(output) => format!("the gradient of output {output}"),
-    };
-    check_inputs("gradgradcheck", &mut gradients, &all, name, "the gradient of input", &options)
+    let mut named = variables(&inputs, &copies, &captured);
+    named.extend(seeds.iter().enumerate().map(|(it, seed)| (format!("the gradient of output {it}"), seed.clone())));
+    let first = evaluate(gradients)?;
+    check("gradgradcheck", gradients, first, named, "the gradient of input", &options)
 }
 
 /// [`gradcheck`] with respect to tensors that `function` captures, such as a module's `named_parameters()`.
 ///
-/// Each tracked one is changed in place for a moment and then restored, so no other thread should use it meanwhile.
+/// Errors name the parameter. Each tracked one is changed in place for a moment and then restored, so no other thread
+/// should use it meanwhile.
 ///
 /// ```
 /// # use wengert::prelude::*;
@@ -134,7 +147,9 @@ pub fn gradcheck_parameters_with<O: IntoOutputs>(
     let named = parameters
         .into_iter()
         .map(|(name, tensor)| (format!("parameter `{}`", name.as_ref()), tensor.as_ref().clone()));
-    check("gradcheck", &mut || function().map(O::into_tensors), named.collect(), "output", &options)
+    let function = &mut || function().map(O::into_tensors);
+    let outputs = evaluate(function)?;
+    check("gradcheck", function, outputs, named.collect(), "output", &options)
 }
 
 /// Copies that can be nudged, tracked where the inputs are.
@@ -149,40 +164,37 @@ fn arguments(inputs: &[Tensor]) -> Vec<Tensor> {
     inputs.iter().map(Tensor::snapshot).collect()
 }
 
-type OfInputs<'a> = &'a mut dyn FnMut(&[Tensor]) -> Result<Vec<Tensor>>;
-
-fn check_inputs(
-    op: &'static str,
-    function: OfInputs,
-    inputs: &[Tensor],
-    name: impl Fn(usize) -> String,
-    output_name: &str,
-    options: &GradcheckOptions,
-) -> Result<()> {
-    let leaves = leaves(inputs)?;
-    let named = leaves.iter().enumerate().map(|(position, leaf)| (name(position), leaf.clone())).collect();
-    check(op, &mut || function(&arguments(&leaves)), named, output_name, options)
+/// What is nudged, with its name in messages: the copy of each input, and then the inputs that are `captured`.
+fn variables(inputs: &[Tensor], copies: &[Tensor], captured: &[usize]) -> Vec<(String, Tensor)> {
+    let of_copies = copies.iter().enumerate().map(|(position, copy)| (format!("input {position}"), copy.clone()));
+    of_copies.chain(captured.iter().map(|&it| (format!("the captured input {it}"), inputs[it].clone()))).collect()
 }
 
+/// The checked function, with its inputs bound.
+type Bound<'a> = &'a mut dyn FnMut() -> Result<Vec<Tensor>>;
+
+/// An error of the checked function keeps the name of its own op.
+fn named_if_ours(op: &'static str) -> impl Fn(Error) -> Error {
+    move |error| if error.kind() == ErrorKind::Gradcheck { error.in_op(op) } else { error }
+}
+
+/// `outputs` are those of `function` at the point.
 fn check(
     op: &'static str,
-    function: &mut dyn FnMut() -> Result<Vec<Tensor>>,
+    function: Bound,
+    outputs: Vec<Tensor>,
     named: Vec<(String, Tensor)>,
     output_name: &str,
     options: &GradcheckOptions,
 ) -> Result<()> {
-    // An error of the function keeps the name of its own op.
-    let named_if_ours = |error: wengert_core::Error| {
-        if error.kind() == wengert_core::ErrorKind::Gradcheck { error.in_op(op) } else { error }
-    };
     enable_grad(|| {
         let tracked = named.into_iter().filter(|(_, tensor)| tensor.requires_grad());
         let variables: Vec<_> = tracked.map(|(name, tensor)| Variable::new(name, tensor)).collect::<Result<_>>()?;
-        let mut probe = Probe::new(function, &variables, output_name, options)?;
+        let mut probe = Probe::new(function, outputs, &variables, output_name, options)?;
         variables.iter().try_for_each(|variable| match options.fast_mode {
             true => search::one_projection(&mut probe, variable),
             false => search::every_element(&mut probe, variable),
         })
     })
-    .map_err(named_if_ours)
+    .map_err(named_if_ours(op))
 }

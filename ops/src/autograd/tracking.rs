@@ -1,7 +1,8 @@
 //! Which tensors are tracked, and where their gradients are kept.
 
+use super::store::{GradStore, next_tick};
 use crate::internal::*;
-use crate::tape::gradient::{Edge, GradStore, Gradient};
+use crate::tape::gradient::{Edge, Gradient};
 use crate::tape::node::{Pullback, link};
 use crate::tape::origin;
 use crate::tensor::{History, Role};
@@ -61,7 +62,7 @@ impl Tensor {
 
     /// Moves the gradient to a new store, which no node knows yet.
     fn renew_grad_store(&self) -> Arc<GradStore> {
-        let store = Arc::new(GradStore::new(self.grad()));
+        let store = Arc::new(GradStore(self.grad_store().map(|old| old.0.lock().clone()).unwrap_or_default().into()));
         self.0.history.lock().interest.get_or_insert_default().grad.insert(store).clone()
     }
 
@@ -108,7 +109,8 @@ impl Tensor {
         if trace::is_on() {
             return trace::same_values("detach", self, Self::detach);
         }
-        Self::assemble(self.storage().clone(), self.layout(), self.placement(), Role::Base, History::default())
+        let storage = self.storage_without_history().clone();
+        Self::assemble(storage, self.layout(), self.placement(), Role::Base, History::default())
     }
 
     /// Whether this tensor has no recorded op behind it: it is untracked, or [`with_grad`](Self::with_grad) made it.
@@ -121,7 +123,7 @@ impl Tensor {
     pub fn grad(&self) -> Option<Self> {
         // The trace keeps the refusal, and fails with it.
         drop(call("grad", trace::refuse_gradients));
-        self.grad_store()?.lock().clone()
+        self.grad_store()?.0.lock().gradient.clone()
     }
 
     /// Replaces the stored gradient with a copy of `gradient`, which has this tensor's shape, dtype and device.
@@ -153,19 +155,25 @@ impl Tensor {
             );
             let (given, own) = (gradient.device(), self.device());
             ensure!(given == own, Device, "the gradient is on {given}, not {own}; move it with `to`");
-            let store = Arc::clone(self.0.history.lock().interest.get_or_insert_default().grad.get_or_insert_default());
-            *store.lock() = Some(gradient.contiguous()?.snapshot());
+            let (gradient, store) = (gradient.contiguous()?.snapshot(), self.own_grad_store());
+            let mut stored = store.0.lock();
+            (stored.gradient, stored.arrival) = (Some(gradient), next_tick());
             Ok(())
         })
     }
 
     /// Forgets the stored gradient, so that [`grad`](Self::grad) is `None`.
     pub fn zero_grad(&self) {
-        drop(self.grad_store().and_then(|store| store.lock().take()));
+        drop(self.grad_store().and_then(|store| store.0.lock().gradient.take()));
     }
 
     pub(super) fn grad_store(&self) -> Option<Arc<GradStore>> {
         self.0.history.lock().interest.as_ref()?.grad.clone()
+    }
+
+    /// The store, which is made if there is none.
+    pub(super) fn own_grad_store(&self) -> Arc<GradStore> {
+        Arc::clone(self.0.history.lock().interest.get_or_insert_default().grad.get_or_insert_default())
     }
 
     /// Makes [`backward`](Self::backward) store the gradient of the value that this tensor holds now, though it is no
@@ -228,10 +236,10 @@ impl Tensor {
         Ok(self.watched_edge("register_hook")?.add_hook(move |gradient| run(gradient).map_err(located)))
     }
 
-    /// This gradient as a tensor that the user's code may write to. Other inputs may have been handed the same one,
-    /// and the gradient of a sum is expanded.
+    /// This gradient as a contiguous tensor that the user's code may write to. Other inputs may have been handed the
+    /// same one, and the gradient of a sum is expanded.
     pub(super) fn for_user(&self) -> Result<Self> {
-        if self.layout().overlaps_itself() { self.copy() } else { Ok(self.snapshot()) }
+        Ok(if self.layout().is_dense() { self.snapshot() } else { self.copy()? }.row_major_if_dense())
     }
 
     /// The edge of the present value, which later writes will keep on the path of its gradient.

@@ -1,7 +1,7 @@
 //! Lets data-parallel training follow a backward pass, and put other gradients in the place of those that it stores.
 
+use super::store::GradStore;
 use crate::internal::*;
-use crate::tape::gradient::GradStore;
 use parking_lot::RwLock;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::sync::{Arc, Weak};

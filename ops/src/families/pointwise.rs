@@ -171,7 +171,7 @@ impl Definition {
     fn apply_to<const N: usize>(&'static self, operands: &[Arg]) -> Result<Tensor> {
         let operands: &[Arg; N] = operands.as_array().expect("a kernel has one to three operands");
         let map = self.prepare(operands)?;
-        apply_to_few::<N>(map, |position| map.input(&operands[position]))
+        apply_to_few::<N, _>(map, |position| map.input(&operands[position]))
     }
 
     /// The op of a gradient and `other`, in the gradient's memory if nothing else can see that.
@@ -239,6 +239,7 @@ impl Map {
 
 impl Op for Map {
     const TAKES_NUMBERS: bool = true;
+    const RESULT_ORDER: ResultOrder = ResultOrder::AsInput;
 
     #[inline]
     fn infer(&self, inputs: &[Array]) -> Result<Spec> {

@@ -28,7 +28,12 @@ impl<'a> From<&'a Tensor> for Input<'a> {
     }
 }
 
-impl Input<'_> {
+impl<'a> Input<'a> {
+    #[inline(always)]
+    pub(super) fn tensor(self) -> Option<&'a Tensor> {
+        if let Self::Tensor(tensor) = self { Some(tensor) } else { None }
+    }
+
     /// With each number as a 0-d tensor.
     pub(crate) fn tensors(inputs: &mut dyn Iterator<Item = Input>) -> Vec<Tensor> {
         let tensor = |input| match input {
@@ -44,11 +49,11 @@ impl Input<'_> {
         match self {
             Self::Scalar(scalar, dtype) => *array = Array::scalar(scalar, dtype),
             Self::Tensor(tensor) => {
-                let storage = tensor.storage().lock();
+                let locked = tensor.storage().buffer.lock();
                 edges.read(position, tensor);
-                let buffer = storage.clone();
-                drop(storage);
-                array.assign(buffer, tensor.layout(), tensor.dtype());
+                let (buffer, layout) = (locked.clone(), tensor.physical_layout());
+                drop(locked);
+                array.assign(buffer, &layout, tensor.dtype());
             }
         }
     }
@@ -157,18 +162,20 @@ pub(crate) fn is_tracked_result(inputs: &[Option<Edge>], dtype: DType) -> bool {
 
 /// Runs `op`, and records it if an input is tracked. The caller names it, with [`call`](super::origin::call).
 #[inline]
-pub(crate) fn apply<'a>(op: impl Op, inputs: impl IntoIterator<Item: Into<Input<'a>>>) -> Result<Tensor> {
+pub(crate) fn apply<'a, O: Op>(op: O, inputs: impl IntoIterator<Item: Into<Input<'a>>>) -> Result<Tensor> {
     if trace::is_on() || op.precision().is_in_force() {
         return in_a_scope(op, &mut inputs.into_iter().map(Into::into));
     }
-    let mut values = Inputs::default();
-    values.read(inputs);
-    run(op, &mut values.arrays, &mut values.edges)
+    let (mut values, mut inputs) = (Inputs::default(), inputs.into_iter().map(Into::into));
+    let first: Option<Input> = inputs.next();
+    values.read(first.into_iter().chain(inputs));
+    let result = run(op, &mut values.arrays, &mut values.edges)?;
+    Ok(O::RESULT_ORDER.present(result, first.into_iter()))
 }
 
 /// As [`apply`], for a number of inputs that the compiler knows, which takes it fewer steps.
 #[inline(always)]
-pub(crate) fn apply_to_few<'a, const N: usize>(op: impl Op, input: impl Fn(usize) -> Input<'a>) -> Result<Tensor> {
+pub(crate) fn apply_to_few<'a, const N: usize, O: Op>(op: O, input: impl Fn(usize) -> Input<'a>) -> Result<Tensor> {
     if trace::is_on() || op.precision().is_in_force() {
         return in_a_scope(op, &mut (0..N).map(input));
     }
@@ -177,7 +184,8 @@ pub(crate) fn apply_to_few<'a, const N: usize>(op: impl Op, input: impl Fn(usize
     for (position, array) in arrays.iter_mut().enumerate() {
         input(position).read(position, array, &mut edges);
     }
-    run(op, &mut arrays, &mut edges)
+    let result = run(op, &mut arrays, &mut edges)?;
+    Ok(O::RESULT_ORDER.present(result, (0..N).map(&input)))
 }
 
 /// [`apply`] while inputs are being cast, or a trace is being taken.
@@ -223,7 +231,7 @@ fn finish(
     if replay::is_listening() || saves.is_some_and(|saves| saves != Saves::NOTHING) {
         let output = Array::over(buffer, layout, dtype);
         if replay::is_listening() {
-            replay::note(Box::new(op.clone()), inputs, slice::from_ref(&output))?;
+            replay::note_op(op.clone(), inputs, slice::from_ref(&output))?;
         }
         saved = saves.unwrap_or(Saves::NOTHING).of(inputs, slice::from_ref(&output))?;
         buffer = output.into_parts().0;
@@ -245,19 +253,20 @@ pub(crate) fn apply_many<'a, O: MultiOp + Clone>(
         let action = Action::of(op, O::form, O::sizes, |op, inputs| apply_many(op, inputs));
         return action.record(&Input::tensors(&mut inputs.into_iter().map(Into::into)));
     }
-    let mut values = Inputs::default();
-    values.read(inputs);
+    let (mut values, mut inputs) = (Inputs::default(), inputs.into_iter().map(Into::into));
+    let (first, order): (Option<Input>, _) = (inputs.next(), op.result_order());
+    values.read(first.into_iter().chain(inputs));
     devices::unite(&mut values.arrays, false)?;
     let outputs = op.evaluate(&values.arrays)?;
     if replay::is_listening() {
-        replay::note(Box::new(op.clone()), &values.arrays, &outputs)?;
+        replay::note_op(op.clone(), &values.arrays, &outputs)?;
     }
     let mut node = None;
     if let Some(saves) = values.edges.prune(&op, &values.arrays, richest_dtype(&outputs))? {
         let saved = saves.of(&values.arrays, &outputs)?;
         node = Some(values.edges.record(op, outputs.iter().map(Array::spec).collect(), saved));
     }
-    Ok(with_history(outputs, node.as_ref()))
+    Ok(with_history(outputs, node.as_ref()).into_iter().map(|result| order.present(result, first.into_iter())).collect())
 }
 
 /// The dtype of the highest kind among `outputs`.

@@ -1,18 +1,15 @@
 //! What flows backward.
 
 use super::origin::Origin;
-use super::window::Window;
-use crate::families::index::picks::Picks;
+use super::parts::Parts;
+use crate::autograd::store::GradStore;
 use crate::internal::*;
 use crate::tensor::Role;
-use parking_lot::Mutex;
 use wengert_autograd::{Slots, is_grad_enabled};
 use wengert_core::Counted;
 
 pub(crate) type Node = wengert_autograd::Node<Gradient>;
 pub(crate) type Edge = wengert_autograd::Edge<Gradient>;
-/// Where a tensor keeps its gradient.
-pub(crate) type GradStore = Mutex<Option<Tensor>>;
 
 /// The gradient of one value.
 pub(crate) enum Gradient {
@@ -22,21 +19,10 @@ pub(crate) enum Gradient {
 }
 
 pub(crate) struct Sum {
-    pub spec: Spec,
+    spec: Spec,
     /// In the dtype of `spec`, or widened.
-    pub dense: Option<Tensor>,
-    pub parts: Vec<Part>,
-    /// The elements in `parts`.
-    pending: usize,
-}
-
-/// A gradient that is zero except at some elements.
-#[derive(Clone)]
-pub(crate) struct Part {
-    pub window: Window,
-    /// Narrows the window to the elements that index tensors pick.
-    pub picked: Option<(Picks, Vec<Tensor>)>,
-    pub values: Tensor,
+    dense: Option<Tensor>,
+    parts: Parts,
 }
 
 impl From<Tensor> for Gradient {
@@ -48,16 +34,28 @@ impl From<Tensor> for Gradient {
 
 impl Gradient {
     /// The gradient of a value of `spec` that is the sum of `parts`.
-    pub(crate) fn of_parts(spec: &Spec, parts: Vec<Part>) -> Self {
-        let pending = parts.iter().map(|part| part.values.numel()).fold(0, usize::saturating_add);
-        Self::Sum(Box::new(Sum { spec: spec.clone(), dense: None, parts, pending }))
+    pub(crate) fn of_parts(spec: &Spec, parts: Parts) -> Self {
+        Self::Sum(Box::new(Sum { spec: spec.clone(), dense: None, parts }))
+    }
+
+    pub(crate) fn zero(spec: &Spec) -> Self {
+        Self::of_parts(spec, Parts::default())
+    }
+
+    /// The parts of a gradient that has no dense term. Any other gradient comes back as the error.
+    #[inline]
+    pub(crate) fn into_parts(self) -> Result<Parts, Self> {
+        match self {
+            Self::Sum(sum) if sum.dense.is_none() => Ok(sum.parts),
+            dense => Err(dense),
+        }
     }
 
     #[inline]
     pub(crate) fn finish(self) -> Result<Tensor> {
         match self {
             Self::Dense(tensor) => Ok(tensor),
-            Self::Sum(mut sum) => sum.settle(sum.parts.len() > 1)?.to(sum.spec.placement()),
+            Self::Sum(mut sum) => sum.settle(sum.parts.count() > 1)?.to(sum.spec.placement()),
         }
     }
 
@@ -83,15 +81,13 @@ impl Gradient {
     pub(crate) fn terms(&self) -> Vec<&Tensor> {
         match self {
             Self::Dense(tensor) => vec![tensor],
-            Self::Sum(sum) => sum.dense.iter().chain(sum.parts.iter().map(|part| &part.values)).collect(),
+            Self::Sum(sum) => sum.dense.iter().chain(sum.parts.values()).collect(),
         }
     }
 
     fn into_sum(self) -> Box<Sum> {
         match self {
-            Self::Dense(tensor) => {
-                Box::new(Sum { spec: tensor.spec(), dense: Some(tensor), parts: Vec::new(), pending: 0 })
-            }
+            Self::Dense(tensor) => Box::new(Sum { spec: tensor.spec(), dense: Some(tensor), parts: Parts::default() }),
             Self::Sum(sum) => sum,
         }
     }
@@ -101,11 +97,8 @@ impl Sum {
     /// Takes all the terms out, added up.
     fn settle(&mut self, widen: bool) -> Result<Tensor> {
         let dtype = if widen { dtype::widened(self.spec.dtype) } else { self.spec.dtype };
-        let mut total = self.dense.take().map(|dense| if widen { dense.to(dtype) } else { Ok(dense) }).transpose()?;
-        self.pending = 0;
-        for part in self.parts.drain(..) {
-            total = Some(part.add_to(total.map(Tensor::into_owned).transpose()?, dtype)?);
-        }
+        let dense = self.dense.take().map(|dense| if widen { dense.to(dtype) } else { Ok(dense) }).transpose()?;
+        let total = std::mem::take(&mut self.parts).add_to(dense, dtype)?;
         total.map_or_else(|| Tensor::zeros(&self.spec.shape, (dtype, self.spec.device)), Ok)
     }
 }
@@ -144,10 +137,10 @@ impl wengert_autograd::Value for Gradient {
             (Some(a), Some(b)) => Some(add(a.to(dtype::widened(a.dtype()))?, b)?),
             (a, b) => a.or(b),
         };
-        sum.parts.extend(other.parts);
-        sum.pending = sum.pending.saturating_add(other.pending);
-        // Parts are not left to take more memory than the whole.
-        if sum.pending > sum.spec.shape.iter().product() {
+        sum.parts.append(other.parts);
+        // Parts may take twice the memory of the whole. Their sum can become a part again, as in `rest = rest[1..]`, so
+        // a lower limit would add them up at every step.
+        if sum.parts.numel() / 2 > sum.spec.shape.iter().product() {
             sum.dense = Some(sum.settle(true)?);
         }
         Ok(Self::Sum(sum))
@@ -159,11 +152,12 @@ impl wengert_autograd::Value for Gradient {
     }
 }
 
-/// `a + b`, in the memory of one of them if nothing else can see it.
+/// `a + b`, in the memory of one of them if nothing else can see it. The sum is laid out as `a` is in either case, because
+/// the order of later sums, and so their rounding, follows the layout.
 fn add(mut a: Tensor, mut b: Tensor) -> Result<Tensor> {
     match () {
         () if a.can_take_result(&b) => a.add_(&b),
-        () if b.can_take_result(&a) => b.add_(&a),
+        () if b.can_take_result(&a) && b.lies_as(&a) => b.add_(&a),
         () => a.add(&b),
     }
 }
@@ -179,13 +173,18 @@ impl Tensor {
             && self.is_private()
     }
 
+    /// Whether an elementwise result of `other` would have this tensor's order in memory.
+    fn lies_as(&self, other: &Self) -> bool {
+        self.array().layout().to_dense() == other.array().layout().to_dense()
+    }
+
     /// Whether this is the only way to reach its memory, and each element has a place of its own there.
     fn is_private(&mut self) -> bool {
         let Some(inner) = Counted::get_mut(&mut self.0).filter(|inner| matches!(inner.role, Role::Base)) else {
             return false;
         };
         inner.layout.is_dense()
-            && Counted::get_mut(&mut inner.storage).is_some_and(|storage| storage.get_mut().is_unique())
+            && Counted::get_mut(&mut inner.storage).is_some_and(|storage| storage.buffer.get_mut().is_unique())
     }
 
     /// A tensor with these values and this history that can be written without a copy and without anyone seeing.
@@ -193,7 +192,7 @@ impl Tensor {
     pub(crate) fn into_owned(self) -> Result<Self> {
         let value = self.value();
         drop(self);
-        let reusable = value.array.buffer().is_unique() && !value.array.layout().overlaps_itself();
+        let reusable = value.array.buffer().is_unique() && value.array.layout().is_dense();
         let tensor = Self::from(value);
         if reusable { Ok(tensor) } else { tensor.copy() }
     }

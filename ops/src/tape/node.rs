@@ -13,10 +13,20 @@ use wengert_core::{Array, Counted, Error, Result, Spec, error};
 
 /// How a node turns the gradients of its outputs into those of its inputs.
 pub(crate) trait Pullback: Send + Sync + 'static {
+    /// Whether the rule only moves elements, and so cannot make a NaN. `detect_anomaly` passes over such rules: each
+    /// write in a loop over rows hands the whole gradient on, and scanning it each time would take quadratic time.
+    fn only_moves(&self) -> bool {
+        false
+    }
+
     fn pull(&self, context: &Context, gradients: Gradients) -> Result<Gradients>;
 }
 
 impl<O: MultiOp> Pullback for O {
+    fn only_moves(&self) -> bool {
+        self.hands_gradient_on()
+    }
+
     fn pull(&self, context: &Context, gradients: Gradients) -> Result<Gradients> {
         MultiOp::pull(self, context, gradients)
     }
@@ -142,14 +152,19 @@ impl Facts {
     }
 
     fn run(&self, pullback: &dyn Pullback, step: Step<Gradient>, gradients: Gradients) -> Result<Gradients> {
-        anomaly::check_arrivals(self.origin, &gradients)?;
+        let checked = anomaly::is_detecting() && !pullback.only_moves();
+        if checked {
+            anomaly::check_arrivals(self.origin, &gradients)?;
+        }
         let saved = self.saved(step.retain)?;
         let context = Context { node: step.node, needs: step.needs, saved: saved.as_ref().map_or(&[], |saved| saved) };
         let Origin { op, location } = self.origin;
         let results = origin::within(Some(self.origin), || pullback.pull(&context, gradients)).map_err(|cause| {
             Error::new(cause.kind(), format!("in the rule of `{op}`, called at {location}: {cause}"))
         })?;
-        anomaly::check(self.origin, step.needs, &results)?;
+        if checked {
+            anomaly::check(self.origin, step.needs, &results)?;
+        }
         Ok(results)
     }
 }

@@ -3,6 +3,7 @@
 use super::autocast::Precision;
 use super::gradient::{Gradient, Node};
 use super::node::{self, Saved, SavedList, Source};
+use super::order::ResultOrder;
 use super::window::only;
 use crate::trace::Form;
 use crate::{Tensor, devices};
@@ -24,6 +25,8 @@ pub(crate) trait Op: Clone + Debug + Send + Sync + 'static {
 
     /// Whether its kernel on any device takes a 0-d input that is on the CPU. For other ops, such an input is moved.
     const TAKES_NUMBERS: bool = false;
+
+    const RESULT_ORDER: ResultOrder = ResultOrder::RowMajor;
 
     /// The shape and dtype of the result. All validation happens here, and no data is read.
     fn infer(&self, inputs: &[Array]) -> Result<Spec>;
@@ -88,15 +91,29 @@ pub(crate) trait InPlace: Op {
     /// Whether it writes every element, so that making a new result instead would cost no more.
     const WRITES_ALL: bool = false;
 
+    /// `backward` for an op that writes only a few elements: it turns the gradient of the result into that of the target
+    /// in place, and gives those of the other inputs. With it, a write to a view costs backward only those elements.
+    const BACKWARD_IN_PLACE: Option<BackwardInPlace<Self>> = None;
+
     /// As `forward`, with `target` as the first input. It checks all that can fail before it writes.
     fn overwrite(&self, target: Target, others: &[Array]) -> Result<()>;
 }
+
+pub(crate) type BackwardInPlace<O> = fn(&O, &Context, &Tensor) -> Result<Gradients>;
 
 /// A primitive with any number of results, run by [`apply_many`](super::apply::apply_many).
 /// The methods are those of [`Op`].
 pub(crate) trait MultiOp: Debug + Send + Sync + 'static {
     /// Validates the inputs and computes the results.
     fn evaluate(&self, inputs: &[Array]) -> Result<Outputs>;
+
+    fn result_order(&self) -> ResultOrder {
+        ResultOrder::RowMajor
+    }
+
+    fn hands_gradient_on(&self) -> bool {
+        false
+    }
 
     fn flow(&self, _input: usize) -> Flow {
         Flow::Passes
@@ -134,6 +151,10 @@ pub(crate) struct Single<O>(pub O);
 impl<O: Op> MultiOp for Single<O> {
     fn evaluate(&self, inputs: &[Array]) -> Result<Outputs> {
         Ok([self.0.forward(inputs, &self.0.spec(inputs)?)?].into())
+    }
+
+    fn hands_gradient_on(&self) -> bool {
+        O::HANDS_GRADIENT_ON
     }
 
     fn flow(&self, input: usize) -> Flow {

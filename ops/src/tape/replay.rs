@@ -2,11 +2,12 @@
 //!
 //! While a segment is open, each primitive that runs is noted with where its inputs came from. A node that would save
 //! an array made in the segment gets a [`Ticket`] instead, and redeeming one runs the noted ops again. The user's code
-//! is never run twice: random draws carry their keys, outside tensors are held as they were, and writes are not noted.
-//! A buffer is recognised by its stamp, which a write removes; a written buffer is simply kept.
+//! is never run twice: random draws carry their keys, and outside tensors are held as they were.
+//! A buffer is recognised by its stamp, which a write removes. The first few writes to a buffer are noted as steps too,
+//! and give it a new stamp; after more than that, it is simply kept.
 
 use super::node;
-use super::op::MultiOp;
+use super::op::{MultiOp, Outputs};
 use crate::devices::backend;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -14,8 +15,13 @@ use smallvec::SmallVec;
 use std::cell::{Cell, RefCell};
 use std::mem::ManuallyDrop;
 use std::num::NonZeroU64;
+use std::slice;
 use std::sync::{Arc, Weak};
-use wengert_core::{Array, DType, Layout, Result};
+use wengert_core::{Array, Buffer, DType, Device, Layout, Result, Target};
+
+/// The most writes in a row to one buffer that are noted. Ops such as `pad` and `scatter` make one. Running a noted write
+/// again copies the whole buffer, which a loop over rows cannot afford.
+const MOST_WRITES: usize = 4;
 
 thread_local! {
     /// Whether `OPEN` has a segment. It is cheaper to read.
@@ -38,10 +44,14 @@ struct Segment {
 }
 
 struct Step {
-    op: Box<dyn MultiOp>,
+    compute: Box<Compute>,
     inputs: Vec<Operand>,
     layouts: SmallVec<[Layout; 1]>,
+    /// How many writes in a row end with this step; 0 if it is no write.
+    writes: usize,
 }
+
+type Compute = dyn Fn(&[Array]) -> Result<Outputs> + Send + Sync;
 
 enum Operand {
     Held(Array),
@@ -94,35 +104,118 @@ pub(crate) fn in_segment<T>(body: impl FnOnce() -> T) -> T {
     body()
 }
 
+/// Runs `body` outside any segment, and then goes on with the open one.
+pub(crate) fn suspended<T>(body: impl FnOnce() -> T) -> T {
+    struct Resume(bool, Option<Open>);
+
+    impl Drop for Resume {
+        fn drop(&mut self) {
+            LISTENING.set(self.0);
+            OPEN.with_borrow_mut(|open| **open = self.1.take());
+        }
+    }
+
+    let _resume = Resume(LISTENING.replace(false), OPEN.with_borrow_mut(|open| open.take()));
+    body()
+}
+
 impl Open {
     fn recipe(&self, array: &Array) -> Option<Recipe> {
         let &(step, output) = self.makers.get(&array.buffer().stamp()?)?;
         Some(Recipe { step, output, layout: array.layout().clone(), dtype: array.dtype() })
     }
+
+    fn operand(&self, array: &Array) -> Result<Operand> {
+        self.recipe(array).map_or_else(|| node::to_keep(array).map(Operand::Held), |made| Ok(Operand::Made(made)))
+    }
+
+    /// Adds `step`, and stamps the buffers that it filled, each given with the number of its output.
+    fn push<'a>(&mut self, step: Step, filled: impl Iterator<Item = (usize, &'a Buffer)>) {
+        let steps = &mut self.segment.lock().steps;
+        self.makers.extend(filled.filter_map(|(output, buffer)| Some((buffer.new_stamp()?, (steps.len(), output)))));
+        steps.push(Some(step));
+    }
 }
 
 /// Notes that `op` made `outputs` from `inputs`.
-pub(crate) fn note(op: Box<dyn MultiOp>, inputs: &[Array], outputs: &[Array]) -> Result<()> {
+pub(crate) fn note_op(op: impl MultiOp, inputs: &[Array], outputs: &[Array]) -> Result<()> {
+    note(Box::new(move |inputs| op.evaluate(inputs)), inputs, outputs)
+}
+
+fn note(compute: Box<Compute>, inputs: &[Array], outputs: &[Array]) -> Result<()> {
     OPEN.with_borrow_mut(|open| {
         let Some(open) = open.as_mut() else { return Ok(()) };
-        // Holding a buffer that is being written costs a copy of it, which is too much to pay for smaller results.
-        let made: usize = outputs.iter().map(Array::numel).sum();
-        if inputs.iter().any(|input| input.buffer().is_contested() && input.numel() / 2 > made) {
+        if is_costly_to_hold(inputs, outputs.iter().map(Array::numel).sum()) {
             return Ok(());
         }
-        let operand = |array| {
-            open.recipe(array).map_or_else(|| node::to_keep(array).map(Operand::Held), |made| Ok(Operand::Made(made)))
-        };
-        let inputs = inputs.iter().map(operand).collect::<Result<_>>()?;
-        let steps = &mut open.segment.lock().steps;
-        for (output, array) in
-            outputs.iter().enumerate().filter(|(_, array)| array.buffer().is_unique() && array.fills_buffer())
-        {
-            open.makers.extend(array.buffer().new_stamp().map(|stamp| (stamp, (steps.len(), output))));
-        }
-        steps.push(Some(Step { op, inputs, layouts: outputs.iter().map(|array| array.layout().clone()).collect() }));
+        let inputs = inputs.iter().map(|input| open.operand(input)).collect::<Result<_>>()?;
+        let layouts = outputs.iter().map(|array| array.layout().clone()).collect();
+        let filled = outputs.iter().enumerate().filter(|(_, array)| array.buffer().is_unique() && array.fills_buffer());
+        open.push(Step { compute, inputs, layouts, writes: 0 }, filled.map(|(output, array)| (output, array.buffer())));
         Ok(())
     })
+}
+
+/// Holding a buffer that is being written costs a copy of it, which is too much to pay for results of fewer elements.
+fn is_costly_to_hold(inputs: &[Array], results: usize) -> bool {
+    inputs.iter().any(|input| input.buffer().is_contested() && input.numel() / 2 > results)
+}
+
+/// A copy of `source` with this layout, dtype and device, which the open segment can make again.
+pub(crate) fn copy_as(source: &Array, layout: &Layout, (dtype, device): (DType, Device)) -> Result<Array> {
+    let copy = backend(device).copy_as(source, layout.clone(), dtype)?;
+    if is_listening() {
+        let layout = layout.clone();
+        let again = move |inputs: &[Array]| Ok([backend(device).copy_as(&inputs[0], layout.clone(), dtype)?].into());
+        note(Box::new(again), slice::from_ref(source), slice::from_ref(&copy))?;
+    }
+    Ok(copy)
+}
+
+/// Lets `kernel` write `operands` to the elements of `buffer` that `layout` picks, after a copy if the buffer is
+/// shared. If the open segment can make the buffer again as it was, it can afterwards too.
+#[inline]
+pub(crate) fn write<K>(buffer: &mut Buffer, layout: &Layout, dtype: DType, kernel: K, operands: &[Array]) -> Result<()>
+where
+    K: Fn(Target, &[Array]) -> Result<()> + Send + Sync + 'static,
+{
+    let noted = if is_listening() { inputs_of_write(buffer, dtype, operands)? } else { None };
+    buffer.make_unique()?;
+    kernel(Target::new(buffer, layout, dtype), operands)?;
+    if let Some((inputs, writes)) = noted {
+        note_write(buffer, (layout.clone(), dtype), Box::new(kernel), inputs, writes);
+    }
+    Ok(())
+}
+
+/// The inputs of the step for a write, the whole buffer first, and the step's count of `writes`. It is `None` if the
+/// write is not to be noted.
+fn inputs_of_write(buffer: &Buffer, dtype: DType, operands: &[Array]) -> Result<Option<(Vec<Operand>, usize)>> {
+    let bytes = Array::new(buffer.clone(), Layout::contiguous(&[buffer.size()])?, DType::U8);
+    OPEN.with_borrow(|open| {
+        let Some((open, before)) = open.as_ref().and_then(|open| Some((open, open.recipe(&bytes)?))) else {
+            return Ok(None);
+        };
+        let writes = open.segment.lock().steps[before.step].as_ref().map_or(0, |step| step.writes) + 1;
+        if writes > MOST_WRITES || is_costly_to_hold(operands, buffer.size() / dtype.size()) {
+            return Ok(None);
+        }
+        let inputs = [Ok(Operand::Made(before))].into_iter().chain(operands.iter().map(|array| open.operand(array)));
+        Ok(Some((inputs.collect::<Result<_>>()?, writes)))
+    })
+}
+
+type Kernel = dyn Fn(Target, &[Array]) -> Result<()> + Send + Sync;
+
+fn note_write(buffer: &Buffer, target: (Layout, DType), kernel: Box<Kernel>, inputs: Vec<Operand>, writes: usize) {
+    let again = move |inputs: &[Array]| {
+        let (mut buffer, whole, bytes) = inputs[0].clone().into_parts();
+        buffer.make_unique()?;
+        kernel(Target::new(&mut buffer, &target.0, target.1), &inputs[1..])?;
+        Ok([Array::new(buffer, whole, bytes)].into())
+    };
+    let step = Step { compute: Box::new(again), inputs, layouts: SmallVec::new(), writes };
+    OPEN.with_borrow_mut(|open| open.as_mut().map(|open| open.push(step, [(0, buffer)].into_iter())));
 }
 
 /// A ticket for `array`, if the open segment can make it again.
@@ -191,7 +284,7 @@ impl Segment {
                 Operand::Held(array) => array.clone(),
                 Operand::Made(recipe) => recipe.read(&results),
             };
-            let mut outputs = step.op.evaluate(&step.inputs.iter().map(read).collect::<Vec<_>>())?;
+            let mut outputs = (step.compute)(&step.inputs.iter().map(read).collect::<Vec<_>>())?;
             // A held input may have been compacted, which can change the layout of what is made from it.
             for (output, layout) in
                 outputs.iter_mut().zip(&step.layouts).filter(|(output, layout)| output.layout() != *layout)

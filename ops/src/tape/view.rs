@@ -82,18 +82,20 @@ impl View {
 }
 
 impl Pullback for View {
+    fn only_moves(&self) -> bool {
+        true
+    }
+
     fn pull(&self, context: &Context, gradients: Gradients) -> Result<Gradients> {
-        let (gradient, input) = (window::only(gradients), context.input_spec(0));
+        let input = context.input_spec(0);
         let window = || -> Result<Window> {
             let frame = Layout::contiguous(&input.shape)?;
             Ok(Window::new(&frame, &self.of(&frame).expect("a contiguous layout has every view")))
         };
-        if matches!(gradient, Gradient::Sum(_))
-            && let Some(lifted) = window()?.lift(&gradient, input)
-        {
-            return context.first(lifted);
-        }
-        let g = gradient.finish()?;
+        let g = match window::only(gradients).into_parts() {
+            Ok(parts) => return context.first(Gradient::of_parts(input, parts.seen_through(window()?))),
+            Err(gradient) => gradient.finish()?,
+        };
         match self {
             Self::Permute(order) => {
                 let mut inverse = order.clone();
@@ -115,25 +117,26 @@ impl Tensor {
         }
         let Some(layout) = view.of(self.layout()) else { return self.copy_contiguous()?.seen_as(view) };
         shape::checked_numel(layout.shape())?;
-        Ok(self.share(layout, self.dtype(), |edge, spec| link("view", view, smallvec![Some(edge)], spec)))
+        self.share(layout, self.dtype(), |edge, spec| link("view", view, smallvec![Some(edge)], spec))
     }
 
     /// A view of the same bytes as the other of complex and real.
-    pub(crate) fn reinterpret(&self, layout: Layout, dtype: DType) -> Self {
+    pub(crate) fn reinterpret(&self, layout: Layout, dtype: DType) -> Result<Self> {
         let rule = if dtype.is_complex() { Reinterpret::AsComplex } else { Reinterpret::AsReal };
         self.share(layout, dtype, |edge, spec| link("view", rule, smallvec![Some(edge)], spec))
     }
 
     /// A view with any layout over this tensor's own elements. This tensor does not overlap itself.
-    pub(crate) fn alias(&self, layout: Layout) -> Self {
+    pub(crate) fn alias(&self, layout: Layout) -> Result<Self> {
         self.share(layout.clone(), self.dtype(), |edge, spec| {
             link("view", Window::new(self.layout(), &layout), smallvec![Some(edge)], spec)
         })
     }
 
     /// A view of this untracked tensor's storage that may show memory outside its base.
-    pub(crate) fn beyond_base(&self, layout: Layout) -> Self {
-        Self::assemble(self.storage().clone(), &layout, self.placement(), self.unrecorded(), History::default())
+    pub(crate) fn beyond_base(&self, layout: Layout) -> Result<Self> {
+        self.storage().admit_view(&layout, self.dtype())?;
+        Ok(Self::assemble(self.storage().clone(), &layout, self.placement(), self.unrecorded(), History::default()))
     }
 
     fn unrecorded(&self) -> Role {
@@ -144,7 +147,8 @@ impl Tensor {
     }
 
     #[inline]
-    fn share(&self, layout: Layout, dtype: DType, record: impl FnOnce(Edge, Spec) -> Edge) -> Self {
+    fn share(&self, layout: Layout, dtype: DType, record: impl FnOnce(Edge, Spec) -> Edge) -> Result<Self> {
+        self.0.storage.admit_view(&layout, dtype)?;
         let (mut role, mut history) = (Role::View(self.base().clone()), History::default());
         if self.requires_grad() && !is_grad_enabled() {
             role = self.unrecorded();
@@ -156,6 +160,6 @@ impl Tensor {
                 ..history
             };
         }
-        Self::assemble(self.storage().clone(), &layout, (dtype, self.device()), role, history)
+        Ok(Self::assemble(self.storage().clone(), &layout, (dtype, self.device()), role, history))
     }
 }

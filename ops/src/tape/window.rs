@@ -3,8 +3,12 @@
 //! Whatever chain of views led to it, a view is a strided region of its base. A write to it is recorded on the base,
 //! as that region being replaced; other views notice when they are next read, and hang themselves on the new base.
 
-use super::gradient::{Edge, Gradient, Part};
-use super::node::{Pullback, link};
+use super::apply::Edges;
+use super::gradient::{Edge, Gradient};
+use super::node::{self, Facts, Pullback, SavedList, link};
+use super::op::BackwardInPlace;
+use super::origin::Origin;
+use super::parts::Parts;
 use crate::internal::*;
 use smallvec::smallvec;
 
@@ -28,7 +32,7 @@ impl Window {
     }
 
     /// Gives `whole` and this window on it as a view. If its layout has no such view, a copy takes its place.
-    fn open(&self, whole: Tensor) -> Result<(Tensor, Tensor)> {
+    pub(super) fn open(&self, whole: Tensor) -> Result<(Tensor, Tensor)> {
         // The history of a view could not tell apart the elements of a base that overlaps itself.
         let usable = !(whole.is_recorded() && whole.layout().overlaps_itself());
         let (whole, region) = match self.region_in(whole.layout()).filter(|_| usable) {
@@ -39,7 +43,7 @@ impl Window {
                 (copy, region)
             }
         };
-        let view = whole.alias(region);
+        let view = whole.alias(region)?;
         Ok((whole, view))
     }
 
@@ -60,14 +64,14 @@ impl Window {
     }
 
     /// Arbitrary values, laid out so that this window is a view of them.
-    fn blank(&self, (dtype, device): (DType, Device)) -> Result<Tensor> {
+    pub(super) fn blank(&self, (dtype, device): (DType, Device)) -> Result<Tensor> {
         let dense = self.frame.to_dense();
         let layout = if self.region_in(&dense).is_some() { dense } else { self.frame.clone() };
         Array::empty_on(device, layout, dtype).map(Tensor::from_array)
     }
 
     /// Adds `values` to this window of `whole`, which is zero if it is `None`.
-    fn add(&self, whole: Option<Tensor>, values: &Tensor, dtype: DType) -> Result<Tensor> {
+    pub(super) fn add(&self, whole: Option<Tensor>, values: &Tensor, dtype: DType) -> Result<Tensor> {
         if self.region.is_expanded() {
             let once = Self { frame: self.frame.clone(), region: self.region.unexpanded() };
             return once.add(whole, &values.sum_to_size(once.region.shape())?, dtype);
@@ -87,32 +91,27 @@ impl Window {
         view.add_(values).map(|_| whole)
     }
 
-    /// Moves a gradient that is only parts from this window to the tensor that it looks at, without filling it out.
-    /// So `x.t().index(t)` in a loop is as cheap as `x.index(t)`.
-    pub(crate) fn lift(&self, gradient: &Gradient, whole: &Spec) -> Option<Gradient> {
-        let Gradient::Sum(sum) = gradient else { return None };
-        let lift = |part: &Part| {
-            let region = part.window.region_in(&self.region)?;
-            (part.picked.is_none() || !region.overlaps_itself())
-                .then(|| Part { window: Self { frame: self.frame.clone(), region }, ..part.clone() })
-        };
-        sum.dense.is_none().then_some(())?;
-        Some(Gradient::of_parts(whole, sum.parts.iter().map(lift).collect::<Option<_>>()?))
+    /// `inner`, which is a window on this window's elements, as a window on the whole, if strides can express that.
+    pub(super) fn compose(&self, inner: &Self) -> Option<Self> {
+        Some(Self { frame: self.frame.clone(), region: inner.region_in(&self.region)? })
+    }
+
+    /// This window on a complex tensor as a window on its `view_as_real`.
+    pub(super) fn split_complex(&self) -> Self {
+        Self { frame: self.frame.split_complex(), region: self.region.split_complex() }
+    }
+
+    pub(super) fn overlaps_itself(&self) -> bool {
+        self.region.overlaps_itself()
+    }
+
+    pub(super) fn ndim(&self) -> usize {
+        self.region.ndim()
     }
 
     /// The gradient of the tensor that this window looks at, given the window's own.
     pub(crate) fn spread(self, values: Tensor, whole: &Spec) -> Gradient {
-        Gradient::of_parts(whole, vec![Part { window: self, picked: None, values }])
-    }
-}
-
-impl Part {
-    /// Adds this part to `whole`, which is zero if it is `None`.
-    pub(crate) fn add_to(self, whole: Option<Tensor>, dtype: DType) -> Result<Tensor> {
-        let Some((picks, indices)) = self.picked else { return self.window.add(whole, &self.values, dtype) };
-        let zeros = || self.window.blank((dtype, self.values.device()))?.zero_();
-        let (whole, view) = self.window.open(whole.map_or_else(zeros, Ok)?)?;
-        picks.scatter_(&view, &indices, (&self.values).into(), true).map(|_| whole)
+        Gradient::of_parts(whole, Parts::one(self, None, values))
     }
 }
 
@@ -124,13 +123,17 @@ pub(crate) fn only(mut gradients: Gradients) -> Gradient {
 
 /// Reading a window.
 impl Pullback for Window {
+    fn only_moves(&self) -> bool {
+        true
+    }
+
     fn pull(&self, context: &Context, gradients: Gradients) -> Result<Gradients> {
         ensure!(!self.frame.overlaps_itself(), Autograd, "the base of this view overlaps itself; `copy` it first");
-        let (gradient, whole) = (only(gradients), context.input_spec(0));
-        match self.lift(&gradient, whole) {
-            Some(lifted) => context.first(lifted),
-            None => context.first(self.clone().spread(gradient.finish()?, whole)),
-        }
+        let whole = context.input_spec(0);
+        context.first(match only(gradients).into_parts() {
+            Ok(parts) => Gradient::of_parts(whole, parts.seen_through(self.clone())),
+            Err(gradient) => self.clone().spread(gradient.finish()?, whole),
+        })
     }
 }
 
@@ -138,6 +141,10 @@ impl Pullback for Window {
 struct Put(Option<Window>);
 
 impl Pullback for Put {
+    fn only_moves(&self) -> bool {
+        true
+    }
+
     fn pull(&self, context: &Context, gradients: Gradients) -> Result<Gradients> {
         let g = if self.0.is_some() && context.needs[0] {
             only(gradients).finish_wide()
@@ -145,7 +152,7 @@ impl Pullback for Put {
             only(gradients).finish()
         }?;
         let (old, new) = match &self.0 {
-            None => (context.needs[0].then(|| Gradient::of_parts(&g.spec(), Vec::new())), Some(g)),
+            None => (context.needs[0].then(|| Gradient::zero(&g.spec())), Some(g)),
             Some(window) if !context.needs[0] => (None, Some(window.open(g)?.1)),
             Some(window) => {
                 let (whole, view) = window.open(g.into_owned()?)?;
@@ -158,6 +165,27 @@ impl Pullback for Put {
     }
 }
 
+/// A write by `op` to a few elements of a window of the first input.
+struct SparseWrite<O> {
+    window: Window,
+    op: O,
+    backward: BackwardInPlace<O>,
+}
+
+impl<O: Op> Pullback for SparseWrite<O> {
+    fn only_moves(&self) -> bool {
+        true
+    }
+
+    fn pull(&self, context: &Context, gradients: Gradients) -> Result<Gradients> {
+        let g = only(gradients).finish_wide()?;
+        let (whole, view) = self.window.open(if context.needs[0] { g.into_owned()? } else { g })?;
+        let mut gradients = (self.backward)(&self.op, context, &view)?;
+        gradients[0] = Some(whole.into());
+        Ok(gradients)
+    }
+}
+
 /// Seeing complex numbers as pairs of reals, or the reverse.
 pub(crate) enum Reinterpret {
     AsReal,
@@ -165,13 +193,24 @@ pub(crate) enum Reinterpret {
 }
 
 impl Pullback for Reinterpret {
+    fn only_moves(&self) -> bool {
+        true
+    }
+
     fn pull(&self, context: &Context, gradients: Gradients) -> Result<Gradients> {
-        let g = only(gradients).finish()?;
-        context.first(match self {
-            Self::AsComplex => g.view_as_real()?,
-            Self::AsReal if g.layout().join_complex().is_some() => g.view_as_complex()?,
-            Self::AsReal => g.copy_contiguous()?.view_as_complex()?,
+        let dtype = context.node.rule().outputs()[0].dtype;
+        context.first(match (only(gradients).into_parts(), self) {
+            (Ok(parts), _) => Gradient::of_parts(context.input_spec(0), parts.reinterpreted(dtype)?),
+            (Err(g), Self::AsComplex) => g.finish()?.view_as_real()?.into(),
+            (Err(g), Self::AsReal) => g.finish()?.pairs_as_complex()?.into(),
         })
+    }
+}
+
+impl Tensor {
+    /// `view_as_complex`, of a copy if the pairs are not aligned in memory.
+    pub(super) fn pairs_as_complex(&self) -> Result<Self> {
+        if self.layout().join_complex().is_some() { self.view_as_complex() } else { self.copy_contiguous()?.view_as_complex() }
     }
 }
 
@@ -230,6 +269,21 @@ pub(crate) fn history_after_write(target: &Tensor, old: Option<Edge>, new: Optio
     let window = (!target.is(base.tensor)).then(|| Window::new(&base.layout, &view.layout));
     let inputs = smallvec![old.map(|edge| base.enter(edge)), new.map(|edge| view.enter(edge))];
     base.leave(link("write", Put(window), inputs, base.spec()))
+}
+
+/// The history of the base of the view `target`, once `op` has written a few of its elements. `inputs` are the edges of
+/// the op's inputs, of which the first is the view's. The base takes its place, so that backward never copies the view.
+pub(crate) fn history_after_sparse_write<O: Op>(
+    target: &Tensor,
+    (op, backward): (O, BackwardInPlace<O>),
+    Edges(mut inputs): Edges,
+    saved: Option<SavedList>,
+) -> Edge {
+    let [base, view] = Units::of(target);
+    inputs[0] = base.tensor.edge().map(|edge| base.enter(edge));
+    let write = SparseWrite { window: Window::new(&base.layout, &view.layout), op, backward };
+    let facts = Facts::new(Origin::current("write"), [base.spec()].into(), saved);
+    base.leave(node::record(write, inputs, facts).into_edge(0))
 }
 
 /// Before `base` is written, puts the nodes of its watched views into its history. Otherwise those views would hang

@@ -8,10 +8,11 @@ use super::apply::{self, Inputs, gradient_crosses};
 use super::gradient::Edge;
 use super::node::{self, Source};
 use super::op::{InPlace, Single};
-use super::{replay, window};
+use super::{replay, undo, window};
 use crate::internal::*;
 use crate::tensor::{Role, Value};
 use parking_lot::MutexGuard;
+use std::borrow::Cow;
 use std::sync::atomic::Ordering::Relaxed;
 use wengert_autograd::is_grad_enabled;
 use wengert_core::dtype::Kind;
@@ -21,6 +22,8 @@ use wengert_core::{Buffer, Target};
 pub(crate) struct Write<'a> {
     target: &'a Tensor,
     buffer: MutexGuard<'a, Buffer>,
+    /// The target's physical layout.
+    layout: Cow<'a, Layout>,
 }
 
 /// How the values that are written relate to those that they replace.
@@ -57,7 +60,7 @@ impl<'a> Write<'a> {
         }
         let write = Self::lock(target)?;
         for (input, alias) in operands.enumerate().filter_map(|(input, operand)| Some((input, alias(operand)?))) {
-            inputs.arrays[input].assign(write.buffer.clone(), alias.layout(), alias.dtype());
+            inputs.arrays[input].assign(write.buffer.clone(), &alias.physical_layout(), alias.dtype());
             inputs.edges.read(input, alias);
         }
         Ok(write)
@@ -71,7 +74,7 @@ impl<'a> Write<'a> {
             target.shape(),
             target.strides()
         );
-        let (base, buffer) = (target.base(), target.storage().lock());
+        let (base, mut buffer) = (target.base(), target.storage().buffer.lock());
         if is_grad_enabled() {
             ensure!(!unrecorded_base(target).is_some_and(|base| base.requires_grad()), Autograd, "{UNRECORDED}");
             if base.requires_grad() {
@@ -81,11 +84,14 @@ impl<'a> Write<'a> {
                     "the target is {}a leaf that requires a gradient; write to it under `no_grad`, or write to a `copy`",
                     if base.is(target) { "" } else { "a view of " }
                 );
-                window::route_through_watched_views(base);
             }
         }
+        undo::record(base, &mut buffer)?;
+        if base.is_recorded() {
+            window::route_through_watched_views(base);
+        }
         base.0.writes.store(base.0.writes.load(Relaxed).wrapping_add(1), Relaxed);
-        Ok(Self { target, buffer })
+        Ok(Self { target, buffer, layout: target.physical_layout() })
     }
 
     /// An operand that lies in the target's buffer would force a copy of the whole buffer. Copies the smaller of them.
@@ -99,7 +105,19 @@ impl<'a> Write<'a> {
     /// The target's elements, for a kernel to write.
     pub(crate) fn elements(&mut self) -> Result<Target<'_>> {
         self.buffer.make_unique()?;
-        Ok(Target::new(&mut self.buffer, self.target.layout(), self.target.dtype()))
+        Ok(Target::new(&mut self.buffer, &self.layout, self.target.dtype()))
+    }
+
+    /// Refuses a write that the base's history cannot express.
+    fn check_recordable(&self) -> Result<()> {
+        let (target, base) = (self.target, self.target.base());
+        ensure!(unrecorded_base(target).is_none(), Autograd, "{UNRECORDED}");
+        ensure!(
+            base.is(target) || !base.layout().overlaps_itself(),
+            Autograd,
+            "the target is a view of a tensor whose elements share memory; write to a `copy` of it"
+        );
+        Ok(())
     }
 
     /// The history that the base will have, or `None` if it keeps the one it has.
@@ -108,12 +126,7 @@ impl<'a> Write<'a> {
         if edge.is_none() && !target.is_recorded() {
             return Ok(None);
         }
-        ensure!(unrecorded_base(target).is_none(), Autograd, "{UNRECORDED}");
-        ensure!(
-            base.is(target) || !base.layout().overlaps_itself(),
-            Autograd,
-            "the target is a view of a tensor whose elements share memory; write to a `copy` of it"
-        );
+        self.check_recordable()?;
         Ok(Some(match edge {
             Some(edge) if values == Values::Derived && base.is(target) && edge.spec().dtype == target.dtype() => edge,
             edge => window::history_after_write(target, base.edge(), edge),
@@ -135,15 +148,15 @@ impl<'a> Write<'a> {
         }
         let history = self.history(edge, values)?;
         let replaces_all = target.array_in(&self.buffer).fills_buffer();
-        let is_alike = array.layout() == target.layout() && (array.dtype(), array.device()) == target.placement();
+        let is_alike = *array.layout() == *self.layout && (array.dtype(), array.device()) == target.placement();
         if replaces_all && is_alike && array.fills_buffer() {
             *self.buffer = array.into_parts().0;
         } else if replaces_all && !self.buffer.is_unique() {
-            *self.buffer =
-                backend(target.device()).copy_as(&array, target.layout().clone(), target.dtype())?.into_parts().0;
+            *self.buffer = replay::copy_as(&array, &self.layout, target.placement())?.into_parts().0;
         } else {
             self.release(&mut array)?;
-            backend(target.device()).copy(&array, self.elements()?)?;
+            let copy = |target: Target, source: &[Array]| backend(target.device()).copy(&source[0], target);
+            replay::write(&mut self.buffer, &self.layout, target.dtype(), copy, &[array])?;
         }
         self.commit(history)
     }
@@ -174,6 +187,14 @@ impl Tensor {
     /// How often this tensor's base has been locked for writing.
     pub(crate) fn writes(&self) -> u32 {
         self.base().0.writes.load(Relaxed)
+    }
+
+    /// Gives this tensor memory in its logical order that no snapshot shares, so that a write to it allocates nothing.
+    pub(crate) fn unshare(&self) -> Result<()> {
+        let storage = self.storage();
+        let mut buffer = storage.buffer.lock();
+        storage.restore_logical_order(&mut buffer)?;
+        buffer.make_unique()
     }
 
     /// Records the `action` that writes `operands` to this tensor.
@@ -249,14 +270,22 @@ impl Tensor {
             return write.assign(result, Values::Derived);
         }
         inputs.arrays[1..].iter_mut().try_for_each(|operand| write.release(operand))?;
-        let mut edge = None;
-        if let Some(saves) = saves {
-            gradient_crosses(spec.dtype, self.dtype())?;
-            edge = Some(inputs.edges.record(op.clone(), [spec].into(), saves.of(&inputs.arrays, &[])?).into_edge(0));
-        }
-        let history = write.history(edge, Values::Derived)?;
+        let history = match (saves, O::BACKWARD_IN_PLACE.filter(|_| !self.is(self.base()))) {
+            (None, _) => write.history(None, Values::Derived)?,
+            (Some(saves), None) => {
+                gradient_crosses(spec.dtype, self.dtype())?;
+                let node = inputs.edges.record(op.clone(), [spec].into(), saves.of(&inputs.arrays, &[])?);
+                write.history(Some(node.into_edge(0)), Values::Derived)?
+            }
+            (Some(saves), Some(backward)) => {
+                write.check_recordable()?;
+                let (edges, saved) = (std::mem::take(&mut inputs.edges), saves.of(&inputs.arrays, &[])?);
+                Some(window::history_after_sparse_write(self, (op.0.clone(), backward), edges, saved))
+            }
+        };
         inputs.arrays[0] = Array::PLACEHOLDER;
-        op.0.overwrite(write.elements()?, &inputs.arrays[1..])?;
+        let overwrite = move |target: Target, others: &[Array]| op.0.overwrite(target, others);
+        replay::write(&mut write.buffer, &write.layout, self.dtype(), overwrite, &inputs.arrays[1..])?;
         write.commit(history)
     }
 

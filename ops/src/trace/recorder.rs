@@ -4,17 +4,16 @@ use super::marks::Mark;
 use super::{Action, Form};
 use crate::families::random::{self, Generator};
 use crate::internal::*;
-use crate::tape::gradient::Edge;
 use crate::tape::origin::{self, Origin};
+use crate::tape::undo;
 use crate::tape::view::View;
-use crate::tensor::Inner;
-use parking_lot::Mutex;
+use crate::tensor::{self, Inner};
 use rustc_hash::FxHashMap;
 use std::cell::{Cell, RefCell};
 use std::mem::ManuallyDrop;
 use wengert_autograd::{enable_grad, is_grad_enabled, no_grad};
 use wengert_core::kernel::RandomKey;
-use wengert_core::{Buffer, Counted, Error, Weak, error};
+use wengert_core::{Counted, Error, Weak, error};
 
 thread_local! {
     /// Whether `RECORDER` has one, and no action is running.
@@ -36,6 +35,8 @@ pub struct Trace {
     pub outputs: Vec<usize>,
     /// Sizes by which an op chose what to do, with the name of that op.
     pub pinned: Vec<(&'static str, usize)>,
+    /// Whether some module chose its ops by being in evaluation, and whether one did by being in training.
+    pub modes: [bool; 2],
 }
 
 /// A handle in a trace.
@@ -89,8 +90,6 @@ struct Recorder {
     /// By the address of each handle, which the weak one keeps from being used again.
     handles: FxHashMap<usize, (Weak<Inner>, usize)>,
     storages: FxHashMap<usize, Storage>,
-    /// What each captured tensor held when it was first used.
-    before: Vec<(Buffer, Option<Edge>)>,
     /// The thread's generator after the last step.
     generator: RandomKey,
     /// The first refusal, in case the function passes over it.
@@ -99,11 +98,10 @@ struct Recorder {
 }
 
 struct Storage {
-    _address: Weak<Mutex<Buffer>>,
+    _address: Weak<tensor::Storage>,
     first: usize,
     /// Whether it may hold other values in another run.
     varies: bool,
-    written: bool,
 }
 
 #[inline]
@@ -129,10 +127,24 @@ fn listening<T>(on: bool, body: impl FnOnce() -> T) -> T {
     body()
 }
 
+/// Runs `body` as if no trace were being taken on this thread, and then goes on with the one that is.
+pub(crate) fn suspended<T>(body: impl FnOnce() -> T) -> T {
+    struct Resume(Option<Recorder>);
+
+    impl Drop for Resume {
+        fn drop(&mut self) {
+            RECORDER.with_borrow_mut(|recorder| **recorder = self.0.take());
+        }
+    }
+
+    let _resume = Resume(RECORDER.with_borrow_mut(|recorder| recorder.take()));
+    listening(false, || super::unheard(body))
+}
+
 impl Recorder {
     fn add(&mut self, tensor: &Tensor, varies: bool) -> usize {
         let (value, memory) = (self.trace.values.len(), &tensor.0.storage);
-        let new = || Storage { _address: Counted::downgrade(memory), first: value, varies, written: false };
+        let new = || Storage { _address: Counted::downgrade(memory), first: value, varies };
         let storage = self.storages.entry(Counted::id(memory)).or_insert_with(new).first;
         self.trace.values.push(Traced { spec: tensor.spec(), storage });
         self.handles.insert(tensor.id(), (Counted::downgrade(&tensor.0), value));
@@ -152,7 +164,6 @@ impl Recorder {
         }
         let value = self.add(tensor, true);
         self.trace.captured.push((value, tensor.clone()));
-        self.before.push((tensor.array().into_parts().0, tensor.base().edge()));
         value
     }
 
@@ -168,17 +179,6 @@ impl Recorder {
         let origin = Origin::current("trace");
         self.failure.get_or_insert_with(|| error!(Value, "{reason}").in_op(origin.op));
         error!(Value, "{reason}")
-    }
-
-    /// Takes back the writes to captured tensors.
-    fn undo(&mut self) {
-        for ((_, tensor), (buffer, edge)) in self.trace.captured.iter().zip(self.before.drain(..)).rev() {
-            if self.storages[&Counted::id(&tensor.0.storage)].written {
-                let mut storage = tensor.0.storage.lock();
-                *storage = buffer;
-                tensor.base().set_edge(edge);
-            }
-        }
     }
 }
 
@@ -204,7 +204,7 @@ pub(super) fn note(action: Action, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
         }
         let varies = draws || matches!(action.form, Form::Custom) || inputs.iter().any(|input| recorder.varies(input));
         if writes && let Some(target) = recorder.storage(&inputs[0]) {
-            (target.varies, target.written) = (varies, true);
+            target.varies = varies;
         }
         let made = outputs.iter().map(|output| recorder.make(output, varies)).collect();
         let (untracked, autocast, origin) = (!is_grad_enabled(), autocast::autocast_dtype(), Origin::current("an op"));
@@ -268,6 +268,14 @@ pub(crate) fn pin(size: usize) {
     }
 }
 
+/// Notes that a module is choosing its ops by whether it is in `training`.
+#[inline]
+pub fn note_mode(training: bool) {
+    if is_on() {
+        with_recorder(|recorder| recorder.trace.modes[usize::from(training)] = true);
+    }
+}
+
 /// Runs `function` on copies of `examples`, and tells what it did. Its writes to other tensors and its draws from the
 /// generator are taken back.
 pub fn record(function: &mut dyn FnMut(&[Tensor]) -> Result<Vec<Tensor>>, examples: &[Tensor]) -> Result<Trace> {
@@ -275,7 +283,7 @@ pub fn record(function: &mut dyn FnMut(&[Tensor]) -> Result<Vec<Tensor>>, exampl
 
     impl Drop for Close {
         fn drop(&mut self) {
-            RECORDER.with_borrow_mut(|recorder| recorder.take()).iter_mut().for_each(Recorder::undo);
+            drop(RECORDER.with_borrow_mut(|recorder| recorder.take()));
         }
     }
 
@@ -286,18 +294,17 @@ pub fn record(function: &mut dyn FnMut(&[Tensor]) -> Result<Vec<Tensor>>, exampl
         if example.requires_grad() { enable_grad(|| copy.with_grad().copy()) } else { Ok(copy) }
     };
     let inputs = examples.iter().map(copy).collect::<Result<Vec<_>>>()?;
-    let (trace, handles, storages, before) = Default::default();
-    let mut recorder =
-        Recorder { trace, handles, storages, before, generator: random::state(), failure: None, mark: Mark::new() };
+    let (trace, handles, storages) = Default::default();
+    let mut recorder = Recorder { trace, handles, storages, generator: random::state(), failure: None, mark: Mark::new() };
     for input in &inputs {
         recorder.make(input, true);
     }
     RECORDER.with_borrow_mut(|slot| **slot = Some(recorder));
     let close = Close;
-    let outputs = Generator::rewinding(|| listening(true, || enable_grad(|| function(&inputs))))?;
+    let run = || listening(true, || enable_grad(|| function(&inputs)));
+    let outputs = Generator::rewinding(|| undo::discarding_writes(run))?;
     let trace = with_recorder(|recorder| {
         recorder.trace.outputs = outputs.iter().map(|output| recorder.find(output)).collect();
-        recorder.undo();
         ensure!(
             !recorder.mark.has_strayed(),
             Value,

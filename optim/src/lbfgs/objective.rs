@@ -1,11 +1,11 @@
 //! The user's loss as a function of one real vector.
 
-use crate::checks::NO_GRADIENT;
-use crate::flat;
+use crate::{flat, replaced};
 use wengert_core::{DType, Result, ensure};
 use wengert_ops::Tensor;
 use wengert_ops::autograd::enable_grad;
 use wengert_ops::options::AddOptions;
+use wengert_ops::raw::MasterCopy;
 
 /// What one call of the closure found. To maximize, the loss and the gradient are negated.
 #[derive(Clone)]
@@ -38,6 +38,7 @@ impl Point {
 
 pub(super) struct Objective<'a> {
     parameters: &'a [Tensor],
+    pub masters: Vec<Option<MasterCopy>>,
     dtype: DType,
     closure: &'a mut dyn FnMut() -> Result<Tensor>,
     maximize: bool,
@@ -49,10 +50,11 @@ pub(super) struct Objective<'a> {
 impl<'a> Objective<'a> {
     pub(super) fn new(
         parameters: &'a [Tensor],
+        masters: Vec<Option<MasterCopy>>,
         closure: &'a mut dyn FnMut() -> Result<Tensor>,
         maximize: bool,
     ) -> Self {
-        Self { parameters, dtype: flat::precision(parameters), closure, maximize, calls: 0, failed: false }
+        Self { parameters, masters, dtype: flat::precision(parameters), closure, maximize, calls: 0, failed: false }
     }
 
     /// Calls the closure where the parameters are. One that gets no gradient counts as having zeros.
@@ -61,8 +63,11 @@ impl<'a> Objective<'a> {
         self.calls += 1;
         let given = enable_grad(&mut *self.closure).inspect_err(|_| self.failed = true)?;
         ensure!(given.numel() == 1, Shape, "the closure must return a loss of one element, not {:?}", given.shape());
-        ensure!(self.parameters.iter().any(|parameter| parameter.grad().is_some()), Autograd, "{NO_GRADIENT}");
-        let gradient = self.gather(|parameter| parameter.grad().map_or_else(|| parameter.zeros_like(), Ok))?;
+        replaced::check_step(self.parameters)?;
+        if self.parameters.iter().all(|parameter| parameter.grad().is_none()) {
+            return Err(replaced::no_gradient(self.parameters));
+        }
+        let gradient = self.gather(|parameter, _| parameter.grad().map_or_else(|| parameter.zeros_like(), Ok))?;
         let loss = given.item::<f64>()?;
         let (loss, gradient) = if self.maximize { (-loss, gradient.neg()?) } else { (loss, gradient) };
         Ok(Point { given, loss, steepness: flat::peak(&gradient)?, gradient })
@@ -70,24 +75,30 @@ impl<'a> Objective<'a> {
 
     /// The parameters as they are. The closure may have changed them, to keep them within bounds.
     pub(super) fn position(&self) -> Result<Tensor> {
-        self.gather(|parameter| Ok(parameter.clone()))
+        self.gather(|parameter, master| MasterCopy::read(master, parameter))
     }
 
-    pub(super) fn move_to(&self, origin: &Tensor, direction: &Tensor, length: f64) -> Result<()> {
+    pub(super) fn move_to(&mut self, origin: &Tensor, direction: &Tensor, length: f64) -> Result<()> {
         let (position, mut start) = (origin.add_with(direction, AddOptions::new().alpha(length))?, 0);
-        for parameter in self.parameters {
+        for (parameter, master) in self.parameters.iter().zip(&mut self.masters) {
             let parts = flat::parts(parameter)?;
             // The history may still point along a parameter that has been frozen since.
             if parameter.requires_grad() {
-                parts.copy_(&position.narrow(0, start, parts.numel())?.reshape(parts.shape())?)?;
+                let values = position.narrow(0, start, parts.numel())?.reshape(parts.shape())?;
+                if MasterCopy::suits(parameter.dtype()) {
+                    *master = Some(MasterCopy::store(values.to(DType::F32)?.copy()?, parameter)?);
+                } else {
+                    parts.copy_(&values)?;
+                }
             }
             start += parts.numel();
         }
         Ok(())
     }
 
-    fn gather(&self, of: impl Fn(&Tensor) -> Result<Tensor>) -> Result<Tensor> {
-        let vectors = self.parameters.iter().map(|parameter| flat::vector(&of(parameter)?, self.dtype));
+    fn gather(&self, of: impl Fn(&Tensor, Option<&MasterCopy>) -> Result<Tensor>) -> Result<Tensor> {
+        let pairs = self.parameters.iter().zip(&self.masters);
+        let vectors = pairs.map(|(parameter, master)| flat::vector(&of(parameter, master.as_ref())?, self.dtype));
         Tensor::cat(vectors.collect::<Result<Vec<_>>>()?, 0)
     }
 }

@@ -7,6 +7,7 @@ use wengert_io::StateDict;
 use wengert_ops::{Tensor, options};
 
 const NAME: &str = "Plateau";
+const FORMAT: saved::Format = saved::Format::first(NAME);
 
 options! {
     /// Options of [`Plateau::new_with`].
@@ -104,7 +105,7 @@ impl Plateau {
 
     /// The rate, the best metric and the counts, with a format version.
     pub fn state_dict(&self) -> StateDict {
-        let mut state = saved::begin(NAME);
+        let mut state = saved::begin(FORMAT);
         state.extend([("lr", self.lr), ("best", self.best)].map(|(name, number)| (name, Tensor::new(number))));
         let counts = [("bad_steps", self.bad_steps), ("cooling", self.cooling)];
         state.extend(counts.map(|(name, count)| (name, saved::count_tensor(count))));
@@ -115,7 +116,7 @@ impl Plateau {
     /// [optimizer's](crate::Optimizer::load_state_dict) is.
     pub fn load_state_dict(&mut self, state: &StateDict) -> Result<()> {
         named(NAME, || {
-            saved::check(NAME, state, &self.state_dict())?;
+            saved::check(FORMAT, state, &self.state_dict())?;
             let number = |name| saved::number(state, name).map(Option::unwrap_or_default);
             let count = |name| saved::count(state, name).map(Option::unwrap_or_default);
             let (lr, best) = (number("lr")?, number("best")?);

@@ -1,7 +1,7 @@
 //! Saving and loading a stepper, under PyTorch's names: `state.0.step`, `state.0.exp_avg` and so on.
 
 use super::{Slot, Stepper};
-use crate::{Rule, saved};
+use crate::{Rule, master, saved};
 use wengert_core::{Result, ensure};
 use wengert_io::StateDict;
 use wengert_ops::Tensor;
@@ -24,7 +24,7 @@ pub(super) fn check_names(moments: &[&str]) -> Result<()> {
 impl<R: Rule> Stepper<R> {
     /// The state, with handles on the moments of `slots`.
     pub(super) fn entries(&self, slots: &[Slot], momentum: Option<f64>) -> StateDict {
-        let mut state = saved::begin(R::NAME);
+        let mut state = master::begin_state(R::NAME, slots.iter().map(|slot| &slot.master));
         state.insert("lr", Tensor::new(self.lr));
         state.insert(GROUPS, self.groups());
         state.extend(momentum.map(|momentum| ("momentum", Tensor::new(momentum))));
@@ -47,10 +47,11 @@ impl<R: Rule> Stepper<R> {
             let has_moments = || rule.moments().iter().any(|name| state.get(&key(position, name)).is_some());
             let steps = saved::count(state, &key(position, STEP))?.unwrap_or_else(|| has_moments().into());
             let moments = if steps > 0 { Self::start(rule, parameter)? } else { Vec::new() };
-            Ok(Slot { parameter: parameter.clone(), group: *group, steps, moments })
+            let master = master::blank(state, position, parameter)?;
+            Ok(Slot { parameter: parameter.clone(), group: *group, steps, moments, master })
         };
-        let slots: Vec<Slot> = self.slots.iter().enumerate().map(blank).collect::<Result<_>>()?;
-        saved::read(R::NAME, state, &self.entries(&slots, state.get("momentum").map(|_| 0.0)))?;
+        let mut slots: Vec<Slot> = self.slots.iter().enumerate().map(blank).collect::<Result<_>>()?;
+        saved::read(master::format(R::NAME), state, &self.entries(&slots, state.get("momentum").map(|_| 0.0)))?;
         ensure!(
             state.get(GROUPS) == Some(&self.groups()),
             Value,
@@ -58,6 +59,7 @@ impl<R: Rule> Stepper<R> {
         );
         let (lr, momentum) = (saved::number(state, "lr")?, saved::number(state, "momentum")?);
         momentum.map_or(Ok(()), |momentum| self.check_momentum(momentum))?;
+        slots.iter_mut().for_each(|slot| master::drop_if_unneeded(&mut slot.master, &slot.parameter));
         (self.slots, self.lr, self.momentum) = (slots, lr.unwrap_or(self.lr), momentum);
         Ok(())
     }

@@ -3,12 +3,24 @@
 //! A complex element counts as two real ones. The gradient of a complex tensor is made of the derivatives by those
 //! two, so one check serves both kinds.
 
-use super::GradcheckOptions;
+use super::{Bound, GradcheckOptions};
 use crate::Generator;
 use crate::autograd::options::GradOptions;
-use crate::autograd::{grad_with, no_grad};
+use crate::autograd::{enable_grad, grad_with, no_grad};
 use crate::internal::*;
-use wengert_core::{Error, error};
+use crate::tape::undo;
+
+/// The outputs of `function`, with their graph. The call leaves the generator and all other tensors as they were.
+pub(super) fn evaluate(function: Bound) -> Result<Vec<Tensor>> {
+    let outputs = || Ok(function()?.iter().map(Tensor::snapshot).collect());
+    enable_grad(|| Generator::rewinding(|| undo::discarding_writes(outputs)))
+}
+
+/// The float elements of `outputs` as one vector.
+pub(super) fn flatten_floats(outputs: &[Tensor]) -> Result<Vec<f64>> {
+    let floats = outputs.iter().filter(|output| dtype::is_inexact(output.dtype()));
+    Ok(floats.map(flatten).collect::<Result<Vec<_>>>()?.concat())
+}
 
 fn flatten(tensor: &Tensor) -> Result<Vec<f64>> {
     if tensor.dtype().is_complex() { tensor.detach().view_as_real()?.to_vec() } else { tensor.to_vec() }
@@ -20,38 +32,34 @@ fn unflatten(values: &[f64], like: &Tensor) -> Result<Tensor> {
     flat.reshape(like.shape())?.to(like.placement())
 }
 
-fn real_len(tensor: &Tensor) -> usize {
+pub(super) fn real_len(tensor: &Tensor) -> usize {
     tensor.numel() * (1 + usize::from(tensor.dtype().is_complex()))
-}
-
-/// Such as "the real part of input 0 at [1, 2]".
-fn describe(name: &str, tensor: &Tensor, position: usize) -> String {
-    let (part, mut rest) = match tensor.dtype().is_complex() {
-        true => (["the real part of ", "the imaginary part of "][position % 2], position / 2),
-        false => ("", position),
-    };
-    let mut index = tensor.shape().to_vec();
-    for size in index.iter_mut().rev() {
-        (*size, rest) = (rest % *size, rest / *size);
-    }
-    if index.is_empty() { format!("{part}{name}") } else { format!("{part}{name} at {index:?}") }
 }
 
 /// A tensor by which the function is differentiated. Its values are restored when this is dropped.
 pub(super) struct Variable {
-    name: String,
-    tensor: Tensor,
+    pub name: String,
+    pub tensor: Tensor,
     original: Tensor,
     pub point: Vec<f64>,
 }
 
 impl Variable {
     pub(super) fn new(name: String, tensor: Tensor) -> Result<Self> {
-        Ok(Self { name, point: flatten(&tensor)?, original: Tensor::from_array(tensor.array()), tensor })
+        Ok(Self { name, point: flatten(&tensor)?, original: tensor.detach().snapshot(), tensor })
     }
 
     fn set(&self, values: &Tensor) -> Result<()> {
         no_grad(|| self.tensor.copy_(values).map(drop))
+    }
+
+    /// The float outputs of `function` after a step along `direction`, which is given as its nonzero entries.
+    pub(super) fn values_after(&self, function: Bound, direction: &[(usize, f64)], step: f64) -> Result<Vec<f64>> {
+        let mut point = self.point.clone();
+        direction.iter().for_each(|&(position, weight)| point[position] += step * weight);
+        self.set(&unflatten(&point, &self.tensor)?)?;
+        let values = flatten_floats(&evaluate(function)?)?;
+        self.set(&self.original).map(|()| values)
     }
 }
 
@@ -66,19 +74,20 @@ impl Drop for Variable {
 type FloatOutputs = Vec<(usize, Tensor)>;
 
 pub(super) struct Probe<'a> {
-    function: &'a mut dyn FnMut() -> Result<Vec<Tensor>>,
-    output_name: &'a str,
+    function: Bound<'a>,
+    pub output_name: &'a str,
     pub options: &'a GradcheckOptions,
-    eps: f64,
-    /// Those at the point.
-    outputs: FloatOutputs,
+    pub eps: f64,
+    /// The outputs at the point.
+    pub outputs: FloatOutputs,
     /// The same as one vector.
     pub values: Vec<f64>,
 }
 
 impl<'a> Probe<'a> {
     pub(super) fn new(
-        function: &'a mut dyn FnMut() -> Result<Vec<Tensor>>,
+        function: Bound<'a>,
+        outputs: Vec<Tensor>,
         variables: &[Variable],
         output_name: &'a str,
         options: &'a GradcheckOptions,
@@ -98,29 +107,18 @@ impl<'a> Probe<'a> {
         };
         variables.iter().try_for_each(|variable| check_precision(&variable.name, variable.tensor.dtype()))?;
 
-        let mut probe = Self { function, output_name, options, eps, outputs: Vec::new(), values: Vec::new() };
-        (probe.outputs, probe.values) = probe.evaluate()?;
-        ensure!(!probe.outputs.is_empty(), Gradcheck, "the function has no float output to differentiate");
-        for (position, output) in &probe.outputs {
+        let values = flatten_floats(&outputs)?;
+        let outputs: FloatOutputs = outputs.into_iter().enumerate().filter(|(_, it)| dtype::is_inexact(it.dtype())).collect();
+        ensure!(!outputs.is_empty(), Gradcheck, "the function has no float output to differentiate");
+        for (position, output) in &outputs {
             check_precision(&format!("{output_name} {position}"), output.dtype())?;
         }
-        Ok(probe)
+        Ok(Self { function, output_name, options, eps, outputs, values })
     }
 
-    fn evaluate(&mut self) -> Result<(FloatOutputs, Vec<f64>)> {
-        let outputs = Generator::rewinding(&mut self.function)?.into_iter().map(|output| output.snapshot()).enumerate();
-        let outputs: Vec<_> = outputs.filter(|(_, output)| dtype::is_inexact(output.dtype())).collect();
-        let values = outputs.iter().map(|(_, output)| flatten(output)).collect::<Result<Vec<_>>>()?.concat();
-        Ok((outputs, values))
-    }
-
-    /// The outputs after a step along `direction`, which is given as its nonzero entries.
-    fn values_after(&mut self, variable: &Variable, direction: &[(usize, f64)], step: f64) -> Result<Vec<f64>> {
-        let mut point = variable.point.clone();
-        direction.iter().for_each(|&(position, weight)| point[position] += step * weight);
-        variable.set(&unflatten(&point, &variable.tensor)?)?;
-        let (_, values) = self.evaluate()?;
-        variable.set(&variable.original)?;
+    /// As [`Variable::values_after`], refusing outputs of another size than those at the point.
+    pub(super) fn values_after(&mut self, variable: &Variable, direction: &[(usize, f64)], step: f64) -> Result<Vec<f64>> {
+        let values = variable.values_after(self.function, direction, step)?;
         ensure!(
             values.len() == self.values.len(),
             Gradcheck,
@@ -157,42 +155,5 @@ impl<'a> Probe<'a> {
     pub(super) fn agree(&self, analytical: f64, numerical: f64) -> bool {
         numerical.is_finite()
             && (analytical - numerical).abs() <= self.options.atol + self.options.rtol * numerical.abs()
-    }
-
-    /// Says that the derivative of output element `row` by element `column` of `variable` differs, and why if it can.
-    pub(super) fn mismatch(
-        &mut self,
-        variable: &Variable,
-        (row, column): (usize, usize),
-        analytical: f64,
-        numerical: f64,
-    ) -> Result<Error> {
-        let eps = self.eps;
-        let mut slope = |step: f64| {
-            Ok::<_, Error>((self.values_after(variable, &[(column, 1.0)], step)?[row] - self.values[row]) / step)
-        };
-        let (left, right) = (slope(-eps)?, slope(eps)?);
-        let mut element = row;
-        let holds_it = |(_, output): &&(usize, Tensor)| {
-            element.checked_sub(real_len(output)).map(|later| element = later).is_none()
-        };
-        let (position, output) = self.outputs.iter().find(holds_it).expect("the row is an element of an output");
-        let cause = if !(left.is_finite() && right.is_finite()) {
-            "; the function is not finite around this point, so check it at another".into()
-        } else if !self.agree(left, right) {
-            format!(
-                "; the point is a kink or a jump, with slope {left:.6} to its left and {right:.6} to its right, so check at another"
-            )
-        } else if !output.requires_grad() {
-            "; that output does not require a gradient, so the graph is cut on the way to it".into()
-        } else {
-            String::new()
-        };
-        let output = describe(&format!("{} {position}", self.output_name), output, element);
-        let input = describe(&variable.name, &variable.tensor, column);
-        Ok(error!(
-            Gradcheck,
-            "the derivative of {output} by {input} is {analytical} by backward, but {numerical} by finite differences{cause}"
-        ))
     }
 }

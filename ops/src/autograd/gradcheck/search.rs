@@ -51,7 +51,7 @@ pub(super) fn one_projection(probe: &mut Probe, variable: &Variable) -> Result<(
 }
 
 /// Numbered weights of either sign, none of them near zero.
-fn random_entries(generator: &Generator, len: usize) -> Result<Vec<(usize, f64)>> {
+pub(super) fn random_entries(generator: &Generator, len: usize) -> Result<Vec<(usize, f64)>> {
     let uniform = generator.scope(|| Tensor::rand(len, DType::F64))?.to_vec::<f64>()?;
     Ok(uniform.into_iter().map(|unit| if unit < 0.5 { unit - 1.0 } else { unit }).enumerate().collect())
 }

@@ -36,6 +36,7 @@ pub(super) fn combine_(
     include_self: bool,
 ) -> Result<Tensor> {
     let reduction = match reduction {
+        ScatterReduction::Sum if include_self => return picks.scatter_(target, index, values.into(), true),
         ScatterReduction::Sum => Reduction::Sum,
         ScatterReduction::Prod => Reduction::Prod,
         ScatterReduction::Max => Reduction::Max,

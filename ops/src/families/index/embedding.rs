@@ -77,10 +77,10 @@ pub(super) fn padding_row(weight: &Tensor, padding_idx: Option<i64>) -> Result<O
 }
 
 /// Scales down, in place, the rows of `weight` at `indices` whose norm exceeds `max_norm`.
-fn limit_norms(weight: &Tensor, indices: &Tensor, max_norm: f64, order: f64) -> Result<Tensor> {
+fn limit_norms(weight: &Tensor, indices: &Tensor, max_norm: f64, order: f64, wraps: bool) -> Result<Tensor> {
     ensure!(max_norm >= 0.0, Value, "max_norm must be at least zero, not {max_norm}");
     let indices = indices.flatten(..)?;
-    let rows = indices.embedding(weight)?;
+    let rows = indices.look_up(weight, &EmbeddingOptions::new(), wraps)?;
     let norms = rows.widened()?.vector_norm_with(keep(1), VectorNormOptions::new().ord(order))?;
     let scales = norms.gt(max_norm)?.where_cond(norms.add(1e-7)?.reciprocal()?.mul(max_norm)?, 1)?;
     weight.index_put_([(&indices).into()], rows.mul(scales)?.to(weight.dtype())?)
@@ -104,16 +104,18 @@ impl Tensor {
     /// [`embedding`](Self::embedding) with options.
     #[track_caller]
     pub fn embedding_with(&self, weight: &Self, options: EmbeddingOptions) -> Result<Self> {
-        call("embedding_with", || {
-            let padding = padding_row(weight, options.padding_idx)?;
-            let indices = Picks::aligned(self, 1)?;
-            if let Some(max_norm) = options.max_norm {
-                no_grad(|| limit_norms(weight, self, max_norm, options.norm_type))?;
-            }
-            let gather = Gather(Picks::replacing(weight.shape(), [0].as_slice().into(), self.shape(), 0, true));
-            let embedding = Embedding { gather, padding, by_frequency: options.scale_grad_by_freq };
-            apply(embedding, [weight, &indices])
-        })
+        call("embedding_with", || self.look_up(weight, &options, true))
+    }
+
+    /// [`embedding_with`](Self::embedding_with), which refuses a negative index unless it `wraps`.
+    pub(crate) fn look_up(&self, weight: &Self, options: &EmbeddingOptions, wraps: bool) -> Result<Self> {
+        let padding = padding_row(weight, options.padding_idx)?;
+        let indices = Picks::aligned(self, 1)?;
+        if let Some(max_norm) = options.max_norm {
+            no_grad(|| limit_norms(weight, self, max_norm, options.norm_type, wraps))?;
+        }
+        let gather = Gather(Picks::replacing(weight.shape(), [0].as_slice().into(), self.shape(), 0, wraps));
+        apply(Embedding { gather, padding, by_frequency: options.scale_grad_by_freq }, [weight, &indices])
     }
 
     /// For each of these integers, an `i64` vector of `classes` zeros with a one at that place, along a new last dim.

@@ -1,8 +1,9 @@
 //! The two primitives behind all indexing by tensors: a gather, and its inverse.
 
 use crate::internal::*;
-use crate::tape::gradient::{Gradient, Part};
-use crate::tape::op::{InPlace, MultiOp, Outputs};
+use crate::tape::gradient::Gradient;
+use crate::tape::op::{BackwardInPlace, InPlace, MultiOp, Outputs};
+use crate::tape::parts::Parts;
 use crate::tape::window::Window;
 use smallvec::SmallVec;
 use wengert_core::kernel::{IndexedDim, Reduction};
@@ -92,8 +93,7 @@ impl Picks {
 
     /// The gradient of a tensor of `spec`, given that of its picked elements.
     pub(crate) fn spread(&self, g: Tensor, indices: Vec<Tensor>, spec: &Spec) -> Result<Gradient> {
-        let part = Part { window: Window::whole(&spec.shape)?, picked: Some((self.clone(), indices)), values: g };
-        Ok(Gradient::of_parts(spec, vec![part]))
+        Ok(Gradient::of_parts(spec, Parts::one(Window::whole(&spec.shape)?, Some((self.clone(), indices)), g)))
     }
 
     /// Writes `values`, which broadcast, to the picked elements of `target`, or adds them if `accumulate`.
@@ -196,18 +196,10 @@ impl Op for Scatter {
     }
 
     fn backward(&self, context: &Context, g: Tensor) -> Result<Gradients> {
-        let (picks, indices) = (&self.picks, context.inputs_from(2)?);
-        let mut of_values = context.needs[1].then(|| picks.gather(&g, &indices)).transpose()?;
-        if self.accumulate {
-            return Ok(smallvec::smallvec![Some(g.into()), of_values.map(Into::into)]);
-        }
-        if let Some(picked) = of_values.as_ref().filter(|_| indices.iter().any(|index| index.numel() > 1)) {
-            of_values = Some(crate::families::pointwise::only_where(picked, &picks.winners(&g.spec(), &indices)?)?);
-        }
-        let zero = Input::Scalar(0.into(), g.dtype());
-        let of_target =
-            context.needs[0].then(|| picks.scatter_(&g.into_owned()?, &indices, zero, false)).transpose()?;
-        Ok([of_target, of_values].map(|gradient| gradient.map(Into::into)).into())
+        let g = if context.needs[0] && !self.accumulate { g.into_owned()? } else { g };
+        let mut gradients = self.backward_in_place(context, &g)?;
+        gradients[0] = Some(g.into());
+        Ok(gradients)
     }
 
     fn form(&self) -> Form {
@@ -219,7 +211,26 @@ impl Op for Scatter {
     }
 }
 
+impl Scatter {
+    /// Gives the gradient of the values, and zeroes the elements of `g` whose old values were replaced.
+    fn backward_in_place(&self, context: &Context, g: &Tensor) -> Result<Gradients> {
+        let (picks, indices) = (&self.picks, context.inputs_from(2)?);
+        let mut of_values = context.needs[1].then(|| picks.gather(g, &indices)).transpose()?;
+        if !self.accumulate {
+            if let Some(picked) = of_values.as_ref().filter(|_| indices.iter().any(|index| index.numel() > 1)) {
+                of_values = Some(crate::families::pointwise::only_where(picked, &picks.winners(&g.spec(), &indices)?)?);
+            }
+            if context.needs[0] {
+                picks.scatter_(g, &indices, Input::Scalar(0.into(), g.dtype()), false)?;
+            }
+        }
+        Ok(smallvec::smallvec![None, of_values.map(Into::into)])
+    }
+}
+
 impl InPlace for Scatter {
+    const BACKWARD_IN_PLACE: Option<BackwardInPlace<Self>> = Some(Self::backward_in_place);
+
     fn overwrite(&self, target: Target, others: &[Array]) -> Result<()> {
         let (layout, offsets) = self.picks.locate(target.layout(), &others[1..])?;
         let backend = backend(target.device());

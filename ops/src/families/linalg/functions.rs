@@ -76,6 +76,8 @@ options! {
 struct Pseudoinverse;
 
 impl Op for Pseudoinverse {
+    const RESULT_ORDER: ResultOrder = ResultOrder::AsComputed;
+
     gives_input!(1);
 
     fn saves(&self, _: &[bool]) -> Saves {

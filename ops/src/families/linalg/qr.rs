@@ -34,6 +34,10 @@ fn lower_half(x: &Tensor) -> Result<Tensor> {
 struct Qr(Vectors);
 
 impl MultiOp for Qr {
+    fn result_order(&self) -> ResultOrder {
+        ResultOrder::AsComputed
+    }
+
     fn evaluate(&self, inputs: &[Array]) -> Result<Outputs> {
         rounded(matrices::qr(workspace(&inputs[0])?, self.0)?, &inputs[0])
     }

@@ -85,6 +85,8 @@ impl Solve {
 }
 
 impl Op for Solve {
+    const RESULT_ORDER: ResultOrder = ResultOrder::AsComputed;
+
     fn infer(&self, inputs: &[Array]) -> Result<Spec> {
         let (a, b) = (&inputs[0], &inputs[1]);
         check_same_dtype(a.dtype(), b.dtype())?;
@@ -134,6 +136,8 @@ impl Op for Solve {
 struct Cholesky(Triangle);
 
 impl Op for Cholesky {
+    const RESULT_ORDER: ResultOrder = ResultOrder::AsComputed;
+
     fn infer(&self, inputs: &[Array]) -> Result<Spec> {
         square_side(inputs[0].shape())?;
         Ok(inputs[0].spec())

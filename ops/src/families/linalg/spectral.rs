@@ -60,6 +60,10 @@ fn check_phase_is_free(within: &Tensor) -> Result<()> {
 struct Svd(Vectors);
 
 impl MultiOp for Svd {
+    fn result_order(&self) -> ResultOrder {
+        ResultOrder::AsComputed
+    }
+
     fn evaluate(&self, inputs: &[Array]) -> Result<Outputs> {
         rounded(matrices::svd(workspace(&inputs[0])?, self.0)?, &inputs[0])
     }
@@ -119,6 +123,10 @@ impl Eigh {
 }
 
 impl MultiOp for Eigh {
+    fn result_order(&self) -> ResultOrder {
+        ResultOrder::AsComputed
+    }
+
     fn evaluate(&self, inputs: &[Array]) -> Result<Outputs> {
         rounded(matrices::eigh(workspace(&inputs[0])?, self.0)?, &inputs[0])
     }

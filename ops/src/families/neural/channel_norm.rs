@@ -3,6 +3,7 @@
 use super::parameter;
 use super::standardize::{Affine, standardize};
 use crate::internal::*;
+use crate::tensor::MasterCopy;
 use wengert_autograd::no_grad;
 use wengert_core::backend::norm::{Norm, Statistics};
 
@@ -70,10 +71,17 @@ impl BatchNormOptions {
         );
         // The two counts stay apart, so that a graph can follow them to another batch.
         let unbiased = vars.mul(count)?.div(count - 1)?;
+        let momentum = self.momentum;
+        let moved = move |running: &Tensor, batch: &Tensor| running.mul(1.0 - momentum)?.add_product(batch, momentum);
         for (running, batch) in [(mean, means), (var, unbiased)] {
-            running.update([&batch.mean([0, 2, 3])?], |running, [batch]| {
-                running.widened()?.mul(1.0 - self.momentum)?.add_product(batch, self.momentum)
-            })?;
+            let batch = batch.mean([0, 2, 3])?;
+            if MasterCopy::suits(running.dtype()) {
+                let update = move |x: &[&Tensor]| x[0].store_unrounded(moved(&x[0].unrounded()?, x[1])?.to(DType::F32)?);
+                let form = || Form::Other(format!("running_statistic({momentum})"));
+                trace::whole(form, &[running, &batch], move |x| update(x).map(|()| []))?;
+            } else {
+                running.update([&batch], |running, [batch]| moved(running, batch))?;
+            }
         }
         Ok(())
     }

@@ -34,6 +34,21 @@ pub enum Reduction {
     BatchMean,
 }
 
+/// Refuses shapes that broadcast only if every one of them grows. A column of predictions against a row of targets would
+/// compare each prediction with every target.
+fn check_no_outer_product<const N: usize>(inputs: [&Tensor; N]) -> Result<()> {
+    let shapes = inputs.map(Tensor::shape);
+    let common = shape::broadcast_all(shapes)?;
+    let numel = shape::checked_numel(&common)?;
+    ensure!(
+        inputs.iter().any(|input| input.numel() >= numel),
+        Shape,
+        "shapes {shapes:?} would broadcast to {common:?}, which compares each element with many others; give them one \
+         shape with `squeeze` or `reshape`, or `expand` one of them if that is meant"
+    );
+    Ok(())
+}
+
 impl Reduction {
     fn of(self, losses: Tensor) -> Result<Tensor> {
         match self {

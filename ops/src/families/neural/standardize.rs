@@ -97,6 +97,11 @@ impl MultiOp for Norm {
         Ok(kernels(inputs[0].device())?.normalize(self, inputs)?.into_iter().collect())
     }
 
+    /// A layer norm has one group and one position; the other norms take images.
+    fn result_order(&self) -> ResultOrder {
+        if matches!(self.sizes, [_, 1, _, 1]) { ResultOrder::RowMajor } else { ResultOrder::AsImages }
+    }
+
     fn flow(&self, input: usize) -> Flow {
         if input < 3 { Flow::Passes } else { Flow::Refused }
     }

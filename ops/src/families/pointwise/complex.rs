@@ -112,7 +112,7 @@ impl Tensor {
                 |z| {
                     let layout = z[0].layout().split_complex();
                     shape::checked_numel(layout.shape())?;
-                    Ok(z[0].reinterpret(layout, dtype::real(z[0].dtype())))
+                    z[0].reinterpret(layout, dtype::real(z[0].dtype()))
                 },
             )
         })
@@ -151,7 +151,7 @@ impl Tensor {
                             x[0].strides()
                         )
                     };
-                    Ok(x[0].reinterpret(layout, dtype::complex(x[0].dtype())))
+                    x[0].reinterpret(layout, dtype::complex(x[0].dtype()))
                 },
             )
         })

@@ -141,7 +141,7 @@ impl Tensor {
         let op = MatMul { product, by_columns };
         match added {
             Some(added) => apply(op, [self, other, added]),
-            None => apply_to_few::<2>(op, |input| [self, other][input].into()),
+            None => apply_to_few::<2, _>(op, |input| [self, other][input].into()),
         }
     }
 

@@ -2,24 +2,63 @@
 
 use crate::internal::*;
 use parking_lot::Mutex;
-use std::cell::Cell;
+use std::cell::RefCell;
+use std::mem::ManuallyDrop;
+use std::sync::Arc;
 use wengert_core::kernel::RandomKey;
 
+/// The generator that a thread draws from.
+pub(crate) enum Stream {
+    /// The thread's own, once it has been seeded.
+    Thread(Option<RandomKey>),
+    /// The state of a [`Generator`] whose scope is open. Other scopes may be drawing from it too.
+    Shared(Arc<Mutex<RandomKey>>),
+}
+
 thread_local! {
-    /// This thread's generator, once it has been seeded.
-    static STATE: Cell<Option<RandomKey>> = const { Cell::new(None) };
+    /// It has no destructor, so that those of other thread-locals can draw. It owns nothing outside a scope.
+    static STREAM: RefCell<ManuallyDrop<Stream>> = const { RefCell::new(ManuallyDrop::new(Stream::Thread(None))) };
+}
+
+/// Lets `body` change the state of this thread's generator, in one step for other threads that share it.
+fn with_state<T>(body: impl FnOnce(&mut RandomKey) -> T) -> T {
+    STREAM.with_borrow_mut(|stream| match &mut **stream {
+        Stream::Thread(key) => body(key.get_or_insert_with(|| RandomKey { seed: rand::random(), draw: 0 })),
+        Stream::Shared(key) => body(&mut key.lock()),
+    })
 }
 
 pub(crate) fn state() -> RandomKey {
-    let key = STATE.get().unwrap_or_else(|| RandomKey { seed: rand::random(), draw: 0 });
-    STATE.set(Some(key));
-    key
+    with_state(|key| *key)
 }
 
-/// Runs `draw` with the next key of the thread's generator, which moves on only if that succeeds.
+/// Runs `draw` with the next key of the thread's generator. If it fails, the key is given back, unless another thread has
+/// drawn from the same generator meanwhile.
 pub(crate) fn with_next_key<T>(draw: impl FnOnce(RandomKey) -> Result<T>) -> Result<T> {
-    let key = state();
-    draw(key).inspect(|_| STATE.set(Some(RandomKey { draw: key.draw.wrapping_add(1), ..key })))
+    let after = |key: RandomKey| RandomKey { draw: key.draw.wrapping_add(1), ..key };
+    let key = with_state(|state| std::mem::replace(state, after(*state)));
+    draw(key).inspect_err(|_| with_state(|state| *state = if *state == after(key) { key } else { *state }))
+}
+
+/// Runs `body` with this thread drawing from `stream`.
+pub(crate) fn drawing_from<R>(stream: Stream, body: impl FnOnce() -> R) -> R {
+    struct Swap(Stream);
+
+    impl Swap {
+        fn swap(&mut self) {
+            STREAM.with_borrow_mut(|stream| std::mem::swap(&mut **stream, &mut self.0));
+        }
+    }
+
+    impl Drop for Swap {
+        fn drop(&mut self) {
+            self.swap();
+        }
+    }
+
+    let mut outer = Swap(stream);
+    outer.swap();
+    body()
 }
 
 /// Seeds this thread's generator. One seed gives the same numbers on one machine at any thread count.
@@ -33,7 +72,7 @@ pub(crate) fn with_next_key<T>(draw: impl FnOnce(RandomKey) -> Result<T>) -> Res
 /// # Ok::<(), Error>(())
 /// ```
 pub fn manual_seed(seed: u64) {
-    STATE.set(Some(RandomKey { seed, draw: 0 }));
+    with_state(|state| *state = RandomKey { seed, draw: 0 });
 }
 
 const STATE_VERSION: u64 = 1;
@@ -71,7 +110,7 @@ pub fn set_rng_state(state: &Tensor) -> Result<()> {
             Value,
             "the state has format version {version}, and this release reads {STATE_VERSION}"
         );
-        STATE.set(Some(RandomKey { seed, draw }));
+        with_state(|state| *state = RandomKey { seed, draw });
         Ok(())
     })
 }
@@ -86,34 +125,24 @@ pub fn set_rng_state(state: &Tensor) -> Result<()> {
 /// # Ok::<(), Error>(())
 /// ```
 #[derive(Debug)]
-pub struct Generator(Mutex<RandomKey>);
-
-/// Puts a state in the thread's place when it is dropped, and hands the one that was there to `keep`.
-struct Swap<F: FnMut(RandomKey)>(Option<RandomKey>, F);
-
-impl<F: FnMut(RandomKey)> Drop for Swap<F> {
-    fn drop(&mut self) {
-        STATE.replace(self.0).into_iter().for_each(&mut self.1);
-    }
-}
+pub struct Generator(Arc<Mutex<RandomKey>>);
 
 impl Generator {
     /// A generator that gives what the thread's own gives after [`manual_seed`] with this seed.
     pub fn new(seed: u64) -> Self {
-        Self(Mutex::new(RandomKey { seed, draw: 0 }))
+        Self(Arc::new(Mutex::new(RandomKey { seed, draw: 0 })))
     }
 
     /// Runs `body` with this generator in place of the thread's own, so that every random op in it draws from here:
-    /// dropout and the initialisation of layers too. Scopes of one generator that overlap draw the same numbers.
+    /// dropout and the initialisation of layers too.
+    ///
+    /// Scopes may nest, or be open on several threads at once; each draw then takes the generator's next numbers.
     pub fn scope<R>(&self, body: impl FnOnce() -> R) -> R {
-        let own = *self.0.lock();
-        let _swap_back = Swap(STATE.replace(Some(own)), |advanced| *self.0.lock() = advanced);
-        body()
+        drawing_from(Stream::Shared(Arc::clone(&self.0)), body)
     }
 
-    /// Runs `body`, and then puts the thread's generator back to where it was.
+    /// Runs `body` on a copy of the thread's generator, which itself stays where it is.
     pub(crate) fn rewinding<R>(body: impl FnOnce() -> R) -> R {
-        let _rewind = Swap(Some(state()), drop);
-        body()
+        drawing_from(Stream::Thread(Some(state())), body)
     }
 }

@@ -1,7 +1,7 @@
 //! Running totals, and the differences that undo them.
 
 use super::{check_ordered, total_dtype};
-use crate::families::pointwise::times;
+use crate::families::pointwise::{over, times};
 use crate::internal::*;
 use crate::tape::view::View;
 use wengert_core::kernel::Reduction;
@@ -96,20 +96,25 @@ impl Op for Logcumsumexp {
     }
 
     fn saves(&self, _: &[bool]) -> Saves {
-        Saves::INPUTS.and(Saves::OUTPUTS)
+        Saves::INPUTS
     }
 
-    /// Each total passes its gradient to its element and to the total before it, by their shares of it.
+    /// Each total passes its gradient to the elements so far, by their shares of it. The shares are taken relative to the
+    /// running maximum, not to the result: beside a huge element, the result has rounded the logarithm of the sum away.
     fn backward(&self, context: &Context, g: Tensor) -> Result<Gradients> {
-        if g.lane_len(self.dim) < 2 {
+        let (x, dim) = (context.input(0)?, self.dim);
+        if g.lane_len(dim) < 2 {
             return context.first(g);
         }
-        let share =
-            |part: &Tensor, total: &Tensor, none: Tensor| part.sub(total)?.masked_fill(&none, f64::NEG_INFINITY)?.exp();
-        let (x, y) = (context.input(0)?, context.output(0)?);
-        let (earlier, later) = neighbours(&y, self.dim)?;
-        let links = share(&earlier, &later, later.isinf()?)?;
-        context.first(times(&carry_back(&g, &links, self.dim)?, share(&x, &y, y.real()?.eq(f64::NEG_INFINITY)?)?)?)
+        let relative =
+            |part: &Tensor, peak: &Tensor, none: Tensor| part.sub(peak)?.masked_fill(&none, f64::NEG_INFINITY)?.exp();
+        let (peaks, _) = x.detach().real()?.cummax(dim)?;
+        let (earlier, later) = neighbours(&peaks, dim)?;
+        let rescaling = relative(&earlier, &later, later.isinf()?)?.to(x.dtype())?;
+        let terms = relative(&x, &peaks, peaks.eq(f64::NEG_INFINITY)?)?;
+        // A total of nothing, or an infinite one, reaches no finite element, so any divisor serves.
+        let totals = apply(Recurrence { dim }, [&terms, &rescaling])?.masked_fill(&peaks.isinf()?, 1)?;
+        context.first(times(&carry_back(&over(&g, totals)?, &rescaling, dim)?, terms)?)
     }
 }
 

@@ -2,16 +2,16 @@
 
 use crate::internal::*;
 
-/// Copies into new memory.
+/// Copies into new memory: in row-major order if `CONTIGUOUS`, and otherwise in the stride order of the source.
 #[derive(Clone, Debug)]
-struct Copy {
+struct Copy<const CONTIGUOUS: bool> {
     dtype: DType,
     device: Device,
-    /// Whether the copy is row-major, rather than in the stride order of its source.
-    contiguous: bool,
 }
 
-impl Op for Copy {
+impl<const CONTIGUOUS: bool> Op for Copy<CONTIGUOUS> {
+    const RESULT_ORDER: ResultOrder = if CONTIGUOUS { ResultOrder::RowMajor } else { ResultOrder::AsInput };
+
     fn infer(&self, inputs: &[Array]) -> Result<Spec> {
         Ok(Spec::new(inputs[0].shape(), self.dtype))
     }
@@ -22,7 +22,11 @@ impl Op for Copy {
 
     fn forward(&self, inputs: &[Array], _: &Spec) -> Result<Array> {
         let source = &inputs[0];
-        let layout = if self.contiguous { source.layout().to_contiguous() } else { source.layout().to_dense() };
+        let layout = if CONTIGUOUS { source.layout().to_contiguous() } else { source.layout().to_dense() };
+        // Only the logical layout of the source is out of order, so copy-on-write can stand in for the copy.
+        if CONTIGUOUS && *source.layout() == layout && source.fills_buffer() {
+            return Ok(source.clone());
+        }
         if source.device() == self.device {
             return backend(self.device).copy_as(source, layout, self.dtype);
         }
@@ -53,11 +57,11 @@ impl Tensor {
     #[doc(alias = "clone")]
     #[track_caller]
     pub fn copy(&self) -> Result<Self> {
-        call("copy", || apply(Copy { dtype: self.dtype(), device: self.device(), contiguous: false }, [self]))
+        call("copy", || apply(Copy::<false> { dtype: self.dtype(), device: self.device() }, [self]))
     }
 
     pub(crate) fn copy_contiguous(&self) -> Result<Self> {
-        apply(Copy { dtype: self.dtype(), device: self.device(), contiguous: true }, [self])
+        apply(Copy::<true> { dtype: self.dtype(), device: self.device() }, [self])
     }
 
     /// This tensor if it is contiguous, and otherwise a copy that is.
@@ -90,7 +94,7 @@ impl Tensor {
         if (dtype, device) == self.placement() {
             Ok(self.clone())
         } else {
-            call("to", || devices::open(device).and_then(|()| apply(Copy { dtype, device, contiguous: false }, [self])))
+            call("to", || devices::open(device).and_then(|()| apply(Copy::<false> { dtype, device }, [self])))
         }
     }
 

@@ -114,7 +114,7 @@ impl Tensor {
 
     fn strided(&self, shape: &[usize], strides: &[isize], offset: Option<usize>) -> Result<Self> {
         let layout = Layout::strided(shape, strides, offset.unwrap_or(self.storage_offset()))?;
-        let len = self.array().buffer().size() / self.dtype().size();
+        let len = self.storage().size() / self.dtype().size();
         ensure!(
             layout.span().end <= len,
             Shape,
@@ -126,8 +126,8 @@ impl Tensor {
             .into_iter()
             .find(|parent| parent.dtype() == self.dtype() && holds(parent.layout(), &layout))
         {
-            Some(parent) => Ok(parent.alias(layout)),
-            None if !self.is_recorded() => Ok(self.beyond_base(layout)),
+            Some(parent) => parent.alias(layout),
+            None if !self.is_recorded() => self.beyond_base(layout),
             None => bail!(
                 Autograd,
                 "the view shows memory that is not this tracked tensor's alone; call `contiguous` first"

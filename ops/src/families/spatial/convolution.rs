@@ -86,6 +86,8 @@ struct Convolve {
 }
 
 impl Op for Convolve {
+    const RESULT_ORDER: ResultOrder = ResultOrder::AsImages;
+
     fn infer(&self, inputs: &[Array]) -> Result<Spec> {
         let dtype = inputs[0].dtype();
         ensure!(dtype != DType::Bool, DType, "the input must hold numbers, not {dtype}; cast it with `to`");

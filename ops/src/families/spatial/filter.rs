@@ -78,6 +78,8 @@ impl Resample {
 }
 
 impl Op for Resample {
+    const RESULT_ORDER: ResultOrder = ResultOrder::AsImages;
+
     fn infer(&self, inputs: &[Array]) -> Result<Spec> {
         let mut spec = inputs[0].spec();
         spec.shape[self.dim] = self.band().rows.len();

@@ -31,6 +31,10 @@ struct MaxPool {
 }
 
 impl MultiOp for MaxPool {
+    fn result_order(&self) -> ResultOrder {
+        ResultOrder::AsImages
+    }
+
     fn evaluate(&self, inputs: &[Array]) -> Result<Outputs> {
         let dtype = inputs[0].dtype();
         ensure!(dtype.is_float() || dtype.is_integer(), DType, "the input must hold real numbers, not {dtype}");

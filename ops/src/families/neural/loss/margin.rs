@@ -1,6 +1,6 @@
 //! Losses that ask for a margin between scores or between distances.
 
-use super::Reduction;
+use super::{Reduction, check_no_outer_product};
 use crate::families::neural::distance::PairwiseDistanceOptions;
 use crate::families::neural::in_floats;
 use crate::families::pointwise::minus;
@@ -61,6 +61,7 @@ impl Tensor {
     pub fn margin_ranking_loss_with(&self, other: &Self, target: &Self, options: MarginLossOptions) -> Result<Self> {
         call("margin_ranking_loss_with", || {
             check_same_ndim([self, other, target])?;
+            check_no_outer_product([self, other, target])?;
             in_floats([self, other, target], |[a, b, target]| {
                 options.reduction.of(b.sub(a)?.mul(target)?.add(options.margin)?.clamp_min(0)?)
             })

@@ -1,6 +1,6 @@
 //! Losses between probabilities, element by element.
 
-use super::Reduction;
+use super::{Reduction, check_no_outer_product};
 use crate::families::neural::{in_floats, weighted};
 use crate::families::pointwise::minus;
 use crate::internal::*;
@@ -171,6 +171,7 @@ impl Tensor {
     #[track_caller]
     pub fn kl_div_with(&self, target: &Self, options: KlDivOptions) -> Result<Self> {
         call("kl_div_with", || {
+            check_no_outer_product([self, target])?;
             in_floats([self, target], |[x, target]| {
                 options.reduction.of(match options.log_target {
                     true => target.exp()?.mul(target.sub(x)?)?,

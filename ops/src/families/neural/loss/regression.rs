@@ -1,6 +1,6 @@
 //! Losses between predicted and observed numbers.
 
-use super::Reduction;
+use super::{Reduction, check_no_outer_product};
 use crate::families::neural::{floored, in_floats};
 use crate::internal::*;
 use std::f64::consts::TAU;
@@ -79,10 +79,14 @@ impl Tensor {
         reduction: Reduction,
         loss: impl FnOnce(&Self) -> Result<Self>,
     ) -> Result<Self> {
+        check_no_outer_product([self, target])?;
         in_floats([self, target], |[x, target]| reduction.of(loss(&x.sub(target)?)?))
     }
 
-    /// The mean squared difference from `target`. The two broadcast.
+    /// The mean squared difference from `target`.
+    ///
+    /// In this loss and its kin, one of the two may broadcast to the shape of the other. Shapes that would both have to
+    /// grow, such as `[n, 1]` and `[n]`, are refused.
     ///
     /// ```
     /// # use wengert::prelude::*;
@@ -100,7 +104,7 @@ impl Tensor {
         call("mse_loss_with", || self.error_loss(target, options.reduction, Self::square))
     }
 
-    /// The mean absolute difference from `target`. The two broadcast, and may be complex.
+    /// The mean absolute difference from `target`. The two may be complex.
     ///
     /// ```
     /// # use wengert::prelude::*;
@@ -117,6 +121,7 @@ impl Tensor {
     pub fn l1_loss_with(&self, target: &Self, options: LossOptions) -> Result<Self> {
         call("l1_loss_with", || {
             if self.dtype().is_complex() || target.dtype().is_complex() {
+                check_no_outer_product([self, target])?;
                 return options.reduction.of(self.sub(target)?.abs()?);
             }
             self.error_loss(target, options.reduction, Self::abs)
@@ -188,6 +193,7 @@ impl Tensor {
     #[track_caller]
     pub fn poisson_nll_loss_with(&self, target: &Self, options: PoissonNllLossOptions) -> Result<Self> {
         call("poisson_nll_loss_with", || {
+            check_no_outer_product([self, target])?;
             in_floats([self, target], |[x, count]| {
                 let (rate, log_rate) =
                     if options.log_input { (x.exp()?, x) } else { (x.clone(), x.add(options.eps)?.log()?) };
@@ -216,6 +222,7 @@ impl Tensor {
     #[track_caller]
     pub fn gaussian_nll_loss_with(&self, target: &Self, var: &Self, options: GaussianNllLossOptions) -> Result<Self> {
         call("gaussian_nll_loss_with", || {
+            check_no_outer_product([self, target])?;
             in_floats([self, target, var], |[x, target, var]| {
                 let lacks_last = x.shape().split_last().is_some_and(|(_, others)| others == var.shape());
                 let var = if lacks_last { var.unsqueeze(-1)? } else { var };

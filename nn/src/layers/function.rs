@@ -1,0 +1,80 @@
+//! Closures as layers.
+
+use crate::internal::*;
+use crate::visit::{Lent, Visit, Visitor, places};
+use std::sync::Arc;
+use wengert_ops::raw::untrained_capture;
+
+/// Gives `function(x)`, and refuses it if it captures a parameter that is no part of `owner` and that nothing trains.
+fn call(owner: &dyn Visit, function: impl FnOnce(&Tensor) -> Result<Tensor>, x: &Tensor) -> Result<Tensor> {
+    match untrained_capture(function, x, || places(owner).into_iter().map(|place| place.tensor).collect())? {
+        (y, None) => Ok(y),
+        (_, Some(shape)) => bail!(
+            Autograd,
+            "a closure in this module captures a parameter of shape {shape:?}, which would be neither trained nor saved; \
+             hold its module with `Sequential::then_with`, give it to an optimizer, or `detach` it if it is a constant"
+        ),
+    }
+}
+
+type TensorFn = dyn Fn(&Tensor) -> Result<Tensor> + Send + Sync;
+
+/// A function as a layer.
+#[derive(Clone, Module)]
+pub(crate) struct Function(#[module(skip)] Arc<TensorFn>);
+
+impl Function {
+    pub(super) fn new(function: impl Fn(&Tensor) -> Result<Tensor> + Send + Sync + 'static) -> Self {
+        Self(Arc::new(function))
+    }
+
+    /// `forward` as a part of `owner`, whose parameters the function may capture.
+    pub(super) fn forward_inside(&self, owner: &dyn Visit, x: &Tensor) -> Result<Tensor> {
+        call(owner, &*self.0, x)
+    }
+}
+
+impl std::fmt::Debug for Function {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str("Function")
+    }
+}
+
+impl Layer for Function {
+    fn forward(&self, x: &Tensor) -> Result<Tensor> {
+        self.forward_inside(self, x)
+    }
+}
+
+type ModuleFn<M> = dyn Fn(&M, &Tensor) -> Result<Tensor> + Send + Sync;
+
+/// A module and a function of it as a layer. Walks see the module alone.
+#[derive(Clone)]
+pub(super) struct WithModule<M> {
+    module: M,
+    function: Arc<ModuleFn<M>>,
+}
+
+impl<M> WithModule<M> {
+    pub(super) fn new(module: M, function: impl Fn(&M, &Tensor) -> Result<Tensor> + Send + Sync + 'static) -> Self {
+        Self { module, function: Arc::new(function) }
+    }
+}
+
+impl<M: Visit> Visit for WithModule<M> {
+    fn visit_fields(&self, visitor: &mut Visitor<'_>) {
+        self.module.visit_fields(visitor);
+    }
+
+    fn lend<'a>(&'a mut self, lent: &mut Lent<'a>) {
+        self.module.lend(lent);
+    }
+}
+
+impl<M: Visit> Module for WithModule<M> {}
+
+impl<M: Visit> Layer for WithModule<M> {
+    fn forward(&self, x: &Tensor) -> Result<Tensor> {
+        call(self, |x| (self.function)(&self.module, x), x)
+    }
+}

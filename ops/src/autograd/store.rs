@@ -1,0 +1,78 @@
+//! Where a tensor keeps its gradient, and how a backward pass adds to it.
+
+use crate::internal::*;
+use crate::tensor::MasterCopy;
+use parking_lot::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
+
+#[derive(Default)]
+pub(crate) struct GradStore(pub Mutex<Stored>);
+
+#[derive(Clone, Default)]
+pub(crate) struct Stored {
+    pub gradient: Option<Tensor>,
+    /// The [`next_tick`] at which a gradient last arrived, or 0. `zero_grad` leaves it.
+    pub arrival: u64,
+    /// One for each optimizer that has taken the tensor, which is live while that optimizer is.
+    pub optimizers: Vec<Weak<()>>,
+}
+
+impl GradStore {
+    /// Whether a live optimizer has the tensor among its parameters.
+    pub(crate) fn is_optimized(&self) -> bool {
+        self.0.lock().optimizers.iter().any(|optimizer| optimizer.strong_count() > 0)
+    }
+}
+
+/// A number that is greater than all that were given before, on any thread.
+pub(crate) fn next_tick() -> u64 {
+    static CLOCK: AtomicU64 = AtomicU64::new(1);
+    CLOCK.fetch_add(1, Relaxed)
+}
+
+/// The last step of adding to one stored gradient, which allocates nothing.
+enum Deposit {
+    Set(Tensor),
+    /// Adds in place, so that a handle on the stored gradient stays true.
+    Add(Tensor),
+    /// The `f32` total of a 16-bit gradient, whose own sum would stall.
+    Round(Tensor),
+}
+
+impl Deposit {
+    fn prepare(old: Option<&Tensor>, new: &Tensor) -> Result<Self> {
+        let Some(old) = old else { return Ok(Self::Set(new.snapshot())) };
+        if old.requires_grad() || new.requires_grad() {
+            return old.add(new).map(Self::Set);
+        }
+        let deposit = if MasterCopy::suits(old.dtype()) { Self::Round(old.unrounded()?.add(new)?) } else { Self::Add(new.clone()) };
+        old.unshare().map(|()| deposit)
+    }
+
+    fn commit(self, stored: &mut Option<Tensor>) -> Result<()> {
+        match (self, &*stored) {
+            (Self::Add(new), Some(old)) => drop(old.add_(new)?),
+            (Self::Round(total), Some(old)) => old.store_unrounded(total)?,
+            (Self::Set(new) | Self::Add(new) | Self::Round(new), _) => *stored = Some(new),
+        }
+        Ok(())
+    }
+}
+
+/// Adds each gradient to its store. All the memory that this needs is taken first, so it changes every store or none.
+pub(super) fn deposit(mut arrivals: Vec<(Arc<GradStore>, Tensor)>) -> Result<()> {
+    // Every pass locks its stores in the order of their addresses, so two passes cannot deadlock.
+    arrivals.sort_by_key(|(store, _)| Arc::as_ptr(store));
+    let mut prepared = Vec::with_capacity(arrivals.len());
+    for terms in arrivals.chunk_by(|a, b| Arc::ptr_eq(&a.0, &b.0)) {
+        let new = terms[1..].iter().try_fold(terms[0].1.clone(), |sum, (_, term)| sum.add(term))?;
+        let stored = terms[0].0.0.lock();
+        prepared.push((Deposit::prepare(stored.gradient.as_ref(), &new)?, stored));
+    }
+    let arrival = next_tick();
+    prepared.into_iter().try_for_each(|(deposit, mut stored)| {
+        stored.arrival = arrival;
+        deposit.commit(&mut stored.gradient)
+    })
+}
