@@ -131,8 +131,8 @@ pub use wengert_graph::Graph;
 pub use wengert_ops::autograd::{self, enable_grad, grad, grad_with, is_grad_enabled, no_grad};
 pub use wengert_ops::autograd::{gradcheck, gradcheck_with, gradgradcheck, gradgradcheck_with};
 pub use wengert_ops::{Ellipsis, Generator, NewAxis, Subscript, Tensor, Unique, keep, s};
-pub use wengert_ops::{check_close, check_close_with, par_map};
 pub use wengert_ops::{autocast, autocast_dtype, manual_seed, num_threads, rng_state, set_num_threads, set_rng_state};
+pub use wengert_ops::{check_close, check_close_with, par_map};
 pub use {approx, half, ndarray, num_complex};
 
 #[cfg(feature = "distributed")]
@@ -172,7 +172,9 @@ pub mod prelude {
     #[doc(no_inline)]
     pub use crate::options::*;
     #[doc(no_inline)]
-    pub use crate::{DType, Device, Error, Graph, NewAxis, Result, Tensor, assert_close, autocast, keep, manual_seed, s};
+    pub use crate::{
+        DType, Device, Error, Graph, NewAxis, Result, Tensor, assert_close, autocast, keep, manual_seed, s,
+    };
     #[doc(no_inline)]
     pub use crate::{
         enable_grad, grad, grad_with, gradcheck, gradcheck_with, gradgradcheck, gradgradcheck_with, no_grad,

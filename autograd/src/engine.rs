@@ -182,7 +182,9 @@ impl<'a, V: Value> Plan<'a, V> {
     fn settle(&mut self, current: usize) -> Result<()> {
         let node = self.tasks[current].node;
         for (slot, edge) in node.inputs().iter().enumerate().take(self.tasks[current].inputs.len()) {
-            let (Some(Destination { task, .. }), Some(edge)) = (self.tasks[current].inputs[slot], edge) else { continue };
+            let (Some(Destination { task, .. }), Some(edge)) = (self.tasks[current].inputs[slot], edge) else {
+                continue;
+            };
             let input = &mut self.tasks[task as usize];
             if input.wanted || input.runs {
                 input.waiting_for += 1;
@@ -205,7 +207,8 @@ impl<'a, V: Value> Plan<'a, V> {
 
     #[inline]
     fn deliver(&mut self, to: Destination, edge: &Edge<V>, gradient: Option<V>) -> Result<()> {
-        let (task, gradient) = (&mut self.tasks[to.task as usize], gradient.map(|it| it.conform(edge.spec())).transpose()?);
+        let (task, gradient) =
+            (&mut self.tasks[to.task as usize], gradient.map(|it| it.conform(edge.spec())).transpose()?);
         let term = Term { value: (to.task, edge.output as u32), rank: to.rank, count: task.terms[edge.output] };
         task.gradients[edge.output] = self.partial_sums.add(term, gradient)?;
         Ok(())
@@ -220,7 +223,8 @@ impl<'a, V: Value> Plan<'a, V> {
         mut arrive: impl FnMut(&Node<V>, &mut Slots<V>, bool) -> Result<()>,
     ) -> Result<()> {
         with_grad_mode(pass.create_graph, || {
-            let of_roots: SmallVec<[_; 2]> = roots.iter().map(|root| self.add_term(self.index[&root.node.id()], root)).collect();
+            let of_roots: SmallVec<[_; 2]> =
+                roots.iter().map(|root| self.add_term(self.index[&root.node.id()], root)).collect();
             for ((root, to), seed) in roots.iter().zip(of_roots).zip(seeds) {
                 self.deliver(to, root, Some(seed))?;
             }

@@ -3,6 +3,9 @@
 //! Fresh pages cost several times more than the arithmetic of an elementwise op, so freed blocks are kept. A block is
 //! zeroed once, when it comes from the system: its bytes are always initialised, but a reused block holds whatever was
 //! last written to it.
+//!
+//! Rounded sizes and kept blocks hide overruns and uses after free from memory checkers, so the feature `uncached`
+//! turns both off, and so does `cargo fuzz`.
 
 mod cache;
 pub(crate) mod shelf;
@@ -15,10 +18,14 @@ use crate::Memory;
 use cache::Cache;
 use parking_lot::Mutex;
 use shelf::Purpose;
+use std::alloc::Layout;
 use std::ptr::NonNull;
 
 /// The alignment of a block's data, and the room before it for its owner's header.
 pub(crate) const ALIGN: usize = 64;
+
+/// Whether freed memory is kept for reuse.
+pub const CACHING: bool = !cfg!(any(feature = "uncached", fuzzing));
 
 /// Blocks up to this size are kept by each thread, with no lock.
 const SMALL: usize = 4096;
@@ -46,7 +53,10 @@ impl Block {
 /// A block of at least `bytes`, or `None` if the system has none.
 #[inline]
 pub(crate) fn allocate(bytes: usize) -> Option<Block> {
-    let block = if bytes <= SMALL {
+    let block = if !CACHING {
+        // SAFETY: the size is not zero.
+        Block { start: NonNull::new(unsafe { std::alloc::alloc_zeroed(exact_layout(bytes)?) })?, capacity: bytes }
+    } else if bytes <= SMALL {
         let capacity = if bytes <= ALIGN { ALIGN } else { bytes.next_power_of_two() };
         Block { start: shelf::take(Purpose::Elements, capacity + 2 * ALIGN), capacity }
     } else {
@@ -54,6 +64,11 @@ pub(crate) fn allocate(bytes: usize) -> Option<Block> {
     };
     tally::add(bytes.cast_signed());
     Some(block)
+}
+
+/// A header and `bytes`, with nothing to spare.
+fn exact_layout(bytes: usize) -> Option<Layout> {
+    Layout::from_size_align(bytes.checked_add(ALIGN)?, ALIGN).ok()
 }
 
 #[inline(never)]
@@ -65,7 +80,10 @@ fn allocate_large(bytes: usize) -> Option<Block> {
 #[inline]
 pub(crate) fn release(block: Block, bytes: usize) {
     tally::add(-bytes.cast_signed());
-    if block.capacity <= SMALL {
+    if !CACHING {
+        // SAFETY: `allocate` took it with this layout.
+        unsafe { std::alloc::dealloc(block.start.as_ptr(), exact_layout(block.capacity).expect("it was allocated")) }
+    } else if block.capacity <= SMALL {
         // SAFETY: `allocate` took it with this size.
         unsafe { shelf::put(Purpose::Elements, block.capacity + 2 * ALIGN, block.start) }
     } else {
@@ -76,6 +94,24 @@ pub(crate) fn release(block: Block, bytes: usize) {
 #[inline(never)]
 fn release_large(block: Block) {
     LARGE.lock().put(block);
+}
+
+/// Whether the process may still map some megabytes. A large allocation that leaves less is given back and refused. So
+/// under a limit such as `ulimit -v`, the allocation that fails is one that can report it, not a small one that aborts.
+pub(crate) fn has_headroom() -> bool {
+    #[cfg(target_os = "linux")]
+    {
+        use libc::{MAP_ANONYMOUS, MAP_FAILED, MAP_PRIVATE, PROT_READ, PROT_WRITE};
+        const HEADROOM: usize = 32 << 20;
+        // SAFETY: the mapping is new, and is removed without being used.
+        unsafe {
+            let trial =
+                libc::mmap(std::ptr::null_mut(), HEADROOM, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+            trial != MAP_FAILED && libc::munmap(trial, HEADROOM) == 0
+        }
+    }
+    #[cfg(not(target_os = "linux"))]
+    true
 }
 
 pub(crate) fn memory() -> Memory {

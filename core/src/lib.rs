@@ -17,8 +17,9 @@ pub mod kernel;
 mod layout;
 mod scalar;
 pub mod shape;
+pub mod workspace;
 
-pub use allocator::size_class;
+pub use allocator::{CACHING, size_class};
 pub use array::{Array, Spec, Target};
 pub use backend::Backend;
 pub use buffer::Buffer;

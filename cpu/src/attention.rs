@@ -8,7 +8,7 @@ mod forward;
 use crate::math::{self, Real};
 use crate::matmul::{DEPTH, Matrix, PER_UNIT, Panels, Task, packed_len};
 use crate::scratch::Scratch;
-use crate::{Cpu, with_real};
+use crate::{Cpu, operands, with_real};
 use std::ops::Range;
 use wengert_core::axes::{Axes, Axis};
 use wengert_core::backend::attention::{Attention, AttentionKernels, WeightDropout};
@@ -21,6 +21,7 @@ const KEYS: usize = DEPTH;
 
 impl AttentionKernels for Cpu {
     fn attention(&self, attention: Attention, inputs: &[Array]) -> Result<[Array; 2]> {
+        operands::check_attention(inputs, &[], None)?;
         with_real!(inputs[0].dtype(), T => forward::run(&Problem::<T>::new(attention, inputs), &inputs[0]))
     }
 
@@ -31,6 +32,7 @@ impl AttentionKernels for Cpu {
         results: &[Array; 2],
         g: &Array,
     ) -> Result<[Array; 3]> {
+        operands::check_attention(inputs, &[g, &results[0]], Some(&results[1]))?;
         with_real!(g.dtype(), T => backward::run(&Problem::<T>::new(attention, inputs), inputs, results, g))
     }
 

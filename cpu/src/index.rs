@@ -12,7 +12,7 @@ use wengert_core::axes::{Axes, Axis};
 use wengert_core::backend::index::IndexKernels;
 use wengert_core::kernel::{BadData, IndexedDim, Pointwise, Reduction};
 use wengert_core::{
-    Array, Backend, Complex, DType, Element, Layout, Result, Stored, Target, bf16, f16, shape, with_element,
+    Array, Backend, Complex, DType, Element, Layout, Result, Stored, Target, bf16, f16, shape, with_element, workspace,
 };
 
 impl IndexKernels for Cpu {
@@ -255,12 +255,12 @@ fn scatter_widened<T: Stored, Wide: Number>(
     let (widen, narrow) = (|value: T| value.to_scalar().to::<Wide>(), |wide: Wide| wide.to_scalar().to::<T>());
     if picks.count() < target.len() / 16 {
         // Sorting so few costs less time and memory than a twin of the target.
-        let mut pairs = Vec::with_capacity(picks.count());
-        picks.for_rows(|row| pairs.extend(row.pairs()));
-        pairs.sort_by_key(|&(picked, _)| picked);
+        let mut pairs = workspace::with_capacity(picks.count())?;
+        picks.for_rows(|row| row.pairs().for_each(|(picked, dense)| pairs.push((picked, pairs.len(), dense))));
+        pairs.sort_unstable();
         with_reduction!(reduction, Wide, combine => for equal in pairs.chunk_by(|a, b| a.0 == b.0) {
             let element = &mut target[equal[0].0];
-            *element = narrow(equal.iter().map(|&(_, dense)| widen(values[dense])).fold(widen(*element), combine));
+            *element = narrow(equal.iter().map(|&(.., dense)| widen(values[dense])).fold(widen(*element), combine));
         });
         return Ok(());
     }

@@ -11,6 +11,7 @@ mod math;
 mod matmul;
 mod neural;
 mod number;
+mod operands;
 mod order;
 mod pointwise;
 mod pool;
@@ -70,6 +71,7 @@ impl Backend for Cpu {
     }
 
     fn descend(&self, step: &Descent, gradient: &Array, parameter: Target, moments: &mut [Target]) -> Result<()> {
+        operands::check_descent(step.direction.moments(), gradient, &parameter, moments)?;
         descent::descend(step, gradient, parameter, moments);
         Ok(())
     }

@@ -17,8 +17,8 @@ pub(crate) use task::{Matrix, Task, piece, pieces};
 
 use crate::math::Real;
 use crate::number::Number;
-use crate::scratch::{Scratch, check_room};
-use crate::{Cpu, cast, pool, walk};
+use crate::scratch::Scratch;
+use crate::{Cpu, cast, operands, pool, walk};
 use wengert_core::axes::{Axes, Axis};
 use wengert_core::kernel::Product;
 use wengert_core::{Array, Backend, Complex, DType, Layout, Result, Target};
@@ -32,6 +32,7 @@ const GENERAL_TILE: usize = 512;
 
 /// `out = alpha * a @ b + beta * added`. With no `added`, that is what `out` holds.
 pub(crate) fn matmul(a: &Array, b: &Array, added: Option<&Array>, product: Product, out: Target) -> Result<()> {
+    operands::check_product(a, b, added, &out)?;
     let layout = out.layout();
     if layout.numel() == 0 {
         return Ok(());
@@ -74,7 +75,7 @@ fn widened(operands @ Operands { a, b, added, product }: Operands, mut out: Targ
     let compute = crate::number::of_products(dtype);
     // Integers copy their tile of `b`, and a vector times a matrix copies a line of each.
     let lines = if dtype.is_integer() { b.shape()[b.ndim() - 1].min(GENERAL_TILE) } else { 2 };
-    check_room(lines, a.shape()[a.ndim() - 1], compute.size())?;
+    pool::check_room_for_tasks(a.shape()[a.ndim() - 1], lines * compute.size())?;
     if compute == dtype {
         multiply(operands, out);
         return Ok(());

@@ -75,6 +75,17 @@ macro_rules! with_accumulator {
     };
 }
 
+/// Evaluates `$body` with `$T` naming the [`Number`] that stores a real dtype other than a 16-bit float. Kernels that only
+/// compare use it, since comparing needs no wider type.
+macro_rules! with_ordered {
+    ($dtype:expr, $T:ident => $body:expr) => {
+        wengert_core::with_element!(
+            if $dtype == wengert_core::DType::Bool { wengert_core::DType::U8 } else { $dtype },
+            [U8, U16, U32, U64, I8, I16, I32, I64, F32, F64], $T => $body, else unreachable!("not a real number")
+        )
+    };
+}
+
 /// Evaluates `$body` with `$combine` bound to the function of two `$T` that a [`Reduction`] names.
 macro_rules! with_reduction {
     ($reduction:expr, $T:ty, $combine:ident => $body:expr) => {{
@@ -92,7 +103,7 @@ macro_rules! with_reduction {
     }};
 }
 
-pub(crate) use {with_accumulator, with_reduction};
+pub(crate) use {with_accumulator, with_ordered, with_reduction};
 
 /// The dtype in which products of `dtype` are summed. Integers wrap, so `i64` serves them all.
 pub(crate) fn of_products(dtype: DType) -> DType {

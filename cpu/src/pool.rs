@@ -9,8 +9,9 @@ use std::ops::Range;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
-use std::sync::{LazyLock, Mutex};
+use std::sync::{LazyLock, Mutex, OnceLock};
 use std::time::{Duration, Instant};
+use wengert_core::{Result, workspace};
 
 /// The least work that repays a second thread, in units of one `f32` addition from cache.
 pub(crate) const GRAIN: usize = 16_384;
@@ -208,6 +209,28 @@ pub(crate) fn for_rows<R: Rows>(rows: usize, work: usize, mut out: R, body: impl
         let (range, part) = parts[task].lock().ok().and_then(|mut part| part.take()).expect("each task runs once");
         body(range, part);
     });
+}
+
+/// As [`for_rows`], for a `body` that can fail, as one that allocates can.
+pub(crate) fn try_for_rows<R: Rows>(
+    rows: usize,
+    work: usize,
+    out: R,
+    body: impl Fn(Range<usize>, R) -> Result<()> + Sync,
+) -> Result<()> {
+    let failure = OnceLock::new();
+    for_rows(rows, work, out, |range, out| _ = body(range, out).map_err(|error| failure.set(error)));
+    failure.into_inner().map_or(Ok(()), Err)
+}
+
+/// Refuses a kernel whose tasks allocate up to `items` of `size` bytes each and cannot fail, unless there is that much
+/// memory for every thread.
+#[inline]
+pub(crate) fn check_room_for_tasks(items: usize, size: usize) -> Result<()> {
+    /// So much for each thread fits in the headroom that the allocator leaves.
+    const MODEST: usize = 256 << 10;
+    let bytes = items.saturating_mul(size);
+    if bytes <= MODEST { Ok(()) } else { workspace::check_room(bytes.saturating_mul(num_threads())) }
 }
 
 /// A pointer that tasks share. Whoever writes through it says why no two tasks touch the same place.

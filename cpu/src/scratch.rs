@@ -2,10 +2,9 @@
 
 use crate::simd::Line;
 use std::cell::RefCell;
-use std::hint::black_box;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
-use wengert_core::{Result, Stored, ensure};
+use wengert_core::{CACHING, Stored};
 
 thread_local! {
     static IDLE: RefCell<Vec<Vec<Line>>> = const { RefCell::new(Vec::new()) };
@@ -49,19 +48,8 @@ impl<T: Stored> DerefMut for Scratch<T> {
 
 impl<T> Drop for Scratch<T> {
     fn drop(&mut self) {
-        _ = IDLE.try_with(|idle| idle.borrow_mut().push(std::mem::take(&mut self.lines)));
+        if CACHING {
+            _ = IDLE.try_with(|idle| idle.borrow_mut().push(std::mem::take(&mut self.lines)));
+        }
     }
-}
-
-/// Refuses a kernel that would copy `lines` runs of `len` elements of `size` bytes, if there is no memory for them. An
-/// expanded operand may be far longer than its buffer, and a kernel's tasks cannot fail.
-pub(crate) fn check_room(lines: usize, len: usize, size: usize) -> Result<()> {
-    const SURELY_FITS: usize = 16 << 20;
-    let bytes = len.saturating_mul(lines * size);
-    let mut trial = Vec::<u8>::new();
-    let fits = bytes <= SURELY_FITS || trial.try_reserve_exact(bytes).is_ok();
-    // An allocation that is never used could be optimised away.
-    black_box(trial);
-    ensure!(fits, Memory, "there is no working memory for a product over {len} terms");
-    Ok(())
 }

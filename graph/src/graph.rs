@@ -1,14 +1,15 @@
 //! The graph, and running it.
 
 use crate::port::{Bindings, names};
-use crate::program::Program;
+use crate::program::{Conditions, Program};
 use crate::trace::BATCH;
 use crate::{Outputs, Port};
 use std::sync::Arc;
 use wengert_core::{Error, ErrorKind, Result, bail, ensure};
-use wengert_nn::__derive::{Lent, Visit, Visitor};
-use wengert_nn::{Layer, Module};
+use wengert_nn::__derive::{Lent, Visit, Visitor, chosen_mode};
+use wengert_nn::{Layer, Mode, Module};
 use wengert_ops::Tensor;
+use wengert_ops::trace::note_mode;
 
 /// A list of ops with named inputs and outputs. It is [traced](Self::trace) from a function, or imported from ONNX.
 ///
@@ -23,13 +24,17 @@ use wengert_ops::Tensor;
 /// # Ok::<(), Error>(())
 /// ```
 ///
-/// It is a [`Module`] of the tensors that it holds, and a [`Layer`] from its one input to its first output. It has no
-/// modes, and refuses to run once its tensors have been cast. `Display` lists its ops. A clone shares its tensors.
+/// It is a [`Module`] of the tensors that it holds, and a [`Layer`] from its one input to its first output. It
+/// refuses to run once its tensors have been cast. `Display` lists its ops. A clone shares its tensors.
+///
+/// An imported graph follows `train` and `eval`. A traced graph has the ops of one mode, so it refuses to run in the
+/// other if a traced layer, such as dropout or a batch norm, would differ there.
 #[derive(Clone)]
 pub struct Graph {
     plan: Arc<Plan>,
     /// One for each that the program holds.
     tensors: Vec<Tensor>,
+    mode: Mode,
 }
 
 struct Plan {
@@ -47,7 +52,13 @@ impl Graph {
         let mut inputs: Vec<_> = program.inputs.iter().map(|(port, _)| port.clone()).collect();
         inputs.iter_mut().zip(&program.inputs).for_each(|(port, &(_, value))| port.optional = has_value[value]);
         let outputs = program.outputs.iter().map(|(port, _)| port.clone()).collect();
-        Self { plan: Arc::new(Plan { inputs, outputs, last_uses: program.last_uses(), program }), tensors }
+        let plan = Arc::new(Plan { inputs, outputs, last_uses: program.last_uses(), program });
+        Self { plan, tensors, mode: Mode::new() }
+    }
+
+    /// Whether the last call was `train` rather than `eval`, if there has been one.
+    pub(crate) fn training(&self) -> Option<bool> {
+        chosen_mode(&self.mode)
     }
 
     pub(crate) fn parts(&self) -> (&Program, &[Tensor]) {
@@ -96,7 +107,12 @@ impl Graph {
 
     fn feed(&self, feeds: Result<Vec<Option<Tensor>>>) -> Result<Outputs> {
         let (values, batch) = feeds.and_then(|feeds| self.start(feeds)).map_err(|error| error.in_op("Graph::run"))?;
-        self.evaluate(values, batch)
+        // A trace around this run is bound to the same modes.
+        [false, true]
+            .into_iter()
+            .filter(|&training| self.plan.program.modes[usize::from(training)])
+            .for_each(note_mode);
+        self.evaluate(values, Conditions { batch, training: self.training() })
     }
 
     /// The values before the first node, and the size of the batch.
@@ -105,7 +121,7 @@ impl Graph {
         let missing = self.inputs().iter().zip(&feeds).filter(|(port, feed)| feed.is_none() && !port.is_optional());
         let missing = names(missing.map(|(port, _)| port));
         ensure!(missing.is_empty(), Value, "there is no feed for {missing}");
-        self.check_dtypes()?;
+        self.check_unchanged()?;
 
         let (mut values, mut bindings) = (vec![None; program.names.len()], Bindings::new());
         for (held, tensor) in program.held.iter().zip(&self.tensors) {
@@ -135,10 +151,26 @@ impl Graph {
         Ok((values, batch))
     }
 
-    /// Refuses to go on if a held tensor has been cast.
-    pub(crate) fn check_dtypes(&self) -> Result<()> {
+    /// Refuses to go on if the mode, or the shape or dtype of a held tensor, is not what the nodes count on.
+    pub(crate) fn check_unchanged(&self) -> Result<()> {
         let program = &self.plan.program;
+        if let Some(training) = self.training().filter(|&training| program.modes[usize::from(!training)]) {
+            let (call, traced) = if training { ("train", "evaluation") } else { ("eval", "training") };
+            bail!(
+                Value,
+                "`{call}` was called on the graph, but it holds the ops that a layer such as dropout or a batch norm ran \
+                 in {traced}; call `{call}` on the module, and trace that again"
+            );
+        }
         for (held, tensor) in program.held.iter().zip(&self.tensors) {
+            ensure!(
+                *tensor.shape() == *held.shape,
+                Shape,
+                "`{}` has shape {:?}, but the graph was built for {:?}",
+                program.names[held.value],
+                tensor.shape(),
+                held.shape
+            );
             ensure!(
                 tensor.dtype() == held.dtype,
                 DType,
@@ -151,11 +183,11 @@ impl Graph {
         Ok(())
     }
 
-    fn evaluate(&self, mut values: Vec<Option<Tensor>>, batch: usize) -> Result<Outputs> {
+    fn evaluate(&self, mut values: Vec<Option<Tensor>>, conditions: Conditions) -> Result<Outputs> {
         let (Plan { program, outputs, last_uses, .. }, mut inputs) = (&*self.plan, Vec::new());
         for (node, last_uses) in program.nodes.iter().zip(last_uses) {
             inputs.extend(node.inputs.iter().map(|input| values[(*input)?].clone()));
-            for (output, result) in node.outputs.iter().zip(node.operator.run(&inputs, batch)?) {
+            for (output, result) in node.outputs.iter().zip(node.operator.run(&inputs, conditions)?) {
                 // The feed of an optional input stands in for what its node makes.
                 if let Some(value) = *output {
                     values[value].get_or_insert(result);
@@ -178,8 +210,9 @@ impl Visit for Graph {
         let program = &self.plan.program;
         visitor.module("Graph");
         for (held, tensor) in program.held.iter().zip(&self.tensors) {
-            visitor.in_role(held.role, &program.names[held.value], tensor);
+            visitor.tensor(held.role, &program.names[held.value], tensor, &held.fallback);
         }
+        visitor.field("", &self.mode);
     }
 
     fn lend<'a>(&'a mut self, lent: &mut Lent<'a>) {

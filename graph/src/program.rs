@@ -4,14 +4,23 @@ use crate::Port;
 use crate::trace::replay::Shaped;
 use std::any::Any;
 use std::fmt::Display;
-use wengert_core::{DType, Result};
-use wengert_nn::__derive::Role;
+use wengert_core::{DType, Result, Shape};
+use wengert_nn::__derive::{Fallback, Role};
 use wengert_ops::Tensor;
 
 /// What a node does. It shows as its name and attributes.
 pub trait Operator: Any + Display + Send + Sync {
     /// Gives at least as many results as its node has. An input that is left out is `None`.
-    fn run(&self, inputs: &[Option<Tensor>], batch: usize) -> Result<Vec<Tensor>>;
+    fn run(&self, inputs: &[Option<Tensor>], conditions: Conditions) -> Result<Vec<Tensor>>;
+}
+
+/// What all the nodes of one run share.
+#[derive(Clone, Copy)]
+pub struct Conditions {
+    /// The size of the batch.
+    pub batch: usize,
+    /// Whether the last call on the graph was `train` rather than `eval`, if there has been one.
+    pub training: Option<bool>,
 }
 
 /// An operator, and the numbers of the values that it reads and makes.
@@ -28,10 +37,14 @@ pub struct Node {
 pub struct Held {
     /// Its number.
     pub value: usize,
-    /// The one that the nodes count on.
+    /// The dtype that the nodes count on.
     pub dtype: DType,
+    /// The shape that they count on.
+    pub shape: Shape,
     /// Whether it is trained, and whether it is saved.
     pub role: Role,
+    /// What it is loaded from if a state lacks it.
+    pub fallback: Fallback,
 }
 
 /// Nodes over numbered values. Each value is an input, held, or made by one node before any reads it.
@@ -53,6 +66,8 @@ pub struct Program {
     pub nodes: Vec<Node>,
     /// Why the batch has one size, if any size was asked for.
     pub fixed_because: Option<String>,
+    /// Whether some nodes hold only in evaluation, and whether some hold only in training.
+    pub modes: [bool; 2],
     /// What an importer keeps for its exporter.
     pub source: Option<Box<dyn Any + Send + Sync>>,
 }

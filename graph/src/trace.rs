@@ -10,7 +10,7 @@ use batch::Sizes;
 use replay::Replay;
 use std::collections::{HashMap, HashSet};
 use wengert_core::{Result, bail, ensure};
-use wengert_nn::__derive::Role;
+use wengert_nn::__derive::{Fallback, Role};
 use wengert_nn::{Layer, Module};
 use wengert_ops::trace::{Trace, record};
 use wengert_ops::{Dim, IntoOutputs, Tensor};
@@ -105,7 +105,7 @@ impl Graph {
     }
 
     /// Traces a layer from `input` to `output`, with its own names for its tensors, and with dim 0 as the
-    /// [batch](TraceOptions::batch_dim). It is traced in the mode that it is in.
+    /// [batch](TraceOptions::batch_dim). It is traced in the mode that it is in, and keeps to that mode.
     pub fn trace_layer(layer: &(impl Layer + ?Sized), example: &Tensor) -> Result<Self> {
         let options = TraceOptions::new().module(layer);
         let options = if example.ndim() > 0 { options.batch_dim("input", 0) } else { options };
@@ -163,7 +163,13 @@ fn assemble(trace: Trace, sizes: Sizes, inputs: &[String], options: &TraceOption
                 )
             }
         };
-        held.push(Held { value: *value, dtype: tensor.dtype(), role });
+        held.push(Held {
+            value: *value,
+            dtype: tensor.dtype(),
+            shape: tensor.shape().into(),
+            role,
+            fallback: Fallback::None,
+        });
     }
     let mut taken = HashSet::new();
     for name in inputs.iter().chain(&outputs).chain(held.iter().map(|held| &names[held.value])) {
@@ -187,6 +193,7 @@ fn assemble(trace: Trace, sizes: Sizes, inputs: &[String], options: &TraceOption
         shapes,
         held,
         fixed_because,
+        modes: trace.modes,
         source: None,
     };
     Ok(Graph::from_parts(program, captured.into_iter().map(|(_, tensor)| tensor).collect()))

@@ -1,6 +1,7 @@
 //! What users call to load and save.
 
 use crate::disk::{self, about};
+use crate::draft;
 use crate::format::{self, Contents};
 use crate::{StateDict, numpy, safetensors};
 use std::path::Path;
@@ -70,7 +71,7 @@ impl StateDict {
 
     fn write(&self, path: &Path, options: SaveOptions) -> Result<()> {
         match extension(path).as_str() {
-            "npz" => disk::replace(path, numpy::archive_writer(self, options.compress)?),
+            "npz" => draft::replace(path, numpy::archive_writer(self, options.compress)?),
             "npy" => bail!(Value, "an .npy file holds one tensor; use `io::save_tensor`, or save as .npz"),
             other @ ("pt" | "pth" | "bin" | "json") => {
                 bail!(Value, "a .{other} file can be loaded but not saved; name it .safetensors or .npz")
@@ -79,7 +80,7 @@ impl StateDict {
                 bail!(Value, ".{other} stands for a format that is not saved; name the file .safetensors or .npz")
             }
             _ if options.compress => bail!(Value, "safetensors cannot be compressed; save as .npz"),
-            _ => disk::replace(path, safetensors::writer(self)?),
+            _ => draft::replace(path, safetensors::writer(self)?),
         }
     }
 }
@@ -115,7 +116,7 @@ pub fn save_tensor(tensor: &Tensor, path: impl AsRef<Path>) -> Result<()> {
     saving("save_tensor", path.as_ref(), |path| {
         ensure!(extension(path) == "npy", Value, "the name must end in .npy; other formats take a `StateDict`");
         let write = numpy::writer(tensor)?;
-        disk::replace(path, |sink| write(sink))
+        draft::replace(path, |sink| write(sink))
     })
 }
 

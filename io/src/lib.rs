@@ -2,6 +2,7 @@
 
 mod archive;
 mod disk;
+mod draft;
 mod elements;
 mod files;
 mod format;
@@ -18,7 +19,8 @@ pub use state::StateDict;
 
 /// What the other inner crates share with these formats. `wengert` does not show it.
 pub mod raw {
-    pub use crate::disk::{Sink, about, read as read_file, replace as replace_file};
+    pub use crate::disk::{about, read as read_file};
+    pub use crate::draft::{Draft, clear_leftovers};
     pub use crate::elements::{ByteOrder, byte_len, read as read_elements, write as write_elements};
     pub use crate::mismatch::{compare, refuse};
 }

@@ -5,7 +5,8 @@
 
 use crate::StateDict;
 use crate::archive::Archive;
-use crate::disk::{Sink, about};
+use crate::disk::about;
+use crate::draft::Sink;
 use crate::elements::{self, ByteOrder};
 use serde::Deserialize;
 use serde_json::Value;

@@ -4,7 +4,8 @@
 //! elements are streamed here.
 
 use crate::StateDict;
-use crate::disk::{Sink, Source, about};
+use crate::disk::{Source, about};
+use crate::draft::Sink;
 use crate::elements::{self, ByteOrder};
 use indexmap::IndexMap;
 use safetensors::tensor::{Dtype, Metadata, TensorInfo};

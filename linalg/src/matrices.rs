@@ -9,10 +9,11 @@ mod triangular;
 pub use orthogonal::{Vectors, eigh, qr, svd};
 pub use triangular::{cholesky, det, slogdet, solve, solve_triangular};
 
+use faer::dyn_stack::{MemBuffer, StackReq};
 use faer::traits::ComplexField;
 use faer::{MatMut, MatRef};
 use std::ops::Mul;
-use wengert_core::{Array, Complex, DType, Layout, Result, Stored};
+use wengert_core::{Array, Complex, DType, Layout, Result, Stored, error, workspace};
 
 /// One matrix after another, each column by column. `shape` has at least two dims.
 pub fn layout(shape: &[usize]) -> Result<Layout> {
@@ -95,6 +96,13 @@ impl Batch {
         }
         Ok(all)
     }
+}
+
+/// Working memory for one of `faer`'s routines.
+fn scratch(needs: StackReq) -> Result<MemBuffer> {
+    workspace::check_room(needs.size_bytes())?;
+    MemBuffer::try_new(needs)
+        .map_err(|_| error!(Memory, "cannot allocate {} bytes of working memory", needs.size_bytes()))
 }
 
 /// The matrix at `index` in a batch.

@@ -28,7 +28,7 @@ pub use wengert_derive::Module;
 pub mod __derive {
     pub use crate::mode::chosen_mode;
     pub use crate::module::Module;
-    pub use crate::visit::{Lent, Role, Visit, Visitor};
+    pub use crate::visit::{Fallback, Lent, Role, Visit, Visitor};
 }
 
 /// What nearly every layer uses.

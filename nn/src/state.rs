@@ -1,6 +1,6 @@
 //! Reading and writing a module's state.
 
-use crate::visit::{Place, Role};
+use crate::visit::{Fallback, Place, Role};
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 use wengert_core::{DType, Layout, Result, ensure};
@@ -16,8 +16,9 @@ fn saved(mut places: Vec<Place>) -> Vec<Place> {
 
 pub(crate) fn take(places: Vec<Place>) -> StateDict {
     let mut taken = HashMap::new();
-    let mut entry = |Place { name, role, tensor }| {
-        let values = || if role == Role::Statistic { unrounded(&tensor) } else { None }.unwrap_or_else(|| tensor.detach());
+    let mut entry = |Place { name, role, tensor, .. }| {
+        let values =
+            || if role == Role::Statistic { unrounded(&tensor) } else { None }.unwrap_or_else(|| tensor.detach());
         (name, taken.entry(tensor.id()).or_insert_with(|| snapshot(&values())).clone())
     };
     saved(places).into_iter().map(&mut entry).collect()
@@ -33,7 +34,7 @@ pub(crate) fn load(places: Vec<Place>, state: &StateDict, strict: bool) -> Resul
     // All values are read before the first write, since the state may hold the module's own tensors.
     let (mut writes, mut firsts) = (Vec::new(), HashMap::new());
     for place @ Place { name, tensor: target, .. } in &places {
-        let Some(source) = state.get(name).filter(|source| source.shape() == target.shape()) else { continue };
+        let Some(source) = entry_for(place, state).filter(|source| source.shape() == target.shape()) else { continue };
         let values = values_for(place, source)?;
         match firsts.entry(target.id()) {
             Entry::Vacant(first) => {
@@ -59,16 +60,27 @@ pub(crate) fn load(places: Vec<Place>, state: &StateDict, strict: bool) -> Resul
     Ok(mismatch)
 }
 
+/// The entry of `state` that `place` is loaded from.
+fn entry_for<'a>(place: &Place, state: &'a StateDict) -> Option<&'a Tensor> {
+    state
+        .get(&place.name)
+        .or_else(|| if let Fallback::Entry(other) = &place.fallback { state.get(other) } else { None })
+}
+
 fn compare(places: &[Place], state: &StateDict) -> Mismatch {
     let is_given = |place: &Place| state.get(&place.name).is_some();
     let given: HashSet<_> = places.iter().filter(|place| is_given(place)).map(|place| place.tensor.id()).collect();
-    let may_lack = |place: &Place| place.role == Role::OptionalBuffer || given.contains(&place.tensor.id());
+    let may_lack = |place: &Place| {
+        matches!(place.fallback, Fallback::Keep)
+            || entry_for(place, state).is_some()
+            || given.contains(&place.tensor.id())
+    };
     let expected = places.iter().filter(|place| is_given(place) || !may_lack(place));
     raw::compare(state, expected.map(|place| (place.name.as_str(), place.tensor.shape())))
 }
 
 /// `source` as it will be written, if it can be.
-fn values_for(Place { name, role, tensor: target }: &Place, source: &Tensor) -> Result<Tensor> {
+fn values_for(Place { name, role, tensor: target, .. }: &Place, source: &Tensor) -> Result<Tensor> {
     ensure!(
         target.dtype().is_complex() || !source.dtype().is_complex(),
         DType,

@@ -42,7 +42,7 @@ impl Table {
                 self.open.push(self.rows.len());
                 self.rows.push(Row { name: name.to_owned(), title, shapes: Vec::new(), count: 0 });
             }
-            Found::Tensor(Role::Parameter, tensor) => {
+            Found::Tensor(Role::Parameter, tensor, _) => {
                 let is_new = self.seen.insert(tensor.id());
                 let (count, tied) = if is_new { (tensor.numel(), "") } else { (0, " (tied)") };
                 if let Some(row) = innermost {
@@ -52,7 +52,7 @@ impl Table {
                 self.open.iter().for_each(|&row| self.rows[row].count += count);
                 *if tensor.requires_grad() { &mut self.trainable } else { &mut self.frozen } += count;
             }
-            Found::Tensor(_, tensor) if self.seen.insert(tensor.id()) => self.buffered += tensor.numel(),
+            Found::Tensor(_, tensor, _) if self.seen.insert(tensor.id()) => self.buffered += tensor.numel(),
             _ => {}
         }
     }

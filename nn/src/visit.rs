@@ -40,17 +40,28 @@ pub enum Role {
     Buffer,
     /// A running mean or variance. In 16 bits, a state has it in `f32`, with the digits that its updates have kept.
     Statistic,
-    /// A buffer that a state may lack.
-    OptionalBuffer,
     /// A buffer that is no part of the state.
     UnsavedBuffer,
+}
+
+/// What a tensor is loaded from if a state has no entry of its name, as states that were saved before it became a tensor
+/// of its own do not.
+#[derive(Clone, Debug, Default)]
+pub enum Fallback {
+    /// Nothing: the entry is missing.
+    #[default]
+    None,
+    /// It keeps its value.
+    Keep,
+    /// The entry of another tensor of the same module.
+    Entry(String),
 }
 
 /// What a walk comes upon.
 pub(crate) enum Found<'a> {
     /// The start of a module, with the name of its type.
     Module(&'static str),
-    Tensor(Role, &'a Tensor),
+    Tensor(Role, &'a Tensor, Fallback),
     Mode(&'a Mode),
 }
 
@@ -64,14 +75,16 @@ pub(crate) struct Place {
     pub name: String,
     pub role: Role,
     pub tensor: Tensor,
+    /// An entry here has its full name.
+    pub fallback: Fallback,
 }
 
 /// The places in `root`, in the order in which it lends them.
 pub(crate) fn places(root: &(impl Visit + ?Sized)) -> Vec<Place> {
     let mut places = Vec::new();
     walk(root, |name, found| {
-        if let Found::Tensor(role, tensor) = found {
-            places.push(Place { name: name.to_owned(), role, tensor: tensor.clone() });
+        if let Found::Tensor(role, tensor, fallback) = found {
+            places.push(Place { name: name.to_owned(), role, tensor: tensor.clone(), fallback });
         }
     });
     places
@@ -105,8 +118,16 @@ impl Visitor<'_> {
         self.in_role(Role::UnsavedBuffer, name, field);
     }
 
+    /// Visits a tensor that has at least this role.
+    pub fn tensor(&mut self, role: Role, name: &str, tensor: &Tensor, fallback: &Fallback) {
+        let full = |name: &str| if self.name.is_empty() { name.to_owned() } else { format!("{}.{name}", self.name) };
+        let fallback =
+            if let Fallback::Entry(other) = fallback { Fallback::Entry(full(other)) } else { fallback.clone() };
+        (self.found)(&full(name), Found::Tensor(self.role.max(role), tensor, fallback));
+    }
+
     /// Visits a field whose tensors have at least this role.
-    pub fn in_role(&mut self, role: Role, name: &str, field: &(impl Visit + ?Sized)) {
+    fn in_role(&mut self, role: Role, name: &str, field: &(impl Visit + ?Sized)) {
         let outer = self.role;
         self.role = outer.max(role);
         self.field(name, field);
@@ -124,7 +145,7 @@ impl Visitor<'_> {
 
 impl Visit for Tensor {
     fn visit_fields(&self, visitor: &mut Visitor<'_>) {
-        (visitor.found)(&visitor.name, Found::Tensor(visitor.role, self));
+        (visitor.found)(&visitor.name, Found::Tensor(visitor.role, self, Fallback::None));
     }
 
     fn lend<'a>(&'a mut self, lent: &mut Lent<'a>) {
@@ -141,10 +162,11 @@ pub(crate) struct OptionalBuffer(pub Tensor);
 pub(crate) struct Statistic(pub Tensor);
 
 macro_rules! buffers {
-    ($($buffer:ident),*) => {$(
+    ($($buffer:ident: $role:ident, $fallback:ident;)*) => {$(
         impl Visit for $buffer {
             fn visit_fields(&self, visitor: &mut Visitor<'_>) {
-                visitor.in_role(Role::$buffer, "", &self.0);
+                let role = visitor.role.max(Role::$role);
+                (visitor.found)(&visitor.name, Found::Tensor(role, &self.0, Fallback::$fallback));
             }
 
             fn lend<'a>(&'a mut self, lent: &mut Lent<'a>) {
@@ -154,7 +176,10 @@ macro_rules! buffers {
     )*};
 }
 
-buffers!(OptionalBuffer, Statistic);
+buffers! {
+    OptionalBuffer: Buffer, Keep;
+    Statistic: Statistic, None;
+}
 
 impl Visit for Mode {
     fn visit_fields(&self, visitor: &mut Visitor<'_>) {

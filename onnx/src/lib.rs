@@ -2,6 +2,7 @@
 
 mod export;
 mod import;
+mod labels;
 mod operators;
 #[doc(hidden)]
 pub mod proto;

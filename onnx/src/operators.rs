@@ -42,8 +42,8 @@ pub(crate) struct Definition {
     pub build: fn(&mut Attributes) -> Result<Run>,
 }
 
-/// What an input is to its operator. Of the uses that an initializer has, the greatest holds.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+/// What an input is to its operator.
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Use {
     /// It configures the operator, and must not be trained.
     Setting,

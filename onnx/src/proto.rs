@@ -54,6 +54,8 @@ pub struct Graph {
     pub value_info: Vec<ValueInfo>,
     #[prost(bytes = "vec", repeated, tag = "15")]
     pub sparse_initializer: Vec<Vec<u8>>,
+    #[prost(message, repeated, tag = "16")]
+    pub metadata_props: Vec<Entry>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -70,6 +72,8 @@ pub struct Node {
     pub attribute: Vec<Attribute>,
     #[prost(string, tag = "7")]
     pub domain: String,
+    #[prost(message, repeated, tag = "9")]
+    pub metadata_props: Vec<Entry>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -119,6 +123,8 @@ pub struct Tensor {
     /// An enum of two values, which lies on the wire as a `bool` does.
     #[prost(bool, tag = "14")]
     pub is_external: bool,
+    #[prost(message, repeated, tag = "16")]
+    pub metadata_props: Vec<Entry>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -127,6 +133,8 @@ pub struct ValueInfo {
     pub name: String,
     #[prost(message, optional, tag = "2")]
     pub kind: Option<Type>,
+    #[prost(message, repeated, tag = "4")]
+    pub metadata_props: Vec<Entry>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -197,6 +205,23 @@ values! {
     Vec<i64>: 7 "a list of integers", ints, |ints| ints.clone(), |ints| ints;
     Vec<String>: 8 "a list of strings", strings, |all| all.iter().map(|s| text(s)).collect(),
         |all| all.into_iter().map(Vec::from).collect();
+}
+
+impl Entry {
+    pub fn new(key: &str, value: impl Into<String>) -> Self {
+        Self { key: key.into(), value: Some(value.into()) }
+    }
+
+    /// The value of `key` among `entries`.
+    pub fn find<'a>(entries: &'a [Self], key: &str) -> Option<&'a str> {
+        entries.iter().find(|entry| entry.key == key).map(Self::value)
+    }
+}
+
+impl ValueInfo {
+    pub fn new(name: &str, kind: Option<Type>) -> Self {
+        Self { name: name.into(), kind, metadata_props: Vec::new() }
+    }
 }
 
 impl Attribute {

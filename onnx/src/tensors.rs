@@ -3,9 +3,9 @@
 use crate::proto;
 use std::io::{Read, Seek, SeekFrom};
 use std::path::{Component, Path, PathBuf};
-use wengert_core::{Array, DType, Layout, Result, Shape, bail, dtype, ensure, error, shape};
+use wengert_core::{Array, DType, Layout, Result, Shape, bail, dtype, ensure, error, shape, workspace};
 use wengert_graph::{Port, Size, raw};
-use wengert_io::raw::{ByteOrder, about, read_elements, read_file, write_elements};
+use wengert_io::raw::{ByteOrder, about, byte_len, read_elements, read_file, write_elements};
 use wengert_ops::Tensor;
 
 /// The number of each dtype in `DataType`.
@@ -62,7 +62,7 @@ impl Reader<'_> {
     }
 
     fn read_external(&self, entries: &[proto::Entry], layout: Layout, dtype: DType) -> Result<Array> {
-        let entry = |key| entries.iter().find(|entry| entry.key == key).map(proto::Entry::value);
+        let entry = |key| proto::Entry::find(entries, key);
         let number = |key| {
             let parse =
                 |text: &str| text.parse::<u64>().map_err(|_| error!(Io, "its {key} `{text}` is no number of bytes"));
@@ -115,7 +115,7 @@ pub(crate) fn header(name: &str, tensor: &Tensor) -> proto::Tensor {
 }
 
 pub(crate) fn encode(name: &str, tensor: &Tensor) -> Result<proto::Tensor> {
-    let mut encoded = header(name, tensor);
+    let mut encoded = proto::Tensor { raw_data: workspace::with_capacity(byte_len(tensor))?, ..header(name, tensor) };
     write_elements(&mut encoded.raw_data, tensor)?;
     Ok(encoded)
 }
@@ -147,5 +147,5 @@ pub(crate) fn info_of(port: &Port) -> Result<proto::ValueInfo> {
     };
     let shape = port.shape().map(|sizes| proto::Shape { dim: sizes.iter().map(dim).collect() });
     let tensor_type = Some(proto::TensorType { elem_type: code_of(dtype), shape });
-    Ok(proto::ValueInfo { name: name.into(), kind: Some(proto::Type { tensor_type }) })
+    Ok(proto::ValueInfo::new(name, Some(proto::Type { tensor_type })))
 }

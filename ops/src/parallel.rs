@@ -74,6 +74,7 @@ pub fn par_map<T: Send, R: Send>(
     let seeds = Tensor::randint(0..i64::MAX, [items.len()], DType::I64)?.to_vec::<u64>()?;
     let run = |(item, seed)| modes.run(Stream::Thread(Some(RandomKey { seed, draw: 0 })), || job(item));
     // While this thread waits, rayon may hand it jobs from elsewhere in the program, which must not see its modes.
-    let results: Vec<_> = Modes::DEFAULT.run(Stream::Thread(None), || items.into_par_iter().zip(seeds).map(run).collect());
+    let results: Vec<_> =
+        Modes::DEFAULT.run(Stream::Thread(None), || items.into_par_iter().zip(seeds).map(run).collect());
     results.into_iter().collect()
 }

@@ -2,7 +2,9 @@
 
 pub use crate::args::outputs::sealed::Outputs;
 pub use crate::autograd::captures::untrained_capture;
-pub use crate::autograd::replaced::{OptimizerMark, Successor, inherit_grad, last_arrival, note_replacements, successors};
+pub use crate::autograd::replaced::{
+    OptimizerMark, Successor, inherit_grad, last_arrival, note_replacements, successors,
+};
 pub use crate::autograd::watchers::{Follower, Watcher, watch};
 pub use crate::tape::undo::transaction;
 pub use crate::tensor::MasterCopy;

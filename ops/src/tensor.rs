@@ -143,7 +143,13 @@ impl Tensor {
     #[inline(always)]
     pub(crate) fn base_over(buffer: Buffer, layout: &Layout, dtype: DType, edge: Option<Edge>) -> Self {
         let placement = (dtype, buffer.device());
-        Self::assemble(Storage::new(buffer), layout, placement, Role::Base, History { edge, version: 0, interest: None })
+        Self::assemble(
+            Storage::new(buffer),
+            layout,
+            placement,
+            Role::Base,
+            History { edge, version: 0, interest: None },
+        )
     }
 
     /// An untracked tensor.

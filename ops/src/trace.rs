@@ -15,4 +15,6 @@ pub use recorder::{Step, Trace, Traced, note_mode, record};
 
 pub(crate) use action::{check, one, same_values, whole};
 pub(crate) use marks::{note_use, unheard};
-pub(crate) use recorder::{check_shape_is_known, check_values_are_known, is_on, pin, refuse_gradients, suspended, varies};
+pub(crate) use recorder::{
+    check_shape_is_known, check_values_are_known, is_on, pin, refuse_gradients, suspended, varies,
+};

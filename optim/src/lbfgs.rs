@@ -104,7 +104,13 @@ impl Lbfgs {
             let (parameters, mark) = (not_empty(trainable(parameters)?)?, OptimizerMark::default());
             check_disjoint(&parameters)?;
             parameters.iter().for_each(|parameter| mark.put_on(parameter));
-            Ok(Self { masters: vec![None; parameters.len()], parameters, options, memory: Memory::default(), _mark: mark })
+            Ok(Self {
+                masters: vec![None; parameters.len()],
+                parameters,
+                options,
+                memory: Memory::default(),
+                _mark: mark,
+            })
         })
     }
 

@@ -19,7 +19,8 @@ fn key(position: usize) -> String {
 
 /// A state that holds its format and `masters`. With none it is of version 1, which earlier releases read too.
 pub(crate) fn begin_state<'a>(kind: &str, masters: impl IntoIterator<Item = &'a Option<MasterCopy>>) -> StateDict {
-    let entry = |(position, master): (usize, &Option<MasterCopy>)| Some((key(position), master.as_ref()?.values().clone()));
+    let entry =
+        |(position, master): (usize, &Option<MasterCopy>)| Some((key(position), master.as_ref()?.values().clone()));
     let entries: Vec<_> = masters.into_iter().enumerate().filter_map(entry).collect();
     let mut state = saved::begin(if entries.is_empty() { Format::first(kind) } else { format(kind) });
     state.extend(entries);

@@ -52,9 +52,13 @@ pub(crate) fn no_gradient<'a>(parameters: impl IntoIterator<Item = &'a Tensor>) 
 /// replaced tensors is passed over once any of them has been written again, since some module is then still training
 /// them.
 pub(crate) fn check_average(parameters: &[Tensor], matters: impl Fn(&Successor) -> bool) -> Result<()> {
-    let all = parameters.iter().enumerate().flat_map(|(position, it)| successors(it).into_iter().map(move |new| (position, new)));
+    let all = parameters
+        .iter()
+        .enumerate()
+        .flat_map(|(position, it)| successors(it).into_iter().map(move |new| (position, new)));
     let all: Vec<_> = all.collect();
-    let survived: HashSet<_> = all.iter().filter(|(_, new)| new.predecessor_was_written).map(|(_, new)| new.event).collect();
+    let survived: HashSet<_> =
+        all.iter().filter(|(_, new)| new.predecessor_was_written).map(|(_, new)| new.event).collect();
     let is_missed = |new: &Successor| {
         !survived.contains(&new.event) && matters(new) && !parameters.iter().any(|parameter| parameter.is(&new.tensor))
     };

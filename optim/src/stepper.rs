@@ -135,7 +135,12 @@ impl<R: Rule> Stepper<R> {
                 slot.master = Some(MasterCopy::new(MasterCopy::read(slot.master.as_ref(), &slot.parameter)?));
             }
             if R::IS_FUSED {
-                unshare([&slot.parameter].into_iter().chain(slot.master.iter().map(MasterCopy::values)).chain(&slot.moments))?;
+                unshare(
+                    [&slot.parameter]
+                        .into_iter()
+                        .chain(slot.master.iter().map(MasterCopy::values))
+                        .chain(&slot.moments),
+                )?;
             }
             due.push((position, gradient));
         }

@@ -1,6 +1,6 @@
 //! Large blocks, which all threads share.
 
-use super::{ALIGN, Block};
+use super::{ALIGN, Block, CACHING, has_headroom};
 use std::alloc::{self, Layout};
 use std::collections::{BTreeMap, VecDeque};
 use std::ptr::NonNull;
@@ -23,20 +23,29 @@ fn layout(capacity: usize) -> Option<Layout> {
 /// Where the header of a block lies.
 #[inline]
 pub(super) fn alignment(capacity: usize) -> usize {
-    if cfg!(target_os = "linux") && capacity >= HUGE_PAGE { HUGE_PAGE } else { ALIGN }
+    if CACHING && cfg!(target_os = "linux") && capacity >= HUGE_PAGE { HUGE_PAGE } else { ALIGN }
 }
 
 #[cold]
 fn from_system(capacity: usize) -> Option<Block> {
     // SAFETY: the layout's size is not zero.
     let block = Block { start: NonNull::new(unsafe { alloc::alloc_zeroed(layout(capacity)?) })?, capacity };
+    if !has_headroom() {
+        to_system(block);
+        return None;
+    }
     #[cfg(target_os = "linux")]
-    if capacity >= HUGE_PAGE {
+    if alignment(capacity) == HUGE_PAGE {
         let len = capacity / HUGE_PAGE * HUGE_PAGE;
         // SAFETY: the range lies in this block, and the advice does not change its contents.
         unsafe { libc::madvise(block.header().as_ptr().cast(), len, libc::MADV_HUGEPAGE) };
     }
     Some(block)
+}
+
+fn to_system(Block { start, capacity }: Block) {
+    // SAFETY: `from_system` allocated `start` with this layout.
+    unsafe { alloc::dealloc(start.as_ptr(), layout(capacity).expect("it was allocated")) }
 }
 
 /// Free blocks by capacity, each with the time at which it was freed.
@@ -94,10 +103,9 @@ impl Cache {
         while self.free > bytes {
             let waiting = self.classes.values_mut().filter(|blocks| !blocks.is_empty());
             let oldest = waiting.min_by_key(|blocks| blocks[0].0).and_then(VecDeque::pop_front);
-            let (_, Block { start, capacity }) = oldest.expect("`free` counts the blocks");
-            self.free -= capacity;
-            // SAFETY: `from_system` allocated `start` with this layout.
-            unsafe { alloc::dealloc(start.as_ptr(), layout(capacity).expect("it was allocated")) }
+            let (_, block) = oldest.expect("`free` counts the blocks");
+            self.free -= block.capacity;
+            to_system(block);
         }
     }
 }

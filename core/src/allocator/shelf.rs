@@ -101,7 +101,7 @@ pub(crate) unsafe fn put(purpose: Purpose, size: usize, piece: NonNull<u8>) {
     let kept = SHELVES.try_with(|shelves| {
         let shelf = &shelves.0[purpose as usize][steps];
         // SAFETY: the caller's contract.
-        (shelf.count.get() * steps < SHELF_BYTES / STEP).then(|| unsafe { shelf.push(piece) })
+        (super::CACHING && shelf.count.get() * steps < SHELF_BYTES / STEP).then(|| unsafe { shelf.push(piece) })
     });
     if kept.ok().flatten().is_none() {
         // SAFETY: `take` allocated it with this layout.

@@ -122,6 +122,20 @@ impl Convolution {
         self.shape([self.batch, self.groups * self.outputs], |slide| slide.output)
     }
 
+    /// Refuses unless the given ones of the input, the weight and the output have the shapes of this convolution.
+    pub fn check_operands(&self, operands: [Option<&Array>; 3]) -> Result<()> {
+        let shapes = [("input", self.input_shape()), ("weight", self.weight_shape()), ("output", self.output_shape())];
+        for ((name, wanted), given) in shapes.iter().zip(operands) {
+            let given = given.map_or(&wanted[..], Array::shape);
+            ensure!(
+                given == &wanted[..],
+                Shape,
+                "the {name} of the convolution must have shape {wanted:?}, not {given:?}"
+            );
+        }
+        Ok(())
+    }
+
     fn shape(&self, leading: [usize; 2], size: fn(&Slide) -> usize) -> crate::Shape {
         leading.into_iter().chain(self.slides.iter().map(size)).collect()
     }
@@ -149,8 +163,5 @@ pub struct BandRow {
 
 /// The entries for `0..len`, refusing a length that memory cannot hold.
 pub fn table<T>(len: usize, entry: impl FnMut(usize) -> T) -> Result<Vec<T>> {
-    let mut table = Vec::new();
-    ensure!(table.try_reserve_exact(len).is_ok(), Memory, "cannot allocate a table of {len} positions");
-    table.extend((0..len).map(entry));
-    Ok(table)
+    crate::workspace::collect((0..len).map(entry))
 }

@@ -4,7 +4,7 @@ use super::{Heads, KEYS, Packed, Problem, QUERIES, empty_like, row_of, shift, we
 use crate::math::Real;
 use crate::matmul::{Matrix, Task};
 use crate::pool;
-use crate::scratch::{Scratch, check_room};
+use crate::scratch::Scratch;
 use crate::simd::{self, vectorized};
 use std::ops::Range;
 use wengert_core::{Array, Result};
@@ -13,7 +13,7 @@ use wengert_core::{Array, Result};
 const SHARE: usize = 8 * QUERIES;
 
 pub(super) fn run<T: Real>(problem: &Problem<T>, query: &Array) -> Result<[Array; 2]> {
-    check_room(problem.keys.min(KEYS), problem.features, size_of::<T>())?;
+    pool::check_room_for_tasks(problem.features, problem.keys.min(KEYS) * size_of::<T>())?;
     let mut results = [empty_like(query, problem.outputs)?, empty_like(query, 2)?];
     let [out, totals] = results.each_mut().map(Heads::filling);
     let shares = problem.queries.div_ceil(SHARE);

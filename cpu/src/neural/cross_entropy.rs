@@ -10,7 +10,7 @@ use crate::{Cpu, pool, with_real};
 use std::ops::Range;
 use wengert_core::backend::neural::CrossEntropy;
 use wengert_core::kernel::BadData;
-use wengert_core::{Array, Backend, DType, Result, dtype};
+use wengert_core::{Array, Backend, DType, Result, dtype, workspace};
 
 /// The logits and the class of each sample.
 struct Samples {
@@ -49,7 +49,7 @@ pub(crate) fn forward(loss: CrossEntropy, logits: &Array, classes: &Array) -> Re
     if count > 0 && len > 0 {
         let mut each = Array::empty(&[count], DType::F64)?;
         with_real!(dtype::widened(logits.dtype()), T => {
-            pool::for_rows(count, 6 * len, each.as_mut_slice(), |rows, out| losses::<T>(&samples, rows, out));
+            pool::try_for_rows(count, 6 * len, each.as_mut_slice(), |rows, out| losses::<T>(&samples, rows, out))?;
         });
         total = simd::sum([each.as_slice::<f64>()], |[loss]| loss);
     }
@@ -66,9 +66,9 @@ pub(crate) fn backward(loss: CrossEntropy, g: &Array, logits: &Array, classes: &
     lanes.restore(out, logits.dtype())
 }
 
-fn losses<T: Real>(samples: &Samples, rows: Range<usize>, out: &mut [f64]) {
+fn losses<T: Real>(samples: &Samples, rows: Range<usize>, out: &mut [f64]) -> Result<()> {
     let (x, group) = (&samples.logits, group_size(&samples.logits));
-    let mut scratch = vec![T::zero(); group.min(rows.len()) * x.len];
+    let mut scratch = workspace::filled(group.min(rows.len()) * x.len, T::zero())?;
     vectorized! {
         for (first, out) in rows.step_by(group).zip(out.chunks_mut(group)) {
             let (rows, exps) = (first..first + out.len(), &mut scratch[..out.len() * x.len]);
@@ -82,6 +82,7 @@ fn losses<T: Real>(samples: &Samples, rows: Range<usize>, out: &mut [f64]) {
             }
         }
     }
+    Ok(())
 }
 
 fn gradient<T: Real>(samples: &Samples, scale: T, rows: Range<usize>, out: &mut [T]) {

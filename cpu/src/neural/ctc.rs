@@ -64,6 +64,11 @@ impl Batch {
         2 * self.samples.iter().map(|(_, labels)| labels.len()).max().unwrap_or(0) + 1
     }
 
+    /// Refuses unless each thread has memory for the states, the paths and the frames of a sample.
+    fn check_room(&self) -> Result<()> {
+        pool::check_room_for_tasks(self.most_states().saturating_add(self.time), 32)
+    }
+
     /// About what one sweep over a sample costs.
     fn work(&self) -> usize {
         self.time.saturating_mul(64 * self.most_states())
@@ -99,6 +104,7 @@ fn sweep<'a>(states: &[usize], frames: impl Iterator<Item = &'a [f64]>, mut visi
 pub(crate) fn losses(ctc: Ctc, inputs: &[Array]) -> Result<Array> {
     let batch = Batch::new(ctc, inputs)?;
     let mut out = Array::empty(&[batch.samples.len()], DType::F64)?;
+    batch.check_room()?;
     pool::for_rows(batch.samples.len(), batch.work(), out.as_mut_slice::<f64>(), |samples, out| {
         for (sample, out) in samples.zip(out) {
             let total = sweep(&batch.states(sample), batch.frames(sample), |_, _| ());
@@ -114,6 +120,7 @@ pub(crate) fn derivative(ctc: Ctc, inputs: &[Array]) -> Result<Array> {
     let mut out = Array::empty(batch.log_probs.shape(), DType::F64)?;
     if out.numel() > 0 {
         let mut arrivals = Array::empty(&[count, table], DType::F64)?;
+        batch.check_room()?;
         let both = (out.as_mut_slice::<f64>(), arrivals.as_mut_slice::<f64>());
         pool::for_rows(count, batch.work(), both, |samples, (out, arrivals)| {
             for (sample, out) in samples.zip(out.chunks_exact_mut(batch.time * batch.classes)) {

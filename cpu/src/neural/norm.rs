@@ -10,10 +10,11 @@ mod rows;
 use crate::math::Real;
 use crate::{Cpu, arranged, with_real};
 use wengert_core::backend::norm::{Norm, NormKernels, Statistics};
-use wengert_core::{Array, Backend, DType, Layout, Result, dtype};
+use wengert_core::{Array, Backend, DType, Layout, Result, dtype, ensure, shape, workspace};
 
 impl NormKernels for Cpu {
     fn normalize(&self, norm: &Norm, inputs: &[Array]) -> Result<[Array; 3]> {
+        check_input(norm, &inputs[0])?;
         let (wide, shape) = (dtype::widened(inputs[0].dtype()), norm.statistics_shape());
         let (layout, lanes) = arrangement(norm, &inputs[0]);
         let (x, mut y) = (arranged(&inputs[0], &layout, wide)?, Array::empty_as(layout, wide)?);
@@ -31,6 +32,7 @@ impl NormKernels for Cpu {
     }
 
     fn normalize_grad(&self, norm: &Norm, g: &Array, [x, weight, mean, var]: [&Array; 4]) -> Result<[Array; 3]> {
+        check_input(norm, x)?;
         let (wide, (layout, lanes)) = (mean.dtype(), arrangement(norm, x));
         let (g, x) = (arranged(g, &layout, wide)?, arranged(x, &layout, wide)?);
         let (weight, mut of_x) = (by_channel(norm, weight, wide)?, Array::empty_as(layout, wide)?);
@@ -57,6 +59,19 @@ struct Backward<'a, T> {
     weight: &'a [T],
     mean: &'a [T],
     var: &'a [T],
+}
+
+/// Refuses an `x` that does not have the norm's sizes, or for whose tables of channels there is no memory.
+fn check_input(norm: &Norm, x: &Array) -> Result<()> {
+    /// More than all the sums and coefficients of one channel take.
+    const TABLES: usize = 128;
+    let sizes = norm.sizes;
+    ensure!(shape::checked_numel(&sizes)? == x.numel(), Shape, "shape {:?} is not of the sizes {sizes:?}", x.shape());
+    if is_by_rows(norm) {
+        return Ok(());
+    }
+    let samples = if sizes[3] == 1 { norm.statistics_shape()[0] } else { sizes[0] };
+    workspace::check_room((samples * norm.channels()).saturating_mul(TABLES))
 }
 
 /// Whether it is a layer norm.

@@ -7,7 +7,7 @@ mod cells;
 
 use crate::math::Real;
 use crate::matmul::{Matrix, PER_UNIT, Panels, Task, packed_len, panel_width, piece};
-use crate::{Cpu, pool, with_real};
+use crate::{Cpu, operands, pool, with_real};
 use cells::{KEPT_GATES, Vectors, for_units};
 use std::ops::Range;
 use wengert_core::backend::recurrent::{Cell, Recurrence, RecurrentKernels, Unwound};
@@ -21,6 +21,7 @@ const GATE_WORK: usize = 16;
 
 impl RecurrentKernels for Cpu {
     fn recur(&self, recurrence: Recurrence, inputs: &[Array; 6]) -> Result<[Array; 3]> {
+        operands::check_recurrence(recurrence.cell, inputs)?;
         let [x, state, input_weight, input_bias, weight, bias] = inputs;
         let (wide, cell) = (dtype::widened(x.dtype()), recurrence.cell);
         let sweep @ Sweep { times, batch, size, .. } = Sweep::new(recurrence, x.shape()[0], state);
@@ -44,6 +45,7 @@ impl RecurrentKernels for Cpu {
 
     fn unwind(&self, recurrence: Recurrence, g: [&Array; 2], record: &Array, weight: &Array) -> Result<Unwound> {
         let (wide, cell) = (record.dtype(), recurrence.cell);
+        operands::check_unwinding(cell, g, record, weight, KEPT_GATES + cell.states())?;
         let sweep @ Sweep { times, batch, size, .. } = Sweep::new(recurrence, record.shape()[0], g[1]);
         let product = || Array::empty(&[times * batch, cell.gates() * size], wide);
         let rows = reshaped(self.contiguous(record, wide)?, &[times * batch, record.shape()[2]]);

@@ -1,16 +1,16 @@
 //! Where the greatest or least element of each lane lies.
 
 use crate::lanes::Lanes;
-use crate::number::{Number, with_accumulator};
+use crate::number::{Number, with_ordered};
 use crate::pool;
 use crate::simd::{self, vectorized};
 use wengert_core::{Array, DType, Result, dtype};
 
 pub(crate) fn position(greatest: bool, x: &Array, dim: usize) -> Result<Array> {
-    let compute = dtype::accumulator(x.dtype());
+    let compute = dtype::widened(x.dtype());
     let lanes = Lanes::new(x, dim, compute)?;
     let mut out = lanes.output(1, DType::I64)?;
-    with_accumulator!(compute, T => match greatest {
+    with_ordered!(compute, T => match greatest {
         true => find(&lanes, out.as_mut_slice(), T::greater),
         false => find(&lanes, out.as_mut_slice(), T::lesser),
     });
@@ -35,10 +35,10 @@ fn find<T: Number>(lanes: &Lanes, out: &mut [i64], better: impl Fn(T, T) -> T + 
 }
 
 pub(crate) fn running_position(greatest: bool, x: &Array, dim: usize) -> Result<Array> {
-    let compute = dtype::accumulator(x.dtype());
+    let compute = dtype::widened(x.dtype());
     let lanes = Lanes::new(x, dim, compute)?;
     let mut out = lanes.output(lanes.len, DType::I64)?;
-    with_accumulator!(compute, T => lanes.fill(&mut out, 8, |lane, out| follow::<T>(greatest, lanes.get(lane), out)));
+    with_ordered!(compute, T => lanes.fill(&mut out, 8, |lane, out| follow::<T>(greatest, lanes.get(lane), out)));
     lanes.restore(out, DType::I64)
 }
 

@@ -4,36 +4,29 @@
 //! the fast unstable algorithms give a stable result.
 
 use crate::lanes::Lanes;
+use crate::number::with_ordered;
 use crate::{Cpu, pool};
 use std::ops::Range;
-use wengert_core::dtype::accumulator;
-use wengert_core::{Array, Backend, DType, Element, Result, Stored, with_element};
+use wengert_core::dtype::widened;
+use wengert_core::{Array, Backend, DType, Result, Stored, workspace};
 
 trait Ordered: Stored {
     /// Both zeros have one key, and NaN has the greatest. A narrow type uses only the high bits.
     fn key(self) -> u64;
 }
 
-impl Ordered for u8 {
-    #[inline]
-    fn key(self) -> u64 {
-        u64::from(self) << 56
-    }
+macro_rules! ordered_integers {
+    ($($type:ty),*) => {$(
+        impl Ordered for $type {
+            #[inline]
+            fn key(self) -> u64 {
+                ((self ^ Self::MIN) as u64) << (64 - Self::BITS)
+            }
+        }
+    )*};
 }
 
-impl Ordered for u64 {
-    #[inline]
-    fn key(self) -> u64 {
-        self
-    }
-}
-
-impl Ordered for i64 {
-    #[inline]
-    fn key(self) -> u64 {
-        (self ^ i64::MIN) as u64
-    }
-}
+ordered_integers!(u8, u16, u32, u64, i8, i16, i32, i64);
 
 impl Ordered for f32 {
     #[inline]
@@ -57,16 +50,6 @@ fn float_key(bits: u64, is_nan: bool) -> u64 {
         0 => bits | SIGN,
         _ => !bits,
     }
-}
-
-/// Evaluates `$body` with `$T` naming the [`Ordered`] type that stores a real accumulator dtype.
-macro_rules! with_ordered {
-    ($dtype:expr, $T:ident => $body:expr) => {
-        with_element!($dtype, [Bool, I64, U64, F32, F64], E => {
-            type $T = <E as Element>::Stored;
-            $body
-        }, else unreachable!("complex numbers have no order"))
-    };
 }
 
 /// A key above a position. The narrow kind sorts faster, and serves where both fit in 32 bits.
@@ -100,23 +83,44 @@ impl Entry for u128 {
 }
 
 pub(crate) fn ranked(x: &Array, dim: usize, ranks: Range<usize>, descending: bool) -> Result<Array> {
-    let compute = accumulator(x.dtype());
+    let compute = widened(x.dtype());
     let lanes = Lanes::new(x, dim, compute)?;
     let mut out = lanes.output(ranks.len(), DType::I64)?;
     let flip = if descending { u64::MAX } else { 0 };
-    with_ordered!(compute, T => lanes.fill(&mut out, 32, |lane, out| {
-        let keys = lanes.get::<T>(lane).iter().map(|x| x.key() ^ flip);
-        if size_of::<T>() <= 4 && u32::try_from(lanes.len).is_ok() {
-            select(keys.enumerate().map(|(position, key)| u64::new(key, position)).collect(), ranks.start, out);
-        } else {
-            select(keys.enumerate().map(|(position, key)| u128::new(key, position)).collect(), ranks.start, out);
-        }
-    }));
+    if compute.size() <= 4 && u32::try_from(lanes.len).is_ok() {
+        with_ordered!(compute, T => rank::<u64>(&lanes, &|lane, it| enter(lanes.get::<T>(lane), flip, it), &ranks, &mut out))?;
+    } else {
+        with_ordered!(compute, T => rank::<u128>(&lanes, &|lane, it| enter(lanes.get::<T>(lane), flip, it), &ranks, &mut out))?;
+    }
     lanes.restore(out, DType::I64)
 }
 
+/// Appends an entry for each of `lane`, with the bits of `flip` inverted in its key.
+fn enter<T: Ordered, E: Entry>(lane: &[T], flip: u64, entries: &mut Vec<E>) {
+    entries.extend(lane.iter().enumerate().map(|(position, x)| E::new(x.key() ^ flip, position)));
+}
+
+/// Fills `out` with the positions of `ranks` in each lane. `enter` appends the entries of a lane.
+fn rank<E: Entry>(
+    lanes: &Lanes,
+    enter: &(dyn Fn(usize, &mut Vec<E>) + Sync),
+    ranks: &Range<usize>,
+    out: &mut Array,
+) -> Result<()> {
+    let count = if ranks.is_empty() { 0 } else { lanes.count };
+    pool::try_for_rows(count, 32 * lanes.len, out.as_mut_slice::<i64>(), |numbers, out| {
+        let mut entries = workspace::with_capacity(lanes.len)?;
+        for (lane, out) in numbers.zip(out.chunks_exact_mut(ranks.len())) {
+            entries.clear();
+            enter(lane, &mut entries);
+            select(&mut entries, ranks.start, out);
+        }
+        Ok(())
+    })
+}
+
 /// Sorts only the entries whose ranks `out` has room for, from `first` on.
-fn select(mut entries: Vec<impl Entry>, first: usize, out: &mut [i64]) {
+fn select(entries: &mut [impl Entry], first: usize, out: &mut [i64]) {
     let end = first + out.len();
     if end < entries.len() {
         entries.select_nth_unstable(end);
@@ -134,19 +138,19 @@ pub(crate) fn row_order(matrix: &Array) -> Result<Array> {
     if matrix.shape()[1] == 1 {
         return ranked(&matrix.view(matrix.layout().select(1, 0)), 0, 0..count, false);
     }
-    let compute = accumulator(matrix.dtype());
+    let compute = widened(matrix.dtype());
     let rows = Lanes::new(matrix, 1, compute)?;
     let mut order = Cpu.iota(count)?;
     let compare: &dyn Fn(&i64, &i64) -> _ = with_ordered!(compute, T => &|a, b| {
         let keys = |&row: &i64| rows.get::<T>(row as usize).iter().map(|x| x.key());
-        keys(a).cmp(keys(b))
+        keys(a).cmp(keys(b)).then(a.cmp(b))
     });
-    order.as_mut_slice::<i64>().sort_by(compare);
+    order.as_mut_slice::<i64>().sort_unstable_by(compare);
     Ok(order)
 }
 
 pub(crate) fn search(sorted: &Array, values: &Array, right: bool) -> Result<Array> {
-    let compute = accumulator(sorted.dtype());
+    let compute = widened(sorted.dtype());
     let (lanes, values) = (Lanes::new(sorted, sorted.ndim() - 1, compute)?, Cpu.contiguous(values, compute)?);
     let mut out = Array::empty(values.shape(), DType::I64)?;
     let per_lane = values.numel() / lanes.count.max(1);

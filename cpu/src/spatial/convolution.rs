@@ -7,9 +7,12 @@ use super::patches::Patches;
 use super::stencil::Plan;
 use super::sweep::Sweep;
 use super::{Nesting, direct, winograd};
-use crate::{Cpu, number, with_real};
+use crate::math::Real;
+use crate::simd::vectorized;
+use crate::{Cpu, number, pool, with_real};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use wengert_core::backend::spatial::{Convolution, Slide};
-use wengert_core::{Array, Backend, DType, Layout, Result};
+use wengert_core::{Array, Backend, DType, Layout, Result, ensure, workspace};
 
 /// Evaluates `$body` with `$method` bound to the [`Method`] that suits `$geometry`, and `$T` naming `$dtype`.
 macro_rules! with_method {
@@ -33,17 +36,66 @@ fn is_direct(geometry: &Convolution, dtype: DType) -> bool {
     dtype.is_float() && !Depthwise::suits(geometry) && Plan::suits(geometry)
 }
 
+/// Refuses operands of other shapes than `geometry` has, and a kernel whose tables of taps would not fit in memory.
+fn check(geometry: &Convolution, operands: [Option<&Array>; 3]) -> Result<()> {
+    /// More than the offsets of one tap take, in all the tables.
+    const TAP: usize = 160;
+    geometry.check_operands(operands)?;
+    let has_elements = operands.iter().flatten().all(|operand| operand.numel() > 0);
+    let taps = geometry.slides.iter().map(|slide| slide.size).fold(usize::from(has_elements), usize::saturating_mul);
+    workspace::check_room(taps.saturating_mul(TAP))
+}
+
+/// A weight for the direct methods, and what its values allow.
+struct WeightValues {
+    /// Contiguous, in the dtype of the sums.
+    weight: Array,
+    suit_winograd: bool,
+}
+
+impl WeightValues {
+    /// It is `None` for a weight that is not finite. The direct methods frame images with zeros, and such a weight would
+    /// turn those into NaN at the border.
+    fn of(weight: &Array, geometry: &Convolution, way: Way, wide: DType) -> Result<Option<Self>> {
+        let weight = Cpu.contiguous(weight, wide)?;
+        let [has_zero, is_finite] = with_real!(wide, T => scan(weight.as_slice::<T>()));
+        let suit_winograd = wide == DType::F32
+            && winograd::suits(geometry)
+            && !has_zero
+            && winograd::has_both_signs_for_each_result(geometry, way, weight.as_slice());
+        Ok(is_finite.then_some(Self { weight, suit_winograd }))
+    }
+}
+
+/// Whether some value is zero, and whether all are finite.
+fn scan<T: Real>(values: &[T]) -> [bool; 2] {
+    let (has_zero, is_finite) = (AtomicBool::new(false), AtomicBool::new(true));
+    pool::for_ranges(values.len(), 1, |range| {
+        let note = |(zero, finite): (bool, bool), &x: &T| (zero | (x == T::zero()), finite & (x.abs() < T::infinity()));
+        let (zero, finite) = vectorized!(values[range].iter().fold((false, true), note));
+        has_zero.fetch_or(zero, Relaxed);
+        is_finite.fetch_and(finite, Relaxed);
+    });
+    [has_zero.into_inner(), is_finite.into_inner()]
+}
+
 /// The output from the input, or the other way round.
 pub(super) fn convolve(geometry: &Convolution, way: Way, operands: [&Array; 2], bias: Option<&Array>) -> Result<Array> {
     let [source, weight] = operands;
+    let [input, output] = way.order(Some(source), None);
+    check(geometry, [input, Some(weight), output])?;
     let (nesting, wide) = (Nesting::channels_last(source.ndim()), number::of_products(source.dtype()));
     let [_, shape] = way.order(geometry.input_shape(), geometry.output_shape());
+    ensure!(bias.is_none_or(|bias| bias.shape() == [shape[1]]), Shape, "the bias must have shape [{}]", shape[1]);
     let mut result = nesting.empty(&shape, wide)?;
     if source.numel() == 0 || result.numel() == 0 {
         fill(&mut result, bias)?;
-    } else if is_direct(geometry, wide) {
+    } else if is_direct(geometry, wide)
+        && let Some(values) = WeightValues::of(weight, geometry, way, wide)?
+    {
         let bias = bias.map(|bias| Cpu.contiguous(bias, wide)).transpose()?;
-        convolve_directly(geometry, way, [&nesting.arrange(source, wide)?, weight], bias.as_ref(), &mut result)?;
+        let operands = [&nesting.arrange(source, wide)?, &values.weight];
+        convolve_directly(geometry, way, operands, bias.as_ref(), values.suit_winograd, &mut result)?;
     } else {
         let source = nesting.arrange(source, wide)?;
         fill(&mut result, bias)?;
@@ -60,11 +112,10 @@ fn convolve_directly(
     way: Way,
     operands: [&Array; 2],
     bias: Option<&Array>,
+    suits_winograd: bool,
     result: &mut Array,
 ) -> Result<()> {
-    if result.dtype() == DType::F32
-        && winograd::suits(geometry)
-        && winograd::convolve(geometry, way, operands, bias.map(Array::as_slice), result.as_mut_slice())?
+    if suits_winograd && winograd::convolve(geometry, way, operands, bias.map(Array::as_slice), result.as_mut_slice())?
     {
         return Ok(());
     }
@@ -75,6 +126,7 @@ fn convolve_directly(
 
 /// The result is row-major, as the weight that it updates nearly always is.
 pub(super) fn to_weight(geometry: &Convolution, input: &Array, output: &Array) -> Result<Array> {
+    check(geometry, [Some(input), None, Some(output)])?;
     let (nesting, dtype) = (Nesting::channels_last(input.ndim()), input.dtype());
     if input.numel() == 0 || output.numel() == 0 {
         return Cpu.copy_as(&Array::scalar(0.into(), dtype), Layout::contiguous(&geometry.weight_shape())?, dtype);

@@ -5,20 +5,13 @@
 
 use super::Nesting;
 use super::sweep::Sweep;
-use crate::number::Number;
+use crate::number::{Number, with_ordered};
 use crate::simd::vectorized;
 use crate::{Cpu, pool};
 use std::hint::select_unpredictable;
 use std::ops::Range;
 use wengert_core::backend::spatial::Window;
 use wengert_core::{Array, Backend, DType, Element, Result, Shape, dtype};
-
-/// Evaluates `$body` with `$T` naming the accumulator of a real number.
-macro_rules! with_ordered {
-    ($dtype:expr, $T:ident => $body:expr) => {
-        wengert_core::with_element!($dtype, [I64, U64, F32, F64], $T => $body, else unreachable!("a real number"))
-    };
-}
 
 /// The nesting in which to work on `x`, and the lanes of a pixel in it.
 fn arrangement(x: &Array) -> (Nesting, usize) {
@@ -30,7 +23,7 @@ fn arrangement(x: &Array) -> (Nesting, usize) {
 }
 
 pub(super) fn pool(x: &Array, windows: &[Vec<Window>]) -> Result<[Array; 2]> {
-    let ((nesting, lanes), wide) = (arrangement(x), dtype::accumulator(x.dtype()));
+    let ((nesting, lanes), wide) = (arrangement(x), dtype::widened(x.dtype()));
     let shape: Shape = x.shape()[..2].iter().copied().chain(windows.iter().map(Vec::len)).collect();
     let (mut values, mut positions) = (nesting.empty(&shape, wide)?, nesting.empty(&shape, DType::U32)?);
     if values.numel() > 0 {
@@ -41,10 +34,15 @@ pub(super) fn pool(x: &Array, windows: &[Vec<Window>]) -> Result<[Array; 2]> {
         let row = lanes * pool.columns.len();
         with_ordered!(wide, T => {
             let (x, out) = (input.as_slice::<T>(), (values.as_mut_slice(), positions.as_mut_slice()));
-            pool::for_rows(out.0.len() / row, row.saturating_mul(2 * taps), out, |rows, out| match lanes {
-                16.. if T::DTYPE == DType::F32 => vectorized!(pool.maxima::<T, 16>(rows, x, out)),
-                4.. if T::DTYPE.is_float() => vectorized!(pool.maxima::<T, 4>(rows, x, out)),
-                _ => pool.maxima::<T, 1>(rows, x, out),
+            pool::for_rows(out.0.len() / row, row.saturating_mul(2 * taps), out, |rows, out| {
+                // The constant conditions keep the vector loops of the other dtypes out of the build.
+                if const { matches!(T::DTYPE, DType::F32) } && lanes >= 16 {
+                    vectorized!(pool.maxima::<T, 16>(rows, x, out))
+                } else if const { matches!(T::DTYPE, DType::F32 | DType::F64) } && lanes >= 4 {
+                    vectorized!(pool.maxima::<T, 4>(rows, x, out))
+                } else {
+                    pool.maxima::<T, 1>(rows, x, out)
+                }
             });
         });
     }
@@ -112,7 +110,7 @@ fn maximum<T: Number, const N: usize>(
 }
 
 pub(super) fn unpool(values: &Array, positions: &Array, shape: &[usize]) -> Result<Array> {
-    let ((nesting, lanes), wide) = (arrangement(positions), dtype::accumulator(values.dtype()));
+    let ((nesting, lanes), wide) = (arrangement(positions), dtype::widened(values.dtype()));
     let mut out = nesting.empty(shape, wide)?;
     if out.numel() > 0 {
         let (values, positions) = (nesting.arrange(values, wide)?, nesting.arrange(positions, DType::U32)?);

@@ -30,11 +30,16 @@ pub(super) struct Patches<'a> {
 
 impl Method for Patches<'_> {
     fn to_output<T: Number>(&self, input: &Array, weight: &Array, output: &mut [T]) -> Result<()> {
-        let (weights, chunk) = (transposed(&self.weights::<T>(weight)?), self.chunk());
-        let channels = self.geometry.groups * self.geometry.outputs;
+        let (by_rows, chunk) = (self.weights::<T>(weight)?, self.chunk());
+        let (weights, channels) = (transposed(&by_rows), self.geometry.groups * self.geometry.outputs);
+        // A weight that is not finite makes NaN of the zeros that stand for padding.
+        let spoils_padding = by_rows.as_slice::<T>().iter().any(|&weight| weight.times(T::default()).is_not_a_number());
         for_pieces(output, chunk * channels, self.work(chunk), |number, output| {
             let places = number * chunk..number * chunk + output.len() / channels;
-            let products = product(&self.gather::<T>(input, places)?, &weights)?;
+            let mut products = product(&self.gather::<T>(input, places.clone())?, &weights)?;
+            if spoils_padding {
+                self.redo_border::<T>(places, [input, &by_rows].map(Array::as_slice), products.as_mut_slice());
+            }
             output.iter_mut().zip(products.as_slice()).for_each(|(sum, &product)| *sum = sum.plus(product));
             Ok(())
         })
@@ -124,6 +129,23 @@ impl Patches<'_> {
             self.for_runs(place, |to, from, len| patch[to..][..len].copy_from_slice(&input[from..][..len]));
         }
         self.by_group(&patches, self.depth())
+    }
+
+    /// Computes the `products` of those of `places` that reach into the padding again, from the taps inside the image
+    /// alone.
+    fn redo_border<T: Number>(&self, places: Range<usize>, [input, weights]: [&[T]; 2], products: &mut [T]) {
+        let (depth, outputs) = (self.depth(), self.geometry.outputs);
+        let rows = self.sweep.over(places).zip(products.chunks_exact_mut(self.geometry.groups * outputs));
+        for (place, sums) in rows.filter(|(place, _)| place.taps() < self.sweep.taps) {
+            sums.fill(T::default());
+            self.for_runs(place, |in_patch, in_input, len| {
+                let first = in_patch / depth * outputs;
+                for (channel, sum) in (first..).zip(&mut sums[first..][..outputs]) {
+                    let pairs = weights[channel * depth + in_patch % depth..].iter().zip(&input[in_input..][..len]);
+                    *sum = pairs.fold(*sum, |sum, (&weight, &value)| sum.plus(weight.times(value)));
+                }
+            });
+        }
     }
 
     /// Adds the patch of each of `places` to where it lies in `input`.

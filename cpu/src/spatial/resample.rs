@@ -6,7 +6,7 @@ use crate::simd::{self, vectorized};
 use crate::{pool, with_real};
 use std::ops::Range;
 use wengert_core::backend::spatial::{Band, BandRow};
-use wengert_core::{Array, Result, Shape};
+use wengert_core::{Array, Result, Shape, workspace};
 
 /// The terms that are summed before they join the total, which keeps the error of a long sum small.
 const BLOCK: usize = 256;
@@ -20,7 +20,10 @@ pub(super) fn resample(x: &Array, dim: usize, band: &Band) -> Result<Array> {
         let lanes = out.layout().strides()[dim] as usize;
         let (rows, taps) = (out.numel() / lanes, band.rows[band.rows.len() / 2].columns.len());
         with_real!(x.dtype(), T => {
-            let weights: Vec<T> = band.weights.iter().map(|&weight| T::of(weight)).collect();
+            let weights = workspace::collect(band.weights.iter().map(|&weight| T::of(weight)))?;
+            if band.rows.iter().any(|row| row.columns.len() > BLOCK) {
+                pool::check_room_for_tasks(lanes, size_of::<T>())?;
+            }
             let job = Job { x: x.as_slice(), len: x.shape()[dim], lanes, rows: &band.rows, weights: &weights };
             pool::for_rows(rows, (lanes + 4).saturating_mul(taps + 1), out.as_mut_slice(), |rows, out| match lanes {
                 1 => job.numbers(rows, out),

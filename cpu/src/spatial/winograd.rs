@@ -4,14 +4,21 @@
 //! point, and transformed back. The transforms only add and halve, so the error is like that of the plain sum, and a
 //! result depends on no pixel outside its window. Larger tiles would save more and have neither property.
 //!
-//! Infinities can cancel to NaN here, so each function says whether all was finite. If not, it is to be done again.
+//! But terms that cancel in exact arithmetic leave their rounding behind. So where users count on an exact property, the
+//! plain sum serves instead:
+//!
+//! - A pixel under a zero weight would reach the result, so that a masked convolution would not be causal.
+//! - Operands of one sign could give a result of the other.
+//! - Infinities can cancel to NaN. Each function says whether its result was finite; if not, it is to be done again.
 
 use super::Nesting;
 use super::filters::{Filters, Way};
 use super::method::{parts_of_sum, sum_parts};
 use crate::matmul::{Matrix, PER_UNIT, ROWS, Task, load, piece, pieces, store};
+use crate::number::Number;
 use crate::pool;
 use crate::scratch::Scratch;
+use crate::simd::{self, vectorized};
 use fearless_simd::{Level, Simd, SimdBase, dispatch};
 use std::array::from_fn;
 use std::ops::{Add, Mul, Range, Sub};
@@ -31,6 +38,22 @@ pub(super) fn suits(geometry: &Convolution) -> bool {
     (geometry.groups == 1 && fits(rows) && fits(cols))
         && (CHANNELS.contains(&geometry.inputs) && CHANNELS.contains(&geometry.outputs))
         && geometry.batch * rows.output * cols.output >= 4 * TILES
+}
+
+/// Whether `values` has a positive and a negative element. It mostly reads only a few.
+fn has_both_signs(mut values: impl Iterator<Item = f32> + Clone) -> bool {
+    values.clone().any(|value| value > 0.0) && values.any(|value| value < 0.0)
+}
+
+/// Whether each channel of the result has positive and negative elements in the contiguous `weight`.
+pub(super) fn has_both_signs_for_each_result(geometry: &Convolution, way: Way, weight: &[f32]) -> bool {
+    let [sources, results] = way.order(geometry.inputs, geometry.outputs);
+    let [source_stride, result_stride] = way.order(9, 9 * geometry.inputs);
+    (0..results).all(|result| {
+        has_both_signs(
+            (0..sources).flat_map(|source| &weight[result * result_stride + source * source_stride..][..9]).copied(),
+        )
+    })
 }
 
 /// A linear map along one side of a tile.
@@ -252,8 +275,15 @@ pub(super) fn convolve(
     Ok(finite.into_inner())
 }
 
-/// The weight's gradient, if all was finite. It is summed over the tiles at each point, and transformed back once.
+/// The weight's gradient, unless the plain sum must serve. It is summed over the tiles at each point, and transformed
+/// back once.
 pub(super) fn to_weight(geometry: &Convolution, input: &Array, output: &Array) -> Result<Option<Array>> {
+    /// Points that are this much larger than every result have cancelled, as those of a huge pixel do whose gradients
+    /// are masked.
+    const CANCELLATION: f32 = 64.0;
+    if ![output, input].iter().any(|operand| has_both_signs(operand.as_slice::<f32>().iter().copied())) {
+        return Ok(None);
+    }
     let [input, output] = Tiled::both(geometry, Way::ToOutput, [input, output].map(|it| it.as_slice().as_ptr()));
     let (count, len) = (geometry.batch * output.per_image(), input.channels * output.channels);
     let parts = parts_of_sum(4 * count, 16 * len);
@@ -286,5 +316,6 @@ pub(super) fn to_weight(geometry: &Convolution, input: &Array, output: &Array) -
         (square(sum.as_slice::<f32>().as_ptr().cast_mut(), len), square(weight.as_mut_slice().as_mut_ptr(), len));
     // SAFETY: the sum has 16 planes of `len` elements, and the weight 9.
     let finite = dispatch!(Level::new(), simd => unsafe { transform((ToKernel, simd), &from, &to, len) });
-    Ok(finite.then_some(weight))
+    let peak = |x: &Array| vectorized!(simd::fold([x.as_slice::<f32>()], |[x]| x.abs(), f32::greater));
+    Ok((finite && peak(&sum) <= CANCELLATION * peak(&weight)).then_some(weight))
 }

@@ -1,7 +1,7 @@
 //! The nodes of a traced graph, whose sizes may follow the batch.
 
 use super::BATCH;
-use crate::program::Operator;
+use crate::program::{Conditions, Operator};
 use crate::{Port, Size};
 use std::fmt::{self, Display};
 use wengert_core::{DType, Result, ensure, error};
@@ -73,7 +73,7 @@ pub struct Replay {
 }
 
 impl Operator for Replay {
-    fn run(&self, inputs: &[Option<Tensor>], batch: usize) -> Result<Vec<Tensor>> {
+    fn run(&self, inputs: &[Option<Tensor>], Conditions { batch, .. }: Conditions) -> Result<Vec<Tensor>> {
         let misfit = || format!("a batch of {batch} does not fit what was traced at {}", self.step.location());
         let sizes: Option<Vec<_>> = self.sizes.iter().map(|size| size.at(batch)).collect();
         let sizes = sizes.ok_or_else(|| error!(Shape, "{}", misfit()).in_op(self.step.op()))?;

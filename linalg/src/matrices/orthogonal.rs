@@ -1,8 +1,8 @@
 //! Decompositions with orthonormal factors.
 
-use super::{Batch, Number, dispatch, is_finite, keep_lower, matrix};
+use super::{Batch, Number, dispatch, is_finite, keep_lower, matrix, scratch};
 use faer::diag::Diag;
-use faer::dyn_stack::{MemBuffer, MemStack};
+use faer::dyn_stack::MemStack;
 use faer::linalg::evd::{ComputeEigenvectors, self_adjoint_evd, self_adjoint_evd_scratch};
 use faer::linalg::householder::{
     apply_block_householder_sequence_on_the_left_in_place_scratch as reflect_scratch,
@@ -74,7 +74,7 @@ pub fn qr(a: Array, vectors: Vectors) -> Result<[Array; 2]> {
         }
         let block = recommended_block_size::<T>(rows, columns);
         let needs = qr_in_place_scratch::<T>(rows, columns, block, Par::Seq, Default::default());
-        let mut scratch = MemBuffer::new(needs.or(reflect_scratch::<T>(rows, block, inner)));
+        let mut scratch = scratch(needs.or(reflect_scratch::<T>(rows, block, inner)))?;
         let (stack, mut coefficients) = (MemStack::new(&mut scratch), Mat::<T>::zeros(block, rank));
         for index in 0..batch.len() {
             let [mut a, mut q, mut r] = [&mut a, &mut q, &mut r].map(|all| matrix::<T>(all, index));
@@ -125,7 +125,7 @@ pub fn svd(a: Array, vectors: Vectors) -> Result<[Array; 3]> {
             Vectors::Full => ComputeSvdVectors::Full,
         };
         let needs = svd::svd_scratch::<T>(batch.rows, batch.columns, wanted, wanted, Par::Seq, Default::default());
-        let (mut scratch, mut found) = (MemBuffer::new(needs), Diag::<T>::zeros(rank));
+        let (mut scratch, mut found) = (scratch(needs)?, Diag::<T>::zeros(rank));
         for index in 0..batch.len() {
             let (mut a, stack) = (matrix::<T>(&mut a, index), MemStack::new(&mut scratch));
             let power = normalize(a.rb_mut());
@@ -150,7 +150,7 @@ pub fn eigh(a: Array, vectors: Vectors) -> Result<[Array; 2]> {
             return Ok([values, basis]);
         }
         let wanted = if vectors == Vectors::None { ComputeEigenvectors::No } else { ComputeEigenvectors::Yes };
-        let mut scratch = MemBuffer::new(self_adjoint_evd_scratch::<T>(size, wanted, Par::Seq, Default::default()));
+        let mut scratch = scratch(self_adjoint_evd_scratch::<T>(size, wanted, Par::Seq, Default::default()))?;
         let mut found = Diag::<T>::zeros(size);
         for index in 0..batch.len() {
             let (mut a, stack) = (matrix::<T>(&mut a, index), MemStack::new(&mut scratch));

@@ -1,6 +1,6 @@
 //! Triangular factors, and what they solve.
 
-use super::{Batch, Number, dispatch, is_finite, keep_lower, matrix};
+use super::{Batch, Number, dispatch, is_finite, keep_lower, matrix, scratch};
 use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::cholesky::llt::factor::{LltError, cholesky_in_place, cholesky_in_place_scratch};
 use faer::linalg::lu::partial_pivoting::factor::{lu_in_place, lu_in_place_scratch};
@@ -28,9 +28,9 @@ struct Lu {
 }
 
 impl Lu {
-    fn new<T: Number>(size: usize) -> Self {
-        let scratch = MemBuffer::new(lu_in_place_scratch::<usize, T>(size, size, Par::Seq, Default::default()));
-        Self { order: vec![0; size], inverse_order: vec![0; size], scratch }
+    fn new<T: Number>(size: usize) -> Result<Self> {
+        let scratch = scratch(lu_in_place_scratch::<usize, T>(size, size, Par::Seq, Default::default()))?;
+        Ok(Self { order: vec![0; size], inverse_order: vec![0; size], scratch })
     }
 
     /// Writes both factors over `a`.
@@ -49,9 +49,9 @@ impl Lu {
 }
 
 /// Calls `report` with the index of each matrix and numbers whose product is its determinant.
-fn for_pivots<T: Number>(mut a: Array, mut report: impl FnMut(usize, &[T])) {
+fn for_pivots<T: Number>(mut a: Array, mut report: impl FnMut(usize, &[T])) -> Result<()> {
     let batch = Batch::of(&a);
-    let (mut lu, mut pivots) = (Lu::new::<T>(if batch.len() == 0 { 0 } else { batch.rows }), Vec::new());
+    let (mut lu, mut pivots) = (Lu::new::<T>(if batch.len() == 0 { 0 } else { batch.rows })?, Vec::new());
     for index in 0..batch.len() {
         let mut a = matrix::<T>(&mut a, index);
         pivots.clear();
@@ -62,6 +62,7 @@ fn for_pivots<T: Number>(mut a: Array, mut report: impl FnMut(usize, &[T])) {
         }
         report(index, &pivots);
     }
+    Ok(())
 }
 
 /// The determinant of each square matrix.
@@ -69,7 +70,7 @@ pub fn det(a: Array) -> Result<Array> {
     fn run<T: Number>(a: Array) -> Result<Array> {
         let mut det = Batch::of(&a).values(&[], T::DTYPE)?;
         let dets = det.as_mut_slice::<T>();
-        for_pivots(a, |index, pivots: &[T]| dets[index] = pivots.iter().fold(T::from(1.0), |det, &pivot| det * pivot));
+        for_pivots(a, |index, pivots: &[T]| dets[index] = pivots.iter().fold(T::from(1.0), |det, &pivot| det * pivot))?;
         Ok(det)
     }
     dispatch!(run(a))
@@ -84,7 +85,7 @@ pub fn slogdet(a: Array) -> Result<[Array; 2]> {
         for_pivots(a, |index, pivots: &[T]| {
             signs[index] = pivots.iter().fold(T::from(1.0), |sign, &pivot| sign * pivot.sign());
             logs[index] = pivots.iter().map(|pivot| pivot.magnitude().ln()).sum();
-        });
+        })?;
         Ok([sign, log])
     }
     dispatch!(run(a))
@@ -112,9 +113,8 @@ fn for_systems<T: Number>(
 /// A singular matrix is refused if `strict`, and otherwise gives NaNs.
 pub fn solve(a: Array, b: Array, strict: bool) -> Result<Array> {
     fn run<T: Number>(a: Array, b: Array, strict: bool) -> Result<Array> {
-        let (mut lu, mut reordered) = (None, Vec::new());
+        let (mut lu, mut reordered) = (Lu::new::<T>(if b.numel() == 0 { 0 } else { Batch::of(&a).rows })?, Vec::new());
         for_systems::<T>(a, b, |index, mut a, mut b| {
-            let lu = lu.get_or_insert_with(|| Lu::new::<T>(a.nrows()));
             let factored = lu.factor(a.rb_mut());
             ensure!(
                 !(strict && matches!(factored, Factored::Singular)),
@@ -161,7 +161,7 @@ pub fn cholesky(a: Array) -> Result<Array> {
             return Ok(a);
         }
         let batch = Batch::of(&a);
-        let mut scratch = MemBuffer::new(cholesky_in_place_scratch::<T>(batch.rows, Par::Seq, Default::default()));
+        let mut scratch = scratch(cholesky_in_place_scratch::<T>(batch.rows, Par::Seq, Default::default()))?;
         for index in 0..batch.len() {
             let (mut a, stack) = (matrix::<T>(&mut a, index), MemStack::new(&mut scratch));
             (0..batch.rows).for_each(|i| a[(i, i)] = a[(i, i)].complex().re.into());

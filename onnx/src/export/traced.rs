@@ -67,7 +67,7 @@ pub(super) fn model(program: &Program) -> Result<proto::Model> {
     let formless = Vec::from_iter(std::mem::take(&mut exporter.formless));
     ensure!(formless.is_empty(), Value, "these ops have no ONNX form: {}", formless.join(", "));
     let mut graph = proto::Graph { name: "main".into(), ..Default::default() };
-    let info = |name: &str| proto::ValueInfo { name: name.into(), kind: None };
+    let info = |name: &str| proto::ValueInfo::new(name, None);
     for (port, value) in &program.outputs {
         let wire = exporter.read(*value);
         builder.node("Identity", &[Some(wire)], &[builder.named(port.name(), wire.dtype)], Vec::new());

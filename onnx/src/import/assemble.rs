@@ -4,8 +4,10 @@ use super::LoadOptions;
 use super::attributes::{Attributes, Constants};
 use super::node::Imported;
 use super::order::{self, named};
-use crate::operators::{self, Definition, Use};
-use crate::proto;
+use super::weights::{self, Kind, Stored};
+use crate::labels::{self, Labels};
+use crate::operators::{self, Definition};
+use crate::proto::{self, Entry};
 use crate::tensors::{Reader, encode, port_of};
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ops::RangeInclusive;
@@ -22,6 +24,8 @@ const OPSETS: RangeInclusive<i64> = 1..=29;
 pub(crate) struct Source {
     pub model: proto::Model,
     pub constants: Vec<(String, Array)>,
+    /// The title of a node that the file puts in training, if there is one.
+    pub training_node: Option<String>,
 }
 
 #[derive(Default)]
@@ -30,6 +34,7 @@ struct Assembly {
     tensors: Vec<Tensor>,
     numbers: HashMap<String, usize>,
     constants: Constants,
+    training_node: Option<String>,
 }
 
 pub(super) fn graph(mut model: proto::Model, reader: &Reader, options: &LoadOptions) -> Result<Graph> {
@@ -37,23 +42,45 @@ pub(super) fn graph(mut model: proto::Model, reader: &Reader, options: &LoadOpti
         bail!(Io, "it holds no graph: it is cut short, or is no ONNX model")
     };
     let version = opset(&model, &graph)?;
+    let (labels, mut known) = (Labels::of(&graph), names_of_tensors(&graph));
     select(&mut graph, model.ir_version, options)?;
     check_support(&graph.node)?;
+    let stored = weights::extract(&mut graph, (&model.producer_name, &labels), reader, options)?;
+    known.extend(stored.iter().map(|(stored, _)| stored.name.clone()));
+    check_names(options, &known)?;
     for node in &mut graph.node {
         let title = node.title();
+        node.metadata_props.clear();
         for tensor in node.attribute.iter_mut().filter_map(|it| it.t.as_deref_mut()).filter(|it| it.is_external) {
             *tensor = encode("", &raw::tensor(reader.read(tensor).map_err(about(&title))?))?;
         }
     }
 
     let mut assembly = Assembly::default();
-    let constants = assembly.initializers(&mut graph, reader)?;
+    let constants = assembly.initializers(&graph, stored);
+    assembly.program.modes[1] = Entry::find(&graph.metadata_props, labels::MODE) == Some(labels::TRAINING);
     assembly.nodes(&graph, version)?;
     assembly.program.inputs = assembly.ports(&graph.input, "input")?;
     assembly.program.outputs = assembly.ports(&graph.output, "output")?;
     model.graph = Some(graph);
-    assembly.program.source = Some(Box::new(Source { model, constants }));
+    assembly.program.source = Some(Box::new(Source { model, constants, training_node: assembly.training_node }));
     Ok(wengert_graph::raw::graph(assembly.program, assembly.tensors))
+}
+
+/// The names of the initializers and of the results of `Constant` nodes.
+fn names_of_tensors(graph: &proto::Graph) -> HashSet<String> {
+    let of_constants = graph.node.iter().filter(|node| node.op_type == "Constant").flat_map(|node| &node.output);
+    graph.initializer.iter().map(|tensor| &tensor.name).chain(of_constants).cloned().collect()
+}
+
+fn check_names(LoadOptions { parameters, buffers, .. }: &LoadOptions, known: &HashSet<String>) -> Result<()> {
+    if let Some(name) = parameters.iter().chain(buffers).find(|&name| !known.contains(name)) {
+        bail!(Value, "the model has no initializer or constant `{name}`; a printed graph shows the names");
+    }
+    if let Some(name) = parameters.iter().find(|name| buffers.contains(name)) {
+        bail!(Value, "`{name}` is named both as a parameter and as a buffer");
+    }
+    Ok(())
 }
 
 fn opset(model: &proto::Model, graph: &proto::Graph) -> Result<i64> {
@@ -78,7 +105,7 @@ fn select(graph: &mut proto::Graph, ir_version: i64, options: &LoadOptions) -> R
     if let Some(names) = &options.outputs {
         let info = |name: &String| {
             let known = graph.output.iter().chain(&graph.input).chain(&infos).find(|info| info.name == *name);
-            known.cloned().unwrap_or_else(|| proto::ValueInfo { name: name.clone(), kind: None })
+            known.cloned().unwrap_or_else(|| proto::ValueInfo::new(name, None))
         };
         graph.output = names.iter().map(info).collect();
     }
@@ -122,34 +149,24 @@ impl Assembly {
         self.program.nodes.push(node);
     }
 
-    /// Takes the initializers out of `graph`, and gives back those that are constants.
-    fn initializers(&mut self, graph: &mut proto::Graph, reader: &Reader) -> Result<Vec<(String, Array)>> {
-        let mut uses: HashMap<_, _> = graph.output.iter().map(|output| (output.name.as_str(), Use::Operand)).collect();
-        for node in &graph.node {
-            for (name, used) in node.input.iter().zip(definition(node).uses()) {
-                uses.entry(name).and_modify(|other| *other = used.max(*other)).or_insert(used);
-            }
-        }
+    /// Gives each stored tensor its place, and gives back those that are constants.
+    fn initializers(&mut self, graph: &proto::Graph, stored: Vec<(Stored, Kind)>) -> Vec<(String, Array)> {
         let (inputs, mut constants): (HashSet<_>, _) = (graph.input.iter().map(|it| &it.name).collect(), Vec::new());
-        for stored in std::mem::take(&mut graph.initializer) {
-            let name = stored.name.as_str();
-            let array = reader.read(&stored).map_err(about(format_args!("the initializer `{name}`")))?;
-            let used = uses.get(name).copied().unwrap_or(Use::Operand);
-            if used == Use::Setting || !array.dtype().is_float() {
-                self.push(Imported::constant(array.clone()), &[], std::slice::from_ref(&stored.name));
-                if !inputs.contains(&stored.name) {
-                    self.constants.insert(name.into(), array.clone());
+        for (Stored { name, array, fallback }, kind) in stored {
+            if kind == Kind::Constant {
+                self.push(Imported::constant(array.clone()), &[], std::slice::from_ref(&name));
+                if !inputs.contains(&name) {
+                    self.constants.insert(name.clone(), array.clone());
                 }
-                constants.push((stored.name, array));
+                constants.push((name, array));
                 continue;
             }
-            let (value, trained, tensor) = (self.number(name), used == Use::Operand, raw::tensor(array));
-            let role = if trained { Role::Parameter } else { Role::Buffer };
-            self.program.held.push(Held { value, dtype: tensor.dtype(), role });
-            // Exporters store the literals of a program as 0-d initializers, and an epsilon must not be trained.
-            self.tensors.push(if trained && tensor.ndim() > 0 { tensor.with_grad() } else { tensor });
+            let (value, tensor) = (self.number(&name), raw::tensor(array));
+            let role = if kind == Kind::Buffer { Role::Buffer } else { Role::Parameter };
+            self.program.held.push(Held { value, dtype: tensor.dtype(), shape: tensor.shape().into(), role, fallback });
+            self.tensors.push(if kind == Kind::Parameter { tensor.with_grad() } else { tensor });
         }
-        Ok(constants)
+        constants
     }
 
     fn nodes(&mut self, graph: &proto::Graph, version: i64) -> Result<()> {
@@ -161,9 +178,14 @@ impl Assembly {
         }
         for node in others {
             let operator = |attributes: &mut Attributes| {
-                Ok(Imported::new(node, definition(node), attributes.outputs(), (definition(node).build)(attributes)?))
+                let run = (definition(node).build)(attributes)?;
+                Ok((Imported::new(node, definition(node), attributes.outputs(), run), attributes.is_in_training))
             };
-            self.push(self.read(node, version, operator)?, &node.input, &node.output);
+            let (operator, is_in_training) = self.read(node, version, operator)?;
+            if is_in_training {
+                self.training_node = Some(node.title());
+            }
+            self.push(operator, &node.input, &node.output);
         }
         Ok(())
     }

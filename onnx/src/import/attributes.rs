@@ -13,6 +13,8 @@ pub(crate) type Constants = HashMap<String, Array>;
 pub(crate) struct Attributes<'a> {
     /// That of the operator set.
     pub version: i64,
+    /// Set by an operator whose node says that it is in training.
+    pub is_in_training: bool,
     node: &'a proto::Node,
     unread: Vec<&'a proto::Attribute>,
     constants: &'a Constants,
@@ -35,7 +37,7 @@ impl Moved {
 
 impl<'a> Attributes<'a> {
     pub(super) fn new(node: &'a proto::Node, version: i64, constants: &'a Constants) -> Self {
-        Self { version, node, unread: node.attribute.iter().collect(), constants }
+        Self { version, is_in_training: false, node, unread: node.attribute.iter().collect(), constants }
     }
 
     pub(super) fn finish(self) -> Result<()> {

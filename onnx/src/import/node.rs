@@ -6,7 +6,7 @@ use std::borrow::Cow;
 use std::fmt::{self, Display};
 use std::ops::Index;
 use wengert_core::{Array, Device, Element, Result, ensure};
-use wengert_graph::raw::Operator;
+use wengert_graph::raw::{Conditions, Operator};
 use wengert_io::raw::about;
 use wengert_ops::{Tensor, raw};
 
@@ -14,7 +14,11 @@ use wengert_ops::{Tensor, raw};
 pub(crate) type Run = Box<dyn Fn(&Inputs) -> Result<Vec<Tensor>> + Send + Sync>;
 
 /// The inputs of a node. Those that its operator requires are there, and can be had by indexing.
-pub(crate) struct Inputs<'a>(&'a [Option<Tensor>]);
+pub(crate) struct Inputs<'a> {
+    tensors: &'a [Option<Tensor>],
+    /// Whether the last call on the graph was `train` rather than `eval`, if there has been one.
+    pub chosen_mode: Option<bool>,
+}
 
 impl Index<usize> for Inputs<'_> {
     type Output = Tensor;
@@ -26,11 +30,18 @@ impl Index<usize> for Inputs<'_> {
 
 impl Inputs<'_> {
     pub(crate) fn get(&self, input: usize) -> Option<&Tensor> {
-        self.0.get(input)?.as_ref()
+        self.tensors.get(input)?.as_ref()
     }
 
     pub(crate) fn all(&self) -> impl Iterator<Item = &Tensor> {
-        self.0.iter().flatten()
+        self.tensors.iter().flatten()
+    }
+
+    /// Whether the node is in training: as `train` or `eval` has said, and otherwise as the file does.
+    pub(crate) fn is_training(&self, in_file: bool) -> bool {
+        let training = self.chosen_mode.unwrap_or(in_file);
+        wengert_ops::trace::note_mode(training);
+        training
     }
 
     /// The elements of an optional input.
@@ -99,13 +110,13 @@ fn shown(attribute: &proto::Attribute) -> String {
 }
 
 impl Operator for Imported {
-    fn run(&self, inputs: &[Option<Tensor>], _: usize) -> Result<Vec<Tensor>> {
+    fn run(&self, inputs: &[Option<Tensor>], conditions: Conditions) -> Result<Vec<Tensor>> {
         let enough = |results: Vec<Tensor>| {
             ensure!(results.len() >= self.outputs, Value, "it gives {} outputs, not {}", results.len(), self.outputs);
             Ok(results)
         };
         self.together(inputs)
-            .and_then(|inputs| (self.run)(&Inputs(&inputs)))
+            .and_then(|inputs| (self.run)(&Inputs { tensors: &inputs, chosen_mode: conditions.training }))
             .and_then(enough)
             .map_err(about(&self.title))
     }

@@ -2,6 +2,7 @@
 
 use super::prelude::*;
 use super::shape::as_matrix;
+use wengert_ops::raw;
 
 pub(super) const OPERATORS: &[Definition] = &[
     op("Einsum", "x*", einsum),
@@ -57,13 +58,15 @@ fn epsilon(node: &mut Attributes) -> Result<f64> {
     node.or("epsilon", 1e-5)
 }
 
-/// Before opset 14, asking for the statistics was what meant training. The new running ones are outputs; the inputs
-/// are not written.
+/// Before opset 14, asking for the statistics was what meant training. The new running ones are outputs. The inputs
+/// are updated only after `train` on the graph, as those of a layer would be.
 fn batch_norm(node: &mut Attributes) -> Result<Run> {
     node.ignore(&["is_test"]);
     let (eps, momentum, by_channel) = (epsilon(node)?, node.or("momentum", 0.9)?, node.or("spatial", true)?);
-    let training = if node.version < 14 { node.outputs() > 1 } else { node.or("training_mode", false)? };
+    node.is_in_training = if node.version < 14 { node.outputs() > 1 } else { node.or("training_mode", false)? };
+    let (in_file, wants_statistics) = (node.is_in_training, node.outputs() > 1);
     many(move |x| {
+        let (training, before) = (x.is_training(in_file), [raw::snapshot(&x[3]), raw::snapshot(&x[4])]);
         let input = match x[0].ndim() {
             1 => x[0].unsqueeze(1)?,
             _ if by_channel => x[0].clone(),
@@ -72,18 +75,19 @@ fn batch_norm(node: &mut Attributes) -> Result<Run> {
         let flat =
             |input: usize| if x[input].ndim() > 1 && !by_channel { x[input].flatten(..) } else { Ok(x[input].clone()) };
         let mut options = BatchNormOptions::new().weight(&flat(1)?).bias(&flat(2)?).eps(eps);
-        if !training {
-            options = options.running_mean(&flat(3)?).running_var(&flat(4)?);
+        if !training || x.chosen_mode.is_some() {
+            options =
+                options.running_mean(&flat(3)?).running_var(&flat(4)?).training(training).momentum(1.0 - momentum);
         }
         let y = input.batch_norm_with(options)?;
         let y = if y.ndim() == x[0].ndim() { y } else { y.reshape(x[0].shape())? };
-        if !training {
-            return Ok(vec![y]);
+        if !training || !wants_statistics {
+            return Ok([vec![y], before.to_vec(), before.to_vec()].concat());
         }
         let others: Vec<_> = (0..input.ndim()).filter(|&dim| dim != 1).collect();
         let (var, mean) = input.var_mean_with(others, VarOptions::new().correction(0))?;
         let (mean, var) = (mean.to(x[3].dtype())?.reshape(x[3].shape())?, var.to(x[4].dtype())?.reshape(x[4].shape())?);
-        Ok(vec![y, mean.lerp(&x[3], momentum)?, var.lerp(&x[4], momentum)?, mean, var])
+        Ok(vec![y, mean.lerp(&before[0], momentum)?, var.lerp(&before[1], momentum)?, mean, var])
     })
 }
 
@@ -133,14 +137,21 @@ fn rms_norm(node: &mut Attributes) -> Result<Run> {
     })
 }
 
-/// From opset 7 to 11 a node could not say that it is in training, so it passes its input on.
+/// From opset 7 to 11 a node could not say that it is in training, so it passes its input on until `train` is called.
+/// A node whose mode is fed or computed follows that alone.
 fn dropout(node: &mut Attributes) -> Result<Run> {
     node.ignore(&["seed"]);
     let fixed_ratio = if node.version < 12 { node.or("ratio", 0.5)? } else { 0.5 };
     let always = node.version < 7 && !node.or("is_test", false)?;
     let (wants_mask, mask_is_bool) = (node.outputs() > 1, node.version >= 10);
+    let in_file = if node.has_input(2) { node.number(2).map(Scalar::to::<bool>) } else { Some(always) };
+    node.is_in_training = in_file == Some(true);
     many(move |x| {
-        let ratio = if x.item(2)?.unwrap_or(always) { x.item(1)?.unwrap_or(fixed_ratio) } else { 0.0 };
+        let training = match in_file {
+            Some(in_file) => x.is_training(in_file),
+            None => x[2].item()?,
+        };
+        let ratio = if training { x.item(1)?.unwrap_or(fixed_ratio) } else { 0.0 };
         let drop = |x: &Tensor| if ratio == 0.0 { Ok(x.clone()) } else { x.dropout(ratio) };
         if !wants_mask {
             return Ok(vec![drop(&x[0])?]);

@@ -1,7 +1,7 @@
 //! Starting a backward pass.
 
-use super::{anomaly, store};
 use super::watchers::Followers;
+use super::{anomaly, store};
 use crate::internal::*;
 use crate::tape::gradient::{Edge, Gradient};
 use wengert_autograd::{Backward, Pass, with_grad_mode};

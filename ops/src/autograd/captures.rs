@@ -90,6 +90,7 @@ pub fn untrained_capture(
             && leaf.stores().any(|store| !store.is_optimized())
             && !owned().iter().any(|parameter| id(parameter) == Some(leaf.id()))
     };
-    let shape = edge.node.ancestry_through(is_new).find(is_untrained).map(|leaf| leaf.rule().outputs()[0].shape.clone());
+    let shape =
+        edge.node.ancestry_through(is_new).find(is_untrained).map(|leaf| leaf.rule().outputs()[0].shape.clone());
     Ok((y, shape))
 }

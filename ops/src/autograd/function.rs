@@ -163,7 +163,8 @@ fn forward(
         return run();
     }
     // A result counts as used too: it may be a captured tensor, or have been computed from one on another thread.
-    let (results, captured) = captures::watch(inputs, || run().inspect(|results| results.iter().for_each(captures::note_use)));
+    let (results, captured) =
+        captures::watch(inputs, || run().inspect(|results| results.iter().for_each(captures::note_use)));
     match (results?, captured) {
         (results, None) => Ok(results),
         (_, Some(shape)) => bail!(
@@ -191,7 +192,8 @@ impl Pullback for Custom {
         let gradients: Vec<_> = gradients.map(given).collect::<Result<_>>()?;
         let saved = context.saved.iter().map(|saved| restore(context, saved)).collect();
         let shared = Context { saved, handles: Vec::new(), needs: context.needs.to_vec() };
-        let results = origin::within(None, || autocast::within(self.autocast, || self.function.backward(&shared, &gradients)))?;
+        let results =
+            origin::within(None, || autocast::within(self.autocast, || self.function.backward(&shared, &gradients)))?;
 
         ensure!(
             results.len() == self.inputs.len(),

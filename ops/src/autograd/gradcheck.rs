@@ -105,8 +105,9 @@ pub fn gradgradcheck_with<O: IntoOutputs>(
         let targets = copies.iter().filter(|copy| copy.requires_grad()).chain(captured.iter().map(|&it| &inputs[it]));
         let mut found = grad_with(float_outputs()?, targets, options)?.into_iter();
         // An empty stand-in for each untracked input keeps the numbers in messages those of the inputs.
-        let gradient =
-            |copy: &Tensor| copy.requires_grad().then(|| found.next()).flatten().unwrap_or_else(|| Tensor::new([0.0; 0]));
+        let gradient = |copy: &Tensor| {
+            copy.requires_grad().then(|| found.next()).flatten().unwrap_or_else(|| Tensor::new([0.0; 0]))
+        };
         let mut gradients: Vec<_> = copies.iter().map(gradient).collect();
         for (&position, of_capture) in captured.iter().zip(found) {
             gradients[position] = gradients[position].add(of_capture)?;

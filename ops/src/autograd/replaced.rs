@@ -53,7 +53,8 @@ pub fn note_replacements<'a>(op: &'static str, pairs: impl IntoIterator<Item = (
         let earlier = old.with_lineage(|lineage| lineage.predecessors.clone());
         let replaced: Vec<_> = earlier.iter().filter_map(live).chain([old.clone()]).filter(|it| !it.is(new)).collect();
         for tensor in &replaced {
-            let link = Link { op, event, successor: Counted::downgrade(&new.0), writes: [tensor.writes(), new.writes()] };
+            let link =
+                Link { op, event, successor: Counted::downgrade(&new.0), writes: [tensor.writes(), new.writes()] };
             tensor.with_lineage(|lineage| {
                 lineage.successors.retain(|link| link.successor.is_live());
                 lineage.successors.push(link);
@@ -63,7 +64,9 @@ pub fn note_replacements<'a>(op: &'static str, pairs: impl IntoIterator<Item = (
         let mut predecessors: Vec<_> = known.iter().filter_map(live).chain(replaced).collect();
         predecessors.sort_by_key(Tensor::id);
         predecessors.dedup_by_key(|tensor| tensor.id());
-        new.with_lineage(|lineage| lineage.predecessors = predecessors.iter().map(|it| Counted::downgrade(&it.0)).collect());
+        new.with_lineage(|lineage| {
+            lineage.predecessors = predecessors.iter().map(|it| Counted::downgrade(&it.0)).collect()
+        });
     }
 }
 
@@ -71,7 +74,8 @@ pub fn note_replacements<'a>(op: &'static str, pairs: impl IntoIterator<Item = (
 pub fn successors(tensor: &Tensor) -> Vec<Successor> {
     let successor = |link: &Link| {
         let new = Tensor(link.successor.upgrade()?);
-        let (predecessor_was_written, was_written) = (tensor.writes() != link.writes[0], new.writes() != link.writes[1]);
+        let (predecessor_was_written, was_written) =
+            (tensor.writes() != link.writes[0], new.writes() != link.writes[1]);
         Some(Successor { tensor: new, op: link.op, event: link.event, predecessor_was_written, was_written })
     };
     let history = tensor.0.history.lock();

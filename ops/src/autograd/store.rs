@@ -46,7 +46,11 @@ impl Deposit {
         if old.requires_grad() || new.requires_grad() {
             return old.add(new).map(Self::Set);
         }
-        let deposit = if MasterCopy::suits(old.dtype()) { Self::Round(old.unrounded()?.add(new)?) } else { Self::Add(new.clone()) };
+        let deposit = if MasterCopy::suits(old.dtype()) {
+            Self::Round(old.unrounded()?.add(new)?)
+        } else {
+            Self::Add(new.clone())
+        };
         old.unshare().map(|()| deposit)
     }
 

@@ -86,7 +86,7 @@ impl Op for Dft {
         backend.copy(x, out.target().part(&layout.slice(self.dim, 0, given, 1)))?;
         let zero = Array::scalar(0.into(), spec.dtype);
         backend.copy(&zero, out.target().part(&layout.slice(self.dim, given, self.len - given, 1)))?;
-        fourier::transform(&mut out, self.len, self.inverse, self.scale);
+        fourier::transform(&mut out, self.len, self.inverse, self.scale)?;
         out.moved_to(spec.device)
     }
 

@@ -266,7 +266,10 @@ pub(crate) fn apply_many<'a, O: MultiOp + Clone>(
         let saved = saves.of(&values.arrays, &outputs)?;
         node = Some(values.edges.record(op, outputs.iter().map(Array::spec).collect(), saved));
     }
-    Ok(with_history(outputs, node.as_ref()).into_iter().map(|result| order.present(result, first.into_iter())).collect())
+    Ok(with_history(outputs, node.as_ref())
+        .into_iter()
+        .map(|result| order.present(result, first.into_iter()))
+        .collect())
 }
 
 /// The dtype of the highest kind among `outputs`.

@@ -10,6 +10,7 @@ pub(crate) enum ResultOrder {
     /// Channels-last if the first input is a batch of channels-last images or volumes, and otherwise row-major.
     AsImages,
     /// The kernel's own order, for decompositions: their matrices are column-major in PyTorch too.
+    #[cfg_attr(not(feature = "linalg"), expect(dead_code))]
     AsComputed,
 }
 
@@ -40,7 +41,9 @@ impl ResultOrder {
         };
         let logical = match self {
             Self::AsInput => layouts.find(|input| input.shape() == shape && !input.is_expanded()).map(Layout::to_dense),
-            Self::AsImages if layouts.next().is_some_and(is_channels_last) => Layout::nested(shape, &channels_last).ok(),
+            Self::AsImages if layouts.next().is_some_and(is_channels_last) => {
+                Layout::nested(shape, &channels_last).ok()
+            }
             _ => None,
         };
         result.relabelled(logical.unwrap_or_else(|| result.layout().to_contiguous()))

@@ -37,7 +37,8 @@ impl Part {
     /// This part of a view's gradient as a part of the gradient of the tensor that `view` looks at, if strides can
     /// express that.
     fn window_through(&self, view: &Window) -> Option<Window> {
-        let window = if self.as_real { view.split_complex().compose(&self.window) } else { view.compose(&self.window) }?;
+        let window =
+            if self.as_real { view.split_complex().compose(&self.window) } else { view.compose(&self.window) }?;
         (self.picked.is_none() || !window.overlaps_itself()).then_some(window)
     }
 

@@ -210,7 +210,11 @@ impl Pullback for Reinterpret {
 impl Tensor {
     /// `view_as_complex`, of a copy if the pairs are not aligned in memory.
     pub(super) fn pairs_as_complex(&self) -> Result<Self> {
-        if self.layout().join_complex().is_some() { self.view_as_complex() } else { self.copy_contiguous()?.view_as_complex() }
+        if self.layout().join_complex().is_some() {
+            self.view_as_complex()
+        } else {
+            self.copy_contiguous()?.view_as_complex()
+        }
     }
 }
 

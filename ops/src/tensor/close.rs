@@ -61,7 +61,8 @@ pub fn check_close_with(actual: &Tensor, expected: &Tensor, options: CloseOption
             dtypes[1]
         );
         let [first, second] = dtypes.map(tolerances);
-        let (rtol, atol) = (options.rtol.unwrap_or(first[0].max(second[0])), options.atol.unwrap_or(first[1].max(second[1])));
+        let (rtol, atol) =
+            (options.rtol.unwrap_or(first[0].max(second[0])), options.atol.unwrap_or(first[1].max(second[1])));
         ensure!(rtol >= 0.0 && atol >= 0.0, Value, "the tolerances must not be negative, but are {rtol} and {atol}");
 
         let arrays = [actual.detach().read(dtypes[0])?, expected.detach().read(dtypes[1])?];

@@ -127,10 +127,7 @@ impl Tensor {
     #[track_caller]
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
         call("to_vec", || {
-            let (array, mut values) = (self.read(T::DTYPE)?, Vec::new());
-            values.try_reserve_exact(array.numel()).map_err(|cause| error!(Memory, "{cause}"))?;
-            values.extend(array.as_slice().iter().copied().map(T::from_stored));
-            Ok(values)
+            wengert_core::workspace::collect(self.read(T::DTYPE)?.as_slice().iter().copied().map(T::from_stored))
         })
     }
 

@@ -9,7 +9,8 @@ pub(crate) fn find(tensors: &[Tensor]) -> Result<Option<[usize; 2]>> {
     // A storage may have real and complex views, so places are counted in real numbers.
     let places = |x: &Tensor| if x.dtype().is_complex() { x.layout().split_complex() } else { x.layout().clone() };
     let with_elements = tensors.iter().enumerate().filter(|(_, tensor)| tensor.numel() > 0);
-    let mut sorted: Vec<_> = with_elements.map(|(position, x)| (Counted::id(&x.0.storage), places(x), position)).collect();
+    let mut sorted: Vec<_> =
+        with_elements.map(|(position, x)| (Counted::id(&x.0.storage), places(x), position)).collect();
     sorted.sort_by_key(|(storage, layout, _)| (*storage, layout.span().start));
     for shared in sorted.chunk_by(|a, b| a.0 == b.0) {
         if shared.windows(2).all(|pair| pair[0].1.span().end <= pair[1].1.span().start) {

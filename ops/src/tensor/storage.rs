@@ -113,7 +113,11 @@ impl Tensor {
 
     /// This new tensor with a row-major logical layout, unless it has gaps or overlaps itself.
     pub(crate) fn row_major_if_dense(self) -> Self {
-        if self.is_contiguous() || !self.layout().is_dense() { self } else { self.relabelled(self.layout().to_contiguous()) }
+        if self.is_contiguous() || !self.layout().is_dense() {
+            self
+        } else {
+            self.relabelled(self.layout().to_contiguous())
+        }
     }
 
     /// A tensor with these elements and this history, a storage of its own, and the dense layout `logical`. It is meant

@@ -295,7 +295,8 @@ pub fn record(function: &mut dyn FnMut(&[Tensor]) -> Result<Vec<Tensor>>, exampl
     };
     let inputs = examples.iter().map(copy).collect::<Result<Vec<_>>>()?;
     let (trace, handles, storages) = Default::default();
-    let mut recorder = Recorder { trace, handles, storages, generator: random::state(), failure: None, mark: Mark::new() };
+    let mut recorder =
+        Recorder { trace, handles, storages, generator: random::state(), failure: None, mark: Mark::new() };
     for input in &inputs {
         recorder.make(input, true);
     }

@@ -34,7 +34,7 @@ pub fn stored(name: &str, tensor: &Tensor) -> proto::Tensor {
 impl Model {
     /// Its inputs and outputs have no types.
     pub fn new(version: i64, inputs: &str, outputs: &str) -> Self {
-        let infos = |list| names(list).into_iter().map(|name| proto::ValueInfo { name, kind: None }).collect();
+        let infos = |list| names(list).into_iter().map(|name| proto::ValueInfo::new(&name, None)).collect();
         let graph = Some(proto::Graph { input: infos(inputs), output: infos(outputs), ..Default::default() });
         let opset_import = vec![proto::Opset { domain: String::new(), version }];
         Self(proto::Model { ir_version: 8, graph, opset_import, ..Default::default() })
@@ -51,7 +51,7 @@ impl Model {
         let name = input.remove(0);
         let (domain, op_type) = name.rsplit_once('.').unwrap_or(("", &name));
         let (domain, op_type) = (domain.into(), op_type.into());
-        self.graph().node.push(proto::Node { input, output, op_type, domain, attribute, name: String::new() });
+        self.graph().node.push(proto::Node { input, output, op_type, domain, attribute, ..Default::default() });
         self
     }
 

@@ -10,7 +10,12 @@ use crate::internal::*;
 use rustc_hash::FxHashSet;
 
 /// The positions of the captured ones among `inputs`. `function` gave `outputs` for the arguments `copies`.
-pub(super) fn positions(inputs: &[Tensor], copies: &[Tensor], outputs: &[Tensor], function: Bound) -> Result<Vec<usize>> {
+pub(super) fn positions(
+    inputs: &[Tensor],
+    copies: &[Tensor],
+    outputs: &[Tensor],
+    function: Bound,
+) -> Result<Vec<usize>> {
     let roots: Vec<_> = outputs.iter().filter_map(Tensor::edge).collect();
     let graph: FxHashSet<_> = roots.iter().flat_map(|root| root.node.ancestry()).map(|node| node.id()).collect();
     let is_reached = |tensor: &Tensor| tensor.edge().is_some_and(|edge| graph.contains(&edge.node.id()));

@@ -56,7 +56,9 @@ impl Probe<'_> {
         } else if let Some((Origin { op, location }, dtype)) = narrowing {
             format!("; `{op}` at {location} casts to {dtype}, whose rounding {REMEDY}")
         } else if has_default_step && self.agrees_over_a_wide_step(variable, at, analytical)? {
-            format!("; a larger step agrees with backward, so the function rounds inside, as a cast to f32 does, and that {REMEDY}")
+            format!(
+                "; a larger step agrees with backward, so the function rounds inside, as a cast to f32 does, and that {REMEDY}"
+            )
         } else if !self.agree(left, right) {
             format!(
                 "; the point is a kink or a jump, with slope {left:.6} to its left and {right:.6} to its right, so check at another"
@@ -84,7 +86,8 @@ impl Probe<'_> {
         let holds_it = |(_, output): &&(usize, Tensor)| {
             element.checked_sub(real_len(output)).map(|later| element = later).is_none()
         };
-        let (position, output) = self.outputs.iter().find(holds_it).expect("the row is an element of an output").clone();
+        let (position, output) =
+            self.outputs.iter().find(holds_it).expect("the row is an element of an output").clone();
         let cause = self.cause(variable, &output, (row, column), analytical)?;
         let output = describe(&format!("{} {position}", self.output_name), &output, element);
         let input = describe(&variable.name, &variable.tensor, column);

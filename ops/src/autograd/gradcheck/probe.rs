@@ -108,7 +108,8 @@ impl<'a> Probe<'a> {
         variables.iter().try_for_each(|variable| check_precision(&variable.name, variable.tensor.dtype()))?;
 
         let values = flatten_floats(&outputs)?;
-        let outputs: FloatOutputs = outputs.into_iter().enumerate().filter(|(_, it)| dtype::is_inexact(it.dtype())).collect();
+        let outputs: FloatOutputs =
+            outputs.into_iter().enumerate().filter(|(_, it)| dtype::is_inexact(it.dtype())).collect();
         ensure!(!outputs.is_empty(), Gradcheck, "the function has no float output to differentiate");
         for (position, output) in &outputs {
             check_precision(&format!("{output_name} {position}"), output.dtype())?;
@@ -117,7 +118,12 @@ impl<'a> Probe<'a> {
     }
 
     /// As [`Variable::values_after`], refusing outputs of another size than those at the point.
-    pub(super) fn values_after(&mut self, variable: &Variable, direction: &[(usize, f64)], step: f64) -> Result<Vec<f64>> {
+    pub(super) fn values_after(
+        &mut self,
+        variable: &Variable,
+        direction: &[(usize, f64)],
+        step: f64,
+    ) -> Result<Vec<f64>> {
         let values = variable.values_after(self.function, direction, step)?;
         ensure!(
             values.len() == self.values.len(),

@@ -42,6 +42,10 @@ fn kernels(query: &Array) -> Result<&'static dyn AttentionKernels> {
 }
 
 impl MultiOp for Attend {
+    fn result_order(&self) -> ResultOrder {
+        ResultOrder::AsInput
+    }
+
     fn evaluate(&self, inputs: &[Array]) -> Result<Outputs> {
         Ok(kernels(&inputs[0])?.attention(self.0, inputs)?.into_iter().collect())
     }

@@ -19,9 +19,9 @@ impl Op for MatMul {
     fn infer(&self, inputs: &[Array]) -> Result<Spec> {
         let (a, b, dtype) = (inputs[0].shape(), inputs[1].shape(), inputs[0].dtype());
         let ([a_batch @ .., rows, inner], [b_batch @ .., other_inner, cols]) = (a, b) else {
-            unreachable!("callers pass matrices")
+            bail!(Shape, "shapes {a:?} and {b:?} must both hold matrices")
         };
-        debug_assert_eq!(inner, other_inner);
+        ensure!(inner == other_inner, Shape, "cannot multiply shapes {a:?} and {b:?}: the inner sizes differ");
         ensure!(dtype != DType::Bool, DType, "bool tensors are not supported");
         inputs.iter().try_for_each(|input| check_same_dtype(dtype, input.dtype()))?;
         [self.product.alpha, self.product.beta]

@@ -4,6 +4,7 @@ use super::Reduced;
 use super::extrema::share_among_ties;
 use crate::internal::*;
 use std::ops::Range;
+use wengert_core::workspace;
 
 /// What [`Tensor::quantile_with`] gives for a quantile that falls between two elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,7 +61,7 @@ fn quantiles(lanes: &Tensor, q: &Tensor, interpolation: QuantileInterpolation) -
     let last = places.iter().copied().fold(first, f64::max).ceil();
     let positions = ranked_or_nan(lanes, first as usize..last as usize + 1)?;
     let at = |round: fn(f64) -> f64| {
-        let chosen: Vec<_> = places.iter().map(|&place| (round(place) - first) as i64).collect();
+        let chosen = workspace::collect(places.iter().map(|&place| (round(place) - first) as i64))?;
         let chosen = Tensor::from_vec(chosen, [places.len()])?.to(lanes.device())?;
         lanes.gather(-1, &positions.index_select(-1, &chosen)?)?.widened()
     };

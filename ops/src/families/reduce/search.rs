@@ -157,7 +157,17 @@ impl Tensor {
                     Self::full((), value, (holder.unwrap_or(DType::F64), self.device()))?
                 }
             };
-            apply(Search { right: options.right }, [&sorted.to(values.dtype())?, &values])
+            let search = |sorted: &Self, values: &Self| apply(Search { right: options.right }, [sorted, values]);
+            let is_narrower =
+                sorted.dtype().is_integer() && values.dtype().is_integer() && sorted.dtype() != values.dtype();
+            if !is_narrower || sorted.numel() <= values.numel() {
+                return search(&sorted.to(values.dtype())?, &values);
+            }
+            // The fewer values are narrowed instead. One that the sorted dtype cannot hold goes to an end.
+            let (least, greatest) = dtype::integer_range(sorted.dtype()).into_inner();
+            let positions = search(&sorted, &values.detach().to(sorted.dtype())?)?;
+            let positions = positions.masked_fill(&values.lt(Scalar::Int(least))?, 0)?;
+            positions.masked_fill(&values.gt(Scalar::Int(greatest))?, sorted.size(-1)?)
         })
     }
 
@@ -185,14 +195,20 @@ impl Tensor {
                 ensure!(least >= 0.0, Value, "there is no bin for the negative element {least}");
                 bins = bins.max((x.max(..)?.item::<u64>()? as usize).saturating_add(1));
             }
-            let tally = |weights: Self| Self::zeros([bins], (weights.dtype(), x.device()))?.index_add_(0, &x, &weights);
+            // Indices and weights are widened to 64 bits, so only a piece of them is taken at a time.
+            let tally = |weights: Self, dtype: DType| {
+                let (counts, piece) = (Self::zeros([bins], (dtype, x.device()))?, bins.max(1 << 17));
+                let mut pieces = x.split(piece, 0)?.into_iter().zip(weights.split(piece, 0)?);
+                pieces.try_fold(counts, |counts, (x, weights)| counts.index_add_(0, &x, &weights.to(dtype)?))
+            };
             let Some(weights) = options.weights else {
-                return tally(Self::ones((), (DType::I64, x.device()))?.expand(x.shape())?);
+                return tally(Self::ones((), (DType::I64, x.device()))?.expand(x.shape())?, DType::I64);
             };
             let (given, shape) = (weights.shape(), x.shape());
             ensure!(given == shape, Shape, "the weights must have shape {shape:?}, not {given:?}");
             ensure!(!weights.dtype().is_complex(), DType, "the weights must be real, not {}", weights.dtype());
-            tally(weights.to(DType::F64)?)?.to(if weights.dtype() == DType::F32 { DType::F32 } else { DType::F64 })
+            let dtype = if weights.dtype() == DType::F32 { DType::F32 } else { DType::F64 };
+            tally(weights, DType::F64)?.to(dtype)
         })
     }
 

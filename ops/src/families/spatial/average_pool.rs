@@ -1,7 +1,7 @@
 //! The means of windows.
 
 use super::filter::Filter;
-use super::geometry::{Motion, Sizes, adaptive_spans, even_slides};
+use super::geometry::{Motion, Sizes, even_slides};
 use crate::internal::*;
 use wengert_core::backend::spatial::{Slide, table};
 
@@ -66,10 +66,7 @@ impl Tensor {
             if let Some(slides) = even_slides(&x.shape()[2..], &size) {
                 return x.sliding_means(slides, false);
             }
-            x.filtered(|axis, len| {
-                let spans = adaptive_spans(len, size[axis])?;
-                Filter::averaging(len, &spans, |place| spans[place].len() as f64)
-            })
+            x.filtered(|axis, len| Filter::adaptive_means(len, size[axis]))
         })
     }
 }

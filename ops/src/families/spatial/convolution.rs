@@ -94,11 +94,13 @@ impl Op for Convolve {
         if let Some((other, name)) = inputs[1..].iter().zip(["weight", "bias"]).find(|(it, _)| it.dtype() != dtype) {
             bail!(DType, "the input is {dtype} and the {name} {}; cast one of them with `to`", other.dtype());
         }
-        let shape = match self.result {
-            Role::Input => self.geometry.input_shape(),
-            Role::Output => self.geometry.output_shape(),
-            Role::Weight => self.geometry.weight_shape(),
+        let (a, b) = (Some(&inputs[0]), Some(&inputs[1]));
+        let (shape, operands) = match self.result {
+            Role::Input => (self.geometry.input_shape(), [None, b, a]),
+            Role::Output => (self.geometry.output_shape(), [a, b, None]),
+            Role::Weight => (self.geometry.weight_shape(), [a, None, b]),
         };
+        self.geometry.check_operands(operands)?;
         if let Some(bias) = inputs.get(2).map(Array::shape) {
             ensure!(bias == [shape[1]], Shape, "the bias must have shape [{}], not {bias:?}", shape[1]);
         }

@@ -1,9 +1,11 @@
 //! Linear maps that act on each spatial dim by itself: averages and interpolation.
 
+use super::geometry::adaptive_spans;
 use crate::internal::*;
 use std::ops::Range;
 use std::sync::Arc;
 use wengert_core::backend::spatial::{Band, BandRow, table};
+use wengert_core::workspace;
 
 /// A matrix and its transpose. Each row covers a span of the input, and neither end of the spans ever moves back.
 #[derive(Debug)]
@@ -25,6 +27,12 @@ impl Filter {
         ]))
     }
 
+    /// Each of `outputs` is the mean of its share of `len` inputs.
+    pub(super) fn adaptive_means(len: usize, outputs: usize) -> Result<Self> {
+        let spans = adaptive_spans(len, outputs)?;
+        Self::averaging(len, &spans, |place| spans[place].len() as f64)
+    }
+
     /// Each output is the sum of its span of `len` inputs, each times `weight(output, input)`.
     pub(super) fn weighted(len: usize, spans: &[Range<usize>], weight: impl Fn(usize, usize) -> f64) -> Result<Self> {
         Ok(Self([
@@ -40,6 +48,17 @@ impl Filter {
         Self::weighted(len, spans, |output, input| weight(output, input) / totals[output])
     }
 
+    /// The filter that gives only `outputs`, from only the inputs that it also returns. It has no transpose.
+    fn part(&self, outputs: Range<usize>) -> Result<(Self, Range<usize>)> {
+        let (rows, weights) = (&self.0[0].rows[outputs], &self.0[0].weights);
+        let inputs = rows[0].columns.start..rows[rows.len() - 1].columns.end;
+        let columns = |row: usize| rows[row].columns.start - inputs.start..rows[row].columns.end - inputs.start;
+        let mut part =
+            band(rows.len(), columns, |row, column| weights[rows[row].weights + column - columns(row).start])?;
+        part.rows.iter_mut().zip(rows).for_each(|(own, row)| own.divisor = row.divisor);
+        Ok((Self([part, Band { rows: Vec::new(), weights: Vec::new() }]), inputs))
+    }
+
     fn shrinks(&self) -> bool {
         self.0[0].rows.len() <= self.0[1].rows.len()
     }
@@ -51,13 +70,13 @@ fn covering(spans: &[Range<usize>], input: usize) -> Range<usize> {
 }
 
 fn band(len: usize, columns: impl Fn(usize) -> Range<usize>, entry: impl Fn(usize, usize) -> f64) -> Result<Band> {
-    let (mut weights, mut count) = (Vec::new(), 0usize);
+    let mut count = 0usize;
     let rows = table(len, |row| {
         let (columns, start) = (columns(row), count);
         count = count.saturating_add(columns.len());
         BandRow { columns, weights: start, divisor: 1.0 }
     })?;
-    ensure!(weights.try_reserve_exact(count).is_ok(), Memory, "cannot allocate a filter of {count} weights");
+    let mut weights = workspace::with_capacity(count)?;
     for (row, BandRow { columns, .. }) in rows.iter().enumerate() {
         weights.extend(columns.clone().map(|column| entry(row, column)));
     }
@@ -100,12 +119,48 @@ impl Op for Resample {
 }
 
 impl Tensor {
-    /// Applies `filter(axis, len)` to each spatial dim of this float tensor.
-    pub(super) fn filtered(&self, filter: impl Fn(usize, usize) -> Result<Filter>) -> Result<Self> {
+    /// A pass of `filter(axis, len)` for each spatial dim, in the order in which they run.
+    fn passes(&self, filter: impl Fn(usize, usize) -> Result<Filter>) -> Result<Vec<Resample>> {
         let pass = |dim| Ok(Resample { dim, filter: filter(dim - 2, self.shape()[dim])?.into(), transposed: false });
         let mut passes = (2..self.ndim()).map(pass).collect::<Result<Vec<_>>>()?;
         // The pass along the last dim is the slowest, so it runs when the tensor is smallest.
         passes.sort_by_key(|pass| if pass.filter.shrinks() { pass.dim } else { usize::MAX - pass.dim });
-        passes.into_iter().try_fold(self.widened()?, |x, pass| apply(pass, [&x]))?.to(self.dtype())
+        Ok(passes)
+    }
+
+    /// Applies `filter(axis, len)` to each spatial dim of this float tensor.
+    pub(super) fn filtered(&self, filter: impl Fn(usize, usize) -> Result<Filter>) -> Result<Self> {
+        self.passes(filter)?.into_iter().try_fold(self.widened()?, |x, pass| apply(pass, [&x]))?.to(self.dtype())
+    }
+
+    /// [`filtered`](Self::filtered) for `u8` images. Only a tile of them is in `f32` at a time: some whole images, or some
+    /// rows of one.
+    pub(super) fn filtered_bytes(&self, filter: impl Fn(usize, usize) -> Result<Filter>) -> Result<Self> {
+        const TILE: usize = 1 << 18;
+        let (passes, mut shape) = (self.passes(filter)?, Shape::from(self.shape()));
+        passes.iter().for_each(|pass| shape[pass.dim] = pass.band().rows.len());
+        let result = Self::zeros(&shape, self.placement())?;
+        let image = self.numel().max(result.numel()) / shape[0].max(1);
+        let (images, rows) = ((TILE / image.max(1)).max(1), shape[2].div_ceil(image.div_ceil(TILE).max(1)).max(1));
+        let down = &passes.iter().find(|pass| pass.dim == 2).expect("there is a spatial dim").filter;
+        for first in (0..shape[2]).step_by(rows) {
+            let outputs = first..shape[2].min(first + rows);
+            let (part, inputs) = down.part(outputs.clone())?;
+            let (part, sources) = (Arc::new(part), self.narrow(2, inputs.start, inputs.len())?.split(images, 0)?);
+            for (source, target) in sources.iter().zip(result.narrow(2, first, outputs.len())?.split(images, 0)?) {
+                let of_tile = |pass: &Resample| Resample {
+                    filter: Arc::clone(if pass.dim == 2 { &part } else { &pass.filter }),
+                    ..*pass
+                };
+                let tile = passes.iter().try_fold(source.to(DType::F32)?, |x, pass| apply(of_tile(pass), [&x]))?;
+                target.copy_(&tile.rounded_to_bytes()?)?;
+            }
+        }
+        Ok(result)
+    }
+
+    /// These floats as the nearest `u8`.
+    pub(super) fn rounded_to_bytes(&self) -> Result<Self> {
+        self.add(0.5)?.clamp(0, u8::MAX)?.to(DType::U8)
     }
 }

@@ -240,10 +240,12 @@ impl Tensor {
     }
 
     fn resized(&self, size: &Resize, options: &InterpolateOptions) -> Result<Self> {
-        if self.dtype() == DType::U8 {
-            return self.to(DType::F32)?.resized(size, options)?.add(0.5)?.clamp(0, u8::MAX)?.to(DType::U8);
+        match self.dtype() {
+            // The number of tiles follows the batch, which a graph leaves open.
+            DType::U8 if trace::is_on() => return self.to(DType::F32)?.resized(size, options)?.rounded_to_bytes(),
+            DType::U8 => {}
+            dtype => check_float("the input", dtype)?,
         }
-        check_float("the input", self.dtype())?;
         ensure!(
             self.ndim() > 2,
             Shape,
@@ -259,6 +261,12 @@ impl Tensor {
         );
         self.pooled(self.ndim() - 2, |x| {
             let sizes = size.of(&x.shape()[2..])?;
+            if x.dtype() == DType::U8 {
+                return x.filtered_bytes(|axis, len| match options.mode {
+                    Interpolation::Area => Filter::adaptive_means(len, sizes[axis].0),
+                    _ => Axis::new(len, sizes[axis], options).filter(),
+                });
+            }
             if options.mode == Interpolation::Area {
                 return x.adaptive_avg_pool(sizes.len(), Sizes::of(sizes.iter().map(|it| it.0).collect::<Vec<_>>()));
             }

@@ -7,6 +7,7 @@ use crate::tape::op::{MultiOp, Outputs};
 use std::sync::Arc;
 use wengert_autograd::Slots;
 use wengert_core::backend::spatial::{Slide, Window};
+use wengert_core::workspace;
 
 options! {
     /// Options of [`Tensor::max_pool2d_with`] and its kin. A size is one number, or one for each spatial dim.
@@ -115,7 +116,8 @@ impl Tensor {
 
     fn adaptive_max_pool(&self, rank: usize, size: impl IntoShape) -> Result<(Self, Self)> {
         let size = Sizes::of(size).each("output size", rank, 0)?;
-        let windows = |(input, output)| Ok(adaptive_spans(input, output)?.into_iter().map(Window::from).collect());
+        let windows =
+            |(input, output)| workspace::collect(adaptive_spans(input, output)?.into_iter().map(Window::from));
         self.pooled(rank, |x| match even_slides(&x.shape()[2..], &size) {
             Some(slides) => x.sliding_maxima(slides),
             None => {

@@ -156,7 +156,7 @@ fn every_entry_that_does_not_fit_is_listed_and_nothing_is_loaded() -> Result<()>
     assert_refused(optimizer.load_state_dict(&StateDict::new()), ErrorKind::Value, &["missing: format.Adam, lr"]);
 
     for (name, value, kind, words) in [
-        ("format.Adam", Tensor::new(2i64), ErrorKind::Value, "format version 2"),
+        ("format.Adam", Tensor::new(3i64), ErrorKind::Value, "format version 3"),
         ("state.1.step", Tensor::new(-1i64), ErrorKind::Value, "state.1.step is -1"),
         ("state.1.step", Tensor::new(0.5), ErrorKind::DType, "state.1.step is f64"),
         ("state.1.exp_avg", Tensor::new(1), ErrorKind::DType, "state.1.exp_avg is i32"),

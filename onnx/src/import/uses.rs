@@ -1,0 +1,148 @@
+//! What the nodes of a graph do with each value.
+
+use crate::operators::{self, Use};
+use crate::proto;
+use std::collections::{HashMap, HashSet};
+
+/// Operators that only select, arrange or cast the elements of their first input, or of all for `Concat`.
+const MOVERS: &[&str] = &[
+    "Identity",
+    "Cast",
+    "CastLike",
+    "Concat",
+    "Expand",
+    "Flatten",
+    "Gather",
+    "Reshape",
+    "Slice",
+    "Split",
+    "Squeeze",
+    "Tile",
+    "Transpose",
+    "Unsqueeze",
+];
+/// Operators whose result has no gradient by their input.
+const NOT_DIFFERENTIABLE: &[&str] = &[
+    "ArgMax",
+    "ArgMin",
+    "Equal",
+    "EyeLike",
+    "Greater",
+    "GreaterOrEqual",
+    "IsInf",
+    "IsNaN",
+    "Less",
+    "LessOrEqual",
+    "NonZero",
+    "RandomNormalLike",
+    "RandomUniformLike",
+    "Shape",
+    "Size",
+];
+/// Operators through which frequencies become angles.
+const SCALERS: &[&str] = &["Add", "Div", "Einsum", "MatMul", "Mul"];
+const PRODUCTS: &[&str] = &["Conv", "ConvTranspose", "Gemm", "MatMul"];
+
+/// Where the elements of a value end up, after any operators that only move them.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Fate {
+    /// Some operator that has a gradient by them computes with them.
+    pub has_gradient: bool,
+    /// Some operator takes them as a layer takes its weight or bias.
+    pub is_weight: bool,
+    /// On some path they reach an output or an operator without going through a sine or a cosine.
+    pub is_no_angle: bool,
+}
+
+/// The nodes that read each value, and the fate of each.
+pub(super) struct Uses {
+    /// The position of the node, and that of the value among its inputs.
+    readers: HashMap<String, Vec<(usize, usize)>>,
+    fates: HashMap<String, Fate>,
+    outputs: HashSet<String>,
+}
+
+/// What input number `input` of `node` is to its operator.
+pub(super) fn use_of(node: &proto::Node, input: usize) -> Use {
+    operators::find(node).and_then(|definition| definition.uses().nth(input)).unwrap_or(Use::Operand)
+}
+
+fn is_weight(node: &proto::Node, input: usize, products: &HashSet<&String>) -> bool {
+    match node.op_type.as_str() {
+        "Gemm" | "MatMul" | "Einsum" => true,
+        "Conv" | "ConvTranspose" | "PRelu" => input > 0,
+        "GRU" | "LSTM" | "RNN" => matches!(input, 1..=3 | 7),
+        "TorchEmbedding" => input == 0,
+        "Add" => node.input.iter().any(|other| products.contains(other)),
+        other => other.ends_with("Normalization") && input > 0,
+    }
+}
+
+impl Uses {
+    /// The nodes of `graph` are in an order in which they can run.
+    pub(super) fn of(graph: &proto::Graph) -> Self {
+        let outputs: HashSet<_> = graph.output.iter().map(|output| output.name.clone()).collect();
+        let given_out = Fate { has_gradient: true, is_weight: false, is_no_angle: true };
+        let mut fates: HashMap<_, _> = outputs.iter().map(|name| (name.clone(), given_out)).collect();
+        let mut readers = HashMap::<_, Vec<_>>::new();
+        let is = |kinds: &[&str], node: &proto::Node| kinds.contains(&node.op_type.as_str());
+        let products = graph.node.iter().filter(|node| is(PRODUCTS, node)).flat_map(|node| &node.output).collect();
+        for (position, node) in graph.node.iter().enumerate().rev() {
+            let later = node.output.iter().filter_map(|name| fates.get(name)).fold(Fate::default(), |a, &b| a.or(b));
+            for (input, name) in node.input.iter().enumerate().filter(|(_, name)| !name.is_empty()) {
+                let fate = match () {
+                    () if use_of(node, input) == Use::Setting || is(NOT_DIFFERENTIABLE, node) => Fate::default(),
+                    () if is(MOVERS, node) => later,
+                    () => Fate {
+                        has_gradient: later.has_gradient,
+                        is_weight: is_weight(node, input, &products),
+                        is_no_angle: !is(&["Sin", "Cos"], node) && (later.is_no_angle || !is(SCALERS, node)),
+                    },
+                };
+                let known = fates.entry(name.clone()).or_default();
+                *known = known.or(fate);
+                readers.entry(name.clone()).or_default().push((position, input));
+            }
+        }
+        readers.values_mut().for_each(|readers| readers.sort_unstable());
+        Self { readers, fates, outputs }
+    }
+
+    pub(super) fn fate(&self, name: &str) -> Fate {
+        self.fates.get(name).copied().unwrap_or_default()
+    }
+
+    pub(super) fn is_output(&self, name: &str) -> bool {
+        self.outputs.contains(name)
+    }
+
+    /// Each node that reads `name` itself, with the position of the input.
+    pub(super) fn direct_readers(&self, name: &str) -> &[(usize, usize)] {
+        self.readers.get(name).map_or(&[], Vec::as_slice)
+    }
+
+    /// Each of `nodes` that reads `name`, itself or through `Identity` nodes, with the position of the input.
+    pub(super) fn readers(&self, nodes: &[proto::Node], name: &str) -> Vec<(usize, usize)> {
+        let (mut found, mut names) = (Vec::new(), vec![name]);
+        while let Some(name) = names.pop() {
+            for &(node, input) in self.direct_readers(name) {
+                match &nodes[node].output[..] {
+                    [same] if nodes[node].op_type == "Identity" && !self.is_output(same) => names.push(same),
+                    _ => found.push((node, input)),
+                }
+            }
+        }
+        found.sort_unstable();
+        found
+    }
+}
+
+impl Fate {
+    fn or(self, other: Self) -> Self {
+        Self {
+            has_gradient: self.has_gradient || other.has_gradient,
+            is_weight: self.is_weight || other.is_weight,
+            is_no_angle: self.is_no_angle || other.is_no_angle,
+        }
+    }
+}

@@ -1,0 +1,223 @@
+//! Finding the stored tensors of a model, and deciding which of them are trained.
+//!
+//! ONNX has no notion of a parameter. Exporters store masks beside weights, merge initializers that happen to be equal,
+//! and sometimes put weights in `Constant` nodes. This file rewrites a graph so that each tensor of the original model is
+//! one initializer again, and then gives each its role.
+
+use super::LoadOptions;
+use super::patterns::is_fixed;
+use super::uses::{Uses, use_of};
+use crate::labels::{self, Labels};
+use crate::operators::Use;
+use crate::proto::{self, Entry, Value};
+use crate::tensors::Reader;
+use std::collections::{HashMap, HashSet};
+use wengert_core::{Array, Result, ensure};
+use wengert_graph::raw::Fallback;
+use wengert_io::raw::about;
+
+/// What an initializer becomes.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Kind {
+    Parameter,
+    /// A parameter that starts frozen.
+    Frozen,
+    Buffer,
+    /// No part of the module's state.
+    Constant,
+}
+
+pub(super) struct Stored {
+    pub name: String,
+    pub array: Array,
+    /// For a tensor that is no initializer in the file, where a state that lacks it has its value.
+    pub fallback: Fallback,
+}
+
+/// The initializers of a graph, as they are taken out of it.
+struct Extraction<'a> {
+    graph: &'a mut proto::Graph,
+    labels: &'a Labels,
+    stored: Vec<Stored>,
+}
+
+/// Takes the initializers out of `graph`, whose nodes are in order, and gives each with what it becomes.
+pub(super) fn extract(
+    graph: &mut proto::Graph,
+    (producer, labels): (&str, &Labels),
+    reader: &Reader,
+    options: &LoadOptions,
+) -> Result<Vec<(Stored, Kind)>> {
+    let read = |tensor: proto::Tensor| {
+        let array = reader.read(&tensor).map_err(about(format_args!("the initializer `{}`", tensor.name)))?;
+        Ok(Stored { name: tensor.name, array, fallback: Fallback::None })
+    };
+    let stored = std::mem::take(&mut graph.initializer).into_iter().map(read).collect::<Result<_>>()?;
+    let mut extraction = Extraction { graph, labels, stored };
+    extraction.take_constant_nodes(producer, reader, options)?;
+    extraction.take_identities(producer == "pytorch");
+    extraction.split_merged();
+    let (uses, Extraction { graph, stored, .. }) = (Uses::of(extraction.graph), extraction);
+    stored.into_iter().map(|stored| kind(&stored, graph, &uses, labels, options).map(|kind| (stored, kind))).collect()
+}
+
+impl Extraction<'_> {
+    /// Makes initializers of the `Constant` nodes that hold weights.
+    ///
+    /// If some hold the weight of a layer, the exporter stores every tensor so. But PyTorch and Wengert store a model's
+    /// tensors as initializers, so beside those, their `Constant` nodes are literals.
+    fn take_constant_nodes(&mut self, producer: &str, reader: &Reader, options: &LoadOptions) -> Result<()> {
+        let (uses, mut constants) = (Uses::of(self.graph), Vec::new());
+        for node in self.graph.node.iter().filter(|node| node.op_type == "Constant" && node.input.is_empty()) {
+            if let ([name], [value]) = (&node.output[..], &node.attribute[..])
+                && let Some(tensor) =
+                    value.t.as_deref().filter(|_| value.name == "value" && value.kind == proto::Tensor::KIND.0)
+            {
+                constants.push((name.clone(), reader.read(tensor).map_err(about(node.title()))?));
+            }
+        }
+        constants.retain(|(_, array)| array.dtype().is_float());
+        let is_weight = |name: &str, array: &Array| uses.fate(name).is_weight && array.ndim() > 0;
+        let has_weights = self.stored.iter().any(|stored| stored.array.dtype().is_float() && stored.array.ndim() > 0);
+        let are_literals = Entry::find(&self.graph.metadata_props, labels::MODE).is_some()
+            || (has_weights && matches!(producer, "pytorch" | "wengert"))
+            || !constants.iter().any(|(name, array)| is_weight(name, array));
+        let mut taken = HashSet::new();
+        for (name, array) in constants {
+            let may_be_weight = is_weight(&name, &array) || (array.numel() > 1 && uses.fate(&name).has_gradient);
+            if options.names(&name).is_some() || (!are_literals && may_be_weight) {
+                taken.insert(name.clone());
+                self.stored.push(Stored { name, array, fallback: Fallback::Keep });
+            }
+        }
+        self.graph.node.retain(|node| !node.output.iter().any(|output| taken.contains(output)));
+        Ok(())
+    }
+
+    /// The position of each float initializer that no feed can replace, by name.
+    fn floats(&self) -> HashMap<String, usize> {
+        let inputs: HashSet<_> = self.graph.input.iter().map(|input| &input.name).collect();
+        let floats =
+            self.stored.iter().zip(0..).filter(|(it, _)| it.array.dtype().is_float() && !inputs.contains(&it.name));
+        floats.map(|(stored, position)| (stored.name.clone(), position)).collect()
+    }
+
+    fn duplicate(&mut self, position: usize, name: String) {
+        let Stored { name: original, array, fallback } = &self.stored[position];
+        let fallback = if let Fallback::None = fallback { Fallback::Entry(original.clone()) } else { fallback.clone() };
+        self.stored.push(Stored { name, array: array.clone(), fallback });
+    }
+
+    /// Makes an initializer of each `Identity` node that stands for one: PyTorch's TorchScript exporter replaces an
+    /// initializer that equals an earlier one by such a node. From other exporters, it must have a role of its own.
+    fn take_identities(&mut self, from_pytorch: bool) {
+        let (uses, floats, mut taken) = (Uses::of(self.graph), self.floats(), Vec::new());
+        let nodes = &self.graph.node;
+        for (position, node) in nodes.iter().enumerate().filter(|(_, node)| node.op_type == "Identity") {
+            let ([source], [name]) = (&node.input[..], &node.output[..]) else { continue };
+            let Some(&original) = floats.get(source).filter(|_| !uses.is_output(name)) else { continue };
+            let is_statistic = |&(node, input): &(usize, usize)| use_of(&nodes[node], input) == Use::Statistic;
+            let has_own_role =
+                || uses.direct_readers(name).iter().all(is_statistic) && uses.direct_readers(source).len() > 1;
+            // The names of PyTorch's intermediate values start with a slash.
+            if (from_pytorch && !name.starts_with('/')) || has_own_role() {
+                taken.push((position, original, name.clone()));
+            }
+        }
+        let dropped: HashSet<_> = taken.iter().map(|&(position, ..)| position).collect();
+        let mut positions = 0..;
+        self.graph.node.retain(|_| positions.next().is_some_and(|position| !dropped.contains(&position)));
+        taken.into_iter().for_each(|(_, original, name)| self.duplicate(original, name));
+    }
+
+    /// For the inputs of `node` that PyTorch's exporter has merged with an equal tensor, their position and own name.
+    fn original_names(&self, node: &proto::Node, floats: &HashMap<String, usize>) -> Vec<(usize, String)> {
+        let is_tensor = |name: &str| floats.contains_key(name) && self.labels.is_of_the_module(name);
+        let inputs: Vec<_> = node.input.iter().enumerate().filter(|(_, name)| is_tensor(name)).collect();
+        // One call may have become several nodes, each with some of its tensors.
+        let is_elsewhere = |name: &str| {
+            !node.input.iter().any(|input| input == name) && (floats.contains_key(name) || self.labels.was_folded(name))
+        };
+        let originals: Vec<_> = self.labels.tensors_of(node).filter(|name| !is_elsewhere(name)).collect();
+        let pairs = inputs.iter().zip(&originals).filter(|_| inputs.len() == originals.len());
+        pairs
+            .filter(|(_, name)| !floats.contains_key(**name))
+            .map(|(&(input, _), &name)| (input, name.into()))
+            .collect()
+    }
+
+    /// Gives an initializer of its own to each use that was another tensor before the exporter merged them, or that has
+    /// another role than the initializer's main one.
+    fn split_merged(&mut self) {
+        let (uses, floats) = (Uses::of(self.graph), self.floats());
+        let nodes = &self.graph.node;
+        let mut renamed: HashMap<_, _> = (nodes.iter().enumerate())
+            .flat_map(|(node, it)| {
+                self.original_names(it, &floats).into_iter().map(move |(input, name)| ((node, input), name))
+            })
+            .collect();
+        let mut splits = Vec::new();
+        for (position, Stored { name, .. }) in
+            self.stored.iter().enumerate().filter(|(_, it)| floats.contains_key(&it.name))
+        {
+            let readers = uses.readers(nodes, name);
+            let used = |&(node, input): &(usize, usize)| use_of(&nodes[node], input);
+            let is_operand = readers.iter().any(|reader| !renamed.contains_key(reader) && used(reader) == Use::Operand);
+            for reader in readers {
+                let by_role = || match used(&reader) {
+                    Use::Statistic if is_operand => Some(format!("{name}:{}", nodes[reader.0].output[0])),
+                    Use::Setting if is_operand && self.stored[position].array.ndim() > 0 => {
+                        Some(format!("{name}:setting"))
+                    }
+                    _ => None,
+                };
+                splits.extend(renamed.remove(&reader).or_else(by_role).map(|name| (position, reader, name)));
+            }
+        }
+        let values = nodes.iter().flat_map(|node| &node.output).chain(self.graph.input.iter().map(|input| &input.name));
+        let in_use: HashSet<_> = values.chain(self.stored.iter().map(|stored| &stored.name)).cloned().collect();
+        let mut made = HashMap::new();
+        for (position, (node, input), name) in splits.into_iter().filter(|(.., name)| !in_use.contains(name)) {
+            let original = *made.entry(name.clone()).or_insert_with(|| {
+                self.duplicate(position, name.clone());
+                position
+            });
+            if original == position {
+                self.graph.node[node].input[input] = name;
+            }
+        }
+    }
+}
+
+/// What `stored` becomes. The options go before the exporter's labels, and those before its uses and values.
+fn kind(stored: &Stored, graph: &proto::Graph, uses: &Uses, labels: &Labels, options: &LoadOptions) -> Result<Kind> {
+    let Stored { name, array, .. } = stored;
+    let used = |&(node, input): &(usize, usize)| use_of(&graph.node[node], input);
+    let direct = uses.direct_readers(name);
+    let is_setting = !uses.is_output(name) && !direct.is_empty() && direct.iter().all(|it| used(it) == Use::Setting);
+    if is_setting || !array.dtype().is_float() {
+        ensure!(
+            options.names(name) != Some(Kind::Parameter),
+            Value,
+            "`{name}` is not a float, or only configures an operator, so it cannot be a parameter"
+        );
+        return Ok(Kind::Constant);
+    }
+    let (fate, is_statistic) =
+        (uses.fate(name), uses.readers(&graph.node, name).iter().any(|it| used(it) == Use::Statistic));
+    Ok(match (options.names(name), labels.is_trained(name)) {
+        (Some(kind), _) => kind,
+        _ if is_statistic => Kind::Buffer,
+        (_, Some(trained)) => {
+            if trained {
+                Kind::Parameter
+            } else {
+                Kind::Buffer
+            }
+        }
+        // Exporters store the literals of a program as 0-d initializers, and an epsilon must not be trained.
+        _ if array.ndim() == 0 => Kind::Frozen,
+        _ if !fate.has_gradient || is_fixed(array, fate)? => Kind::Buffer,
+        _ => Kind::Parameter,
+    })
+}
