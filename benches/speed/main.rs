@@ -6,6 +6,7 @@
 //! ```
 
 mod large;
+mod loops;
 mod ops;
 mod steps;
 
@@ -27,10 +28,10 @@ const LAPS: usize = 15;
 
 #[derive(Parser)]
 struct Arguments {
-    /// The workloads to run [default: all but the large ones]
+    /// The workloads to run [default: all but the large ones and the loops]
     names: Vec<String>,
 
-    /// Multiplies each batch, or the length of the sequence in `attention`
+    /// Multiplies each batch, the length of the sequence in `attention`, or the steps of a loop
     #[arg(long, default_value_t = 1)]
     scale: usize,
 
@@ -49,7 +50,7 @@ fn main() -> Result<()> {
     let arguments = Arguments::parse();
     let is_named = |(name, _): &&Workload| arguments.names.iter().any(|wanted| wanted == name);
     let usual = steps::ALL.iter().chain(ops::ALL).filter(|workload| arguments.names.is_empty() || is_named(workload));
-    for (name, set_up) in usual.chain(large::ALL.iter().filter(is_named)) {
+    for (name, set_up) in usual.chain(large::ALL.iter().chain(loops::ALL).filter(is_named)) {
         wengert::manual_seed(0);
         DEVICE.reset_peak_memory();
         let microseconds = median_time(&mut set_up(arguments.scale)?)? * 1e6;

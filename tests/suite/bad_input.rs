@@ -94,12 +94,12 @@ fn views_and_layers_that_are_too_long_to_work_on() -> Result<()> {
     const HUGE: usize = 1 << 58;
     for dtype in [DType::F32, DType::BF16, DType::U8] {
         let long = Tensor::ones((), dtype)?.expand(HUGE)?;
-        assert_refused(long.dot(&long), Memory, &["dot:", "288230376151711744 terms"]);
+        assert_refused(long.dot(&long), Memory, &["dot:", "working memory"]);
     }
     let (long, value) = (Tensor::new(1f32).expand([1, 2, HUGE])?, Tensor::ones([1, 2, 1], DType::F32)?);
-    assert_refused(long.scaled_dot_product_attention(&long, &value), Memory, &["terms"]);
+    assert_refused(long.scaled_dot_product_attention(&long, &value), Memory, &["working memory"]);
     let smooth = InterpolateOptions::new().mode(Interpolation::Linear).antialias(true);
-    assert_refused(long.interpolate_with(2, smooth), Memory, &["interpolate_with:", "weights"]);
+    assert_refused(long.interpolate_with(2, smooth), Memory, &["interpolate_with:", "working memory"]);
     assert_refused(nn::Gru::new_with(1, 1, nn::GruOptions::new().num_layers(HUGE)), Memory, &["layers"]);
     Ok(())
 }

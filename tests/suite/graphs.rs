@@ -4,6 +4,8 @@ mod batches;
 mod export;
 mod import;
 mod model;
+mod modes;
 mod operators;
+mod roles;
 mod static_programs;
 mod tracing;

@@ -1,10 +1,12 @@
 //! The integration tests. They are one binary, since linking is slow. Each module says at its top what it covers, and
 //! a new op starts with a row in `table`.
 
+mod aliasing;
 mod allocations;
 mod arbitrary;
 mod autograd;
 mod bad_input;
+mod closeness;
 mod data;
 mod determinism;
 mod display;
@@ -14,6 +16,8 @@ mod files;
 mod fused;
 mod graphs;
 mod heap;
+#[cfg(target_os = "linux")]
+mod out_of_memory;
 mod phrases;
 mod programs;
 mod properties;
@@ -23,3 +27,4 @@ mod table;
 mod tensors;
 mod training;
 mod watch;
+mod working_memory;

@@ -55,19 +55,32 @@ pub fn panic_of<T: Debug>(body: impl FnOnce() -> T) -> String {
 /// the whole process shares, such as memory in use and the number of threads, and for those that fail by aborting.
 /// That process may use eight threads on any machine.
 pub fn alone(body: impl FnOnce() -> Result<()>) -> Result<()> {
+    alone_through(Command::new(std::env::current_exe()?), body)
+}
+
+/// As [`alone`], in the process that `command` starts. Its last word is this binary.
+pub fn alone_through(mut command: Command, body: impl FnOnce() -> Result<()>) -> Result<()> {
     const IN_CHILD: &str = "WENGERT_TEST_ALONE";
     if std::env::var_os(IN_CHILD).is_some() {
         return body();
     }
-    let thread = std::thread::current();
-    let test = thread.name().expect("a test's thread has its name");
-    let child = Command::new(std::env::current_exe()?)
-        .args([test, "--exact"])
-        .envs([(IN_CHILD, "1"), ("WENGERT_NUM_THREADS", "8")])
-        .output()?;
+    let child = this_test(&mut command).envs([(IN_CHILD, "1"), ("WENGERT_NUM_THREADS", "8")]).output()?;
     let [stdout, stderr] = [&child.stdout, &child.stderr].map(|bytes| String::from_utf8_lossy(bytes));
     assert!(child.status.success() && stdout.contains("1 passed"), "{}\n{stdout}{stderr}", child.status);
     Ok(())
+}
+
+/// Makes `command`, whose last word is this binary, run the calling test.
+pub fn this_test(command: &mut Command) -> &mut Command {
+    command.args([std::thread::current().name().expect("a test's thread has its name"), "--exact", "--nocapture"])
+}
+
+/// The most bytes of tensors that are live while `body` runs, beyond those that were before. It needs [`alone`].
+pub fn peak_of(body: impl FnOnce() -> Result<()>) -> Result<usize> {
+    let before = Device::Cpu.memory().live;
+    Device::Cpu.reset_peak_memory();
+    body()?;
+    Ok(Device::Cpu.memory().peak - before)
 }
 
 /// A tracked `f64` tensor.

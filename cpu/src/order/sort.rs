@@ -108,7 +108,7 @@ fn rank<E: Entry>(
     out: &mut Array,
 ) -> Result<()> {
     let count = if ranks.is_empty() { 0 } else { lanes.count };
-    pool::try_for_rows(count, 32 * lanes.len, out.as_mut_slice::<i64>(), |numbers, out| {
+    pool::try_for_rows(count, lanes.len.saturating_mul(32), out.as_mut_slice::<i64>(), |numbers, out| {
         let mut entries = workspace::with_capacity(lanes.len)?;
         for (lane, out) in numbers.zip(out.chunks_exact_mut(ranks.len())) {
             entries.clear();

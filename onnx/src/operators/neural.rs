@@ -138,7 +138,7 @@ fn rms_norm(node: &mut Attributes) -> Result<Run> {
 }
 
 /// From opset 7 to 11 a node could not say that it is in training, so it passes its input on until `train` is called.
-/// A node whose mode is fed or computed follows that alone.
+/// A mode that is fed or computed must agree with `train` and `eval`.
 fn dropout(node: &mut Attributes) -> Result<Run> {
     node.ignore(&["seed"]);
     let fixed_ratio = if node.version < 12 { node.or("ratio", 0.5)? } else { 0.5 };
@@ -151,6 +151,12 @@ fn dropout(node: &mut Attributes) -> Result<Run> {
             Some(in_file) => x.is_training(in_file),
             None => x[2].item()?,
         };
+        ensure!(
+            x.chosen_mode.is_none_or(|chosen| chosen == training),
+            Value,
+            "its `training_mode` input is {training}, but `{}` was called on the graph",
+            if training { "eval" } else { "train" }
+        );
         let ratio = if training { x.item(1)?.unwrap_or(fixed_ratio) } else { 0.0 };
         let drop = |x: &Tensor| if ratio == 0.0 { Ok(x.clone()) } else { x.dropout(ratio) };
         if !wants_mask {

@@ -14,14 +14,6 @@ fn live() -> usize {
     Device::Cpu.memory().live
 }
 
-/// The most bytes that are live while `body` runs, beyond those that were before.
-fn peak_of(body: impl FnOnce() -> Result<()>) -> Result<usize> {
-    let before = live();
-    Device::Cpu.reset_peak_memory();
-    body()?;
-    Ok(Device::Cpu.memory().peak - before)
-}
-
 fn sines(x: &Tensor, count: usize) -> Result<Tensor> {
     (0..count).try_fold(x.clone(), |x, _| x.sin())
 }
@@ -117,33 +109,25 @@ fn a_checkpoint_keeps_its_input_and_recomputes_one_segment_at_a_time() -> Result
 }
 
 #[test]
-fn loops_over_rows_take_memory_linear_in_the_rows() -> Result<()> {
-    type Loop = (&'static str, fn(&Tensor, usize) -> Result<Tensor>);
-    let loops: [Loop; 4] = [
-        ("reading", |x, rows| (0..rows).try_fold(Tensor::new(0.0), |sum, t| sum.add(x.select(0, t)?.sin()?))),
-        ("gathering", |x, rows| {
-            (0..rows).try_fold(Tensor::new(0.0), |sum, t| sum.add(x.index(s![Tensor::new([t as i64])])?.sin()?))
-        }),
-        ("a recurrence in a buffer", |x, rows| {
-            let states = x.zeros_like()?;
-            for t in 1..rows {
-                states.index_put_(s![t], states.select(0, t - 1)?.mul(x.select(0, t)?)?.cos()?)?;
-            }
-            Ok(states)
-        }),
-        ("updating in place", |x, rows| {
-            let states = x.copy()?;
-            for t in 1..rows {
-                states.select(0, t)?.mul_(states.select(0, t - 1)?)?.tanh_()?;
-            }
-            Ok(states)
-        }),
+fn a_checkpoint_keeps_no_result_of_an_op_that_writes_inside() -> Result<()> {
+    type Step = (&'static str, fn(&Tensor, &Tensor) -> Result<Tensor>);
+    let steps: [Step; 7] = [
+        ("pad", |x, _| x.pad([1, -1])),
+        ("index_fill", |x, at| x.index_fill(0, at, 0.5)),
+        ("index_add", |x, at| x.index_add(0, at, &x.narrow(0, 0, 2)?)),
+        ("scatter", |x, at| x.scatter(0, at, x.narrow(0, 4, 2)?)),
+        ("index_put", |x, at| x.index_put(s![at], 2.0)),
+        ("roll", |x, _| x.roll(3, 0)),
+        ("a write to a view", |x, _| x.copy().and_then(|y| y.narrow(0, 0, 9)?.neg_().map(|_| y))),
     ];
     alone(|| {
-        for ((name, run), rows) in loops.into_iter().flat_map(|each| [(each, 200), (each, 2000)]) {
-            let x = normal_leaf([rows, 32], 0);
-            let peak = peak_of(|| run(&x, rows)?.sum(..)?.backward())? / (x.numel() * size_of::<f64>());
-            assert!(peak <= 10, "{name}: {rows} rows took {peak} times their size");
+        let (x, at) = (normal_leaf([LEN], 0), Tensor::new([3i64, 700]));
+        for (name, step) in steps {
+            let function = |t: &[Tensor]| (0..8).try_fold(t[0].clone(), |x, _| step(&x.mul(1.5)?, &at)?.sin());
+            let before = live();
+            let y = checkpoint(function, &[&x])?;
+            assert_eq!((live() - before) / BYTES, 1, "{name}");
+            assert_eq!(grad(&y.sum(..)?, [&x])?, grad(&function(std::slice::from_ref(&x))?.sum(..)?, [&x])?, "{name}");
         }
         Ok(())
     })

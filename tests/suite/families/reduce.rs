@@ -106,6 +106,10 @@ fn sums_of_exponentials_take_infinities() -> Result<()> {
     assert_close(&Tensor::zeros([0], DType::F32)?.logsumexp(0)?, &Tensor::new(-INF), 0.0);
     assert_gradient([-INF, -INF], |x| x.logsumexp(0), [0.0, 0.0]);
     assert_gradient([-INF, -INF, 900.0, 900.0], |x| x.logcumsumexp(0), [0.0, 0.0, 1.5, 0.5]);
+    for large in [-1e300, -1e18, 1e18] {
+        assert_gradient([large; 3], |x| x.logcumsumexp(0), [11.0 / 6.0, 5.0 / 6.0, 1.0 / 3.0]);
+    }
+    assert_gradient([-1e18, -1e18, 0.0, -1e18], |x| x.logcumsumexp(0), [1.5, 0.5, 2.0, 0.0]);
     Ok(())
 }
 

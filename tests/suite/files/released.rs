@@ -1,4 +1,4 @@
-//! Files that Wengert itself wrote, at version 1 of its formats. Every later release must load them, so those in
+//! Files that Wengert itself wrote, in each version of its formats. Every later release must load them, so those in
 //! `tests/fixtures/released` are never written again. A new version of a format adds a file beside them.
 
 use super::*;
@@ -94,6 +94,28 @@ fn a_checkpoint_resumes_as_if_unbroken() -> Result<()> {
     wengert::set_rng_state(saved.get("rng").unwrap())?;
     let draw = || Tensor::rand([4], DType::F64);
     assert_eq!(draw()?, wengert::Generator::new(7).scope(|| draw().and_then(|_| draw()))?);
+    Ok(())
+}
+
+/// Each file has a `bf16` model and its optimizer after two steps. Version 2 has the master copies.
+#[test]
+fn a_checkpoint_in_16_bits_loads_whole_and_trains_on() -> Result<()> {
+    for version in [1, 2] {
+        let (mut model, saved) = (model()?, StateDict::load(released(&format!("bf16-{version}.safetensors")))?);
+        model.to(DType::BF16)?;
+        let mut optimizer = Adam::new(model.parameters(), 1.0)?;
+        model.load_state_dict(&saved.section("model"))?;
+        optimizer.load_state_dict(&saved.section("optimizer"))?;
+        assert_eq!((model.state_dict(), optimizer.state_dict()), (saved.section("model"), saved.section("optimizer")));
+        assert_eq!(saved.get("optimizer.format.Adam"), Some(&Tensor::new(version as i64)));
+
+        for _ in 0..20 {
+            optimizer.zero_grad();
+            model.forward(&inputs().to(DType::BF16)?)?.sub(1)?.square()?.mean(..)?.backward()?;
+            optimizer.step()?;
+        }
+        assert!(model.parameters()[0].ne(saved.get("model.0.weight").unwrap())?.all(..)?.item::<bool>()?);
+    }
     Ok(())
 }
 

@@ -1,6 +1,7 @@
 //! Exported files, and the graphs that cannot be exported.
 
-use crate::support::{assert_close, assert_refused};
+use crate::heap::asked_by;
+use crate::support::{alone, assert_close, assert_refused, peak_of};
 use std::fs;
 use wengert::ErrorKind;
 use wengert::onnx::{self, SaveOptions};
@@ -70,4 +71,19 @@ fn weights_can_go_to_a_file_of_their_own() -> Result<()> {
     assert_eq!(onnx::load(&path)?.state_dict(), model.state_dict());
     assert_refused(onnx::save(&graph, folder.path().join("gone/model.onnx")), ErrorKind::Io, &["gone"]);
     Ok(())
+}
+
+#[test]
+fn saving_takes_no_copy_of_the_weights() -> Result<()> {
+    alone(|| {
+        let (folder, layer) = (tempfile::tempdir()?, nn::Linear::new(1024, 1024)?);
+        let graph = Graph::trace_layer(&layer, &Tensor::ones([1, 1024], DType::F32)?)?;
+        for external in [false, true] {
+            let (path, options) = (folder.path().join("model.onnx"), SaveOptions::new().external_data(external));
+            let (of_tensors, of_others) = asked_by(|| peak_of(|| onnx::save_with(&graph, &path, options)));
+            assert!(of_tensors? + of_others < 1 << 20, "{of_others} bytes for weights of 4 MiB");
+            assert_eq!(onnx::load(&path)?.state_dict(), layer.state_dict());
+        }
+        Ok(())
+    })
 }

@@ -69,6 +69,15 @@ impl Model {
         self.initializer(stored(name, &Tensor::new(data)))
     }
 
+    /// Gives the inputs and outputs a type, without which a loaded model cannot be saved.
+    pub fn in_f32(mut self) -> Self {
+        let (graph, tensor_type) = (self.graph(), Some(proto::TensorType { elem_type: 1, shape: None }));
+        for info in graph.input.iter_mut().chain(&mut graph.output) {
+            info.kind = Some(proto::Type { tensor_type: tensor_type.clone() });
+        }
+        self
+    }
+
     pub fn bytes(&self) -> Vec<u8> {
         self.0.encode_to_vec()
     }

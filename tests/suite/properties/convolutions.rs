@@ -89,3 +89,56 @@ fn an_infinite_pixel_spoils_only_its_windows_and_makes_no_nan() -> Result<()> {
     assert_eq!(grad(&y.sum(..)?, [&weight])?[0], expected);
     Ok(())
 }
+
+/// Images and a weight of the sizes that Winograd's method takes.
+fn winograd_operands() -> Result<[Tensor; 2]> {
+    let normal = |shape: [usize; 4], seed| normal_leaf(shape, seed).detach().to(DType::F32);
+    Ok([normal([2, 16, 16, 16], 0)?, normal([16, 16, 3, 3], 1)?])
+}
+
+fn padded(x: &Tensor, weight: &Tensor) -> Result<Tensor> {
+    x.conv2d_with(weight, ConvOptions::new().padding(1))
+}
+
+#[test]
+fn a_masked_convolution_is_causal_in_both_directions() -> Result<()> {
+    let [x, weight] = winograd_operands()?;
+    let weight = weight.mul(Tensor::new([[1f32, 1.0, 1.0], [1.0, 0.0, 0.0], [0.0, 0.0, 0.0]]))?;
+    let transposed = |x: &Tensor| x.conv_transpose2d_with(&weight, ConvTransposeOptions::new().padding(1));
+    for at in [7, 8] {
+        let changed = x.index_put(s![.., .., at, at], 1e6)?;
+        let earlier = |y: Tensor| y.flatten(2..)?.narrow(2, 0, 17 * at + 1);
+        assert_eq!(earlier(padded(&changed, &weight)?)?, earlier(padded(&x, &weight)?)?);
+        let later = |y: Tensor| y.flatten(2..)?.index(s![.., .., 17 * at..]);
+        assert_eq!(later(transposed(&changed)?)?, later(transposed(&x)?)?);
+    }
+    Ok(())
+}
+
+#[test]
+fn operands_that_are_not_negative_give_no_negative_result_or_gradient() -> Result<()> {
+    let [x, weight] = winograd_operands()?.map(|operand| operand.mul(9).unwrap().exp().unwrap().with_grad());
+    let y = padded(&x, &weight)?;
+    let gradients = grad_with([&y], [x.clone(), weight], GradOptions::new().gradients([x.detach().flip(2)?]))?;
+    for result in [&y, &gradients[0], &gradients[1]] {
+        assert!(result.min(..)?.item::<f32>()? > 0.0);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_weight_that_is_not_finite_reaches_only_the_results_that_it_is_a_term_of() -> Result<()> {
+    for (channels, groups, dtype) in [(16, 1, DType::F32), (3, 1, DType::F64), (8, 8, DType::F32), (4, 1, DType::BF16)]
+    {
+        let x = Tensor::ones([2, channels, 16, 16], dtype)?.with_grad();
+        let weight = Tensor::ones([channels, channels / groups, 3, 3], dtype)?;
+        weight.index_put_(s![0, 0, 0, 0], f64::INFINITY)?;
+        let y = x.conv2d_with(&weight, ConvOptions::new().padding(1).groups(groups))?;
+        let gradient = grad(&y.sum(..)?, [&x])?.remove(0);
+        for (result, reached) in [(y, s![.., 0, 1.., 1..]), (gradient, s![.., 0, ..15, ..15])] {
+            let expected = Tensor::zeros(x.shape(), DType::Bool)?.index_put(reached, true)?;
+            assert_eq!((result.isinf()?, result.isnan()?.any(..)?.item()?), (expected, false));
+        }
+    }
+    Ok(())
+}

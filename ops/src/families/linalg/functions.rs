@@ -144,7 +144,7 @@ impl Tensor {
         call("pinv_with", || {
             let [rows, columns] = sides(self.shape())?;
             if rows > columns {
-                return self.mt()?.pinv_with(options)?.mt();
+                return self.mt()?.pinv_with(options)?.mt()?.contiguous();
             }
             apply(Pseudoinverse, [self, &invert_singular_values(&self.detach(), options)?])
         })

@@ -59,6 +59,13 @@ impl Term {
         self.tensor.permute(labels.iter().filter_map(dim).collect::<Vec<_>>())
     }
 
+    /// Whether `output` has labels of this term alone and of `other` alone, and lists all of the former first.
+    fn leads(&self, other: &Self, output: &[Label]) -> bool {
+        let own = output.iter().rposition(|label| self.has(label) && !other.has(label));
+        let others = output.iter().position(|label| other.has(label) && !self.has(label));
+        own.is_some() && own < others
+    }
+
     /// The product of two terms, summed over the labels that are not `needed` later.
     fn times(self, other: Self, needed: impl Fn(&Label) -> bool, sizes: &Sizes) -> Result<Self> {
         let sum = |x: &Tensor, dims| x.sum(dims);
@@ -129,7 +136,8 @@ fn contract(operands: &[Tensor], Equation { inputs, output }: Equation) -> Resul
     while let Some((first, second)) = cheapest_pair(&terms, &output, &sizes) {
         let (b, a) = (terms.remove(second), terms.remove(first));
         let needed = |label: &Label| output.contains(label) || terms.iter().any(|term| term.has(label));
-        let product = a.times(b, needed, &sizes)?;
+        // As in PyTorch, the factors are swapped if that makes the result contiguous.
+        let product = if b.leads(&a, &output) { b.times(a, needed, &sizes) } else { a.times(b, needed, &sizes) }?;
         terms.insert(first, product);
     }
     let result = terms.remove(0).keeping(|label| output.contains(label), |x, dims| x.sum(dims))?.ordered(&output)?;

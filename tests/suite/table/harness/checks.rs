@@ -341,3 +341,16 @@ pub fn leave_their_inputs_alone(row: &Row) -> Result<()> {
         during("after a write to the inputs", || compare("gradient", &spoiled.gradients, &expected.gradients, 0.0))
     })
 }
+
+/// A result of contiguous inputs that is no view of one is contiguous, so a write through its `reshape` reaches it.
+pub fn give_contiguous_results(row: &Row) -> Result<()> {
+    const STRIDED_IN_PYTORCH_TOO: &str = "as_strided cholesky* einsum inv qr rot90 solve_triangular";
+    let inputs = row.constants(DType::F64)?;
+    let outputs = (row.call)(&inputs)?;
+    let before = each(&outputs, Tensor::copy)?;
+    inputs.iter().try_for_each(|input| input.fill_(1).map(drop))?;
+    for (output, before) in outputs.iter().zip(&before).filter(|_| !row.is_among(STRIDED_IN_PYTORCH_TOO)) {
+        require!(output.is_contiguous() || output != before, "an output has the strides {:?}", output.strides());
+    }
+    Ok(())
+}

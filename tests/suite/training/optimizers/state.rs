@@ -130,9 +130,9 @@ fn the_entries_keep_their_names_and_dtypes() -> Result<()> {
     let half = Tensor::ones([2], DType::F16)?.with_grad();
     assert_eq!(
         format!("{:?}", stepped_adam(&[half, leaf(0.0), leaf(0.0)])?.state_dict()).replace('"', ""),
-        "{format.Adam: i64 [], lr: f64 [], groups: i64 [3], state.0.step: i64 [], state.0.exp_avg: f32 [2], \
-         state.0.exp_avg_sq: f32 [2], state.1.step: i64 [], state.1.exp_avg: f64 [], state.1.exp_avg_sq: f64 [], \
-         state.2.step: i64 []}"
+        "{format.Adam: i64 [], master.0: f32 [2], lr: f64 [], groups: i64 [3], state.0.step: i64 [], \
+         state.0.exp_avg: f32 [2], state.0.exp_avg_sq: f32 [2], state.1.step: i64 [], state.1.exp_avg: f64 [], \
+         state.1.exp_avg_sq: f64 [], state.2.step: i64 []}"
     );
     Ok(())
 }
