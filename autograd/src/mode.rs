@@ -29,6 +29,9 @@ pub fn with_grad_mode<R>(enabled: bool, body: impl FnOnce() -> R) -> R {
 }
 
 /// Runs `body` without recording on this thread: results are untracked, and leaves may be written in place.
+///
+/// To start parallel jobs in `body`, use `wengert::par_map`. Rayon's own jobs run in the mode of whichever thread takes
+/// them.
 #[inline]
 pub fn no_grad<R>(body: impl FnOnce() -> R) -> R {
     with_grad_mode(false, body)

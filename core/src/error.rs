@@ -6,7 +6,7 @@ use std::panic::Location;
 /// The result of a Wengert call.
 ///
 /// A call that returns `Err` has changed nothing, with two exceptions: a backward pass that fails on its way has freed
-/// the part of the graph that it ran, and what a user's own hook or rule wrote before it failed stays written.
+/// the part of the graph that it ran, and what a user's own hook or `Function` wrote before it failed stays written.
 ///
 /// On an asynchronous device, such as a GPU, the error of one call may surface at the next call that reads a value.
 pub type Result<T, E = Error> = std::result::Result<T, E>;

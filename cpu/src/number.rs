@@ -75,8 +75,8 @@ macro_rules! with_accumulator {
     };
 }
 
-/// Evaluates `$body` with `$T` naming the [`Number`] that stores a real dtype other than a 16-bit float. Kernels that only
-/// compare use it, since comparing needs no wider type.
+/// Evaluates `$body` with `$T` naming the [`Number`] that stores a real dtype other than a 16-bit float. Kernels that
+/// only compare use it, since comparing needs no wider type.
 macro_rules! with_ordered {
     ($dtype:expr, $T:ident => $body:expr) => {
         wengert_core::with_element!(

@@ -130,7 +130,8 @@ fn walk_in_tiles(kernel: &Loop, start: *mut u8, dtype: DType, layout: &Layout, i
         ([Tile { start, dtype, row_stride: 0, col_stride: 0 }; OPERANDS], [layout; OPERANDS]);
     let first = 1 + usize::from(in_place);
     for (slot, input) in (first..).zip(inputs) {
-        // Any other input is read in bounds: along a dim whose size differs from the output's, its first element repeats.
+        // Any other input is read in bounds: along a dim whose size differs from the output's, its first element
+        // repeats.
         assert!(input.numel() > 0, "an operand of a result that has elements has some too");
         origins[slot] = origin(input.buffer().bytes().as_ptr(), input.layout(), input.dtype());
         layouts[slot] = input.layout();

@@ -1,8 +1,8 @@
 //! Replacing a file in one step.
 //!
 //! A draft is written under a temporary name beside its target, and renamed once it is on the disk. Its process holds a
-//! lock on it meanwhile, which the system releases however that process ends. So a temporary file that can be locked was
-//! left by a save that was killed, and each save removes those from its folder.
+//! lock on it meanwhile, which the system releases however that process ends. So a temporary file that can be locked
+//! was left by a save that was killed, and each save removes those from its folder.
 
 use crate::disk::ensure_regular;
 use std::fs::{self, File};

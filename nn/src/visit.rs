@@ -44,8 +44,8 @@ pub enum Role {
     UnsavedBuffer,
 }
 
-/// What a tensor is loaded from if a state has no entry of its name, as states that were saved before it became a tensor
-/// of its own do not.
+/// What a tensor is loaded from if a state has no entry of its name, as states that were saved before it became a
+/// tensor of its own do not.
 #[derive(Clone, Debug, Default)]
 pub enum Fallback {
     /// Nothing: the entry is missing.

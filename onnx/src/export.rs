@@ -103,8 +103,8 @@ impl Export {
             Some(Source { training_node: Some(node), .. }) if wengert_graph::raw::training(graph) == Some(false) => {
                 bail!(
                     Value,
-                    "`eval` was called on the graph, but its file puts {node} in training, and a loaded graph is saved with \
-                 its own nodes; save `Graph::trace` of it instead"
+                    "`eval` was called on the graph, but its file puts {node} in training, and a loaded graph is saved \
+                     with its own nodes; save `Graph::trace` of it instead"
                 )
             }
             Some(Source { model, constants, .. }) => {

@@ -49,8 +49,8 @@ impl Modes {
 /// `detect_anomaly` modes, and no mode leaks from one job into another. Use it instead of rayon's `par_iter` wherever a
 /// job runs tensor ops: rayon's own jobs run in the modes of whichever thread takes them.
 ///
-/// The call takes one draw from the caller's generator, which seeds a generator for each job. So one seed gives the same
-/// results on any number of threads. If jobs fail, the error is that of the first such item.
+/// The call takes one draw from the caller's generator, which seeds a generator for each job. So one seed gives the
+/// same results on any number of threads. If jobs fail, the error is that of the first such item.
 ///
 /// ```
 /// # use wengert::prelude::*;
@@ -60,8 +60,7 @@ impl Modes {
 /// # Ok::<(), Error>(())
 /// ```
 ///
-/// While a `Graph` is being traced, the jobs run one after
-/// another on the calling thread, and draw from its generator.
+/// While a `Graph` is being traced, the jobs run one after another on the calling thread, and draw from its generator.
 #[doc(alias = "par_iter", alias = "parallel_map")]
 pub fn par_map<T: Send, R: Send>(
     items: impl IntoIterator<Item = T>,

@@ -21,8 +21,8 @@ pub fn snapshot(tensor: &Tensor) -> Tensor {
     tensor.snapshot()
 }
 
-/// Gives each of `tensors` memory that no snapshot shares, so that writes to them allocate nothing. Code that is about to
-/// write several tensors calls this first, and so changes all of them or, out of memory, none.
+/// Gives each of `tensors` memory that no snapshot shares, so that writes to them allocate nothing. Code that is about
+/// to write several tensors calls this first, and so changes all of them or, out of memory, none.
 pub fn unshare<'a>(tensors: impl IntoIterator<Item = &'a Tensor>) -> Result<()> {
     tensors.into_iter().try_for_each(Tensor::unshare)
 }

@@ -357,8 +357,8 @@ impl Tensor {
 
     /// The step along each dim, in elements. It is zero in an expanded dim and negative in a reversed one.
     ///
-    /// Strides decide what `reshape`, `contiguous` and `as_strided` alias. A kernel may keep its result in another order
-    /// in memory, as a convolution does, but no call shows that order.
+    /// Strides decide what `reshape`, `contiguous` and `as_strided` alias. A kernel may keep its result in another
+    /// order in memory, as a convolution does, but no call shows that order.
     #[doc(alias = "stride")]
     pub fn strides(&self) -> &[isize] {
         self.0.layout.strides()

@@ -27,8 +27,8 @@ pub trait Optimizer {
 
     /// Updates each parameter that has a gradient, in place and unrecorded. The gradients stay as they are.
     ///
-    /// It is an error if none has one, since the model would silently not learn. So is a step after the module's `to` or
-    /// `set_tensor` has replaced a parameter that is being trained. A step that fails changes nothing.
+    /// It is an error if none has one, since the model would silently not learn. So is a step after the module's `to`
+    /// or `set_tensor` has replaced a parameter that is being trained. A step that fails changes nothing.
     fn step(&mut self) -> Result<()>;
 
     /// A step that finds its own gradients, as often as it needs them. [`Lbfgs`](crate::Lbfgs) has no other kind.
@@ -60,8 +60,8 @@ pub trait Optimizer {
         bail!(Value, "set_momentum: this optimizer has no momentum to set to {momentum}")
     }
 
-    /// A snapshot of all that a run changes: the learning rate, the counts of steps, the moments and the master copies of
-    /// 16-bit parameters, with the kind of optimizer and a format version. The other options are not part of it.
+    /// A snapshot of all that a run changes: the learning rate, the counts of steps, the moments and the master copies
+    /// of 16-bit parameters, with the kind of optimizer and a format version. The other options are not part of it.
     fn state_dict(&self) -> StateDict;
 
     /// Goes on from a [`state_dict`](Self::state_dict), exactly as the optimizer that gave it would have.

@@ -53,8 +53,8 @@ pub trait Rule {
 
     /// Moves one parameter and its moments, in place. It runs under `no_grad`.
     ///
-    /// An error ends the step, and all that the step has written is undone. For that, the old parameters and moments are
-    /// kept until the step ends.
+    /// An error ends the step, and all that the step has written is undone. For that, the old parameters and moments
+    /// are kept until the step ends.
     fn update(&self, update: &Update) -> Result<()>;
 
     /// The names of the tensors that are kept for each parameter, and saved. There are none by default.
@@ -99,8 +99,8 @@ pub struct Update<'a> {
 }
 
 impl Update<'_> {
-    /// The parameter, to write in place. If it has 16 bits this is its `f32` master copy, in which small steps add up, and
-    /// which is rounded into the parameter afterwards.
+    /// The parameter, to write in place. If it has 16 bits this is its `f32` master copy, in which small steps add up,
+    /// and which is rounded into the parameter afterwards.
     pub fn parameter(&self) -> &Tensor {
         self.parameter
     }

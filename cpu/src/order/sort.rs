@@ -87,11 +87,10 @@ pub(crate) fn ranked(x: &Array, dim: usize, ranks: Range<usize>, descending: boo
     let lanes = Lanes::new(x, dim, compute)?;
     let mut out = lanes.output(ranks.len(), DType::I64)?;
     let flip = if descending { u64::MAX } else { 0 };
-    if compute.size() <= 4 && u32::try_from(lanes.len).is_ok() {
-        with_ordered!(compute, T => rank::<u64>(&lanes, &|lane, it| enter(lanes.get::<T>(lane), flip, it), &ranks, &mut out))?;
-    } else {
-        with_ordered!(compute, T => rank::<u128>(&lanes, &|lane, it| enter(lanes.get::<T>(lane), flip, it), &ranks, &mut out))?;
-    }
+    with_ordered!(compute, T => match compute.size() <= 4 && u32::try_from(lanes.len).is_ok() {
+        true => rank::<u64>(&lanes, &|lane, it| enter(lanes.get::<T>(lane), flip, it), &ranks, &mut out),
+        false => rank::<u128>(&lanes, &|lane, it| enter(lanes.get::<T>(lane), flip, it), &ranks, &mut out),
+    })?;
     lanes.restore(out, DType::I64)
 }
 

@@ -54,8 +54,8 @@ struct WeightValues {
 }
 
 impl WeightValues {
-    /// It is `None` for a weight that is not finite. The direct methods frame images with zeros, and such a weight would
-    /// turn those into NaN at the border.
+    /// It is `None` for a weight that is not finite. The direct methods frame images with zeros, and such a weight
+    /// would turn those into NaN at the border.
     fn of(weight: &Array, geometry: &Convolution, way: Way, wide: DType) -> Result<Option<Self>> {
         let weight = Cpu.contiguous(weight, wide)?;
         let [has_zero, is_finite] = with_real!(wide, T => scan(weight.as_slice::<T>()));

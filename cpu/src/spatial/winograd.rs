@@ -4,8 +4,8 @@
 //! point, and transformed back. The transforms only add and halve, so the error is like that of the plain sum, and a
 //! result depends on no pixel outside its window. Larger tiles would save more and have neither property.
 //!
-//! But terms that cancel in exact arithmetic leave their rounding behind. So where users count on an exact property, the
-//! plain sum serves instead:
+//! But terms that cancel in exact arithmetic leave their rounding behind. So where users count on an exact property,
+//! the plain sum serves instead:
 //!
 //! - A pixel under a zero weight would reach the result, so that a masked convolution would not be causal.
 //! - Operands of one sign could give a result of the other.

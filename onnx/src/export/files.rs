@@ -18,7 +18,8 @@ fn is_external(initializer: &Initializer) -> bool {
     byte_len(&initializer.values) >= LEAST_EXTERNAL
 }
 
-/// Drafts the model's file. With a `location`, its large tensors refer to the file of that name, where they lie in order.
+/// Drafts the model's file. With a `location`, its large tensors refer to the file of that name, where they lie in
+/// order.
 fn draft_model(export: &Export, path: &Path, location: Option<&str>) -> Result<Draft> {
     let mut offset = 0;
     let initializers = export.initializers.iter().map(|initializer| {

@@ -1,8 +1,8 @@
 //! Finding the stored tensors of a model, and deciding which of them are trained.
 //!
 //! ONNX has no notion of a parameter. Exporters store masks beside weights, merge initializers that happen to be equal,
-//! and sometimes put weights in `Constant` nodes. This file rewrites a graph so that each tensor of the original model is
-//! one initializer again, and then gives each its role.
+//! and sometimes put weights in `Constant` nodes. This file rewrites a graph so that each tensor of the original model
+//! is one initializer again, and then gives each its role.
 
 use super::LoadOptions;
 use super::patterns::is_fixed;
@@ -208,13 +208,8 @@ fn kind(stored: &Stored, graph: &proto::Graph, uses: &Uses, labels: &Labels, opt
     Ok(match (options.names(name), labels.is_trained(name)) {
         (Some(kind), _) => kind,
         _ if is_statistic => Kind::Buffer,
-        (_, Some(trained)) => {
-            if trained {
-                Kind::Parameter
-            } else {
-                Kind::Buffer
-            }
-        }
+        (_, Some(true)) => Kind::Parameter,
+        (_, Some(false)) => Kind::Buffer,
         // Exporters store the literals of a program as 0-d initializers, and an epsilon must not be trained.
         _ if array.ndim() == 0 => Kind::Frozen,
         _ if !fate.has_gradient || is_fixed(array, fate)? => Kind::Buffer,

@@ -13,8 +13,8 @@ use wengert_core::Result;
 /// any order and for captured parameters too, are those without the checkpoint, and side effects such as updating
 /// running statistics happen once.
 ///
-/// Ops that `function` hands to other threads, and values that it changes through a partial or an untracked write, are
-/// kept as usual. A checkpoint inside another becomes part of the outer one.
+/// Ops that `function` hands to other threads, and values that it writes in place more than four times, are kept as
+/// usual. A checkpoint inside another becomes part of the outer one.
 ///
 /// ```
 /// # use wengert::prelude::*;

@@ -17,8 +17,8 @@ use wengert_core::{Array, DType, Result, Spec, bail, dtype, ensure, error};
 /// An op with a backward rule of your own.
 ///
 /// Gradients flow to the tensors that are passed to [`apply`](Self::apply), so pass parameters as inputs, and keep only
-/// constants in `self`. A `forward` that uses any other tracked tensor is refused, unless it calls `detach` on it. Check
-/// a rule with [`gradcheck`](super::gradcheck()).
+/// constants in `self`. A `forward` that uses any other tracked tensor is refused, unless it calls `detach` on it.
+/// Check a rule with [`gradcheck`](super::gradcheck()).
 ///
 /// ```
 /// # use wengert::prelude::*;
@@ -150,8 +150,8 @@ fn run(function: Arc<dyn Function>, origin: Origin, inputs: &[Tensor]) -> Result
     Ok(with_history(outputs, Some(&node)))
 }
 
-/// Runs the user's `forward` on `arguments`, which are snapshots of `inputs`, and refuses it if a tracked tensor that it
-/// captures would lose its gradient.
+/// Runs the user's `forward` on `arguments`, which are snapshots of `inputs`, and refuses it if a tracked tensor that
+/// it captures would lose its gradient.
 fn forward(
     function: &dyn Function,
     context: &mut Context,

@@ -1,8 +1,8 @@
 //! Which tensors have taken a parameter's place in a module, and which tensors optimizers hold.
 //!
-//! An optimizer holds tensors, not a module, so `to` and `set_tensor` can leave it training tensors that no module uses.
-//! That a tensor was replaced does not prove this, since a clone of the module may still hold it. This file keeps the
-//! facts, and the optimizers judge them.
+//! An optimizer holds tensors, not a module, so `to` and `set_tensor` can leave it training tensors that no module
+//! uses. That a tensor was replaced does not prove this, since a clone of the module may still hold it. This file keeps
+//! the facts, and the optimizers judge them.
 
 use super::store::next_tick;
 use crate::internal::*;

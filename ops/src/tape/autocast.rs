@@ -76,7 +76,8 @@ pub(crate) fn off<T>(body: impl FnOnce() -> T) -> T {
 }
 
 /// Runs `body` in mixed precision on this thread: products and convolutions in `dtype`, which is `BF16` or `F16`, and
-/// what needs the range or the accuracy in `f32`. `DType::F32` turns an outer scope off.
+/// what needs the range or the accuracy in `f32`. `DType::F32` turns an outer scope off. To start parallel jobs in
+/// `body`, use [`par_map`](crate::par_map).
 ///
 /// ```
 /// # use wengert::prelude::*;

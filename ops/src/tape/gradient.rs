@@ -152,8 +152,8 @@ impl wengert_autograd::Value for Gradient {
     }
 }
 
-/// `a + b`, in the memory of one of them if nothing else can see it. The sum is laid out as `a` is in either case, because
-/// the order of later sums, and so their rounding, follows the layout.
+/// `a + b`, in the memory of one of them if nothing else can see it. The sum is laid out as `a` is in either case,
+/// because the order of later sums, and so their rounding, follows the layout.
 fn add(mut a: Tensor, mut b: Tensor) -> Result<Tensor> {
     match () {
         () if a.can_take_result(&b) => a.add_(&b),

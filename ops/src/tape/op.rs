@@ -91,8 +91,9 @@ pub(crate) trait InPlace: Op {
     /// Whether it writes every element, so that making a new result instead would cost no more.
     const WRITES_ALL: bool = false;
 
-    /// `backward` for an op that writes only a few elements: it turns the gradient of the result into that of the target
-    /// in place, and gives those of the other inputs. With it, a write to a view costs backward only those elements.
+    /// `backward` for an op that writes only a few elements: it turns the gradient of the result into that of the
+    /// target in place, and gives those of the other inputs. With it, a write to a view costs backward only those
+    /// elements.
     const BACKWARD_IN_PLACE: Option<BackwardInPlace<Self>> = None;
 
     /// As `forward`, with `target` as the first input. It checks all that can fail before it writes.

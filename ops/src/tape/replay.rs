@@ -19,8 +19,8 @@ use std::slice;
 use std::sync::{Arc, Weak};
 use wengert_core::{Array, Buffer, DType, Device, Layout, Result, Target};
 
-/// The most writes in a row to one buffer that are noted. Ops such as `pad` and `scatter` make one. Running a noted write
-/// again copies the whole buffer, which a loop over rows cannot afford.
+/// The most writes in a row to one buffer that are noted. Ops such as `pad` and `scatter` make one. Running a noted
+/// write again copies the whole buffer, which a loop over rows cannot afford.
 const MOST_WRITES: usize = 4;
 
 thread_local! {

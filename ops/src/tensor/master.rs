@@ -53,7 +53,8 @@ impl MasterCopy {
 }
 
 impl Tensor {
-    /// The master copy that this tensor keeps as a running statistic or a stored gradient. It is never written in place.
+    /// The master copy that this tensor keeps as a running statistic or a stored gradient. It is never written in
+    /// place.
     pub(crate) fn master_copy(&self) -> Option<MasterCopy> {
         self.0.history.lock().interest.as_ref()?.master.clone()
     }

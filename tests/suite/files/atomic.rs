@@ -24,8 +24,8 @@ struct Saves {
 }
 
 impl Saves {
-    /// Kills a process that saves the states by turns to `name`, at many moments. It gives the names in the folder after
-    /// one more save.
+    /// Kills a process that saves the states by turns to `name`, at many moments. It gives the names in the folder
+    /// after one more save.
     fn kill_repeatedly(&self, name: &str) -> Result<Vec<String>> {
         if let Some(path) = std::env::var_os(TARGET) {
             // This ends by itself only if the parent has gone.

@@ -57,11 +57,13 @@ impl Probe<'_> {
             format!("; `{op}` at {location} casts to {dtype}, whose rounding {REMEDY}")
         } else if has_default_step && self.agrees_over_a_wide_step(variable, at, analytical)? {
             format!(
-                "; a larger step agrees with backward, so the function rounds inside, as a cast to f32 does, and that {REMEDY}"
+                "; a larger step agrees with backward, so the function rounds inside, as a cast to f32 does, and that \
+                 {REMEDY}"
             )
         } else if !self.agree(left, right) {
             format!(
-                "; the point is a kink or a jump, with slope {left:.6} to its left and {right:.6} to its right, so check at another"
+                "; the point is a kink or a jump, with slope {left:.6} to its left and {right:.6} to its right, so \
+                 check at another"
             )
         } else if !output.requires_grad() {
             "; that output does not require a gradient, so the graph is cut on the way to it".into()
@@ -93,7 +95,8 @@ impl Probe<'_> {
         let input = describe(&variable.name, &variable.tensor, column);
         Ok(error!(
             Gradcheck,
-            "the derivative of {output} by {input} is {analytical} by backward, but {numerical} by finite differences{cause}"
+            "the derivative of {output} by {input} is {analytical} by backward, but {numerical} by finite \
+             differences{cause}"
         ))
     }
 }

@@ -34,8 +34,8 @@ pub enum Reduction {
     BatchMean,
 }
 
-/// Refuses shapes that broadcast only if every one of them grows. A column of predictions against a row of targets would
-/// compare each prediction with every target.
+/// Refuses shapes that broadcast only if every one of them grows. A column of predictions against a row of targets
+/// would compare each prediction with every target.
 fn check_no_outer_product<const N: usize>(inputs: [&Tensor; N]) -> Result<()> {
     let shapes = inputs.map(Tensor::shape);
     let common = shape::broadcast_all(shapes)?;

@@ -32,8 +32,8 @@ pub(crate) fn state() -> RandomKey {
     with_state(|key| *key)
 }
 
-/// Runs `draw` with the next key of the thread's generator. If it fails, the key is given back, unless another thread has
-/// drawn from the same generator meanwhile.
+/// Runs `draw` with the next key of the thread's generator. If it fails, the key is given back, unless another thread
+/// has drawn from the same generator meanwhile.
 pub(crate) fn with_next_key<T>(draw: impl FnOnce(RandomKey) -> Result<T>) -> Result<T> {
     let after = |key: RandomKey| RandomKey { draw: key.draw.wrapping_add(1), ..key };
     let key = with_state(|state| std::mem::replace(state, after(*state)));

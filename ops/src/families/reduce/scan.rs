@@ -99,8 +99,9 @@ impl Op for Logcumsumexp {
         Saves::INPUTS
     }
 
-    /// Each total passes its gradient to the elements so far, by their shares of it. The shares are taken relative to the
-    /// running maximum, not to the result: beside a huge element, the result has rounded the logarithm of the sum away.
+    /// Each total passes its gradient to the elements so far, by their shares of it. The shares are taken relative to
+    /// the running maximum, not to the result: beside a huge element, the result has rounded the logarithm of the sum
+    /// away.
     fn backward(&self, context: &Context, g: Tensor) -> Result<Gradients> {
         let (x, dim) = (context.input(0)?, self.dim);
         if g.lane_len(dim) < 2 {

@@ -27,7 +27,8 @@ pub(crate) fn complete(shape: &[i64], old: &[usize]) -> Result<Shape> {
 impl Tensor {
     /// The same elements in row-major order under another shape, of which one size may be `-1`.
     ///
-    /// It is a view of a contiguous tensor. Of any other it may be a view or a copy.
+    /// It is a view if strides can express the new shape, as they always can for a contiguous tensor, and otherwise a
+    /// copy.
     ///
     /// ```
     /// # use wengert::prelude::*;

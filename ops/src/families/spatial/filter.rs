@@ -133,8 +133,8 @@ impl Tensor {
         self.passes(filter)?.into_iter().try_fold(self.widened()?, |x, pass| apply(pass, [&x]))?.to(self.dtype())
     }
 
-    /// [`filtered`](Self::filtered) for `u8` images. Only a tile of them is in `f32` at a time: some whole images, or some
-    /// rows of one.
+    /// [`filtered`](Self::filtered) for `u8` images. Only a tile of them is in `f32` at a time: some whole images, or
+    /// some rows of one.
     pub(super) fn filtered_bytes(&self, filter: impl Fn(usize, usize) -> Result<Filter>) -> Result<Self> {
         const TILE: usize = 1 << 18;
         let (passes, mut shape) = (self.passes(filter)?, Shape::from(self.shape()));
