@@ -1,6 +1,7 @@
 //! Training and evaluation.
 
 use crate::visit::{Found, Visit, walk};
+use std::cell::Cell;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
 /// A field that tells its module whether it is in training, as `self.training` does in PyTorch.
@@ -35,6 +36,18 @@ const UNSET: u8 = 0;
 const TRAINING: u8 = 1;
 const EVALUATION: u8 = 2;
 
+thread_local! {
+    /// Whether this thread has read a mode that was never set, since [`reads_unset_mode`] cleared this.
+    static READ_UNSET: Cell<bool> = const { Cell::new(false) };
+}
+
+/// What `body` gives, and whether it used a module on which neither `train` nor `eval` was ever called.
+pub(crate) fn reads_unset_mode<T>(body: impl FnOnce() -> T) -> (T, bool) {
+    let outer = READ_UNSET.replace(false);
+    let result = body();
+    (result, READ_UNSET.replace(outer || READ_UNSET.get()))
+}
+
 impl Mode {
     /// A mode that starts in training.
     pub fn new() -> Self {
@@ -43,7 +56,10 @@ impl Mode {
 
     /// Whether the module is in training rather than in evaluation.
     pub fn is_training(&self) -> bool {
-        let training = chosen_mode(self).unwrap_or(true);
+        let training = chosen_mode(self).unwrap_or_else(|| {
+            READ_UNSET.set(true);
+            true
+        });
         wengert_ops::trace::note_mode(training);
         training
     }

@@ -143,6 +143,12 @@ fn modules() -> Result<()> {
 
     let (a, x) = (m.deep_copy()?, Tensor::randn([2, 3, 4, 4], DType::F32)?);
     assert_eq!(nn::Sequential::new().then(a).then_fn(Tensor::relu).forward(&x)?, m.forward(&x)?.relu()?);
+    let layer = nn::Linear::new(4, 4)?;
+    let y = layer.forward(&x)?.add(&x)?;
+    let residual = nn::Sequential::new().then_with(layer, |layer, x| layer.forward(x)?.add(x));
+    assert_eq!(residual.forward(&x)?, y);
+    let y = x.add(1e-4)?;
+    assert_close!(x, y, atol = 1e-3);
     let dtype = DType::BF16;
     assert_eq!(autocast(dtype, || m.forward(&x))?.dtype(), dtype);
 

@@ -13,7 +13,7 @@ fn ops_on_bytes_take_little_memory_beside_their_result() -> Result<()> {
         ("bincount", |x| x.flatten(..)?.bincount()),
         ("max_pool2d", |x| x.max_pool2d(8)),
         ("adaptive_max_pool2d", |x| x.adaptive_max_pool2d(7)),
-        ("searchsorted in them", |x| x.flatten(..)?.searchsorted(&Tensor::new([1u8, 5]))),
+        ("searchsorted in them", |x| x.flatten(..)?.searchsorted(Tensor::new([1u8, 5]))),
         ("searchsorted of them", |x| Tensor::new([1u8, 5]).searchsorted(x)),
         ("nearest", |x| x.interpolate(100)),
         ("linear", |x| x.interpolate_with(100, InterpolateOptions::new().mode(Interpolation::Linear))),

@@ -1,13 +1,28 @@
 //! Closures as layers.
 
 use crate::internal::*;
+use crate::mode::{chosen_mode, reads_unset_mode};
 use crate::visit::{Lent, Visit, Visitor, places};
 use std::sync::Arc;
 use wengert_ops::raw::untrained_capture;
 
-/// Gives `function(x)`, and refuses it if it captures a parameter that is no part of `owner` and that nothing trains.
-fn call(owner: &dyn Visit, function: impl FnOnce(&Tensor) -> Result<Tensor>, x: &Tensor) -> Result<Tensor> {
-    match untrained_capture(function, x, || places(owner).into_iter().map(|place| place.tensor).collect())? {
+/// Gives `function(x)` for a step in `mode`. It refuses a closure that captures a parameter which is no part of `owner`
+/// and which nothing trains, or a module that `eval` did not reach.
+fn call(
+    owner: &dyn Visit,
+    mode: &Mode,
+    function: impl FnOnce(&Tensor) -> Result<Tensor>,
+    x: &Tensor,
+) -> Result<Tensor> {
+    let owned = || places(owner).into_iter().map(|place| place.tensor).collect();
+    let (result, is_left_in_training) = reads_unset_mode(|| untrained_capture(function, x, owned));
+    ensure!(
+        !is_left_in_training || chosen_mode(mode) != Some(false),
+        Value,
+        "a closure in this module captures a layer such as dropout, which `eval` did not reach; hold that layer with \
+         `Sequential::then_with`, or call `eval` or `train` on it"
+    );
+    match result? {
         (y, None) => Ok(y),
         (_, Some(shape)) => bail!(
             Autograd,
@@ -21,16 +36,20 @@ type TensorFn = dyn Fn(&Tensor) -> Result<Tensor> + Send + Sync;
 
 /// A function as a layer.
 #[derive(Clone, Module)]
-pub(crate) struct Function(#[module(skip)] Arc<TensorFn>);
+pub(crate) struct Function {
+    #[module(skip)]
+    function: Arc<TensorFn>,
+    mode: Mode,
+}
 
 impl Function {
     pub(super) fn new(function: impl Fn(&Tensor) -> Result<Tensor> + Send + Sync + 'static) -> Self {
-        Self(Arc::new(function))
+        Self { function: Arc::new(function), mode: Mode::new() }
     }
 
     /// `forward` as a part of `owner`, whose parameters the function may capture.
     pub(super) fn forward_inside(&self, owner: &dyn Visit, x: &Tensor) -> Result<Tensor> {
-        call(owner, &*self.0, x)
+        call(owner, &self.mode, &*self.function, x)
     }
 }
 
@@ -53,17 +72,19 @@ type ModuleFn<M> = dyn Fn(&M, &Tensor) -> Result<Tensor> + Send + Sync;
 pub(super) struct WithModule<M> {
     module: M,
     function: Arc<ModuleFn<M>>,
+    mode: Mode,
 }
 
 impl<M> WithModule<M> {
     pub(super) fn new(module: M, function: impl Fn(&M, &Tensor) -> Result<Tensor> + Send + Sync + 'static) -> Self {
-        Self { module, function: Arc::new(function) }
+        Self { module, function: Arc::new(function), mode: Mode::new() }
     }
 }
 
 impl<M: Visit> Visit for WithModule<M> {
     fn visit_fields(&self, visitor: &mut Visitor<'_>) {
         self.module.visit_fields(visitor);
+        self.mode.visit_fields(visitor);
     }
 
     fn lend<'a>(&'a mut self, lent: &mut Lent<'a>) {
@@ -75,6 +96,6 @@ impl<M: Visit> Module for WithModule<M> {}
 
 impl<M: Visit> Layer for WithModule<M> {
     fn forward(&self, x: &Tensor) -> Result<Tensor> {
-        call(self, |x| (self.function)(&self.module, x), x)
+        call(self, &self.mode, |x| (self.function)(&self.module, x), x)
     }
 }

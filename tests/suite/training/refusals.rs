@@ -205,3 +205,18 @@ fn a_closure_that_captures_a_parameter_which_nothing_trains_is_refused() -> Resu
     linear.requires_grad_(false)?;
     model.forward(&x).map(drop)
 }
+
+#[test]
+fn a_closure_that_captures_a_layer_which_eval_did_not_reach_is_refused() -> Result<()> {
+    let (dropout, x) = (std::sync::Arc::new(nn::Dropout::new(1.0)?), Tensor::new([1.0]));
+    let captured = dropout.clone();
+    let model = nn::Sequential::new().then(nn::Dropout::new(0.5)?).then_fn(move |x| captured.forward(x));
+    assert_values(&model.forward(&x)?, [0]);
+    model.eval();
+    assert_refused(model.forward(&x), Value, &["`eval` did not reach", "then_with"]);
+    dropout.train();
+    assert_values(&model.forward(&x)?, [0]);
+    dropout.eval();
+    assert_values(&model.forward(&x)?, [1]);
+    Ok(())
+}
