@@ -31,6 +31,13 @@ pub(crate) struct Labels {
     of_the_module: HashSet<String>,
     /// The tensors of the module from which others were computed.
     folded: HashSet<String>,
+    /// The tensors that were computed from some that are not trained.
+    with_buffers: HashSet<String>,
+}
+
+/// Whether TorchScript's exporter made this name up, for a tensor that it computed from those of the module.
+pub(crate) fn is_anonymous(name: &str) -> bool {
+    name.starts_with("onnx::")
 }
 
 /// The text between each pair of single quotes.
@@ -53,6 +60,9 @@ impl Labels {
             let sources = Entry::find(entries, FOLDED_FROM).filter(|_| !labels.arguments.is_empty());
             labels.folded.extend(sources.into_iter().flat_map(quoted).map(String::from));
             let is_trained = |name: &str| labels.trained.get(name) == Some(&true);
+            if sources.is_some_and(|sources| !quoted(sources).all(is_trained)) {
+                labels.with_buffers.insert(name.clone());
+            }
             let trained = match (Entry::find(entries, ROLE), Entry::find(entries, KIND)) {
                 (Some(PARAMETER), _) | (_, Some("PARAMETER")) => Some(true),
                 (Some(BUFFER), _) | (_, Some("BUFFER" | "CONSTANT_TENSOR")) => Some(false),
@@ -78,6 +88,12 @@ impl Labels {
     /// Whether the exporter computed some initializer from the tensor `name`.
     pub(crate) fn was_folded(&self, name: &str) -> bool {
         self.folded.contains(name)
+    }
+
+    /// Whether PyTorch may have computed the initializer `name` from a buffer. Its TorchScript exporter says only that
+    /// an initializer was computed, by its name.
+    pub(crate) fn may_hold_a_buffer(&self, name: &str) -> bool {
+        self.with_buffers.contains(name) || is_anonymous(name)
     }
 
     /// Whether `name` is a tensor of the PyTorch module.

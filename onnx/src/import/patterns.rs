@@ -1,7 +1,7 @@
 //! Telling masks, frequencies and position tables from weights by their values, where an exporter has left no label.
 
 use super::uses::Fate;
-use wengert_core::{Array, DType, Result};
+use wengert_core::{Array, DType, Error, Result};
 use wengert_ops::{Tensor, raw};
 
 /// No trained weight is this large, and masks use it, or more, for minus infinity.
@@ -18,14 +18,40 @@ pub(super) fn is_fixed(array: &Array, fate: Fate) -> Result<bool> {
         _ if least <= -HUGE || greatest >= HUGE => true,
         _ if least == greatest => false,
         1 => !fate.is_no_angle && is_frequencies(&x.to_vec()?),
-        _ => (!fate.is_weight && is_two_valued(&x, [least, greatest])?) || is_triangular(&x)? || is_sinusoids(&x)?,
+        // Layers start as the identity, which has the look of a mask.
+        _ if fate.is_weight && nonzeros(&x)? <= x.shape()[0].max(x.shape()[1]) => false,
+        _ => {
+            let is_table = || Ok::<_, Error>(is_sinusoids(&x)? || is_sinusoids(&x.transpose(0, -1)?)?);
+            let is_in_unit_range = least >= -1.0 && greatest == 1.0;
+            is_two_valued(&x, [least, greatest])?
+                || is_banded(&x)?
+                || is_table()?
+                || (is_in_unit_range && !fate.is_weight && starts_at_position_zero(&x)?)
+        }
     })
+}
+
+fn nonzeros(x: &Tensor) -> Result<usize> {
+    Ok(x.count_nonzero(..)?.item::<u64>()? as usize)
+}
+
+/// The mask that an exporter has multiplied into the weight `array`, if so many of its elements are zero that it has.
+pub(super) fn folded_mask(array: &Array) -> Result<Option<Array>> {
+    let x = raw::tensor(array.clone());
+    let kept = nonzeros(&x)?;
+    if x.ndim() < 2 || kept == 0 || (x.numel() - kept) * 20 < x.numel() {
+        return Ok(None);
+    }
+    let is_identity = is_two_valued(&x, [x.min(..)?.item()?, x.max(..)?.item()?])?;
+    (!is_identity).then(|| raw::row_major(&x.ne(0)?.to(x.dtype())?)).transpose()
 }
 
 /// Whether `values` fall from 1 or less toward 0, as the frequencies of rotary and sinusoidal positions do.
 fn is_frequencies(values: &[f64]) -> bool {
     let falls = values.windows(2).all(|pair| pair[0] > pair[1] && pair[1] > 0.0);
-    falls && (values[0] == 1.0 || (values[0] < 1.0 && values.len() >= 8))
+    let is_geometric =
+        values.len() > 2 && values.windows(3).all(|it| (it[0] * it[2] / (it[1] * it[1]) - 1.0).abs() < 1e-2);
+    falls && (values[0] == 1.0 || (values[0] < 1.0 && (values.len() >= 8 || is_geometric)))
 }
 
 /// Whether each element is one of two values, of which one is zero.
@@ -33,17 +59,21 @@ fn is_two_valued(x: &Tensor, [least, greatest]: [f64; 2]) -> Result<bool> {
     Ok((least == 0.0 || greatest == 0.0) && x.eq(least)?.logical_or(x.eq(greatest)?)?.all(..)?.item()?)
 }
 
-/// Whether each square matrix is zero on one side of its diagonal, and nowhere on the other.
-fn is_triangular(x: &Tensor) -> Result<bool> {
+/// Whether each square matrix has whole diagonals of zeros and no others, as a causal or a sliding-window mask has, or
+/// is constant along each diagonal, as a bias by distance is.
+fn is_banded(x: &Tensor) -> Result<bool> {
     let &[.., rows, columns] = x.shape() else { return Ok(false) };
-    let corner = |row: usize, column: usize| x.select(-2, row)?.select(-1, column)?.any(..)?.item::<bool>();
-    if rows != columns || rows < 3 || corner(0, rows - 1)? == corner(rows - 1, 0)? {
-        return Ok(false);
-    }
-    let filled = if corner(rows - 1, 0)? { x.ne(0)? } else { x.mt()?.ne(0)? };
-    let off_diagonal = Tensor::eye(rows, DType::Bool)?.logical_not()?;
-    let lower = Tensor::ones([rows, rows], DType::Bool)?.tril()?;
-    Ok(!filled.ne(lower)?.logical_and(off_diagonal)?.any(..)?.item::<bool>()?)
+    let is_toeplitz = |x: &Tensor| {
+        let corner = |start: usize| x.narrow(-2, start, rows - 1)?.narrow(-1, start, rows - 1);
+        corner(0)?.equal(&corner(1)?)
+    };
+    Ok(rows == columns && rows >= 3 && (is_toeplitz(x)? || (!x.all(..)?.item::<bool>()? && is_toeplitz(&x.ne(0)?)?)))
+}
+
+/// Whether the first row holds only the sine and the cosine of zero, and the cosine among them.
+fn starts_at_position_zero(x: &Tensor) -> Result<bool> {
+    let first = x.select(0, 0)?;
+    Ok(first.any(..)?.item()? && is_two_valued(&first, [0.0, 1.0])?)
 }
 
 /// Whether each column is a sine wave, or a straight line, in the position of its row. Such a column `t` satisfies

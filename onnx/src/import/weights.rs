@@ -5,7 +5,7 @@
 //! is one initializer again, and then gives each its role.
 
 use super::LoadOptions;
-use super::patterns::is_fixed;
+use super::patterns::{folded_mask, is_fixed};
 use super::uses::{Uses, use_of};
 use crate::labels::{self, Labels};
 use crate::operators::Use;
@@ -58,7 +58,38 @@ pub(super) fn extract(
     extraction.take_identities(producer == "pytorch");
     extraction.split_merged();
     let (uses, Extraction { graph, stored, .. }) = (Uses::of(extraction.graph), extraction);
-    stored.into_iter().map(|stored| kind(&stored, graph, &uses, labels, options).map(|kind| (stored, kind))).collect()
+    let with_kind = |stored| kind(&stored, graph, &uses, labels, options).map(|kind| (stored, kind));
+    let (mut all, mut masks, mut products) =
+        (stored.into_iter().map(with_kind).collect::<Result<Vec<_>>>()?, Vec::new(), Vec::new());
+    for (Stored { name, array, .. }, _) in
+        all.iter().filter(|(_, kind)| *kind == Kind::Parameter && producer == "pytorch")
+    {
+        if labels.may_hold_a_buffer(name)
+            && uses.fate(name).is_weight
+            && options.names(name).is_none()
+            && let Some(array) = folded_mask(array)?
+        {
+            let mask = Stored { name: format!("{name}:mask"), array, fallback: Fallback::Keep };
+            products.push(multiply_before_use(graph, &uses, name, &mask.name));
+            masks.push((mask, Kind::Buffer));
+        }
+    }
+    graph.node.splice(..0, products);
+    all.extend(masks);
+    Ok(all)
+}
+
+/// Makes the readers of `weight` read its product with `mask` instead, and gives the node that computes it. So what a
+/// masked layer must not see stays hidden as the weight is trained.
+fn multiply_before_use(graph: &mut proto::Graph, uses: &Uses, weight: &str, mask: &str) -> proto::Node {
+    let product = format!("{weight}:masked");
+    uses.direct_readers(weight).iter().for_each(|&(node, input)| graph.node[node].input[input] = product.clone());
+    proto::Node {
+        input: vec![weight.into(), mask.into()],
+        output: vec![product],
+        op_type: "Mul".into(),
+        ..Default::default()
+    }
 }
 
 impl Extraction<'_> {
@@ -110,17 +141,32 @@ impl Extraction<'_> {
 
     /// Makes an initializer of each `Identity` node that stands for one: PyTorch's TorchScript exporter replaces an
     /// initializer that equals an earlier one by such a node. From other exporters, it must have a role of its own.
+    ///
+    /// A layer that is called twice has its computed weight twice too. So a computed tensor counts as one of its own
+    /// only in a layer that has another merged tensor under its own name.
     fn take_identities(&mut self, from_pytorch: bool) {
         let (uses, floats, mut taken) = (Uses::of(self.graph), self.floats(), Vec::new());
         let nodes = &self.graph.node;
-        for (position, node) in nodes.iter().enumerate().filter(|(_, node)| node.op_type == "Identity") {
-            let ([source], [name]) = (&node.input[..], &node.output[..]) else { continue };
-            let Some(&original) = floats.get(source).filter(|_| !uses.is_output(name)) else { continue };
+        let identities = nodes.iter().enumerate().filter_map(|(position, node)| {
+            let ([source], [name]) = (&node.input[..], &node.output[..]) else { return None };
+            (node.op_type == "Identity" && !uses.is_output(name)).then_some((
+                position,
+                source,
+                *floats.get(source)?,
+                name,
+            ))
+        });
+        // PyTorch names nodes and intermediate values by a path, as in `/layer/MatMul`.
+        let is_named = |name: &str| !name.starts_with('/') && !labels::is_anonymous(name);
+        let layer_of = |name: &str| Some(nodes[uses.direct_readers(name).first()?.0].name.rsplit_once('/')?.0);
+        let merged_layers: HashSet<_> =
+            identities.clone().filter(|(.., name)| is_named(name)).filter_map(|(.., name)| layer_of(name)).collect();
+        for (position, source, original, name) in identities {
             let is_statistic = |&(node, input): &(usize, usize)| use_of(&nodes[node], input) == Use::Statistic;
             let has_own_role =
                 || uses.direct_readers(name).iter().all(is_statistic) && uses.direct_readers(source).len() > 1;
-            // The names of PyTorch's intermediate values start with a slash.
-            if (from_pytorch && !name.starts_with('/')) || has_own_role() {
+            let is_copy = labels::is_anonymous(name) && layer_of(name).is_some_and(|it| merged_layers.contains(it));
+            if (from_pytorch && (is_named(name) || is_copy)) || has_own_role() {
                 taken.push((position, original, name.clone()));
             }
         }

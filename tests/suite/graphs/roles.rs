@@ -38,7 +38,18 @@ fn masks_frequencies_and_position_tables_are_buffers() -> Result<()> {
     let ones = Tensor::ones([6, 6], DType::F32)?;
     let frequencies = Tensor::new(1e-4f32).pow(Tensor::linspace(0.0, 0.75, 4, DType::F32)?)?;
     let angles = Tensor::arange(0..20, DType::F32)?.outer(&frequencies)?;
-    let cases: [(Tensor, &[&str]); 8] = [
+    let positions = Tensor::arange(0..6, DType::F32)?;
+    let distances = positions.unsqueeze(1)?.sub(&positions)?.abs()?;
+    let window = distances.le(1)?.to(DType::F32)?;
+    let waves = Tensor::cat([angles.sin()?, angles.cos()?], 1)?;
+    let along = |of: fn(i64) -> i64| waves.index_select(0, &Tensor::new(Vec::from_iter((0..12).map(of))));
+    let cases: [(Tensor, &[&str]); 14] = [
+        (window.div(window.sum(keep(1))?)?, &["y = MatMul t x"]),
+        (window.sub(1)?.mul(1e4)?, &["u = MatMul x x", "y = Add u t"]),
+        (distances.mul(Tensor::new([[[-0.5f32]], [[-0.25]]]))?, &["u = MatMul x x", "y = Add u t"]),
+        (Tensor::new([[0.5f32], [0.25]]).mul(&positions)?, &["y = Add x t"]),
+        (Tensor::cat([along(|at| at / 4)?, along(|at| at % 4)?], 1)?, &["y = Add x t"]),
+        (frequencies.div(4)?, &["u = Mul x t", "y = Sin u"]),
         (ones.tril()?, &["y = Mul x t"]),
         (ones.tril()?.log()?, &["y = Add x t"]),
         (ones.tril()?.sub(1)?.mul(1e4)?.reshape([1, 1, 6, 6])?, &["u = Identity t", "y = Add x u"]),
@@ -132,6 +143,33 @@ fn a_state_from_before_an_initializer_was_split_gives_the_same_model() -> Result
 #[test]
 fn a_weight_that_is_used_twice_stays_one_parameter() -> Result<()> {
     assert_roles(&using(&normal(&[3, 3])?, &["u = Identity t", "h = MatMul x t", "y = MatMul h u"]), "t /").map(drop)
+}
+
+/// A model as TorchScript's exporter writes it. Each node is named after its output.
+fn from_pytorch(mut model: Model) -> Model {
+    model.0.producer_name = "pytorch".into();
+    model.graph().node.iter_mut().for_each(|node| node.name = node.output[0].clone());
+    model
+}
+
+#[test]
+fn a_layer_that_is_called_twice_stays_tied_and_a_copy_of_a_layer_does_not() -> Result<()> {
+    let first = Model::new(18, "x", "y").initializer(stored("onnx::W", &normal(&[2, 2])?)).with("a.bias", [1f32, 3.0]);
+    let first = first.nodes(&["onnx::V = Identity onnx::W", "/a/P = MatMul x onnx::W", "/a/S = Add /a/P a.bias"]);
+    let twice = ["/a_1/P = MatMul /a/S onnx::V", "/a_1/S = Add /a_1/P a.bias", "y = Relu /a_1/S"];
+    assert_roles(&from_pytorch(first.clone().nodes(&twice)), "onnx::W a.bias /")?;
+    let copy = ["b.bias = Identity a.bias", "/b/P = MatMul /a/S onnx::V", "/b/S = Add /b/P b.bias", "y = Relu /b/S"];
+    assert_roles(&from_pytorch(first.nodes(&copy)), "onnx::W a.bias onnx::V b.bias /").map(drop)
+}
+
+#[test]
+fn a_mask_that_the_exporter_multiplied_into_a_weight_holds_in_training() -> Result<()> {
+    let model = Model::new(18, "x", "y").with("onnx::W", [[[0.5f32, -2.0, 0.0]]]).nodes(&["y = Conv x onnx::W"]);
+    let graph = assert_roles(&from_pytorch(model), "onnx::W / onnx::W:mask")?;
+    graph.forward(&Tensor::ones([1, 1, 3], DType::F32)?)?.sum(..)?.backward()?;
+    optim::Sgd::new(graph.parameters(), 1.0)?.step()?;
+    assert_values(&graph.parameters()[0], [[[-0.5, -3.0, 0.0]]]);
+    Ok(())
 }
 
 #[test]
