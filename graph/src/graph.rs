@@ -154,7 +154,10 @@ impl Graph {
     /// Refuses to go on if the mode, or the shape or dtype of a held tensor, is not what the nodes count on.
     pub(crate) fn check_unchanged(&self) -> Result<()> {
         let program = &self.plan.program;
-        if let Some(training) = self.training().filter(|&training| program.modes[usize::from(!training)]) {
+        // A graph with nodes of both modes was traced in training, with some layers frozen.
+        let [evaluates, trains] = program.modes;
+        if let Some(training) = self.training().filter(|&training| if training { evaluates && !trains } else { trains })
+        {
             let (call, traced) = if training { ("train", "evaluation") } else { ("eval", "training") };
             bail!(
                 Value,

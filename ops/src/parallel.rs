@@ -71,9 +71,13 @@ pub fn par_map<T: Send, R: Send>(
     }
     let (items, modes) = (Vec::from_iter(items), Modes::current());
     let seeds = Tensor::randint(0..i64::MAX, [items.len()], DType::I64)?.to_vec::<u64>()?;
+    // In the `forward` of a custom function, the tracked tensors that the jobs use count as used by the caller.
+    let is_watched = captures::is_watching();
+    let job = |item| if is_watched { captures::watch(&[], || job(item)) } else { (job(item), Vec::new()) };
     let run = |(item, seed)| modes.run(Stream::Thread(Some(RandomKey { seed, draw: 0 })), || job(item));
     // While this thread waits, rayon may hand it jobs from elsewhere in the program, which must not see its modes.
     let results: Vec<_> =
         Modes::DEFAULT.run(Stream::Thread(None), || items.into_par_iter().zip(seeds).map(run).collect());
-    results.into_iter().collect()
+    results.iter().flat_map(|(_, used)| used).for_each(captures::note_use);
+    results.into_iter().map(|(result, _)| result).collect()
 }

@@ -21,6 +21,10 @@ fn replaced(position: usize, parameter: &Tensor, Successor { op, .. }: &Successo
 pub(crate) fn check_step<'a>(parameters: impl IntoIterator<Item = &'a Tensor>) -> Result<()> {
     for (position, parameter) in parameters.into_iter().enumerate() {
         let is_neglected = |Successor { tensor: new, .. }: &Successor| {
+            // The gradient of an op's result goes on to the tensors that it was computed from.
+            if !new.is_leaf() {
+                return parameter.grad().is_none() && !OptimizerMark::is_behind(new);
+            }
             let (theirs, ours) = (last_arrival(new), last_arrival(parameter));
             // The two are equal if one pass gave both gradients, or if `to` has moved the gradient along.
             let is_ahead = theirs > ours || (theirs == ours && parameter.grad().is_some());
@@ -60,7 +64,10 @@ pub(crate) fn check_average(parameters: &[Tensor], matters: impl Fn(&Successor) 
     let survived: HashSet<_> =
         all.iter().filter(|(_, new)| new.predecessor_was_written).map(|(_, new)| new.event).collect();
     let is_missed = |new: &Successor| {
-        !survived.contains(&new.event) && matters(new) && !parameters.iter().any(|parameter| parameter.is(&new.tensor))
+        new.tensor.is_leaf()
+            && !survived.contains(&new.event)
+            && matters(new)
+            && !parameters.iter().any(|parameter| parameter.is(&new.tensor))
     };
     match all.iter().find(|(_, new)| is_missed(new)) {
         Some((position, successor)) => Err(replaced(*position, &parameters[*position], successor, "average")),

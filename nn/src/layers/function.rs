@@ -27,7 +27,7 @@ fn call(
         (_, Some(shape)) => bail!(
             Autograd,
             "a closure in this module captures a parameter of shape {shape:?}, which would be neither trained nor saved; \
-             hold its module with `Sequential::then_with`, give it to an optimizer, or `detach` it if it is a constant"
+             hold its module with `Sequential::then_with`, or freeze it if it is a constant"
         ),
     }
 }

@@ -40,7 +40,7 @@ impl Sequential {
     /// Adds a function at the end, in the place of a layer without parameters.
     ///
     /// A closure that needs a module goes in through [`then_with`](Self::then_with). `forward` refuses one that
-    /// captures a parameter which neither this sequence nor an optimizer has, or a layer that `eval` did not reach.
+    /// captures a parameter which is left out of training, or a layer that `eval` did not reach.
     #[doc(alias = "ReLU", alias = "Flatten", alias = "MaxPool2d", alias = "Identity")]
     #[must_use]
     pub fn then_fn(self, function: impl Fn(&Tensor) -> Result<Tensor> + Send + Sync + 'static) -> Self {

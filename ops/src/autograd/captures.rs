@@ -1,5 +1,6 @@
 //! Finding the tracked tensors that a user's code captures instead of taking them as inputs.
 
+use super::replaced::OptimizerMark;
 use crate::internal::*;
 use crate::tape::gradient::Node;
 use std::cell::Cell;
@@ -17,12 +18,12 @@ thread_local! {
 struct Watch {
     /// The ids of the inputs, which may be used through any handle or view.
     inputs: Vec<usize>,
-    /// The shape of the first captured tensor that was used.
-    captured: Option<Shape>,
+    /// The captured tensors that were used.
+    captured: Vec<Tensor>,
 }
 
 impl Watch {
-    const NONE: Self = Self { inputs: Vec::new(), captured: None };
+    const NONE: Self = Self { inputs: Vec::new(), captured: Vec::new() };
 
     fn swap(self) -> Self {
         ManuallyDrop::into_inner(WATCH.replace(ManuallyDrop::new(self)))
@@ -50,17 +51,18 @@ pub(crate) fn note_use(tensor: &Tensor) {
     let (Some(since), Some(edge)) = (WATCHING_SINCE.get(), tensor.base().edge()) else { return };
     if !(since + 1..=last_sequence()).contains(&edge.node.sequence()) {
         let mut watch = Watch::NONE.swap();
-        if !watch.inputs.contains(&tensor.id()) && !watch.inputs.contains(&tensor.base().id()) {
-            watch.captured.get_or_insert_with(|| tensor.shape().into());
+        let is_input = watch.inputs.contains(&tensor.id()) || watch.inputs.contains(&tensor.base().id());
+        if !is_input && !watch.captured.last().is_some_and(|last| last.is(tensor)) {
+            watch.captured.push(tensor.clone());
         }
         watch.swap();
     }
 }
 
-/// Runs `body`, and gives the shape of the first tracked tensor that it used without `detach`, if that was neither made
-/// inside it nor is one of `inputs`.
-pub(super) fn watch<T>(inputs: &[Tensor], body: impl FnOnce() -> T) -> (T, Option<Shape>) {
-    let watch = Watch { inputs: inputs.iter().map(Tensor::id).collect(), captured: None };
+/// Runs `body`, and gives the tracked tensors that it used without `detach`, other than `inputs` and those that it
+/// made.
+pub(crate) fn watch<T>(inputs: &[Tensor], body: impl FnOnce() -> T) -> (T, Vec<Tensor>) {
+    let watch = Watch { inputs: inputs.iter().map(Tensor::id).collect(), captured: Vec::new() };
     let _resume = Resume(WATCHING_SINCE.replace(Some(last_sequence())), watch.swap());
     (body(), Watch::NONE.swap().captured)
 }
@@ -71,8 +73,9 @@ pub(crate) fn suspended<T>(body: impl FnOnce() -> T) -> T {
     body()
 }
 
-/// Gives `function(x)`, and the shape of a parameter that `function` captures and that nothing would train: a leaf that
-/// is neither among those that `owned` lists nor held by an optimizer.
+/// Gives `function(x)`, and the shape of a parameter that `function` captures and that is left out of training: a leaf
+/// that `owned` does not list and that no optimizer holds, though one holds a tensor that `owned` lists or that `x`
+/// comes from.
 pub fn untrained_capture(
     function: impl FnOnce(&Tensor) -> Result<Tensor>,
     x: &Tensor,
@@ -82,15 +85,17 @@ pub fn untrained_capture(
     let (given, since) = ([id(x), id(x.base())], last_sequence());
     let y = function(x)?;
     let Some(edge) = y.edge() else { return Ok((y, None)) };
-    let is_new = |node: &Node| node.sequence() > since && !given.contains(&Some(node.id()));
+    // An older node with one input may be a view of a parameter.
+    let enters =
+        |node: &Node| (node.sequence() > since || node.inputs().len() == 1) && !given.contains(&Some(node.id()));
     let is_untrained = |leaf: &&Node| {
         leaf.inputs().is_empty()
-            && !is_new(leaf)
+            && leaf.sequence() <= since
             && !given.contains(&Some(leaf.id()))
             && leaf.stores().any(|store| !store.is_optimized())
             && !owned().iter().any(|parameter| id(parameter) == Some(leaf.id()))
     };
     let shape =
-        edge.node.ancestry_through(is_new).find(is_untrained).map(|leaf| leaf.rule().outputs()[0].shape.clone());
-    Ok((y, shape))
+        edge.node.ancestry_through(enters).find(is_untrained).map(|leaf| leaf.rule().outputs()[0].shape.clone());
+    Ok((y, shape.filter(|_| owned().iter().chain([x]).any(OptimizerMark::is_behind))))
 }

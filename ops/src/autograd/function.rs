@@ -165,7 +165,7 @@ fn forward(
     // A result counts as used too: it may be a captured tensor, or have been computed from one on another thread.
     let (results, captured) =
         captures::watch(inputs, || run().inspect(|results| results.iter().for_each(captures::note_use)));
-    match (results?, captured) {
+    match (results?, captured.first().map(Tensor::shape)) {
         (results, None) => Ok(results),
         (_, Some(shape)) => bail!(
             Autograd,

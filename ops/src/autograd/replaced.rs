@@ -48,8 +48,7 @@ impl Tensor {
 /// Notes that one call of `op` has put the second tensor of each pair in the place of the first.
 pub fn note_replacements<'a>(op: &'static str, pairs: impl IntoIterator<Item = (&'a Tensor, &'a Tensor)>) {
     let (event, live) = (next_tick(), |tensor: &Weak<Inner>| tensor.upgrade().map(Tensor));
-    // The result of an op is no parameter: its gradient goes on to the tensors that it was computed from.
-    for (old, new) in pairs.into_iter().filter(|(old, new)| !old.is(new) && new.is_leaf()) {
+    for (old, new) in pairs.into_iter().filter(|(old, new)| !old.is(new)) {
         let earlier = old.with_lineage(|lineage| lineage.predecessors.clone());
         let replaced: Vec<_> = earlier.iter().filter_map(live).chain([old.clone()]).filter(|it| !it.is(new)).collect();
         for tensor in &replaced {
@@ -112,5 +111,10 @@ impl OptimizerMark {
     /// Whether any live optimizer has marked `tensor`.
     pub fn is_on(tensor: &Tensor) -> bool {
         tensor.grad_store().is_some_and(|store| store.is_optimized())
+    }
+
+    /// Whether one has marked `tensor`, or a tensor that it was computed from.
+    pub fn is_behind(tensor: &Tensor) -> bool {
+        tensor.edge().is_some_and(|edge| edge.node.ancestry().any(|node| node.stores().any(|it| it.is_optimized())))
     }
 }

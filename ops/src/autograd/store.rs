@@ -44,7 +44,11 @@ impl Deposit {
     fn prepare(old: Option<&Tensor>, new: &Tensor) -> Result<Self> {
         let Some(old) = old else { return Ok(Self::Set(new.snapshot())) };
         if old.requires_grad() || new.requires_grad() {
-            return old.add(new).map(Self::Set);
+            let sum = old.add(new)?;
+            if MasterCopy::suits(sum.dtype()) {
+                sum.store_unrounded(old.unrounded()?.add(new.detach())?)?;
+            }
+            return Ok(Self::Set(sum));
         }
         let deposit = if MasterCopy::suits(old.dtype()) {
             Self::Round(old.unrounded()?.add(new)?)

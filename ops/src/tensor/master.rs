@@ -4,6 +4,7 @@
 //! gradients and running statistics take their steps in an `f32` master copy, and hold its rounded value.
 
 use crate::internal::*;
+use parking_lot::Mutex;
 use std::num::NonZeroU64;
 use wengert_autograd::no_grad;
 
@@ -69,6 +70,13 @@ impl Tensor {
     /// The values of this 16-bit tensor in `f32`, with the digits that [`store_unrounded`](Self::store_unrounded) kept.
     pub(crate) fn unrounded(&self) -> Result<Self> {
         MasterCopy::read(self.master_copy().as_ref(), self)
+    }
+
+    /// Stores `change` of the [`unrounded`](Self::unrounded) values, in one step for other threads that do the same.
+    pub(crate) fn update_unrounded(&self, change: impl FnOnce(&Self) -> Result<Self>) -> Result<()> {
+        static UPDATING: Mutex<()> = Mutex::new(());
+        let _alone = UPDATING.lock();
+        self.store_unrounded(change(&self.unrounded()?)?.to(DType::F32)?)
     }
 
     /// Rounds the `f32` `values` into this 16-bit tensor, and keeps them as its master copy.

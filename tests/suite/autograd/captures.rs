@@ -112,7 +112,8 @@ fn a_function_that_captures_a_tracked_tensor_is_refused() -> Result<()> {
     let (x, weight) = (leaf([[3]]), leaf([[2]]));
     let product = |weight: &Tensor, view| Product { weight: weight.clone(), view };
     for (weight, input) in [(&weight, &x), (&weight.mul(2)?, &x), (&weight, &x.detach())] {
-        for view in [Tensor::t, Tensor::copy, |weight: &Tensor| Ok(weight.clone())] {
+        let in_a_job = |weight: &Tensor| Ok(wengert::par_map([weight, weight], Tensor::copy)?.remove(0));
+        for view in [Tensor::t, Tensor::copy, |weight: &Tensor| Ok(weight.clone()), in_a_job] {
             assert_refused(product(weight, view).apply([input]), Autograd, &["[1, 1]", "pass it to `apply`"]);
         }
     }

@@ -41,6 +41,18 @@ fn a_traced_graph_runs_in_both_modes_if_no_layer_would_differ() -> Result<()> {
 }
 
 #[test]
+fn a_graph_that_was_traced_in_training_with_a_frozen_layer_accepts_train() -> Result<()> {
+    let (norm, x) = (nn::BatchNorm1d::new(4)?, Tensor::randn([8, 4], DType::F32)?);
+    norm.eval();
+    let graph = Graph::trace_layer(&nn::Sequential::new().then(norm).then(nn::Dropout::new(1.0)?), &x)?;
+    graph.eval();
+    assert_refused(graph.forward(&x), ErrorKind::Value, &["`eval` was called"]);
+    graph.train();
+    assert_eq!(graph.forward(&x)?, x.zeros_like()?);
+    Ok(())
+}
+
+#[test]
 fn dropout_that_was_exported_in_training_refuses_eval_after_an_import() -> Result<()> {
     let x = Tensor::ones([8, 4], DType::F32)?;
     let graph = onnx::from_bytes(&onnx::to_bytes(&Graph::trace_layer(&nn::Dropout::new(0.5)?, &x)?)?)?;

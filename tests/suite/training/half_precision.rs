@@ -107,6 +107,10 @@ fn gradients_add_up_within_a_pass_and_between_passes() -> Result<()> {
         (0..4096).try_for_each(|_| x.mul(1)?.sum(..)?.backward())?;
         assert_eq!(x.grad(), Some(x.full_like(4096)?));
 
+        let (recorded, options) = (ones(dtype)?, BackwardOptions::new().create_graph(true));
+        (0..4096).try_for_each(|_| recorded.square()?.sum(..)?.backward_with(options.clone()))?;
+        assert_eq!(recorded.grad(), Some(x.full_like(8192)?));
+
         // What a write to the gradient leaves is what later passes add to.
         x.grad().unwrap().zero_()?;
         let uses = (0..4096).map(|_| x.mul(1)).collect::<Result<Vec<_>>>()?;
@@ -133,5 +137,16 @@ fn running_statistics_reach_those_of_the_data_also_when_resumed() -> Result<()> 
         assert_eq!(norm.running_mean(), Some(&Tensor::new([100]).to(dtype)?));
         assert_eq!(norm.running_var(), Some(&Tensor::new([2]).to(dtype)?));
     }
+    Ok(())
+}
+
+#[test]
+fn threads_lose_no_update_of_running_statistics() -> Result<()> {
+    let mut norm = nn::BatchNorm1d::new_with(1, nn::BatchNormOptions::new().momentum(1e-3))?;
+    norm.to(DType::BF16)?;
+    let (serial, batch) = (norm.deep_copy()?, Tensor::new([[9.0], [11.0]]).to(DType::BF16)?);
+    (0..1000).try_for_each(|_| serial.forward(&batch).map(drop))?;
+    wengert::par_map(0..1000, |_| norm.forward(&batch))?;
+    assert_eq!(norm.state_dict(), serial.state_dict());
     Ok(())
 }

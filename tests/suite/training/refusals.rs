@@ -95,6 +95,20 @@ fn a_replacement_that_is_frozen_or_has_its_own_optimizer_is_no_error() -> Result
 }
 
 #[test]
+fn a_replacement_that_is_the_result_of_an_op_must_come_from_a_trained_tensor() -> Result<()> {
+    let mut model = model()?;
+    let (mut optimizer, bias) = (optim::Sgd::new(model.parameters(), 0.25)?, model.parameters()[3].clone());
+    let before = bias.detach().copy()?;
+    model.set_tensor("1.bias", &bias.mul(2)?)?;
+    step(&model, &mut optimizer)?;
+    assert_close(&bias, &before.sub(0.5)?, 1e-6);
+
+    model.set_tensor("1.bias", &Tensor::new([1f32]).with_grad().mul(0.02)?)?;
+    assert_refused(step(&model, &mut optimizer), Autograd, &["`set_tensor`", "parameter 3"]);
+    Ok(())
+}
+
+#[test]
 fn distinct_parameters_must_not_share_elements() -> Result<()> {
     let memory = Tensor::zeros([4, 4], DType::F64)?;
     let leaves = |views: [Tensor; 2]| views.map(Tensor::with_grad);
@@ -195,15 +209,23 @@ fn a_module_in_then_with_is_trained_saved_moved_and_switched() -> Result<()> {
 fn a_closure_that_captures_a_parameter_which_nothing_trains_is_refused() -> Result<()> {
     let (linear, x) = (nn::Linear::new(2, 2)?, Tensor::ones([1, 2], DType::F32)?);
     let capturing = |layer: nn::Linear| move |x: &Tensor| layer.forward(x);
-    let model = nn::Sequential::new().then(nn::Linear::new(2, 2)?).then_fn(capturing(linear.clone()));
-    assert_refused(model.forward(&x), Autograd, &["neither trained nor saved", "then_with"]);
-
-    nn::Sequential::new().then(linear.clone()).then_fn(capturing(linear.clone())).forward(&x)?;
-    let optimizer = optim::Sgd::new(linear.parameters(), 0.1)?;
-    model.forward(&x)?;
-    drop(optimizer);
-    linear.requires_grad_(false)?;
-    model.forward(&x).map(drop)
+    let (own, transposed) = (nn::Linear::new(2, 2)?, linear.weight().t()?);
+    let after_own = |step: nn::Sequential| nn::Sequential::new().then(own.clone()).then(step);
+    let models = [
+        nn::Sequential::new().then_fn(capturing(linear.clone())).then(own.clone()),
+        after_own(nn::Sequential::new().then_fn(capturing(linear.clone()))),
+        after_own(nn::Sequential::new().then_fn(move |x| x.matmul(&transposed))),
+    ];
+    let run_all = || models.iter().try_for_each(|model| model.forward(&x).map(drop));
+    // While nothing is being trained, the captured layer may as well belong to an outer module.
+    run_all()?;
+    let mut optimizer = optim::Sgd::new(own.parameters(), 0.1)?;
+    for model in &models {
+        assert_refused(model.forward(&x), Autograd, &["neither trained nor saved", "then_with"]);
+    }
+    models[0].clone().then(linear.clone()).forward(&x)?;
+    optimizer.add_group(linear.parameters(), optim::SgdOptions::new(0.1))?;
+    run_all()
 }
 
 #[test]

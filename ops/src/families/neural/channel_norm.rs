@@ -76,8 +76,7 @@ impl BatchNormOptions {
         for (running, batch) in [(mean, means), (var, unbiased)] {
             let batch = batch.mean([0, 2, 3])?;
             if MasterCopy::suits(running.dtype()) {
-                let update =
-                    move |x: &[&Tensor]| x[0].store_unrounded(moved(&x[0].unrounded()?, x[1])?.to(DType::F32)?);
+                let update = move |x: &[&Tensor]| x[0].update_unrounded(|running| moved(running, x[1]));
                 let form = || Form::Other(format!("running_statistic({momentum})"));
                 trace::whole(form, &[running, &batch], move |x| update(x).map(|()| []))?;
             } else {
