@@ -35,7 +35,7 @@ fn from_system(capacity: usize) -> Option<Block> {
         return None;
     }
     #[cfg(target_os = "linux")]
-    if alignment(capacity) == HUGE_PAGE {
+    if capacity >= HUGE_PAGE {
         let len = capacity / HUGE_PAGE * HUGE_PAGE;
         // SAFETY: the range lies in this block, and the advice does not change its contents.
         unsafe { libc::madvise(block.header().as_ptr().cast(), len, libc::MADV_HUGEPAGE) };

@@ -59,37 +59,34 @@ pub(super) fn extract(
     extraction.split_merged();
     let (uses, Extraction { graph, stored, .. }) = (Uses::of(extraction.graph), extraction);
     let with_kind = |stored| kind(&stored, graph, &uses, labels, options).map(|kind| (stored, kind));
-    let (mut all, mut masks, mut products) =
-        (stored.into_iter().map(with_kind).collect::<Result<Vec<_>>>()?, Vec::new(), Vec::new());
-    for (Stored { name, array, .. }, _) in
-        all.iter().filter(|(_, kind)| *kind == Kind::Parameter && producer == "pytorch")
-    {
-        if labels.may_hold_a_buffer(name)
-            && uses.fate(name).is_weight
-            && options.names(name).is_none()
-            && let Some(array) = folded_mask(array)?
-        {
-            let mask = Stored { name: format!("{name}:mask"), array, fallback: Fallback::Keep };
-            products.push(multiply_before_use(graph, &uses, name, &mask.name));
-            masks.push((mask, Kind::Buffer));
-        }
-    }
-    graph.node.splice(..0, products);
-    all.extend(masks);
+    let mut all = stored.into_iter().map(with_kind).collect::<Result<Vec<_>>>()?;
+    let may_be_masked = |(Stored { name, .. }, kind): &&(Stored, Kind)| {
+        let is_unnamed_weight = *kind == Kind::Parameter && uses.fate(name).is_weight && options.names(name).is_none();
+        producer == "pytorch" && is_unnamed_weight && labels.may_hold_a_buffer(name)
+    };
+    let masks = restore_masks(graph, &uses, all.iter().filter(may_be_masked).map(|(weight, _)| weight))?;
+    all.extend(masks.into_iter().map(|mask| (mask, Kind::Buffer)));
     Ok(all)
 }
 
-/// Makes the readers of `weight` read its product with `mask` instead, and gives the node that computes it. So what a
-/// masked layer must not see stays hidden as the weight is trained.
-fn multiply_before_use(graph: &mut proto::Graph, uses: &Uses, weight: &str, mask: &str) -> proto::Node {
-    let product = format!("{weight}:masked");
-    uses.direct_readers(weight).iter().for_each(|&(node, input)| graph.node[node].input[input] = product.clone());
-    proto::Node {
-        input: vec![weight.into(), mask.into()],
-        output: vec![product],
-        op_type: "Mul".into(),
-        ..Default::default()
+/// Gives the masks that the exporter multiplied into any of `weights`, and makes `graph` multiply by them in each run.
+/// So what a masked layer must not see stays hidden as its weight is trained.
+fn restore_masks<'a>(
+    graph: &mut proto::Graph,
+    uses: &Uses,
+    weights: impl Iterator<Item = &'a Stored>,
+) -> Result<Vec<Stored>> {
+    let (mut masks, mut products) = (Vec::new(), Vec::new());
+    for Stored { name, array, .. } in weights {
+        let Some(array) = folded_mask(array)? else { continue };
+        let (mask, product) = (format!("{name}:mask"), format!("{name}:masked"));
+        uses.direct_readers(name).iter().for_each(|&(node, input)| graph.node[node].input[input] = product.clone());
+        let (input, output) = (vec![name.clone(), mask.clone()], vec![product]);
+        products.push(proto::Node { input, output, op_type: "Mul".into(), ..Default::default() });
+        masks.push(Stored { name: mask, array, fallback: Fallback::Keep });
     }
+    graph.node.splice(..0, products);
+    Ok(masks)
 }
 
 impl Extraction<'_> {
@@ -149,25 +146,21 @@ impl Extraction<'_> {
         let nodes = &self.graph.node;
         let identities = nodes.iter().enumerate().filter_map(|(position, node)| {
             let ([source], [name]) = (&node.input[..], &node.output[..]) else { return None };
-            (node.op_type == "Identity" && !uses.is_output(name)).then_some((
-                position,
-                source,
-                *floats.get(source)?,
-                name,
-            ))
+            let is_of_a_float = node.op_type == "Identity" && floats.contains_key(source);
+            (is_of_a_float && !uses.is_output(name)).then_some((position, source, name))
         });
         // PyTorch names nodes and intermediate values by a path, as in `/layer/MatMul`.
         let is_named = |name: &str| !name.starts_with('/') && !labels::is_anonymous(name);
         let layer_of = |name: &str| Some(nodes[uses.direct_readers(name).first()?.0].name.rsplit_once('/')?.0);
         let merged_layers: HashSet<_> =
             identities.clone().filter(|(.., name)| is_named(name)).filter_map(|(.., name)| layer_of(name)).collect();
-        for (position, source, original, name) in identities {
+        for (position, source, name) in identities {
             let is_statistic = |&(node, input): &(usize, usize)| use_of(&nodes[node], input) == Use::Statistic;
             let has_own_role =
                 || uses.direct_readers(name).iter().all(is_statistic) && uses.direct_readers(source).len() > 1;
             let is_copy = labels::is_anonymous(name) && layer_of(name).is_some_and(|it| merged_layers.contains(it));
             if (from_pytorch && (is_named(name) || is_copy)) || has_own_role() {
-                taken.push((position, original, name.clone()));
+                taken.push((position, floats[source], name.clone()));
             }
         }
         let dropped: HashSet<_> = taken.iter().map(|&(position, ..)| position).collect();
