@@ -1,5 +1,6 @@
 //! Whether this thread records ops.
 
+use scopeguard::guard;
 use std::cell::Cell;
 
 thread_local! {
@@ -15,16 +16,7 @@ pub fn is_grad_enabled() -> bool {
 /// Runs `body` with recording on or off. The mode is restored afterwards, also after a panic.
 #[inline]
 pub fn with_grad_mode<R>(enabled: bool, body: impl FnOnce() -> R) -> R {
-    struct Restore(bool);
-
-    impl Drop for Restore {
-        #[inline]
-        fn drop(&mut self) {
-            RECORDING.set(self.0);
-        }
-    }
-
-    let _restore = Restore(RECORDING.replace(enabled));
+    let _restore = guard(RECORDING.replace(enabled), |outer| RECORDING.set(outer));
     body()
 }
 

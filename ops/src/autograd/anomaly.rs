@@ -3,6 +3,7 @@
 use crate::internal::*;
 use crate::tape::gradient::Gradient;
 use crate::tape::origin::Origin;
+use scopeguard::guard;
 use std::cell::Cell;
 
 thread_local! {
@@ -29,15 +30,7 @@ pub(crate) fn is_detecting() -> bool {
 }
 
 pub(crate) fn within<R>(detecting: bool, body: impl FnOnce() -> R) -> R {
-    struct Restore(bool);
-
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            DETECTING.set(self.0);
-        }
-    }
-
-    let _restore = Restore(DETECTING.replace(detecting));
+    let _restore = guard(DETECTING.replace(detecting), |outer| DETECTING.set(outer));
     body()
 }
 

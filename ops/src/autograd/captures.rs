@@ -3,6 +3,7 @@
 use super::replaced::OptimizerMark;
 use crate::internal::*;
 use crate::tape::gradient::Node;
+use scopeguard::guard;
 use std::cell::Cell;
 use std::mem::ManuallyDrop;
 use wengert_autograd::last_sequence;
@@ -14,7 +15,6 @@ thread_local! {
     static WATCH: Cell<ManuallyDrop<Watch>> = const { Cell::new(ManuallyDrop::new(Watch::NONE)) };
 }
 
-#[derive(Default)]
 struct Watch {
     /// The ids of the inputs, which may be used through any handle or view.
     inputs: Vec<usize>,
@@ -30,14 +30,11 @@ impl Watch {
     }
 }
 
-/// Puts an outer watch back.
-struct Resume(Option<u64>, Watch);
-
-impl Drop for Resume {
-    fn drop(&mut self) {
-        WATCHING_SINCE.set(self.0);
-        std::mem::take(&mut self.1).swap();
-    }
+/// Runs `body` with `watch` open `since` that node, and then puts the outer watch back.
+fn within<T>(since: Option<u64>, watch: Watch, body: impl FnOnce() -> T) -> T {
+    let _since = guard(WATCHING_SINCE.replace(since), |outer| WATCHING_SINCE.set(outer));
+    let _watch = guard(watch.swap(), |outer| drop(outer.swap()));
+    body()
 }
 
 #[inline(always)]
@@ -63,14 +60,12 @@ pub(crate) fn note_use(tensor: &Tensor) {
 /// made.
 pub(crate) fn watch<T>(inputs: &[Tensor], body: impl FnOnce() -> T) -> (T, Vec<Tensor>) {
     let watch = Watch { inputs: inputs.iter().map(Tensor::id).collect(), captured: Vec::new() };
-    let _resume = Resume(WATCHING_SINCE.replace(Some(last_sequence())), watch.swap());
-    (body(), Watch::NONE.swap().captured)
+    within(Some(last_sequence()), watch, || (body(), Watch::NONE.swap().captured))
 }
 
 /// Runs `body` with no watch open.
 pub(crate) fn suspended<T>(body: impl FnOnce() -> T) -> T {
-    let _resume = Resume(WATCHING_SINCE.take(), Watch::NONE.swap());
-    body()
+    within(None, Watch::NONE, body)
 }
 
 /// Gives `function(x)`, and the shape of a parameter that `function` captures and that is left out of training: a leaf

@@ -1,6 +1,7 @@
 //! Mixed precision: which dtype each primitive runs in while a scope is open.
 
 use crate::internal::*;
+use scopeguard::guard;
 use std::cell::Cell;
 
 thread_local! {
@@ -58,15 +59,7 @@ pub fn autocast_dtype() -> Option<DType> {
 }
 
 pub(crate) fn within<T>(low: Option<DType>, body: impl FnOnce() -> T) -> T {
-    struct Restore(Option<DType>);
-
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            LOW.set(self.0);
-        }
-    }
-
-    let _restore = Restore(LOW.replace(low));
+    let _restore = guard(LOW.replace(low), |outer| LOW.set(outer));
     body()
 }
 

@@ -1,5 +1,6 @@
 //! Which call of the user's an op belongs to.
 
+use scopeguard::guard;
 use std::cell::Cell;
 use std::panic::Location;
 use wengert_core::{Result, in_call};
@@ -27,16 +28,7 @@ impl Origin {
 /// Runs `body` with every op in it belonging to `origin`. `None` hands control back to the user's code.
 #[inline(always)]
 pub(crate) fn within<T>(origin: Option<Origin>, body: impl FnOnce() -> T) -> T {
-    struct Restore(Option<Origin>);
-
-    impl Drop for Restore {
-        #[inline]
-        fn drop(&mut self) {
-            OUTERMOST.set(self.0);
-        }
-    }
-
-    let _restore = Restore(OUTERMOST.replace(origin));
+    let _restore = guard(OUTERMOST.replace(origin), |outer| OUTERMOST.set(outer));
     body()
 }
 

@@ -11,6 +11,7 @@ use super::op::{MultiOp, Outputs};
 use crate::devices::backend;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
+use scopeguard::guard;
 use smallvec::SmallVec;
 use std::cell::{Cell, RefCell};
 use std::mem::ManuallyDrop;
@@ -85,37 +86,23 @@ pub(crate) fn is_listening() -> bool {
 
 /// Runs `body` in a segment. Inside another segment, it joins that one.
 pub(crate) fn in_segment<T>(body: impl FnOnce() -> T) -> T {
-    struct Close;
-
-    impl Drop for Close {
-        fn drop(&mut self) {
-            LISTENING.set(false);
-            if let Some(open) = OPEN.with_borrow_mut(|open| open.take()) {
-                open.segment.lock().drop_unused_steps();
-            }
-        }
-    }
-
     if LISTENING.replace(true) {
         return body();
     }
     OPEN.with_borrow_mut(|open| **open = Some(Open { segment: Arc::default(), makers: FxHashMap::default() }));
-    let _close = Close;
+    let _close = guard((), |()| {
+        LISTENING.set(false);
+        if let Some(open) = OPEN.with_borrow_mut(|open| open.take()) {
+            open.segment.lock().drop_unused_steps();
+        }
+    });
     body()
 }
 
 /// Runs `body` outside any segment, and then goes on with the open one.
 pub(crate) fn suspended<T>(body: impl FnOnce() -> T) -> T {
-    struct Resume(bool, Option<Open>);
-
-    impl Drop for Resume {
-        fn drop(&mut self) {
-            LISTENING.set(self.0);
-            OPEN.with_borrow_mut(|open| **open = self.1.take());
-        }
-    }
-
-    let _resume = Resume(LISTENING.replace(false), OPEN.with_borrow_mut(|open| open.take()));
+    let _listen = guard(LISTENING.replace(false), |outer| LISTENING.set(outer));
+    let _resume = guard(OPEN.with_borrow_mut(|open| open.take()), |outer| OPEN.with_borrow_mut(|open| **open = outer));
     body()
 }
 

@@ -9,6 +9,7 @@ use crate::Tensor;
 use crate::tensor::MasterCopy;
 use parking_lot::Mutex;
 use rustc_hash::FxHashSet;
+use scopeguard::{ScopeGuard, guard};
 use std::cell::RefCell;
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
@@ -58,15 +59,8 @@ pub(crate) fn current() -> Option<Arc<Log>> {
 
 /// Runs `body` with `log` as this thread's innermost log.
 pub(crate) fn within<T>(log: Option<Arc<Log>>, body: impl FnOnce() -> T) -> T {
-    struct Restore(Option<Arc<Log>>);
-
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            OPEN.with_borrow_mut(|open| std::mem::swap(&mut **open, &mut self.0));
-        }
-    }
-
-    let _restore = Restore(OPEN.with_borrow_mut(|open| std::mem::replace(&mut **open, log)));
+    let swap = |log| OPEN.with_borrow_mut(|open| std::mem::replace(&mut **open, log));
+    let _restore = guard(swap(log), |outer| drop(swap(outer)));
     body()
 }
 
@@ -108,19 +102,11 @@ impl Log {
 
 /// Runs `body` with a new log, and rolls its writes back unless it returns a result that `keeps` them.
 fn logged<T>(body: impl FnOnce() -> T, keeps: impl FnOnce(&T) -> bool) -> T {
-    struct RollBack(Option<Arc<Log>>);
-
-    impl Drop for RollBack {
-        fn drop(&mut self) {
-            self.0.iter().for_each(|log| log.roll_back());
-        }
-    }
-
     let log = Log { epoch: EPOCH.fetch_add(1, Relaxed) + 1, outer: current(), records: Mutex::default() };
-    let mut guard = RollBack(Some(Arc::new(log)));
-    let result = within(guard.0.clone(), body);
+    let log = guard(Arc::new(log), |log| log.roll_back());
+    let result = within(Some(Arc::clone(&log)), body);
     if keeps(&result) {
-        guard.0 = None;
+        ScopeGuard::into_inner(log);
     }
     result
 }

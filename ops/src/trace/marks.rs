@@ -3,6 +3,7 @@
 
 use crate::Tensor;
 use parking_lot::Mutex;
+use scopeguard::guard;
 use std::cell::Cell;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
@@ -56,14 +57,6 @@ pub(crate) fn note_use(mark: &AtomicU32) {
 
 /// Runs a user's `body`, which must use no traced tensor but those that it is given.
 pub(crate) fn unheard<T>(body: impl FnOnce() -> T) -> T {
-    struct Restore(u32);
-
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            OWN.set(self.0);
-        }
-    }
-
-    let _restore = Restore(OWN.replace(0));
+    let _restore = guard(OWN.replace(0), |outer| OWN.set(outer));
     body()
 }

@@ -9,6 +9,7 @@ use crate::tape::undo;
 use crate::tape::view::View;
 use crate::tensor::{self, Inner};
 use rustc_hash::FxHashMap;
+use scopeguard::guard;
 use std::cell::{Cell, RefCell};
 use std::mem::ManuallyDrop;
 use wengert_autograd::{enable_grad, is_grad_enabled, no_grad};
@@ -115,29 +116,14 @@ fn with_recorder<T>(body: impl FnOnce(&mut Recorder) -> T) -> T {
 
 /// Runs `body` with the recorder listening or not.
 fn listening<T>(on: bool, body: impl FnOnce() -> T) -> T {
-    struct Restore(bool);
-
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            ON.set(self.0);
-        }
-    }
-
-    let _restore = Restore(ON.replace(on));
+    let _restore = guard(ON.replace(on), |outer| ON.set(outer));
     body()
 }
 
 /// Runs `body` as if no trace were being taken on this thread, and then goes on with the one that is.
 pub(crate) fn suspended<T>(body: impl FnOnce() -> T) -> T {
-    struct Resume(Option<Recorder>);
-
-    impl Drop for Resume {
-        fn drop(&mut self) {
-            RECORDER.with_borrow_mut(|recorder| **recorder = self.0.take());
-        }
-    }
-
-    let _resume = Resume(RECORDER.with_borrow_mut(|recorder| recorder.take()));
+    let open = RECORDER.with_borrow_mut(|recorder| recorder.take());
+    let _resume = guard(open, |open| RECORDER.with_borrow_mut(|recorder| **recorder = open));
     listening(false, || super::unheard(body))
 }
 
@@ -279,14 +265,6 @@ pub fn note_mode(training: bool) {
 /// Runs `function` on copies of `examples`, and tells what it did. Its writes to other tensors and its draws from the
 /// generator are taken back.
 pub fn record(function: &mut dyn FnMut(&[Tensor]) -> Result<Vec<Tensor>>, examples: &[Tensor]) -> Result<Trace> {
-    struct Close;
-
-    impl Drop for Close {
-        fn drop(&mut self) {
-            drop(RECORDER.with_borrow_mut(|recorder| recorder.take()));
-        }
-    }
-
     let nested = RECORDER.with_borrow(|recorder| recorder.is_some());
     ensure!(!nested, Value, "a trace cannot be taken inside another; trace the inner graph first, and run it there");
     let copy = |example: &Tensor| {
@@ -301,7 +279,7 @@ pub fn record(function: &mut dyn FnMut(&[Tensor]) -> Result<Vec<Tensor>>, exampl
         recorder.make(input, true);
     }
     RECORDER.with_borrow_mut(|slot| **slot = Some(recorder));
-    let close = Close;
+    let close = guard((), |()| drop(RECORDER.with_borrow_mut(|recorder| recorder.take())));
     let run = || listening(true, || enable_grad(|| function(&inputs)));
     let outputs = Generator::rewinding(|| undo::discarding_writes(run))?;
     let trace = with_recorder(|recorder| {

@@ -2,6 +2,7 @@
 
 use crate::internal::*;
 use parking_lot::Mutex;
+use scopeguard::guard;
 use std::cell::RefCell;
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
@@ -42,22 +43,8 @@ pub(crate) fn with_next_key<T>(draw: impl FnOnce(RandomKey) -> Result<T>) -> Res
 
 /// Runs `body` with this thread drawing from `stream`.
 pub(crate) fn drawing_from<R>(stream: Stream, body: impl FnOnce() -> R) -> R {
-    struct Swap(Stream);
-
-    impl Swap {
-        fn swap(&mut self) {
-            STREAM.with_borrow_mut(|stream| std::mem::swap(&mut **stream, &mut self.0));
-        }
-    }
-
-    impl Drop for Swap {
-        fn drop(&mut self) {
-            self.swap();
-        }
-    }
-
-    let mut outer = Swap(stream);
-    outer.swap();
+    let swap = |new| STREAM.with_borrow_mut(|stream| std::mem::replace(&mut **stream, new));
+    let _restore = guard(swap(stream), |outer| drop(swap(outer)));
     body()
 }
 
