@@ -145,7 +145,7 @@ fn modules() -> Result<()> {
     assert_eq!(nn::Sequential::new().then(a).then_fn(Tensor::relu).forward(&x)?, m.forward(&x)?.relu()?);
     let layer = nn::Linear::new(4, 4)?;
     let y = layer.forward(&x)?.add(&x)?;
-    let residual = nn::Sequential::new().then_with(layer, |layer, x| layer.forward(x)?.add(x));
+    let residual = nn::Sequential::new().then_with_module(layer, |layer, x| layer.forward(x)?.add(x));
     assert_eq!(residual.forward(&x)?, y);
     let y = x.add(1e-4)?;
     assert_close!(x, y, atol = 1e-3);

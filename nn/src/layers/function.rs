@@ -20,14 +20,14 @@ fn call(
         !is_left_in_training || chosen_mode(mode) != Some(false),
         Value,
         "a closure in this module captures a layer such as dropout, which `eval` did not reach; hold that layer with \
-         `Sequential::then_with`, or call `eval` or `train` on it"
+         `Sequential::then_with_module`, or call `eval` or `train` on it"
     );
     match result? {
         (y, None) => Ok(y),
         (_, Some(shape)) => bail!(
             Autograd,
             "a closure in this module captures a parameter of shape {shape:?}, which would be neither trained nor saved; \
-             hold its module with `Sequential::then_with`, or freeze it if it is a constant"
+             hold its module with `Sequential::then_with_module`, or freeze it if it is a constant"
         ),
     }
 }

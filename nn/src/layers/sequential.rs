@@ -39,8 +39,8 @@ impl Sequential {
 
     /// Adds a function at the end, in the place of a layer without parameters.
     ///
-    /// A closure that needs a module goes in through [`then_with`](Self::then_with). `forward` refuses one that
-    /// captures a parameter which is left out of training, or a layer that `eval` did not reach.
+    /// A closure that needs a module goes in through [`then_with_module`](Self::then_with_module). `forward` refuses
+    /// one that captures a parameter which is left out of training, or a layer that `eval` did not reach.
     #[doc(alias = "ReLU", alias = "Flatten", alias = "MaxPool2d", alias = "Identity")]
     #[must_use]
     pub fn then_fn(self, function: impl Fn(&Tensor) -> Result<Tensor> + Send + Sync + 'static) -> Self {
@@ -53,15 +53,15 @@ impl Sequential {
     /// ```
     /// # use wengert::prelude::*;
     /// let model = nn::Sequential::new()
-    ///     .then_with(nn::Linear::new(4, 4)?, |linear, x| linear.forward(x)?.relu()?.add(x))
-    ///     .then_with(nn::Gru::new(4, 2)?, |gru, x| Ok(gru.forward(x, None)?.0));
+    ///     .then_with_module(nn::Linear::new(4, 4)?, |linear, x| linear.forward(x)?.relu()?.add(x))
+    ///     .then_with_module(nn::Gru::new(4, 2)?, |gru, x| Ok(gru.forward(x, None)?.0));
     /// assert_eq!(model.forward(&Tensor::ones([5, 4], DType::F32)?)?.shape(), [5, 2]);
     /// assert!(model.state_dict().keys().take(3).eq(["0.weight", "0.bias", "1.weight_ih_l0"]));
     /// # Ok::<(), Error>(())
     /// ```
     #[doc(alias = "Residual", alias = "Lambda")]
     #[must_use]
-    pub fn then_with<M: Visit + Clone + Send + Sync + 'static>(
+    pub fn then_with_module<M: Visit + Clone + Send + Sync + 'static>(
         self,
         module: M,
         function: impl Fn(&M, &Tensor) -> Result<Tensor> + Send + Sync + 'static,

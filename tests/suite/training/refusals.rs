@@ -191,8 +191,8 @@ fn the_embedding_layer_refuses_a_negative_id_and_the_op_does_not() -> Result<()>
 #[test]
 fn a_module_in_then_with_is_trained_saved_moved_and_switched() -> Result<()> {
     let branch = (nn::Linear::new(2, 2)?, nn::Dropout::new(1.0)?);
-    let mut model =
-        nn::Sequential::new().then_with(branch, |(linear, dropout), x| dropout.forward(&linear.forward(x)?)?.add(x));
+    let mut model = nn::Sequential::new()
+        .then_with_module(branch, |(linear, dropout), x| dropout.forward(&linear.forward(x)?)?.add(x));
     model.to(DType::F64)?;
     let (x, before) = (Tensor::ones([1, 2], DType::F64)?, model.deep_copy()?);
     assert!(model.state_dict().keys().eq(["0.0.weight", "0.0.bias"]));
@@ -221,7 +221,7 @@ fn a_closure_that_captures_a_parameter_which_nothing_trains_is_refused() -> Resu
     run_all()?;
     let mut optimizer = optim::Sgd::new(own.parameters(), 0.1)?;
     for model in &models {
-        assert_refused(model.forward(&x), Autograd, &["neither trained nor saved", "then_with"]);
+        assert_refused(model.forward(&x), Autograd, &["neither trained nor saved", "then_with_module"]);
     }
     models[0].clone().then(linear.clone()).forward(&x)?;
     optimizer.add_group(linear.parameters(), optim::SgdOptions::new(0.1))?;
@@ -235,7 +235,7 @@ fn a_closure_that_captures_a_layer_which_eval_did_not_reach_is_refused() -> Resu
     let model = nn::Sequential::new().then(nn::Dropout::new(0.5)?).then_fn(move |x| captured.forward(x));
     assert_values(&model.forward(&x)?, [0]);
     model.eval();
-    assert_refused(model.forward(&x), Value, &["`eval` did not reach", "then_with"]);
+    assert_refused(model.forward(&x), Value, &["`eval` did not reach", "then_with_module"]);
     dropout.train();
     assert_values(&model.forward(&x)?, [0]);
     dropout.eval();
