@@ -1,7 +1,7 @@
 //! The generic checks. Each takes one row.
 
 mod autocast;
-#[allow(dead_code, reason = "the tests of `tools/emulator` use it")]
+#[allow(dead_code, reason = "the tests of `backends/emulator` use it")]
 mod devices;
 mod graphs;
 

@@ -32,7 +32,7 @@ fn check(rows: Vec<Row>, device: Device) {
 /// The names in `kernels/` of the structs that can be launched, and of the elementwise functions.
 fn kernels() -> Vec<String> {
     let mut names = Vec::new();
-    for file in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../../cuda/kernels")).unwrap() {
+    for file in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../cuda/kernels")).unwrap() {
         let (text, mut latest) = (std::fs::read_to_string(file.unwrap().path()).unwrap(), String::new());
         let name = |rest: &str| rest.chars().take_while(char::is_ascii_alphanumeric).collect::<String>();
         for line in text.lines() {

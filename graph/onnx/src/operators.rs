@@ -134,7 +134,7 @@ fn lowest(dtype: DType) -> Scalar {
 mod tests {
     #[test]
     fn the_manual_lists_every_operator() {
-        let page = include_str!("../../docs/graphs.md");
+        let page = include_str!("../../../docs/graphs.md");
         let table = page.split_once("### Operators").expect("the page has the table").1;
         let words: Vec<_> = table.split(|letter: char| !letter.is_alphanumeric()).collect();
         let names = super::FAMILIES.into_iter().flatten().map(|definition| definition.name);
