@@ -8,7 +8,7 @@
 //! turns both off, and so does `cargo fuzz`.
 
 mod cache;
-pub(crate) mod shelf;
+pub(crate) mod free_list;
 mod tally;
 
 pub use cache::size_class;
@@ -16,8 +16,8 @@ pub(crate) use tally::reset_peak;
 
 use crate::Memory;
 use cache::Cache;
+use free_list::Purpose;
 use parking_lot::Mutex;
-use shelf::Purpose;
 use std::alloc::Layout;
 use std::ptr::NonNull;
 
@@ -58,7 +58,7 @@ pub(crate) fn allocate(bytes: usize) -> Option<Block> {
         Block { start: NonNull::new(unsafe { std::alloc::alloc_zeroed(exact_layout(bytes)?) })?, capacity: bytes }
     } else if bytes <= SMALL {
         let capacity = if bytes <= ALIGN { ALIGN } else { bytes.next_power_of_two() };
-        Block { start: shelf::take(Purpose::Elements, capacity + 2 * ALIGN), capacity }
+        Block { start: free_list::take(Purpose::Elements, capacity + 2 * ALIGN), capacity }
     } else {
         allocate_large(bytes)?
     };
@@ -85,7 +85,7 @@ pub(crate) fn release(block: Block, bytes: usize) {
         unsafe { std::alloc::dealloc(block.start.as_ptr(), exact_layout(block.capacity).expect("it was allocated")) }
     } else if block.capacity <= SMALL {
         // SAFETY: `allocate` took it with this size.
-        unsafe { shelf::put(Purpose::Elements, block.capacity + 2 * ALIGN, block.start) }
+        unsafe { free_list::put(Purpose::Elements, block.capacity + 2 * ALIGN, block.start) }
     } else {
         release_large(block);
     }

@@ -1,19 +1,19 @@
 //! What a device must be able to compute.
 
 pub mod attention;
-pub mod descent;
 pub mod index;
 pub mod neural;
 pub mod norm;
+pub mod optimizer;
 pub mod order;
 pub mod recurrent;
 pub mod spatial;
 
 use crate::kernel::{Distribution, Pointwise, Product, RandomKey, Reduction};
 use crate::{Array, DType, Device, DimSet, Layout, Result, Target};
-use descent::Descent;
 use index::IndexKernels;
 use neural::NeuralKernels;
+use optimizer::OptimizerStep;
 use order::OrderKernels;
 use spatial::SpatialKernels;
 
@@ -55,7 +55,13 @@ pub trait Backend: Sync + IndexKernels + NeuralKernels + OrderKernels + SpatialK
 
     /// Fused: one step of an optimizer on a real `parameter`. The moments that the step needs have its shape and its
     /// widened dtype, and share one dense layout with no negative stride.
-    fn descend(&self, step: &Descent, gradient: &Array, parameter: Target, moments: &mut [Target]) -> Result<()>;
+    fn optimizer_step(
+        &self,
+        step: &OptimizerStep,
+        gradient: &Array,
+        parameter: Target,
+        moments: &mut [Target],
+    ) -> Result<()>;
 
     /// Refuses with `message` unless the one `bool` in `holds` is true.
     fn require(&self, holds: &Array, message: &'static str) -> Result<()>;

@@ -3,7 +3,7 @@
 //! It is `Arc` with two differences, which together halve the cost of a small op. Its memory comes from the thread's
 //! own shelves, and both counts share one word, so that the only handle drops its value with no atomic write.
 
-use crate::allocator::shelf::{self, Purpose};
+use crate::allocator::free_list::{self, Purpose};
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
@@ -57,7 +57,7 @@ unsafe fn release_weak(counts: NonNull<AtomicU64>, size: usize) {
     unsafe {
         if counts.as_ref().fetch_sub(WEAK, Release) == WEAK {
             fence(Acquire);
-            shelf::put(Purpose::Handle, size, counts.cast());
+            free_list::put(Purpose::Handle, size, counts.cast());
         }
     }
 }
@@ -66,8 +66,8 @@ impl<T> Counted<T> {
     /// The first handle on what `make` gives. A closure lets a large value be made in its place.
     #[inline(always)]
     pub fn new(make: impl FnOnce() -> T) -> Self {
-        const { assert!(size_of::<Slot<T>>() <= shelf::LARGEST && align_of::<T>() <= shelf::ALIGN) };
-        let slot = shelf::take(Purpose::Handle, size_of::<Slot<T>>()).cast::<Slot<T>>();
+        const { assert!(size_of::<Slot<T>>() <= free_list::LARGEST && align_of::<T>() <= free_list::ALIGN) };
+        let slot = free_list::take(Purpose::Handle, size_of::<Slot<T>>()).cast::<Slot<T>>();
         // SAFETY: the piece is large and aligned enough, and nothing else refers to it.
         unsafe { slot.write(Slot { counts: ALONE.into(), value: ManuallyDrop::new(make()) }) };
         Self(slot, PhantomData)
@@ -131,7 +131,7 @@ impl<T: ?Sized> Counted<T> {
         unsafe {
             let size = size_of_val(self.0.as_ref());
             ManuallyDrop::drop(&mut (*self.0.as_ptr()).value);
-            if alone { shelf::put(Purpose::Handle, size, self.0.cast()) } else { release_weak(self.0.cast(), size) }
+            if alone { free_list::put(Purpose::Handle, size, self.0.cast()) } else { release_weak(self.0.cast(), size) }
         }
     }
 }

@@ -6,8 +6,8 @@ use crate::internal::*;
 use crate::tape::write::Write;
 use smallvec::SmallVec;
 use wengert_autograd::no_grad;
-use wengert_core::backend::descent::MOST_MOMENTS;
-pub use wengert_core::backend::descent::{Descent, Direction};
+use wengert_core::backend::optimizer::MOST_MOMENTS;
+pub use wengert_core::backend::optimizer::{Direction, OptimizerStep};
 
 /// Whether a product takes operands of these two dtypes: they are equal, or `autocast` makes them so.
 pub fn products_mix(a: DType, b: DType) -> bool {
@@ -21,7 +21,7 @@ pub fn embedding(ids: &Tensor, weight: &Tensor, options: &options::EmbeddingOpti
 }
 
 /// One step on `parameter`, given its stored gradient. Each moment has memory of its own, as `copy` makes it.
-pub fn descend(step: &Descent, parameter: &Tensor, gradient: &Tensor, moments: &[Tensor]) -> Result<()> {
+pub fn optimizer_step(step: &OptimizerStep, parameter: &Tensor, gradient: &Tensor, moments: &[Tensor]) -> Result<()> {
     trace::refuse_gradients()?;
     let (wanted, dtype) = (step.direction.moments(), dtype::widened(parameter.dtype()));
     let fits = |moment: &Tensor| {
@@ -39,7 +39,7 @@ pub fn descend(step: &Descent, parameter: &Tensor, gradient: &Tensor, moments: &
     no_grad(|| {
         if dtype.is_complex() {
             let moments: Vec<Tensor> = moments.iter().map(Tensor::view_as_real).collect::<Result<_>>()?;
-            return descend(step, &parameter.view_as_real()?, &gradient.view_as_real()?, &moments);
+            return optimizer_step(step, &parameter.view_as_real()?, &gradient.view_as_real()?, &moments);
         }
         let (backend, gradient) = (backend(parameter.device()), gradient.array());
         // Whoever else locks a moment holds no other lock, so holding these beside the parameter's cannot deadlock.
@@ -51,6 +51,6 @@ pub fn descend(step: &Descent, parameter: &Tensor, gradient: &Tensor, moments: &
         for lock in &mut locks {
             targets.push(lock.elements()?);
         }
-        backend.descend(step, &gradient, parameter.elements()?, &mut targets)
+        backend.optimizer_step(step, &gradient, parameter.elements()?, &mut targets)
     })
 }

@@ -5,7 +5,7 @@ use crate::rule::widened_copy;
 use crate::stepper::optimizer;
 use crate::{Rule, Update};
 use wengert_core::{Complex, Result};
-use wengert_ops::fused::{Descent, Direction};
+use wengert_ops::fused::{Direction, OptimizerStep};
 use wengert_ops::{Tensor, options};
 
 optimizer! {
@@ -51,7 +51,7 @@ impl Rule for AdagradOptions {
         let Self { lr_decay, weight_decay, eps, maximize, .. } = *self;
         let lr = update.lr / (1.0 + (update.step - 1) as f64 * lr_decay);
         let direction = Direction::Normalized { keep: 1.0, share: 1.0, eps, centered: false, momentum: None };
-        update.descend(Descent { maximize, weight_decay, direction, lr, shrink: 1.0 })
+        update.fused_step(OptimizerStep { maximize, weight_decay, direction, lr, shrink: 1.0 })
     }
 
     fn moments(&self) -> &[&str] {

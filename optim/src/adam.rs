@@ -4,7 +4,7 @@ use crate::checks::{check_below_one, check_non_negative};
 use crate::stepper::optimizer;
 use crate::{Rule, Update};
 use wengert_core::Result;
-use wengert_ops::fused::{Descent, Direction};
+use wengert_ops::fused::{Direction, OptimizerStep};
 use wengert_ops::options;
 
 optimizer! {
@@ -74,7 +74,7 @@ macro_rules! adam {
                 let direction = Direction::Adam { betas, scale: bias(betas.1).sqrt().recip(), eps, amsgrad };
                 let (weight_decay, shrink) =
                     if $decoupled { (0.0, 1.0 - update.lr * weight_decay) } else { (weight_decay, 1.0) };
-                update.descend(Descent { maximize, weight_decay, direction, lr: update.lr / bias(betas.0), shrink })
+                update.fused_step(OptimizerStep { maximize, weight_decay, direction, lr: update.lr / bias(betas.0), shrink })
             }
 
             fn moments(&self) -> &[&str] {

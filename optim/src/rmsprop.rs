@@ -4,7 +4,7 @@ use crate::checks::{check_non_negative, check_share};
 use crate::stepper::optimizer;
 use crate::{Rule, Update};
 use wengert_core::Result;
-use wengert_ops::fused::{Descent, Direction};
+use wengert_ops::fused::{Direction, OptimizerStep};
 use wengert_ops::options;
 
 optimizer! {
@@ -52,7 +52,7 @@ impl Rule for RmsPropOptions {
         let Self { alpha, eps, weight_decay, centered, maximize, .. } = *self;
         let momentum = self.has_momentum().then_some(update.momentum.unwrap_or(self.momentum));
         let direction = Direction::Normalized { keep: alpha, share: 1.0 - alpha, eps, centered, momentum };
-        update.descend(Descent { maximize, weight_decay, direction, lr: update.lr, shrink: 1.0 })
+        update.fused_step(OptimizerStep { maximize, weight_decay, direction, lr: update.lr, shrink: 1.0 })
     }
 
     fn moments(&self) -> &[&str] {

@@ -2,7 +2,7 @@
 
 use wengert_core::{Result, dtype};
 use wengert_ops::Tensor;
-use wengert_ops::fused::{self, Descent};
+use wengert_ops::fused::{self, OptimizerStep};
 use wengert_ops::raw::snapshot;
 
 /// The options and the update of an optimizer that treats each parameter by itself. A [`Stepper`](crate::Stepper)
@@ -131,7 +131,7 @@ impl Update<'_> {
     }
 
     /// Does the whole update in the fused kernel.
-    pub(crate) fn descend(&self, descent: Descent) -> Result<()> {
-        fused::descend(&descent, self.parameter, self.gradient, self.moments)
+    pub(crate) fn fused_step(&self, step: OptimizerStep) -> Result<()> {
+        fused::optimizer_step(&step, self.parameter, self.gradient, self.moments)
     }
 }

@@ -4,7 +4,7 @@ use crate::checks::check_non_negative;
 use crate::stepper::optimizer;
 use crate::{Rule, Update};
 use wengert_core::{Result, ensure};
-use wengert_ops::fused::{Descent, Direction};
+use wengert_ops::fused::{Direction, OptimizerStep};
 use wengert_ops::options;
 
 optimizer! {
@@ -52,7 +52,7 @@ impl Rule for SgdOptions {
         let share = if update.step == 1 { 1.0 } else { 1.0 - self.dampening };
         let direction =
             if self.has_momentum() { Direction::Velocity { momentum, share, nesterov } } else { Direction::Gradient };
-        update.descend(Descent { maximize, weight_decay, direction, lr: update.lr, shrink: 1.0 })
+        update.fused_step(OptimizerStep { maximize, weight_decay, direction, lr: update.lr, shrink: 1.0 })
     }
 
     fn moments(&self) -> &[&str] {

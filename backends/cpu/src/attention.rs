@@ -25,7 +25,7 @@ impl AttentionKernels for Cpu {
         with_real!(inputs[0].dtype(), T => forward::run(&Problem::<T>::new(attention, inputs), &inputs[0]))
     }
 
-    fn attention_grad(
+    fn attention_backward(
         &self,
         attention: Attention,
         inputs: &[Array],

@@ -4,7 +4,6 @@
 
 mod attention;
 mod cast;
-mod descent;
 mod index;
 mod lanes;
 mod math;
@@ -12,6 +11,7 @@ mod matmul;
 mod neural;
 mod number;
 mod operands;
+mod optimizer;
 mod order;
 mod pointwise;
 mod pool;
@@ -25,7 +25,7 @@ mod walk;
 
 pub use pool::{num_threads, set_num_threads};
 
-use wengert_core::backend::descent::Descent;
+use wengert_core::backend::optimizer::OptimizerStep;
 use wengert_core::kernel::{Distribution, Pointwise, Product, RandomKey, Reduction};
 use wengert_core::{Array, Backend, DType, Device, DimSet, Layout, Result, Target, ensure};
 
@@ -70,9 +70,15 @@ impl Backend for Cpu {
         random::random(distribution, key, shape, dtype)
     }
 
-    fn descend(&self, step: &Descent, gradient: &Array, parameter: Target, moments: &mut [Target]) -> Result<()> {
-        operands::check_descent(step.direction.moments(), gradient, &parameter, moments)?;
-        descent::descend(step, gradient, parameter, moments);
+    fn optimizer_step(
+        &self,
+        step: &OptimizerStep,
+        gradient: &Array,
+        parameter: Target,
+        moments: &mut [Target],
+    ) -> Result<()> {
+        operands::check_optimizer_step(step.direction.moments(), gradient, &parameter, moments)?;
+        optimizer::optimizer_step(step, gradient, parameter, moments);
         Ok(())
     }
 }

@@ -14,15 +14,15 @@ use wengert_core::backend::recurrent::RecurrentKernels;
 use wengert_core::{Array, Result};
 
 impl NeuralKernels for Cpu {
-    fn attentions(&self) -> Option<&dyn AttentionKernels> {
+    fn attention_kernels(&self) -> Option<&dyn AttentionKernels> {
         Some(self)
     }
 
-    fn norms(&self) -> Option<&dyn NormKernels> {
+    fn norm_kernels(&self) -> Option<&dyn NormKernels> {
         Some(self)
     }
 
-    fn recurrences(&self) -> Option<&dyn RecurrentKernels> {
+    fn rnn_kernels(&self) -> Option<&dyn RecurrentKernels> {
         Some(self)
     }
 
@@ -30,7 +30,7 @@ impl NeuralKernels for Cpu {
         softmax::forward(x, dim, log)
     }
 
-    fn softmax_grad(&self, g: &Array, y: &Array, dim: usize, log: bool) -> Result<Array> {
+    fn softmax_backward(&self, g: &Array, y: &Array, dim: usize, log: bool) -> Result<Array> {
         softmax::backward(g, y, dim, log)
     }
 
@@ -38,7 +38,7 @@ impl NeuralKernels for Cpu {
         cross_entropy::forward(loss, logits, classes)
     }
 
-    fn cross_entropy_grad(&self, loss: CrossEntropy, g: &Array, logits: &Array, classes: &Array) -> Result<Array> {
+    fn cross_entropy_backward(&self, loss: CrossEntropy, g: &Array, logits: &Array, classes: &Array) -> Result<Array> {
         cross_entropy::backward(loss, g, logits, classes)
     }
 

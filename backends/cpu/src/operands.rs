@@ -81,7 +81,13 @@ pub(crate) fn check_recurrence(cell: Cell, inputs: &[Array; 6]) -> Result<()> {
 }
 
 /// The record of a step has `kept` vectors.
-pub(crate) fn check_unwinding(cell: Cell, g: [&Array; 2], record: &Array, weight: &Array, kept: usize) -> Result<()> {
+pub(crate) fn check_rnn_backward(
+    cell: Cell,
+    g: [&Array; 2],
+    record: &Array,
+    weight: &Array,
+    kept: usize,
+) -> Result<()> {
     check_sequence(g, [g[0], g[1], record, weight], |[times, batch, _, size]| {
         let (record, weight) =
             (vec![times, batch, kept.saturating_mul(size)], vec![cell.gates().saturating_mul(size), size]);
@@ -89,7 +95,12 @@ pub(crate) fn check_unwinding(cell: Cell, g: [&Array; 2], record: &Array, weight
     })
 }
 
-pub(crate) fn check_descent(wanted: usize, gradient: &Array, parameter: &Target, moments: &[Target]) -> Result<()> {
+pub(crate) fn check_optimizer_step(
+    wanted: usize,
+    gradient: &Array,
+    parameter: &Target,
+    moments: &[Target],
+) -> Result<()> {
     let (layout, wide) = (parameter.layout(), dtype::widened(parameter.dtype()));
     let fits = |moment: &Target| {
         let order = moment.layout();
@@ -110,7 +121,7 @@ pub(crate) fn check_descent(wanted: usize, gradient: &Array, parameter: &Target,
 mod tests {
     use crate::Cpu;
     use wengert_core::backend::attention::{Attention, AttentionKernels};
-    use wengert_core::backend::descent::{Descent, Direction};
+    use wengert_core::backend::optimizer::{Direction, OptimizerStep};
     use wengert_core::backend::recurrent::{Cell, Recurrence, RecurrentKernels};
     use wengert_core::backend::spatial::{Convolution, Slide, SpatialKernels};
     use wengert_core::kernel::Product;
@@ -126,7 +137,8 @@ mod tests {
         let geometry = Convolution { batch: 2, groups: 1, inputs: 4, outputs: 4, slides };
         let attention = Attention { scale: 1.0, causal: false, dropout: None };
         let recurrence = Recurrence { cell: Cell::Gru, reverse: false, recorded: false };
-        let step = Descent { maximize: false, weight_decay: 0.0, direction: Direction::Gradient, lr: 1.0, shrink: 1.0 };
+        let step =
+            OptimizerStep { maximize: false, weight_decay: 0.0, direction: Direction::Gradient, lr: 1.0, shrink: 1.0 };
         let sequence = [&[5, 2, 3][..], &[2, 1, 40], &[120, 3], &[120], &[120, 4], &[120]].map(array);
         let results: [Result<()>; 8] = [
             Cpu.matmul(&array(&[8, 900]), &array(&[9, 8]), Product::PLAIN, array(&[8, 8]).target()),
@@ -135,8 +147,8 @@ mod tests {
             Cpu.convolve(&geometry, &array(&[2, 4, 50]), &array(&[4, 4, 3]), Some(&array(&[1]))).map(drop),
             Cpu.convolve_to_weight(&geometry, &array(&[2, 4, 50]), &array(&[1, 4, 48])).map(drop),
             Cpu.attention(attention, &[array(&[4, 8]), array(&[2, 8]), array(&[60, 8])]).map(drop),
-            Cpu.recur(recurrence, &sequence).map(drop),
-            Cpu.descend(&step, &array(&[3]), array(&[300]).target(), &mut []),
+            Cpu.rnn_forward(recurrence, &sequence).map(drop),
+            Cpu.optimizer_step(&step, &array(&[3]), array(&[300]).target(), &mut []),
         ];
         assert_eq!(results.map(|result| result.map_err(|error| error.kind())), [Err(ErrorKind::Shape); 8]);
     }

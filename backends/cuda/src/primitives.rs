@@ -4,11 +4,11 @@
 
 mod convolution;
 mod ctc;
-pub(crate) mod descent;
 mod index;
 mod matmul;
 mod neural;
 mod norm;
+pub(crate) mod optimizer;
 mod order;
 mod pointwise;
 mod random;
@@ -21,7 +21,7 @@ use crate::arguments::Place;
 use crate::stream::kernel;
 use pointwise::Input;
 use smallvec::SmallVec;
-use wengert_core::backend::descent::Descent;
+use wengert_core::backend::optimizer::OptimizerStep;
 use wengert_core::kernel::{Distribution, Pointwise, Product, RandomKey, Reduction};
 use wengert_core::{Array, Backend, DType, Device, DimSet, Layout, Result, Target, dtype};
 
@@ -66,7 +66,13 @@ impl Backend for Cuda {
         self.draw(distribution, key, shape, dtype)
     }
 
-    fn descend(&self, step: &Descent, gradient: &Array, parameter: Target, moments: &mut [Target]) -> Result<()> {
+    fn optimizer_step(
+        &self,
+        step: &OptimizerStep,
+        gradient: &Array,
+        parameter: Target,
+        moments: &mut [Target],
+    ) -> Result<()> {
         let moments: SmallVec<[_; 3]> = moments.iter().map(Place::from).collect();
         self.step(step, gradient, (&parameter).into(), &moments)
     }

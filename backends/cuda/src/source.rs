@@ -16,7 +16,7 @@ macro_rules! text {
 const HEADERS: &str = text!("numbers.cuh", "threads.cuh", "folds.cuh");
 
 pub(crate) const CTC: Source = Source(text!("complex.cuh", "functions.cuh", "ctc.cu"));
-pub(crate) const DESCENT: Source = Source(text!("descent.cu"));
+pub(crate) const OPTIMIZER: Source = Source(text!("optimizer.cu"));
 pub(crate) const INDEX: Source = Source(text!("index.cu"));
 pub(crate) const MATMUL: Source = Source(text!("matmul.cu"));
 pub(crate) const NORM: Source = Source(text!("norm.cu"));

@@ -3,7 +3,7 @@
 use crate::Cuda;
 use crate::arguments::{Argument, Words};
 use crate::driver::{BLOCK, Driver};
-use crate::primitives::descent::Steps;
+use crate::primitives::optimizer::Steps;
 use crate::source::Source;
 use rustc_hash::FxHashMap;
 use std::fmt::{self, Write};

@@ -38,7 +38,7 @@ pub trait AttentionKernels {
     fn attention(&self, attention: Attention, inputs: &[Array]) -> Result<[Array; 2]>;
 
     /// Fused: the gradients of the queries, keys and values, given both `results` and the gradient of the first.
-    fn attention_grad(
+    fn attention_backward(
         &self,
         attention: Attention,
         inputs: &[Array],

@@ -25,20 +25,20 @@ pub struct Ctc {
     pub zero_infinity: bool,
 }
 
-/// The kernels of networks. A fused one has a composite twin, which tests hold it to.
+/// The kernels of networks. A fused one has a composite decomposition, which tests hold it to.
 pub trait NeuralKernels {
     /// Fused attention. Without it, a composite serves.
-    fn attentions(&self) -> Option<&dyn AttentionKernels> {
+    fn attention_kernels(&self) -> Option<&dyn AttentionKernels> {
         None
     }
 
     /// The fused norms. Without them, composites serve.
-    fn norms(&self) -> Option<&dyn NormKernels> {
+    fn norm_kernels(&self) -> Option<&dyn NormKernels> {
         None
     }
 
     /// The fused recurrent layers. Without them, composites serve.
-    fn recurrences(&self) -> Option<&dyn RecurrentKernels> {
+    fn rnn_kernels(&self) -> Option<&dyn RecurrentKernels> {
         None
     }
 
@@ -46,13 +46,13 @@ pub trait NeuralKernels {
     fn softmax(&self, x: &Array, dim: usize, log: bool) -> Result<Array>;
 
     /// Fused: the gradient of [`softmax`](Self::softmax), given that of its result `y`.
-    fn softmax_grad(&self, g: &Array, y: &Array, dim: usize, log: bool) -> Result<Array>;
+    fn softmax_backward(&self, g: &Array, y: &Array, dim: usize, log: bool) -> Result<Array>;
 
     /// Fused: the total cross-entropy of float `logits` against integer `classes`. A class out of range is refused.
     fn cross_entropy(&self, loss: CrossEntropy, logits: &Array, classes: &Array) -> Result<Array>;
 
     /// Fused: the gradient of [`cross_entropy`](Self::cross_entropy), given that of its result.
-    fn cross_entropy_grad(&self, loss: CrossEntropy, g: &Array, logits: &Array, classes: &Array) -> Result<Array>;
+    fn cross_entropy_backward(&self, loss: CrossEntropy, g: &Array, logits: &Array, classes: &Array) -> Result<Array>;
 
     /// The CTC loss of each sample. Lengths and labels out of range are refused.
     ///

@@ -57,5 +57,5 @@ pub trait NormKernels {
     /// The gradient of `x`, and those of the weight and the bias in row-major order, all in the widened dtype.
     ///
     /// `saved` are `x`, the weight, the means and the variances.
-    fn normalize_grad(&self, norm: &Norm, g: &Array, saved: [&Array; 4]) -> Result<[Array; 3]>;
+    fn normalize_backward(&self, norm: &Norm, g: &Array, saved: [&Array; 4]) -> Result<[Array; 3]>;
 }

@@ -49,7 +49,7 @@ pub struct Recurrence {
 }
 
 /// What comes back through a [`Recurrence`], in the widened dtype.
-pub struct Unwound {
+pub struct RnnGradients {
     /// The gradient of the first state.
     pub of_state: Array,
     /// That of the input's product, `[time * batch, gates * hidden]`.
@@ -66,8 +66,14 @@ pub trait RecurrentKernels: Sync {
     ///
     /// `inputs` are `[time, batch, features]`; the first state, `[batch, states, hidden]`; and the weight and the bias
     /// of the input and then of the hidden vector.
-    fn recur(&self, recurrence: Recurrence, inputs: &[Array; 6]) -> Result<[Array; 3]>;
+    fn rnn_forward(&self, recurrence: Recurrence, inputs: &[Array; 6]) -> Result<[Array; 3]>;
 
     /// Goes back through a `record` with the hidden vector's `weight`, given the gradients of the other two results.
-    fn unwind(&self, recurrence: Recurrence, g: [&Array; 2], record: &Array, weight: &Array) -> Result<Unwound>;
+    fn rnn_backward(
+        &self,
+        recurrence: Recurrence,
+        g: [&Array; 2],
+        record: &Array,
+        weight: &Array,
+    ) -> Result<RnnGradients>;
 }

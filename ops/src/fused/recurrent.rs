@@ -1,4 +1,4 @@
-//! One direction of a recurrent layer as one primitive. The layers bring its composite twin.
+//! One direction of a recurrent layer as one primitive. The layers bring its composite decomposition.
 
 use crate::autograd::grad_with;
 use crate::internal::*;
@@ -14,26 +14,26 @@ type Twin = dyn Fn([Tensor; 6]) -> Result<[Tensor; 2]> + Send + Sync;
 
 /// The hidden vector at each time, and the last state.
 ///
-/// `inputs` are those of [`RecurrentKernels::recur`]. `twin` computes the same from other ops and captures no tensor.
+/// `inputs` are those of [`RecurrentKernels::rnn_forward`]. `decomposition` computes the same from other ops and captures no tensor.
 /// It serves higher derivatives, and whatever the kernel cannot take.
-pub fn recur(
+pub fn rnn_forward(
     cell: Cell,
     reverse: bool,
     inputs: [Tensor; 6],
-    twin: impl Fn([Tensor; 6]) -> Result<[Tensor; 2]> + Send + Sync + 'static,
+    decomposition: impl Fn([Tensor; 6]) -> Result<[Tensor; 2]> + Send + Sync + 'static,
 ) -> Result<[Tensor; 2]> {
-    let twin: Arc<Twin> = Arc::new(twin);
+    let decomposition: Arc<Twin> = Arc::new(decomposition);
     let body = move |inputs: &[&Tensor]| {
         let inputs = std::array::from_fn(|input| inputs[input].clone());
-        let Some(kernels) = backend(inputs[0].device()).recurrences().filter(|_| suit_kernel(cell, &inputs)) else {
-            return twin(inputs);
+        let Some(kernels) = backend(inputs[0].device()).rnn_kernels().filter(|_| suit_kernel(cell, &inputs)) else {
+            return decomposition(inputs);
         };
         let recurrence = Recurrence { cell, reverse, recorded: inputs.iter().any(Tensor::is_recorded) };
-        let op = Recur { recurrence, kernels, twin: twin.clone() };
+        let op = Rnn { recurrence, kernels, decomposition: decomposition.clone() };
         let [outputs, state, _record] = apply_many(op, &inputs)?.try_into().expect("three results");
         Ok([outputs, state])
     };
-    let whole = |inputs: &[Tensor]| trace::whole(|| Form::Recur { cell, reverse }, &Vec::from_iter(inputs), body);
+    let whole = |inputs: &[Tensor]| trace::whole(|| Form::Rnn { cell, reverse }, &Vec::from_iter(inputs), body);
     call(cell.name(), || Precision::Low.apply(&mut inputs.iter().map(Input::Tensor), whole))
 }
 
@@ -47,21 +47,21 @@ fn suit_kernel(cell: Cell, inputs @ [x, state, ..]: &[Tensor; 6]) -> bool {
 }
 
 #[derive(Clone)]
-struct Recur {
+struct Rnn {
     recurrence: Recurrence,
     kernels: &'static dyn RecurrentKernels,
-    twin: Arc<Twin>,
+    decomposition: Arc<Twin>,
 }
 
-impl std::fmt::Debug for Recur {
+impl std::fmt::Debug for Rnn {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         self.recurrence.fmt(f)
     }
 }
 
-impl MultiOp for Recur {
+impl MultiOp for Rnn {
     fn evaluate(&self, inputs: &[Array]) -> Result<Outputs> {
-        Ok(self.kernels.recur(self.recurrence, inputs.first_chunk().expect("six inputs"))?.into_iter().collect())
+        Ok(self.kernels.rnn_forward(self.recurrence, inputs.first_chunk().expect("six inputs"))?.into_iter().collect())
     }
 
     fn saves(&self, _: &[bool]) -> Saves {
@@ -80,7 +80,7 @@ impl MultiOp for Recur {
             return self.through_twin(context, inputs, g);
         }
         let (g, record) = (g.map(|g| g.array()), context.output(2)?.array());
-        let unwound = self.kernels.unwind(self.recurrence, g.each_ref(), &record, &weight.array())?;
+        let unwound = self.kernels.rnn_backward(self.recurrence, g.each_ref(), &record, &weight.array())?;
         let [of_state, of_input, hidden] =
             [unwound.of_state, unwound.of_input_product, unwound.hidden].map(Tensor::from_array);
         let of_hidden = unwound.of_hidden_product.map_or_else(|| of_input.clone(), Tensor::from_array);
@@ -96,7 +96,7 @@ impl MultiOp for Recur {
     }
 }
 
-impl Recur {
+impl Rnn {
     fn through_twin(&self, context: &Context, mut inputs: [Tensor; 6], g: [Tensor; 2]) -> Result<Gradients> {
         // Each input gets a node of its own, since one may be another, or be computed from it.
         for input in &mut inputs {
@@ -104,7 +104,7 @@ impl Recur {
         }
         let wanted = inputs.iter().zip(context.needs).filter(|&(_, &needed)| needed).map(|(input, _)| input);
         let options = GradOptions::new().gradients(g).create_graph(true);
-        let mut found = grad_with((self.twin)(inputs.clone())?, wanted, options)?.into_iter();
+        let mut found = grad_with((self.decomposition)(inputs.clone())?, wanted, options)?.into_iter();
         context.each(|_| Ok(found.next().expect("one for each wanted input")))
     }
 }

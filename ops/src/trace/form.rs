@@ -103,7 +103,7 @@ pub enum Form {
         causal: bool,
         dropout: f64,
     },
-    Recur {
+    Rnn {
         cell: Cell,
         reverse: bool,
     },

@@ -31,7 +31,7 @@ impl NormKernels for Cpu {
         Ok([self.cast(&y, inputs[0].dtype())?, mean, var])
     }
 
-    fn normalize_grad(&self, norm: &Norm, g: &Array, [x, weight, mean, var]: [&Array; 4]) -> Result<[Array; 3]> {
+    fn normalize_backward(&self, norm: &Norm, g: &Array, [x, weight, mean, var]: [&Array; 4]) -> Result<[Array; 3]> {
         check_input(norm, x)?;
         let (wide, (layout, lanes)) = (mean.dtype(), arrangement(norm, x));
         let (g, x) = (arranged(g, &layout, wide)?, arranged(x, &layout, wide)?);

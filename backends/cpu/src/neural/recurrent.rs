@@ -10,7 +10,7 @@ use crate::matmul::{Matrix, PER_UNIT, Panels, Task, packed_len, panel_width, pie
 use crate::{Cpu, operands, pool, with_real};
 use cells::{KEPT_GATES, Vectors, for_units};
 use std::ops::Range;
-use wengert_core::backend::recurrent::{Cell, Recurrence, RecurrentKernels, Unwound};
+use wengert_core::backend::recurrent::{Cell, Recurrence, RecurrentKernels, RnnGradients};
 use wengert_core::kernel::Product;
 use wengert_core::{Array, Backend, Result, dtype};
 
@@ -20,7 +20,7 @@ const FEW_ROWS: usize = 4;
 const GATE_WORK: usize = 16;
 
 impl RecurrentKernels for Cpu {
-    fn recur(&self, recurrence: Recurrence, inputs: &[Array; 6]) -> Result<[Array; 3]> {
+    fn rnn_forward(&self, recurrence: Recurrence, inputs: &[Array; 6]) -> Result<[Array; 3]> {
         operands::check_recurrence(recurrence.cell, inputs)?;
         let [x, state, input_weight, input_bias, weight, bias] = inputs;
         let (wide, cell) = (dtype::widened(x.dtype()), recurrence.cell);
@@ -43,21 +43,27 @@ impl RecurrentKernels for Cpu {
         Ok([self.cast(&outputs, x.dtype())?, self.cast(&state, x.dtype())?, record])
     }
 
-    fn unwind(&self, recurrence: Recurrence, g: [&Array; 2], record: &Array, weight: &Array) -> Result<Unwound> {
+    fn rnn_backward(
+        &self,
+        recurrence: Recurrence,
+        g: [&Array; 2],
+        record: &Array,
+        weight: &Array,
+    ) -> Result<RnnGradients> {
         let (wide, cell) = (record.dtype(), recurrence.cell);
-        operands::check_unwinding(cell, g, record, weight, KEPT_GATES + cell.states())?;
+        operands::check_rnn_backward(cell, g, record, weight, KEPT_GATES + cell.states())?;
         let sweep @ Sweep { times, batch, size, .. } = Sweep::new(recurrence, record.shape()[0], g[1]);
         let product = || Array::empty(&[times * batch, cell.gates() * size], wide);
         let rows = reshaped(self.contiguous(record, wide)?, &[times * batch, record.shape()[2]]);
-        let mut unwound = Unwound {
+        let mut gradients = RnnGradients {
             of_state: self.copy_as(g[1], g[1].layout().to_contiguous(), wide)?,
             of_input_product: product()?,
             of_hidden_product: (cell == Cell::Gru).then(product).transpose()?,
             hidden: rows.view(rows.layout().slice(1, KEPT_GATES * size, size, 1)),
         };
         let (of_outputs, weight) = (self.contiguous(g[0], wide)?, self.cast(weight, wide)?);
-        with_real!(wide, T => sweep.backward::<T>(&Packed::new(&weight)?, [&rows, &of_outputs], &mut unwound));
-        Ok(unwound)
+        with_real!(wide, T => sweep.backward::<T>(&Packed::new(&weight)?, [&rows, &of_outputs], &mut gradients));
+        Ok(gradients)
     }
 }
 
@@ -191,13 +197,13 @@ impl Sweep {
         });
     }
 
-    fn backward<T: Real>(&self, weight: &Packed, [record, of_outputs]: [&Array; 2], unwound: &mut Unwound) {
+    fn backward<T: Real>(&self, weight: &Packed, [record, of_outputs]: [&Array; 2], gradients: &mut RnnGradients) {
         let cell = self.recurrence.cell;
         let record = self.vectors::<T>(record.as_slice(), KEPT_GATES + cell.states());
         let of_outputs = self.vectors::<T>(of_outputs.as_slice(), 1);
-        let of_state = self.vectors::<T>(&raw mut *unwound.of_state.as_mut_slice(), cell.states());
-        let of_input = &raw mut *unwound.of_input_product.as_mut_slice();
-        let of_hidden = unwound.of_hidden_product.as_mut().map_or(of_input, |own| &raw mut *own.as_mut_slice());
+        let of_state = self.vectors::<T>(&raw mut *gradients.of_state.as_mut_slice(), cell.states());
+        let of_input = &raw mut *gradients.of_input_product.as_mut_slice();
+        let of_hidden = gradients.of_hidden_product.as_mut().map_or(of_input, |own| &raw mut *own.as_mut_slice());
         let [of_input, of_hidden] = [of_input, of_hidden].map(|memory| self.vectors::<T>(memory, cell.gates()));
         self.run(!self.recurrence.reverse, &|step| {
             let (of_state, of_input, of_hidden) = (of_state(step), of_input(step), of_hidden(step));

@@ -12,7 +12,7 @@ use wengert_core::kernel::{BadData, Pointwise, Reduction};
 use wengert_core::{Array, Backend, DType, DimSet, Layout, Result};
 
 impl NeuralKernels for Cuda {
-    fn norms(&self) -> Option<&dyn NormKernels> {
+    fn norm_kernels(&self) -> Option<&dyn NormKernels> {
         Some(self)
     }
 
@@ -22,7 +22,7 @@ impl NeuralKernels for Cuda {
         self.for_rows(kernel!(SOFTMAX, "Softmax<{dtype}, {log}>"), &rows, &[&out, &rows.elements]).map(|()| out)
     }
 
-    fn softmax_grad(&self, g: &Array, y: &Array, dim: usize, log: bool) -> Result<Array> {
+    fn softmax_backward(&self, g: &Array, y: &Array, dim: usize, log: bool) -> Result<Array> {
         let dtype = y.dtype();
         let (g, y) = (Rows::new(self, g, dim, dtype)?, Rows::new(self, y, dim, dtype)?);
         let out = y.output(self, dtype)?;
@@ -39,7 +39,7 @@ impl NeuralKernels for Cuda {
         self.averaged(loss, &self.total(&losses)?, &classes, dtype)
     }
 
-    fn cross_entropy_grad(&self, loss: CrossEntropy, g: &Array, logits: &Array, classes: &Array) -> Result<Array> {
+    fn cross_entropy_backward(&self, loss: CrossEntropy, g: &Array, logits: &Array, classes: &Array) -> Result<Array> {
         let dtype = logits.dtype();
         let (rows, classes) = (Rows::new(self, logits, loss.dim, dtype)?, self.contiguous(classes, DType::I64)?);
         let (out, scale) = (rows.output(self, dtype)?, self.averaged(loss, g, &classes, DType::F64)?);

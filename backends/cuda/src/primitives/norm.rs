@@ -89,7 +89,12 @@ impl NormKernels for Cuda {
         Ok([out, means, variances])
     }
 
-    fn normalize_grad(&self, norm: &Norm, g: &Array, [x, weight, means, variances]: [&Array; 4]) -> Result<[Array; 3]> {
+    fn normalize_backward(
+        &self,
+        norm: &Norm,
+        g: &Array,
+        [x, weight, means, variances]: [&Array; 4],
+    ) -> Result<[Array; 3]> {
         let (dtype, wide, groups) = (x.dtype(), dtype::widened(x.dtype()), Groups::new(norm));
         let (g, x, weight) =
             (self.contiguous(g, g.dtype())?, self.contiguous(x, dtype)?, self.by_channel(norm, weight, wide)?);

@@ -18,7 +18,7 @@ pub(super) fn translate<'a>(call: &Call<'a>) -> Option<Vec<Wire<'a>>> {
         Form::CrossEntropy(loss) => vec![cross_entropy(x, call.inputs[1], loss)],
         Form::Norm { statistics, eps } => norm(call, statistics, eps),
         Form::Attention { scale, causal, dropout } => vec![attention(call, scale, causal, dropout)],
-        Form::Recur { cell, reverse } => recur(call, cell, reverse)?,
+        Form::Rnn { cell, reverse } => rnn_forward(call, cell, reverse)?,
         _ => return None,
     })
 }
@@ -107,7 +107,7 @@ fn attention<'a>(call: &Call<'a>, scale: f64, causal: bool, dropout: f64) -> Wir
     weights.op("MatMul", &[value])
 }
 
-fn recur<'a>(call: &Call<'a>, cell: Cell, reverse: bool) -> Option<Vec<Wire<'a>>> {
+fn rnn_forward<'a>(call: &Call<'a>, cell: Cell, reverse: bool) -> Option<Vec<Wire<'a>>> {
     let (builder, x, size) = (call.builder, &call.inputs, call.shapes[1][2].known()?);
     let mut gates: Vec<_> = (0..cell.gates()).collect();
     gates.sort_by_key(|&gate| gate_order(Some(cell))[gate]);

@@ -1,7 +1,7 @@
 //! Recurrent layers. The usual LSTM and GRU run in the fused kernel, and all others step by step.
 
 use super::prelude::*;
-use wengert_ops::fused::recurrent::{Cell, recur};
+use wengert_ops::fused::recurrent::{Cell, rnn_forward};
 
 pub(super) const OPERATORS: &[Definition] = &[
     op("GRU", "x w r bias? #lengths? initial_h?", |node| layer(node, Some(Cell::Gru))),
@@ -126,12 +126,12 @@ fn layer(node: &mut Attributes, cell: Option<Cell>) -> Result<Run> {
 }
 
 impl Direction {
-    /// The inputs and the results are those of [`recur`].
+    /// The inputs and the results are those of [`rnn_forward`].
     fn run(&self, inputs: [Tensor; 6], lengths: Option<&Tensor>, peepholes: Option<&[Tensor]>) -> Result<[Tensor; 2]> {
         match self.cell {
             Some(cell) if self.is_usual && lengths.is_none() && peepholes.is_none() => {
-                let twin = self.clone();
-                recur(cell, self.reverse, inputs, move |inputs| twin.by_steps(inputs, None, None))
+                let decomposition = self.clone();
+                rnn_forward(cell, self.reverse, inputs, move |inputs| decomposition.by_steps(inputs, None, None))
             }
             _ => self.by_steps(inputs, lengths, peepholes),
         }

@@ -5,7 +5,7 @@
 
 use crate::internal::*;
 use crate::layers::linear::linear;
-use wengert_ops::fused::recurrent::{self, recur};
+use wengert_ops::fused::recurrent::{self, rnn_forward};
 
 /// The parameters of one direction of one layer, under PyTorch's names. The gates are stacked along dim 0.
 #[derive(Clone, Debug)]
@@ -41,7 +41,7 @@ impl Cell {
         }
     }
 
-    /// The whole sequence as one primitive, whose composite twin is `by_steps`.
+    /// The whole sequence as one primitive, whose composite decomposition is `by_steps`.
     fn fused<const STATES: usize>(
         &self,
         kind: recurrent::Cell,
@@ -53,14 +53,14 @@ impl Cell {
         let zeros = || Tensor::zeros(weight_hh.size(0)?, (x.dtype(), x.device()));
         let (bias_ih, bias_hh) = (bias_ih.map_or_else(zeros, Ok)?, bias_hh.map_or_else(zeros, Ok)?);
         let apart = |state: Tensor| -> Result<_> { Ok(state.unbind(1)?.try_into().expect("the states were stacked")) };
-        let twin = move |[x, state, weight_ih, bias_ih, weight_hh, bias_hh]: [Tensor; 6]| {
+        let decomposition = move |[x, state, weight_ih, bias_ih, weight_hh, bias_hh]: [Tensor; 6]| {
             let (bias_ih, bias_hh) = (Some(bias_ih), Some(bias_hh));
             let cell = Self { weight_ih, weight_hh, bias_ih, bias_hh, weight_hr: None, reverse };
             let (outputs, state) = by_steps(&cell, &x, apart(state)?)?;
             Ok([outputs, Tensor::stack(state, 1)?])
         };
         let inputs = [x.clone(), Tensor::stack(state, 1)?, weight_ih, bias_ih, weight_hh, bias_hh];
-        let [outputs, state] = recur(kind, reverse, inputs, twin)?;
+        let [outputs, state] = rnn_forward(kind, reverse, inputs, decomposition)?;
         Ok((outputs, apart(state)?))
     }
 

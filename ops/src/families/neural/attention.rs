@@ -38,7 +38,7 @@ struct Attend(Attention);
 
 fn kernels(query: &Array) -> Result<&'static dyn AttentionKernels> {
     let device = query.device();
-    backend(device).attentions().ok_or_else(|| error!(Device, "{device} has no fused attention"))
+    backend(device).attention_kernels().ok_or_else(|| error!(Device, "{device} has no fused attention"))
 }
 
 impl MultiOp for Attend {
@@ -64,7 +64,7 @@ impl MultiOp for Attend {
         if !is_grad_enabled() {
             let inputs: Vec<_> = inputs.iter().map(Tensor::array).collect();
             let results = [context.output(0)?.array(), context.output(1)?.array()];
-            let gradients = kernels(&inputs[0])?.attention_grad(self.0, &inputs, &results, &g.array())?;
+            let gradients = kernels(&inputs[0])?.attention_backward(self.0, &inputs, &results, &g.array())?;
             return context.each(|input| Ok(Tensor::from_array(gradients[input].clone())));
         }
         let weights = weights(self.0, &inputs[0], &inputs[1], inputs.get(3))?;
@@ -103,7 +103,7 @@ fn dropped(attention: Attention, weights: Tensor) -> Result<Tensor> {
 impl Source for WeightDropout {
     fn make(&self, spec: &Spec) -> Result<Array> {
         let (backend, p) = (backend(spec.device), 1.0 - self.p);
-        match backend.attentions() {
+        match backend.attention_kernels() {
             Some(kernels) => kernels.attention_dropout(*self, &spec.shape, spec.dtype),
             None => backend.random(Distribution::Bernoulli { p, value: p.recip() }, self.key, &spec.shape, spec.dtype),
         }
@@ -200,7 +200,7 @@ fn attend(attention: Attention, inputs: &[&Tensor]) -> Result<Tensor> {
     }
     // One query has few weights, and is served best by products with a vector.
     let in_tiles = inputs[0].size(-2)? > 1
-        && backend(inputs[0].device()).attentions().is_some()
+        && backend(inputs[0].device()).attention_kernels().is_some()
         && inputs.iter().all(|x| x.numel() > 0 && x.shape()[x.ndim() - 1] <= Attention::MOST_FEATURES)
         && !mask.is_some_and(Tensor::is_recorded);
     if !in_tiles {

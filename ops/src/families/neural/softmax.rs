@@ -26,7 +26,7 @@ impl Op for Softmax {
     fn backward(&self, context: &Context, g: Tensor) -> Result<Gradients> {
         let y = context.output(0)?;
         if !is_grad_enabled() {
-            return context.first(Tensor::from_array(backend(g.device()).softmax_grad(
+            return context.first(Tensor::from_array(backend(g.device()).softmax_backward(
                 &g.array(),
                 &y.array(),
                 self.dim,

@@ -1,4 +1,4 @@
-//! What every norm computes: the fused primitive, and its composite twin.
+//! What every norm computes: the fused primitive, and its composite decomposition.
 
 use super::{parameter, weighted};
 use crate::internal::*;
@@ -23,7 +23,7 @@ impl Affine {
 
 /// The result of `norm`, and its means and variances. `given` holds those for [`Statistics::Given`].
 pub(super) fn standardize(norm: Norm, x: &Tensor, Affine(affine): Affine, given: &[Tensor]) -> Result<[Tensor; 3]> {
-    if x.numel() > 0 && backend(x.device()).norms().is_some() && !given.iter().any(Tensor::requires_grad) {
+    if x.numel() > 0 && backend(x.device()).norm_kernels().is_some() && !given.iter().any(Tensor::requires_grad) {
         let input = |which: usize, default: f64| {
             affine[which].as_ref().map_or(Input::Scalar(default.into(), dtype::widened(x.dtype())), Input::Tensor)
         };
@@ -82,7 +82,7 @@ fn gradients_by_ops(norm: &Norm, g: &Tensor, [x, weight, mean, var]: [Tensor; 4]
 }
 
 fn kernels(device: Device) -> Result<&'static dyn NormKernels> {
-    backend(device).norms().ok_or_else(|| error!(Value, "{device} has no fused norms"))
+    backend(device).norm_kernels().ok_or_else(|| error!(Value, "{device} has no fused norms"))
 }
 
 /// Inputs and results are those of [`NormKernels::normalize`]. Only the first result is ever differentiated.
@@ -117,7 +117,7 @@ impl MultiOp for Norm {
             gradients_by_ops(self, &g, saved)?
         } else {
             let saved = saved.map(|saved| saved.array());
-            kernels(g.device())?.normalize_grad(self, &g.array(), saved.each_ref())?.map(Tensor::from_array)
+            kernels(g.device())?.normalize_backward(self, &g.array(), saved.each_ref())?.map(Tensor::from_array)
         };
         context.each(|input| gradients[input].reshape(&context.input_spec(input).shape))
     }

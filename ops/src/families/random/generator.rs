@@ -107,8 +107,8 @@ pub fn set_rng_state(state: &Tensor) -> Result<()> {
 /// ```
 /// # use wengert::prelude::*;
 /// let draw = |generator: &wengert::Generator| generator.scope(|| Tensor::randn([3], DType::F32));
-/// let (generator, twin) = (wengert::Generator::new(7), wengert::Generator::new(7));
-/// assert_eq!(draw(&generator)?, draw(&twin)?);
+/// let (generator, decomposition) = (wengert::Generator::new(7), wengert::Generator::new(7));
+/// assert_eq!(draw(&generator)?, draw(&decomposition)?);
 /// # Ok::<(), Error>(())
 /// ```
 #[derive(Debug)]

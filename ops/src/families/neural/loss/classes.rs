@@ -78,7 +78,8 @@ impl Op for CrossEntropy {
     fn backward(&self, context: &Context, g: Tensor) -> Result<Gradients> {
         let (logits, classes) = (context.input(0)?, context.input(1)?);
         if !is_grad_enabled() {
-            let fused = backend(g.device()).cross_entropy_grad(*self, &g.array(), &logits.array(), &classes.array())?;
+            let fused =
+                backend(g.device()).cross_entropy_backward(*self, &g.array(), &logits.array(), &classes.array())?;
             return context.first(Tensor::from_array(fused));
         }
         let classes = classes.to(DType::I64)?.unsqueeze(self.dim)?;

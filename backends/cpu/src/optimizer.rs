@@ -12,7 +12,7 @@ use crate::with_real;
 use directions::{Moments, update};
 use std::slice::{from_raw_parts, from_raw_parts_mut};
 use wengert_core::axes::{Axes, Axis};
-use wengert_core::backend::descent::Descent;
+use wengert_core::backend::optimizer::OptimizerStep;
 use wengert_core::{Array, Element, Layout, Target, dtype};
 
 /// The work for one element, an addition being 1.
@@ -22,7 +22,7 @@ const ROWS_ACROSS: usize = 32;
 /// Elements in any other tile, few enough for the staged operands to stay in the first-level cache.
 const STAGED: usize = 1024;
 
-pub(crate) fn descend(step: &Descent, gradient: &Array, parameter: Target, moments: &mut [Target]) {
+pub(crate) fn optimizer_step(step: &OptimizerStep, gradient: &Array, parameter: Target, moments: &mut [Target]) {
     let order = moments.first().map(Target::layout);
     with_real!(dtype::widened(parameter.dtype()), T => {
         let mut slices: Moments<T> = Default::default();
@@ -40,7 +40,13 @@ pub(crate) fn descend(step: &Descent, gradient: &Array, parameter: Target, momen
 }
 
 #[inline]
-fn walk<T: Real + Element>(step: &Descent, gradient: &Array, parameter: Target, order: &Layout, moments: Moments<T>) {
+fn walk<T: Real + Element>(
+    step: &OptimizerStep,
+    gradient: &Array,
+    parameter: Target,
+    order: &Layout,
+    moments: Moments<T>,
+) {
     let in_order = |layout: &Layout| layout.axes().zip(order.strides()).all(|((len, a), &b)| a == b || len == 1);
     let widened = parameter.dtype() == T::DTYPE && gradient.dtype() == T::DTYPE;
     if widened && in_order(parameter.layout()) && in_order(gradient.layout()) {
@@ -59,7 +65,7 @@ fn walk<T: Real + Element>(step: &Descent, gradient: &Array, parameter: Target, 
 }
 
 fn walk_tiles<T: Real + Element>(
-    step: &Descent,
+    step: &OptimizerStep,
     gradient: &Array,
     parameter: Target,
     order: &Layout,

@@ -4,7 +4,7 @@ use crate::Cuda;
 use crate::arguments::{Argument, Place, Words};
 use crate::driver::{BLOCK, Driver};
 use crate::stream::{grid, kernel};
-use wengert_core::backend::descent::{Descent, Direction, MOST_MOMENTS};
+use wengert_core::backend::optimizer::{Direction, MOST_MOMENTS, OptimizerStep};
 use wengert_core::{Array, Backend, Layout, Result};
 
 /// The parameters of one launch. A kernel's fields may take 4 KiB.
@@ -78,7 +78,13 @@ fn direction(direction: Direction, words: &mut Words) -> String {
 }
 
 impl Cuda {
-    pub(super) fn step(&self, step: &Descent, gradient: &Array, parameter: Place, moments: &[Place]) -> Result<()> {
+    pub(super) fn step(
+        &self,
+        step: &OptimizerStep,
+        gradient: &Array,
+        parameter: Place,
+        moments: &[Place],
+    ) -> Result<()> {
         let order = moments.first().unwrap_or(&parameter).layout.to_dense();
         let in_order =
             |layout: &Layout| layout.axes().zip(order.strides()).all(|((len, own), &wanted)| len == 1 || own == wanted);
@@ -97,7 +103,7 @@ impl Cuda {
         self.queue(step, gradient.into(), parameter, moments)
     }
 
-    fn queue(&self, step: &Descent, gradient: Place, parameter: Place, moments: &[Place]) -> Result<()> {
+    fn queue(&self, step: &OptimizerStep, gradient: Place, parameter: Place, moments: &[Place]) -> Result<()> {
         let mut coefficients = Words::from_slice(&[self.faults.address]);
         [if step.maximize { -1.0 } else { 1.0 }, step.weight_decay, step.shrink, step.lr].push_to(&mut coefficients);
         let direction = direction(step.direction, &mut coefficients);
@@ -108,7 +114,7 @@ impl Cuda {
 
         let mut stream = self.stream.lock();
         let kernel =
-            kernel!(DESCENT, "Descend<{direction}, {kept}, {}, {}, {MOST_JOBS}, {TURNS}>", dtypes[0], dtypes[1]);
+            kernel!(OPTIMIZER, "Descend<{direction}, {kept}, {}, {}, {MOST_JOBS}, {TURNS}>", dtypes[0], dtypes[1]);
         let steps = Steps {
             kernel: stream.compile(kernel, coefficients.len() + 1 + MOST_JOBS * JOB)?,
             coefficients,

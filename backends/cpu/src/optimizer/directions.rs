@@ -2,15 +2,15 @@
 
 use crate::math::Real;
 use crate::simd::vectorized;
-use wengert_core::backend::descent::{Descent, Direction, MOST_MOMENTS};
+use wengert_core::backend::optimizer::{Direction, MOST_MOMENTS, OptimizerStep};
 
 /// Those that a direction does not keep are empty.
 pub(super) type Moments<'a, T> = [&'a mut [T]; MOST_MOMENTS];
 
 /// Evaluates `$body` for each element, with its gradient and its moments bound to the names, to get its direction.
-macro_rules! descend {
+macro_rules! step {
     ($operands:ident, |$g:ident, $moments:pat_param| $body:expr) => {
-        vectorized!($operands.descend(
+        vectorized!($operands.step(
             #[inline(always)]
             |$g: T, $moments: &mut [T; _]| $body
         ))
@@ -18,13 +18,13 @@ macro_rules! descend {
 }
 
 #[inline(never)]
-pub(super) fn update<T: Real>(step: &Descent, gradient: &[T], parameter: &mut [T], moments: Moments<T>) {
+pub(super) fn update<T: Real>(step: &OptimizerStep, gradient: &[T], parameter: &mut [T], moments: Moments<T>) {
     let operands = Operands { step, gradient, parameter, moments };
     match step.direction {
-        Direction::Gradient => descend!(operands, |g, []| g),
+        Direction::Gradient => step!(operands, |g, []| g),
         Direction::Velocity { momentum, share, nesterov } => {
             let [momentum, share] = [momentum, share].map(T::of);
-            descend!(operands, |g, [velocity]| {
+            step!(operands, |g, [velocity]| {
                 *velocity = share.mul_add(g, momentum * *velocity);
                 if nesterov { momentum.mul_add(*velocity, g) } else { *velocity }
             })
@@ -33,12 +33,12 @@ pub(super) fn update<T: Real>(step: &Descent, gradient: &[T], parameter: &mut [T
             let (first, second) = (Decay::new(beta1, 1.0 - beta1), Decay::new(beta2, 1.0 - beta2));
             let [scale, eps] = [scale, eps].map(T::of);
             if amsgrad {
-                descend!(operands, |g, [mean, squares, peak]| {
+                step!(operands, |g, [mean, squares, peak]| {
                     *peak = peak.greater(second.add_square(squares, g));
                     first.add(mean, g) / peak.sqrt().mul_add(scale, eps)
                 })
             } else {
-                descend!(operands, |g, [mean, squares]| {
+                step!(operands, |g, [mean, squares]| {
                     first.add(mean, g) / second.add_square(squares, g).sqrt().mul_add(scale, eps)
                 })
             }
@@ -46,12 +46,12 @@ pub(super) fn update<T: Real>(step: &Descent, gradient: &[T], parameter: &mut [T
         Direction::Normalized { keep, share, eps, centered, momentum } => {
             let (decay, eps) = (Decay::new(keep, share), T::of(eps));
             match (centered, momentum.map(|momentum| Decay::new(momentum, 1.0))) {
-                (false, None) => descend!(operands, |g, [squares]| g / (decay.add_square(squares, g).sqrt() + eps)),
-                (false, Some(momentum)) => descend!(operands, |g, [squares, velocity]| {
+                (false, None) => step!(operands, |g, [squares]| g / (decay.add_square(squares, g).sqrt() + eps)),
+                (false, Some(momentum)) => step!(operands, |g, [squares, velocity]| {
                     momentum.add(velocity, g / (decay.add_square(squares, g).sqrt() + eps))
                 }),
-                (true, None) => descend!(operands, |g, [squares, mean]| g / (decay.deviation(squares, mean, g) + eps)),
-                (true, Some(momentum)) => descend!(operands, |g, [squares, mean, velocity]| {
+                (true, None) => step!(operands, |g, [squares, mean]| g / (decay.deviation(squares, mean, g) + eps)),
+                (true, Some(momentum)) => step!(operands, |g, [squares, mean, velocity]| {
                     momentum.add(velocity, g / (decay.deviation(squares, mean, g) + eps))
                 }),
             }
@@ -92,7 +92,7 @@ impl<T: Real> Decay<T> {
 }
 
 struct Operands<'a, 'b, T> {
-    step: &'a Descent,
+    step: &'a OptimizerStep,
     gradient: &'a [T],
     parameter: &'a mut [T],
     moments: Moments<'b, T>,
@@ -100,7 +100,7 @@ struct Operands<'a, 'b, T> {
 
 impl<T: Real> Operands<'_, '_, T> {
     #[inline(always)]
-    fn descend<const N: usize>(self, direction: impl Fn(T, &mut [T; N]) -> T) {
+    fn step<const N: usize>(self, direction: impl Fn(T, &mut [T; N]) -> T) {
         let Self { step, gradient, parameter, mut moments } = self;
         let sign = T::of(if step.maximize { -1.0 } else { 1.0 });
         let (weight_decay, shrink, lr) = (T::of(step.weight_decay), T::of(step.shrink), T::of(-step.lr));

@@ -5,7 +5,7 @@ pub const MOST_MOMENTS: usize = 3;
 
 /// The coefficients of one step: `parameter = shrink * parameter - lr * direction(gradient)`.
 #[derive(Clone, Copy, Debug)]
-pub struct Descent {
+pub struct OptimizerStep {
     /// Whether the gradient is negated first.
     pub maximize: bool,
     /// This multiple of the parameter is then added to the gradient.
