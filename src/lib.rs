@@ -113,6 +113,8 @@
 //! | Save a run, or load PyTorch's weights | [`io`] |
 //! | Train in 16 bits | [`autocast`] and [`optim::GradScaler`] |
 //! | Record a function, print it and run it again | [`Graph`] |
+//! | See where the time goes | [`profile`] |
+//! | Get shapes without computing | [`Device::Meta`] and [`shape_only`] |
 //! | Use a GPU | [`Device`], with the feature `cuda` |
 //! | Import and export models | `onnx`, with that feature |
 //! | Train in several processes | `distributed`, with that feature |
@@ -128,11 +130,11 @@ pub mod onnx;
 
 pub use wengert_core::{Complex, DType, Device, Element, Error, ErrorKind, Memory, Result, Scalar, bf16, f16};
 pub use wengert_graph::Graph;
-pub use wengert_ops::autograd::{self, enable_grad, grad, grad_with, is_grad_enabled, no_grad};
-pub use wengert_ops::autograd::{gradcheck, gradcheck_with, gradgradcheck, gradgradcheck_with};
+pub use wengert_ops::gradients::{self as autograd, enable_grad, grad, grad_with, is_grad_enabled, no_grad};
+pub use wengert_ops::gradients::{gradcheck, gradcheck_with, gradgradcheck, gradgradcheck_with};
 pub use wengert_ops::{Ellipsis, Generator, NewAxis, Subscript, Tensor, Unique, keep, s};
+pub use wengert_ops::{Profile, ProfileRow, check_close, check_close_with, par_map, profile, shape_only};
 pub use wengert_ops::{autocast, autocast_dtype, manual_seed, num_threads, rng_state, set_num_threads, set_rng_state};
-pub use wengert_ops::{check_close, check_close_with, par_map};
 pub use {approx, half, ndarray, num_complex};
 
 #[cfg(feature = "distributed")]

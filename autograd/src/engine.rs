@@ -24,13 +24,13 @@ pub struct Pass {
 /// A pass from some roots to every store that they depend on.
 pub struct Backward<'a, V: Value> {
     roots: &'a [Edge<V>],
-    plan: Plan<'a, V>,
+    plan: GraphTask<'a, V>,
 }
 
 impl<'a, V: Value> Backward<'a, V> {
     /// Finds the nodes to run, and refuses if one of them cannot.
     pub fn plan(roots: &'a [Edge<V>]) -> Result<Self> {
-        Ok(Self { roots, plan: Plan::new(roots, 0, |node| node.body().observers.any())? })
+        Ok(Self { roots, plan: GraphTask::new(roots, 0, |node| node.body().observers.any())? })
     }
 
     /// The stores that the pass leads to.
@@ -70,7 +70,7 @@ pub fn gradients<V: Value>(
         asked.entry(input.node.id()).or_default().push(position);
     }
     let oldest = inputs.iter().map(|input| input.node.sequence()).min().unwrap_or(u64::MAX);
-    let plan = Plan::new(roots, oldest, |node| asked.contains_key(&node.id()))?;
+    let plan = GraphTask::new(roots, oldest, |node| asked.contains_key(&node.id()))?;
     // It goes by edges, since the roots may depend on one result of a node and not on another.
     let mut reached = vec![false; inputs.len()];
     for edge in roots.iter().chain(plan.tasks.iter().flat_map(|task| task.node.inputs().iter().flatten())) {
@@ -102,7 +102,7 @@ fn hand_out<V: Value>(gradient: &mut Option<V>, still_needed: bool) -> Result<Op
     }
 }
 
-struct Task<'a, V: Value> {
+struct NodeTask<'a, V: Value> {
     node: &'a Node<V>,
     /// Where the gradient of each input goes. Once the plan is made, only those that lead to something wanted are left.
     inputs: Slots<Destination>,
@@ -124,14 +124,14 @@ struct Destination {
     rank: u32,
 }
 
-struct Plan<'a, V: Value> {
-    tasks: Vec<Task<'a, V>>,
+struct GraphTask<'a, V: Value> {
+    tasks: Vec<NodeTask<'a, V>>,
     /// The task of each node, by its id.
     index: FxHashMap<usize, u32>,
     partial_sums: PartialSums<V>,
 }
 
-impl<'a, V: Value> Plan<'a, V> {
+impl<'a, V: Value> GraphTask<'a, V> {
     /// `oldest` is the least sequence number of a wanted node. A node that is no newer cannot depend on a wanted one,
     /// so the search ends there: a gradient in an unrolled loop costs its own step, not all the steps before it.
     fn new(roots: &'a [Edge<V>], oldest: u64, wanted: impl Fn(&Node<V>) -> bool) -> Result<Self> {
@@ -165,7 +165,7 @@ impl<'a, V: Value> Plan<'a, V> {
                 outputs => ((0..outputs).map(|_| None).collect(), smallvec![0; outputs]),
             };
             path.push(self.tasks.len());
-            self.tasks.push(Task {
+            self.tasks.push(NodeTask {
                 node,
                 inputs: smallvec![],
                 wanted: wanted(node),
@@ -230,7 +230,8 @@ impl<'a, V: Value> Plan<'a, V> {
             }
             // The latest node goes first. That mirrors the forward pass, and so frees memory as early as it can be.
             // A node that only receives, as a leaf does, goes before all, so that its gradient can be put to use.
-            let entry = |task: &Task<V>, index: usize| (if task.runs { task.node.sequence() } else { u64::MAX }, index);
+            let entry =
+                |task: &NodeTask<V>, index: usize| (if task.runs { task.node.sequence() } else { u64::MAX }, index);
             let starts =
                 self.tasks.iter().zip(0..).filter(|(task, _)| task.waiting_for == 0 && (task.wanted || task.runs));
             let mut ready: BinaryHeap<_> = starts.map(|(task, index)| entry(task, index)).collect();
@@ -275,7 +276,7 @@ mod tests {
 
     impl Value for f64 {
         type Spec = ();
-        type Origin = ();
+        type Meta = ();
         type Store = ();
 
         fn conform(self, (): &()) -> Result<Self> {
@@ -299,7 +300,7 @@ mod tests {
             &[()]
         }
 
-        fn origin(&self) -> &() {
+        fn meta(&self) -> &() {
             &()
         }
 

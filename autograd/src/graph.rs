@@ -15,8 +15,8 @@ pub type Slots<T> = SmallVec<[Option<T>; 2]>;
 pub trait Value: Sized + 'static {
     /// What a node remembers of each of its outputs.
     type Spec;
-    /// What a node says about where it came from.
-    type Origin;
+    /// The metadata that every node has, whatever its op.
+    type Meta;
     /// Where a [`Backward`](crate::Backward) pass leaves a gradient.
     type Store: Send + Sync;
 
@@ -35,8 +35,8 @@ pub trait Rule<V: Value>: Send + Sync {
     /// Describes each output.
     fn outputs(&self) -> &[V::Spec];
 
-    /// Where the node came from.
-    fn origin(&self) -> &V::Origin;
+    /// The node's metadata.
+    fn meta(&self) -> &V::Meta;
 
     /// Refuses if an earlier pass freed what the rule needs.
     fn check_ready(&self) -> Result<()>;

@@ -32,6 +32,24 @@ impl Spec {
         (self.dtype, self.device)
     }
 
+    /// The size of each dim.
+    #[inline]
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    /// The number of dims.
+    #[inline]
+    pub fn ndim(&self) -> usize {
+        self.shape.len()
+    }
+
+    /// The number of elements, or `usize::MAX` if that overflows.
+    #[inline]
+    pub fn numel(&self) -> usize {
+        self.shape.iter().fold(1, |count, &size| count.saturating_mul(size))
+    }
+
     /// A contiguous array of arbitrary values, for a kernel to fill.
     #[inline]
     pub fn empty(&self) -> Result<Array> {
@@ -100,6 +118,18 @@ impl Array {
             bail!(Memory, "the size of shape {:?} in {dtype} overflows", layout.shape())
         };
         Ok(Self { buffer: Buffer::on(device, bytes)?, layout, dtype })
+    }
+
+    /// An array that has a layout and a dtype and reports `device`, but holds no data.
+    pub fn dataless(device: Device, layout: Layout, dtype: DType) -> Result<Self> {
+        let Self { buffer, layout, dtype } = Self::empty_on(Device::Meta, layout, dtype)?;
+        Ok(Self { buffer: Buffer::dataless(device, buffer.size())?, layout, dtype })
+    }
+
+    /// False if the array is [`dataless`](Self::dataless).
+    #[inline]
+    pub fn has_data(&self) -> bool {
+        self.buffer.has_data()
     }
 
     /// A contiguous copy of `values`, which are as many as `shape` has elements.

@@ -2,7 +2,7 @@
 
 use crate::accelerator::{self, Accelerator};
 use crate::allocator::{self, ALIGN, Block};
-use crate::{Device, Result, error};
+use crate::{Device, Result, ensure, error};
 use std::num::NonZeroU64;
 use std::ops::Range;
 use std::ptr::NonNull;
@@ -34,6 +34,16 @@ struct Header {
     contested: bool,
     block: Block,
     remote: Option<Remote>,
+    /// The device that a buffer without data reports.
+    dataless: Option<Nominal>,
+}
+
+/// A [`Device`] that is small enough for a [`Header`].
+#[derive(Clone, Copy)]
+enum Nominal {
+    Cpu,
+    Cuda(u8),
+    Meta,
 }
 
 /// An accelerator, and an address there.
@@ -55,7 +65,7 @@ impl Buffer {
         if len <= INLINE {
             return Ok(Self { len, place: Place { inline: [0; _] } });
         }
-        Ok(Self { len, place: Place { shared: allocate(len, None)? } })
+        Ok(Self { len, place: Place { shared: allocate(len, None, None)? } })
     }
 
     /// As [`new`](Self::new), on a device that is open.
@@ -64,10 +74,36 @@ impl Buffer {
         if device == Device::Cpu { Self::new(len) } else { Self::on_accelerator(device, len) }
     }
 
+    /// A buffer that has a size and reports `device`, but holds no data.
+    pub fn dataless(device: Device, len: usize) -> Result<Self> {
+        ensure!(len < REMOTE, Memory, "cannot allocate {len} bytes");
+        let nominal = match device {
+            Device::Cpu => Nominal::Cpu,
+            Device::Cuda(ordinal) => Nominal::Cuda(ordinal.try_into().expect("a device is opened before it is used")),
+            Device::Meta => Nominal::Meta,
+        };
+        Ok(Self { len: len | REMOTE, place: Place { shared: allocate(0, None, Some(nominal))? } })
+    }
+
+    /// Whether the data lies in main memory, where [`bytes`](Self::bytes) can reach it.
+    #[inline(always)]
+    pub fn is_local(&self) -> bool {
+        self.len & REMOTE == 0
+    }
+
+    /// False for a [`dataless`](Self::dataless) buffer, which no kernel may be given.
+    #[inline]
+    pub fn has_data(&self) -> bool {
+        self.is_local() || self.remote().is_some()
+    }
+
     fn on_accelerator(device: Device, len: usize) -> Result<Self> {
+        if device == Device::Meta {
+            return Self::dataless(device, len);
+        }
         let accelerator = accelerator::of(device).expect("a device is opened before it is used");
         let remote = (accelerator, accelerator.allocate(len)?);
-        Ok(Self { len: len | REMOTE, place: Place { shared: allocate(0, Some(remote))? } })
+        Ok(Self { len: len | REMOTE, place: Place { shared: allocate(0, Some(remote), None)? } })
     }
 
     #[inline]
@@ -78,7 +114,16 @@ impl Buffer {
     /// Where the memory lives.
     #[inline]
     pub fn device(&self) -> Device {
-        self.remote().map_or(Device::Cpu, |(accelerator, _)| accelerator.device())
+        if self.is_local() { Device::Cpu } else { self.remote_device() }
+    }
+
+    fn remote_device(&self) -> Device {
+        match self.header().map(|header| (header.remote, header.dataless)) {
+            Some((Some((accelerator, _)), _)) => accelerator.device(),
+            Some((_, Some(Nominal::Cuda(ordinal)))) => Device::Cuda(ordinal.into()),
+            Some((_, Some(Nominal::Meta))) => Device::Meta,
+            _ => Device::Cpu,
+        }
     }
 
     /// Where the memory starts on its accelerator.
@@ -97,6 +142,10 @@ impl Buffer {
 
     /// Some of the bytes, in new memory on another `device` that is open.
     pub fn moved_to(&self, device: Device, bytes: Range<usize>) -> Result<Self> {
+        if device == Device::Meta {
+            return Self::dataless(device, bytes.len());
+        }
+        self.check_has_data()?;
         let mut copy = Self::on(device, bytes.len())?;
         match (self.remote(), copy.remote()) {
             _ if bytes.is_empty() => {}
@@ -106,6 +155,17 @@ impl Buffer {
             (None, None) => copy.bytes_mut().copy_from_slice(&self.bytes()[bytes]),
         }
         Ok(copy)
+    }
+
+    /// Refuses a buffer without data.
+    #[inline]
+    pub fn check_has_data(&self) -> Result<()> {
+        ensure!(
+            self.has_data(),
+            Device,
+            "the tensor has a shape but no data: it comes from the meta device, or from a shape-only run"
+        );
+        Ok(())
     }
 
     #[inline]
@@ -183,6 +243,9 @@ impl Buffer {
     }
 
     fn move_to_copy(&mut self) -> Result<()> {
+        if !self.has_data() {
+            return Self::dataless(self.device(), self.size()).map(|own| *self = own);
+        }
         let mut copy = Self::on(self.device(), self.size())?;
         match self.remote() {
             None => copy.bytes_mut().copy_from_slice(self.bytes()),
@@ -248,11 +311,11 @@ impl Drop for Buffer {
 }
 
 #[inline]
-fn allocate(len: usize, remote: Option<Remote>) -> Result<NonNull<Header>> {
+fn allocate(len: usize, remote: Option<Remote>, dataless: Option<Nominal>) -> Result<NonNull<Header>> {
     let block = allocator::allocate(len).ok_or_else(move || error!(Memory, "cannot allocate {len} bytes"))?;
     let header = block.header().cast::<Header>();
     // SAFETY: the block has aligned room for a header, and nothing else refers to it.
-    unsafe { header.write(Header { handles: 1.into(), stamp: 0.into(), contested: false, block, remote }) };
+    unsafe { header.write(Header { handles: 1.into(), stamp: 0.into(), contested: false, block, remote, dataless }) };
     Ok(header)
 }
 
@@ -263,8 +326,8 @@ fn allocate(len: usize, remote: Option<Remote>) -> Result<NonNull<Header>> {
 #[inline(never)]
 unsafe fn release(header: NonNull<Header>, len: usize) {
     // SAFETY: nothing else refers to the header, so it can be moved out.
-    let Header { block, remote, .. } = unsafe { header.read() };
-    allocator::release(block, if remote.is_some() { 0 } else { len });
+    let Header { block, remote, dataless, .. } = unsafe { header.read() };
+    allocator::release(block, if remote.is_some() || dataless.is_some() { 0 } else { len });
     if let Some((accelerator, address)) = remote {
         accelerator.release(address, len);
     }

@@ -14,6 +14,9 @@ pub enum Device {
     Cpu,
     /// The NVIDIA GPU with this number, counted from 0. It needs the `cuda` feature.
     Cuda(usize),
+    /// No device: tensors have shapes and dtypes but no data, so ops cost no memory and next to no time. Reading a value
+    /// is an error. `wengert::shape_only` builds a whole model here.
+    Meta,
 }
 
 /// The bytes of tensor memory on one device, over all threads.
@@ -69,6 +72,7 @@ impl fmt::Display for Device {
         match self {
             Self::Cpu => f.pad("cpu"),
             Self::Cuda(ordinal) => f.pad(&format!("cuda:{ordinal}")),
+            Self::Meta => f.pad("meta"),
         }
     }
 }
@@ -80,6 +84,7 @@ impl FromStr for Device {
         let device = match name {
             "cpu" => Some(Self::Cpu),
             "cuda" => Some(Self::Cuda(0)),
+            "meta" => Some(Self::Meta),
             _ => name.strip_prefix("cuda:").and_then(|ordinal| ordinal.parse().ok()).map(Self::Cuda),
         };
         device.ok_or_else(|| error!(Value, "{name:?} is not a device; write `cpu`, `cuda` or, say, `cuda:1`"))

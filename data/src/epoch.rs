@@ -9,7 +9,7 @@ use std::iter::FusedIterator;
 use std::ops::Range;
 use std::sync::Arc;
 use wengert_core::{DType, Error, Result, error};
-use wengert_ops::autograd::{enable_grad, is_grad_enabled, no_grad};
+use wengert_ops::gradients::{enable_grad, is_grad_enabled, no_grad};
 use wengert_ops::{Generator, Tensor, autocast};
 
 /// The indices of the items of an epoch.

@@ -6,7 +6,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use wengert_core::{Result, ensure};
-use wengert_ops::autograd::is_grad_enabled;
+use wengert_ops::gradients::is_grad_enabled;
 use wengert_ops::{Tensor, raw};
 
 /// All the processes of a job, as one of them sees it. [`run`](crate::run) makes it, and a clone is another handle.

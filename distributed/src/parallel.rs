@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use wengert_core::{Result, bail, dtype, ensure};
 use wengert_nn::Module;
-use wengert_ops::autograd::no_grad;
+use wengert_ops::gradients::no_grad;
 use wengert_ops::raw::{self, Watcher};
 use wengert_ops::{Tensor, options};
 
@@ -31,7 +31,7 @@ options! {
 ///
 /// It dereferences to the module, so `forward`, `parameters` and `state_dict` are the module's own. Move the module to
 /// its device and dtype first. Gradients are sent while backward is still running. A parameter that some ranks did not
-/// use counts as zero there, and one that no rank used keeps no gradient. [`grad`](wengert_ops::autograd::grad) is left
+/// use counts as zero there, and one that no rank used keeps no gradient. [`grad`](wengert_ops::gradients::grad) is left
 /// alone.
 #[doc(alias = "DistributedDataParallel", alias = "DDP")]
 #[derive(Clone)]

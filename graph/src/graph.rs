@@ -1,15 +1,19 @@
-//! The graph, and running it.
+//! The graph: a program and the tensors that it holds, as a module.
+
+mod display;
+mod trace;
+
+pub use trace::TraceOptions;
 
 use crate::port::{Bindings, names};
 use crate::program::{Conditions, Program};
-use crate::trace::BATCH;
 use crate::{Outputs, Port};
 use std::sync::Arc;
 use wengert_core::{Error, ErrorKind, Result, bail, ensure};
-use wengert_nn::__derive::{Lent, Visit, Visitor, chosen_mode};
+use wengert_nn::raw::{Fallback, Lent, Role, Visit, Visitor, chosen_mode};
 use wengert_nn::{Layer, Mode, Module};
 use wengert_ops::Tensor;
-use wengert_ops::trace::note_mode;
+use wengert_ops::dispatch::note_module_mode;
 
 /// A list of ops with named inputs and outputs. It is [traced](Self::trace) from a function, or imported from ONNX.
 ///
@@ -31,29 +35,34 @@ use wengert_ops::trace::note_mode;
 /// other if a traced layer, such as dropout or a batch norm, would differ there.
 #[derive(Clone)]
 pub struct Graph {
-    plan: Arc<Plan>,
-    /// One for each that the program holds.
-    tensors: Vec<Tensor>,
+    program: Arc<Program>,
+    inputs: Arc<[Port]>,
+    outputs: Arc<[Port]>,
+    /// One for each tensor that the program holds.
+    members: Vec<Member>,
     mode: Mode,
 }
 
-struct Plan {
-    program: Program,
-    inputs: Vec<Port>,
-    outputs: Arc<[Port]>,
-    last_uses: Vec<Vec<usize>>,
+/// A tensor that a graph holds.
+#[derive(Clone)]
+pub struct Member {
+    /// The tensor.
+    pub tensor: Tensor,
+    /// Whether it is trained, and whether it is saved.
+    pub role: Role,
+    /// What it is loaded from if a state lacks it.
+    pub fallback: Fallback,
 }
 
 impl Graph {
-    pub(crate) fn from_parts(program: Program, tensors: Vec<Tensor>) -> Self {
+    pub(crate) fn from_parts(program: Program, members: Vec<Member>) -> Self {
         let mut has_value = vec![false; program.names.len()];
         program.held.iter().for_each(|held| has_value[held.value] = true);
         program.nodes.iter().flat_map(|node| &node.outputs).flatten().for_each(|&value| has_value[value] = true);
         let mut inputs: Vec<_> = program.inputs.iter().map(|(port, _)| port.clone()).collect();
         inputs.iter_mut().zip(&program.inputs).for_each(|(port, &(_, value))| port.optional = has_value[value]);
         let outputs = program.outputs.iter().map(|(port, _)| port.clone()).collect();
-        let plan = Arc::new(Plan { inputs, outputs, last_uses: program.last_uses(), program });
-        Self { plan, tensors, mode: Mode::new() }
+        Self { program: Arc::new(program), inputs: inputs.into(), outputs, members, mode: Mode::new() }
     }
 
     /// Whether the last call was `train` rather than `eval`, if there has been one.
@@ -61,18 +70,18 @@ impl Graph {
         chosen_mode(&self.mode)
     }
 
-    pub(crate) fn parts(&self) -> (&Program, &[Tensor]) {
-        (&self.plan.program, &self.tensors)
+    pub(crate) fn parts(&self) -> (&Program, &[Member]) {
+        (&self.program, &self.members)
     }
 
     /// What can be fed. The [optional](Port::is_optional) ones come last.
     pub fn inputs(&self) -> &[Port] {
-        &self.plan.inputs
+        &self.inputs
     }
 
     /// What a run gives.
     pub fn outputs(&self) -> &[Port] {
-        &self.plan.outputs
+        &self.outputs
     }
 
     /// Runs the ops on `feeds`, which name their inputs. A feed that does not fit is refused before anything runs.
@@ -106,36 +115,48 @@ impl Graph {
     }
 
     fn feed(&self, feeds: Result<Vec<Option<Tensor>>>) -> Result<Outputs> {
-        let (values, batch) = feeds.and_then(|feeds| self.start(feeds)).map_err(|error| error.in_op("Graph::run"))?;
+        let start = |feeds: Vec<_>| {
+            let dims = self.admit(&feeds)?;
+            let program = self.program.specialized(&dims)?;
+            Ok((program, self.first_values(program, feeds)?, dims))
+        };
+        let (program, values, dims) = feeds.and_then(start).map_err(|error| error.in_op("Graph::run"))?;
         // A trace around this run is bound to the same modes.
-        [false, true]
-            .into_iter()
-            .filter(|&training| self.plan.program.modes[usize::from(training)])
-            .for_each(note_mode);
-        self.evaluate(values, Conditions { batch, training: self.training() })
+        [false, true].into_iter().filter(|&training| program.modes[usize::from(training)]).for_each(note_module_mode);
+        let mut tensors = program.run(values, Conditions { dims: &dims, training: self.training() })?;
+        if program.imported.is_some() {
+            // Views are our own way to run an imported model, so a write to its outputs must not reach its weights.
+            tensors = tensors.iter().map(wengert_ops::raw::snapshot).collect();
+        }
+        Ok(Outputs { ports: self.outputs.clone(), tensors })
     }
 
-    /// The values before the first node, and the size of the batch.
-    fn start(&self, feeds: Vec<Option<Tensor>>) -> Result<(Vec<Option<Tensor>>, usize)> {
-        let program = &self.plan.program;
-        let missing = self.inputs().iter().zip(&feeds).filter(|(port, feed)| feed.is_none() && !port.is_optional());
+    /// The size of each of the program's dims, unless a feed is missing or does not fit.
+    fn admit(&self, feeds: &[Option<Tensor>]) -> Result<Vec<usize>> {
+        let missing = self.inputs.iter().zip(feeds).filter(|(port, feed)| feed.is_none() && !port.is_optional());
         let missing = names(missing.map(|(port, _)| port));
         ensure!(missing.is_empty(), Value, "there is no feed for {missing}");
         self.check_unchanged()?;
 
-        let (mut values, mut bindings) = (vec![None; program.names.len()], Bindings::new());
-        for (held, tensor) in program.held.iter().zip(&self.tensors) {
-            values[held.value] = Some(tensor.clone());
+        let (mut bindings, fixed) = (Bindings::new(), &self.program.fixed);
+        let with_reasons = |error: Error| match error.kind() {
+            ErrorKind::Shape if !fixed.is_empty() => Error::new(error.kind(), format!("{error}; {}", fixed.join("; "))),
+            _ => error,
+        };
+        for (port, feed) in self.inputs.iter().zip(feeds) {
+            feed.iter().try_for_each(|feed| port.admit(feed, &mut bindings)).map_err(with_reasons)?;
         }
-        for ((port, value), feed) in program.inputs.iter().zip(feeds) {
-            let Some(feed) = feed else { continue };
-            port.admit(&feed, &mut bindings).map_err(|error| match &program.fixed_because {
-                Some(reason) if error.kind() == ErrorKind::Shape => {
-                    Error::new(error.kind(), format!("{error}; the batch has a fixed size, because {reason}"))
-                }
-                _ => error,
-            })?;
-            values[*value] = Some(feed);
+        Ok(self.program.dims.iter().map(|name| bindings.get(name.as_str()).map_or(0, |&(size, _)| size)).collect())
+    }
+
+    /// The values of `program` before its first node.
+    fn first_values(&self, program: &Program, feeds: Vec<Option<Tensor>>) -> Result<Vec<Option<Tensor>>> {
+        let mut values = vec![None; program.names.len()];
+        for (held, member) in program.held.iter().zip(&self.members) {
+            values[held.value] = Some(member.tensor.clone());
+        }
+        for (&(_, value), feed) in program.inputs.iter().zip(feeds).filter(|(_, feed)| feed.is_some()) {
+            values[value] = feed;
         }
         for &(value, device) in &program.devices {
             let given = values[value].as_ref().map_or(device, Tensor::device);
@@ -146,14 +167,12 @@ impl Graph {
                 program.names[value]
             );
         }
-        let (batch, input) = bindings.get(BATCH).copied().unwrap_or((1, ""));
-        ensure!(batch > 0 || program.shapes.is_empty(), Shape, "the batch of `{input}` is empty");
-        Ok((values, batch))
+        Ok(values)
     }
 
     /// Refuses to go on if the mode, or the shape or dtype of a held tensor, is not what the nodes count on.
     pub(crate) fn check_unchanged(&self) -> Result<()> {
-        let program = &self.plan.program;
+        let program = &self.program;
         // A graph with nodes of both modes was traced in training, with some layers frozen.
         let [evaluates, trains] = program.modes;
         if let Some(training) = self.training().filter(|&training| if training { evaluates && !trains } else { trains })
@@ -165,7 +184,7 @@ impl Graph {
                  in {traced}; call `{call}` on the module, and trace that again"
             );
         }
-        for (held, tensor) in program.held.iter().zip(&self.tensors) {
+        for (held, Member { tensor, .. }) in program.held.iter().zip(&self.members) {
             ensure!(
                 *tensor.shape() == *held.shape,
                 Shape,
@@ -185,41 +204,19 @@ impl Graph {
         }
         Ok(())
     }
-
-    fn evaluate(&self, mut values: Vec<Option<Tensor>>, conditions: Conditions) -> Result<Outputs> {
-        let (Plan { program, outputs, last_uses, .. }, mut inputs) = (&*self.plan, Vec::new());
-        for (node, last_uses) in program.nodes.iter().zip(last_uses) {
-            inputs.extend(node.inputs.iter().map(|input| values[(*input)?].clone()));
-            for (output, result) in node.outputs.iter().zip(node.operator.run(&inputs, conditions)?) {
-                // The feed of an optional input stands in for what its node makes.
-                if let Some(value) = *output {
-                    values[value].get_or_insert(result);
-                }
-            }
-            inputs.clear();
-            last_uses.iter().for_each(|&value| values[value] = None);
-        }
-        let output = |&(_, value): &(Port, usize)| {
-            let tensor = values[value].as_ref().expect("every output is fed, held or made");
-            // Views are our own way to run an imported model, so a write to its outputs must not reach its weights.
-            if program.source.is_some() { wengert_ops::raw::snapshot(tensor) } else { tensor.clone() }
-        };
-        Ok(Outputs { ports: outputs.clone(), tensors: program.outputs.iter().map(output).collect() })
-    }
 }
 
 impl Visit for Graph {
     fn visit_fields(&self, visitor: &mut Visitor<'_>) {
-        let program = &self.plan.program;
         visitor.module("Graph");
-        for (held, tensor) in program.held.iter().zip(&self.tensors) {
-            visitor.tensor(held.role, &program.names[held.value], tensor, &held.fallback);
+        for (held, Member { tensor, role, fallback }) in self.program.held.iter().zip(&self.members) {
+            visitor.tensor(*role, &self.program.names[held.value], tensor, fallback);
         }
         visitor.field("", &self.mode);
     }
 
     fn lend<'a>(&'a mut self, lent: &mut Lent<'a>) {
-        lent.extend(&mut self.tensors);
+        lent.extend(self.members.iter_mut().map(|member| &mut member.tensor));
     }
 }
 

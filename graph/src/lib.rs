@@ -1,14 +1,18 @@
-//! Graphs, and making one from a trace. Users see it as `wengert::graph`.
+//! Graphs, and the passes over traced programs. Users see this crate as `wengert::graph`.
+//!
+//! A `program` is nodes over numbered values, and knows nothing of modules. Its nodes are `traced` calls or imported
+//! operators, and `passes` prune a trace, find its open dims and make its writes functional. A `graph` is a program
+//! together with the tensors that it holds, as a module.
 
-mod display;
 mod graph;
 mod outputs;
+mod passes;
 mod port;
 mod program;
 pub mod raw;
-mod trace;
+mod sym_int;
+mod traced;
 
-pub use graph::Graph;
+pub use graph::{Graph, TraceOptions};
 pub use outputs::Outputs;
 pub use port::{Port, Size};
-pub use trace::TraceOptions;

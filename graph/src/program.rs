@@ -1,24 +1,30 @@
 //! What a graph computes, apart from the tensors that it holds.
 
 use crate::Port;
-use crate::trace::replay::Shaped;
+use crate::traced::Shaped;
 use std::any::Any;
 use std::fmt::Display;
-use wengert_core::{DType, Result, Shape};
-use wengert_nn::__derive::{Fallback, Role};
+use std::sync::OnceLock;
+use wengert_core::{DType, Result, Shape, bail};
 use wengert_ops::Tensor;
+use wengert_ops::gradients::checkpoint;
 
 /// What a node does. It shows as its name and attributes.
 pub trait Operator: Any + Display + Send + Sync {
     /// Gives at least as many results as its node has. An input that is left out is `None`.
     fn run(&self, inputs: &[Option<Tensor>], conditions: Conditions) -> Result<Vec<Tensor>>;
+
+    /// The checkpoint that the node runs in, if any. Neighbours with the same number share one.
+    fn checkpoint(&self) -> Option<usize> {
+        None
+    }
 }
 
 /// What all the nodes of one run share.
 #[derive(Clone, Copy)]
-pub struct Conditions {
-    /// The size of the batch.
-    pub batch: usize,
+pub struct Conditions<'a> {
+    /// The size of each of the program's [`dims`](Program::dims).
+    pub dims: &'a [usize],
     /// Whether the last call on the graph was `train` rather than `eval`, if there has been one.
     pub training: Option<bool>,
 }
@@ -41,10 +47,18 @@ pub struct Held {
     pub dtype: DType,
     /// The shape that they count on.
     pub shape: Shape,
-    /// Whether it is trained, and whether it is saved.
-    pub role: Role,
-    /// What it is loaded from if a state lacks it.
-    pub fallback: Fallback,
+}
+
+/// The sizes of an open dim for which a program holds.
+pub struct Range {
+    /// The position of the dim.
+    pub dim: usize,
+    /// The least size, and what happens below it.
+    pub least: (usize, String),
+    /// The greatest size, and what happens above it.
+    pub most: (usize, String),
+    /// The program for a size of 1, if the function does other ops then. It holds the same tensors.
+    pub at_one: Option<Program>,
 }
 
 /// Nodes over numbered values. Each value is an input, held, or made by one node before any reads it.
@@ -64,17 +78,70 @@ pub struct Program {
     pub devices: Vec<(usize, wengert_core::Device)>,
     /// In the order in which they run.
     pub nodes: Vec<Node>,
-    /// Why the batch has one size, if any size was asked for.
-    pub fixed_because: Option<String>,
+    /// The names of the dims that were asked to be open.
+    pub dims: Vec<String>,
+    /// One for each of those dims that is open.
+    pub ranges: Vec<Range>,
+    /// For each of the others, a sentence that says why it has a fixed size.
+    pub fixed: Vec<String>,
     /// Whether some nodes hold only in evaluation, and whether some hold only in training.
     pub modes: [bool; 2],
     /// What an importer keeps for its exporter.
-    pub source: Option<Box<dyn Any + Send + Sync>>,
+    pub imported: Option<Box<dyn Any + Send + Sync>>,
+    /// For each node, the values that nothing needs after it. The first run fills this in.
+    last_uses: OnceLock<Vec<Vec<usize>>>,
 }
 
 impl Program {
-    /// For each node, the values that nothing needs after it.
-    pub(crate) fn last_uses(&self) -> Vec<Vec<usize>> {
+    /// This program or the one that stands in for it at these sizes of its dims, unless they are out of range.
+    pub(crate) fn specialized(&self, dims: &[usize]) -> Result<&Self> {
+        if let Some(program) =
+            self.ranges.iter().find_map(|range| range.at_one.as_ref().filter(|_| dims[range.dim] == 1))
+        {
+            return program.specialized(dims);
+        }
+        for Range { dim, least, most, .. } in &self.ranges {
+            let (name, size) = (&self.dims[*dim], dims[*dim]);
+            match size {
+                0 => bail!(Shape, "`{name}` is 0, and an open dim cannot be empty"),
+                _ if size < least.0 => {
+                    bail!(Shape, "`{name}` is {size}, but must be at least {}: {}", least.0, least.1)
+                }
+                _ if size > most.0 => bail!(Shape, "`{name}` is {size}, but must be at most {}: {}", most.0, most.1),
+                _ => {}
+            }
+        }
+        Ok(self)
+    }
+
+    /// The outputs, given the `values` of the inputs and the held tensors. Each value is dropped after its last use.
+    pub(crate) fn run(&self, mut values: Vec<Option<Tensor>>, conditions: Conditions) -> Result<Vec<Tensor>> {
+        let (mut last_uses, mut inputs) = (self.last_uses.get_or_init(|| self.last_uses()).iter(), Vec::new());
+        let mut run = |nodes: &[Node]| {
+            for (node, last_uses) in nodes.iter().zip(&mut last_uses) {
+                inputs.extend(node.inputs.iter().map(|input| values[(*input)?].clone()));
+                for (output, result) in node.outputs.iter().zip(node.operator.run(&inputs, conditions)?) {
+                    // The feed of an optional input stands in for what its node makes.
+                    if let Some(value) = *output {
+                        values[value].get_or_insert(result);
+                    }
+                }
+                inputs.clear();
+                last_uses.iter().for_each(|&value| values[value] = None);
+            }
+            Ok(())
+        };
+        for nodes in self.nodes.chunk_by(|a, b| a.operator.checkpoint() == b.operator.checkpoint()) {
+            match nodes[0].operator.checkpoint() {
+                Some(_) => checkpoint(|_| run(nodes), [] as [Tensor; 0])?,
+                None => run(nodes)?,
+            }
+        }
+        let output = |&(_, value): &(Port, usize)| values[value].clone().expect("every output is fed, held or made");
+        Ok(self.outputs.iter().map(output).collect())
+    }
+
+    fn last_uses(&self) -> Vec<Vec<usize>> {
         let mut needed = vec![false; self.names.len()];
         self.outputs.iter().for_each(|&(_, value)| needed[value] = true);
         let mut last_uses = vec![Vec::new(); self.nodes.len()];

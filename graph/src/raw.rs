@@ -1,20 +1,22 @@
 //! What importers and exporters work with. `wengert` does not show it.
 
-pub use crate::program::{Conditions, Held, Node, Operator, Program};
-pub use crate::trace::replay::{Linear, Replay, Shaped};
-pub use wengert_nn::__derive::{Fallback, Role};
+pub use crate::graph::Member;
+pub use crate::passes::functionalize::{Functional, PureNode, functionalize};
+pub use crate::program::{Conditions, Held, Node, Operator, Program, Range};
+pub use crate::sym_int::SymInt;
+pub use crate::traced::Shaped;
+pub use wengert_nn::raw::{Fallback, Role};
 
 use crate::{Graph, Port, Size};
 use wengert_core::{DType, Result};
-use wengert_ops::Tensor;
 
-/// A graph that runs `program`, with one tensor for each that it holds.
-pub fn graph(program: Program, tensors: Vec<Tensor>) -> Graph {
-    Graph::from_parts(program, tensors)
+/// A graph that runs `program`, with one member for each tensor that it holds.
+pub fn graph(program: Program, members: Vec<Member>) -> Graph {
+    Graph::from_parts(program, members)
 }
 
 /// The program of `graph` and the tensors that it holds, unless they or the graph's mode no longer fit the program.
-pub fn parts(graph: &Graph) -> Result<(&Program, &[Tensor])> {
+pub fn parts(graph: &Graph) -> Result<(&Program, &[Member])> {
     graph.check_unchanged().map(|()| graph.parts())
 }
 

@@ -22,7 +22,7 @@ use std::f64::consts::SQRT_2;
 use std::ops::Range;
 use wengert_core::{DType, Result, Scalar, bail, ensure, named, shape};
 use wengert_ops::Tensor;
-use wengert_ops::autograd::no_grad;
+use wengert_ops::gradients::no_grad;
 
 /// The factor on a weight's deviation that makes up for the activation after it. A number converts to it.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -26,8 +26,14 @@ pub use wengert_derive::Module;
 /// What `#[derive(Module)]` expands to. It is no part of the public API.
 #[doc(hidden)]
 pub mod __derive {
-    pub use crate::mode::chosen_mode;
     pub use crate::module::Module;
+    pub use crate::visit::{Lent, Visit, Visitor};
+}
+
+/// What another inner crate needs to implement [`Module`] by hand. It is no part of the public API.
+#[doc(hidden)]
+pub mod raw {
+    pub use crate::mode::chosen_mode;
     pub use crate::visit::{Fallback, Lent, Role, Visit, Visitor};
 }
 

@@ -60,7 +60,7 @@ impl Mode {
             READ_UNSET.set(true);
             true
         });
-        wengert_ops::trace::note_mode(training);
+        wengert_ops::dispatch::note_module_mode(training);
         training
     }
 }

@@ -6,7 +6,7 @@ use std::collections::{HashMap, HashSet};
 use wengert_core::{DType, Layout, Result, ensure};
 use wengert_io::{Mismatch, StateDict, raw};
 use wengert_ops::Tensor;
-use wengert_ops::autograd::no_grad;
+use wengert_ops::gradients::no_grad;
 use wengert_ops::raw::{MasterCopy, snapshot, store_unrounded, transaction, unrounded};
 
 fn saved(mut places: Vec<Place>) -> Vec<Place> {

@@ -2,8 +2,8 @@
 
 pub mod recurrent;
 
+use crate::eager::write::WriteGuard;
 use crate::internal::*;
-use crate::tape::write::Write;
 use smallvec::SmallVec;
 use wengert_autograd::no_grad;
 use wengert_core::backend::optimizer::MOST_MOMENTS;
@@ -22,7 +22,7 @@ pub fn embedding(ids: &Tensor, weight: &Tensor, options: &options::EmbeddingOpti
 
 /// One step on `parameter`, given its stored gradient. Each moment has memory of its own, as `copy` makes it.
 pub fn optimizer_step(step: &OptimizerStep, parameter: &Tensor, gradient: &Tensor, moments: &[Tensor]) -> Result<()> {
-    trace::refuse_gradients()?;
+    dispatch::notify(Event::StoredGradient)?;
     let (wanted, dtype) = (step.direction.moments(), dtype::widened(parameter.dtype()));
     let fits = |moment: &Tensor| {
         moment.placement() == (dtype, parameter.device())
@@ -36,21 +36,30 @@ pub fn optimizer_step(step: &OptimizerStep, parameter: &Tensor, gradient: &Tenso
          take `moments` and `start` from its rule",
         parameter.shape()
     );
-    no_grad(|| {
-        if dtype.is_complex() {
-            let moments: Vec<Tensor> = moments.iter().map(Tensor::view_as_real).collect::<Result<_>>()?;
-            return optimizer_step(step, &parameter.view_as_real()?, &gradient.view_as_real()?, &moments);
-        }
-        let (backend, gradient) = (backend(parameter.device()), gradient.array());
-        // Whoever else locks a moment holds no other lock, so holding these beside the parameter's cannot deadlock.
-        let (mut parameter, mut locks) = (Write::lock(parameter)?, SmallVec::<[_; MOST_MOMENTS]>::new());
-        for moment in moments {
-            locks.push(Write::lock(moment)?);
-        }
-        let mut targets = SmallVec::<[_; MOST_MOMENTS]>::new();
-        for lock in &mut locks {
-            targets.push(lock.elements()?);
-        }
-        backend.optimizer_step(step, &gradient, parameter.elements()?, &mut targets)
-    })
+    let (step, inputs): (_, SmallVec<[_; 2 + MOST_MOMENTS]>) =
+        (*step, [parameter, gradient].into_iter().chain(moments).collect());
+    let write =
+        || opaque_many(|| OpKind::OptimizerStep(step), &inputs, move |inputs| write_step(&step, inputs).map(|()| []));
+    no_grad(|| call("optimizer_step", write)).map(drop)
+}
+
+/// The `inputs` are the parameter, its gradient and its moments.
+fn write_step(step: &OptimizerStep, inputs: &[&Tensor]) -> Result<()> {
+    if inputs[0].dtype().is_complex() {
+        let pairs: Vec<Tensor> = inputs.iter().map(|input| input.view_as_real()).collect::<Result<_>>()?;
+        return write_step(step, &Vec::from_iter(&pairs));
+    }
+    let (backend, gradient) = (backend(inputs[0].device()), inputs[1].array());
+    // Whoever else locks a moment holds no other lock, so holding these beside the parameter's cannot deadlock.
+    let (mut parameter, mut locks) = (WriteGuard::lock(inputs[0])?, SmallVec::<[_; MOST_MOMENTS]>::new());
+    for moment in &inputs[2..] {
+        locks.push(WriteGuard::lock(moment)?);
+    }
+    let Some(parameter) = parameter.elements()? else { return Ok(()) };
+    gradient.buffer().check_has_data()?;
+    let mut moments = SmallVec::<[_; MOST_MOMENTS]>::new();
+    for lock in &mut locks {
+        moments.extend(lock.elements()?);
+    }
+    backend.optimizer_step(step, &gradient, parameter, &mut moments)
 }

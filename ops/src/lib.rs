@@ -3,41 +3,49 @@
 //! - `tensor`: the handle, and how its values get in and out.
 //! - `args`: the traits through which arguments convert.
 //! - `devices`: where ops run.
-//! - `tape`: how ops, views and writes are run and recorded.
-//! - `trace`: how a graph is made of what a function does.
-//! - `families`: the ops, one file for each family.
-//! - `autograd`: what users call to get, check and extend gradients.
+//! - `families`: the ops, one file for each family, made of `primitive`s.
+//! - `dispatch`: the seam at which `modes`, such as autocast and tracing, intercept calls.
+//! - `eager`: running primitives, views and writes below all modes, and recording their nodes.
+//! - `backward`: what a node holds, and what flows between nodes.
+//! - `gradients`: what users call to get, check and extend gradients.
 
 mod args;
-pub mod autograd;
+mod backward;
 mod devices;
+#[doc(hidden)]
+pub mod dispatch;
+mod eager;
 mod families;
 #[doc(hidden)]
 pub mod fused;
+mod generator;
+pub mod gradients;
+#[doc(hidden)]
+pub mod modes;
 mod parallel;
+mod primitive;
 #[doc(hidden)]
 pub mod raw;
-mod tape;
 mod tensor;
-#[doc(hidden)]
-pub mod trace;
 
 pub use args::{Dim, Dims, IntoOutputs, IntoShape, Keep, Operand, OptionalTensor, Placement, keep};
 pub use devices::device_count;
 pub use families::index::subscript::{Ellipsis, NewAxis, SliceRange, Subscript, Subscripts};
-pub use families::random::{Generator, manual_seed, rng_state, set_rng_state};
 pub use families::reduce::Unique;
 pub use families::spatial::Factors;
+pub use generator::{Generator, manual_seed, rng_state, set_rng_state};
+pub use modes::autocast::{autocast, autocast_dtype};
+pub use modes::profile::{Profile, ProfileRow, profile};
+pub use modes::shape_only::shape_only;
 pub use parallel::par_map;
-pub use tape::autocast::{autocast, autocast_dtype};
 pub use tensor::close::{check_close, check_close_with};
 pub use tensor::{Tensor, TensorData};
 pub use wengert_cpu::{num_threads, set_num_threads};
 
 /// The options of the `_with` forms of ops, and the choices that they take.
 pub mod options {
-    pub use crate::autograd::options::*;
     pub use crate::families::options::*;
+    pub use crate::gradients::options::*;
     pub use crate::tensor::close::CloseOptions;
 }
 
@@ -45,15 +53,18 @@ pub mod options {
 mod internal {
     pub(crate) use crate::args::methods::*;
     pub(crate) use crate::args::{Arg, Dim, Dims, IntoShape, Operand, OptionalTensor, Placement, keep};
+    pub(crate) use crate::backward::context::{Context, Cotangents, Saves};
+    pub(crate) use crate::backward::gradient::Gradients;
     pub(crate) use crate::devices::{self, backend};
+    pub(crate) use crate::dispatch::origin::call;
+    pub(crate) use crate::dispatch::{
+        self, Event, OpKind, Precision, check, opaque, opaque_many, placeholder, without_casts,
+    };
+    pub(crate) use crate::eager::apply::{Input, apply};
+    pub(crate) use crate::eager::order::ResultOrder;
     pub(crate) use crate::families::checks::*;
-    pub(crate) use crate::tape::apply::{Input, apply};
-    pub(crate) use crate::tape::autocast::{self, Precision};
-    pub(crate) use crate::tape::op::{Context, Flow, Gradients, Op, Saves, gives_input, no_gradient};
-    pub(crate) use crate::tape::order::ResultOrder;
-    pub(crate) use crate::tape::origin::call;
-    pub(crate) use crate::trace::{self, Action, Form};
+    pub(crate) use crate::primitive::{Flow, Outputs, Primitive, Specs, gives_input, no_gradient, one};
     pub(crate) use crate::{Tensor, options};
-    pub(crate) use wengert_core::{Array, DType, Device, DimSet, Layout, Result, Scalar, Shape, Spec};
+    pub(crate) use wengert_core::{Array, DType, Device, DimSet, ErrorKind, Layout, Result, Scalar, Shape, Spec};
     pub(crate) use wengert_core::{bail, dtype, ensure, in_call, shape};
 }

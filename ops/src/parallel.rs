@@ -4,10 +4,11 @@
 //! of its own stack, and rayon tells no one when such a job begins. So the modes cannot be kept out of those jobs from
 //! here, and it is the code that starts jobs, or waits for them, which has to set the modes.
 
-use crate::autograd::{anomaly, captures};
-use crate::families::random::{self, Stream};
+use crate::dispatch::{Stack, escape, origin};
+use crate::eager::undo;
+use crate::generator::{self, Stream};
+use crate::gradients::anomaly;
 use crate::internal::*;
-use crate::tape::{origin, replay, undo};
 use rayon::prelude::*;
 use std::sync::Arc;
 use wengert_autograd::{is_grad_enabled, with_grad_mode};
@@ -16,19 +17,19 @@ use wengert_core::kernel::RandomKey;
 /// The modes that a job takes over from its caller.
 struct Modes {
     grad: bool,
-    autocast: Option<DType>,
+    stack: Stack,
     detect_anomaly: bool,
     undo_log: Option<Arc<undo::Log>>,
 }
 
 impl Modes {
     /// The modes of a new thread.
-    const DEFAULT: Self = Self { grad: true, autocast: None, detect_anomaly: false, undo_log: None };
+    const DEFAULT: Self = Self { grad: true, stack: Stack::new(), detect_anomaly: false, undo_log: None };
 
     fn current() -> Self {
         Self {
             grad: is_grad_enabled(),
-            autocast: autocast::autocast_dtype(),
+            stack: dispatch::modes(|mode| mode.follows_jobs()),
             detect_anomaly: anomaly::is_detecting(),
             undo_log: undo::current(),
         }
@@ -36,17 +37,16 @@ impl Modes {
 
     /// Runs `body` in these modes and in no others, whatever this thread was doing.
     fn run<T>(&self, stream: Stream, body: impl FnOnce() -> T) -> T {
-        let body = || origin::within(None, || random::drawing_from(stream, body));
-        let body = || trace::suspended(|| replay::suspended(|| captures::suspended(body)));
+        let body = || origin::within(None, || generator::drawing_from(stream, body));
         let body = || anomaly::within(self.detect_anomaly, || undo::within(self.undo_log.clone(), body));
-        with_grad_mode(self.grad, || autocast::within(self.autocast, body))
+        with_grad_mode(self.grad, || dispatch::with_stack(self.stack.clone(), || escape::within(None, body)))
     }
 }
 
 /// Gives `job(item)` for each of `items`, in their order, computed in parallel on rayon's current pool.
 ///
-/// Each job runs in the caller's [`no_grad`](crate::autograd::no_grad), [`autocast`](crate::autocast()) and
-/// `detect_anomaly` modes, and no mode leaks from one job into another. Use it instead of rayon's `par_iter` wherever a
+/// Each job runs in the caller's [`no_grad`](crate::gradients::no_grad), [`autocast`](crate::autocast()),
+/// `detect_anomaly`, `profile` and `shape_only` modes, and no mode leaks from one job into another. Use it instead of rayon's `par_iter` wherever a
 /// job runs tensor ops: rayon's own jobs run in the modes of whichever thread takes them.
 ///
 /// The call takes one draw from the caller's generator, which seeds a generator for each job. So one seed gives the
@@ -66,18 +66,15 @@ pub fn par_map<T: Send, R: Send>(
     items: impl IntoIterator<Item = T>,
     job: impl Fn(T) -> Result<R> + Sync,
 ) -> Result<Vec<R>> {
-    if trace::is_on() {
+    if dispatch::is_staging() {
         return items.into_iter().map(job).collect();
     }
     let (items, modes) = (Vec::from_iter(items), Modes::current());
-    let seeds = Tensor::randint(0..i64::MAX, [items.len()], DType::I64)?.to_vec::<u64>()?;
-    // In the `forward` of a custom function, the tracked tensors that the jobs use count as used by the caller.
-    let is_watched = captures::is_watching();
-    let job = |item| if is_watched { captures::watch(&[], || job(item)) } else { (job(item), Vec::new()) };
+    let seeds = || Tensor::randint(0..i64::MAX, [items.len()], DType::I64)?.to_vec::<u64>();
+    let seeds = dispatch::with_stack(Stack::new(), seeds)?;
     let run = |(item, seed)| modes.run(Stream::Thread(Some(RandomKey { seed, draw: 0 })), || job(item));
     // While this thread waits, rayon may hand it jobs from elsewhere in the program, which must not see its modes.
     let results: Vec<_> =
         Modes::DEFAULT.run(Stream::Thread(None), || items.into_par_iter().zip(seeds).map(run).collect());
-    results.iter().flat_map(|(_, used)| used).for_each(captures::note_use);
-    results.into_iter().map(|(result, _)| result).collect()
+    results.into_iter().collect()
 }

@@ -1,12 +1,12 @@
 //! What the other inner crates need of tensors and backward passes. This is no part of the public API.
 
 pub use crate::args::outputs::sealed::Outputs;
-pub use crate::autograd::captures::untrained_capture;
-pub use crate::autograd::replaced::{
+pub use crate::eager::undo::transaction;
+pub use crate::gradients::replaced::{
     OptimizerMark, Successor, inherit_grad, last_arrival, note_replacements, successors,
 };
-pub use crate::autograd::watchers::{Follower, Watcher, watch};
-pub use crate::tape::undo::transaction;
+pub use crate::gradients::untrained::untrained_capture;
+pub use crate::gradients::watchers::{Follower, Watcher, watch};
 pub use crate::tensor::MasterCopy;
 
 use crate::internal::*;
@@ -14,6 +14,11 @@ use crate::internal::*;
 /// An untracked tensor over `array`.
 pub fn tensor(array: Array) -> Tensor {
     Tensor::from_array(array)
+}
+
+/// The shape, dtype and device of `tensor`.
+pub fn spec(tensor: &Tensor) -> Spec {
+    tensor.spec()
 }
 
 /// A tensor with the present elements and history of `tensor`, such that the writes of neither reach the other.
@@ -44,12 +49,12 @@ pub fn find_overlap(tensors: &[Tensor]) -> Result<Option<[usize; 2]>> {
 
 /// Refuses with `message` unless all of `holds` is true. It works inside a trace, and does not wait for a GPU.
 pub fn check(holds: &Tensor, message: &'static str) -> Result<()> {
-    trace::check(holds, message)
+    dispatch::check(holds, wengert_core::ErrorKind::Value, message)
 }
 
 /// Refuses a tensor whose values a trace would have to keep.
 pub fn check_values_are_known(tensor: &Tensor) -> Result<()> {
-    trace::check_values_are_known(tensor)
+    dispatch::notify(Event::Read(tensor))
 }
 
 /// The present elements in main memory and in row-major order. They are copied only if they lie otherwise.

@@ -17,12 +17,12 @@ pub use master::MasterCopy;
 pub(crate) use storage::Storage;
 
 use crate::args::Dim;
-use crate::autograd::captures;
-use crate::autograd::replaced::Lineage;
-use crate::autograd::store::GradStore;
-use crate::tape::gradient::Edge;
-use crate::tape::{node, window};
-use crate::trace::{self, Action};
+use crate::backward::gradient::Edge;
+use crate::backward::window;
+use crate::devices;
+use crate::dispatch::{self, Alias, Call, escape};
+use crate::gradients::replaced::Lineage;
+use crate::gradients::store::GradStore;
 use parking_lot::Mutex;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
@@ -41,7 +41,7 @@ pub(crate) struct Inner {
     /// The logical layout; see [`storage`].
     pub layout: Layout,
     pub dtype: DType,
-    /// That of every buffer that the storage ever holds.
+    /// The device of every buffer that the storage ever holds.
     pub device: Device,
     pub storage: Counted<Storage>,
     pub role: Role,
@@ -49,19 +49,19 @@ pub(crate) struct Inner {
     pub tracked: AtomicBool,
     /// How often a base has been locked for writing, also through its views.
     pub writes: AtomicU32,
-    /// That of the trace in which it was made, or zero.
-    pub mark: AtomicU32,
+    /// The id of the [`escape::Level`] that created this tensor; 0 if none did.
+    pub level: AtomicU32,
     pub history: Mutex<History>,
 }
 
 /// Whose history a tensor follows.
 pub(crate) enum Role {
-    /// Its own.
+    /// The tensor has a history of its own.
     Base,
-    /// That of its base, which is never itself a view.
+    /// The tensor follows the history of its base, which is never itself a view.
     View(Tensor),
-    /// None, though it shares the storage of this base: it was taken under `no_grad`, or shows memory outside the base.
-    /// A write through it cannot reach the base's history, so one that would have to is refused.
+    /// The tensor has no history, though it shares the storage of this base: it was taken under `no_grad`, or shows
+    /// memory outside the base. A write through it cannot reach the base's history, so one that would have to is refused.
     Unrecorded(Weak<Inner>),
 }
 
@@ -71,12 +71,12 @@ pub(crate) struct History {
     pub edge: Option<Edge>,
     /// For a base, how often `edge` has been replaced. For a view, the base's count when `edge` was made.
     pub version: u64,
-    /// What the user asked of this tensor's gradient. Most tensors have none of it.
-    pub interest: Option<Box<Interest>>,
+    /// The leaf node, the stored gradient and the like. Most tensors have none of them.
+    pub grad_meta: Option<Box<GradMeta>>,
 }
 
 #[derive(Default)]
-pub(crate) struct Interest {
+pub(crate) struct GradMeta {
     /// The node that `with_grad` made. It outlasts freezing, and so do its hooks.
     pub leaf: Option<Edge>,
     pub grad: Option<Arc<GradStore>>,
@@ -91,9 +91,9 @@ impl History {
     #[inline]
     pub(crate) fn is_leaf(&self) -> bool {
         self.edge.as_ref().is_some_and(|edge| {
-            self.interest
+            self.grad_meta
                 .as_ref()
-                .is_some_and(|interest| interest.leaf.as_ref().is_some_and(|leaf| leaf.node.id() == edge.node.id()))
+                .is_some_and(|grad_meta| grad_meta.leaf.as_ref().is_some_and(|leaf| leaf.node.id() == edge.node.id()))
         })
     }
 }
@@ -133,7 +133,7 @@ impl Tensor {
                 role,
                 tracked,
                 writes,
-                mark: 0.into(),
+                level: 0.into(),
                 history,
             },
         ))
@@ -148,35 +148,37 @@ impl Tensor {
             layout,
             placement,
             Role::Base,
-            History { edge, version: 0, interest: None },
+            History { edge, version: 0, grad_meta: None },
         )
     }
 
     /// An untracked tensor.
     #[inline]
     pub(crate) fn from_array(array: Array) -> Self {
-        if trace::is_on() {
-            return Action::constant(array).record_one(&[]).expect("a constant cannot fail");
+        if dispatch::is_active() {
+            return Call::Constant(array).dispatch_infallible(&[]);
         }
+        Self::execute_constant(array)
+    }
+
+    /// [`from_array`](Self::from_array) below all modes.
+    #[inline]
+    pub(crate) fn execute_constant(array: Array) -> Self {
         Value { array, edge: None }.into()
     }
 
     /// The way to the elements, for all that reads, writes or shares them.
     #[inline(always)]
     pub(crate) fn storage(&self) -> &Counted<Storage> {
-        if captures::is_watching() {
-            captures::note_use(self);
-        }
-        self.storage_without_history()
-    }
-
-    /// As [`storage`](Self::storage), for a use that is meant to give no gradient.
-    #[inline(always)]
-    pub(crate) fn storage_without_history(&self) -> &Counted<Storage> {
-        if self.0.mark.load(Ordering::Relaxed) != 0 {
-            trace::note_use(&self.0.mark);
+        if self.0.level.load(Ordering::Relaxed) != 0 {
+            escape::note_use(&self.0.level);
         }
         &self.0.storage
+    }
+
+    /// False for a tensor on the meta device, or from a shape-only run.
+    pub(crate) fn has_data(&self) -> bool {
+        self.0.storage.buffer.lock().has_data()
     }
 
     /// The present elements.
@@ -194,23 +196,23 @@ impl Tensor {
     /// The present elements and, while recording, their history.
     #[inline]
     pub(crate) fn value(&self) -> Value {
-        self.value_in(&self.storage().buffer.lock())
+        let buffer = self.storage().buffer.lock();
+        Value { array: self.array_in(&buffer), edge: if self.is_recorded() { self.edge() } else { None } }
     }
 
-    /// As [`value`](Self::value), for a caller that holds the storage's lock.
-    #[inline]
-    pub(crate) fn value_in(&self, buffer: &Buffer) -> Value {
-        Value { array: self.array_in(buffer), edge: if self.is_recorded() { self.edge() } else { None } }
-    }
-
-    /// A tensor with the present elements and history, whose writes and this tensor's do not reach each other.
-    /// It shares the memory until one of them is written, unless that would copy far more than it shows.
+    /// A copy-on-write copy, with this tensor's present history. A small part of a large buffer is copied at once, since
+    /// the next write would otherwise copy the whole buffer.
     pub(crate) fn snapshot(&self) -> Self {
-        if trace::is_on() {
-            return trace::same_values("snapshot", self, Self::snapshot);
+        if dispatch::is_active() {
+            return Call::Alias(Alias::Snapshot).dispatch_infallible(std::slice::from_ref(self));
         }
+        self.execute_snapshot()
+    }
+
+    /// [`snapshot`](Self::snapshot) below all modes.
+    pub(crate) fn execute_snapshot(&self) -> Self {
         let Value { array, edge } = self.value();
-        Self::from(Value { array: node::compact_if_small(&array).unwrap_or(array), edge }).ordered_as(self)
+        Self::from(Value { array: devices::compact_if_small(&array).unwrap_or(array), edge }).ordered_as(self)
     }
 
     /// Whether an op on this tensor would be recorded now.

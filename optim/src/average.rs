@@ -7,7 +7,7 @@ use crate::{replaced, saved};
 use wengert_core::{Result, dtype, named};
 use wengert_io::StateDict;
 use wengert_ops::Tensor;
-use wengert_ops::autograd::no_grad;
+use wengert_ops::gradients::no_grad;
 use wengert_ops::raw::unshare;
 
 const NAME: &str = "MovingAverage";

@@ -3,7 +3,7 @@
 use crate::checks::distinct;
 use crate::flat;
 use wengert_core::{DType, Device, Result, dtype, ensure, named};
-use wengert_ops::autograd::no_grad;
+use wengert_ops::gradients::no_grad;
 use wengert_ops::options::VectorNormOptions;
 use wengert_ops::raw::unshare;
 use wengert_ops::{Tensor, options};

@@ -11,7 +11,7 @@ use memory::Memory;
 use objective::Objective;
 use wengert_core::{Result, bail, ensure, named};
 use wengert_io::StateDict;
-use wengert_ops::autograd::no_grad;
+use wengert_ops::gradients::no_grad;
 use wengert_ops::raw::{MasterCopy, OptimizerMark};
 use wengert_ops::{Tensor, options};
 use wolfe::Probe;

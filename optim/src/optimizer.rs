@@ -3,7 +3,7 @@
 use wengert_core::{Result, bail};
 use wengert_io::StateDict;
 use wengert_ops::Tensor;
-use wengert_ops::autograd::enable_grad;
+use wengert_ops::gradients::enable_grad;
 
 /// Updates parameters from the gradients that `backward` has stored in them.
 ///

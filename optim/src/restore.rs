@@ -2,7 +2,7 @@
 
 use wengert_core::Result;
 use wengert_ops::Tensor;
-use wengert_ops::autograd::no_grad;
+use wengert_ops::gradients::no_grad;
 use wengert_ops::raw::snapshot;
 
 /// Writes each of `values` into its parameter, unrecorded.

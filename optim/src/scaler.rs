@@ -4,7 +4,7 @@ use crate::{Optimizer, flat, saved};
 use std::collections::HashMap;
 use wengert_core::{DType, Result, dtype, ensure, named};
 use wengert_io::StateDict;
-use wengert_ops::autograd::no_grad;
+use wengert_ops::gradients::no_grad;
 use wengert_ops::raw::unshare;
 use wengert_ops::{Tensor, options};
 

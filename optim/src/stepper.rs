@@ -8,7 +8,7 @@ use std::collections::HashSet;
 use wengert_core::{Error, Result, bail, ensure, named};
 use wengert_io::StateDict;
 use wengert_ops::Tensor;
-use wengert_ops::autograd::no_grad;
+use wengert_ops::gradients::no_grad;
 use wengert_ops::raw::{MasterCopy, OptimizerMark, transaction, unshare};
 
 /// The optimizer that applies a [`Rule`] to each parameter. [`Sgd`](crate::Sgd), [`AdamW`](crate::AdamW) and their

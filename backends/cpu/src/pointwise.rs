@@ -24,13 +24,13 @@ pub(crate) fn map(kernel: Pointwise, dtype: DType, out: Target, in_place: bool, 
             walk(found, out, in_place, inputs);
             Ok(())
         }
-        _ => map_with_care(kernel, dtype, out, in_place, inputs),
+        _ => map_general(kernel, dtype, out, in_place, inputs),
     }
 }
 
 /// [`map`] where operands may have to be narrowed, or divisors checked.
 #[inline(never)]
-fn map_with_care(kernel: Pointwise, dtype: DType, out: Target, in_place: bool, inputs: &[Array]) -> Result<()> {
+fn map_general(kernel: Pointwise, dtype: DType, out: Target, in_place: bool, inputs: &[Array]) -> Result<()> {
     let Some(found) = find(kernel, dtype) else { bail!(DType, "not defined for {dtype}") };
     // The driver casts straight to the compute type. Where that is wider than `dtype`, an operand of a third dtype
     // has to be rounded or wrapped to `dtype` on the way.
@@ -40,7 +40,7 @@ fn map_with_care(kernel: Pointwise, dtype: DType, out: Target, in_place: bool, i
     };
     if found.dtypes[1] != dtype && inputs.iter().any(must_narrow) {
         let narrow = |input: &Array| if must_narrow(input) { Cpu.cast(input, dtype) } else { Ok(input.clone()) };
-        return map_with_care(
+        return map_general(
             kernel,
             dtype,
             out,

@@ -12,6 +12,9 @@ pub enum Cell {
 }
 
 impl Cell {
+    /// How many vectors of the hidden size the record of one step holds before the state that the step began with.
+    pub const KEPT_GATES: usize = 4;
+
     /// The name of its op.
     pub fn name(self) -> &'static str {
         match self {

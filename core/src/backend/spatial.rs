@@ -123,10 +123,10 @@ impl Convolution {
     }
 
     /// Refuses unless the given ones of the input, the weight and the output have the shapes of this convolution.
-    pub fn check_operands(&self, operands: [Option<&Array>; 3]) -> Result<()> {
+    pub fn check_operands(&self, operands: [Option<&[usize]>; 3]) -> Result<()> {
         let shapes = [("input", self.input_shape()), ("weight", self.weight_shape()), ("output", self.output_shape())];
         for ((name, wanted), given) in shapes.iter().zip(operands) {
-            let given = given.map_or(&wanted[..], Array::shape);
+            let given = given.unwrap_or(wanted);
             ensure!(
                 given == &wanted[..],
                 Shape,

@@ -10,7 +10,7 @@ mod reduce;
 mod spatial;
 mod traced;
 
-use crate::import::assemble::Source;
+use crate::import::assemble::ModelFile;
 use crate::labels;
 use crate::proto::{self, Entry};
 use crate::tensors::{header, info_of};
@@ -18,7 +18,7 @@ use encoding::Encoded;
 use std::path::Path;
 use wengert_core::{Result, bail, workspace};
 use wengert_graph::Graph;
-use wengert_graph::raw::{Held, Role};
+use wengert_graph::raw::{Held, Member, Role};
 use wengert_io::raw::about;
 use wengert_ops::{Tensor, raw};
 
@@ -85,9 +85,9 @@ impl Initializer {
     }
 }
 
-/// The label by which an import gives `tensor` its role again. A frozen 0-d parameter needs none.
-fn label(held: &Held, tensor: &Tensor) -> Option<&'static str> {
-    match held.role {
+/// The label by which an import gives a member its role again. A frozen 0-d parameter needs none.
+fn label(Member { tensor, role, .. }: &Member) -> Option<&'static str> {
+    match role {
         Role::Parameter => (tensor.requires_grad() || tensor.ndim() > 0).then_some(labels::PARAMETER),
         _ => Some(labels::BUFFER),
     }
@@ -95,19 +95,20 @@ fn label(held: &Held, tensor: &Tensor) -> Option<&'static str> {
 
 impl Export {
     fn of(graph: &Graph) -> Result<Self> {
-        let (program, tensors) = wengert_graph::raw::parts(graph)?;
-        let of_held =
-            |(held, tensor): (&Held, _)| Initializer::new(&program.names[held.value], tensor, label(held, tensor));
-        let mut initializers: Vec<_> = program.held.iter().zip(tensors).map(of_held).collect();
-        let mut model = match program.source.as_ref().and_then(|source| source.downcast_ref()) {
-            Some(Source { training_node: Some(node), .. }) if wengert_graph::raw::training(graph) == Some(false) => {
+        let (program, members) = wengert_graph::raw::parts(graph)?;
+        let of_held = |(held, member): (&Held, &Member)| {
+            Initializer::new(&program.names[held.value], &member.tensor, label(member))
+        };
+        let mut initializers: Vec<_> = program.held.iter().zip(members).map(of_held).collect();
+        let mut model = match program.imported.as_ref().and_then(|imported| imported.downcast_ref()) {
+            Some(ModelFile { training_node: Some(node), .. }) if wengert_graph::raw::training(graph) == Some(false) => {
                 bail!(
                     Value,
                     "`eval` was called on the graph, but its file puts {node} in training, and a loaded graph is saved \
                      with its own nodes; save `Graph::trace` of it instead"
                 )
             }
-            Some(Source { model, constants, .. }) => {
+            Some(ModelFile { model, constants, .. }) => {
                 let of_constant =
                     |(name, array): &(String, _)| Initializer::new(name, &raw::tensor(Clone::clone(array)), None);
                 initializers.extend(constants.iter().map(of_constant));

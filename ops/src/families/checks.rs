@@ -23,3 +23,9 @@ pub(crate) fn check_one_value(value: Arg, for_many: &str) -> Result<()> {
     ensure!(value.ndim() == 0, Shape, "the value must be 0-d, not of shape {:?}; use `{for_many}`", value.shape());
     Ok(())
 }
+
+/// For a fused backward primitive: refuses a cotangent `g` that is not a float of this `shape`.
+pub(crate) fn check_cotangent(g: &Spec, shape: &[usize]) -> Result<()> {
+    ensure!(g.shape() == shape, Shape, "the cotangent must have shape {shape:?}, not {:?}", g.shape());
+    check_float("the cotangent", g.dtype)
+}

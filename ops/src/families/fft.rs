@@ -68,14 +68,30 @@ struct Dft {
     scale: f64,
 }
 
-impl Op for Dft {
-    fn infer(&self, inputs: &[Array]) -> Result<Spec> {
-        let mut shape = Shape::from(inputs[0].shape());
-        shape[self.dim] = self.len;
-        Ok(Spec::new(shape, DType::ComplexF64))
+impl Primitive for Dft {
+    fn kind(&self) -> OpKind {
+        OpKind::Dft { dim: self.dim, inverse: self.inverse, scale: self.scale }
     }
 
-    fn forward(&self, inputs: &[Array], spec: &Spec) -> Result<Array> {
+    fn sizes(&mut self) -> Vec<&mut usize> {
+        vec![&mut self.len]
+    }
+
+    fn infer(&self, inputs: &[Spec]) -> Result<Specs> {
+        let mut shape = Shape::from(inputs[0].shape());
+        ensure!(
+            shape[self.dim] <= self.len,
+            Shape,
+            "a signal of {} points does not fit in {}",
+            shape[self.dim],
+            self.len
+        );
+        shape[self.dim] = self.len;
+        one(Spec::new(shape, DType::ComplexF64))
+    }
+
+    fn forward(&self, inputs: &[Array], specs: &[Spec]) -> Result<Outputs> {
+        let spec = &specs[0];
         let (x, backend, last) =
             (&devices::transfer(&inputs[0], Device::Cpu)?, backend(Device::Cpu), spec.shape.len() - 1);
         let mut moved = spec.shape.clone();
@@ -87,11 +103,11 @@ impl Op for Dft {
         let zero = Array::scalar(0.into(), spec.dtype);
         backend.copy(&zero, out.target().part(&layout.slice(self.dim, given, self.len - given, 1)))?;
         fourier::transform(&mut out, self.len, self.inverse, self.scale)?;
-        out.moved_to(spec.device)
+        one(out.moved_to(spec.device)?)
     }
 
-    fn backward(&self, context: &Context, g: Tensor) -> Result<Gradients> {
-        let adjoint = apply(Self { inverse: !self.inverse, ..*self }, [&g])?;
+    fn backward(&self, context: &Context, g: Cotangents) -> Result<Gradients> {
+        let adjoint = apply(Self { inverse: !self.inverse, ..*self }, [&g.only()?])?;
         context.first(adjoint.narrow(self.dim, 0, context.input_spec(0).shape[self.dim])?)
     }
 }

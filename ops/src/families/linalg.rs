@@ -10,7 +10,6 @@ mod solve;
 mod spectral;
 
 use crate::internal::*;
-use crate::tape::op::Outputs;
 
 pub(crate) mod options {
     pub use super::Triangle;
@@ -61,6 +60,16 @@ fn check_dtype(dtype: DType) -> Result<()> {
     Ok(())
 }
 
+/// The rows and columns of the matrices of `a`, if the kernels take them.
+fn checked_sides(a: &Spec) -> Result<[usize; 2]> {
+    sides(a.shape()).and_then(|sides| check_dtype(a.dtype).map(|()| sides))
+}
+
+/// The spec of a result that has these last `sizes` for each matrix of `a`.
+fn for_each_matrix(a: &Spec, sizes: &[usize], dtype: DType) -> Spec {
+    Spec::new(a.shape()[..a.ndim() - 2].iter().chain(sizes).copied().collect::<Shape>(), dtype)
+}
+
 /// `dtype` in double precision.
 fn double(dtype: DType) -> DType {
     if dtype.is_complex() { DType::ComplexF64 } else { DType::F64 }
@@ -73,8 +82,6 @@ fn workspace(x: &Array) -> Result<Array> {
 
 /// As [`workspace`], broadcast to `shape`.
 fn stretched_workspace(x: &Array, shape: &[usize]) -> Result<Array> {
-    sides(shape)?;
-    check_dtype(x.dtype())?;
     let x = devices::transfer(x, Device::Cpu)?;
     backend(Device::Cpu).copy_as(&x, wengert_linalg::matrices::layout(shape)?, double(x.dtype()))
 }
@@ -103,10 +110,7 @@ fn skew(x: &Tensor) -> Result<Tensor> {
 /// The gradient of the first `rank` vectors of a basis, which `dim` counts. Any others are an arbitrary completion.
 fn determined_part(g: Tensor, dim: i64, rank: usize) -> Result<Tensor> {
     let arbitrary = g.narrow(dim, rank, g.size(dim)? - rank)?;
-    ensure!(
-        !arbitrary.ne(0)?.any(..)?.item::<bool>()?,
-        Autograd,
-        "only the first {rank} vectors of a full basis have a gradient; ask for the reduced decomposition"
-    );
+    let refusal = "the vectors that only complete a full basis have no gradient; ask for the reduced decomposition";
+    check(&arbitrary.eq(0)?, ErrorKind::Autograd, refusal)?;
     g.narrow(dim, 0, rank)
 }

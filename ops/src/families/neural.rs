@@ -28,7 +28,7 @@ fn in_floats<const N: usize>(inputs: [&Tensor; N], body: impl FnOnce([Tensor; N]
     for input in &mut wide {
         *input = input.to(dtype::widened(dtype))?;
     }
-    autocast::off(|| body(wide))?.to(Precision::Full.of(dtype))
+    without_casts(|| body(wide))?.to(Precision::Full.of(dtype))
 }
 
 /// An optional float tensor that must have exactly `shape`, cast to `dtype`.

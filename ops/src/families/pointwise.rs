@@ -28,9 +28,10 @@ pub(crate) use arithmetic::coefficient;
 pub(crate) use macros::{composite, pointwise};
 pub(crate) use select::only_where;
 
+use crate::backward::node::SavedAs;
+use crate::eager::apply::apply_to_few;
 use crate::internal::*;
-use crate::tape::apply::apply_to_few;
-use crate::tape::op::InPlace;
+use crate::primitive::InPlace;
 use smallvec::SmallVec;
 use wengert_core::dtype::{Kind, Promotion};
 use wengert_core::kernel::Pointwise;
@@ -171,7 +172,7 @@ impl Definition {
     fn apply_to<const N: usize>(&'static self, operands: &[Arg]) -> Result<Tensor> {
         let operands: &[Arg; N] = operands.as_array().expect("a kernel has one to three operands");
         let map = self.prepare(operands)?;
-        apply_to_few::<N, _>(map, |position| map.input(&operands[position]))
+        apply_to_few::<N>(map, |position| map.input(&operands[position]))
     }
 
     /// The op of a gradient and `other`, in the gradient's memory if nothing else can see that.
@@ -237,18 +238,21 @@ impl Map {
     }
 }
 
-impl Op for Map {
-    const TAKES_NUMBERS: bool = true;
-    const RESULT_ORDER: ResultOrder = ResultOrder::AsInput;
+impl Primitive for Map {
+    #[inline(always)]
+    fn takes_numbers(&self) -> bool {
+        true
+    }
 
     #[inline]
-    fn infer(&self, inputs: &[Array]) -> Result<Spec> {
-        Ok(Spec::new(shape::broadcast_all(inputs.iter().map(Array::shape))?, self.definition.kernel.output(self.dtype)))
+    fn infer(&self, inputs: &[Spec]) -> Result<Specs> {
+        one(Spec::new(shape::broadcast_all(inputs.iter().map(Spec::shape))?, self.definition.kernel.output(self.dtype)))
     }
 
     /// The result follows the stride order of the first input that is not broadcast.
     #[inline]
-    fn forward(&self, inputs: &[Array], spec: &Spec) -> Result<Array> {
+    fn forward(&self, inputs: &[Array], specs: &[Spec]) -> Result<Outputs> {
+        let spec = &specs[0];
         let model =
             inputs.iter().find(|input| shape::same(input.shape(), &spec.shape) && !input.layout().is_expanded());
         let mut out = match model {
@@ -256,11 +260,11 @@ impl Op for Map {
             None => spec.empty()?,
         };
         backend(spec.device).map(self.definition.kernel, self.dtype, inputs, out.target())?;
-        Ok(out)
+        one(out)
     }
 
     #[inline(always)]
-    fn at_a_glance<'a>(&self, inputs: &'a [Array]) -> Result<Option<(Buffer, &'a Layout, DType)>> {
+    fn fast_path<'a>(&self, inputs: &'a [Array]) -> Result<Option<(Buffer, &'a Layout, DType)>> {
         let (kernel, layout) = (self.definition.kernel, inputs[0].layout());
         // A loop, because `all` would not be inlined.
         let mut alike = layout.is_fresh();
@@ -270,7 +274,7 @@ impl Op for Map {
         if !alike {
             return Ok(None);
         }
-        let (dtype, device) = (kernel.output(self.dtype), self.device(inputs));
+        let (dtype, device) = (kernel.output(self.dtype), devices::device_of(inputs.iter().map(Array::device)));
         let mut buffer = Buffer::on(device, layout.numel().saturating_mul(dtype.size()))?;
         backend(device).map(kernel, self.dtype, inputs, Target::new(&mut buffer, layout, dtype))?;
         Ok(Some((buffer, layout, dtype)))
@@ -288,7 +292,8 @@ impl Op for Map {
             .fold(Saves::NOTHING, |saves, (rule, &needed)| saves.and(rule.saves.when(needed)))
     }
 
-    fn backward(&self, context: &Context, g: Tensor) -> Result<Gradients> {
+    fn backward(&self, context: &Context, g: Cotangents) -> Result<Gradients> {
+        let g = g.only()?;
         let operands = Operands { context, kernel: self.definition.kernel, dtype: self.dtype };
         let (last, mut g) = (context.needs.iter().rposition(|&needed| needed), Some(g));
         context.each(|input| {
@@ -297,14 +302,17 @@ impl Op for Map {
         })
     }
 
-    fn form(&self) -> Form {
-        Form::Map { name: self.definition.name, kernel: self.definition.kernel, dtype: self.dtype }
+    fn kind(&self) -> OpKind {
+        OpKind::Map { name: self.definition.name, kernel: self.definition.kernel, dtype: self.dtype }
+    }
+
+    #[inline(always)]
+    fn result_order(&self) -> ResultOrder {
+        ResultOrder::AsInput
     }
 }
 
 impl InPlace for Map {
-    const WRITES_ALL: bool = true;
-
     fn overwrite(&self, target: Target, others: &[Array]) -> Result<()> {
         backend(target.device()).map_in_place(self.definition.kernel, self.dtype, target, others)
     }
@@ -319,8 +327,8 @@ pub(crate) struct Operands<'a> {
 
 impl Operands<'_> {
     /// An operand in the dtype that the op computed in, or for `None` the result. Masks and scalars stay as they are.
-    pub(crate) fn get(&self, input: Option<usize>) -> Result<Tensor> {
-        let Some(input) = input else { return self.context.output(0) };
+    pub(crate) fn get(&self, value: SavedAs) -> Result<Tensor> {
+        let SavedAs::Input(input) = value else { return self.context.saved(value) };
         let operand = self.context.input(input)?;
         let stays = |dtype| dtype == self.dtype || (operand.ndim() == 0 && dtype == dtype::widened(self.dtype));
         let takes_masks =
@@ -334,17 +342,17 @@ impl Operands<'_> {
 }
 
 /// The chain rule: `g` times the conjugate of `derivative`.
-pub(crate) fn times(g: &Tensor, derivative: Tensor) -> Result<Tensor> {
+pub(crate) fn mul_conj(g: &Tensor, derivative: Tensor) -> Result<Tensor> {
     g.mul(derivative.conj()?)
 }
 
 /// [`times`] for a rule that owns its gradient.
-fn scaled(g: Tensor, derivative: Tensor) -> Result<Tensor> {
+fn mul_conj_owned(g: Tensor, derivative: Tensor) -> Result<Tensor> {
     Elementwise::mul.apply_over(g, &derivative.conj()?)
 }
 
 /// The chain rule for a derivative of one over `denominator`.
-pub(crate) fn over(g: &Tensor, denominator: Tensor) -> Result<Tensor> {
+pub(crate) fn div_conj(g: &Tensor, denominator: Tensor) -> Result<Tensor> {
     g.div(denominator.conj()?)
 }
 

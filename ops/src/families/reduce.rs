@@ -21,8 +21,8 @@ pub(crate) mod options {
     pub use super::variance::VarOptions;
 }
 
+use crate::eager::view::View;
 use crate::internal::*;
-use crate::tape::view::View;
 use wengert_core::kernel::Reduction;
 
 /// The dims that a reduction covers, and whether they stay.
@@ -60,7 +60,7 @@ impl Reduced {
         if self.keep || result.ndim() == 0 {
             Ok(result.clone())
         } else {
-            result.seen_as(View::Reshape(self.dims.reduce(input, true)))
+            result.apply_view(View::Reshape(self.dims.reduce(input, true)))
         }
     }
 
@@ -98,7 +98,7 @@ impl Tensor {
         let order = (0..self.ndim()).filter(|&dim| !dims.contains(dim)).chain(dims.iter()).collect();
         let mut shape = dims.reduce(self.shape(), false);
         shape.push(dims.count(self.shape()));
-        self.seen_as(View::Permute(order))?.seen_as(View::Reshape(shape))
+        self.apply_view(View::Permute(order))?.apply_view(View::Reshape(shape))
     }
 
     /// The size of a resolved dim. A 0-d tensor is one lane of one element.

@@ -1,66 +1,79 @@
-//! One direction of a recurrent layer as one primitive. The layers bring its composite decomposition.
+//! One direction of a recurrent layer as one primitive, and its gradient as another. The layers bring the decomposition.
 
-use crate::autograd::grad_with;
+use crate::eager::apply::apply_many;
+use crate::gradients::decomposition;
 use crate::internal::*;
-use crate::options::GradOptions;
-use crate::tape::apply::apply_many;
-use crate::tape::op::{MultiOp, Outputs};
+use smallvec::smallvec;
 use std::sync::Arc;
-use wengert_autograd::{Slots, is_grad_enabled};
 pub use wengert_core::backend::recurrent::Cell;
 use wengert_core::backend::recurrent::{Recurrence, RecurrentKernels};
 
-type Twin = dyn Fn([Tensor; 6]) -> Result<[Tensor; 2]> + Send + Sync;
+type Decomposition = dyn Fn([Tensor; 6]) -> Result<[Tensor; 2]> + Send + Sync;
 
 /// The hidden vector at each time, and the last state.
 ///
-/// `inputs` are those of [`RecurrentKernels::rnn_forward`]. `decomposition` computes the same from other ops and captures no tensor.
-/// It serves higher derivatives, and whatever the kernel cannot take.
+/// `inputs` are those of [`RecurrentKernels::rnn_forward`]. `decomposition` computes the same from other ops and
+/// captures no tensor. It serves higher derivatives, and whatever the kernel cannot take.
 pub fn rnn_forward(
     cell: Cell,
     reverse: bool,
     inputs: [Tensor; 6],
     decomposition: impl Fn([Tensor; 6]) -> Result<[Tensor; 2]> + Send + Sync + 'static,
 ) -> Result<[Tensor; 2]> {
-    let decomposition: Arc<Twin> = Arc::new(decomposition);
+    let decomposition: Arc<Decomposition> = Arc::new(decomposition);
     let body = move |inputs: &[&Tensor]| {
-        let inputs = std::array::from_fn(|input| inputs[input].clone());
-        let Some(kernels) = backend(inputs[0].device()).rnn_kernels().filter(|_| suit_kernel(cell, &inputs)) else {
+        let inputs: [Tensor; 6] = std::array::from_fn(|input| inputs[input].clone());
+        let suits = sizes(cell, &inputs.each_ref().map(Tensor::spec)).is_ok();
+        let Some(kernels) = backend(inputs[0].device()).rnn_kernels().filter(|_| suits) else {
             return decomposition(inputs);
         };
         let recurrence = Recurrence { cell, reverse, recorded: inputs.iter().any(Tensor::is_recorded) };
-        let op = Rnn { recurrence, kernels, decomposition: decomposition.clone() };
+        let op = RnnForward { recurrence, kernels, decomposition: decomposition.clone() };
         let [outputs, state, _record] = apply_many(op, &inputs)?.try_into().expect("three results");
         Ok([outputs, state])
     };
-    let whole = |inputs: &[Tensor]| trace::whole(|| Form::Rnn { cell, reverse }, &Vec::from_iter(inputs), body);
-    call(cell.name(), || Precision::Low.apply(&mut inputs.iter().map(Input::Tensor), whole))
+    call(cell.name(), || {
+        let inputs = inputs.iter().map(|input| Precision::Low.cast(input)).collect::<Result<Vec<_>>>()?;
+        without_casts(|| opaque_many(|| OpKind::Rnn { cell, reverse }, &Vec::from_iter(&inputs), body))
+    })
 }
 
-fn suit_kernel(cell: Cell, inputs @ [x, state, ..]: &[Tensor; 6]) -> bool {
-    let (&[_, batch, features], &[_, _, size]) = (x.shape(), state.shape()) else { return false };
-    let rows = cell.gates().saturating_mul(size);
-    let shapes = [x.shape(), &[batch, cell.states(), size], &[rows, features], &[rows], &[rows, size], &[rows]];
-    let suits =
-        |(input, shape): (&Tensor, _)| input.shape() == shape && input.numel() > 0 && input.dtype() == x.dtype();
-    x.dtype().is_float() && inputs.iter().zip(shapes).all(suits)
+/// The length, the batch and the hidden size, if the kernel takes these six `inputs`.
+fn sizes(cell: Cell, inputs: &[Spec]) -> Result<[usize; 3]> {
+    let x = &inputs[0];
+    if let (&[times, batch, features], &[_, _, size]) = (x.shape(), inputs[1].shape()) {
+        let rows = cell.gates().saturating_mul(size);
+        let shapes = [x.shape(), &[batch, cell.states(), size], &[rows, features], &[rows], &[rows, size], &[rows]];
+        let suits = |(input, shape): (&Spec, _)| input.shape() == shape && input.numel() > 0 && input.dtype == x.dtype;
+        if x.dtype.is_float() && inputs.iter().zip(shapes).all(suits) {
+            return Ok([times, batch, size]);
+        }
+    }
+    bail!(Shape, "the operands of a recurrent layer do not fit together: {inputs:?}")
 }
 
+/// Its third result is the record of each step, which backward reads.
 #[derive(Clone)]
-struct Rnn {
+struct RnnForward {
     recurrence: Recurrence,
     kernels: &'static dyn RecurrentKernels,
-    decomposition: Arc<Twin>,
+    decomposition: Arc<Decomposition>,
 }
 
-impl std::fmt::Debug for Rnn {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        self.recurrence.fmt(f)
+impl Primitive for RnnForward {
+    fn kind(&self) -> OpKind {
+        OpKind::RnnForward(self.recurrence)
     }
-}
 
-impl MultiOp for Rnn {
-    fn evaluate(&self, inputs: &[Array]) -> Result<Outputs> {
+    fn infer(&self, inputs: &[Spec]) -> Result<Specs> {
+        let (Recurrence { cell, recorded, .. }, dtype) = (self.recurrence, inputs[0].dtype);
+        let [times, batch, size] = sizes(cell, inputs)?;
+        let record = [if recorded { times } else { 1 }, batch, (Cell::KEPT_GATES + cell.states()) * size];
+        let record = Spec::new(record.as_slice(), dtype::widened(dtype));
+        Ok(smallvec![Spec::new([times, batch, size].as_slice(), dtype), inputs[1].clone(), record])
+    }
+
+    fn forward(&self, inputs: &[Array], _: &[Spec]) -> Result<Outputs> {
         Ok(self.kernels.rnn_forward(self.recurrence, inputs.first_chunk().expect("six inputs"))?.into_iter().collect())
     }
 
@@ -68,43 +81,83 @@ impl MultiOp for Rnn {
         Saves::INPUTS.and(Saves::output(2))
     }
 
-    fn backward(&self, context: &Context, mut gradients: Slots<Tensor>) -> Result<Gradients> {
-        let inputs: [Tensor; 6] = context.inputs_from(0)?.try_into().expect("six inputs");
-        let [x, state, input_weight, _, weight, _] = &inputs;
-        let zeros = |shape: &[usize]| Tensor::zeros((), (x.dtype(), x.device()))?.expand(shape);
-        let g = [
-            gradients[0].take().map_or_else(|| zeros(&[x.shape()[0], x.shape()[1], state.shape()[2]]), Ok)?,
-            gradients[1].take().map_or_else(|| zeros(state.shape()), Ok)?,
-        ];
-        if is_grad_enabled() || !self.recurrence.recorded {
-            return self.through_twin(context, inputs, g);
+    fn backward(&self, context: &Context, mut g: Cotangents) -> Result<Gradients> {
+        let mut inputs = context.inputs_from(0)?;
+        for (output, spec) in context.node.rule().outputs()[..2].iter().enumerate() {
+            inputs.push(g.take(output)?.map_or_else(|| Tensor::zeros((), spec.placement())?.expand(spec.shape()), Ok)?);
         }
-        let (g, record) = (g.map(|g| g.array()), context.output(2)?.array());
-        let unwound = self.kernels.rnn_backward(self.recurrence, g.each_ref(), &record, &weight.array())?;
-        let [of_state, of_input, hidden] =
-            [unwound.of_state, unwound.of_input_product, unwound.hidden].map(Tensor::from_array);
-        let of_hidden = unwound.of_hidden_product.map_or_else(|| of_input.clone(), Tensor::from_array);
-        let of_bias = context.needs[3].then(|| of_input.sum(0)).transpose()?;
-        context.each(|input| match (input, &of_bias) {
-            (0, _) => of_input.matmul(&input_weight.widened()?)?.reshape(x.shape()),
-            (1, _) => Ok(of_state.clone()),
-            (2, _) => of_input.t()?.matmul(&x.widened()?.flatten(..=1)?),
-            (4, _) => of_hidden.t()?.matmul(&hidden),
-            (_, Some(of_bias)) if input == 3 || of_hidden.is(&of_input) => Ok(of_bias.snapshot()),
-            _ => of_hidden.sum(0),
-        })
+        inputs.push(context.output(2)?);
+        let op = RnnBackward { forward: self.clone(), wanted: context.needs.try_into().expect("six inputs") };
+        let mut gradients = apply_many(op, &inputs)?.into_iter();
+        context.each(|_| Ok(gradients.next().expect("one for each wanted input")))
     }
 }
 
-impl Rnn {
-    fn through_twin(&self, context: &Context, mut inputs: [Tensor; 6], g: [Tensor; 2]) -> Result<Gradients> {
-        // Each input gets a node of its own, since one may be another, or be computed from it.
-        for input in &mut inputs {
-            *input = input.copy()?;
-        }
-        let wanted = inputs.iter().zip(context.needs).filter(|&(_, &needed)| needed).map(|(input, _)| input);
-        let options = GradOptions::new().gradients(g).create_graph(true);
-        let mut found = grad_with((self.decomposition)(inputs.clone())?, wanted, options)?.into_iter();
-        context.each(|_| Ok(found.next().expect("one for each wanted input")))
+/// The gradients of those inputs of `forward` that are `wanted`, in the widened dtype. Its own inputs are all six, the
+/// cotangents of the first two results, and the record.
+#[derive(Clone)]
+struct RnnBackward {
+    forward: RnnForward,
+    wanted: [bool; 6],
+}
+
+impl Primitive for RnnBackward {
+    fn kind(&self) -> OpKind {
+        OpKind::RnnBackward { recurrence: self.forward.recurrence, wanted: self.wanted }
+    }
+
+    fn infer(&self, inputs: &[Spec]) -> Result<Specs> {
+        let results = self.forward.specs(&inputs[..6])?;
+        inputs[6..8].iter().zip(&results).try_for_each(|(g, result)| check_cotangent(g, result.shape()))?;
+        ensure!(inputs[8] == results[2], Shape, "the record must be {:?}", results[2]);
+        let wanted = inputs.iter().zip(self.wanted).filter(|&(_, wanted)| wanted);
+        Ok(wanted.map(|(input, _)| Spec::new(input.shape(), dtype::widened(input.dtype))).collect())
+    }
+
+    /// The kernel goes back through time, and products over all times at once give the rest.
+    fn forward(&self, inputs: &[Array], _: &[Spec]) -> Result<Outputs> {
+        let RnnForward { recurrence, kernels, .. } = self.forward;
+        let found = kernels.rnn_backward(recurrence, [&inputs[6], &inputs[7]], &inputs[8], &inputs[4])?;
+        let [x, input_weight] = [0, 2].map(|input| Tensor::execute_constant(inputs[input].clone()));
+        let [of_state, of_input, hidden] =
+            [found.of_state, found.of_input_product, found.hidden].map(Tensor::execute_constant);
+        let of_hidden = found.of_hidden_product.map_or_else(|| of_input.clone(), Tensor::execute_constant);
+        dispatch::suspend(
+            |_| true,
+            || {
+                let of_bias = self.wanted[3].then(|| of_input.sum(0)).transpose()?;
+                let gradient = |input| match (input, &of_bias) {
+                    (0, _) => of_input.matmul(&input_weight.widened()?)?.reshape(x.shape()),
+                    (1, _) => Ok(of_state.clone()),
+                    (2, _) => of_input.t()?.matmul(&x.widened()?.flatten(..=1)?),
+                    (4, _) => of_hidden.t()?.matmul(&hidden),
+                    (_, Some(of_bias)) if input == 3 || of_hidden.is(&of_input) => Ok(of_bias.clone()),
+                    _ => of_hidden.sum(0),
+                };
+                (0..6).filter(|&input| self.wanted[input]).map(|input| Ok(gradient(input)?.array())).collect()
+            },
+        )
+    }
+
+    /// The decomposition runs the steps anew, so the record's gradient reaches the inputs that way.
+    fn flow(&self, input: usize) -> Flow {
+        if input < 8 { Flow::Passes } else { Flow::Stops }
+    }
+
+    fn saves(&self, _: &[bool]) -> Saves {
+        Saves::INPUTS
+    }
+
+    fn backward(&self, context: &Context, g: Cotangents) -> Result<Gradients> {
+        let steps =
+            |inputs: &[Tensor]| (self.forward.decomposition)(std::array::from_fn(|input| inputs[input].clone()));
+        decomposition::backward(context, g, |inputs| {
+            let cotangents = inputs[6..8].iter().cloned().map(Some).collect();
+            decomposition::vjp(|inputs| steps(inputs).map(Vec::from), &inputs[..6], &self.wanted, cotangents)
+        })
+    }
+
+    fn result_order(&self) -> ResultOrder {
+        ResultOrder::AsComputed
     }
 }

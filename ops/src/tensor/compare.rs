@@ -16,7 +16,7 @@ impl PartialEq for Tensor {
 impl Tensor {
     /// A comparison has no way to report an error of the GPU, so it must not take one.
     fn on_the_cpu(&self) -> Result<Self> {
-        trace::check_values_are_known(self)?;
+        dispatch::notify(Event::Read(self))?;
         match self.device() {
             Device::Cpu => Ok(self.clone()),
             _ => devices::carry(&self.array(), Device::Cpu).map(Self::from_array),

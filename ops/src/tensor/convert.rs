@@ -112,7 +112,7 @@ impl Tensor {
 
     /// The elements in main memory and in row-major order. They are copied only if they lie otherwise.
     pub(crate) fn read(&self, dtype: DType) -> Result<Array> {
-        trace::check_values_are_known(self)?;
+        dispatch::notify(Event::Read(self))?;
         backend(Device::Cpu).contiguous(&devices::transfer(&self.array(), Device::Cpu)?, dtype)
     }
 
@@ -147,7 +147,7 @@ impl Tensor {
                 "shape {:?} does not have exactly one element; use `to_vec`",
                 self.shape()
             );
-            trace::check_values_are_known(self)?;
+            dispatch::notify(Event::Read(self))?;
             Ok(devices::transfer(&self.array(), Device::Cpu)?.first().to())
         })
     }

@@ -34,7 +34,10 @@ impl fmt::Debug for Tensor {
 }
 
 fn print(tensor: &Tensor, f: &mut fmt::Formatter, precision: Option<usize>) -> fmt::Result {
-    if crate::trace::varies(tensor) {
+    if tensor.device() == Device::Meta {
+        return write!(f, "{OPENING}..., shape={:?}, dtype={}, device=meta)", tensor.shape(), tensor.dtype());
+    }
+    if dispatch::is_abstract(tensor) {
         return write!(f, "{OPENING}traced, shape={:?}, dtype={})", tensor.shape(), tensor.dtype());
     }
     let array = match devices::carry(&tensor.array(), Device::Cpu) {
@@ -65,7 +68,7 @@ fn print(tensor: &Tensor, f: &mut fmt::Formatter, precision: Option<usize>) -> f
     }
     match tensor.edge() {
         Some(edge) if edge.node.inputs().is_empty() => f.write_str(", requires_grad=true")?,
-        Some(edge) => write!(f, ", grad_fn={}", edge.node.rule().origin().op)?,
+        Some(edge) => write!(f, ", grad_fn={}", edge.node.rule().meta().origin.op)?,
         None => {}
     }
     f.write_char(')')

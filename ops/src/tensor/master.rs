@@ -57,13 +57,13 @@ impl Tensor {
     /// The master copy that this tensor keeps as a running statistic or a stored gradient. It is never written in
     /// place.
     pub(crate) fn master_copy(&self) -> Option<MasterCopy> {
-        self.0.history.lock().interest.as_ref()?.master.clone()
+        self.0.history.lock().grad_meta.as_ref()?.master.clone()
     }
 
     pub(crate) fn set_master_copy(&self, master: Option<MasterCopy>) {
         let mut history = self.0.history.lock();
-        if master.is_some() || history.interest.is_some() {
-            history.interest.get_or_insert_default().master = master;
+        if master.is_some() || history.grad_meta.is_some() {
+            history.grad_meta.get_or_insert_default().master = master;
         }
     }
 

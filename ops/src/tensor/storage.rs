@@ -7,10 +7,12 @@
 //! order, once and for all of its tensors.
 
 use super::{History, Role, Tensor, Value};
-use crate::tape::{replay, undo};
-use parking_lot::Mutex;
+use crate::dispatch::{self, Event, OpKind, opaque};
+use crate::{devices, eager::undo};
+use parking_lot::{Mutex, MutexGuard};
+use scopeguard::guard;
 use std::borrow::Cow;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use wengert_core::{Array, Buffer, Counted, DType, Layout, Result};
 
 pub(crate) struct Storage {
@@ -18,6 +20,14 @@ pub(crate) struct Storage {
     /// The [`undo::epoch`] in which this storage was created.
     pub epoch: u64,
     reordering: Option<Box<Reordering>>,
+    /// The [`thread_id`] of the only thread that may write now; 0 if any may.
+    reserved_by: AtomicUsize,
+}
+
+/// Tells this thread from all others that are alive, and is never 0.
+fn thread_id() -> usize {
+    thread_local!(static ANCHOR: u8 = const { 0 });
+    ANCHOR.with(|anchor| std::ptr::from_ref(anchor).addr())
 }
 
 /// The two layouts of the tensor that a storage was created for. Neither overlaps itself.
@@ -46,7 +56,37 @@ impl Reordering {
 impl Storage {
     #[inline(always)]
     pub(super) fn new(buffer: Buffer) -> Counted<Self> {
-        Counted::new(move || Self { buffer: Mutex::new(buffer), epoch: undo::epoch(), reordering: None })
+        Self::with(buffer, None)
+    }
+
+    #[inline(always)]
+    fn with(buffer: Buffer, reordering: Option<Box<Reordering>>) -> Counted<Self> {
+        Counted::new(move || Self {
+            buffer: Mutex::new(buffer),
+            epoch: undo::epoch(),
+            reordering,
+            reserved_by: 0.into(),
+        })
+    }
+
+    /// Locks the buffer, once no other thread has it [reserved](Self::reserve).
+    #[inline]
+    pub(crate) fn lock_for_writing(&self) -> MutexGuard<'_, Buffer> {
+        let mut buffer = self.buffer.lock();
+        while !matches!(self.reserved_by.load(Relaxed), owner if owner == 0 || owner == thread_id()) {
+            MutexGuard::unlocked(&mut buffer, std::thread::yield_now);
+        }
+        buffer
+    }
+
+    /// Keeps other threads from writing until the result is dropped, though the lock is released.
+    pub(crate) fn reserve(&self, _locked: &MutexGuard<Buffer>) -> impl Sized + use<'_> {
+        guard(self.reserved_by.swap(thread_id(), Relaxed), |outer| self.reserved_by.store(outer, Relaxed))
+    }
+
+    /// Whether the buffer is in another order than the logical one. The caller holds the lock, or the only handle.
+    pub(crate) fn is_reordered(&self) -> bool {
+        self.active_reordering().is_some()
     }
 
     /// Whether the storage was created with a physical layout that differs from the logical one.
@@ -84,7 +124,9 @@ impl Storage {
     pub(crate) fn restore_logical_order(&self, buffer: &mut Buffer) -> Result<()> {
         if let Some(Reordering { logical, physical, dtype, active }) = self.active_reordering() {
             let elements = Array::over(buffer.clone(), physical, *dtype);
-            *buffer = replay::copy_as(&elements, logical, (*dtype, buffer.device()))?.into_parts().0;
+            let copy = devices::copy_as(&elements, logical.clone(), (*dtype, buffer.device()))?;
+            dispatch::notify(Event::Reordered { from: &elements, to: &copy })?;
+            *buffer = copy.into_parts().0;
             active.store(false, Relaxed);
         }
         Ok(())
@@ -112,12 +154,12 @@ impl Tensor {
     }
 
     /// This new tensor with a row-major logical layout, unless it has gaps or overlaps itself.
-    pub(crate) fn row_major_if_dense(self) -> Self {
-        if self.is_contiguous() || !self.layout().is_dense() {
-            self
-        } else {
-            self.relabelled(self.layout().to_contiguous())
-        }
+    pub(crate) fn row_major_if_dense(&self) -> Result<Self> {
+        let body = |x: &[&Self]| match x[0].layout() {
+            layout if layout.is_contiguous() || !layout.is_dense() => Ok(x[0].clone()),
+            layout => Ok(x[0].relabelled(layout.to_contiguous())),
+        };
+        opaque(|| OpKind::Same("row_major"), &[self], body)
     }
 
     /// A tensor with these elements and this history, a storage of its own, and the dense layout `logical`. It is meant
@@ -129,7 +171,7 @@ impl Tensor {
         }
         let (buffer, physical, dtype) = array.into_parts();
         let reordering = Some(Box::new(Reordering { logical: logical.clone(), physical, dtype, active: true.into() }));
-        let storage = Counted::new(|| Storage { buffer: Mutex::new(buffer), epoch: undo::epoch(), reordering });
+        let storage = Storage::with(buffer, reordering);
         Self::assemble(storage, &logical, self.placement(), Role::Base, History { edge, ..History::default() })
     }
 }

@@ -3,7 +3,7 @@
 use crate::{flat, replaced};
 use wengert_core::{DType, Result, ensure};
 use wengert_ops::Tensor;
-use wengert_ops::autograd::enable_grad;
+use wengert_ops::gradients::enable_grad;
 use wengert_ops::options::AddOptions;
 use wengert_ops::raw::MasterCopy;
 

@@ -40,7 +40,7 @@ fn is_direct(geometry: &Convolution, dtype: DType) -> bool {
 fn check(geometry: &Convolution, operands: [Option<&Array>; 3]) -> Result<()> {
     /// More than the offsets of one tap take, in all the tables.
     const TAP: usize = 160;
-    geometry.check_operands(operands)?;
+    geometry.check_operands(operands.map(|operand| operand.map(Array::shape)))?;
     let has_elements = operands.iter().flatten().all(|operand| operand.numel() > 0);
     let taps = geometry.slides.iter().map(|slide| slide.size).fold(usize::from(has_elements), usize::saturating_mul);
     workspace::check_room(taps.saturating_mul(TAP))

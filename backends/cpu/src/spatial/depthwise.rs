@@ -4,7 +4,7 @@
 //! repeated for each.
 
 use super::Nesting;
-use super::method::{Method, for_pieces, seen_as, sum_of_parts};
+use super::method::{Method, apply_view, for_pieces, sum_of_parts};
 use super::sweep::Sweep;
 use crate::number::Number;
 use crate::simd::vectorized;
@@ -81,7 +81,7 @@ impl Depthwise<'_> {
 
     /// `input` with each channel as many times over as it has outputs.
     fn repeated(&self, input: &Array) -> Result<Array> {
-        let column = seen_as(input, &[input.numel(), 1])?;
+        let column = apply_view(input, &[input.numel(), 1])?;
         Cpu.contiguous(&column.view(column.layout().expand(&[input.numel(), self.geometry.outputs])), input.dtype())
     }
 

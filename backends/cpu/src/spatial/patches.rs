@@ -4,7 +4,7 @@
 //! are sized by the geometry alone, so the order of the sums does not depend on the thread count.
 
 use super::Nesting;
-use super::method::{Method, for_pieces, seen_as, sum_of_parts};
+use super::method::{Method, apply_view, for_pieces, sum_of_parts};
 use super::sweep::{Place, Sweep};
 use crate::Cpu;
 use crate::number::Number;
@@ -104,13 +104,13 @@ impl Patches<'_> {
     /// For each group, a matrix with a row like a patch for each output channel.
     fn weights<T: Number>(&self, weight: &Array) -> Result<Array> {
         let weight = Nesting::channels_last(weight.ndim()).arrange(weight, T::DTYPE)?;
-        seen_as(&weight, &[self.geometry.groups, self.geometry.outputs, self.depth()])
+        apply_view(&weight, &[self.geometry.groups, self.geometry.outputs, self.depth()])
     }
 
     /// For each group, its `width` columns of dense `rows`.
     fn by_group(&self, rows: &Array, width: usize) -> Result<Array> {
         let groups = self.geometry.groups;
-        let rows = seen_as(rows, &[rows.numel() / (groups * width), groups, width])?;
+        let rows = apply_view(rows, &[rows.numel() / (groups * width), groups, width])?;
         Ok(rows.view(rows.layout().transpose(0, 1)))
     }
 

@@ -26,11 +26,11 @@ pub enum Vectors {
 }
 
 impl Vectors {
-    /// How many vectors of length `len` there are.
-    fn count(self, len: usize, batch: &Batch) -> usize {
+    /// How many vectors of length `len` a matrix with these `sides` has.
+    pub fn count(self, len: usize, [rows, columns]: [usize; 2]) -> usize {
         match self {
             Self::None => 0,
-            Self::Thin => batch.rows.min(batch.columns),
+            Self::Thin => rows.min(columns),
             Self::Full => len,
         }
     }
@@ -67,7 +67,7 @@ fn restore<T: Number>(index: usize, power: f64, found: &Diag<T>, values: &mut Ar
 pub fn qr(a: Array, vectors: Vectors) -> Result<[Array; 2]> {
     fn run<T: Number>(mut a: Array, vectors: Vectors) -> Result<[Array; 2]> {
         let batch @ Batch { rows, columns, .. } = Batch::of(&a);
-        let (rank, inner) = (rows.min(columns), vectors.count(rows, &batch));
+        let (rank, inner) = (rows.min(columns), vectors.count(rows, [rows, columns]));
         let (mut q, mut r) = (batch.identities::<T>(rows, inner)?, batch.identities::<T>(inner, columns)?);
         if a.numel() == 0 {
             return Ok([q, r]);
@@ -114,7 +114,8 @@ pub fn svd(a: Array, vectors: Vectors) -> Result<[Array; 3]> {
     fn run<T: Number>(mut a: Array, vectors: Vectors) -> Result<[Array; 3]> {
         let batch = Batch::of(&a);
         let rank = batch.rows.min(batch.columns);
-        let [u, v] = [batch.rows, batch.columns].map(|len| batch.identities::<T>(len, vectors.count(len, &batch)));
+        let [u, v] = [batch.rows, batch.columns]
+            .map(|len| batch.identities::<T>(len, vectors.count(len, [batch.rows, batch.columns])));
         let (mut u, mut s, mut v) = (u?, batch.values(&[rank], DType::F64)?, v?);
         if a.numel() == 0 {
             return Ok([u, s, v]);
@@ -145,7 +146,7 @@ pub fn eigh(a: Array, vectors: Vectors) -> Result<[Array; 2]> {
         let batch = Batch::of(&a);
         let size = batch.rows;
         let mut values = batch.values(&[size], DType::F64)?;
-        let mut basis = batch.identities::<T>(size, vectors.count(size, &batch))?;
+        let mut basis = batch.identities::<T>(size, vectors.count(size, [size, size]))?;
         if a.numel() == 0 {
             return Ok([values, basis]);
         }

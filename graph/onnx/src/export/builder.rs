@@ -2,9 +2,11 @@
 
 use crate::proto::{self, Attribute};
 use crate::tensors::{code_of, encode};
-use std::cell::{OnceCell, RefCell};
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::slice;
 use wengert_core::{Array, DType, Result, Scalar, dtype};
-use wengert_graph::raw::Linear;
+use wengert_graph::raw::SymInt;
 use wengert_ops::raw;
 
 /// Lists attributes, as in `attributes![axis = 1, keepdims = true]`.
@@ -22,8 +24,8 @@ pub(super) struct Builder {
     names: RefCell<Vec<String>>,
     nodes: RefCell<Vec<proto::Node>>,
     constants: RefCell<Vec<(usize, Array)>>,
-    /// The wire of a vector that holds the size of the batch.
-    batch: OnceCell<usize>,
+    /// For each open dim, the wire of a vector that holds its size.
+    dims: RefCell<BTreeMap<usize, usize>>,
 }
 
 /// A value in the model.
@@ -95,28 +97,36 @@ impl Builder {
         wire
     }
 
-    /// Says that `dim` of `input` is the batch.
-    pub(super) fn find_batch(&self, input: Wire, dim: usize) {
-        self.batch
-            .get_or_init(|| input.op_with("Shape", &[], attributes![start = dim as i64, end = dim as i64 + 1]).id);
+    /// Says that the size of an open `dim` is at this `position` in the shape of `input`.
+    pub(super) fn find_dim(&self, dim: usize, input: Wire, position: usize) {
+        let size = || input.op_with("Shape", &[], attributes![start = position as i64, end = position as i64 + 1]).id;
+        self.dims.borrow_mut().entry(dim).or_insert_with(size);
     }
 
-    pub(super) fn sizes(&self, sizes: &[Linear]) -> Wire<'_> {
-        let (slopes, offsets): (Vec<_>, Vec<_>) = sizes.iter().map(|size| (size.slope, size.offset)).unzip();
-        let offsets = self.ints(&offsets);
-        match self.batch.get().filter(|_| slopes.iter().any(|&slope| slope != 0)) {
-            Some(&id) => Wire { id, ..offsets }.mul(self.ints(&slopes)).add(offsets),
-            None => offsets,
+    /// A vector of `sizes`: the sum of a vector of coefficients for each product of open dims.
+    pub(super) fn sizes(&self, sizes: &[SymInt]) -> Wire<'_> {
+        let mut terms = BTreeMap::from([(&[][..], vec![0; sizes.len()])]);
+        for (position, size) in sizes.iter().enumerate() {
+            for (dims, coefficient) in size.terms() {
+                let coefficient = coefficient.clamp(i64::MIN.into(), i64::MAX.into()) as i64;
+                terms.entry(dims).or_insert_with(|| vec![0; sizes.len()])[position] = coefficient;
+            }
         }
+        let term = |(dims, coefficients): (&[usize], Vec<i64>)| {
+            dims.iter()
+                .fold(self.ints(&coefficients), |term, dim| term.mul(Wire { id: self.dims.borrow()[dim], ..term }))
+        };
+        terms.into_iter().map(term).reduce(Wire::add).expect("there is a constant term")
     }
 
     /// One size, 0-d.
-    pub(super) fn size(&self, size: Linear) -> Wire<'_> {
-        if size.slope == 0 { self.number(size.offset, DType::I64) } else { self.sizes(&[size]).reshape(&[]) }
+    pub(super) fn size(&self, size: &SymInt) -> Wire<'_> {
+        size.known()
+            .map_or_else(|| self.sizes(slice::from_ref(size)).reshape(&[]), |size| self.number(size, DType::I64))
     }
 
     /// `0..len` along a dim that has `trailing` dims of size one after it.
-    pub(super) fn range(&self, len: Linear, trailing: usize) -> Wire<'_> {
+    pub(super) fn range(&self, len: &SymInt, trailing: usize) -> Wire<'_> {
         let range = self.size(len).iota();
         if trailing == 0 { range } else { range.op("Unsqueeze", &[self.ints(&signed(1..=trailing))]) }
     }
@@ -206,17 +216,17 @@ impl Wire<'_> {
         self.number(0).op("Range", &[self, self.number(1)])
     }
 
-    /// A lone size that follows the batch is written as -1.
-    pub(super) fn reshape(self, shape: &[Linear]) -> Self {
-        let open = shape.iter().filter(|size| size.slope != 0).count();
-        if shape.contains(&Linear::fixed(0)) || open > 1 {
+    /// A lone size that follows open dims is written as -1.
+    pub(super) fn reshape(self, shape: &[SymInt]) -> Self {
+        let open = shape.iter().filter(|size| size.known().is_none()).count();
+        if shape.contains(&SymInt::constant(0)) || open > 1 {
             return self.op_with("Reshape", &[self.builder.sizes(shape)], attributes![allowzero = true]);
         }
-        let sizes: Vec<_> = shape.iter().map(|size| if size.slope == 0 { size.offset } else { -1 }).collect();
+        let sizes: Vec<_> = shape.iter().map(|size| size.known().map_or(-1, |size| size as i64)).collect();
         self.op("Reshape", &[self.builder.ints(&sizes)])
     }
 
-    pub(super) fn expand(self, shape: &[Linear]) -> Self {
+    pub(super) fn expand(self, shape: &[SymInt]) -> Self {
         self.op("Expand", &[self.builder.sizes(shape)])
     }
 

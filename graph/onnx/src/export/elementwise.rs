@@ -5,10 +5,10 @@ use super::traced::Call;
 use std::f64::consts::{LN_2, LN_10};
 use wengert_core::kernel::Pointwise;
 use wengert_core::{DType, dtype};
-use wengert_ops::trace::Form;
+use wengert_ops::dispatch::OpKind;
 
 pub(super) fn translate<'a>(call: &Call<'a>) -> Option<Wire<'a>> {
-    let &Form::Map { kernel, dtype, .. } = call.form else { return None };
+    let &OpKind::Map { kernel, dtype, .. } = call.kind else { return None };
     let logical = match kernel {
         _ if dtype != DType::Bool => None,
         Pointwise::BitwiseNot => Some("Not"),
@@ -107,6 +107,9 @@ fn binary<'a>(kernel: Pointwise, a: Wire<'a>, b: Wire<'a>) -> Option<Wire<'a>> {
         TruncDivide => unary(Trunc, a.div(b))?,
         Celu if a.dtype == DType::F64 => a.compare("Greater", zero()).choose(a, unary(Expm1, a.div(b))?.mul(b)),
         Elu | Celu => a.op_with(&format!("{kernel:?}"), &[], attributes![alpha = b.known?.to::<f64>()]),
+        ReluGrad => b.compare("LessOrEqual", zero()).choose(zero(), a),
+        SigmoidGrad => a.mul(b.mul(b.number(1).sub(b))),
+        TanhGrad => a.mul(b.number(1).sub(b.mul(b))),
         Hypot => a.mul(a).add(b.mul(b)).op("Sqrt", &[]),
         LogAddExp => {
             let gap = a.compare("Equal", b).choose(zero(), a.sub(b).op("Abs", &[]));

@@ -4,30 +4,30 @@ use super::builder::{Wire, attributes, signed};
 use super::traced::Call;
 use wengert_core::kernel::{Distribution, Reduction};
 use wengert_core::{DType, Device};
-use wengert_graph::raw::Linear;
-use wengert_ops::trace::{Form, Indexing};
+use wengert_graph::raw::SymInt;
+use wengert_ops::dispatch::{Indexing, OpKind};
 
 pub(super) fn translate<'a>(call: &Call<'a>) -> Option<Wire<'a>> {
     let (builder, dtype, shape, x) = (call.builder, call.result.dtype, &call.result.shape[..], &call.inputs);
-    Some(match call.form {
-        Form::Constant(array) => builder.constant(array.moved_to(Device::Cpu).ok()?),
-        Form::Number(number) => {
-            call.sizes.first().map_or_else(|| builder.number(*number, dtype), |&count| builder.size(count).to(dtype))
+    Some(match call.kind {
+        OpKind::Constant(array) => builder.constant(array.moved_to(Device::Cpu).ok()?),
+        OpKind::Number(number) => {
+            call.sizes.first().map_or_else(|| builder.number(*number, dtype), |count| builder.size(count).to(dtype))
         }
-        Form::Fill(number) => builder.number(*number, dtype).expand(shape),
-        Form::Iota => builder.range(shape[0], 0),
-        Form::Draw(distribution) => draw(call, *distribution)?,
-        Form::Same(_) => x[0],
-        Form::Cast => x[0].to(dtype),
-        Form::Assign if call.shapes[1] == shape => x[1],
-        Form::Assign => x[1].expand(shape),
-        Form::Reshape | Form::Expand if call.shapes[0] == shape => x[0],
-        Form::Reshape => x[0].reshape(shape),
-        Form::Expand => x[0].expand(shape),
-        Form::Permute(order) => x[0].permute(order),
-        &Form::Slice { dim, step } => slice(x[0], call.shapes[0][dim], dim, [call.sizes[0], shape[dim]], step as i64),
-        &Form::Select { dim } => x[0].gather(dim, builder.size(call.sizes[0])),
-        &Form::Diagonal { dims: (rows, columns), above } => {
+        OpKind::Fill(number) => builder.number(*number, dtype).expand(shape),
+        OpKind::Iota => builder.range(&shape[0], 0),
+        OpKind::Draw(distribution) => draw(call, *distribution)?,
+        OpKind::Same(_) => x[0],
+        OpKind::Cast => x[0].to(dtype),
+        OpKind::Reshape | OpKind::Expand if call.shapes[0] == shape => x[0],
+        OpKind::Reshape => x[0].reshape(shape),
+        OpKind::Expand => x[0].expand(shape),
+        OpKind::Permute(order) => x[0].permute(order),
+        &OpKind::Slice { dim, step } => {
+            slice(x[0], &call.shapes[0][dim], dim, [&call.sizes[0], &shape[dim]], step as i64)
+        }
+        &OpKind::Select { dim } => x[0].gather(dim, builder.size(&call.sizes[0])),
+        &OpKind::Diagonal { dims: (rows, columns), above } => {
             let (mut others, places) = (0.., counting(call, shape, shape.len() - 1));
             let coordinate = |dim| match dim {
                 _ if dim == rows => places.add(places.number(above.saturating_neg().max(0))),
@@ -36,20 +36,21 @@ pub(super) fn translate<'a>(call: &Call<'a>) -> Option<Wire<'a>> {
             };
             at(x[0], (0..call.shapes[0].len()).map(coordinate), shape)
         }
-        &Form::Unfold { dim, step } => {
-            let starts = builder.range(shape[dim], 1).scaled(step.min(i64::MAX as usize));
+        &OpKind::Unfold { dim, step } => {
+            let starts = builder.range(&shape[dim], 1).scaled(step.min(i64::MAX as usize));
             let order: Vec<_> = (0..shape.len()).filter(|&other| other != dim + 1).chain([dim + 1]).collect();
-            x[0].gather(dim, starts.add(builder.range(shape[shape.len() - 1], 0))).permute(&order)
+            x[0].gather(dim, starts.add(builder.range(&shape[shape.len() - 1], 0))).permute(&order)
         }
-        &Form::Cat { dim } => Wire::concat(&x.iter().map(|part| part.to(dtype)).collect::<Vec<_>>(), dim as i64),
-        Form::Pad { amounts, .. } if amounts.is_empty() => x[0],
-        Form::Pad { amounts, value } => {
+        &OpKind::Cat { dim } => Wire::concat(&x.iter().map(|part| part.to(dtype)).collect::<Vec<_>>(), dim as i64),
+        OpKind::Pad { amounts, .. } if amounts.is_empty() => x[0],
+        OpKind::Pad { amounts, value } => {
             let side = |side| (0..shape.len()).rev().map(move |dim| amounts.get(2 * dim + side).copied().unwrap_or(0));
             x[0].op("Pad", &[builder.ints(&side(0).chain(side(1)).collect::<Vec<_>>()), x[0].number(*value)])
         }
-        Form::Gather(indexing) => gather(call, x[0], indexing, 1),
-        Form::Scatter(indexing, reduction) => {
-            let picked = gather(call, positions(x[0], shape), indexing, 2);
+        OpKind::Gather(indexing) | OpKind::Embedding { indexing, .. } => gather(call, x[0], indexing, 1),
+        OpKind::Scatter(indexing, reduction) => {
+            let is_flat = shape.len() == 1 && call.shapes[2] == call.sizes && indexing.indexed == [0];
+            let picked = if is_flat { x[2].to(DType::I64) } else { gather(call, positions(x[0], shape), indexing, 2) };
             put(x[0], shape, picked, x[1].to(dtype).expand(call.sizes), *reduction)
         }
         _ => return None,
@@ -73,26 +74,29 @@ fn draw<'a>(call: &Call<'a>, distribution: Distribution) -> Option<Wire<'a>> {
 }
 
 /// `len` items of a dim of `size`, from `start` on.
-pub(super) fn slice<'a>(x: Wire<'a>, size: Linear, dim: usize, [start, len]: [Linear; 2], step: i64) -> Wire<'a> {
+pub(super) fn slice<'a>(x: Wire<'a>, size: &SymInt, dim: usize, [start, len]: [&SymInt; 2], step: i64) -> Wire<'a> {
     let step = if len.known().is_some_and(|len| len <= 1) { 1 } else { step };
     // Going backward, the end counts from the end of the dim, since it may lie before the first item.
-    let back = i64::from(step < 0);
-    let slope = start.slope + len.slope * step - size.slope * back;
-    let end = Linear { slope, offset: start.offset + len.offset * step - size.offset * back };
+    let end = &(start + &(len * &SymInt::constant(step))) + &(size * &SymInt::constant(-i64::from(step < 0)));
     let builder = x.builder;
     x.op(
         "Slice",
-        &[builder.sizes(&[start]), builder.sizes(&[end]), builder.ints(&signed([dim])), builder.ints(&[step])],
+        &[
+            builder.sizes(std::slice::from_ref(start)),
+            builder.sizes(&[end]),
+            builder.ints(&signed([dim])),
+            builder.ints(&[step]),
+        ],
     )
 }
 
 /// The position along `dim` of each element of `shape`, to be broadcast.
-fn counting<'a>(call: &Call<'a>, shape: &[Linear], dim: usize) -> Wire<'a> {
-    call.builder.range(shape[dim], shape.len() - dim - 1)
+fn counting<'a>(call: &Call<'a>, shape: &[SymInt], dim: usize) -> Wire<'a> {
+    call.builder.range(&shape[dim], shape.len() - dim - 1)
 }
 
 /// The elements of `x` at one coordinate for each of its dims, all of which broadcast to `shape`.
-fn at<'a>(x: Wire<'a>, coordinates: impl Iterator<Item = Wire<'a>>, shape: &[Linear]) -> Wire<'a> {
+fn at<'a>(x: Wire<'a>, coordinates: impl Iterator<Item = Wire<'a>>, shape: &[SymInt]) -> Wire<'a> {
     let coordinates: Vec<_> = coordinates.map(|coordinate| coordinate.expand(shape).unsqueeze(-1)).collect();
     x.op("GatherND", &[Wire::concat(&coordinates, -1)])
 }
@@ -108,7 +112,7 @@ fn gather<'a>(call: &Call<'a>, source: Wire<'a>, Indexing { walked, indexed }: &
         let walks = (0..dim).map(Some).chain(vec![None; count]).chain((dim + 1..own.len()).map(Some));
         if walks.eq(walked.iter().copied())
             && picked == [&own[..dim], chosen, after].concat()
-            && call.shapes[first] == [chosen, &vec![Linear::fixed(1); after.len()]].concat()
+            && call.shapes[first] == [chosen, &vec![SymInt::constant(1); after.len()]].concat()
         {
             return source.gather(dim, index(0).reshape(chosen));
         }
@@ -123,14 +127,14 @@ fn gather<'a>(call: &Call<'a>, source: Wire<'a>, Indexing { walked, indexed }: &
 }
 
 /// The row-major position of each element of `x`.
-pub(super) fn positions<'a>(x: Wire<'a>, shape: &[Linear]) -> Wire<'a> {
+fn positions<'a>(x: Wire<'a>, shape: &[SymInt]) -> Wire<'a> {
     x.op("Size", &[]).giving(DType::I64).iota().reshape(shape)
 }
 
 /// `x` with `values` written or reduced into it, at row-major `positions` of their shape.
-pub(super) fn put<'a>(
+fn put<'a>(
     x: Wire<'a>,
-    shape: &[Linear],
+    shape: &[SymInt],
     positions: Wire<'a>,
     values: Wire<'a>,
     reduction: Option<Reduction>,
@@ -145,18 +149,4 @@ pub(super) fn put<'a>(
     let flat = |x: Wire<'a>| x.op("Reshape", &[x.builder.ints(&[-1])]);
     let attributes = attributes![reduction = reduction.to_owned()];
     flat(x).op_with("ScatterElements", &[flat(positions), flat(values)], attributes).reshape(shape)
-}
-
-/// The input of a view from all its `values`, if it shows each element once.
-pub(super) fn undo<'a>(view: &Form, values: Wire<'a>, input: &[Linear], output: &[Linear]) -> Option<Wire<'a>> {
-    match view {
-        Form::Same(_) | Form::Expand | Form::Reshape if input == output => Some(values),
-        Form::Reshape => Some(values.reshape(input)),
-        Form::Permute(order) => {
-            let mut inverse = order.clone();
-            order.iter().enumerate().for_each(|(position, &dim)| inverse[dim] = position);
-            Some(values.permute(&inverse))
-        }
-        _ => None,
-    }
 }

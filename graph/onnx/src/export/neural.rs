@@ -7,18 +7,18 @@ use wengert_core::backend::neural::CrossEntropy;
 use wengert_core::backend::norm::Statistics;
 use wengert_core::backend::recurrent::Cell;
 use wengert_core::{DType, dtype};
-use wengert_graph::raw::Linear;
-use wengert_ops::trace::Form;
+use wengert_graph::raw::SymInt;
+use wengert_ops::dispatch::OpKind;
 
 pub(super) fn translate<'a>(call: &Call<'a>) -> Option<Vec<Wire<'a>>> {
     let x = *call.inputs.first()?;
-    Some(match *call.form {
-        Form::Softmax { log, .. } if call.shapes[0].is_empty() => vec![softmax(x.unsqueeze(0), 0, log).reshape(&[])],
-        Form::Softmax { dim, log } => vec![softmax(x, dim as i64, log)],
-        Form::CrossEntropy(loss) => vec![cross_entropy(x, call.inputs[1], loss)],
-        Form::Norm { statistics, eps } => norm(call, statistics, eps),
-        Form::Attention { scale, causal, dropout } => vec![attention(call, scale, causal, dropout)],
-        Form::Rnn { cell, reverse } => rnn_forward(call, cell, reverse)?,
+    Some(match *call.kind {
+        OpKind::Softmax { log, .. } if call.shapes[0].is_empty() => vec![softmax(x.unsqueeze(0), 0, log).reshape(&[])],
+        OpKind::Softmax { dim, log } => vec![softmax(x, dim as i64, log)],
+        OpKind::CrossEntropy(loss) => vec![cross_entropy(x, call.inputs[1], loss)],
+        OpKind::Norm { statistics, eps } => norm(call, statistics, eps),
+        OpKind::Attention { scale, causal, dropout } => vec![attention(call, scale, causal, dropout)],
+        OpKind::Rnn { cell, reverse } => rnn_forward(call, cell, reverse)?,
         _ => return None,
     })
 }
@@ -44,22 +44,23 @@ fn cross_entropy<'a>(
 
 /// The result, the means and the variances. What nothing reads is dropped later.
 fn norm<'a>(call: &Call<'a>, statistics: Statistics, eps: f64) -> Vec<Wire<'a>> {
-    let (&[_, groups, channels, positions], one) =
-        (call.sizes.first_chunk().expect("a norm has four sizes"), Linear::fixed(1));
+    let [samples, groups, channels, positions] = call.sizes.first_chunk().expect("a norm has four sizes");
+    let (one, shaped) = (&SymInt::constant(1), |sizes: &[&SymInt]| sizes.iter().copied().cloned().collect::<Vec<_>>());
     let (shape, x) = (call.shapes[0], call.inputs[0].to(dtype::widened(call.result.dtype)));
-    let (blocks, given) = (x.reshape(call.sizes), |input: usize| call.inputs[input].reshape(&[one, groups, one, one]));
+    let (blocks, given) =
+        (x.reshape(call.sizes), |input: usize| call.inputs[input].reshape(&shaped(&[one, groups, one, one])));
     let mean_of =
         |x: Wire<'a>| x.reduce("ReduceMean", if statistics == Statistics::Batch { &[0, 2, 3] } else { &[2, 3] }, true);
     let mean = match statistics {
         Statistics::Given => given(3),
-        Statistics::AboutZero => x.number(0).expand(&[call.sizes[0], one, one, one]),
+        Statistics::AboutZero => x.number(0).expand(&shaped(&[samples, one, one, one])),
         Statistics::Sample | Statistics::Batch => mean_of(blocks),
     };
     let centered = if statistics == Statistics::AboutZero { blocks } else { blocks.sub(mean) };
     let var = if statistics == Statistics::Given { given(4) } else { mean_of(centered.mul(centered)) };
 
     // A 0-d weight or bias serves every channel.
-    let affine = |shape: &[Linear]| {
+    let affine = |shape: &[SymInt]| {
         [1, 2].map(|input| match call.shapes[input] {
             [] => call.inputs[input].expand(shape),
             own if own == shape => call.inputs[input],
@@ -68,14 +69,14 @@ fn norm<'a>(call: &Call<'a>, statistics: Statistics, eps: f64) -> Vec<Wire<'a>> 
     };
     let y = match statistics {
         Statistics::Given => {
-            let [weight, bias] = affine(&[groups]);
+            let [weight, bias] = affine(&shaped(&[groups]));
             x.op_with("BatchNormalization", &[weight, bias, call.inputs[3], call.inputs[4]], attributes![epsilon = eps])
         }
-        Statistics::Sample if [groups, positions] == [one; 2] && shape.last() == Some(&channels) => {
-            x.op_with("LayerNormalization", &affine(&[channels]), attributes![epsilon = eps])
+        Statistics::Sample if [groups, positions] == [one; 2] && shape.last() == Some(channels) => {
+            x.op_with("LayerNormalization", &affine(&shaped(&[channels])), attributes![epsilon = eps])
         }
         _ => {
-            let [weight, bias] = affine(&[groups, channels, one]);
+            let [weight, bias] = affine(&shaped(&[groups, channels, one]));
             centered.div(var.add(var.number(eps)).op("Sqrt", &[])).mul(weight).add(bias).reshape(shape)
         }
     };
@@ -93,7 +94,7 @@ fn attention<'a>(call: &Call<'a>, scale: f64, causal: bool, dropout: f64) -> Wir
         scores = if mask.dtype == DType::Bool { mask.choose(scores, hidden) } else { scores.add(mask) };
     }
     if causal {
-        let [queries, keys] = [0, 1].map(|input| call.shapes[input][call.shapes[input].len() - 2]);
+        let [queries, keys] = [0, 1].map(|input| &call.shapes[input][call.shapes[input].len() - 2]);
         scores = builder.range(keys, 0).compare("Greater", builder.range(queries, 1)).choose(hidden, scores);
     }
     let mut weights = softmax(scores, -1, false);

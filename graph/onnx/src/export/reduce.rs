@@ -5,8 +5,7 @@ use super::layout::slice;
 use super::traced::Call;
 use wengert_core::DType;
 use wengert_core::kernel::{Product, Reduction};
-use wengert_graph::raw::Linear;
-use wengert_ops::trace::Form;
+use wengert_ops::dispatch::OpKind;
 
 pub(super) fn translate<'a>(call: &Call<'a>) -> Option<Wire<'a>> {
     let (builder, dtype, x, rank) = (call.builder, call.result.dtype, *call.inputs.first()?, call.shapes[0].len());
@@ -14,32 +13,33 @@ pub(super) fn translate<'a>(call: &Call<'a>) -> Option<Wire<'a>> {
         x.reduce(name, &signed(dims.iter().copied().filter(|&dim| dim < rank)), call.result.shape.len() == rank)
     };
     let (wide, ordered) = (computing(dtype), computing(x.dtype));
-    let result = match *call.form {
-        Form::Reduce(Reduction::Sum | Reduction::Max, ref dims) if dtype == DType::Bool => {
+    let result = match *call.kind {
+        OpKind::Reduce(Reduction::Sum | Reduction::Max, ref dims) if dtype == DType::Bool => {
             reduce(x.to(dtype).to(DType::I64), "ReduceSum", dims)
         }
-        Form::Reduce(_, ref dims) if dtype == DType::Bool => {
+        OpKind::Reduce(_, ref dims) if dtype == DType::Bool => {
             reduce(x.to(dtype).op("Not", &[]).to(DType::I64), "ReduceSum", dims).to(dtype).op("Not", &[])
         }
-        Form::Reduce(reduction, ref dims) => reduce(x.to(wide), &format!("Reduce{reduction:?}"), dims),
-        Form::Mean(ref dims) => reduce(x.to(wide), "ReduceMean", dims),
-        Form::Prod => x.to(wide).reduce("ReduceProd", &[-1], false),
-        Form::Cumsum { .. } if rank == 0 => x,
-        Form::Cumsum { dim } => x.to(wide).op("CumSum", &[builder.number(dim, DType::I64)]),
-        Form::Position { greatest } => {
+        OpKind::Reduce(reduction, ref dims) => reduce(x.to(wide), &format!("Reduce{reduction:?}"), dims),
+        OpKind::Mean(ref dims) => reduce(x.to(wide), "ReduceMean", dims),
+        OpKind::Prod => x.to(wide).reduce("ReduceProd", &[-1], false),
+        OpKind::Cumsum { .. } if rank == 0 => x,
+        OpKind::Cumsum { dim } => x.to(wide).op("CumSum", &[builder.number(dim, DType::I64)]),
+        OpKind::Position { greatest } => {
             x.to(ordered).op_with(if greatest { "ArgMax" } else { "ArgMin" }, &[], attributes![axis = -1]).giving(dtype)
         }
-        Form::Ranked { dim, descending } => {
-            let (start, end, outputs) = (call.sizes[0], call.sizes[1], [builder.fresh(ordered), builder.fresh(dtype)]);
-            let inputs = [x.to(ordered), builder.sizes(&[end])].map(Some);
+        OpKind::Ranked { dim, descending } => {
+            let (start, end, outputs) =
+                (&call.sizes[0], &call.sizes[1], [builder.fresh(ordered), builder.fresh(dtype)]);
+            let inputs = [x.to(ordered), builder.sizes(&call.sizes[1..])].map(Some);
             builder.node("TopK", &inputs, &outputs, attributes![axis = dim as i64, largest = descending]);
-            if start == Linear::fixed(0) {
+            if start.known() == Some(0) {
                 outputs[1]
             } else {
-                slice(outputs[1], end, dim, [start, call.result.shape[dim]], 1)
+                slice(outputs[1], end, dim, [start, &call.result.shape[dim]], 1)
             }
         }
-        Form::MatMul(product) => matmul(call, product),
+        OpKind::MatMul(product) => matmul(call, product),
         _ => return None,
     };
     Some(result.to(dtype))

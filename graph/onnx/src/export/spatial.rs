@@ -5,28 +5,28 @@ use super::traced::Call;
 use crate::proto::Attribute;
 use wengert_core::backend::spatial::{Band, Slide};
 use wengert_core::{Array, DType};
+use wengert_ops::dispatch::OpKind;
 use wengert_ops::options::Interpolation;
-use wengert_ops::trace::Form;
 
 pub(super) fn translate<'a>(call: &Call<'a>) -> Option<Vec<Wire<'a>>> {
     let (builder, (&x, others)) = (call.builder, call.inputs.split_first()?);
-    let result = match *call.form {
-        Form::Convolve { .. } | Form::MaxPool(_) if !x.dtype.is_float() => return None,
-        Form::Convolve { transposed: false, groups, ref slides } => {
+    let result = match *call.kind {
+        OpKind::Convolve { .. } | OpKind::MaxPool(_) if !x.dtype.is_float() => return None,
+        OpKind::Convolve { transposed: false, groups, ref slides } => {
             // `Padding::Same` puts an odd zero at the end.
             let end = |slide: &Slide| slide.padding + usize::from(overhangs(slide));
             x.op_with("Conv", others, [motion(slides, end), attributes![group = groups as i64]].concat())
         }
-        Form::Convolve { transposed: true, groups, ref slides } => {
+        OpKind::Convolve { transposed: true, groups, ref slides } => {
             let extra = signed(slides.iter().map(|slide| slide.input + 2 * slide.padding - covered(slide)));
             let own = attributes![group = groups as i64, output_padding = extra];
             x.op_with("ConvTranspose", others, [motion(slides, |slide| slide.padding), own].concat())
         }
-        Form::MaxPool(ref slides) => return Some(max_pool(x, slides)),
-        Form::AveragePool { ref slides, count_padding } => {
+        OpKind::MaxPool(ref slides) => return Some(max_pool(x, slides)),
+        OpKind::AveragePool { ref slides, count_padding } => {
             x.op_with("AveragePool", &[], [pool(slides), attributes![count_include_pad = count_padding]].concat())
         }
-        Form::Resize { mode, align_corners } => {
+        OpKind::Resize { mode, align_corners } => {
             let (mode, mapping) = match mode {
                 Interpolation::Linear => ("linear", "half_pixel"),
                 Interpolation::Cubic => ("cubic", "half_pixel"),
@@ -43,7 +43,7 @@ pub(super) fn translate<'a>(call: &Call<'a>) -> Option<Vec<Wire<'a>>> {
             );
             y
         }
-        Form::Resample { dim, ref band } => resample(x, dim, call.shapes[0].len(), band)?,
+        OpKind::Resample { dim, ref band } => resample(x, dim, call.shapes[0].len(), band)?,
         _ => return None,
     };
     Some(vec![result])

@@ -13,15 +13,15 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ops::RangeInclusive;
 use wengert_core::{Array, Result, bail, ensure};
 use wengert_graph::Graph;
-use wengert_graph::raw::{Held, Node, Program, Role};
+use wengert_graph::raw::{Held, Member, Node, Program, Role};
 use wengert_io::raw::about;
-use wengert_ops::{Tensor, raw};
+use wengert_ops::raw;
 
 /// Before opset 6, an operator that has changed since is refused for its attributes or its inputs.
 const OPSETS: RangeInclusive<i64> = 1..=29;
 
 /// What an export needs of an imported model: the model without its initializers, and those that are constants.
-pub(crate) struct Source {
+pub(crate) struct ModelFile {
     pub model: proto::Model,
     pub constants: Vec<(String, Array)>,
     /// The title of a node that the file puts in training, if there is one.
@@ -31,7 +31,7 @@ pub(crate) struct Source {
 #[derive(Default)]
 struct Assembly {
     program: Program,
-    tensors: Vec<Tensor>,
+    members: Vec<Member>,
     numbers: HashMap<String, usize>,
     constants: Constants,
     training_node: Option<String>,
@@ -63,8 +63,8 @@ pub(super) fn graph(mut model: proto::Model, reader: &Reader, options: &LoadOpti
     assembly.program.inputs = assembly.ports(&graph.input, "input")?;
     assembly.program.outputs = assembly.ports(&graph.output, "output")?;
     model.graph = Some(graph);
-    assembly.program.source = Some(Box::new(Source { model, constants, training_node: assembly.training_node }));
-    Ok(wengert_graph::raw::graph(assembly.program, assembly.tensors))
+    assembly.program.imported = Some(Box::new(ModelFile { model, constants, training_node: assembly.training_node }));
+    Ok(wengert_graph::raw::graph(assembly.program, assembly.members))
 }
 
 /// The names of the initializers and of the results of `Constant` nodes.
@@ -163,8 +163,9 @@ impl Assembly {
             }
             let (value, tensor) = (self.number(&name), raw::tensor(array));
             let role = if kind == Kind::Buffer { Role::Buffer } else { Role::Parameter };
-            self.program.held.push(Held { value, dtype: tensor.dtype(), shape: tensor.shape().into(), role, fallback });
-            self.tensors.push(if kind == Kind::Parameter { tensor.with_grad() } else { tensor });
+            self.program.held.push(Held { value, dtype: tensor.dtype(), shape: tensor.shape().into() });
+            let tensor = if kind == Kind::Parameter { tensor.with_grad() } else { tensor };
+            self.members.push(Member { tensor, role, fallback });
         }
         constants
     }

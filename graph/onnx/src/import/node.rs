@@ -40,7 +40,7 @@ impl Inputs<'_> {
     /// Whether the node is in training: as `train` or `eval` has said, and otherwise as the file does.
     pub(crate) fn is_training(&self, in_file: bool) -> bool {
         let training = self.chosen_mode.unwrap_or(in_file);
-        wengert_ops::trace::note_mode(training);
+        wengert_ops::dispatch::note_module_mode(training);
         training
     }
 

@@ -42,23 +42,26 @@ options! {
 }
 
 impl EmbeddingBagOptions {
-    /// The number of bags, and the bag of each of `indices` in row-major order, up to the end of the last bag.
-    fn bags(&self, indices: &Tensor) -> Result<(usize, Tensor)> {
-        let (len, offsets) = match (indices.shape(), &self.offsets) {
-            (&[count, len], None) => {
-                return Ok((
-                    count,
-                    Tensor::arange(0..count, (DType::I64, indices.device()))?.repeat_interleave(len, 0)?,
-                ));
-            }
-            (&[len], Some(offsets)) => (len, offsets),
+    /// How many bags there are.
+    fn count(&self, indices: &Tensor) -> Result<usize> {
+        let offsets = match (indices.shape(), &self.offsets) {
+            (&[count, _], None) => return Ok(count),
+            ([_], Some(offsets)) => offsets,
             (shape, _) => {
                 bail!(Shape, "the indices must be a matrix, or a vector with offsets, but their shape is {shape:?}")
             }
         };
         ensure!(offsets.dtype().is_integer(), DType, "the offsets must be integers, not {}", offsets.dtype());
         ensure!(offsets.ndim() == 1, Shape, "the offsets must be a vector, not of shape {:?}", offsets.shape());
-        let mut bounds = offsets.to_vec::<i64>()?;
+        Ok(offsets.numel().saturating_sub(self.include_last_offset.into()))
+    }
+
+    /// The bag of each index, up to the end of the last of the `count` bags.
+    fn bags(&self, indices: &Tensor, count: usize) -> Result<Tensor> {
+        let Some(offsets) = &self.offsets else {
+            return Tensor::arange(0..count, (DType::I64, indices.device()))?.repeat_interleave(indices.shape()[1], 0);
+        };
+        let (len, mut bounds) = (indices.numel(), offsets.to_vec::<i64>()?);
         if !self.include_last_offset {
             bounds.push(if bounds.is_empty() { 0 } else { len as i64 });
         }
@@ -69,7 +72,7 @@ impl EmbeddingBagOptions {
             "the offsets must not fall, nor pass the {len} indices"
         );
         let ends = Tensor::from_vec(bounds.split_off(1), -1)?.to(indices.device())?;
-        Ok((ends.numel(), run_numbers(&ends, end as usize)?))
+        run_numbers(&ends, end as usize)
     }
 
     fn check_weights(&self, indices: &Tensor, dtype: DType) -> Result<()> {
@@ -125,8 +128,8 @@ impl Tensor {
             let (offsets, weights) = (options.offsets.take(), options.per_sample_weights.take());
             let inputs: Vec<_> = [weight, self].into_iter().chain(&offsets).chain(&weights).collect();
             let (given, described) = ([offsets.is_some(), weights.is_some()], options.clone());
-            trace::one(
-                || Form::other(described),
+            opaque(
+                || OpKind::EmbeddingBag(described),
                 &inputs,
                 move |inputs| {
                     let mut rest = inputs[2..].iter().copied().cloned();
@@ -142,7 +145,13 @@ impl Tensor {
         let (dtype, padding) = (weight.dtype(), padding_row(weight, options.padding_idx)?);
         check_float("the weight", dtype)?;
         options.check_weights(self, dtype)?;
-        let (count, bags) = options.bags(self)?;
+        let inputs: Vec<_> =
+            [weight, self].into_iter().chain(&options.offsets).chain(&options.per_sample_weights).collect();
+        let count = options.count(self)?;
+        if let Some(pooled) = placeholder(&inputs, &[count, weight.shape()[1]], dtype) {
+            return pooled;
+        }
+        let bags = options.bags(self, count)?;
         let within_bags = |samples: &Self| samples.flatten(..)?.narrow(0, 0, bags.numel());
         let row_numbers = || within_bags(self)?.to(DType::I64);
         let from_the_end = |row| row as i64 - weight.shape()[0] as i64;

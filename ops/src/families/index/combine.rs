@@ -3,8 +3,7 @@
 use super::picks::Picks;
 use crate::families::pointwise::only_where;
 use crate::internal::*;
-use crate::tape::op::InPlace;
-use wengert_autograd::is_grad_enabled;
+use crate::primitive::InPlace;
 use wengert_core::Target;
 use wengert_core::kernel::Reduction;
 
@@ -72,16 +71,16 @@ struct Combine {
     include_self: bool,
 }
 
-impl Op for Combine {
-    fn infer(&self, inputs: &[Array]) -> Result<Spec> {
+impl Primitive for Combine {
+    fn infer(&self, inputs: &[Spec]) -> Result<Specs> {
         self.picks.check(&inputs[0], &inputs[2..])?;
-        let (dtype, ordered) = (inputs[0].dtype(), matches!(self.reduction, Reduction::Max | Reduction::Min));
+        let (dtype, ordered) = (inputs[0].dtype, matches!(self.reduction, Reduction::Max | Reduction::Min));
         ensure!(!(ordered && dtype.is_complex()), DType, "{dtype} numbers have no order");
-        Ok(inputs[0].spec())
+        one(inputs[0].clone())
     }
 
-    fn forward(&self, inputs: &[Array], _: &Spec) -> Result<Array> {
-        super::picks::on_a_copy(self, inputs)
+    fn forward(&self, inputs: &[Array], _: &[Spec]) -> Result<Outputs> {
+        one(super::picks::on_a_copy(self, inputs)?)
     }
 
     fn flow(&self, input: usize) -> Flow {
@@ -96,7 +95,8 @@ impl Op for Combine {
         }
     }
 
-    fn backward(&self, context: &Context, g: Tensor) -> Result<Gradients> {
+    fn backward(&self, context: &Context, g: Cotangents) -> Result<Gradients> {
+        let g = g.only()?;
         let groups = Groups { op: self, index: [context.input(2)?] };
         let [of_target, of_values] = match self.reduction {
             Reduction::Sum => [g.clone(), groups.of_each_value(&g)?],
@@ -107,8 +107,11 @@ impl Op for Combine {
         context.each(|input| Ok(gradients[input].clone()))
     }
 
-    fn form(&self) -> Form {
-        if self.include_self { Form::Scatter(self.picks.indexing(), Some(self.reduction)) } else { Form::other(self) }
+    fn kind(&self) -> OpKind {
+        match self.include_self {
+            true => OpKind::Scatter(self.picks.indexing(), Some(self.reduction)),
+            false => OpKind::ScatterWithoutSelf(self.picks.indexing(), self.reduction),
+        }
     }
 
     fn sizes(&mut self) -> Vec<&mut usize> {
@@ -188,11 +191,11 @@ impl Groups<'_> {
             self.total(Reduction::Sum, factors, |factor| factor.eq(0)?.to(DType::I64))?,
             self.total(Reduction::Sum, factors, |factor| only_where(factor, &factor.eq(0)?))?,
         ];
-        let crowded = is_grad_enabled() && totals[2].gt(2)?.any(..)?.item::<bool>()?;
+        let few_zeros = totals[2].le(2)?.all(..)?;
         let pull = |factor: &Tensor, align: &dyn Fn(&Tensor) -> Result<Tensor>| {
             let [product, of_nonzeros, zeros, sum_of_zeros] = totals.each_ref().map(align);
             let (zeros, partner) = (zeros?, sum_of_zeros?.sub(factor)?);
-            let many = if crowded { apply(Vanishing { orders: 1 }, [&partner])? } else { partner.zeros_like()? };
+            let many = apply(Vanishing { orders: 1 }, [&partner, &few_zeros])?;
             let of_other_zeros = zeros.eq(2)?.where_cond(partner, many)?.masked_fill(&zeros.eq(1)?, 1)?;
             let others =
                 factor.eq(0)?.where_cond(of_nonzeros?.mul(of_other_zeros)?, product?.div(nonzero(factor)?)?)?;
@@ -202,27 +205,35 @@ impl Groups<'_> {
     }
 }
 
-/// A product of several zeros. It and its first `orders` derivatives are zero; the next may not be, and is refused.
+/// A product of several zeros. It and its first `orders` derivatives are zero. The next may not be, and is refused
+/// unless the second input tells that no product has three zeros.
 #[derive(Clone, Debug)]
 struct Vanishing {
     orders: usize,
 }
 
-impl Op for Vanishing {
-    fn infer(&self, inputs: &[Array]) -> Result<Spec> {
-        Ok(inputs[0].spec())
+impl Primitive for Vanishing {
+    fn kind(&self) -> OpKind {
+        OpKind::ProductOfZeros { orders: self.orders }
     }
 
-    fn forward(&self, _: &[Array], spec: &Spec) -> Result<Array> {
-        crate::families::shape::creation::Source::make(&Scalar::Int(0), spec)
+    fn infer(&self, inputs: &[Spec]) -> Result<Specs> {
+        one(inputs[0].clone())
+    }
+
+    fn forward(&self, _: &[Array], specs: &[Spec]) -> Result<Outputs> {
+        one(crate::families::shape::creation::Factory::make(&Scalar::Int(0), &specs[0])?)
     }
 
     fn saves(&self, _: &[bool]) -> Saves {
         Saves::INPUTS
     }
 
-    fn backward(&self, context: &Context, _: Tensor) -> Result<Gradients> {
-        ensure!(self.orders > 0, Autograd, "a scattered product of three or more zeros has only two derivatives");
-        context.first(apply(Self { orders: self.orders - 1 }, [&context.input(0)?])?)
+    fn backward(&self, context: &Context, _: Cotangents) -> Result<Gradients> {
+        if self.orders == 0 {
+            let refusal = "a scattered product of three or more zeros has only two derivatives";
+            check(&context.input(1)?, ErrorKind::Autograd, refusal)?;
+        }
+        context.first(apply(Self { orders: self.orders.saturating_sub(1) }, &context.inputs_from(0)?)?)
     }
 }

@@ -29,13 +29,13 @@ struct Embedding {
     by_frequency: bool,
 }
 
-impl Op for Embedding {
-    fn infer(&self, inputs: &[Array]) -> Result<Spec> {
+impl Primitive for Embedding {
+    fn infer(&self, inputs: &[Spec]) -> Result<Specs> {
         self.gather.infer(inputs)
     }
 
-    fn forward(&self, inputs: &[Array], spec: &Spec) -> Result<Array> {
-        self.gather.forward(inputs, spec)
+    fn forward(&self, inputs: &[Array], specs: &[Spec]) -> Result<Outputs> {
+        self.gather.forward(inputs, specs)
     }
 
     fn flow(&self, input: usize) -> Flow {
@@ -46,21 +46,23 @@ impl Op for Embedding {
         self.gather.saves(needs)
     }
 
-    fn backward(&self, context: &Context, mut g: Tensor) -> Result<Gradients> {
+    fn backward(&self, context: &Context, g: Cotangents) -> Result<Gradients> {
+        let mut g = g.only()?;
         let len = context.input_spec(0).shape[0];
         let rows = || context.input(1)?.to(DType::I64)?.remainder(len.max(1));
         if let Some(padding) = self.padding {
             g = g.masked_fill(&rows()?.eq(padding)?, 0)?;
         }
         if self.by_frequency {
-            let rows = rows()?;
-            g = g.widened()?.div(rows.flatten(..)?.bincount()?.take(&rows)?)?;
+            let (rows, counts) = (rows()?, Tensor::zeros(len, (DType::I64, g.device()))?);
+            let flat = rows.flatten(..)?;
+            g = g.widened()?.div(counts.index_add_(0, &flat, &flat.ones_like()?)?.take(&rows)?)?;
         }
-        self.gather.backward(context, g)
+        context.first(self.gather.0.spread(g, context.inputs_from(1)?, context.input_spec(0))?)
     }
 
-    fn form(&self) -> Form {
-        self.gather.form()
+    fn kind(&self) -> OpKind {
+        OpKind::Embedding { indexing: self.gather.0.indexing(), padding: self.padding, by_frequency: self.by_frequency }
     }
 
     fn sizes(&mut self) -> Vec<&mut usize> {

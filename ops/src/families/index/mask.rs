@@ -1,9 +1,7 @@
 //! Making masks, and reading and writing by them.
 
-use super::picks::Nonzero;
 use crate::internal::*;
 use crate::s;
-use crate::tape::apply::apply_many;
 
 /// `mask` stretched to `shape`.
 fn stretched(mask: &Tensor, shape: &[usize]) -> Result<Tensor> {
@@ -12,6 +10,9 @@ fn stretched(mask: &Tensor, shape: &[usize]) -> Result<Tensor> {
 }
 
 fn found_in(elements: &Tensor, candidates: &Tensor) -> Result<Tensor> {
+    if let Some(found) = placeholder(&[elements, candidates], elements.shape(), DType::Bool) {
+        return found;
+    }
     let (sorted, _) = candidates.masked_select(&candidates.isnan()?.logical_not()?)?.sort(0)?;
     match sorted.numel().checked_sub(1) {
         Some(last) => sorted.take(&sorted.searchsorted(elements)?.clamp_max(last)?)?.eq(elements),
@@ -20,6 +21,9 @@ fn found_in(elements: &Tensor, candidates: &Tensor) -> Result<Tensor> {
 }
 
 fn fill_in_order([target, mask, source]: [&Tensor; 3]) -> Result<[Tensor; 0]> {
+    if let Some(result) = placeholder(&[target, mask, source], target.shape(), target.dtype()) {
+        return target.copy_(&result?).map(|_| []);
+    }
     let (places, values) = (mask.sum(..)?.item::<i64>()? as usize, source.numel());
     ensure!(places <= values, Shape, "the mask is true in {places} places, but the source has only {values} elements");
     target.index_put_(s![mask], source.flatten(..)?.narrow(0, 0, places)?).map(|_| [])
@@ -38,10 +42,11 @@ impl Tensor {
     #[track_caller]
     pub fn nonzero(&self) -> Result<Self> {
         call("nonzero", || {
-            trace::check_shape_is_known(self)?;
-            let found = apply_many(Nonzero, [self])?.remove(0);
-            // To a trace it is a constant, which can be exported.
-            Ok(if trace::is_on() { Self::from_array(found.array()) } else { found })
+            // No `infer` could tell the shape, so this is no primitive: it reads the values, and makes a constant.
+            dispatch::notify(Event::ShapeFrom(self))?;
+            let array = self.array();
+            array.buffer().check_has_data()?;
+            backend(array.device()).nonzero(&array).map(Self::from_array)
         })
     }
 
@@ -57,7 +62,7 @@ impl Tensor {
         call("isin", || {
             let dtype = dtype::promote(self.dtype(), candidates.dtype())?;
             let inputs = [&self.detach().to(dtype)?, &candidates.detach().to(dtype)?];
-            trace::one(|| Form::named("isin"), &inputs, |inputs| found_in(inputs[0], inputs[1]))
+            opaque(|| OpKind::Isin, &inputs, |inputs| found_in(inputs[0], inputs[1]))
         })
     }
 
@@ -96,7 +101,7 @@ impl Tensor {
         call("masked_scatter_", || {
             self.check_source(source)?;
             let inputs = [self, &stretched(mask, self.shape())?, source];
-            trace::whole(|| Form::named("masked_scatter"), &inputs, |x| fill_in_order([x[0], x[1], x[2]]))?;
+            opaque_many(|| OpKind::MaskedScatter, &inputs, |x| fill_in_order([x[0], x[1], x[2]]))?;
             Ok(self.clone())
         })
     }

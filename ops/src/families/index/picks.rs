@@ -1,10 +1,10 @@
 //! The two primitives behind all indexing by tensors: a gather, and its inverse.
 
+use crate::backward::gradient::Gradient;
+use crate::backward::sparse::{Picked, SparseGrad};
+use crate::backward::window::Window;
 use crate::internal::*;
-use crate::tape::gradient::Gradient;
-use crate::tape::op::{BackwardInPlace, InPlace, MultiOp, Outputs};
-use crate::tape::parts::Parts;
-use crate::tape::window::Window;
+use crate::primitive::{BackwardInPlace, InPlace};
 use smallvec::SmallVec;
 use wengert_core::kernel::{IndexedDim, Reduction};
 use wengert_core::{Strides, Target};
@@ -43,7 +43,7 @@ impl Picks {
     /// A tensor of which only picked elements are used, each written before it is read: the others need no value,
     /// except in a trace, which would keep whatever the memory held.
     pub(super) fn scratch(shape: &[usize], dtype: DType, device: Device) -> Result<Tensor> {
-        if trace::is_on() {
+        if dispatch::is_staging() {
             return Tensor::zeros(shape, (dtype, device));
         }
         Spec::new(shape, dtype).on(device).empty().map(Tensor::from_array)
@@ -55,19 +55,19 @@ impl Picks {
         index.detach().reshape(&shape)
     }
 
-    pub(super) fn indexing(&self) -> trace::Indexing {
-        trace::Indexing { walked: self.walked.to_vec(), indexed: self.indexed.to_vec() }
+    pub(super) fn indexing(&self) -> dispatch::Indexing {
+        dispatch::Indexing { walked: self.walked.to_vec(), indexed: self.indexed.to_vec() }
     }
 
-    pub(super) fn check(&self, source: &Array, indices: &[Array]) -> Result<()> {
+    pub(super) fn check(&self, source: &Spec, indices: &[Spec]) -> Result<()> {
         let (own, picked) = (source.shape(), &self.shape);
         ensure!(
             self.walked.iter().zip(picked).all(|(dim, &len)| dim.is_none_or(|dim| len <= own[dim])),
             Shape,
             "what is picked has shape {picked:?}, which does not fit in shape {own:?}"
         );
-        if let Some(index) = indices.iter().find(|index| !index.dtype().is_integer()) {
-            bail!(DType, "indices must be integers, not {}", index.dtype());
+        if let Some(index) = indices.iter().find(|index| !index.dtype.is_integer()) {
+            bail!(DType, "indices must be integers, not {}", index.dtype);
         }
         shape::checked_numel(&self.shape).map(drop)
     }
@@ -93,7 +93,10 @@ impl Picks {
 
     /// The gradient of a tensor of `spec`, given that of its picked elements.
     pub(crate) fn spread(&self, g: Tensor, indices: Vec<Tensor>, spec: &Spec) -> Result<Gradient> {
-        Ok(Gradient::of_parts(spec, Parts::one(Window::whole(&spec.shape)?, Some((self.clone(), indices)), g)))
+        Ok(Gradient::sparse(
+            spec,
+            SparseGrad::one(Window::whole(&spec.shape)?, Some(Box::new(PickedBy(self.clone(), indices))), g),
+        ))
     }
 
     /// Writes `values`, which broadcast, to the picked elements of `target`, or adds them if `accumulate`.
@@ -129,15 +132,15 @@ pub(super) fn on_a_copy(op: &impl InPlace, inputs: &[Array]) -> Result<Array> {
 #[derive(Clone, Debug)]
 pub(crate) struct Gather(pub Picks);
 
-impl Op for Gather {
-    fn infer(&self, inputs: &[Array]) -> Result<Spec> {
+impl Primitive for Gather {
+    fn infer(&self, inputs: &[Spec]) -> Result<Specs> {
         self.0.check(&inputs[0], &inputs[1..])?;
-        Ok(Spec::new(self.0.shape.clone(), inputs[0].dtype()))
+        one(Spec::new(self.0.shape.clone(), inputs[0].dtype))
     }
 
-    fn forward(&self, inputs: &[Array], _: &Spec) -> Result<Array> {
+    fn forward(&self, inputs: &[Array], _: &[Spec]) -> Result<Outputs> {
         let (layout, offsets) = self.0.locate(inputs[0].layout(), &inputs[1..])?;
-        backend(inputs[0].device()).gather(&inputs[0], &layout, &offsets)
+        one(backend(inputs[0].device()).gather(&inputs[0], &layout, &offsets)?)
     }
 
     fn flow(&self, input: usize) -> Flow {
@@ -148,12 +151,12 @@ impl Op for Gather {
         Saves::inputs_from(1)
     }
 
-    fn backward(&self, context: &Context, g: Tensor) -> Result<Gradients> {
-        context.first(self.0.spread(g, context.inputs_from(1)?, context.input_spec(0))?)
+    fn backward(&self, context: &Context, g: Cotangents) -> Result<Gradients> {
+        context.first(self.0.spread(g.only()?, context.inputs_from(1)?, context.input_spec(0))?)
     }
 
-    fn form(&self) -> Form {
-        Form::Gather(self.0.indexing())
+    fn kind(&self) -> OpKind {
+        OpKind::Gather(self.0.indexing())
     }
 
     fn sizes(&mut self) -> Vec<&mut usize> {
@@ -169,10 +172,12 @@ struct Scatter {
     accumulate: bool,
 }
 
-impl Op for Scatter {
-    const HANDS_GRADIENT_ON: bool = true;
+impl Primitive for Scatter {
+    fn only_moves(&self) -> bool {
+        true
+    }
 
-    fn infer(&self, inputs: &[Array]) -> Result<Spec> {
+    fn infer(&self, inputs: &[Spec]) -> Result<Specs> {
         self.picks.check(&inputs[0], &inputs[2..])?;
         let (values, picked) = (inputs[1].shape(), &self.picks.shape);
         ensure!(
@@ -180,11 +185,11 @@ impl Op for Scatter {
             Shape,
             "values of shape {values:?} do not broadcast to the indexed shape {picked:?}"
         );
-        Ok(inputs[0].spec())
+        one(inputs[0].clone())
     }
 
-    fn forward(&self, inputs: &[Array], _: &Spec) -> Result<Array> {
-        on_a_copy(self, inputs)
+    fn forward(&self, inputs: &[Array], _: &[Spec]) -> Result<Outputs> {
+        one(on_a_copy(self, inputs)?)
     }
 
     fn flow(&self, input: usize) -> Flow {
@@ -195,15 +200,16 @@ impl Op for Scatter {
         Saves::inputs_from(2)
     }
 
-    fn backward(&self, context: &Context, g: Tensor) -> Result<Gradients> {
+    fn backward(&self, context: &Context, g: Cotangents) -> Result<Gradients> {
+        let g = g.lazy().finish_wide()?;
         let g = if context.needs[0] && !self.accumulate { g.into_owned()? } else { g };
         let mut gradients = self.backward_in_place(context, &g)?;
         gradients[0] = Some(g.into());
         Ok(gradients)
     }
 
-    fn form(&self) -> Form {
-        Form::Scatter(self.picks.indexing(), self.accumulate.then_some(Reduction::Sum))
+    fn kind(&self) -> OpKind {
+        OpKind::Scatter(self.picks.indexing(), self.accumulate.then_some(Reduction::Sum))
     }
 
     fn sizes(&mut self) -> Vec<&mut usize> {
@@ -239,20 +245,18 @@ impl InPlace for Scatter {
     }
 }
 
-/// The indices of the elements that are not zero.
-#[derive(Clone, Debug)]
-pub(crate) struct Nonzero;
+/// The elements that a gather picked, as the place of its sparse gradient.
+struct PickedBy(Picks, Vec<Tensor>);
 
-impl MultiOp for Nonzero {
-    fn evaluate(&self, inputs: &[Array]) -> Result<Outputs> {
-        Ok([backend(inputs[0].device()).nonzero(&inputs[0])?].into())
+impl Picked for PickedBy {
+    fn add(&self, target: &Tensor, values: &Tensor) -> Result<()> {
+        self.0.scatter_(target, &self.1, values.into(), true).map(drop)
     }
 
-    fn flow(&self, _: usize) -> Flow {
-        Flow::Stops
-    }
-
-    fn backward(&self, _: &Context, _: wengert_autograd::Slots<Tensor>) -> Result<Gradients> {
-        Ok(Gradients::new())
+    fn split_complex(&self, ndim: usize) -> Result<Box<dyn Picked>> {
+        let mut picks = self.0.clone();
+        picks.shape.push(2);
+        picks.walked.push(Some(ndim));
+        Ok(Box::new(Self(picks, self.1.iter().map(|index| Picks::aligned(index, 1)).collect::<Result<_>>()?)))
     }
 }

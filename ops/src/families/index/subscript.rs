@@ -1,8 +1,8 @@
 //! Indexing as in NumPy.
 
 use super::picks::Picks;
+use crate::eager::view::View;
 use crate::internal::*;
-use crate::tape::view::View;
 use std::ops::{Range, RangeFrom, RangeFull, RangeInclusive, RangeTo, RangeToInclusive};
 
 /// Writes the subscripts of [`Tensor::index`].
@@ -186,18 +186,10 @@ impl Bounds {
     fn view(self, step: i64, dim: usize, size: usize) -> Result<View> {
         ensure!(step != 0, Value, "the step of a range must not be zero");
         let (size, step) = (size as i128, i128::from(step));
-        if step.abs() > 1 {
-            trace::pin(size as usize);
-        }
         let (first, last) = if step > 0 { (0, size) } else { (size - 1, -1) };
         let place = |bound: i64, shift: i128| {
             let exact = i128::from(bound) + if bound < 0 { size } else { 0 } + shift;
-            let place = exact.clamp(first.min(last), first.max(last));
-            // A bound that no dim reaches only means "to the end".
-            if place != exact && bound.unsigned_abs() < i32::MAX as u64 {
-                trace::pin(size as usize);
-            }
-            place
+            exact.clamp(first.min(last), first.max(last))
         };
         let start = self.start.map_or(first, |start| place(start, 0));
         let end = self.end.map_or(last, |end| place(end, if self.inclusive { step.signum() } else { 0 }));
@@ -241,7 +233,7 @@ impl Selection {
                 Kind::At(index) => view = view.select(dim, *index)?,
                 Kind::Slice(Bounds { start: None, end: None, .. }, 1) => dim += 1,
                 Kind::Slice(bounds, step) => {
-                    (view, dim) = (view.seen_as(bounds.view(*step, dim, view.shape()[dim])?)?, dim + 1)
+                    (view, dim) = (view.apply_view(bounds.view(*step, dim, view.shape()[dim])?)?, dim + 1)
                 }
                 Kind::NewAxis => (view, dim) = (view.unsqueeze(dim)?, dim + 1),
                 Kind::Ellipsis => dim += source.ndim() - taken,
@@ -315,7 +307,7 @@ impl Tensor {
     pub fn index(&self, subscripts: impl Subscripts) -> Result<Self> {
         call("index", || match Selection::new(self, subscripts.listed())? {
             Selection { view, picked: Some((picks, indices)) } => picks.gather(&view, &indices),
-            Selection { view, .. } if view.is(self) => self.seen_as(View::Expand(self.shape().into())),
+            Selection { view, .. } if view.is(self) => self.apply_view(View::Expand(self.shape().into())),
             Selection { view, .. } => Ok(view),
         })
     }
@@ -377,8 +369,9 @@ impl Tensor {
     }
 
     fn put(&self, subscripts: &[Subscript], values: Arg, accumulate: bool) -> Result<Self> {
-        if subscripts.iter().filter_map(Subscript::tensor).any(|x| x.dtype() == DType::Bool && trace::varies(x)) {
-            return self.traced_put(subscripts, values, accumulate);
+        if subscripts.iter().filter_map(Subscript::tensor).any(|x| x.dtype() == DType::Bool && dispatch::is_abstract(x))
+        {
+            return self.opaque_put(subscripts, values, accumulate);
         }
         let Selection { view, picked } = Selection::new(self, subscripts)?;
         let ndim = picked.as_ref().map_or(view.ndim(), |(picks, _)| picks.shape.len());
@@ -397,17 +390,20 @@ impl Tensor {
         Ok(self.clone())
     }
 
-    /// How many elements a mask picks differs between the runs of a graph, so the write is traced whole.
-    fn traced_put(&self, subscripts: &[Subscript], values: Arg, accumulate: bool) -> Result<Self> {
+    /// How many elements an abstract mask picks is not known, so the write is one opaque call.
+    fn opaque_put(&self, subscripts: &[Subscript], values: Arg, accumulate: bool) -> Result<Self> {
         let values = Input::tensors(&mut [self.as_values(values)?].into_iter());
         let inputs: Vec<_> =
             [self, &values[0]].into_iter().chain(subscripts.iter().filter_map(Subscript::tensor)).collect();
         let others: Vec<_> = subscripts.iter().map(|it| it.tensor().is_none().then(|| it.clone())).collect();
-        let form = Form::Other(format!("put by a mask {:?}", (&others, accumulate)));
-        trace::whole(
-            || form,
+        let kind = OpKind::MaskedPut { subscripts: others.clone(), accumulate };
+        opaque_many(
+            || kind,
             &inputs,
             move |inputs| {
+                if let Some(result) = placeholder(inputs, inputs[0].shape(), inputs[0].dtype()) {
+                    return inputs[0].copy_(&result?).map(|_| []);
+                }
                 let mut tensors = inputs[2..].iter().copied().map(Subscript::from);
                 let subscripts: Vec<_> = others.iter().filter_map(|it| it.clone().or_else(|| tensors.next())).collect();
                 inputs[0].put(&subscripts, Arg::Tensor(inputs[1]), accumulate).map(|_| [])

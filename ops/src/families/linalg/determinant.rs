@@ -2,11 +2,9 @@
 
 use super::solve::Solve;
 use super::*;
-use crate::autograd::is_grad_enabled;
-use crate::tape::apply::apply_many;
-use crate::tape::op::MultiOp;
+use crate::eager::apply::apply_many;
+use crate::gradients::is_grad_enabled;
 use std::f64::consts::TAU;
-use wengert_autograd::Slots;
 use wengert_core::Complex;
 use wengert_linalg::matrices;
 
@@ -43,37 +41,59 @@ fn gradient_near_singular(a: &Tensor) -> Result<Tensor> {
 #[derive(Clone, Debug)]
 struct Det;
 
-impl Op for Det {
-    fn infer(&self, inputs: &[Array]) -> Result<Spec> {
-        let a = &inputs[0];
-        square_side(a.shape())?;
-        Ok(Spec::new(&a.shape()[..a.ndim() - 2], a.dtype()))
+impl Primitive for Det {
+    fn kind(&self) -> OpKind {
+        OpKind::Det
     }
 
-    fn forward(&self, inputs: &[Array], spec: &Spec) -> Result<Array> {
-        delivered(&matrices::det(workspace(&inputs[0])?)?, spec.placement())
+    fn infer(&self, inputs: &[Spec]) -> Result<Specs> {
+        let a = &inputs[0];
+        square_side(a.shape()).and_then(|_| check_dtype(a.dtype))?;
+        one(for_each_matrix(a, &[], a.dtype))
+    }
+
+    fn forward(&self, inputs: &[Array], specs: &[Spec]) -> Result<Outputs> {
+        one(delivered(&matrices::det(workspace(&inputs[0])?)?, specs[0].placement())?)
     }
 
     fn saves(&self, _: &[bool]) -> Saves {
         Saves::INPUTS.and(Saves::OUTPUTS)
     }
 
-    fn backward(&self, context: &Context, g: Tensor) -> Result<Gradients> {
-        let (a, det) = (context.input(0)?, context.output(0)?);
-        // `det * a⁻ᴴ` is accurate for any regular matrix, but its own derivative is not if that is nearly singular.
-        if a.numel() > 0 && (is_grad_enabled() || det.eq(0)?.any(..)?.item()?) {
-            return context.first(gradient_near_singular(&a)?.mul(g.unsqueeze(-1)?.unsqueeze(-1)?)?);
-        }
-        context.first(scaled_inverse_adjoint(&a, &g.mul(det.conj()?)?)?)
+    fn backward(&self, context: &Context, g: Cotangents) -> Result<Gradients> {
+        let (inputs, smooth) = ([&context.input(0)?, &context.output(0)?, &g.only()?], is_grad_enabled());
+        context.first(opaque(|| OpKind::DetBackward { smooth }, &inputs, move |inputs| det_backward(inputs, smooth))?)
     }
+}
+
+/// The `inputs` are the matrices, their determinants and the cotangent. The method depends on which are singular.
+fn det_backward(inputs: &[&Tensor], smooth: bool) -> Result<Tensor> {
+    let [a, det, g] = [inputs[0], inputs[1], inputs[2]];
+    if let Some(gradient) = placeholder(inputs, a.shape(), a.dtype()) {
+        return gradient;
+    }
+    // `det * a⁻ᴴ` is accurate for any regular matrix, but its own derivative is not if that is nearly singular.
+    if a.numel() > 0 && (smooth || det.eq(0)?.any(..)?.item()?) {
+        return gradient_near_singular(a)?.mul(g.unsqueeze(-1)?.unsqueeze(-1)?)?.to(a.dtype());
+    }
+    scaled_inverse_adjoint(a, &g.mul(det.conj()?)?)
 }
 
 #[derive(Clone, Debug)]
 struct Slogdet;
 
-impl MultiOp for Slogdet {
-    fn evaluate(&self, inputs: &[Array]) -> Result<Outputs> {
-        square_side(inputs[0].shape())?;
+impl Primitive for Slogdet {
+    fn kind(&self) -> OpKind {
+        OpKind::Slogdet
+    }
+
+    fn infer(&self, inputs: &[Spec]) -> Result<Specs> {
+        let a = &inputs[0];
+        square_side(a.shape()).and_then(|_| check_dtype(a.dtype))?;
+        Ok([a.dtype, dtype::real(a.dtype)].into_iter().map(|dtype| for_each_matrix(a, &[], dtype)).collect())
+    }
+
+    fn forward(&self, inputs: &[Array], _: &[Spec]) -> Result<Outputs> {
         rounded(matrices::slogdet(workspace(&inputs[0])?)?, &inputs[0])
     }
 
@@ -81,12 +101,12 @@ impl MultiOp for Slogdet {
         Saves::INPUTS.and(Saves::output(0))
     }
 
-    fn backward(&self, context: &Context, mut gradients: Slots<Tensor>) -> Result<Gradients> {
+    fn backward(&self, context: &Context, mut g: Cotangents) -> Result<Gradients> {
         let (a, sign) = (context.input(0)?, context.output(0)?);
         // The sign of a real determinant is constant, and that of a complex one can only turn.
         let turn = |g: Tensor| g.mul(sign.conj()?)?.imag()?.mul(Complex::<f64>::I);
-        let from_sign = gradients[0].take().filter(|_| a.dtype().is_complex()).map(turn).transpose()?;
-        let g = match (from_sign, gradients[1].take()) {
+        let from_sign = g.take(0)?.filter(|_| a.dtype().is_complex()).map(turn).transpose()?;
+        let g = match (from_sign, g.take(1)?) {
             (Some(from_sign), Some(from_log)) => from_sign.add(from_log)?,
             (Some(g), None) | (None, Some(g)) => g,
             (None, None) => return context.first(a.zeros_like()?),

@@ -75,8 +75,10 @@ options! {
 #[derive(Clone, Debug)]
 struct Pseudoinverse;
 
-impl Op for Pseudoinverse {
-    const RESULT_ORDER: ResultOrder = ResultOrder::AsComputed;
+impl Primitive for Pseudoinverse {
+    fn kind(&self) -> OpKind {
+        OpKind::Pseudoinverse
+    }
 
     gives_input!(1);
 
@@ -84,13 +86,17 @@ impl Op for Pseudoinverse {
         Saves::input(0).and(Saves::OUTPUTS)
     }
 
-    fn backward(&self, context: &Context, g: Tensor) -> Result<Gradients> {
-        let (a, inverse, gh) = (context.input(0)?, context.output(0)?, g.mh()?);
+    fn backward(&self, context: &Context, g: Cotangents) -> Result<Gradients> {
+        let (a, inverse, gh) = (context.input(0)?, context.output(0)?, g.only()?.mh()?);
         let (adjoint, k) = (inverse.mh()?, gh.matmul(&inverse)?);
         let as_if_regular = k.mh()?.matmul(&adjoint)?;
         let off_range = k.sub(a.matmul(&inverse)?.matmul(&k)?)?.matmul(&adjoint)?;
         let off_domain = adjoint.matmul(&inverse)?.matmul(&gh.sub(k.matmul(&a)?)?)?;
         context.first(off_range.add(off_domain)?.sub(as_if_regular)?)
+    }
+
+    fn result_order(&self) -> ResultOrder {
+        ResultOrder::AsComputed
     }
 }
 
@@ -111,7 +117,7 @@ fn invert_singular_values(a: &Tensor, options: PinvOptions) -> Result<Tensor> {
     let greatest = s.narrow(-1, 0, s.size(-1)?.min(1))?;
     let cutoff = greatest.mul(rtol.unsqueeze(-1)?)?.maximum(atol.unsqueeze(-1)?)?;
     let inverted = s.reciprocal()?.masked_fill(&s.le(cutoff)?, 0)?;
-    autocast::off(|| vh.mh()?.mul(inverted.unsqueeze(-2)?)?.matmul(&u.mh()?))
+    without_casts(|| vh.mh()?.mul(inverted.unsqueeze(-2)?)?.matmul(&u.mh()?))
 }
 
 /// The Taylor series of the exponential to degree 19, which is exact in `f64` for a norm up to one. It is evaluated as
@@ -199,7 +205,7 @@ impl Tensor {
                 let square = power.matmul(&power)?;
                 if count >> bit & 1 == 1 { square.matmul(&base) } else { Ok(square) }
             };
-            autocast::off(|| (0..count.ilog2()).rev().try_fold(base.clone(), step))?.to(self.dtype())
+            without_casts(|| (0..count.ilog2()).rev().try_fold(base.clone(), step))?.to(self.dtype())
         })
     }
 
@@ -217,13 +223,16 @@ impl Tensor {
             let dtype = self.dtype();
             square_side(self.shape())?;
             check_inexact("the matrices", dtype)?;
-            trace::one(|| Form::named("matrix_exp"), &[&self.to(double(dtype))?], |a| exp_by_squaring(a[0]))?.to(dtype)
+            opaque(|| OpKind::MatrixExp, &[&self.to(double(dtype))?], |a| exp_by_squaring(a[0]))?.to(dtype)
         })
     }
 }
 
 /// Each matrix is halved until its series converges fast, and the result is squared as often.
 fn exp_by_squaring(a: &Tensor) -> Result<Tensor> {
+    if let Some(result) = placeholder(&[a], a.shape(), a.dtype()) {
+        return result;
+    }
     let norms = MatrixNorm::MaxColumnSum.of(&a.detach())?.unsqueeze(-1)?.unsqueeze(-1)?;
     let halvings = norms.masked_fill(&norms.isinf()?, f64::NAN)?.maximum(1)?.log2()?.ceil()?;
     let mut result = exp_series(&a.mul(halvings.neg()?.exp2()?)?)?;

@@ -2,9 +2,7 @@
 
 use super::solve::Solve;
 use super::*;
-use crate::tape::apply::apply_many;
-use crate::tape::op::MultiOp;
-use wengert_autograd::Slots;
+use crate::eager::apply::apply_many;
 use wengert_linalg::matrices::{self, Vectors};
 
 /// How many columns the `q` of [`Tensor::qr_with`] has.
@@ -33,12 +31,22 @@ fn lower_half(x: &Tensor) -> Result<Tensor> {
 #[derive(Clone, Debug)]
 struct Qr(Vectors);
 
-impl MultiOp for Qr {
+impl Primitive for Qr {
+    fn kind(&self) -> OpKind {
+        OpKind::Qr { full: self.0 == Vectors::Full }
+    }
+
+    fn infer(&self, inputs: &[Spec]) -> Result<Specs> {
+        let (a, sides @ [rows, columns]) = (&inputs[0], checked_sides(&inputs[0])?);
+        let inner = self.0.count(rows, sides);
+        Ok([[rows, inner], [inner, columns]].iter().map(|sizes| for_each_matrix(a, sizes, a.dtype)).collect())
+    }
+
     fn result_order(&self) -> ResultOrder {
         ResultOrder::AsComputed
     }
 
-    fn evaluate(&self, inputs: &[Array]) -> Result<Outputs> {
+    fn forward(&self, inputs: &[Array], _: &[Spec]) -> Result<Outputs> {
         rounded(matrices::qr(workspace(&inputs[0])?, self.0)?, &inputs[0])
     }
 
@@ -46,12 +54,12 @@ impl MultiOp for Qr {
         Saves::OUTPUTS
     }
 
-    fn backward(&self, context: &Context, mut gradients: Slots<Tensor>) -> Result<Gradients> {
+    fn backward(&self, context: &Context, mut g: Cotangents) -> Result<Gradients> {
         let [rows, columns] = sides(&context.input_spec(0).shape)?;
         let rank = rows.min(columns);
         let (q, r) = (context.output(0)?.narrow(-1, 0, rank)?, context.output(1)?.narrow(-2, 0, rank)?);
-        let gq = gradients[0].take().map_or_else(|| q.zeros_like(), |g| determined_part(g, -1, rank))?;
-        let gr = gradients[1].take().map_or_else(|| r.zeros_like(), |g| g.narrow(-2, 0, rank))?;
+        let gq = g.take(0)?.map_or_else(|| q.zeros_like(), |g| determined_part(g, -1, rank))?;
+        let gr = g.take(1)?.map_or_else(|| r.zeros_like(), |g| g.narrow(-2, 0, rank))?;
 
         // `q` follows the first `rank` columns alone: it turns within its span, and leaves it if it is tall.
         let within = q.mh()?.matmul(&gq)?;

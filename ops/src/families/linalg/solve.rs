@@ -84,18 +84,26 @@ impl Solve {
     }
 }
 
-impl Op for Solve {
-    const RESULT_ORDER: ResultOrder = ResultOrder::AsComputed;
-
-    fn infer(&self, inputs: &[Array]) -> Result<Spec> {
-        let (a, b) = (&inputs[0], &inputs[1]);
-        check_same_dtype(a.dtype(), b.dtype())?;
-        let mut shape = shape::broadcast(&a.shape()[..a.ndim() - 2], &b.shape()[..b.ndim() - 2])?;
-        shape.extend(sides(b.shape())?);
-        Ok(Spec::new(shape, a.dtype()))
+impl Primitive for Solve {
+    fn kind(&self) -> OpKind {
+        match *self {
+            Self::General { strict } => OpKind::Solve { strict },
+            Self::Triangular { upper, unit } => OpKind::SolveTriangular { upper, unit },
+        }
     }
 
-    fn forward(&self, inputs: &[Array], spec: &Spec) -> Result<Array> {
+    fn infer(&self, inputs: &[Spec]) -> Result<Specs> {
+        let (a, b) = (&inputs[0], &inputs[1]);
+        check_same_dtype(a.dtype, b.dtype)?;
+        let (size, [rows, _]) = (square_side(a.shape())?, checked_sides(b)?);
+        ensure!(size == rows, Shape, "matrices of shape {:?} do not fit {rows} rows on the right", a.shape());
+        let mut shape = shape::broadcast(&a.shape()[..a.ndim() - 2], &b.shape()[..b.ndim() - 2])?;
+        shape.extend(sides(b.shape())?);
+        one(Spec::new(shape, a.dtype))
+    }
+
+    fn forward(&self, inputs: &[Array], specs: &[Spec]) -> Result<Outputs> {
+        let spec = &specs[0];
         // Where `a` broadcasts over the last batch dims, one factorization serves them all.
         let (own, matrix) = inputs[0].shape().split_at(inputs[0].ndim() - 2);
         let mut shape = [&spec.shape[..spec.shape.len() - 2], matrix].concat();
@@ -106,14 +114,15 @@ impl Op for Solve {
             Self::General { strict } => matrices::solve(a, b, strict)?,
             Self::Triangular { upper, unit } => matrices::solve_triangular(a, b, upper, unit)?,
         };
-        delivered(&x, spec.placement())
+        one(delivered(&x, spec.placement())?)
     }
 
     fn saves(&self, needs: &[bool]) -> Saves {
         Saves::input(0).and(Saves::OUTPUTS.when(needs[0]))
     }
 
-    fn backward(&self, context: &Context, g: Tensor) -> Result<Gradients> {
+    fn backward(&self, context: &Context, g: Cotangents) -> Result<Gradients> {
+        let g = g.only()?;
         let a = context.input(0)?;
         let gb = self.transposed().left(&a.mh()?, &g)?;
         context.each(|input| {
@@ -129,39 +138,49 @@ impl Op for Solve {
             }
         })
     }
+
+    fn result_order(&self) -> ResultOrder {
+        ResultOrder::AsComputed
+    }
 }
 
 /// The factor that fills a triangle, from the same triangle.
 #[derive(Clone, Debug)]
 struct Cholesky(Triangle);
 
-impl Op for Cholesky {
-    const RESULT_ORDER: ResultOrder = ResultOrder::AsComputed;
-
-    fn infer(&self, inputs: &[Array]) -> Result<Spec> {
-        square_side(inputs[0].shape())?;
-        Ok(inputs[0].spec())
+impl Primitive for Cholesky {
+    fn kind(&self) -> OpKind {
+        OpKind::Cholesky { upper: self.0 == Triangle::Upper }
     }
 
-    fn forward(&self, inputs: &[Array], spec: &Spec) -> Result<Array> {
+    fn infer(&self, inputs: &[Spec]) -> Result<Specs> {
+        square_side(inputs[0].shape()).and_then(|_| check_dtype(inputs[0].dtype))?;
+        one(inputs[0].clone())
+    }
+
+    fn forward(&self, inputs: &[Array], specs: &[Spec]) -> Result<Outputs> {
         let lowered = |x: &Array| match self.0 {
             Triangle::Lower => x.clone(),
             Triangle::Upper => x.view(x.layout().transpose(x.ndim() - 2, x.ndim() - 1)),
         };
         let factor = lowered(&matrices::cholesky(workspace(&lowered(&inputs[0]))?)?);
-        delivered(&factor, spec.placement())
+        one(delivered(&factor, specs[0].placement())?)
     }
 
     fn saves(&self, _: &[bool]) -> Saves {
         Saves::OUTPUTS
     }
 
-    fn backward(&self, context: &Context, g: Tensor) -> Result<Gradients> {
+    fn backward(&self, context: &Context, g: Cotangents) -> Result<Gradients> {
         let lower = self.0.lowered(&context.output(0)?)?;
         let upper = lower.mh()?;
-        let half = upper.matmul(&self.0.lowered(&g)?)?.tril()?.mul(0.5)?;
+        let half = upper.matmul(&self.0.lowered(&g.only()?)?)?.tril()?.mul(0.5)?;
         let mirrored = half.add(half.tril_with(TrilOptions::new().diagonal(-1))?.mh()?)?;
         context.first(Solve::LOWER.right(&lower, &Solve::UPPER.left(&upper, &mirrored)?)?)
+    }
+
+    fn result_order(&self) -> ResultOrder {
+        ResultOrder::AsComputed
     }
 }
 

@@ -1,9 +1,8 @@
 //! Singular values and eigenvalues, with their vectors.
 
 use super::*;
-use crate::tape::apply::apply_many;
-use crate::tape::op::MultiOp;
-use wengert_autograd::Slots;
+use crate::eager::apply::apply_many;
+use smallvec::smallvec;
 use wengert_core::Complex;
 use wengert_linalg::matrices::{self, Vectors};
 
@@ -26,7 +25,7 @@ options! {
 /// The vectors to compute when only the values of `a` are wanted: their gradient needs them, and a graph may
 /// be fed tracked tensors.
 fn vectors_for_values(a: &Tensor) -> Vectors {
-    if a.is_recorded() || trace::varies(a) { Vectors::Thin } else { Vectors::None }
+    if a.is_recorded() || dispatch::is_abstract(a) { Vectors::Thin } else { Vectors::None }
 }
 
 /// `x[i, j] / (values[j] - values[i])`, with zeros on the diagonal.
@@ -44,13 +43,10 @@ fn phase_slopes(within: &Tensor) -> Result<Tensor> {
 /// Refuses a loss that changes with the phases of complex vectors, which are arbitrary.
 fn check_phase_is_free(within: &Tensor) -> Result<()> {
     if within.dtype().is_complex() && within.numel() > 0 {
-        let largest = |x: Tensor| x.detach().abs()?.max(..)?.item::<f64>();
-        let (slope, scale) = (largest(phase_slopes(within)?)?, largest(within.clone())?.max(1.0));
-        ensure!(
-            slope.is_nan() || slope <= 0.01 * scale,
-            Autograd,
-            "the loss depends on the phases of complex vectors, which are arbitrary, so it has no gradient"
-        );
+        let largest = |x: Tensor| x.detach().abs()?.max(..);
+        let (slope, scale) = (largest(phase_slopes(within)?)?, largest(within.clone())?.fmax(1)?);
+        let refusal = "the loss depends on the phases of complex vectors, which are arbitrary, so it has no gradient";
+        check(&slope.gt(scale.mul(0.01)?)?.logical_not()?, ErrorKind::Autograd, refusal)?;
     }
     Ok(())
 }
@@ -59,12 +55,22 @@ fn check_phase_is_free(within: &Tensor) -> Result<()> {
 #[derive(Clone, Debug)]
 struct Svd(Vectors);
 
-impl MultiOp for Svd {
+impl Primitive for Svd {
+    fn kind(&self) -> OpKind {
+        OpKind::Svd { vectors: self.0 != Vectors::None, full: self.0 == Vectors::Full }
+    }
+
+    fn infer(&self, inputs: &[Spec]) -> Result<Specs> {
+        let (a, sides @ [rows, columns]) = (&inputs[0], checked_sides(&inputs[0])?);
+        let [u, v] = sides.map(|len| for_each_matrix(a, &[len, self.0.count(len, sides)], a.dtype));
+        Ok(smallvec![u, for_each_matrix(a, &[rows.min(columns)], dtype::real(a.dtype)), v])
+    }
+
     fn result_order(&self) -> ResultOrder {
         ResultOrder::AsComputed
     }
 
-    fn evaluate(&self, inputs: &[Array]) -> Result<Outputs> {
+    fn forward(&self, inputs: &[Array], _: &[Spec]) -> Result<Outputs> {
         rounded(matrices::svd(workspace(&inputs[0])?, self.0)?, &inputs[0])
     }
 
@@ -72,12 +78,12 @@ impl MultiOp for Svd {
         Saves::OUTPUTS
     }
 
-    fn backward(&self, context: &Context, mut gradients: Slots<Tensor>) -> Result<Gradients> {
+    fn backward(&self, context: &Context, mut g: Cotangents) -> Result<Gradients> {
         let s = context.output(1)?;
         let (rank, s_row) = (s.size(-1)?, s.unsqueeze(-2)?);
         let (u, v) = (context.output(0)?.narrow(-1, 0, rank)?, context.output(2)?.narrow(-1, 0, rank)?);
-        let gs = gradients[1].take().map_or_else(|| s.zeros_like(), Ok)?;
-        let [gu, gv] = [0, 2].map(|output| gradients[output].take().map(|g| determined_part(g, -1, rank)).transpose());
+        let gs = g.take(1)?.map_or_else(|| s.zeros_like(), Ok)?;
+        let [gu, gv] = [0, 2].map(|output| g.take(output)?.map(|g| determined_part(g, -1, rank)).transpose());
         let (gu, gv) = (gu?, gv?);
         if gu.is_none() && gv.is_none() {
             return context.first(u.mul(gs.unsqueeze(-2)?)?.matmul(&v.mh()?)?);
@@ -122,12 +128,22 @@ impl Eigh {
     }
 }
 
-impl MultiOp for Eigh {
+impl Primitive for Eigh {
+    fn kind(&self) -> OpKind {
+        OpKind::Eigh { vectors: self.0 != Vectors::None }
+    }
+
+    fn infer(&self, inputs: &[Spec]) -> Result<Specs> {
+        let (a, size) = (&inputs[0], square_side(inputs[0].shape())?);
+        let vectors = for_each_matrix(a, &[size, self.0.count(size, checked_sides(a)?)], a.dtype);
+        Ok(smallvec![for_each_matrix(a, &[size], dtype::real(a.dtype)), vectors])
+    }
+
     fn result_order(&self) -> ResultOrder {
         ResultOrder::AsComputed
     }
 
-    fn evaluate(&self, inputs: &[Array]) -> Result<Outputs> {
+    fn forward(&self, inputs: &[Array], _: &[Spec]) -> Result<Outputs> {
         rounded(matrices::eigh(workspace(&inputs[0])?, self.0)?, &inputs[0])
     }
 
@@ -135,11 +151,11 @@ impl MultiOp for Eigh {
         Saves::OUTPUTS
     }
 
-    fn backward(&self, context: &Context, mut gradients: Slots<Tensor>) -> Result<Gradients> {
+    fn backward(&self, context: &Context, mut g: Cotangents) -> Result<Gradients> {
         let (values, vectors) = (context.output(0)?, context.output(1)?);
-        let g_values = gradients[0].take().map_or_else(|| values.zeros_like(), Ok)?;
+        let g_values = g.take(0)?.map_or_else(|| values.zeros_like(), Ok)?;
         let mut moved = vectors.mul(g_values.unsqueeze(-2)?)?;
-        if let Some(g) = gradients[1].take() {
+        if let Some(g) = g.take(1)? {
             let within = vectors.mh()?.matmul(&g)?;
             check_phase_is_free(&within)?;
             moved = moved.add(vectors.matmul(&over_gaps(&skew(&within)?.mul(0.5)?, &values)?)?)?;

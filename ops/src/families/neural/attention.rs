@@ -1,16 +1,16 @@
 //! Attention.
 
+mod flash;
+
 use super::in_floats;
-use crate::families::random::{check_probability, with_next_key};
-use crate::families::shape::creation::{Source, create};
+use crate::eager::apply::apply_many;
+use crate::families::random::check_probability;
+use crate::generator::with_next_key;
 use crate::internal::*;
-use crate::tape::apply::apply_many;
-use crate::tape::op::{MultiOp, Outputs};
+use flash::{FlashAttention, dropped, weights};
 use smallvec::SmallVec;
-use wengert_autograd::{Slots, is_grad_enabled};
-use wengert_core::backend::attention::{Attention, AttentionKernels, WeightDropout};
+use wengert_core::backend::attention::{Attention, WeightDropout};
 use wengert_core::error;
-use wengert_core::kernel::Distribution;
 
 options! {
     /// Options of [`Tensor::scaled_dot_product_attention_with`].
@@ -29,84 +29,6 @@ options! {
         scale: Option<f64> = None, from |scale: f64| Some(scale);
         /// Lets keys and values have fewer heads, in dim -3, each of which serves a run of the queries' heads.
         enable_gqa: bool = false;
-    }
-}
-
-/// Attention in tiles, of queries, keys, values and perhaps a mask, which all have one batch shape.
-#[derive(Clone, Debug)]
-struct Attend(Attention);
-
-fn kernels(query: &Array) -> Result<&'static dyn AttentionKernels> {
-    let device = query.device();
-    backend(device).attention_kernels().ok_or_else(|| error!(Device, "{device} has no fused attention"))
-}
-
-impl MultiOp for Attend {
-    fn result_order(&self) -> ResultOrder {
-        ResultOrder::AsInput
-    }
-
-    fn evaluate(&self, inputs: &[Array]) -> Result<Outputs> {
-        Ok(kernels(&inputs[0])?.attention(self.0, inputs)?.into_iter().collect())
-    }
-
-    fn flow(&self, input: usize) -> Flow {
-        if input < 3 { Flow::Passes } else { Flow::Refused }
-    }
-
-    fn saves(&self, _: &[bool]) -> Saves {
-        Saves::INPUTS.and(Saves::OUTPUTS)
-    }
-
-    fn backward(&self, context: &Context, mut gradients: Slots<Tensor>) -> Result<Gradients> {
-        let Some(g) = gradients[0].take() else { return Ok(Gradients::new()) };
-        let inputs = context.inputs_from(0)?;
-        if !is_grad_enabled() {
-            let inputs: Vec<_> = inputs.iter().map(Tensor::array).collect();
-            let results = [context.output(0)?.array(), context.output(1)?.array()];
-            let gradients = kernels(&inputs[0])?.attention_backward(self.0, &inputs, &results, &g.array())?;
-            return context.each(|input| Ok(Tensor::from_array(gradients[input].clone())));
-        }
-        let weights = weights(self.0, &inputs[0], &inputs[1], inputs.get(3))?;
-        let slopes = dropped(self.0, g.matmul(&inputs[2].mt()?)?)?;
-        let slopes = slopes.sub(slopes.mul(&weights)?.sum(keep(-1))?)?.mul(&weights)?.mul(self.0.scale)?;
-        context.each(|input| match input {
-            0 => slopes.matmul(&inputs[1]),
-            1 => slopes.mt()?.matmul(&inputs[0]),
-            _ => dropped(self.0, weights.clone())?.mt()?.matmul(&g),
-        })
-    }
-}
-
-/// The softmax of the masked scores, as a composite.
-fn weights(attention: Attention, query: &Tensor, key: &Tensor, mask: Option<&Tensor>) -> Result<Tensor> {
-    let mut scores = query.matmul(&key.mt()?)?.mul(attention.scale)?;
-    scores = match mask {
-        Some(seen) if seen.dtype() == DType::Bool => seen.where_cond(&scores, f64::NEG_INFINITY)?,
-        Some(added) => scores.add(added)?,
-        None => scores,
-    };
-    if attention.causal {
-        let positions = |dim: i64| Tensor::arange(0..scores.size(dim)?, (DType::I64, scores.device()));
-        scores = scores.masked_fill(&positions(-1)?.gt(positions(-2)?.unsqueeze(1)?)?, f64::NEG_INFINITY)?;
-    }
-    // The softmax of a query that sees nothing would be NaN, so it sees everything and its weights are dropped.
-    let blind = scores.eq(f64::NEG_INFINITY)?.all(keep(-1))?;
-    scores.masked_fill(&blind, 0)?.softmax(-1)?.masked_fill(&blind, 0)
-}
-
-fn dropped(attention: Attention, weights: Tensor) -> Result<Tensor> {
-    let Some(dropout) = attention.dropout else { return Ok(weights) };
-    weights.mul(create(dropout, weights.shape().into(), (weights.dtype(), weights.device()))?)
-}
-
-impl Source for WeightDropout {
-    fn make(&self, spec: &Spec) -> Result<Array> {
-        let (backend, p) = (backend(spec.device), 1.0 - self.p);
-        match backend.attention_kernels() {
-            Some(kernels) => kernels.attention_dropout(*self, &spec.shape, spec.dtype),
-            None => backend.random(Distribution::Bernoulli { p, value: p.recip() }, self.key, &spec.shape, spec.dtype),
-        }
     }
 }
 
@@ -168,8 +90,8 @@ impl AttentionOptions {
         let scale = self.scale.unwrap_or((query.size(-1)?.max(1) as f64).sqrt().recip());
         let (causal, p) = (self.is_causal && self.causal_offset == 0, self.dropout_p);
         let inputs: SmallVec<[_; 4]> = [&query, &key, &value].into_iter().chain(&mask).collect();
-        trace::one(
-            || Form::Attention { scale, causal, dropout: p },
+        opaque(
+            || OpKind::Attention { scale, causal, dropout: p },
             &inputs,
             move |inputs| match p {
                 0.0 => attend(Attention { scale, causal, dropout: None }, inputs),
@@ -207,7 +129,7 @@ fn attend(attention: Attention, inputs: &[&Tensor]) -> Result<Tensor> {
         return dropped(attention, weights(attention, &inputs[0], &inputs[1], mask)?)?.matmul(&inputs[2]);
     }
     inputs.extend(mask.map(|mask| mask.expand(&scores)).transpose()?);
-    Ok(apply_many(Attend(attention), &inputs)?.swap_remove(0))
+    Ok(apply_many(FlashAttention(attention), &inputs)?.swap_remove(0))
 }
 
 impl Tensor {
@@ -261,7 +183,7 @@ impl Tensor {
             ensure!(dtypes == [dtypes[0]; 3], DType, "query, key and value must have one dtype, not {dtypes:?}");
             check_probability(options.dropout_p)?;
             let inputs = [self.to(dtypes[0])?, key.to(dtypes[0])?, value.to(dtypes[0])?];
-            autocast::off(|| in_floats(inputs.each_ref(), |inputs| options.attend(inputs)))
+            without_casts(|| in_floats(inputs.each_ref(), |inputs| options.attend(inputs)))
         })
     }
 }

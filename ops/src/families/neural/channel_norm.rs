@@ -77,8 +77,11 @@ impl BatchNormOptions {
             let batch = batch.mean([0, 2, 3])?;
             if MasterCopy::suits(running.dtype()) {
                 let update = move |x: &[&Tensor]| x[0].update_unrounded(|running| moved(running, x[1]));
-                let form = || Form::Other(format!("running_statistic({momentum})"));
-                trace::whole(form, &[running, &batch], move |x| update(x).map(|()| []))?;
+                opaque_many(
+                    || OpKind::RunningAverage { momentum },
+                    &[running, &batch],
+                    move |x| update(x).map(|()| []),
+                )?;
             } else {
                 running.update([&batch], |running, [batch]| moved(running, batch))?;
             }

@@ -1,7 +1,7 @@
 //! Softmax and its logarithm.
 
+use crate::gradients::decomposition;
 use crate::internal::*;
-use wengert_autograd::is_grad_enabled;
 
 #[derive(Clone, Debug)]
 struct Softmax {
@@ -9,43 +9,67 @@ struct Softmax {
     log: bool,
 }
 
-impl Op for Softmax {
-    fn infer(&self, inputs: &[Array]) -> Result<Spec> {
-        check_float("the tensor", inputs[0].dtype())?;
-        Ok(inputs[0].spec())
+impl Primitive for Softmax {
+    fn infer(&self, inputs: &[Spec]) -> Result<Specs> {
+        check_float("the tensor", inputs[0].dtype)?;
+        one(inputs[0].clone())
     }
 
-    fn forward(&self, inputs: &[Array], _: &Spec) -> Result<Array> {
-        backend(inputs[0].device()).softmax(&inputs[0], self.dim, self.log)
+    fn forward(&self, inputs: &[Array], _: &[Spec]) -> Result<Outputs> {
+        one(backend(inputs[0].device()).softmax(&inputs[0], self.dim, self.log)?)
     }
 
     fn saves(&self, _: &[bool]) -> Saves {
         Saves::OUTPUTS
     }
 
-    fn backward(&self, context: &Context, g: Tensor) -> Result<Gradients> {
-        let y = context.output(0)?;
-        if !is_grad_enabled() {
-            return context.first(Tensor::from_array(backend(g.device()).softmax_backward(
-                &g.array(),
-                &y.array(),
-                self.dim,
-                self.log,
-            )?));
-        }
-        let (g, y) = (g.widened()?, y.widened()?);
-        context.first(match self.log {
-            true => g.sub(y.exp()?.mul(g.sum(keep(self.dim))?)?)?,
-            false => g.sub(g.mul(&y)?.sum(keep(self.dim))?)?.mul(y)?,
-        })
+    fn backward(&self, context: &Context, g: Cotangents) -> Result<Gradients> {
+        context.first(apply(SoftmaxBackward(self.clone()), [&g.only()?, &context.output(0)?])?)
     }
 
-    fn form(&self) -> Form {
-        Form::Softmax { dim: self.dim, log: self.log }
+    fn kind(&self) -> OpKind {
+        OpKind::Softmax { dim: self.dim, log: self.log }
     }
 
     fn precision(&self) -> Precision {
         Precision::Full
+    }
+}
+
+/// The fused gradient of [`Softmax`], from the cotangent and the result.
+#[derive(Clone)]
+struct SoftmaxBackward(Softmax);
+
+impl Primitive for SoftmaxBackward {
+    fn kind(&self) -> OpKind {
+        OpKind::SoftmaxBackward { dim: self.0.dim, log: self.0.log }
+    }
+
+    fn infer(&self, inputs: &[Spec]) -> Result<Specs> {
+        check_cotangent(&inputs[0], inputs[1].shape())?;
+        self.0.infer(&inputs[1..])
+    }
+
+    fn forward(&self, inputs: &[Array], _: &[Spec]) -> Result<Outputs> {
+        one(backend(inputs[1].device()).softmax_backward(&inputs[0], &inputs[1], self.0.dim, self.0.log)?)
+    }
+
+    fn saves(&self, _: &[bool]) -> Saves {
+        Saves::INPUTS
+    }
+
+    fn backward(&self, context: &Context, g: Cotangents) -> Result<Gradients> {
+        decomposition::backward(context, g, |inputs| {
+            let (g, y, dim) = (inputs[0].widened()?, inputs[1].widened()?, keep(self.0.dim));
+            Ok(vec![match self.0.log {
+                true => g.sub(y.exp()?.mul(g.sum(dim)?)?)?,
+                false => g.sub(g.mul(&y)?.sum(dim)?)?.mul(y)?,
+            }])
+        })
+    }
+
+    fn result_order(&self) -> ResultOrder {
+        ResultOrder::AsComputed
     }
 }
 

@@ -1,10 +1,10 @@
 //! What every norm computes: the fused primitive, and its composite decomposition.
 
 use super::{parameter, weighted};
+use crate::eager::apply::apply_many;
+use crate::gradients::decomposition;
 use crate::internal::*;
-use crate::tape::apply::apply_many;
-use crate::tape::op::{MultiOp, Outputs};
-use wengert_autograd::{Slots, is_grad_enabled};
+use smallvec::smallvec;
 use wengert_core::backend::norm::{Norm, NormKernels, Statistics};
 use wengert_core::error;
 
@@ -66,19 +66,21 @@ fn standard_scores(norm: &Norm, x: &Tensor, given: &[Tensor]) -> Result<(Tensor,
     Ok((centered.mul(var.add(norm.eps)?.rsqrt()?)?, [mean, var]))
 }
 
-/// The gradients of `x`, the weight and the bias, in ops that can be differentiated again.
-fn gradients_by_ops(norm: &Norm, g: &Tensor, [x, weight, mean, var]: [Tensor; 4]) -> Result<[Tensor; 3]> {
+/// The decomposition of [`NormBackward`].
+fn decomposed_backward(norm: &Norm, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+    let [g, x, weight, mean, var] = inputs else { unreachable!("a norm's backward has five inputs") };
     let given = if norm.statistics == Statistics::Given { vec![mean.detach(), var.detach()] } else { Vec::new() };
-    let (standard, [_, var]) = standard_scores(norm, &x, &given)?;
+    let (standard, [_, var]) = standard_scores(norm, x, &given)?;
     let g = g.widened()?.reshape(norm.sizes)?;
-    let of_standard = g.mul(by_channel(norm, &weight)?)?;
+    let of_standard = g.mul(by_channel(norm, weight)?)?;
     let less_slope = || of_standard.sub(standard.mul(of_standard.mul(&standard)?.mean(keep(dims(norm)))?)?);
     let unscaled = match norm.statistics {
         Statistics::Given => of_standard.clone(),
         Statistics::AboutZero => less_slope()?,
         Statistics::Sample | Statistics::Batch => less_slope()?.sub(of_standard.mean(keep(dims(norm)))?)?,
     };
-    Ok([unscaled.mul(var.add(norm.eps)?.rsqrt()?)?, g.mul(standard)?.sum([0, 3])?, g.sum([0, 3])?])
+    let of_x = unscaled.mul(var.add(norm.eps)?.rsqrt()?)?.reshape(x.shape())?;
+    Ok(vec![of_x, g.mul(standard)?.sum([0, 3])?.flatten(..)?, g.sum([0, 3])?.flatten(..)?])
 }
 
 fn kernels(device: Device) -> Result<&'static dyn NormKernels> {
@@ -86,14 +88,29 @@ fn kernels(device: Device) -> Result<&'static dyn NormKernels> {
 }
 
 /// Inputs and results are those of [`NormKernels::normalize`]. Only the first result is ever differentiated.
-impl MultiOp for Norm {
-    fn evaluate(&self, inputs: &[Array]) -> Result<Outputs> {
-        // A graph may come here with a smaller batch than it was traced with.
+impl Primitive for Norm {
+    fn infer(&self, inputs: &[Spec]) -> Result<Specs> {
+        let (x, sizes, wide) = (&inputs[0], self.sizes, dtype::widened(inputs[0].dtype));
+        check_float("the input", x.dtype)?;
         ensure!(
-            self.statistics != Statistics::Batch || self.count() > 1,
+            x.numel() > 0 && shape::checked_numel(&sizes)? == x.numel(),
             Shape,
-            "there is only one value to take each variance of"
+            "shape {:?} is empty, or not of the sizes {sizes:?}",
+            x.shape()
         );
+        let (channels, is_batch) = (self.channels(), self.statistics == Statistics::Batch);
+        let fits = |parameter: &Spec| parameter.ndim() == 0 || parameter.numel() == channels;
+        ensure!(
+            inputs[1..].iter().all(fits),
+            Shape,
+            "a parameter does not have one element for each of {channels} channels"
+        );
+        ensure!(!is_batch || self.count() > 1, Shape, "there is only one value to take each variance of");
+        let statistic = Spec::new(self.statistics_shape().as_slice(), wide);
+        Ok(smallvec![x.clone(), statistic.clone(), statistic])
+    }
+
+    fn forward(&self, inputs: &[Array], _: &[Spec]) -> Result<Outputs> {
         Ok(kernels(inputs[0].device())?.normalize(self, inputs)?.into_iter().collect())
     }
 
@@ -110,20 +127,15 @@ impl MultiOp for Norm {
         Saves::input(0).and(Saves::input(1)).and(Saves::output(1)).and(Saves::output(2))
     }
 
-    fn backward(&self, context: &Context, mut gradients: Slots<Tensor>) -> Result<Gradients> {
-        let Some(g) = gradients[0].take() else { return Ok(Gradients::new()) };
-        let saved = [context.input(0)?, context.input(1)?, context.output(1)?, context.output(2)?];
-        let gradients = if is_grad_enabled() {
-            gradients_by_ops(self, &g, saved)?
-        } else {
-            let saved = saved.map(|saved| saved.array());
-            kernels(g.device())?.normalize_backward(self, &g.array(), saved.each_ref())?.map(Tensor::from_array)
-        };
+    fn backward(&self, context: &Context, mut g: Cotangents) -> Result<Gradients> {
+        let Some(g) = g.take(0)? else { return Ok(Gradients::new()) };
+        let inputs = [g, context.input(0)?, context.input(1)?, context.output(1)?, context.output(2)?];
+        let gradients = apply_many(NormBackward(*self), &inputs)?;
         context.each(|input| gradients[input].reshape(&context.input_spec(input).shape))
     }
 
-    fn form(&self) -> Form {
-        Form::Norm { statistics: self.statistics, eps: self.eps }
+    fn kind(&self) -> OpKind {
+        OpKind::Norm { statistics: self.statistics, eps: self.eps }
     }
 
     fn sizes(&mut self) -> Vec<&mut usize> {
@@ -137,5 +149,56 @@ impl MultiOp for Norm {
         } else {
             Precision::Full
         }
+    }
+}
+
+/// The fused gradients of the input, the weight and the bias of a [`Norm`]. Its inputs are the cotangent, and the input,
+/// the weight, the means and the variances of the norm.
+#[derive(Clone)]
+struct NormBackward(Norm);
+
+impl Primitive for NormBackward {
+    fn kind(&self) -> OpKind {
+        OpKind::NormBackward { statistics: self.0.statistics, eps: self.0.eps }
+    }
+
+    fn infer(&self, inputs: &[Spec]) -> Result<Specs> {
+        let (results, wide) = (self.0.infer(&inputs[1..3])?, dtype::widened(inputs[1].dtype));
+        check_cotangent(&inputs[0], results[0].shape())?;
+        let fits = |statistic: &Spec| (statistic.shape(), statistic.dtype) == (results[1].shape(), wide);
+        ensure!(inputs[3..].iter().all(fits), Shape, "the statistics must be {wide} {:?}", results[1].shape());
+        let of_parameter = Spec::new([self.0.channels()].as_slice(), wide);
+        Ok(smallvec![Spec::new(inputs[1].shape(), wide), of_parameter.clone(), of_parameter])
+    }
+
+    fn forward(&self, inputs: &[Array], specs: &[Spec]) -> Result<Outputs> {
+        let saved = [1, 2, 3, 4].map(|input| &inputs[input]);
+        let gradients = kernels(specs[0].device)?.normalize_backward(&self.0, &inputs[0], saved)?;
+        let shaped = |(gradient, spec): (Array, &Spec)| {
+            let layout = gradient.layout().reshape(spec.shape()).expect("a parameter's gradient is row-major");
+            gradient.into_view(layout)
+        };
+        Ok(gradients.into_iter().zip(specs).map(shaped).collect())
+    }
+
+    /// The decomposition takes the statistics anew from the input, so their gradient reaches it that way.
+    fn flow(&self, input: usize) -> Flow {
+        if input < 3 { Flow::Passes } else { Flow::Stops }
+    }
+
+    fn saves(&self, _: &[bool]) -> Saves {
+        Saves::INPUTS
+    }
+
+    fn backward(&self, context: &Context, g: Cotangents) -> Result<Gradients> {
+        decomposition::backward(context, g, |inputs| decomposed_backward(&self.0, inputs))
+    }
+
+    fn sizes(&mut self) -> Vec<&mut usize> {
+        self.0.sizes()
+    }
+
+    fn result_order(&self) -> ResultOrder {
+        ResultOrder::AsComputed
     }
 }

@@ -1,89 +1,92 @@
 //! Activation functions that curve.
 
-use super::{composite, minus, pointwise, rounded_once, times};
+use super::{composite, minus, mul_conj, pointwise, rounded_once};
 use crate::internal::*;
 use std::f64::consts::TAU;
 use wengert_core::kernel::GELU_TANH;
 
 pointwise! {
     /// The logistic function `1 / (1 + exp(-x))` of each element.
-    pub sigmoid(), sigmoid_: Sigmoid in AS_FLOAT, [|g, y| g.sigmoid_grad(y.conj()?)]
+    pub sigmoid(), sigmoid_: Sigmoid in AS_FLOAT, [|g, y: Out| g.sigmoid_grad(y.conj()?)]
     where [0.0, 1.0] => [0.5, 0.7311];
 
     /// The gradient of `sigmoid`, from that of its result `y`, in one pass.
     pub(crate) sigmoid_grad(y): SigmoidGrad in AS_FLOAT,
-    [|g, b| g.sigmoid_grad(b.conj()?), |g, a, b| times(g, minus(1.0, &b.mul(2)?)?.mul(a)?)];
+    [|g, b: In1| g.sigmoid_grad(b.conj()?), |g, a: In0, b: In1| mul_conj(g, minus(1.0, &b.mul(2)?)?.mul(a)?)];
 
     /// The logarithm of [`sigmoid`](Self::sigmoid), which stays accurate where that underflows.
     #[doc(alias = "log_sigmoid")]
-    pub logsigmoid(), logsigmoid_: LogSigmoid in FLOATS, [|g, x| g.logsigmoid_grad(x)]
+    pub logsigmoid(), logsigmoid_: LogSigmoid in FLOATS, [|g, x: In0| g.logsigmoid_grad(x)]
     where [1.0, -1000.0] => [-0.3133, -1000.0];
 
     /// The gradient of `logsigmoid` at `x`, from that of its result, in one pass.
     pub(crate) logsigmoid_grad(x): LogSigmoidGrad in FLOATS,
-    [|g, b| g.logsigmoid_grad(b), |g, a, b| g.widened()?.mul(a)?.neg()?.sigmoid_grad(b.widened()?.sigmoid()?)];
+    [|g, b: In1| g.logsigmoid_grad(b), |g, a: In0, b: In1| g.widened()?.mul(a)?.neg()?.sigmoid_grad(b.widened()?.sigmoid()?)];
 
     /// Each element times its [`sigmoid`](Self::sigmoid).
     #[doc(alias = "swish")]
-    pub silu(), silu_: Silu in FLOATS, [|g, x| g.silu_grad(x)]
+    pub silu(), silu_: Silu in FLOATS, [|g, x: In0| g.silu_grad(x)]
     where [-1.0, 1.0] => [-0.2689, 0.7311];
 
     /// The gradient of `silu` at `x`, from that of its result, in one pass.
     pub(crate) silu_grad(x): SiluGrad in FLOATS,
-    [|g, b| g.silu_grad(b), |g, a, b| g.mul(gate_curvature(&b.widened()?, [1.0, 0.0])?.mul(a)?)];
+    [|g, b: In1| g.silu_grad(b), |g, a: In0, b: In1| g.mul(gate_curvature(&b.widened()?, [1.0, 0.0])?.mul(a)?)];
 
     /// Each element times the probability that a standard normal variable is below it.
-    pub gelu(), gelu_: Gelu in FLOATS, [|g, x| g.gelu_grad(x)]
+    pub gelu(), gelu_: Gelu in FLOATS, [|g, x: In0| g.gelu_grad(x)]
     where [-1.0, 1.0] => [-0.1587, 0.8413];
 
     /// The gradient of `gelu` at `x`, from that of its result, in one pass.
     pub(crate) gelu_grad(x): GeluGrad in FLOATS,
-    [|g, b| g.gelu_grad(b), |g, a, b| g.mul(gelu_curvature(&b.widened()?)?.mul(a)?)];
+    [|g, b: In1| g.gelu_grad(b), |g, a: In0, b: In1| g.mul(gelu_curvature(&b.widened()?)?.mul(a)?)];
 
     /// `gelu` in its approximation by `tanh`.
-    pub(crate) gelu_tanh(): GeluTanh in FLOATS, [|g, x| g.gelu_tanh_grad(x)];
+    pub(crate) gelu_tanh(): GeluTanh in FLOATS, [|g, x: In0| g.gelu_tanh_grad(x)];
 
     /// The gradient of `gelu_tanh` at `x`, from that of its result, in one pass.
     pub(crate) gelu_tanh_grad(x): GeluTanhGrad in FLOATS,
-    [|g, b| g.gelu_tanh_grad(b), |g, a, b| g.mul(gate_curvature(&b.widened()?, GELU_TANH)?.mul(a)?)];
+    [|g, b: In1| g.gelu_tanh_grad(b), |g, a: In0, b: In1| g.mul(gate_curvature(&b.widened()?, GELU_TANH)?.mul(a)?)];
 
     /// `x * tanh(softplus(x))` of each element.
-    pub mish(), mish_: Mish in FLOATS, [|g, x| g.mish_grad(x)]
+    pub mish(), mish_: Mish in FLOATS, [|g, x: In0| g.mish_grad(x)]
     where [-1.0, 1.0] => [-0.3034, 0.8651];
 
     /// The gradient of `mish` at `x`, from that of its result, in one pass.
     pub(crate) mish_grad(x): MishGrad in FLOATS,
-    [|g, b| g.mish_grad(b), |g, a, b| g.mul(mish_curvature(&b.widened()?)?.mul(a)?)];
+    [|g, b: In1| g.mish_grad(b), |g, a: In0, b: In1| g.mul(mish_curvature(&b.widened()?)?.mul(a)?)];
 
     /// `elu` with its option as an operand.
-    pub(crate) elu_of(alpha): Elu in FLOATS, [|g, a, b| g.elu_grad(a, b)];
+    pub(crate) elu_of(alpha): Elu in FLOATS, [|g, a: In0, b: In1| g.elu_grad(a, b)];
 
     /// The gradient of `elu` at `x`, from that of its result, in one pass.
     pub(crate) elu_grad(x, alpha): EluGrad in FLOATS,
-    [|g, b, c| g.elu_grad(b, c), |g, a, b, c| up_to_zero(g, &a, &b)?.elu_grad(b, c)];
+    [|g, b: In1, c: In2| g.elu_grad(b, c), |g, a: In0, b: In1, c: In2| up_to_zero(g, &a, &b)?.elu_grad(b, c)];
 
     /// `celu` with its option as an operand.
-    pub(crate) celu_of(alpha): Celu in FLOATS, [|g, a, b| g.celu_grad(a, b)];
+    pub(crate) celu_of(alpha): Celu in FLOATS, [|g, a: In0, b: In1| g.celu_grad(a, b)];
 
     /// The gradient of `celu` at `x`, from that of its result, in one pass.
     pub(crate) celu_grad(x, alpha): CeluGrad in FLOATS,
-    [|g, b, c| g.celu_grad(b, c), |g, a, b, c| up_to_zero(g, &a, &b)?.div(&c)?.celu_grad(b, c)];
+    [|g, b: In1, c: In2| g.celu_grad(b, c), |g, a: In0, b: In1, c: In2| up_to_zero(g, &a, &b)?.div(&c)?.celu_grad(b, c)];
 
     /// [`elu`](Self::elu) scaled so that it keeps a mean of zero and a variance of one.
-    pub selu(), selu_: Selu in FLOATS, [|g, x| g.selu_grad(x)]
+    pub selu(), selu_: Selu in FLOATS, [|g, x: In0| g.selu_grad(x)]
     where [-1.0, 1.0] => [-1.1113, 1.0507];
 
     /// The gradient of `selu` at `x`, from that of its result, in one pass.
-    pub(crate) selu_grad(x): SeluGrad in FLOATS, [|g, b| g.selu_grad(b), |g, a, b| up_to_zero(g, &a, &b)?.selu_grad(b)];
+    pub(crate) selu_grad(x): SeluGrad in FLOATS, [|g, b: In1| g.selu_grad(b), |g, a: In0, b: In1| up_to_zero(g, &a, &b)?.selu_grad(b)];
 
     /// `softplus` with its options as operands.
     pub(crate) softplus_of(beta, threshold): Softplus in FLOATS,
-    [|g, a, b, c| g.softplus_grad(if b.item::<f64>()? == 1.0 { a } else { a.widened()?.mul(b)? }, c)];
+    [|g, a: In0, b: In1, c: In2| g.softplus_grad(a.widened()?.mul(b)?, c)];
+
+    /// `softplus_of` for a `beta` of 1, whose rule saves a pass.
+    pub(crate) unit_softplus(beta, threshold): Softplus in FLOATS, [|g, a: In0, c: In2| g.softplus_grad(a, c)];
 
     /// The gradient of `softplus` at `beta * x`, from that of its result, in one pass.
     pub(crate) softplus_grad(scaled, threshold): SoftplusGrad in FLOATS, [
-        |g, b, c| g.softplus_grad(b, c),
-        |g, a, b, c| g.widened()?.mul(a)?.sigmoid_grad(b.widened()?.sigmoid()?)?.masked_fill(&b.gt(c)?, 0),
+        |g, b: In1, c: In2| g.softplus_grad(b, c),
+        |g, a: In0, b: In1, c: In2| g.widened()?.mul(a)?.sigmoid_grad(b.widened()?.sigmoid()?)?.masked_fill(&b.gt(c)?, 0),
     ];
 }
 
@@ -184,7 +187,8 @@ composite! {
 
     /// `log(1 + exp(beta * x)) / beta` of each element.
     pub softplus_with(options: SoftplusOptions), softplus_with_ in FLOATS: |x| {
-        x.softplus_of(options.beta, options.threshold)
+        let SoftplusOptions { beta, threshold } = options;
+        if beta == 1.0 { x.unit_softplus(beta, threshold) } else { x.softplus_of(beta, threshold) }
     }
     where [0.0, 1.0], SoftplusOptions::new().beta(2.0) => [0.3466, 1.0635];
 

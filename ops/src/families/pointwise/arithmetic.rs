@@ -1,6 +1,6 @@
 //! Arithmetic. Operands broadcast and promote as in PyTorch, and integers wrap.
 
-use super::{Definition, Domain, Elementwise, minus, over, pointwise, promote, scaled, times};
+use super::{Definition, Domain, Elementwise, div_conj, minus, mul_conj, mul_conj_owned, pointwise, promote};
 use crate::internal::*;
 
 pointwise! {
@@ -13,12 +13,12 @@ pointwise! {
     where [1, 2], 10 => [-9, -8];
 
     /// The product of each pair of elements.
-    pub mul(other), mul_, mul_into: Mul in ANY, [move |g, b| scaled(g, b), move |g, a| scaled(g, a)]
+    pub mul(other), mul_, mul_into: Mul in ANY, [move |g, b: In1| mul_conj_owned(g, b), move |g, a: In0| mul_conj_owned(g, a)]
     where [1, 2], &x => [1, 4];
 
     /// The quotient of each pair of elements. Integers give `f32`; [`div_with`](Self::div_with) rounds instead.
     #[doc(alias = "true_divide")]
-    pub div(other), div_, div_into: Div in AS_FLOAT, [|g, b| over(g, b), |g, b, y| times(g, y.div(b)?.neg()?)]
+    pub div(other), div_, div_into: Div in AS_FLOAT, [|g, b: In1| div_conj(g, b), |g, b: In1, y: Out| mul_conj(g, y.div(b)?.neg()?)]
     where [1, 2], 4 => [0.25f32, 0.5];
 
     /// Each quotient rounded down. An integer divisor of zero is refused.
@@ -32,7 +32,7 @@ pointwise! {
     /// integer divisor of zero is refused; a float one gives NaN.
     #[doc(alias = "mod")]
     pub remainder(other), remainder_, remainder_into: Remainder in NUMBERS,
-    [move |g| Ok(g), |g, a, b| times(g, a.detach().whole_quotient(b.detach())?.neg()?)]
+    [move |g| Ok(g), |g, a: In0, b: In1| mul_conj(g, a.detach().whole_quotient(b.detach())?.neg()?)]
     where [7, -7], 3 => [1, 2];
 
     /// The quotient that goes with `remainder`.
@@ -41,7 +41,7 @@ pointwise! {
     /// What is left of each division, with the sign of the dividend, as Rust's `%`.
     /// An integer divisor of zero is refused.
     pub fmod(other), fmod_, fmod_into: Fmod in REALS,
-    [move |g| Ok(g), |g, a, b| g.mul(fmod_quotient(&a.detach(), &b.detach())?.neg()?)]
+    [move |g| Ok(g), |g, a: In0, b: In1| g.mul(fmod_quotient(&a.detach(), &b.detach())?.neg()?)]
     where [7, -7], 3 => [1, -1];
 
     /// Each quotient rounded toward zero.
@@ -49,16 +49,16 @@ pointwise! {
 
     /// `pow` with no short cuts.
     pub(crate) general_pow(exponent): Pow in NUMBERS,
-    [|g, a, b| pow_base_gradient(g, &a, &b), |g, a, b, y| pow_exponent_gradient(g, &a, &b, &y)];
+    [|g, a: In0, b: In1| pow_base_gradient(g, &a, &b), |g, a: In0, b: In1, y: Out| pow_exponent_gradient(g, &a, &b, &y)];
 
     /// `self + weight * (end - self)`, which is exactly `end` at a weight of one.
     pub lerp(end, weight), lerp_: Lerp in INEXACT,
-    [|g, c| times(g, minus(1.0, &c)?), |g, c| times(g, c), |g, a, b| times(g, b.sub(a)?)]
+    [|g, c: In2| mul_conj(g, minus(1.0, &c)?), |g, c: In2| mul_conj(g, c), |g, a: In0, b: In1| mul_conj(g, b.sub(a)?)]
     where [0.0, 6.0], 10, 0.25 => [2.5, 7.0];
 
     /// `self + first * second`
     pub(crate) add_product(first, second), add_product_: AddProduct in ANY,
-    [move |g| Ok(g), |g, c| times(g, c), |g, b| times(g, b)];
+    [move |g| Ok(g), |g, c: In2| mul_conj(g, c), |g, b: In1| mul_conj(g, b)];
 }
 
 /// The quotient that goes with `fmod`. A rounded division would be one too large just below a whole number.
@@ -71,14 +71,14 @@ fn pow_base_gradient(g: &Tensor, base: &Tensor, exponent: &Tensor) -> Result<Ten
     let invertible =
         if dtype::is_inexact(g.dtype()) { base.detach().reciprocal()?.isfinite()? } else { Tensor::new(false) };
     let constant = exponent.eq(0)?.masked_fill(&invertible, false)?;
-    times(g, base.general_pow(exponent.sub(1)?.masked_fill(&constant, 0)?)?.mul(exponent)?)
+    mul_conj(g, base.general_pow(exponent.sub(1)?.masked_fill(&constant, 0)?)?.mul(exponent)?)
 }
 
 /// At a base of zero the power does not change with an exponent that is not negative.
 fn pow_exponent_gradient(g: &Tensor, base: &Tensor, exponent: &Tensor, power: &Tensor) -> Result<Tensor> {
     ensure!(dtype::is_inexact(g.dtype()), Autograd, "the gradient of an integer exponent is not an integer");
     let constant = base.eq(0)?.logical_and(exponent.real()?.ge(0)?)?;
-    times(g, base.to(g.dtype())?.masked_fill(&constant, 1)?.log()?.mul(power)?)
+    mul_conj(g, base.to(g.dtype())?.masked_fill(&constant, 1)?.log()?.mul(power)?)
 }
 
 options! {

@@ -106,8 +106,8 @@ impl Tensor {
     pub fn view_as_real(&self) -> Result<Self> {
         call("view_as_real", || {
             ensure!(self.dtype().is_complex(), DType, "the tensor must be complex, not {}", self.dtype());
-            trace::one(
-                || Form::named("view_as_real"),
+            opaque(
+                || OpKind::ViewAsReal,
                 &[self],
                 |z| {
                     let layout = z[0].layout().split_complex();
@@ -140,8 +140,8 @@ impl Tensor {
                 "the last dim of shape {:?} must have size 2",
                 self.shape()
             );
-            trace::one(
-                || Form::named("view_as_complex"),
+            opaque(
+                || OpKind::ViewAsComplex,
                 &[self],
                 |x| {
                     let Some(layout) = x[0].layout().join_complex() else {

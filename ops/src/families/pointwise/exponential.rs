@@ -1,48 +1,48 @@
 //! Exponentials and logarithms. Integers become `f32`.
 
-use super::{over, pointwise, scaled, times};
+use super::{div_conj, mul_conj, mul_conj_owned, pointwise};
 use crate::internal::*;
 use std::f64::consts::{LN_2, LN_10};
 
 pointwise! {
     /// `e` to the power of each element.
-    pub exp(), exp_: Exp in AS_FLOAT, [move |g, y| scaled(g, y)]
+    pub exp(), exp_: Exp in AS_FLOAT, [move |g, y: Out| mul_conj_owned(g, y)]
     where [0.0, 2.0] => [1.0, 7.3891];
 
     /// The natural logarithm of each element.
     #[doc(alias = "ln")]
-    pub log(), log_: Log in AS_FLOAT, [|g, x| over(g, x)]
+    pub log(), log_: Log in AS_FLOAT, [|g, x: In0| div_conj(g, x)]
     where [1.0, 5.0] => [0.0, 1.6094];
 
     /// Two to the power of each element.
-    pub exp2(), exp2_: Exp2 in AS_FLOAT, [|g, y| times(g, y.mul(LN_2)?)]
+    pub exp2(), exp2_: Exp2 in AS_FLOAT, [|g, y: Out| mul_conj(g, y.mul(LN_2)?)]
     where [3.0, -1.0] => [8.0, 0.5];
 
     /// `exp(x) - 1` of each element, which stays accurate near zero.
-    pub expm1(), expm1_: Expm1 in AS_FLOAT, [|g, x| times(g, x.exp()?)]
+    pub expm1(), expm1_: Expm1 in AS_FLOAT, [|g, x: In0| mul_conj(g, x.exp()?)]
     where [0.0, 1.0] => [0.0, 1.7183];
 
     /// The logarithm to base 2 of each element.
-    pub log2(), log2_: Log2 in AS_FLOAT, [|g, x| over(g, x.mul(LN_2)?)]
+    pub log2(), log2_: Log2 in AS_FLOAT, [|g, x: In0| div_conj(g, x.mul(LN_2)?)]
     where [8.0, 0.5] => [3.0, -1.0];
 
     /// The logarithm to base 10 of each element.
-    pub log10(), log10_: Log10 in AS_FLOAT, [|g, x| over(g, x.widened()?.mul(LN_10)?)]
+    pub log10(), log10_: Log10 in AS_FLOAT, [|g, x: In0| div_conj(g, x.widened()?.mul(LN_10)?)]
     where [1000.0, 0.1] => [3.0, -1.0];
 
     /// `log(1 + x)` of each element, which stays accurate near zero.
-    pub log1p(), log1p_: Log1p in AS_FLOAT, [|g, x| over(g, x.add(1)?)]
+    pub log1p(), log1p_: Log1p in AS_FLOAT, [|g, x: In0| div_conj(g, x.add(1)?)]
     where [0.0, 4.0] => [0.0, 1.6094];
 
     /// `log(exp(a) + exp(b))` of each pair of elements, without overflow. Equal infinities share the gradient evenly.
     pub logaddexp(other), logaddexp_: LogAddExp in INEXACT,
-    [|g, a, b| times(g, share(&a, &b)?), |g, a, b| times(g, share(&b, &a)?)]
+    [|g, a: In0, b: In1| mul_conj(g, share(&a, &b)?), |g, a: In0, b: In1| mul_conj(g, share(&b, &a)?)]
     where [0.0, 1000.0], 1 => [1.3133, 1000.0];
 
     /// Each element times the logarithm of the other. Zero gives zero, unless the other is NaN.
     pub xlogy(other), xlogy_: Xlogy in AS_REAL_FLOAT, [
-        |g, a, b| g.xlogy(away_from_pole(&a, &b)?),
-        |g, a, b| g.mul(a.div(away_from_pole(&a, &b)?)?),
+        |g, a: In0, b: In1| g.xlogy(away_from_pole(&a, &b)?),
+        |g, a: In0, b: In1| g.mul(a.div(away_from_pole(&a, &b)?)?),
     ]
     where [0.0, 2.0], &x => [0.0, 1.3863];
 }

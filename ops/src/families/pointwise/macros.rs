@@ -9,14 +9,15 @@
 /// ```
 ///
 /// The in-place and `_into` forms are optional, and so is the `where` line, which becomes the method's example. A rule
-/// is a closure of the gradient and of the values that it reads, which are thereby saved: `x`, or `a`, `b` and `c`, for
-/// the operands, and `y` for the result. A `move` closure owns the gradient, and so may compute into its memory.
+/// is a closure of the cotangent and of the values that it reads, which are thereby saved. Each says which value it is:
+/// `In0`, `In1` or `In2` for an operand, and `Out` for the result, as in `|g, x: In0, y: Out|`. A `move` closure owns
+/// the cotangent, and so may compute into its memory.
 /// Operands after the last rule have no gradient. With `(..)` for its operands, an op gets a definition and no method.
 macro_rules! pointwise {
     ($(
         $(#[$doc:meta])*
         $vis:vis $name:ident $operands:tt $(, $form:ident)*: $kernel:ident in $domain:ident,
-        [$($($owns:ident)? |$g:ident $(, $value:ident)*| $rule:expr),* $(,)?]
+        [$($($owns:ident)? |$g:ident $(, $value:ident: $role:ident)*| $rule:expr),* $(,)?]
         $(where $receiver:expr $(, $argument:expr)* => $result:expr)?;
     )*) => {$(
         impl $crate::families::pointwise::Elementwise {
@@ -29,10 +30,10 @@ macro_rules! pointwise {
                     kernel: wengert_core::kernel::Pointwise::$kernel,
                     domain: Domain::$domain,
                     rules: &[$($crate::families::pointwise::Rule {
-                        saves: Saves::NOTHING$(.and(pointwise!(@saves $value)))*,
+                        saves: Saves::NOTHING$(.and(Saves::only(pointwise!(@role $role))))*,
                         gradient: |_saved, g| {
                             let $g = pointwise!(@pass g $($owns)?);
-                            $(let $value = _saved.get(pointwise!(@input $value))?;)*
+                            $(let $value = _saved.get(pointwise!(@role $role))?;)*
                             $rule
                         },
                     }),*],
@@ -82,13 +83,10 @@ macro_rules! pointwise {
     };
     (@pass $g:ident) => { &$g };
     (@pass $g:ident move) => { $g };
-    (@saves y) => { Saves::output(0) };
-    (@saves $operand:ident) => { Saves::input(pointwise!(@input $operand).unwrap()) };
-    (@input x) => { Some(0) };
-    (@input a) => { Some(0) };
-    (@input b) => { Some(1) };
-    (@input c) => { Some(2) };
-    (@input y) => { None };
+    (@role In0) => { $crate::backward::node::SavedAs::Input(0) };
+    (@role In1) => { $crate::backward::node::SavedAs::Input(1) };
+    (@role In2) => { $crate::backward::node::SavedAs::Input(2) };
+    (@role Out) => { $crate::backward::node::SavedAs::Output(0) };
 }
 
 /// Defines ops of one tensor that are made of other ops, each as

@@ -5,39 +5,39 @@ use crate::internal::*;
 
 pointwise! {
     /// Each element, or zero if it is negative. NaN stays NaN, and the gradient at zero is zero.
-    pub relu(), relu_: Relu in REALS, [|g, y| g.relu_grad(y)]
+    pub relu(), relu_: Relu in REALS, [|g, y: Out| g.relu_grad(y)]
     where [-1.0, 2.0] => [0.0, 2.0];
 
     /// The gradient of `relu`, from that of its result `y`, in one pass.
-    pub(crate) relu_grad(y): ReluGrad in REALS, [|g, b| g.relu_grad(b), |g| g.zeros_like()];
+    pub(crate) relu_grad(y): ReluGrad in REALS, [|g, b: In1| g.relu_grad(b), |g| g.zeros_like()];
 
     /// Each element where `gate` is positive, and elsewhere that times `slope`: `leaky_relu` and its gradient.
     pub(crate) leak(gate, slope): Leak in FLOATS, [
-        |g, b, c| g.leak(b, c),
+        |g, b: In1, c: In2| g.leak(b, c),
         |g| g.zeros_like(),
-        |g, a, b| g.widened()?.mul(a.widened()?)?.masked_fill(&b.gt(0)?, 0),
+        |g, a: In0, b: In1| g.widened()?.mul(a.widened()?)?.masked_fill(&b.gt(0)?, 0),
     ];
 
     /// `relu6(x + 3) / 6` of each element.
-    pub hardsigmoid(), hardsigmoid_: Hardsigmoid in FLOATS, [|g, x| g.hardsigmoid_grad(x)]
+    pub hardsigmoid(), hardsigmoid_: Hardsigmoid in FLOATS, [|g, x: In0| g.hardsigmoid_grad(x)]
     where [-4.0, 1.5, 4.0] => [0.0, 0.75, 1.0];
 
     /// The gradient of `hardsigmoid` at `x`, from that of its result, in one pass.
-    pub(crate) hardsigmoid_grad(x): HardsigmoidGrad in FLOATS, [|g, b| g.hardsigmoid_grad(b), |g| g.zeros_like()];
+    pub(crate) hardsigmoid_grad(x): HardsigmoidGrad in FLOATS, [|g, b: In1| g.hardsigmoid_grad(b), |g| g.zeros_like()];
 
     /// Each element times its [`hardsigmoid`](Self::hardsigmoid).
-    pub hardswish(), hardswish_: Hardswish in FLOATS, [|g, x| g.hardswish_grad(x)]
+    pub hardswish(), hardswish_: Hardswish in FLOATS, [|g, x: In0| g.hardswish_grad(x)]
     where [-4.0, 1.5, 4.0] => [0.0, 1.125, 4.0];
 
     /// The gradient of `hardswish` at `x`, from that of its result, in one pass.
     pub(crate) hardswish_grad(x): HardswishGrad in FLOATS,
-    [|g, b| g.hardswish_grad(b), |g, a, b| g.widened()?.mul(a)?.mul(2)?.hardsigmoid_grad(b)];
+    [|g, b: In1| g.hardswish_grad(b), |g, a: In0, b: In1| g.widened()?.mul(a)?.mul(2)?.hardsigmoid_grad(b)];
 
     /// `relu6` of floats, given 0 and 6.
-    pub(crate) relu6_of(low, high): Clamp in FLOATS, [|g, y| g.relu6_grad(y)];
+    pub(crate) relu6_of(low, high): Clamp in FLOATS, [|g, y: Out| g.relu6_grad(y)];
 
     /// The gradient of `relu6`, from that of its result `y`, in one pass.
-    pub(crate) relu6_grad(y): Relu6Grad in FLOATS, [|g, b| g.relu6_grad(b), |g| g.zeros_like()];
+    pub(crate) relu6_grad(y): Relu6Grad in FLOATS, [|g, b: In1| g.relu6_grad(b), |g| g.zeros_like()];
 }
 
 options! {

@@ -7,43 +7,43 @@ use crate::internal::*;
 pointwise! {
     /// The greater of each pair of elements, or NaN if either is. A tie shares the gradient evenly.
     pub maximum(other), maximum_: Maximum in ORDERED,
-    [|g, a, b| share(g, &a.lt(&b)?, &a.eq(&b)?), |g, a, b| share(g, &a.gt(&b)?, &a.eq(&b)?)]
+    [|g, a: In0, b: In1| share(g, &a.lt(&b)?, &a.eq(&b)?), |g, a: In0, b: In1| share(g, &a.gt(&b)?, &a.eq(&b)?)]
     where [1, 5], 3 => [3, 5];
 
     /// The lesser of each pair of elements, or NaN if either is. A tie shares the gradient evenly.
     pub minimum(other), minimum_: Minimum in ORDERED,
-    [|g, a, b| share(g, &a.gt(&b)?, &a.eq(&b)?), |g, a, b| share(g, &a.lt(&b)?, &a.eq(&b)?)]
+    [|g, a: In0, b: In1| share(g, &a.gt(&b)?, &a.eq(&b)?), |g, a: In0, b: In1| share(g, &a.lt(&b)?, &a.eq(&b)?)]
     where [1, 5], 3 => [1, 3];
 
     /// The greater of each pair of elements, passing over NaN. A tie shares the gradient evenly.
     pub fmax(other), fmax_: Fmax in ORDERED,
-    [|g, a, b, y| first_share(g, &a, &b, &y), |g, a, b, y| share(g, &b.ne(y)?, &a.eq(b)?)]
+    [|g, a: In0, b: In1, y: Out| first_share(g, &a, &b, &y), |g, a: In0, b: In1, y: Out| share(g, &b.ne(y)?, &a.eq(b)?)]
     where [1.0, 5.0, f64::NAN], 3 => [3.0, 5.0, 3.0];
 
     /// The lesser of each pair of elements, passing over NaN. A tie shares the gradient evenly.
     pub fmin(other), fmin_: Fmin in ORDERED,
-    [|g, a, b, y| first_share(g, &a, &b, &y), |g, a, b, y| share(g, &b.ne(y)?, &a.eq(b)?)]
+    [|g, a: In0, b: In1, y: Out| first_share(g, &a, &b, &y), |g, a: In0, b: In1, y: Out| share(g, &b.ne(y)?, &a.eq(b)?)]
     where [1.0, 5.0, f64::NAN], 3 => [1.0, 3.0, 3.0];
 
     /// `clamp` between tensors.
     clamp_between(..): Clamp in ORDERED, [
-        |g, a, b, c| share(g, &a.lt(&b)?.logical_or(a.gt(&c)?)?, &a.eq(&b)?.logical_xor(a.eq(&c)?)?),
-        |g, a, b, c| bound_share(g, &a.lt(&b)?.logical_and(b.le(&c)?)?, &a.eq(&b)?.logical_and(b.lt(&c)?)?),
-        |g, a, b, c| bound_share(g, &a.gt(&c)?.logical_or(c.lt(&b)?)?, &a.eq(&c)?.logical_and(b.lt(&c)?)?),
+        |g, a: In0, b: In1, c: In2| share(g, &a.lt(&b)?.logical_or(a.gt(&c)?)?, &a.eq(&b)?.logical_xor(a.eq(&c)?)?),
+        |g, a: In0, b: In1, c: In2| bound_share(g, &a.lt(&b)?.logical_and(b.le(&c)?)?, &a.eq(&b)?.logical_and(b.lt(&c)?)?),
+        |g, a: In0, b: In1, c: In2| bound_share(g, &a.gt(&c)?.logical_or(c.lt(&b)?)?, &a.eq(&c)?.logical_and(b.lt(&c)?)?),
     ];
 
     /// `clamp` between numbers.
-    saturate(..): Clamp in ORDERED, [|g, a, b, c| only_where(g, &a.gt(b)?.logical_and(a.lt(c)?)?)];
+    saturate(..): Clamp in ORDERED, [|g, a: In0, b: In1, c: In2| only_where(g, &a.gt(b)?.logical_and(a.lt(c)?)?)];
 
     /// `clamp_min` at a number.
-    saturate_min(..): Maximum in ORDERED, [|g, a, b| only_where(g, &a.gt(b)?)];
+    saturate_min(..): Maximum in ORDERED, [|g, a: In0, b: In1| only_where(g, &a.gt(b)?)];
 
     /// `clamp_max` at a number.
-    saturate_max(..): Minimum in ORDERED, [|g, a, b| only_where(g, &a.lt(b)?)];
+    saturate_max(..): Minimum in ORDERED, [|g, a: In0, b: In1| only_where(g, &a.lt(b)?)];
 
     /// `value` where the `bool` tensor `mask` is true, else `self`.
     pub(crate) replace(mask, value), replace_: Replace in ANY,
-    [|g, b| g.replace(b, false), |g| g.zeros_like(), |g, b| only_where(g, &b)];
+    [|g, b: In1| g.replace(b, false), |g| g.zeros_like(), |g, b: In1| only_where(g, &b)];
 }
 
 /// `g` where `mask` is true and zero elsewhere, whatever `g` holds there.

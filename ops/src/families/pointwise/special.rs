@@ -1,33 +1,33 @@
 //! The error and gamma functions and their kin. Integers become `f32`.
 
-use super::{composite, minus, pointwise, rounded_once, times};
+use super::{composite, minus, mul_conj, pointwise, rounded_once};
 use crate::internal::*;
 use std::f64::consts::FRAC_2_SQRT_PI;
 
 pointwise! {
     /// The error function of each element.
-    pub erf(), erf_: Erf in AS_REAL_FLOAT, [|g, x| times(g, erf_slope(&x)?)]
+    pub erf(), erf_: Erf in AS_REAL_FLOAT, [|g, x: In0| mul_conj(g, erf_slope(&x)?)]
     where [0.0, 1.0] => [0.0, 0.8427];
 
     /// `1 - erf(x)` of each element, which stays accurate for large ones.
-    pub erfc(), erfc_: Erfc in AS_REAL_FLOAT, [|g, x| times(g, erf_slope(&x)?.neg()?)]
+    pub erfc(), erfc_: Erfc in AS_REAL_FLOAT, [|g, x: In0| mul_conj(g, erf_slope(&x)?.neg()?)]
     where [0.0, 1.0] => [1.0, 0.1573];
 
     /// The inverse of [`erf`](Self::erf): infinite at -1 and 1, and NaN beyond them.
-    pub erfinv(), erfinv_: Erfinv in AS_REAL_FLOAT, [|g, y| g.div(erf_slope(&y)?)]
+    pub erfinv(), erfinv_: Erfinv in AS_REAL_FLOAT, [|g, y: Out| g.div(erf_slope(&y)?)]
     where [0.0, 0.5] => [0.0, 0.4769];
 
     /// The logarithm of the magnitude of the gamma function of each element.
     #[doc(alias = "gammaln")]
-    pub lgamma(), lgamma_: Lgamma in AS_REAL_FLOAT, [|g, x| g.mul(x.digamma()?)]
+    pub lgamma(), lgamma_: Lgamma in AS_REAL_FLOAT, [|g, x: In0| g.mul(x.digamma()?)]
     where [1.0, 4.0] => [0.0, 1.7918];
 
     /// `polygamma` with its order as an operand.
-    pub(crate) polygamma_of(order): Polygamma in AS_REAL_FLOAT, [|g, a, b| g.mul(a.polygamma_of(b.add(1)?)?)];
+    pub(crate) polygamma_of(order): Polygamma in AS_REAL_FLOAT, [|g, a: In0, b: In1| g.mul(a.polygamma_of(b.add(1)?)?)];
 
     /// `log(p / (1 - p))` of each probability: the inverse of [`sigmoid`](Self::sigmoid).
     pub logit(), logit_: Logit in AS_REAL_FLOAT,
-    [|g, x, y| g.div(x.mul(minus(1.0, &x)?)?.masked_fill(&y.isnan()?, f64::NAN)?)]
+    [|g, x: In0, y: Out| g.div(x.mul(minus(1.0, &x)?)?.masked_fill(&y.isnan()?, f64::NAN)?)]
     where [0.5, 0.75] => [0.0, 1.0986];
 }
 

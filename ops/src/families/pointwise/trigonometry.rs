@@ -1,71 +1,71 @@
 //! Circular and hyperbolic functions. Integers become `f32`.
 
-use super::{composite, minus, over, pointwise, rounded_once, times};
+use super::{composite, div_conj, minus, mul_conj, pointwise, rounded_once};
 use crate::internal::*;
 use std::f64::consts::PI;
 
 pointwise! {
     /// The sine of each element.
-    pub sin(), sin_: Sin in AS_FLOAT, [|g, x| times(g, x.cos()?)]
+    pub sin(), sin_: Sin in AS_FLOAT, [|g, x: In0| mul_conj(g, x.cos()?)]
     where [0.0, 1.0] => [0.0, 0.8415];
 
     /// The cosine of each element.
-    pub cos(), cos_: Cos in AS_FLOAT, [|g, x| times(g, x.sin()?.neg()?)]
+    pub cos(), cos_: Cos in AS_FLOAT, [|g, x: In0| mul_conj(g, x.sin()?.neg()?)]
     where [0.0, 1.0] => [1.0, 0.5403];
 
     /// The tangent of each element.
-    pub tan(), tan_: Tan in AS_FLOAT, [|g, y| times(g, y.square()?.add(1)?)]
+    pub tan(), tan_: Tan in AS_FLOAT, [|g, y: Out| mul_conj(g, y.square()?.add(1)?)]
     where [0.0, 1.0] => [0.0, 1.5574];
 
     /// The inverse sine of each element.
-    pub asin(), asin_: Asin in AS_FLOAT, [|g, x| times(g, minus(1.0, &x.square()?)?.rsqrt()?)]
+    pub asin(), asin_: Asin in AS_FLOAT, [|g, x: In0| mul_conj(g, minus(1.0, &x.square()?)?.rsqrt()?)]
     where [0.0, 0.5] => [0.0, 0.5236];
 
     /// The inverse cosine of each element.
-    pub acos(), acos_: Acos in AS_FLOAT, [|g, x| times(g, minus(1.0, &x.square()?)?.rsqrt()?.neg()?)]
+    pub acos(), acos_: Acos in AS_FLOAT, [|g, x: In0| mul_conj(g, minus(1.0, &x.square()?)?.rsqrt()?.neg()?)]
     where [1.0, 0.5] => [0.0, 1.0472];
 
     /// The inverse tangent of each element.
-    pub atan(), atan_: Atan in AS_FLOAT, [|g, x| over(g, x.square()?.add(1)?)]
+    pub atan(), atan_: Atan in AS_FLOAT, [|g, x: In0| div_conj(g, x.square()?.add(1)?)]
     where [0.0, 2.0] => [0.0, 1.1071];
 
     /// The hyperbolic sine of each element.
-    pub sinh(), sinh_: Sinh in AS_FLOAT, [|g, x| times(g, x.cosh()?)]
+    pub sinh(), sinh_: Sinh in AS_FLOAT, [|g, x: In0| mul_conj(g, x.cosh()?)]
     where [0.0, 1.0] => [0.0, 1.1752];
 
     /// The hyperbolic cosine of each element.
-    pub cosh(), cosh_: Cosh in AS_FLOAT, [|g, x| times(g, x.sinh()?)]
+    pub cosh(), cosh_: Cosh in AS_FLOAT, [|g, x: In0| mul_conj(g, x.sinh()?)]
     where [0.0, 1.0] => [1.0, 1.5431];
 
     /// The hyperbolic tangent of each element.
-    pub tanh(), tanh_: Tanh in AS_FLOAT, [|g, y| g.tanh_grad(y.conj()?)]
+    pub tanh(), tanh_: Tanh in AS_FLOAT, [|g, y: Out| g.tanh_grad(y.conj()?)]
     where [0.0, 1.0] => [0.0, 0.7616];
 
     /// The gradient of `tanh`, from that of its result `y`, in one pass.
     pub(crate) tanh_grad(y): TanhGrad in AS_FLOAT,
-    [|g, b| g.tanh_grad(b.conj()?), |g, a, b| times(g, a.mul(b)?.mul(-2)?)];
+    [|g, b: In1| g.tanh_grad(b.conj()?), |g, a: In0, b: In1| mul_conj(g, a.mul(b)?.mul(-2)?)];
 
     /// The inverse hyperbolic sine of each element.
-    pub asinh(), asinh_: Asinh in AS_FLOAT, [|g, x| times(g, x.square()?.add(1)?.rsqrt()?)]
+    pub asinh(), asinh_: Asinh in AS_FLOAT, [|g, x: In0| mul_conj(g, x.square()?.add(1)?.rsqrt()?)]
     where [0.0, 1.0] => [0.0, 0.8814];
 
     /// The inverse hyperbolic cosine of each element.
-    pub acosh(), acosh_: Acosh in AS_FLOAT, [|g, x| times(g, x.add(1)?.rsqrt()?.mul(x.sub(1)?.rsqrt()?)?)]
+    pub acosh(), acosh_: Acosh in AS_FLOAT, [|g, x: In0| mul_conj(g, x.add(1)?.rsqrt()?.mul(x.sub(1)?.rsqrt()?)?)]
     where [1.0, 2.0] => [0.0, 1.3170];
 
     /// The inverse hyperbolic tangent of each element.
-    pub atanh(), atanh_: Atanh in AS_FLOAT, [|g, x| over(g, minus(1.0, &x.square()?)?)]
+    pub atanh(), atanh_: Atanh in AS_FLOAT, [|g, x: In0| div_conj(g, minus(1.0, &x.square()?)?)]
     where [0.0, 0.5] => [0.0, 0.5493];
 
     /// The angle in `-π..=π` of each point whose `y` is here and whose `x` is `other`.
     /// The gradient at the origin is zero.
     pub atan2(other), atan2_: Atan2 in AS_REAL_FLOAT,
-    [|g, a, b| g.mul(turn(&b, &a)?), |g, a, b| g.mul(turn(&a, &b)?.neg()?)]
+    [|g, a: In0, b: In1| g.mul(turn(&b, &a)?), |g, a: In0, b: In1| g.mul(turn(&a, &b)?.neg()?)]
     where [0.0, -2.0], 1 => [0.0, -1.1071];
 
     /// `sqrt(a² + b²)` of each pair of elements, without overflow. The gradient at the origin is zero.
     pub hypot(other), hypot_: Hypot in FLOATS,
-    [|g, a, y| g.mul(a.div(nonzero(&y)?)?), |g, b, y| g.mul(b.div(nonzero(&y)?)?)]
+    [|g, a: In0, y: Out| g.mul(a.div(nonzero(&y)?)?), |g, b: In1, y: Out| g.mul(b.div(nonzero(&y)?)?)]
     where [3.0, 0.0], 4 => [5.0, 4.0];
 }
 

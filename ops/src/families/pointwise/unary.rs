@@ -1,6 +1,6 @@
 //! Signs, magnitudes and simple powers. Those with float results turn integers into `f32`.
 
-use super::{Elementwise, composite, over, pointwise, times};
+use super::{Elementwise, composite, div_conj, mul_conj, pointwise};
 use crate::internal::*;
 
 pointwise! {
@@ -9,11 +9,11 @@ pointwise! {
     where [1.0, -2.0] => [-1.0, 2.0];
 
     /// The magnitude of each element, which is real for a complex one. Its gradient at zero is zero.
-    pub abs(), abs_: Abs in NUMBERS, [|g, x| g.mul(x.sgn()?)]
+    pub abs(), abs_: Abs in NUMBERS, [|g, x: In0| g.mul(x.sgn()?)]
     where [1.0, -2.0] => [1.0, 2.0];
 
     /// Each element over its magnitude, or zero: the sign, for complex numbers too.
-    pub sgn(), sgn_: Sgn in ANY, [|g, x, y| sgn_gradient(g, &x, &y)]
+    pub sgn(), sgn_: Sgn in ANY, [|g, x: In0, y: Out| sgn_gradient(g, &x, &y)]
     where [3.0, 0.0, -2.0] => [1.0, 0.0, -1.0];
 
     /// -1, 0 or 1 for each real element; 0 for NaN.
@@ -22,23 +22,23 @@ pointwise! {
 
     /// The magnitude of each element with the sign of the other. Zeros and NaN have signs too.
     pub copysign(other), copysign_: Copysign in AS_REAL_FLOAT,
-    [|g, a, y| g.mul(a.sign()?.mul(y.sign()?)?), |g| g.zeros_like()]
+    [|g, a: In0, y: Out| g.mul(a.sign()?.mul(y.sign()?)?), |g| g.zeros_like()]
     where [1.0, -2.0], -5 => [-1.0, -2.0];
 
     /// Each element times itself.
-    pub square(), square_: Square in AS_NUMBER, [|g, x| times(g, x.mul(2)?)]
+    pub square(), square_: Square in AS_NUMBER, [|g, x: In0| mul_conj(g, x.mul(2)?)]
     where [3, -2] => [9, 4];
 
     /// One over each element.
-    pub reciprocal(), reciprocal_: Reciprocal in AS_FLOAT, [|g, y| times(g, y.square()?.neg()?)]
+    pub reciprocal(), reciprocal_: Reciprocal in AS_FLOAT, [|g, y: Out| mul_conj(g, y.square()?.neg()?)]
     where [4.0, -0.5] => [0.25, -2.0];
 
     /// The square root of each element.
-    pub sqrt(), sqrt_: Sqrt in AS_FLOAT, [|g, y| over(g, y.mul(2)?)]
+    pub sqrt(), sqrt_: Sqrt in AS_FLOAT, [|g, y: Out| div_conj(g, y.mul(2)?)]
     where [4.0, 2.0] => [2.0, 1.4142];
 
     /// One over the square root of each element.
-    pub rsqrt(), rsqrt_: Rsqrt in AS_FLOAT, [|g, y| times(g, y.square()?.mul(y.mul(-0.5)?)?)]
+    pub rsqrt(), rsqrt_: Rsqrt in AS_FLOAT, [|g, y: Out| mul_conj(g, y.square()?.mul(y.mul(-0.5)?)?)]
     where [4.0, 0.25] => [0.5, 2.0];
 }
 

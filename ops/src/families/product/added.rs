@@ -15,7 +15,7 @@ fn accumulate(added: &Tensor, a: &Tensor, b: &Tensor, product: Product, out_dtyp
     let compute = dtype::promote(dtype, out_dtype)?;
     let cast = |x: &Tensor| Precision::Low.cast(x).and_then(|x| if x.dtype() == dtype { x.to(compute) } else { Ok(x) });
     let (a, b, added) = (cast(a)?, cast(b)?, cast(added)?);
-    autocast::off(|| a.product(&b, Some(&added), product))?.to(out_dtype)
+    without_casts(|| a.product(&b, Some(&added), product))?.to(out_dtype)
 }
 
 fn addmm(added: &Tensor, a: &Tensor, b: &Tensor, product: Product, out_dtype: DType) -> Result<Tensor> {
@@ -89,7 +89,7 @@ macro_rules! added_product {
             #[doc = concat!("[`", stringify!($with), "`](Self::", stringify!($with), ") in place.")]
             #[track_caller]
             pub fn $with_in_place(&self, $a: &Self, $b: &Self, options: $options) -> Result<Self> {
-                call(stringify!($with_in_place), || autocast::off(|| self.update([$a, $b], |x, [a, b]| x.$with(a, b, options))))
+                call(stringify!($with_in_place), || without_casts(|| self.update([$a, $b], |x, [a, b]| x.$with(a, b, options))))
             }
 
             #[doc = concat!("Writes [`", stringify!($name), "`](Self::", stringify!($name), ") into `out`")]

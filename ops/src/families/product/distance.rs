@@ -1,7 +1,7 @@
 //! Distances between all pairs of points.
 
 use super::check_same_dtype;
-use crate::autograd::checkpoint;
+use crate::gradients::checkpoint;
 use crate::internal::*;
 use crate::options::VectorNormOptions;
 
@@ -76,7 +76,7 @@ impl Tensor {
             let per_point = shape::checked_numel(&[&batch[..], &[*m, *width]].concat())?;
             // With no coordinates every distance is zero, though the greatest of none is not defined.
             if *width == 0 || (p == 2.0 && options.matmul.unwrap_or(*n.max(m) > FEW_POINTS)) {
-                autocast::off(|| by_product(self, other))?.to(dtype)
+                without_casts(|| by_product(self, other))?.to(dtype)
             } else {
                 by_differences(self, other, p, per_point)?.to(dtype)
             }

@@ -1,8 +1,8 @@
 //! Matrix products.
 
 use super::check_same_dtype;
+use crate::eager::apply::apply_to_few;
 use crate::internal::*;
-use crate::tape::apply::apply_to_few;
 use wengert_core::kernel::Product;
 
 /// `alpha * a @ b`, plus `beta * c` if there is a third input. The batch dims of `a` and `b` broadcast together, and
@@ -15,32 +15,33 @@ struct MatMul {
     by_columns: [bool; 2],
 }
 
-impl Op for MatMul {
-    fn infer(&self, inputs: &[Array]) -> Result<Spec> {
-        let (a, b, dtype) = (inputs[0].shape(), inputs[1].shape(), inputs[0].dtype());
+impl Primitive for MatMul {
+    fn infer(&self, inputs: &[Spec]) -> Result<Specs> {
+        let (a, b, dtype) = (inputs[0].shape(), inputs[1].shape(), inputs[0].dtype);
         let ([a_batch @ .., rows, inner], [b_batch @ .., other_inner, cols]) = (a, b) else {
             bail!(Shape, "shapes {a:?} and {b:?} must both hold matrices")
         };
         ensure!(inner == other_inner, Shape, "cannot multiply shapes {a:?} and {b:?}: the inner sizes differ");
         ensure!(dtype != DType::Bool, DType, "bool tensors are not supported");
-        inputs.iter().try_for_each(|input| check_same_dtype(dtype, input.dtype()))?;
+        inputs.iter().try_for_each(|input| check_same_dtype(dtype, input.dtype))?;
         [self.product.alpha, self.product.beta]
             .into_iter()
             .try_for_each(|coefficient| coefficient.check_fits(dtype))?;
         let mut shape = shape::broadcast(a_batch, b_batch)
             .map_err(|_| wengert_core::error!(Shape, "the batch dims of shapes {a:?} and {b:?} do not broadcast"))?;
         shape.extend([*rows, *cols]);
-        if let Some(added) = inputs.get(2).map(Array::shape) {
+        if let Some(added) = inputs.get(2).map(Spec::shape) {
             ensure!(
                 shape::broadcasts_to(added, &shape),
                 Shape,
                 "shape {added:?} does not broadcast to the product's shape {shape:?}"
             );
         }
-        Ok(Spec::new(shape, dtype))
+        one(Spec::new(shape, dtype))
     }
 
-    fn forward(&self, inputs: &[Array], spec: &Spec) -> Result<Array> {
+    fn forward(&self, inputs: &[Array], specs: &[Spec]) -> Result<Outputs> {
+        let spec = &specs[0];
         let mut out = spec.empty()?;
         let backend = backend(out.device());
         let batch = &spec.shape[..spec.shape.len() - 2];
@@ -56,14 +57,15 @@ impl Op for MatMul {
             [] => multiply(&inputs[0], &inputs[1])?,
             _ => multiply(&expanded(&inputs[0])?, &expanded(&inputs[1])?)?,
         }
-        Ok(out)
+        one(out)
     }
 
     fn saves(&self, needs: &[bool]) -> Saves {
         Saves::input(1).when(needs[0]).and(Saves::input(0).when(needs[1]))
     }
 
-    fn backward(&self, context: &Context, g: Tensor) -> Result<Gradients> {
+    fn backward(&self, context: &Context, g: Cotangents) -> Result<Gradients> {
+        let g = g.only()?;
         let scaled =
             |a: &Tensor, b: &Tensor| a.product(b, None, Product { alpha: self.product.alpha.conj(), ..Product::PLAIN });
         context.each(|input| match input {
@@ -77,8 +79,8 @@ impl Op for MatMul {
         })
     }
 
-    fn form(&self) -> Form {
-        Form::MatMul(self.product)
+    fn kind(&self) -> OpKind {
+        OpKind::MatMul(self.product)
     }
 
     fn precision(&self) -> Precision {
@@ -141,7 +143,7 @@ impl Tensor {
         let op = MatMul { product, by_columns };
         match added {
             Some(added) => apply(op, [self, other, added]),
-            None => apply_to_few::<2, _>(op, |input| [self, other][input].into()),
+            None => apply_to_few::<2>(op, |input| [self, other][input].into()),
         }
     }
 

@@ -1,7 +1,8 @@
 //! Drawing from distributions.
 
-use super::generator::with_next_key;
-use crate::families::shape::creation::{Source, create};
+use crate::dispatch::Opaque;
+use crate::families::shape::creation::{Factory, create};
+use crate::generator::with_next_key;
 use crate::internal::*;
 use std::ops::{Range, RangeInclusive};
 use wengert_core::kernel::{Distribution, RandomKey};
@@ -11,7 +12,11 @@ use wengert_core::{bf16, f16};
 #[derive(Clone, Debug)]
 struct Draw(Distribution, RandomKey);
 
-impl Source for Draw {
+impl Factory for Draw {
+    fn kind(&self) -> OpKind {
+        OpKind::Random(self.0, self.1)
+    }
+
     fn make(&self, spec: &Spec) -> Result<Array> {
         backend(spec.device).random(self.0, self.1, &spec.shape, spec.dtype)
     }
@@ -21,8 +26,9 @@ impl Source for Draw {
 pub(super) fn draw(distribution: Distribution, shape: impl IntoShape, placement: impl Placement) -> Result<Tensor> {
     let (shape, placement) = (shape.sizes()?, placement.or_default());
     let anew = move |shape: &[usize]| with_next_key(|key| create(Draw(distribution, key), shape.into(), placement));
-    if trace::is_on() {
-        return Action::new(Form::Draw(distribution), &shape, move |shape, _| Ok(vec![anew(shape)?])).record_one(&[]);
+    if dispatch::is_active() {
+        return Opaque::call(OpKind::Draw(distribution), &shape, move |shape, _| Ok(vec![anew(shape)?]))
+            .dispatch_one(&[]);
     }
     anew(&shape)
 }
@@ -67,7 +73,10 @@ fn trials(p: &Tensor, shape: &[usize]) -> Result<Tensor> {
 
 /// The positions of the random `bits`, in the order that these give.
 fn shuffled(bits: &Tensor) -> Result<Tensor> {
-    let mut order = Tensor::arange(0..bits.numel(), DType::I64)?.to_vec::<i64>()?;
+    if let Some(order) = placeholder(&[bits], bits.shape(), DType::I64) {
+        return order;
+    }
+    let mut order = wengert_core::workspace::collect((0..bits.numel()).map(|position| position as i64))?;
     for (position, bits) in bits.to_vec::<u64>()?.into_iter().enumerate() {
         order.swap(position, ((u128::from(bits) * (position as u128 + 1)) >> 64) as usize);
     }
@@ -149,7 +158,7 @@ impl Tensor {
         call("randperm", || {
             check_holds_all(0..=len.saturating_sub(1) as i128, placement.0)?;
             let bits = draw(Distribution::Integers { low: 0, high: u64::MAX.into() }, len, DType::U64)?;
-            trace::one(|| Form::named("shuffle"), &[&bits], |bits| shuffled(bits[0]))?.to(placement)
+            opaque(|| OpKind::Shuffle, &[&bits], |bits| shuffled(bits[0]))?.to(placement)
         })
     }
 
@@ -201,7 +210,7 @@ impl Tensor {
             };
             check_inexact("the means", self.dtype())?;
             ensure!(!std.dtype().is_complex(), DType, "the standard deviation must be real, not {}", std.dtype());
-            trace::check(&std.ge(0)?, "every standard deviation must be zero or more")?;
+            check(&std.ge(0)?, ErrorKind::Value, "every standard deviation must be zero or more")?;
             let shape = shape::broadcast(self.shape(), std.shape())?;
             self.add_product(draw(STANDARD, &shape, (self.dtype(), self.device()))?, std)?.to(self.dtype())
         })
@@ -257,7 +266,7 @@ impl Tensor {
 
     /// Refuses with `message` unless every element lies in `0..=1`.
     pub(crate) fn check_probabilities(&self, message: &'static str) -> Result<()> {
-        trace::check(&self.ge(0)?.logical_and(self.le(1)?)?, message)
+        check(&self.ge(0)?.logical_and(self.le(1)?)?, ErrorKind::Value, message)
     }
 
     fn draw_like(&self, distribution: Distribution) -> Result<Self> {

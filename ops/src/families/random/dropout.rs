@@ -7,7 +7,7 @@ use wengert_core::kernel::Distribution;
 
 pointwise! {
     /// Each element times `scale` where the `bool` tensor `mask` is true, and elsewhere times zero.
-    scaled_by(mask, scale): MulScaled in FLOATS, [|g, b, c| g.scaled_by(b, c)];
+    scaled_by(mask, scale): MulScaled in FLOATS, [|g, b: In1, c: In2| g.scaled_by(b, c)];
 }
 
 impl Tensor {

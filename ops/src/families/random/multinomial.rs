@@ -55,16 +55,16 @@ impl Tensor {
             );
             let weights = self.detach().to(DType::F64)?;
             let finite = weights.ge(0)?.logical_and(weights.lt(f64::INFINITY)?)?;
-            trace::check(&finite, "a weight is negative, infinite or NaN; apply `softmax` to logits")?;
+            check(&finite, ErrorKind::Value, "a weight is negative, infinite or NaN; apply `softmax` to logits")?;
             let possible = weights.gt(0)?.sum(-1)?;
-            trace::check(&possible.gt(0)?, "all the weights of a row are zero")?;
+            check(&possible.gt(0)?, ErrorKind::Value, "all the weights of a row are zero")?;
             if options.replacement {
                 return with_replacement(&weights, num_samples);
             }
             let too_few =
                 "a row has fewer weights above zero than samples are wanted; draw fewer, or with `replacement`";
             ensure!(num_samples <= self.size(-1)?, Value, "{too_few}");
-            trace::check(&possible.ge(num_samples)?, too_few)?;
+            check(&possible.ge(num_samples)?, ErrorKind::Value, too_few)?;
             without_replacement(&weights, num_samples)
         })
     }

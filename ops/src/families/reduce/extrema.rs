@@ -12,27 +12,27 @@ struct Extremum {
     reduced: Reduced,
 }
 
-impl Op for Extremum {
-    fn infer(&self, inputs: &[Array]) -> Result<Spec> {
-        check_ordered(inputs[0].dtype())?;
+impl Primitive for Extremum {
+    fn infer(&self, inputs: &[Spec]) -> Result<Specs> {
+        check_ordered(inputs[0].dtype)?;
         self.reduced.check_not_empty(inputs[0].shape())?;
-        Ok(Spec::new(self.reduced.shape(inputs[0].shape()), inputs[0].dtype()))
+        one(Spec::new(self.reduced.shape(inputs[0].shape()), inputs[0].dtype))
     }
 
-    fn forward(&self, inputs: &[Array], spec: &Spec) -> Result<Array> {
-        reduce(self.reduction, &inputs[0], self.reduced.dims, spec)
+    fn forward(&self, inputs: &[Array], specs: &[Spec]) -> Result<Outputs> {
+        one(reduce(self.reduction, &inputs[0], self.reduced.dims, &specs[0])?)
     }
 
     fn saves(&self, _: &[bool]) -> Saves {
         Saves::INPUTS.and(Saves::OUTPUTS)
     }
 
-    fn backward(&self, context: &Context, g: Tensor) -> Result<Gradients> {
-        share_among_ties(self.reduced, context, g)
+    fn backward(&self, context: &Context, g: Cotangents) -> Result<Gradients> {
+        share_among_ties(self.reduced, context, g.only()?)
     }
 
-    fn form(&self) -> Form {
-        Form::Reduce(self.reduction, self.reduced.dims.iter().collect())
+    fn kind(&self) -> OpKind {
+        OpKind::Reduce(self.reduction, self.reduced.dims.iter().collect())
     }
 }
 
@@ -53,20 +53,21 @@ struct Position {
     greatest: bool,
 }
 
-impl Op for Position {
-    fn infer(&self, inputs: &[Array]) -> Result<Spec> {
-        check_ordered(inputs[0].dtype())?;
-        Ok(Spec::new(DimSet::from_iter([inputs[0].ndim() - 1]).reduce(inputs[0].shape(), true), DType::I64))
+impl Primitive for Position {
+    fn infer(&self, inputs: &[Spec]) -> Result<Specs> {
+        check_ordered(inputs[0].dtype)?;
+        ensure!(inputs[0].shape().last() != Some(&0), Shape, "an empty dim has no greatest or least element");
+        one(Spec::new(DimSet::from_iter([inputs[0].ndim() - 1]).reduce(inputs[0].shape(), true), DType::I64))
     }
 
-    fn forward(&self, inputs: &[Array], _: &Spec) -> Result<Array> {
-        backend(inputs[0].device()).arg_extremum(self.greatest, &inputs[0], inputs[0].ndim() - 1)
+    fn forward(&self, inputs: &[Array], _: &[Spec]) -> Result<Outputs> {
+        one(backend(inputs[0].device()).arg_extremum(self.greatest, &inputs[0], inputs[0].ndim() - 1)?)
     }
 
     no_gradient!();
 
-    fn form(&self) -> Form {
-        Form::Position { greatest: self.greatest }
+    fn kind(&self) -> OpKind {
+        OpKind::Position { greatest: self.greatest }
     }
 }
 

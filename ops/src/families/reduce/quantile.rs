@@ -34,15 +34,19 @@ options! {
 #[derive(Clone, Debug)]
 struct Tied(Reduced);
 
-impl Op for Tied {
+impl Primitive for Tied {
+    fn kind(&self) -> OpKind {
+        OpKind::Tied(self.0.dims.iter().collect())
+    }
+
     gives_input!(1);
 
     fn saves(&self, _: &[bool]) -> Saves {
         Saves::input(0).and(Saves::OUTPUTS)
     }
 
-    fn backward(&self, context: &Context, g: Tensor) -> Result<Gradients> {
-        share_among_ties(self.0, context, g)
+    fn backward(&self, context: &Context, g: Cotangents) -> Result<Gradients> {
+        share_among_ties(self.0, context, g.only()?)
     }
 }
 
@@ -140,10 +144,14 @@ impl Tensor {
             let lanes = self.merge_last(reduced.dims)?;
             let too_long_for_f32 = lanes.size(-1)? > 1 << f32::MANTISSA_DIGITS;
             let rank_dtype = if too_long_for_f32 { DType::F64 } else { dtype::widened(self.dtype()) };
-            let values = trace::one(
-                || Form::other(&options),
+            let values = opaque(
+                || OpKind::Quantile(options.interpolation),
                 &[&lanes, &q.with_a_dim()?],
                 move |inputs| {
+                    let shape = [&inputs[0].shape()[..inputs[0].ndim() - 1], inputs[1].shape()].concat();
+                    if let Some(values) = placeholder(inputs, &shape, dtype::widened(inputs[0].dtype())) {
+                        return values;
+                    }
                     if let Some(outside) = inputs[1].to_vec::<f64>()?.into_iter().find(|q| !(0.0..=1.0).contains(q)) {
                         bail!(Value, "q must be from 0 to 1, not {outside}");
                     }

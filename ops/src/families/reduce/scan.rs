@@ -1,9 +1,9 @@
 //! Running totals, and the differences that undo them.
 
 use super::{check_ordered, total_dtype};
-use crate::families::pointwise::{over, times};
+use crate::eager::view::View;
+use crate::families::pointwise::{div_conj, mul_conj};
 use crate::internal::*;
-use crate::tape::view::View;
 use wengert_core::kernel::Reduction;
 
 options! {
@@ -23,21 +23,21 @@ struct Cumsum {
     dim: usize,
 }
 
-impl Op for Cumsum {
-    fn infer(&self, inputs: &[Array]) -> Result<Spec> {
-        Ok(Spec::new(inputs[0].shape(), total_dtype(inputs[0].dtype())))
+impl Primitive for Cumsum {
+    fn infer(&self, inputs: &[Spec]) -> Result<Specs> {
+        one(Spec::new(inputs[0].shape(), total_dtype(inputs[0].dtype)))
     }
 
-    fn forward(&self, inputs: &[Array], spec: &Spec) -> Result<Array> {
-        backend(inputs[0].device()).scan(Reduction::Sum, &inputs[0], self.dim, spec.dtype)
+    fn forward(&self, inputs: &[Array], specs: &[Spec]) -> Result<Outputs> {
+        one(backend(inputs[0].device()).scan(Reduction::Sum, &inputs[0], self.dim, specs[0].dtype)?)
     }
 
-    fn backward(&self, context: &Context, g: Tensor) -> Result<Gradients> {
-        context.first(g.reversed(self.dim)?.cumsum(self.dim)?.reversed(self.dim)?)
+    fn backward(&self, context: &Context, g: Cotangents) -> Result<Gradients> {
+        context.first(g.only()?.reversed(self.dim)?.cumsum(self.dim)?.reversed(self.dim)?)
     }
 
-    fn form(&self) -> Form {
-        Form::Cumsum { dim: self.dim }
+    fn kind(&self) -> OpKind {
+        OpKind::Cumsum { dim: self.dim }
     }
 
     fn precision(&self) -> Precision {
@@ -50,13 +50,17 @@ struct Cumprod {
     dim: usize,
 }
 
-impl Op for Cumprod {
-    fn infer(&self, inputs: &[Array]) -> Result<Spec> {
-        Ok(Spec::new(inputs[0].shape(), total_dtype(inputs[0].dtype())))
+impl Primitive for Cumprod {
+    fn kind(&self) -> OpKind {
+        OpKind::Cumprod { dim: self.dim }
     }
 
-    fn forward(&self, inputs: &[Array], spec: &Spec) -> Result<Array> {
-        backend(inputs[0].device()).scan(Reduction::Prod, &inputs[0], self.dim, spec.dtype)
+    fn infer(&self, inputs: &[Spec]) -> Result<Specs> {
+        one(Spec::new(inputs[0].shape(), total_dtype(inputs[0].dtype)))
+    }
+
+    fn forward(&self, inputs: &[Array], specs: &[Spec]) -> Result<Outputs> {
+        one(backend(inputs[0].device()).scan(Reduction::Prod, &inputs[0], self.dim, specs[0].dtype)?)
     }
 
     fn saves(&self, _: &[bool]) -> Saves {
@@ -64,7 +68,8 @@ impl Op for Cumprod {
     }
 
     /// It never divides, so zeros are no special case.
-    fn backward(&self, context: &Context, g: Tensor) -> Result<Gradients> {
+    fn backward(&self, context: &Context, g: Cotangents) -> Result<Gradients> {
+        let g = g.only()?;
         if g.lane_len(self.dim) < 2 {
             return context.first(g);
         }
@@ -73,7 +78,7 @@ impl Op for Cumprod {
         let (before, after) = (products_before(&x, self.dim)?, carry_back(&g, &neighbours(&x, self.dim)?.1, self.dim)?);
         // What follows a zero may overflow, but cannot matter.
         let overflowed = before.eq(0)?.logical_and(after.isinf()?)?;
-        context.first(times(&after.masked_fill(&overflowed, 0)?, before)?)
+        context.first(mul_conj(&after.masked_fill(&overflowed, 0)?, before)?)
     }
 
     fn precision(&self) -> Precision {
@@ -86,13 +91,17 @@ struct Logcumsumexp {
     dim: usize,
 }
 
-impl Op for Logcumsumexp {
-    fn infer(&self, inputs: &[Array]) -> Result<Spec> {
-        Ok(inputs[0].spec())
+impl Primitive for Logcumsumexp {
+    fn kind(&self) -> OpKind {
+        OpKind::Logcumsumexp { dim: self.dim }
     }
 
-    fn forward(&self, inputs: &[Array], _: &Spec) -> Result<Array> {
-        backend(inputs[0].device()).log_scan(&inputs[0], self.dim)
+    fn infer(&self, inputs: &[Spec]) -> Result<Specs> {
+        one(inputs[0].clone())
+    }
+
+    fn forward(&self, inputs: &[Array], _: &[Spec]) -> Result<Outputs> {
+        one(backend(inputs[0].device()).log_scan(&inputs[0], self.dim)?)
     }
 
     fn saves(&self, _: &[bool]) -> Saves {
@@ -102,7 +111,8 @@ impl Op for Logcumsumexp {
     /// Each total passes its gradient to the elements so far, by their shares of it. The shares are taken relative to
     /// the running maximum, not to the result: beside a huge element, the result has rounded the logarithm of the sum
     /// away.
-    fn backward(&self, context: &Context, g: Tensor) -> Result<Gradients> {
+    fn backward(&self, context: &Context, g: Cotangents) -> Result<Gradients> {
+        let g = g.only()?;
         let (x, dim) = (context.input(0)?, self.dim);
         if g.lane_len(dim) < 2 {
             return context.first(g);
@@ -115,7 +125,7 @@ impl Op for Logcumsumexp {
         let terms = relative(&x, &peaks, peaks.eq(f64::NEG_INFINITY)?)?;
         // A total of nothing, or an infinite one, reaches no finite element, so any divisor serves.
         let totals = apply(Recurrence { dim }, [&terms, &rescaling])?.masked_fill(&peaks.isinf()?, 1)?;
-        context.first(times(&carry_back(&over(&g, totals)?, &rescaling, dim)?, terms)?)
+        context.first(mul_conj(&carry_back(&div_conj(&g, totals)?, &rescaling, dim)?, terms)?)
     }
 }
 
@@ -127,24 +137,29 @@ struct Recurrence {
     dim: usize,
 }
 
-impl Op for Recurrence {
-    fn infer(&self, inputs: &[Array]) -> Result<Spec> {
-        Ok(inputs[0].spec())
+impl Primitive for Recurrence {
+    fn kind(&self) -> OpKind {
+        OpKind::LinearRecurrence { dim: self.dim }
     }
 
-    fn forward(&self, inputs: &[Array], _: &Spec) -> Result<Array> {
-        backend(inputs[0].device()).recurrence(&inputs[0], &inputs[1], self.dim)
+    fn infer(&self, inputs: &[Spec]) -> Result<Specs> {
+        one(inputs[0].clone())
+    }
+
+    fn forward(&self, inputs: &[Array], _: &[Spec]) -> Result<Outputs> {
+        one(backend(inputs[0].device()).recurrence(&inputs[0], &inputs[1], self.dim)?)
     }
 
     fn saves(&self, needs: &[bool]) -> Saves {
         Saves::input(1).and(Saves::OUTPUTS.when(needs[1]))
     }
 
-    fn backward(&self, context: &Context, g: Tensor) -> Result<Gradients> {
+    fn backward(&self, context: &Context, g: Cotangents) -> Result<Gradients> {
+        let g = g.only()?;
         let carried = carry_back(&g, &context.input(1)?, self.dim)?;
         context.each(|input| match input {
             0 => Ok(carried.clone()),
-            _ => times(&neighbours(&carried, self.dim)?.1, neighbours(&context.output(0)?, self.dim)?.0),
+            _ => mul_conj(&neighbours(&carried, self.dim)?.1, neighbours(&context.output(0)?, self.dim)?.0),
         })
     }
 }
@@ -173,14 +188,18 @@ struct RunningPosition {
     greatest: bool,
 }
 
-impl Op for RunningPosition {
-    fn infer(&self, inputs: &[Array]) -> Result<Spec> {
-        check_ordered(inputs[0].dtype())?;
-        Ok(Spec::new(inputs[0].shape(), DType::I64))
+impl Primitive for RunningPosition {
+    fn kind(&self) -> OpKind {
+        OpKind::RunningPosition { dim: self.dim, greatest: self.greatest }
     }
 
-    fn forward(&self, inputs: &[Array], _: &Spec) -> Result<Array> {
-        backend(inputs[0].device()).running_arg_extremum(self.greatest, &inputs[0], self.dim)
+    fn infer(&self, inputs: &[Spec]) -> Result<Specs> {
+        check_ordered(inputs[0].dtype)?;
+        one(Spec::new(inputs[0].shape(), DType::I64))
+    }
+
+    fn forward(&self, inputs: &[Array], _: &[Spec]) -> Result<Outputs> {
+        one(backend(inputs[0].device()).running_arg_extremum(self.greatest, &inputs[0], self.dim)?)
     }
 
     no_gradient!();
@@ -190,7 +209,7 @@ impl Tensor {
     /// A view with `dim` running backward.
     pub(crate) fn reversed(&self, dim: usize) -> Result<Self> {
         let Some(&len) = self.shape().get(dim) else { return Ok(self.clone()) };
-        self.seen_as(View::Slice { dim, start: len.saturating_sub(1), len, step: -1 })
+        self.apply_view(View::Slice { dim, start: len.saturating_sub(1), len, step: -1 })
     }
 
     /// The running sum along `dim`, in the dtype that [`sum`](Self::sum) gives.

@@ -58,9 +58,13 @@ struct Search {
     right: bool,
 }
 
-impl Op for Search {
-    fn infer(&self, inputs: &[Array]) -> Result<Spec> {
-        check_ordered(inputs[0].dtype())?;
+impl Primitive for Search {
+    fn kind(&self) -> OpKind {
+        OpKind::Searchsorted { right: self.right }
+    }
+
+    fn infer(&self, inputs: &[Spec]) -> Result<Specs> {
+        check_ordered(inputs[0].dtype)?;
         let (sorted, values) = (inputs[0].shape(), inputs[1].shape());
         let Some((_, batch)) = sorted.split_last() else { bail!(Shape, "the sorted tensor needs a dim to search") };
         ensure!(
@@ -68,11 +72,11 @@ impl Op for Search {
             Shape,
             "values of shape {values:?} must match the sorted shape {sorted:?} in all but the last dim"
         );
-        Ok(Spec::new(values, DType::I64))
+        one(Spec::new(values, DType::I64))
     }
 
-    fn forward(&self, inputs: &[Array], _: &Spec) -> Result<Array> {
-        backend(inputs[0].device()).search(&inputs[0], &inputs[1], self.right)
+    fn forward(&self, inputs: &[Array], _: &[Spec]) -> Result<Outputs> {
+        one(backend(inputs[0].device()).search(&inputs[0], &inputs[1], self.right)?)
     }
 
     no_gradient!();
@@ -82,14 +86,18 @@ impl Op for Search {
 #[derive(Clone, Debug)]
 struct RowOrder;
 
-impl Op for RowOrder {
-    fn infer(&self, inputs: &[Array]) -> Result<Spec> {
-        check_ordered(inputs[0].dtype())?;
-        Ok(Spec::new(&inputs[0].shape()[..1], DType::I64))
+impl Primitive for RowOrder {
+    fn kind(&self) -> OpKind {
+        OpKind::RowOrder
     }
 
-    fn forward(&self, inputs: &[Array], _: &Spec) -> Result<Array> {
-        backend(inputs[0].device()).row_order(&inputs[0])
+    fn infer(&self, inputs: &[Spec]) -> Result<Specs> {
+        check_ordered(inputs[0].dtype)?;
+        one(Spec::new(&inputs[0].shape()[..1], DType::I64))
+    }
+
+    fn forward(&self, inputs: &[Array], _: &[Spec]) -> Result<Outputs> {
+        one(backend(inputs[0].device()).row_order(&inputs[0])?)
     }
 
     no_gradient!();

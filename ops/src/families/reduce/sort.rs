@@ -28,24 +28,24 @@ struct Ranked {
     descending: bool,
 }
 
-impl Op for Ranked {
-    fn infer(&self, inputs: &[Array]) -> Result<Spec> {
-        check_ordered(inputs[0].dtype())?;
+impl Primitive for Ranked {
+    fn infer(&self, inputs: &[Spec]) -> Result<Specs> {
+        check_ordered(inputs[0].dtype)?;
         let mut spec = Spec::new(inputs[0].shape(), DType::I64);
         let (Range { start, end }, len) = (&self.ranks, spec.shape[self.dim]);
         ensure!(start <= end && *end <= len, Shape, "a dim of size {len} has no ranks {start}..{end}");
         spec.shape[self.dim] = self.ranks.len();
-        Ok(spec)
+        one(spec)
     }
 
-    fn forward(&self, inputs: &[Array], _: &Spec) -> Result<Array> {
-        backend(inputs[0].device()).ranked(&inputs[0], self.dim, self.ranks.clone(), self.descending)
+    fn forward(&self, inputs: &[Array], _: &[Spec]) -> Result<Outputs> {
+        one(backend(inputs[0].device()).ranked(&inputs[0], self.dim, self.ranks.clone(), self.descending)?)
     }
 
     no_gradient!();
 
-    fn form(&self) -> Form {
-        Form::Ranked { dim: self.dim, descending: self.descending }
+    fn kind(&self) -> OpKind {
+        OpKind::Ranked { dim: self.dim, descending: self.descending }
     }
 
     fn sizes(&mut self) -> Vec<&mut usize> {

@@ -2,9 +2,9 @@
 
 use super::scan::products_before;
 use super::{Reduced, reduce, total_dtype};
-use crate::families::pointwise::times;
+use crate::eager::view::View;
+use crate::families::pointwise::mul_conj;
 use crate::internal::*;
-use crate::tape::view::View;
 use wengert_core::kernel::{Pointwise, Reduction};
 
 #[derive(Clone, Debug)]
@@ -14,18 +14,19 @@ struct Sum {
     mean: bool,
 }
 
-impl Op for Sum {
-    fn infer(&self, inputs: &[Array]) -> Result<Spec> {
+impl Primitive for Sum {
+    fn infer(&self, inputs: &[Spec]) -> Result<Specs> {
         if self.mean {
             check_inexact("the tensor", self.dtype)?;
         }
-        Ok(Spec::new(self.reduced.shape(inputs[0].shape()), self.dtype))
+        one(Spec::new(self.reduced.shape(inputs[0].shape()), self.dtype))
     }
 
-    fn forward(&self, inputs: &[Array], spec: &Spec) -> Result<Array> {
+    fn forward(&self, inputs: &[Array], specs: &[Spec]) -> Result<Outputs> {
+        let spec = &specs[0];
         let (x, dims, wide) = (&inputs[0], self.reduced.dims, dtype::widened(spec.dtype));
         if !self.mean {
-            return reduce(Reduction::Sum, x, dims, spec);
+            return one(reduce(Reduction::Sum, x, dims, spec)?);
         }
         let total = reduce(Reduction::Sum, x, dims, &Spec::new(spec.shape.clone(), wide))?;
         let mut mean = Array::empty_on(spec.device, total.layout().to_dense(), spec.dtype)?;
@@ -35,18 +36,19 @@ impl Op for Sum {
             &[total, Array::scalar(dims.count(x.shape()).into(), wide)],
             mean.target(),
         )?;
-        Ok(mean)
+        one(mean)
     }
 
-    fn backward(&self, context: &Context, g: Tensor) -> Result<Gradients> {
+    fn backward(&self, context: &Context, g: Cotangents) -> Result<Gradients> {
+        let g = g.only()?;
         let input = &context.input_spec(0).shape;
         let g = if self.mean { g.div(self.reduced.dims.count(input))? } else { g };
-        context.first(self.reduced.aligned(&g, input)?.seen_as(View::Expand(input.clone()))?)
+        context.first(self.reduced.aligned(&g, input)?.apply_view(View::Expand(input.clone()))?)
     }
 
-    fn form(&self) -> Form {
+    fn kind(&self) -> OpKind {
         let dims = self.reduced.dims.iter().collect();
-        if self.mean { Form::Mean(dims) } else { Form::Reduce(Reduction::Sum, dims) }
+        if self.mean { OpKind::Mean(dims) } else { OpKind::Reduce(Reduction::Sum, dims) }
     }
 }
 
@@ -54,13 +56,13 @@ impl Op for Sum {
 #[derive(Clone, Debug)]
 struct Prod;
 
-impl Op for Prod {
-    fn infer(&self, inputs: &[Array]) -> Result<Spec> {
-        Ok(Spec::new(&inputs[0].shape()[..inputs[0].ndim() - 1], total_dtype(inputs[0].dtype())))
+impl Primitive for Prod {
+    fn infer(&self, inputs: &[Spec]) -> Result<Specs> {
+        one(Spec::new(&inputs[0].shape()[..inputs[0].ndim() - 1], total_dtype(inputs[0].dtype)))
     }
 
-    fn forward(&self, inputs: &[Array], spec: &Spec) -> Result<Array> {
-        reduce(Reduction::Prod, &inputs[0], DimSet::from_iter([spec.shape.len()]), spec)
+    fn forward(&self, inputs: &[Array], specs: &[Spec]) -> Result<Outputs> {
+        one(reduce(Reduction::Prod, &inputs[0], DimSet::from_iter([specs[0].shape.len()]), &specs[0])?)
     }
 
     fn saves(&self, _: &[bool]) -> Saves {
@@ -68,14 +70,15 @@ impl Op for Prod {
     }
 
     /// The product of the other elements is found without dividing, so zeros are no special case.
-    fn backward(&self, context: &Context, g: Tensor) -> Result<Gradients> {
+    fn backward(&self, context: &Context, g: Cotangents) -> Result<Gradients> {
+        let g = g.only()?;
         let (x, dim) = (context.input(0)?.to(dtype::widened(g.dtype()))?, g.ndim());
         let after = products_before(&x.reversed(dim)?, dim)?.reversed(dim)?;
-        context.first(times(&g.unsqueeze(dim)?, products_before(&x, dim)?.mul(after)?)?)
+        context.first(mul_conj(&g.unsqueeze(dim)?, products_before(&x, dim)?.mul(after)?)?)
     }
 
-    fn form(&self) -> Form {
-        Form::Prod
+    fn kind(&self) -> OpKind {
+        OpKind::Prod
     }
 
     fn precision(&self) -> Precision {
@@ -212,7 +215,7 @@ impl Tensor {
             match ((0..added).chain(stretched.clone()).collect::<DimSet>(), stretched.count()) {
                 (dims, _) if dims.is_empty() => Ok(self.clone()),
                 (dims, 0) => self.sum(dims),
-                (dims, _) => self.sum(dims)?.seen_as(View::Reshape(shape)),
+                (dims, _) => self.sum(dims)?.apply_view(View::Reshape(shape)),
             }
         })
     }

@@ -9,19 +9,19 @@ use wengert_core::kernel::Reduction;
 #[derive(Clone, Debug)]
 struct Truth(Reduction, Reduced);
 
-impl Op for Truth {
-    fn infer(&self, inputs: &[Array]) -> Result<Spec> {
-        Ok(Spec::new(self.1.shape(inputs[0].shape()), DType::Bool))
+impl Primitive for Truth {
+    fn infer(&self, inputs: &[Spec]) -> Result<Specs> {
+        one(Spec::new(self.1.shape(inputs[0].shape()), DType::Bool))
     }
 
-    fn forward(&self, inputs: &[Array], spec: &Spec) -> Result<Array> {
-        reduce(self.0, &inputs[0], self.1.dims, spec)
+    fn forward(&self, inputs: &[Array], specs: &[Spec]) -> Result<Outputs> {
+        one(reduce(self.0, &inputs[0], self.1.dims, &specs[0])?)
     }
 
     no_gradient!();
 
-    fn form(&self) -> Form {
-        Form::Reduce(self.0, self.1.dims.iter().collect())
+    fn kind(&self) -> OpKind {
+        OpKind::Reduce(self.0, self.1.dims.iter().collect())
     }
 }
 

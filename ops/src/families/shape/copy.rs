@@ -9,38 +9,40 @@ struct Copy<const CONTIGUOUS: bool> {
     device: Device,
 }
 
-impl<const CONTIGUOUS: bool> Op for Copy<CONTIGUOUS> {
-    const RESULT_ORDER: ResultOrder = if CONTIGUOUS { ResultOrder::RowMajor } else { ResultOrder::AsInput };
-
-    fn infer(&self, inputs: &[Array]) -> Result<Spec> {
-        Ok(Spec::new(inputs[0].shape(), self.dtype))
+impl<const CONTIGUOUS: bool> Primitive for Copy<CONTIGUOUS> {
+    fn infer(&self, inputs: &[Spec]) -> Result<Specs> {
+        one(Spec::new(inputs[0].shape(), self.dtype))
     }
 
-    fn device(&self, _: &[Array]) -> Device {
-        self.device
+    fn device(&self) -> Option<Device> {
+        Some(self.device)
     }
 
-    fn forward(&self, inputs: &[Array], _: &Spec) -> Result<Array> {
+    fn forward(&self, inputs: &[Array], _: &[Spec]) -> Result<Outputs> {
         let source = &inputs[0];
         let layout = if CONTIGUOUS { source.layout().to_contiguous() } else { source.layout().to_dense() };
         // Only the logical layout of the source is out of order, so copy-on-write can stand in for the copy.
         if CONTIGUOUS && *source.layout() == layout && source.fills_buffer() {
-            return Ok(source.clone());
+            return one(source.clone());
         }
         if source.device() == self.device {
-            return backend(self.device).copy_as(source, layout, self.dtype);
+            return one(backend(self.device).copy_as(source, layout, self.dtype)?);
         }
         let moved = devices::transfer(source, self.device)?;
         let is_done = moved.dtype() == self.dtype && *moved.layout() == layout;
-        if is_done { Ok(moved) } else { backend(self.device).copy_as(&moved, layout, self.dtype) }
+        one(if is_done { Ok(moved) } else { backend(self.device).copy_as(&moved, layout, self.dtype) }?)
     }
 
-    fn backward(&self, context: &Context, g: Tensor) -> Result<Gradients> {
-        context.first(g)
+    fn backward(&self, context: &Context, g: Cotangents) -> Result<Gradients> {
+        context.first(g.only()?)
     }
 
-    fn form(&self) -> Form {
-        Form::Cast
+    fn kind(&self) -> OpKind {
+        OpKind::Cast
+    }
+
+    fn result_order(&self) -> ResultOrder {
+        if CONTIGUOUS { ResultOrder::RowMajor } else { ResultOrder::AsInput }
     }
 }
 
@@ -74,7 +76,7 @@ impl Tensor {
     #[track_caller]
     pub fn contiguous(&self) -> Result<Self> {
         let body = |x: &[&Self]| if x[0].is_contiguous() { Ok(x[0].clone()) } else { x[0].copy_contiguous() };
-        call("contiguous", || trace::one(|| Form::Same("contiguous"), &[self], body))
+        call("contiguous", || opaque(|| OpKind::Same("contiguous"), &[self], body))
     }
 
     /// This tensor in another dtype or on another device; itself if it is there already. Gradients flow back.

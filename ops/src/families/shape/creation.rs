@@ -4,39 +4,43 @@ use crate::internal::*;
 use std::ops::Range;
 
 /// A primitive with no inputs.
-pub(crate) trait Source: Clone + std::fmt::Debug + Send + Sync + 'static {
+pub(crate) trait Factory: Clone + Send + Sync + 'static {
     fn make(&self, spec: &Spec) -> Result<Array>;
 
-    fn form(&self) -> Form {
-        Form::other(self)
+    fn kind(&self) -> OpKind;
+
+    /// Refuses a dtype that cannot hold the elements.
+    fn check(&self, _dtype: DType) -> Result<()> {
+        Ok(())
     }
 }
 
 #[derive(Clone, Debug)]
 struct Create<S> {
-    source: S,
+    factory: S,
     spec: Spec,
 }
 
-impl<S: Source> Op for Create<S> {
-    fn infer(&self, _: &[Array]) -> Result<Spec> {
-        Ok(self.spec.clone())
+impl<S: Factory> Primitive for Create<S> {
+    fn infer(&self, _: &[Spec]) -> Result<Specs> {
+        self.factory.check(self.spec.dtype)?;
+        one(self.spec.clone())
     }
 
-    fn device(&self, _: &[Array]) -> Device {
-        self.spec.device
+    fn device(&self) -> Option<Device> {
+        Some(self.spec.device)
     }
 
-    fn forward(&self, _: &[Array], spec: &Spec) -> Result<Array> {
-        self.source.make(spec)
+    fn forward(&self, _: &[Array], specs: &[Spec]) -> Result<Outputs> {
+        one(self.factory.make(&specs[0])?)
     }
 
-    fn backward(&self, _: &Context, _: Tensor) -> Result<Gradients> {
+    fn backward(&self, _: &Context, _: Cotangents) -> Result<Gradients> {
         Ok(Gradients::new())
     }
 
-    fn form(&self) -> Form {
-        self.source.form()
+    fn kind(&self) -> OpKind {
+        self.factory.kind()
     }
 
     fn sizes(&mut self) -> Vec<&mut usize> {
@@ -45,20 +49,23 @@ impl<S: Source> Op for Create<S> {
 }
 
 /// A tensor that `source` fills.
-pub(crate) fn create(source: impl Source, shape: Shape, placement: impl Placement) -> Result<Tensor> {
+pub(crate) fn create(factory: impl Factory, shape: Shape, placement: impl Placement) -> Result<Tensor> {
     let (dtype, device) = placement.or_default();
     devices::open(device)?;
-    apply(Create { source, spec: Spec { shape, dtype, device } }, [] as [Input; 0])
+    apply(Create { factory, spec: Spec { shape, dtype, device } }, [] as [Input; 0])
 }
 
-impl Source for Scalar {
+impl Factory for Scalar {
+    fn check(&self, dtype: DType) -> Result<()> {
+        self.check_fits(dtype)
+    }
+
     fn make(&self, spec: &Spec) -> Result<Array> {
-        self.check_fits(spec.dtype)?;
         backend(spec.device).copy_as(&Array::scalar(*self, spec.dtype), Layout::contiguous(&spec.shape)?, spec.dtype)
     }
 
-    fn form(&self) -> Form {
-        Form::Fill(*self)
+    fn kind(&self) -> OpKind {
+        OpKind::Fill(*self)
     }
 }
 
@@ -66,13 +73,13 @@ impl Source for Scalar {
 #[derive(Clone, Debug)]
 struct Iota;
 
-impl Source for Iota {
+impl Factory for Iota {
     fn make(&self, spec: &Spec) -> Result<Array> {
         backend(spec.device).iota(spec.shape[0])
     }
 
-    fn form(&self) -> Form {
-        Form::Iota
+    fn kind(&self) -> OpKind {
+        OpKind::Iota
     }
 }
 
@@ -208,9 +215,6 @@ impl Tensor {
                     .map(|steps| steps.ceil() as usize),
             };
             let Some(len) = len else { bail!(Value, "steps of {step} do not lead from {start} to {end}") };
-            if by.abs() > 1.0 {
-                trace::pin((to - from).abs() as usize);
-            }
             let steps = create(Iota, [len].as_slice().into(), (DType::I64, device))?;
             if !dtype.is_integer() {
                 return steps.to(DType::F64)?.mul_(by)?.add_(from)?.to(dtype);

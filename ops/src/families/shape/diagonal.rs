@@ -1,8 +1,8 @@
 //! Diagonals and triangles.
 
+use crate::eager::view::View;
 use crate::families::index::picks::Picks;
 use crate::internal::*;
-use crate::tape::view::View;
 
 options! {
     /// Options of [`Tensor::diagonal_with`] and [`Tensor::diag_embed_with`].
@@ -108,8 +108,7 @@ impl Tensor {
         call("diagonal_with", || {
             let dims = options.dims((0, 1), self.ndim())?;
             // Its length is that of the shorter side.
-            trace::pin(self.shape()[dims.0].abs_diff(self.shape()[dims.1]));
-            self.seen_as(View::Diagonal { dims, above: options.offset })
+            self.apply_view(View::Diagonal { dims, above: options.offset })
         })
     }
 
@@ -136,7 +135,7 @@ impl Tensor {
                 shape.insert(dim, len.saturating_add(above.unsigned_abs() as usize));
             }
             let matrices = Self::zeros(&shape, (self.dtype(), self.device()))?;
-            matrices.seen_as(View::Diagonal { dims, above })?.copy_(self)?;
+            matrices.apply_view(View::Diagonal { dims, above })?.copy_(self)?;
             Ok(matrices)
         })
     }

@@ -9,11 +9,16 @@ struct Cat {
     starts: Vec<usize>,
 }
 
-impl Op for Cat {
-    fn infer(&self, inputs: &[Array]) -> Result<Spec> {
+impl Primitive for Cat {
+    fn infer(&self, inputs: &[Spec]) -> Result<Specs> {
         let (first, dim) = (inputs[0].shape(), self.dim);
-        let mut spec = inputs[0].spec();
+        let mut spec = inputs[0].clone();
         for (position, input) in inputs.iter().enumerate().skip(1) {
+            ensure!(
+                self.starts[position] == spec.shape[dim],
+                Shape,
+                "tensor {position} does not start where the last ends"
+            );
             let shape = input.shape();
             ensure!(
                 shape.len() == first.len()
@@ -22,26 +27,27 @@ impl Op for Cat {
                 "tensor {position} has shape {shape:?}, which differs from {first:?} outside dim {dim}"
             );
             spec.shape[dim] = spec.shape[dim].saturating_add(shape[dim]);
-            spec.dtype = dtype::promote(spec.dtype, input.dtype())?;
+            spec.dtype = dtype::promote(spec.dtype, input.dtype)?;
         }
-        Ok(spec)
+        one(spec)
     }
 
-    fn forward(&self, inputs: &[Array], spec: &Spec) -> Result<Array> {
-        let mut out = spec.empty()?;
+    fn forward(&self, inputs: &[Array], specs: &[Spec]) -> Result<Outputs> {
+        let mut out = specs[0].empty()?;
         for (input, &start) in inputs.iter().zip(&self.starts) {
             let part = out.layout().slice(self.dim, start, input.shape()[self.dim], 1);
             backend(input.device()).copy(input, out.target().part(&part))?;
         }
-        Ok(out)
+        one(out)
     }
 
-    fn backward(&self, context: &Context, g: Tensor) -> Result<Gradients> {
+    fn backward(&self, context: &Context, g: Cotangents) -> Result<Gradients> {
+        let g = g.only()?;
         context.each(|input| g.narrow(self.dim, self.starts[input], context.input_spec(input).shape[self.dim]))
     }
 
-    fn form(&self) -> Form {
-        Form::Cat { dim: self.dim }
+    fn kind(&self) -> OpKind {
+        OpKind::Cat { dim: self.dim }
     }
 
     fn sizes(&mut self) -> Vec<&mut usize> {

@@ -1,7 +1,7 @@
 //! Views that rearrange or repeat dims.
 
+use crate::eager::view::View;
 use crate::internal::*;
-use crate::tape::view::View;
 
 /// `shape` with its `-1` worked out, so that it has as many elements as `old`.
 pub(crate) fn complete(shape: &[i64], old: &[usize]) -> Result<Shape> {
@@ -38,7 +38,7 @@ impl Tensor {
     #[doc(alias = "view")]
     #[track_caller]
     pub fn reshape(&self, shape: impl IntoShape) -> Result<Self> {
-        call("reshape", || self.seen_as(View::Reshape(complete(&shape.signed(), self.shape())?)))
+        call("reshape", || self.apply_view(View::Reshape(complete(&shape.signed(), self.shape())?)))
     }
 
     /// Merges a range of dims into one, as [`reshape`](Self::reshape) would. A 0-d tensor gets one dim.
@@ -63,7 +63,7 @@ impl Tensor {
             };
             ensure!(first < end, Shape, "the range of dims {first}..{end} is empty");
             let merged = [sizes[first..end].iter().product()];
-            self.seen_as(View::Reshape(sizes[..first].iter().chain(&merged).chain(&sizes[end..]).copied().collect()))
+            self.apply_view(View::Reshape(sizes[..first].iter().chain(&merged).chain(&sizes[end..]).copied().collect()))
         })
     }
 
@@ -96,7 +96,7 @@ impl Tensor {
         call("unsqueeze", || {
             let mut shape = Shape::from(self.shape());
             shape.insert(dim.resolve(self.ndim() + 1)?, 1);
-            self.seen_as(View::Reshape(shape))
+            self.apply_view(View::Reshape(shape))
         })
     }
 
@@ -112,7 +112,7 @@ impl Tensor {
         call("squeeze", || {
             dims.refuse_keep()?;
             let dropped: DimSet = dims.set(self.ndim())?.iter().filter(|&dim| self.shape()[dim] == 1).collect();
-            self.seen_as(View::Reshape(dropped.reduce(self.shape(), false)))
+            self.apply_view(View::Reshape(dropped.reduce(self.shape(), false)))
         })
     }
 
@@ -134,7 +134,7 @@ impl Tensor {
                 self.shape()
             );
             DimSet::resolve(&order, self.ndim())?;
-            self.seen_as(View::Permute(order.iter().map(|dim| dim.resolve(self.ndim())).collect::<Result<_>>()?))
+            self.apply_view(View::Permute(order.iter().map(|dim| dim.resolve(self.ndim())).collect::<Result<_>>()?))
         })
     }
 
@@ -162,7 +162,7 @@ impl Tensor {
             for (dim, place) in source.iter().zip(&destination) {
                 order[place.resolve(ndim)?] = dim.resolve(ndim)?;
             }
-            self.seen_as(View::Permute(order[..ndim].into()))
+            self.apply_view(View::Permute(order[..ndim].into()))
         })
     }
 
@@ -187,7 +187,7 @@ impl Tensor {
                     dim
                 }
             };
-            self.seen_as(View::Permute((0..self.ndim()).map(swapped).collect()))
+            self.apply_view(View::Permute((0..self.ndim()).map(swapped).collect()))
         })
     }
 
@@ -258,7 +258,7 @@ impl Tensor {
                 "shape {:?} does not stretch to {shape:?}",
                 self.shape()
             );
-            self.seen_as(View::Expand(shape))
+            self.apply_view(View::Expand(shape))
         })
     }
 
@@ -271,7 +271,7 @@ impl Tensor {
     /// ```
     #[track_caller]
     pub fn broadcast_against(&self, shape: impl IntoShape) -> Result<Self> {
-        call("broadcast_against", || self.seen_as(View::Expand(shape::broadcast(self.shape(), &shape.sizes()?)?)))
+        call("broadcast_against", || self.apply_view(View::Expand(shape::broadcast(self.shape(), &shape.sizes()?)?)))
     }
 
     /// Expands each of `tensors` to the shape to which they all broadcast.

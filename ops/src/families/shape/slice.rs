@@ -1,7 +1,7 @@
 //! Views of part of a tensor.
 
+use crate::eager::view::View;
 use crate::internal::*;
-use crate::tape::view::View;
 
 options! {
     /// Options of [`Tensor::as_strided_with`].
@@ -32,7 +32,7 @@ impl Tensor {
             let Some(index) = shape::wrap(index.get(), self.shape()[dim]) else {
                 bail!(Index, "index {} is out of range for a dim of size {}", index.exact(), self.shape()[dim])
             };
-            self.seen_as(View::Select { dim, index })
+            self.apply_view(View::Select { dim, index })
         })
     }
 
@@ -52,7 +52,7 @@ impl Tensor {
             let Some(first) = first.filter(|&first| first <= size && len <= size - first) else {
                 bail!(Index, "{len} items from {start} on do not fit in a dim of size {size}")
             };
-            self.seen_as(View::Slice { dim, start: first, len, step: 1 })
+            self.apply_view(View::Slice { dim, start: first, len, step: 1 })
         })
     }
 
@@ -71,13 +71,10 @@ impl Tensor {
             let len = self.shape().get(dim).copied().unwrap_or(1);
             ensure!(size <= len, Shape, "a window of {size} does not fit in a dim of size {len}");
             ensure!(step > 0, Value, "the step must be positive");
-            if step > 1 {
-                trace::pin(len);
-            }
             if self.ndim() == 0 {
                 self.unsqueeze(0)?.narrow(0, 0, size)
             } else {
-                self.seen_as(View::Unfold { dim, size, step })
+                self.apply_view(View::Unfold { dim, size, step })
             }
         })
     }
@@ -107,8 +104,8 @@ impl Tensor {
         call("as_strided_with", || {
             let strides: Vec<_> = strides.signed().into_iter().map(|stride| stride as isize).collect();
             let (shape, offset) = (shape.sizes()?, options.storage_offset);
-            let form = Form::Other(format!("as_strided({shape:?}, {strides:?}, {offset:?})"));
-            trace::one(|| form, &[self], move |x| x[0].strided(&shape, &strides, offset))
+            let kind = OpKind::AsStrided { shape: shape.to_vec(), strides: strides.clone(), offset };
+            opaque(|| kind, &[self], move |x| x[0].strided(&shape, &strides, offset))
         })
     }
 

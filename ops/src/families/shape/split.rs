@@ -26,7 +26,6 @@ impl Tensor {
         call("split", || {
             let len = self.shape()[self.existing_dim(dim)?];
             ensure!(size > 0 || len == 0, Value, "pieces of size 0 never cover a dim of size {len}");
-            trace::pin(len);
             let count = len.div_ceil(size.max(1)).max(1);
             pieces(count, |piece| self.narrow(dim, piece * size, size.min(len - piece * size)))
         })

@@ -52,8 +52,8 @@ impl Tensor {
     }
 
     fn sliding_means(&self, slides: Vec<Slide>, count_padding: bool) -> Result<Self> {
-        let form = Form::AveragePool { slides: slides.clone(), count_padding };
-        trace::one(|| form, &[self], move |x| x[0].filtered(|axis, _| window_sums(slides[axis], count_padding, None)))
+        let kind = OpKind::AveragePool { slides: slides.clone(), count_padding };
+        opaque(|| kind, &[self], move |x| x[0].filtered(|axis, _| window_sums(slides[axis], count_padding, None)))
     }
 
     pub(super) fn adaptive_avg_pool(&self, rank: usize, size: Sizes) -> Result<Self> {

@@ -85,42 +85,41 @@ struct Convolve {
     geometry: Convolution,
 }
 
-impl Op for Convolve {
-    const RESULT_ORDER: ResultOrder = ResultOrder::AsImages;
-
-    fn infer(&self, inputs: &[Array]) -> Result<Spec> {
-        let dtype = inputs[0].dtype();
+impl Primitive for Convolve {
+    fn infer(&self, inputs: &[Spec]) -> Result<Specs> {
+        let dtype = inputs[0].dtype;
         ensure!(dtype != DType::Bool, DType, "the input must hold numbers, not {dtype}; cast it with `to`");
-        if let Some((other, name)) = inputs[1..].iter().zip(["weight", "bias"]).find(|(it, _)| it.dtype() != dtype) {
-            bail!(DType, "the input is {dtype} and the {name} {}; cast one of them with `to`", other.dtype());
+        if let Some((other, name)) = inputs[1..].iter().zip(["weight", "bias"]).find(|(it, _)| it.dtype != dtype) {
+            bail!(DType, "the input is {dtype} and the {name} {}; cast one of them with `to`", other.dtype);
         }
-        let (a, b) = (Some(&inputs[0]), Some(&inputs[1]));
+        let (a, b) = (Some(inputs[0].shape()), Some(inputs[1].shape()));
         let (shape, operands) = match self.result {
             Role::Input => (self.geometry.input_shape(), [None, b, a]),
             Role::Output => (self.geometry.output_shape(), [a, b, None]),
             Role::Weight => (self.geometry.weight_shape(), [a, None, b]),
         };
         self.geometry.check_operands(operands)?;
-        if let Some(bias) = inputs.get(2).map(Array::shape) {
+        if let Some(bias) = inputs.get(2).map(Spec::shape) {
             ensure!(bias == [shape[1]], Shape, "the bias must have shape [{}], not {bias:?}", shape[1]);
         }
-        Ok(Spec::new(shape, dtype))
+        one(Spec::new(shape, dtype))
     }
 
-    fn forward(&self, inputs: &[Array], _: &Spec) -> Result<Array> {
+    fn forward(&self, inputs: &[Array], _: &[Spec]) -> Result<Outputs> {
         let (backend, a, b) = (backend(inputs[0].device()), &inputs[0], &inputs[1]);
-        match self.result {
+        one(match self.result {
             Role::Input => backend.convolve_to_input(&self.geometry, a, b, inputs.get(2)),
             Role::Output => backend.convolve(&self.geometry, a, b, inputs.get(2)),
             Role::Weight => backend.convolve_to_weight(&self.geometry, a, b),
-        }
+        }?)
     }
 
     fn saves(&self, needs: &[bool]) -> Saves {
         Saves::input(1).when(needs[0]).and(Saves::input(0).when(needs[1]))
     }
 
-    fn backward(&self, context: &Context, g: Tensor) -> Result<Gradients> {
+    fn backward(&self, context: &Context, g: Cotangents) -> Result<Gradients> {
+        let g = g.only()?;
         context.each(|input| {
             let Some(&result) = self.result.others().get(input) else {
                 return g.sum((0..g.ndim()).filter(|&dim| dim != 1).collect::<Vec<_>>());
@@ -131,11 +130,11 @@ impl Op for Convolve {
         })
     }
 
-    fn form(&self) -> Form {
+    fn kind(&self) -> OpKind {
         let Convolution { groups, slides, .. } = self.geometry.clone();
         match self.result {
-            Role::Weight => Form::other(self),
-            result => Form::Convolve { transposed: result == Role::Input, groups, slides },
+            Role::Weight => OpKind::ConvolveToWeight { groups, slides },
+            result => OpKind::Convolve { transposed: result == Role::Input, groups, slides },
         }
     }
 
@@ -146,6 +145,10 @@ impl Op for Convolve {
 
     fn precision(&self) -> Precision {
         Precision::Low
+    }
+
+    fn result_order(&self) -> ResultOrder {
+        ResultOrder::AsImages
     }
 }
 

@@ -96,25 +96,35 @@ impl Resample {
     }
 }
 
-impl Op for Resample {
-    const RESULT_ORDER: ResultOrder = ResultOrder::AsImages;
-
-    fn infer(&self, inputs: &[Array]) -> Result<Spec> {
-        let mut spec = inputs[0].spec();
+impl Primitive for Resample {
+    fn infer(&self, inputs: &[Spec]) -> Result<Specs> {
+        let mut spec = inputs[0].clone();
+        let reach = self.band().rows.last().map_or(0, |row| row.columns.end);
+        ensure!(
+            reach <= spec.shape[self.dim],
+            Shape,
+            "the filter reaches past dim {} of shape {:?}",
+            self.dim,
+            spec.shape
+        );
         spec.shape[self.dim] = self.band().rows.len();
-        Ok(spec)
+        one(spec)
     }
 
-    fn forward(&self, inputs: &[Array], _: &Spec) -> Result<Array> {
-        backend(inputs[0].device()).resample(&inputs[0], self.dim, self.band())
+    fn forward(&self, inputs: &[Array], _: &[Spec]) -> Result<Outputs> {
+        one(backend(inputs[0].device()).resample(&inputs[0], self.dim, self.band())?)
     }
 
-    fn backward(&self, context: &Context, g: Tensor) -> Result<Gradients> {
-        context.first(apply(Self { transposed: !self.transposed, ..self.clone() }, [&g])?)
+    fn backward(&self, context: &Context, g: Cotangents) -> Result<Gradients> {
+        context.first(apply(Self { transposed: !self.transposed, ..self.clone() }, [&g.only()?])?)
     }
 
-    fn form(&self) -> Form {
-        Form::Resample { dim: self.dim, band: self.band().clone() }
+    fn kind(&self) -> OpKind {
+        OpKind::Resample { dim: self.dim, band: self.band().clone() }
+    }
+
+    fn result_order(&self) -> ResultOrder {
+        ResultOrder::AsImages
     }
 }
 

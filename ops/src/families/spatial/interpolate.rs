@@ -241,8 +241,10 @@ impl Tensor {
 
     fn resized(&self, size: &Resize, options: &InterpolateOptions) -> Result<Self> {
         match self.dtype() {
-            // The number of tiles follows the batch, which a graph leaves open.
-            DType::U8 if trace::is_on() => return self.to(DType::F32)?.resized(size, options)?.rounded_to_bytes(),
+            // The number of tiles follows the batch, which may be open or huge where there are no values.
+            DType::U8 if dispatch::is_staging() || !self.has_data() => {
+                return self.to(DType::F32)?.resized(size, options)?.rounded_to_bytes();
+            }
             DType::U8 => {}
             dtype => check_float("the input", dtype)?,
         }
@@ -272,9 +274,9 @@ impl Tensor {
             }
             let plain = |(&len, &size): (&usize, _)| Axis::new(len, size, options).is_plain();
             let (plain, options) = (x.shape()[2..].iter().zip(&sizes).all(plain), options.clone());
-            let form = Form::Resize { mode: options.mode, align_corners: options.align_corners };
+            let kind = OpKind::Resize { mode: options.mode, align_corners: options.align_corners };
             let resize = move |x: &[&Self]| x[0].filtered(|axis, len| Axis::new(len, sizes[axis], &options).filter());
-            if plain { trace::one(|| form, &[x], resize) } else { resize(&[x]) }
+            if plain { opaque(|| kind, &[x], resize) } else { resize(&[x]) }
         })
     }
 }

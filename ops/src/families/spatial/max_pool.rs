@@ -1,11 +1,9 @@
 //! The maxima of windows.
 
 use super::geometry::{Motion, Sizes, adaptive_spans, even_slides};
+use crate::eager::apply::apply_many;
 use crate::internal::*;
-use crate::tape::apply::apply_many;
-use crate::tape::op::{MultiOp, Outputs};
 use std::sync::Arc;
-use wengert_autograd::Slots;
 use wengert_core::backend::spatial::{Slide, Window};
 use wengert_core::workspace;
 
@@ -31,13 +29,13 @@ struct MaxPool {
     slides: Option<Vec<Slide>>,
 }
 
-impl MultiOp for MaxPool {
+impl Primitive for MaxPool {
     fn result_order(&self) -> ResultOrder {
         ResultOrder::AsImages
     }
 
-    fn evaluate(&self, inputs: &[Array]) -> Result<Outputs> {
-        let dtype = inputs[0].dtype();
+    fn infer(&self, inputs: &[Spec]) -> Result<Specs> {
+        let dtype = inputs[0].dtype;
         ensure!(dtype.is_float() || dtype.is_integer(), DType, "the input must hold real numbers, not {dtype}");
         ensure!(
             self.windows.iter().flatten().all(|window| window.len > 0),
@@ -50,6 +48,14 @@ impl MultiOp for MaxPool {
             Shape,
             "a channel of size {pixels:?} has more than 2^32 - 1 elements; pool it in parts"
         );
+        let fits =
+            |(windows, &len): (&Vec<Window>, &usize)| windows.iter().all(|it| it.start + (it.len - 1) * it.step < len);
+        ensure!(self.windows.iter().zip(pixels).all(fits), Shape, "a window reaches past a channel of size {pixels:?}");
+        let shape: Shape = inputs[0].shape()[..2].iter().copied().chain(self.windows.iter().map(Vec::len)).collect();
+        Ok([dtype, DType::U32].into_iter().map(|dtype| Spec::new(shape.clone(), dtype)).collect())
+    }
+
+    fn forward(&self, inputs: &[Array], _: &[Spec]) -> Result<Outputs> {
         Ok(backend(inputs[0].device()).max_pool(&inputs[0], &self.windows)?.into_iter().collect())
     }
 
@@ -57,15 +63,15 @@ impl MultiOp for MaxPool {
         Saves::output(1)
     }
 
-    fn backward(&self, context: &Context, mut gradients: Slots<Tensor>) -> Result<Gradients> {
-        let Some(g) = gradients[0].take() else { return Ok(Gradients::new()) };
+    fn backward(&self, context: &Context, mut g: Cotangents) -> Result<Gradients> {
+        let Some(g) = g.take(0)? else { return Ok(Gradients::new()) };
         let shape = context.input_spec(0).shape.clone();
         context
             .first(apply(MaxUnpool { shape, windows: Arc::clone(&self.windows) }, [&g, &context.output(1)?.detach()])?)
     }
 
-    fn form(&self) -> Form {
-        self.slides.clone().map_or_else(|| Form::other(self), Form::MaxPool)
+    fn kind(&self) -> OpKind {
+        self.slides.clone().map_or_else(|| OpKind::UnevenMaxPool(self.windows.clone()), OpKind::MaxPool)
     }
 }
 
@@ -76,22 +82,36 @@ struct MaxUnpool {
     windows: Arc<[Vec<Window>]>,
 }
 
-impl Op for MaxUnpool {
-    fn infer(&self, inputs: &[Array]) -> Result<Spec> {
-        Ok(Spec::new(self.shape.clone(), inputs[0].dtype()))
+impl Primitive for MaxUnpool {
+    fn kind(&self) -> OpKind {
+        OpKind::MaxUnpool(self.windows.clone())
     }
 
-    fn forward(&self, inputs: &[Array], _: &Spec) -> Result<Array> {
-        backend(inputs[0].device()).max_unpool(&inputs[0], &inputs[1], &self.windows, &self.shape)
+    fn sizes(&mut self) -> Vec<&mut usize> {
+        self.shape.iter_mut().collect()
+    }
+
+    fn infer(&self, inputs: &[Spec]) -> Result<Specs> {
+        let pooled: Shape = self.shape[..2].iter().copied().chain(self.windows.iter().map(Vec::len)).collect();
+        ensure!(
+            inputs.iter().all(|input| input.shape == pooled),
+            Shape,
+            "the values and positions must have shape {pooled:?}"
+        );
+        one(Spec::new(self.shape.clone(), inputs[0].dtype))
+    }
+
+    fn forward(&self, inputs: &[Array], _: &[Spec]) -> Result<Outputs> {
+        one(backend(inputs[0].device()).max_unpool(&inputs[0], &inputs[1], &self.windows, &self.shape)?)
     }
 
     fn saves(&self, _: &[bool]) -> Saves {
         Saves::input(1)
     }
 
-    fn backward(&self, context: &Context, g: Tensor) -> Result<Gradients> {
+    fn backward(&self, context: &Context, g: Cotangents) -> Result<Gradients> {
         let positions = context.input(1)?;
-        context.first(g.flatten(2..)?.gather(2, &positions.flatten(2..)?)?.reshape(positions.shape())?)
+        context.first(g.only()?.flatten(2..)?.gather(2, &positions.flatten(2..)?)?.reshape(positions.shape())?)
     }
 }
 

@@ -1,8 +1,8 @@
 //! Padding.
 
 use super::geometry::addressable;
+use crate::eager::view::View;
 use crate::internal::*;
-use crate::tape::view::View;
 
 /// What [`Tensor::pad_with`] puts around a tensor. The examples pad `1 2 3` by two at each end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -78,7 +78,7 @@ impl Margins {
         };
         let margin = |start, len| match step {
             0 => source.narrow(dim, start, 1)?.expand(source.layout().slice(dim, 0, len, 0).shape()),
-            _ => source.seen_as(View::Slice { dim, start, len, step }),
+            _ => source.apply_view(View::Slice { dim, start, len, step }),
         };
         Tensor::cat([margin(starts[0], before)?, kept.clone(), margin(starts[1], after)?], dim)
     }
@@ -120,9 +120,9 @@ impl Tensor {
                 .iter()
                 .try_fold(self.clone(), |x, margins| margins.extend(&x, mode));
         }
-        let form = || Form::Pad { amounts: amounts.to_vec(), value };
+        let kind = || OpKind::Pad { amounts: amounts.to_vec(), value };
         let pairs = pairs.to_vec();
-        trace::one(form, &[self], move |x| x[0].framed(&Margins::all(x[0].shape(), &pairs)?, value))
+        opaque(kind, &[self], move |x| x[0].framed(&Margins::all(x[0].shape(), &pairs)?, value))
     }
 
     fn framed(&self, margins: &[Margins], value: Scalar) -> Result<Self> {

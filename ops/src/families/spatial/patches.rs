@@ -53,15 +53,26 @@ impl Patches {
     }
 }
 
-impl Op for Patches {
-    fn infer(&self, inputs: &[Array]) -> Result<Spec> {
-        let [rows, cols] = self.slides;
-        let sizes: &[usize] =
-            if self.to_images { &[rows.input, cols.input] } else { &[rows.size, cols.size, rows.output, cols.output] };
-        Ok(Spec::new(inputs[0].shape()[..2].iter().chain(sizes).copied().collect::<Shape>(), inputs[0].dtype()))
+impl Primitive for Patches {
+    fn kind(&self) -> OpKind {
+        OpKind::Patches { slides: self.slides, to_images: self.to_images }
     }
 
-    fn forward(&self, inputs: &[Array], spec: &Spec) -> Result<Array> {
+    fn infer(&self, inputs: &[Spec]) -> Result<Specs> {
+        let [rows, cols] = self.slides;
+        let (image, patches) = ([rows.input, cols.input], [rows.size, cols.size, rows.output, cols.output]);
+        let (given, sizes): (&[usize], &[usize]) = if self.to_images { (&patches, &image) } else { (&image, &patches) };
+        ensure!(
+            inputs[0].shape().get(2..) == Some(given),
+            Shape,
+            "shape {:?} does not end in {given:?}",
+            inputs[0].shape()
+        );
+        one(Spec::new(inputs[0].shape()[..2].iter().chain(sizes).copied().collect::<Shape>(), inputs[0].dtype))
+    }
+
+    fn forward(&self, inputs: &[Array], specs: &[Spec]) -> Result<Outputs> {
+        let spec = &specs[0];
         let (x, backend) = (&inputs[0], backend(inputs[0].device()));
         let dtype = if self.to_images { dtype::widened(spec.dtype) } else { spec.dtype };
         let layout = Layout::contiguous(&spec.shape)?;
@@ -75,11 +86,11 @@ impl Op for Patches {
                 backend.copy(&x.view(image), out.target().part(&patch))?;
             }
         }
-        backend.cast(&out, spec.dtype)
+        one(backend.cast(&out, spec.dtype)?)
     }
 
-    fn backward(&self, context: &Context, g: Tensor) -> Result<Gradients> {
-        context.first(apply(Self { to_images: !self.to_images, ..*self }, [&g])?)
+    fn backward(&self, context: &Context, g: Cotangents) -> Result<Gradients> {
+        context.first(apply(Self { to_images: !self.to_images, ..*self }, [&g.only()?])?)
     }
 }
 

@@ -9,9 +9,10 @@ use crate::matmul::Matrix;
 use crate::simd::vectorized;
 use std::array::from_fn;
 use std::ops::Range;
+use wengert_core::backend::recurrent::Cell;
 
 /// The vectors in a record before the state.
-pub(super) const KEPT_GATES: usize = 4;
+pub(super) const KEPT_GATES: usize = Cell::KEPT_GATES;
 
 #[inline(always)]
 pub(super) fn lstm<T: Real>([hi, hf, hg, ho, xi, xf, xg, xo, h, c]: [T; 10]) -> [T; 9] {

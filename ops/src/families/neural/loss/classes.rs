@@ -2,8 +2,8 @@
 
 use super::Reduction;
 use crate::families::neural::{in_floats, parameter, weighted};
+use crate::gradients::decomposition;
 use crate::internal::*;
-use wengert_autograd::is_grad_enabled;
 use wengert_core::backend::neural::CrossEntropy;
 
 options! {
@@ -56,15 +56,15 @@ fn along_classes(vector: &Tensor, scores: &Tensor) -> Result<Tensor> {
     (2..scores.ndim()).try_fold(vector.clone(), |vector, _| vector.unsqueeze(-1))
 }
 
-impl Op for CrossEntropy {
-    fn infer(&self, inputs: &[Array]) -> Result<Spec> {
-        check_float("the input", inputs[0].dtype())?;
-        check_classes(inputs[0].shape(), self.dim, inputs[1].shape(), inputs[1].dtype())?;
-        Ok(Spec::new(Shape::new(), inputs[0].dtype()))
+impl Primitive for CrossEntropy {
+    fn infer(&self, inputs: &[Spec]) -> Result<Specs> {
+        check_float("the input", inputs[0].dtype)?;
+        check_classes(inputs[0].shape(), self.dim, inputs[1].shape(), inputs[1].dtype)?;
+        one(Spec::new(Shape::new(), inputs[0].dtype))
     }
 
-    fn forward(&self, inputs: &[Array], _: &Spec) -> Result<Array> {
-        backend(inputs[0].device()).cross_entropy(*self, &inputs[0], &inputs[1])
+    fn forward(&self, inputs: &[Array], _: &[Spec]) -> Result<Outputs> {
+        one(backend(inputs[0].device()).cross_entropy(*self, &inputs[0], &inputs[1])?)
     }
 
     fn flow(&self, input: usize) -> Flow {
@@ -75,27 +75,59 @@ impl Op for CrossEntropy {
         Saves::INPUTS
     }
 
-    fn backward(&self, context: &Context, g: Tensor) -> Result<Gradients> {
-        let (logits, classes) = (context.input(0)?, context.input(1)?);
-        if !is_grad_enabled() {
-            let fused =
-                backend(g.device()).cross_entropy_backward(*self, &g.array(), &logits.array(), &classes.array())?;
-            return context.first(Tensor::from_array(fused));
-        }
-        let classes = classes.to(DType::I64)?.unsqueeze(self.dim)?;
-        let (counted, probabilities) = (classes.ne(self.ignored)?, logits.widened()?.softmax(self.dim)?);
-        let all = Tensor::arange(0..logits.shape()[self.dim], (DType::I64, logits.device()))?;
-        let one_hot = along_classes(&all, &logits)?.eq(classes)?.to(probabilities.dtype())?;
-        let g = if self.mean { g.widened()?.div(counted.sum(..)?.clamp_min(1)?)? } else { g };
-        context.first(counted.where_cond(probabilities.sub(one_hot)?.mul(g)?, 0)?)
+    fn backward(&self, context: &Context, g: Cotangents) -> Result<Gradients> {
+        context.first(apply(CrossEntropyBackward(*self), [&g.only()?, &context.input(0)?, &context.input(1)?])?)
     }
 
-    fn form(&self) -> Form {
-        Form::CrossEntropy(*self)
+    fn kind(&self) -> OpKind {
+        OpKind::CrossEntropy(*self)
     }
 
     fn precision(&self) -> Precision {
         Precision::Full
+    }
+}
+
+/// The fused gradient of [`CrossEntropy`], from the cotangent, the logits and the classes.
+#[derive(Clone)]
+struct CrossEntropyBackward(CrossEntropy);
+
+impl Primitive for CrossEntropyBackward {
+    fn kind(&self) -> OpKind {
+        OpKind::CrossEntropyBackward(self.0)
+    }
+
+    fn infer(&self, inputs: &[Spec]) -> Result<Specs> {
+        check_cotangent(&inputs[0], self.0.infer(&inputs[1..])?[0].shape())?;
+        one(inputs[1].clone())
+    }
+
+    fn forward(&self, inputs: &[Array], _: &[Spec]) -> Result<Outputs> {
+        one(backend(inputs[1].device()).cross_entropy_backward(self.0, &inputs[0], &inputs[1], &inputs[2])?)
+    }
+
+    fn flow(&self, input: usize) -> Flow {
+        if input < 2 { Flow::Passes } else { Flow::Stops }
+    }
+
+    fn saves(&self, _: &[bool]) -> Saves {
+        Saves::INPUTS
+    }
+
+    fn backward(&self, context: &Context, g: Cotangents) -> Result<Gradients> {
+        let CrossEntropy { dim, ignored, mean } = self.0;
+        decomposition::backward(context, g, |inputs| {
+            let (g, logits, classes) = (inputs[0].widened()?, &inputs[1], inputs[2].to(DType::I64)?.unsqueeze(dim)?);
+            let (counted, probabilities) = (classes.ne(ignored)?, logits.widened()?.softmax(dim)?);
+            let all = Tensor::arange(0..logits.shape()[dim], (DType::I64, logits.device()))?;
+            let one_hot = along_classes(&all, logits)?.eq(classes)?.to(probabilities.dtype())?;
+            let g = if mean { g.div(counted.sum(..)?.clamp_min(1)?)? } else { g };
+            Ok(vec![counted.where_cond(probabilities.sub(one_hot)?.mul(g)?, 0)?])
+        })
+    }
+
+    fn result_order(&self) -> ResultOrder {
+        ResultOrder::AsComputed
     }
 }
 

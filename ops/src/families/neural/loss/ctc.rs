@@ -18,12 +18,16 @@ options! {
 }
 
 /// The loss of each sample, from the inputs of the kernel.
-impl Op for Ctc {
-    fn infer(&self, inputs: &[Array]) -> Result<Spec> {
+impl Primitive for Ctc {
+    fn kind(&self) -> OpKind {
+        OpKind::Ctc(*self)
+    }
+
+    fn infer(&self, inputs: &[Spec]) -> Result<Specs> {
         let (batch, classes, targets) = (inputs[0].shape()[0], inputs[0].shape()[2], inputs[1].shape());
         ensure!(self.blank < classes, Value, "the blank {} is out of range for {classes} classes", self.blank);
         for (name, input) in ["targets", "input lengths", "target lengths"].into_iter().zip(&inputs[1..]) {
-            ensure!(input.dtype().is_integer(), DType, "the {name} must be integers, not {}", input.dtype());
+            ensure!(input.dtype.is_integer(), DType, "the {name} must be integers, not {}", input.dtype);
         }
         ensure!(
             targets.len() == 1 || (targets.len() == 2 && targets[0] == batch),
@@ -32,19 +36,20 @@ impl Op for Ctc {
         );
         let lengths = [inputs[2].numel(), inputs[3].numel()];
         ensure!(lengths == [batch; 2], Shape, "{batch} samples need as many input and target lengths, not {lengths:?}");
-        Ok(Spec::new([batch].as_slice(), inputs[0].dtype()))
+        one(Spec::new([batch].as_slice(), inputs[0].dtype))
     }
 
-    fn forward(&self, inputs: &[Array], _: &Spec) -> Result<Array> {
-        backend(inputs[0].device()).ctc(*self, inputs)
+    fn forward(&self, inputs: &[Array], _: &[Spec]) -> Result<Outputs> {
+        one(backend(inputs[0].device()).ctc(*self, inputs)?)
     }
 
     fn saves(&self, _: &[bool]) -> Saves {
         Saves::INPUTS
     }
 
-    fn backward(&self, context: &Context, g: Tensor) -> Result<Gradients> {
-        context.first(apply(CtcDerivative(*self), &context.inputs_from(0)?)?.mul(g.unsqueeze(1)?.unsqueeze(2)?)?)
+    fn backward(&self, context: &Context, g: Cotangents) -> Result<Gradients> {
+        context
+            .first(apply(CtcDerivative(*self), &context.inputs_from(0)?)?.mul(g.only()?.unsqueeze(1)?.unsqueeze(2)?)?)
     }
 }
 
@@ -52,16 +57,21 @@ impl Op for Ctc {
 #[derive(Clone, Debug)]
 struct CtcDerivative(Ctc);
 
-impl Op for CtcDerivative {
-    fn infer(&self, inputs: &[Array]) -> Result<Spec> {
-        Ok(inputs[0].spec())
+impl Primitive for CtcDerivative {
+    fn kind(&self) -> OpKind {
+        OpKind::CtcBackward(self.0)
     }
 
-    fn forward(&self, inputs: &[Array], _: &Spec) -> Result<Array> {
-        backend(inputs[0].device()).ctc_derivative(self.0, inputs)
+    fn infer(&self, inputs: &[Spec]) -> Result<Specs> {
+        self.0.infer(inputs)?;
+        one(inputs[0].clone())
     }
 
-    fn backward(&self, _: &Context, _: Tensor) -> Result<Gradients> {
+    fn forward(&self, inputs: &[Array], _: &[Spec]) -> Result<Outputs> {
+        one(backend(inputs[0].device()).ctc_derivative(self.0, inputs)?)
+    }
+
+    fn backward(&self, _: &Context, _: Cotangents) -> Result<Gradients> {
         bail!(Autograd, "`ctc_loss` has no second derivative; `detach` its gradient first")
     }
 }

@@ -47,14 +47,19 @@ fn bounded_logs(p: &Tensor) -> Result<[Tensor; 2]> {
 #[derive(Clone, Debug)]
 struct BoundedSlope;
 
-impl Op for BoundedSlope {
+impl Primitive for BoundedSlope {
+    fn kind(&self) -> OpKind {
+        OpKind::BinaryCrossEntropy
+    }
+
     gives_input!(2);
 
     fn saves(&self, _: &[bool]) -> Saves {
         Saves::input(0).and(Saves::input(1))
     }
 
-    fn backward(&self, context: &Context, g: Tensor) -> Result<Gradients> {
+    fn backward(&self, context: &Context, g: Cotangents) -> Result<Gradients> {
+        let g = g.only()?;
         let (p, target) = (context.input(0)?, context.input(1)?);
         context.each(|input| {
             if input == 0 {

@@ -233,7 +233,7 @@ impl Tensor {
                     var.shape(),
                     x.shape()
                 );
-                trace::check(&var.lt(0)?.logical_not()?, "the variance has a negative element")?;
+                check(&var.lt(0)?.logical_not()?, ErrorKind::Value, "the variance has a negative element")?;
                 let var = floored(&var, options.eps)?;
                 let doubled = x.sub(target)?.square()?.div(&var)?.add(var.log()?)?;
                 options.reduction.of(if options.full { doubled.add(TAU.ln())? } else { doubled }.mul(0.5)?)

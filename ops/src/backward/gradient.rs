@@ -1,0 +1,199 @@
+//! The gradients that flow between nodes, and how they are unbroadcast and added up.
+
+use super::node::NodeMeta;
+use super::sparse::SparseGrad;
+use crate::gradients::store::GradStore;
+use crate::internal::*;
+use crate::tensor::Role;
+use wengert_autograd::{Slots, is_grad_enabled};
+use wengert_core::Counted;
+
+pub(crate) type Node = wengert_autograd::Node<Gradient>;
+pub(crate) type Edge = wengert_autograd::Edge<Gradient>;
+
+/// The gradient of each input, or of each result, of an op.
+pub(crate) type Gradients = Slots<Gradient>;
+
+/// The gradient of one value.
+pub(crate) enum Gradient {
+    Dense(Tensor),
+    /// A sum that is put off. So the gradient of `x[t]` costs only its own size, and 16-bit floats add up in `f32`.
+    Sum(Box<Sum>),
+}
+
+pub(crate) struct Sum {
+    spec: Spec,
+    /// In the dtype of `spec`, or widened.
+    dense: Option<Tensor>,
+    sparse: SparseGrad,
+}
+
+impl From<Tensor> for Gradient {
+    #[inline]
+    fn from(tensor: Tensor) -> Self {
+        Self::Dense(tensor)
+    }
+}
+
+impl Gradient {
+    /// The gradient of a value of `spec` that is `sparse`.
+    pub(crate) fn sparse(spec: &Spec, sparse: SparseGrad) -> Self {
+        Self::Sum(Box::new(Sum { spec: spec.clone(), dense: None, sparse }))
+    }
+
+    pub(crate) fn zero(spec: &Spec) -> Self {
+        Self::sparse(spec, SparseGrad::default())
+    }
+
+    /// A gradient that has no dense term, as a sparse one. Any other gradient comes back as the error.
+    #[inline]
+    pub(crate) fn into_sparse(self) -> Result<SparseGrad, Self> {
+        match self {
+            Self::Sum(sum) if sum.dense.is_none() && !dispatch::is_staging() => Ok(sum.sparse),
+            dense => Err(dense),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn finish(self) -> Result<Tensor> {
+        match self {
+            Self::Dense(tensor) => Ok(tensor),
+            Self::Sum(mut sum) => sum.settle(sum.sparse.count() > 1)?.to(sum.spec.placement()),
+        }
+    }
+
+    /// As [`finish`](Self::finish), leaving 16-bit floats in `f32`. A rule that hands the gradient on with few changes
+    /// takes it so, or a loop of writes would round it at every step.
+    pub(crate) fn finish_wide(self) -> Result<Tensor> {
+        match self {
+            Self::Dense(tensor) => tensor.widened(),
+            Self::Sum(mut sum) => sum.settle(true),
+        }
+    }
+
+    /// The tensors that this gradient is made of.
+    pub(crate) fn terms(&self) -> Vec<&Tensor> {
+        match self {
+            Self::Dense(tensor) => vec![tensor],
+            Self::Sum(sum) => sum.dense.iter().chain(sum.sparse.values()).collect(),
+        }
+    }
+
+    fn into_sum(self) -> Box<Sum> {
+        match self {
+            Self::Dense(tensor) => {
+                Box::new(Sum { spec: tensor.spec(), dense: Some(tensor), sparse: SparseGrad::default() })
+            }
+            Self::Sum(sum) => sum,
+        }
+    }
+}
+
+impl Sum {
+    /// Takes all the terms out, added up.
+    fn settle(&mut self, widen: bool) -> Result<Tensor> {
+        let dtype = if widen { dtype::widened(self.spec.dtype) } else { self.spec.dtype };
+        let dense = self.dense.take().map(|dense| if widen { dense.to(dtype) } else { Ok(dense) }).transpose()?;
+        let total = std::mem::take(&mut self.sparse).add_to(dense, dtype)?;
+        total.map_or_else(|| Tensor::zeros(&self.spec.shape, (dtype, self.spec.device)), Ok)
+    }
+}
+
+impl wengert_autograd::Value for Gradient {
+    type Spec = Spec;
+    type Meta = NodeMeta;
+    type Store = GradStore;
+
+    /// Unbroadcasts: sums over the dims that were broadcast. It then moves and casts, which takes the real part of a
+    /// complex gradient. The engine calls this for each gradient as it crosses an edge.
+    #[inline]
+    fn conform(self, spec: &Spec) -> Result<Self> {
+        match &self {
+            Self::Dense(tensor)
+                if tensor.placement() == spec.placement() && shape::same(tensor.shape(), &spec.shape) =>
+            {
+                Ok(self)
+            }
+            Self::Sum(sum) if sum.spec == *spec => Ok(self),
+            Self::Dense(wide)
+                if wide.placement() == (dtype::widened(spec.dtype), spec.device)
+                    && wide.shape() == spec.shape.as_slice() =>
+            {
+                Ok(Self::Sum(Box::new(Sum { spec: spec.clone(), ..*self.into_sum() })))
+            }
+            _ => Ok(self.finish()?.sum_to_size(&spec.shape)?.to(spec.placement())?.into()),
+        }
+    }
+
+    fn accumulate(self, other: Self) -> Result<Self> {
+        let (mut sum, other) = match (self, other) {
+            (Self::Dense(a), Self::Dense(b)) if dtype::widened(a.dtype()) == a.dtype() => return Ok(add(a, b)?.into()),
+            (a, b) => (a.into_sum(), b.into_sum()),
+        };
+        sum.dense = match (sum.dense, other.dense) {
+            (Some(a), Some(b)) => Some(add(a.to(dtype::widened(a.dtype()))?, b)?),
+            (a, b) => a.or(b),
+        };
+        sum.sparse.append(other.sparse);
+        // Patches may take twice the memory of the whole. Their sum can become a patch again, as in `rest = rest[1..]`, so
+        // a lower limit would add them up at every step.
+        if sum.sparse.numel() / 2 > sum.spec.shape.iter().product() {
+            sum.dense = Some(sum.settle(true)?);
+        }
+        Ok(Self::Sum(sum))
+    }
+
+    fn duplicate(self) -> Result<(Self, Self)> {
+        let tensor = self.finish()?;
+        Ok((tensor.snapshot().into(), tensor.into()))
+    }
+}
+
+/// `a + b`, in the memory of one of them if nothing else can see it. The sum is laid out as `a` is in either case,
+/// because the order of later sums, and so their rounding, follows the layout.
+fn add(mut a: Tensor, mut b: Tensor) -> Result<Tensor> {
+    match () {
+        () if a.can_take_result(&b) => a.add_(&b),
+        () if b.can_take_result(&a) && b.lies_as(&a) => b.add_(&a),
+        () => a.add(&b),
+    }
+}
+
+impl Tensor {
+    /// Whether an elementwise op of this gradient and `other` may as well write over it. A small result costs less
+    /// anew.
+    pub(crate) fn can_take_result(&mut self, other: &Self) -> bool {
+        self.numel() >= 1024
+            && !is_grad_enabled()
+            && (other.dtype() == self.dtype() || dtype::widened(other.dtype()) == self.dtype())
+            && shape::broadcasts_to(other.shape(), self.shape())
+            && self.is_private()
+    }
+
+    /// Whether an elementwise result of `other` would have this tensor's order in memory.
+    fn lies_as(&self, other: &Self) -> bool {
+        self.array().layout().to_dense() == other.array().layout().to_dense()
+    }
+
+    /// Whether this is the only way to reach its memory, and each element has a place of its own there.
+    fn is_private(&mut self) -> bool {
+        let Some(inner) = Counted::get_mut(&mut self.0).filter(|inner| matches!(inner.role, Role::Base)) else {
+            return false;
+        };
+        inner.layout.is_dense()
+            && Counted::get_mut(&mut inner.storage).is_some_and(|storage| storage.buffer.get_mut().is_unique())
+    }
+
+    /// A tensor with these values and this history that nothing else can see, so that a rule may write to it. It takes
+    /// over the buffer if nothing else holds that, and is a copy otherwise.
+    pub(crate) fn into_owned(self) -> Result<Self> {
+        if dispatch::is_staging() {
+            return self.copy();
+        }
+        let value = self.value();
+        drop(self);
+        let reusable = value.array.buffer().is_unique() && value.array.layout().is_dense();
+        let tensor = Self::from(value);
+        if reusable { Ok(tensor) } else { tensor.copy() }
+    }
+}

@@ -1,0 +1,213 @@
+//! The seam between ops and transforms. This is no part of the public API.
+//!
+//! Each thread has a stack of [`Mode`]s. While it is empty, which one flag tells, ops take their fast path and nothing
+//! here runs. Otherwise every primitive, view, write, constant and custom function is packed into a [`Call`], and
+//! [`dispatch`] hands that down the stack, from mode to mode, and then to eager execution, where autograd records it.
+
+mod call;
+pub(crate) mod escape;
+mod kind;
+mod opaque;
+pub(crate) mod origin;
+mod precision;
+
+pub use call::{Alias, Call, Op, Write};
+pub use kind::{Indexing, OpKind};
+pub use opaque::Opaque;
+pub(crate) use opaque::{check, opaque, opaque_many, placeholder};
+pub(crate) use precision::{Casts, Precision, without_casts};
+
+use crate::Tensor;
+use scopeguard::guard;
+use std::any::Any;
+use std::cell::{Cell, RefCell};
+use std::mem::ManuallyDrop;
+use std::num::NonZeroU32;
+use std::sync::Arc;
+use wengert_core::{Array, DType, Result};
+
+/// A transform that intercepts calls for as long as it is on the stack; see [`with_mode`].
+pub(crate) trait Mode: Any + Send + Sync {
+    /// Handles one call, mostly by passing it on to `next`. Tensor ops that run here reach only the modes below.
+    fn call(&self, call: &Call, inputs: &[Tensor], next: Next) -> Result<Vec<Tensor>>;
+
+    /// Where on the stack the mode goes.
+    fn rank(&self) -> Rank {
+        Rank::Middle
+    }
+
+    /// Whether the mode also sees the calls that the body of an opaque op or a custom function makes.
+    fn sees_nested_calls(&self) -> bool {
+        true
+    }
+
+    /// Whether the mode is also on in the jobs that `par_map` starts.
+    fn follows_jobs(&self) -> bool {
+        true
+    }
+
+    /// Whether the mode records calls, to make them again on other tensors. Ops then stay on this thread, and choose
+    /// nothing by strides or by who else holds a buffer.
+    fn is_staging(&self) -> bool {
+        false
+    }
+
+    /// Whether `tensor` stands for values that are not known yet.
+    fn is_abstract(&self, _tensor: &Tensor) -> bool {
+        false
+    }
+
+    /// The dtype to which the mode casts an input of `dtype` for an op of this `precision`. It is `None` only for a
+    /// mode that never casts.
+    fn cast(&self, _precision: Precision, _dtype: DType) -> Option<DType> {
+        None
+    }
+
+    /// Hears of something that is not a call, and may refuse it. It runs no tensor op.
+    fn on_event(&self, _event: &Event) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// Modes of a higher rank see a call first. Within one rank, the innermost scope does.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub(crate) enum Rank {
+    /// For a mode that must see exactly what is executed.
+    Bottom,
+    Middle,
+    /// For a mode whose rewriting of calls all others must see.
+    Top,
+}
+
+/// Something that modes may need to know of, and that is not a call.
+pub(crate) enum Event<'a> {
+    /// The values of a tensor are about to be read into Rust.
+    Read(&'a Tensor),
+    /// The values of a tensor are about to decide the shape of a result.
+    ShapeFrom(&'a Tensor),
+    /// A stored gradient is about to be read or changed, or a hook added.
+    StoredGradient,
+    /// A module chooses its ops by whether it is in training.
+    ModuleMode { training: bool },
+    /// A backward rule has taken a saved value out of its node, as this new tensor.
+    Restored { tensor: &'a Tensor, tag: Option<Tag> },
+    /// A storage has been copied into another order in memory.
+    Reordered { from: &'a Array, to: &'a Array },
+}
+
+/// A mode's name for a saved value, by which it knows that value again in backward.
+#[derive(Clone, Copy)]
+pub(crate) struct Tag {
+    /// The [`Level`](escape::Level) of the mode.
+    pub level: NonZeroU32,
+    pub value: u32,
+}
+
+/// The top comes last.
+pub(crate) type Stack = Vec<Arc<dyn Mode>>;
+
+thread_local! {
+    /// Whether `STACK` has a mode.
+    static ACTIVE: Cell<bool> = const { Cell::new(false) };
+    /// It has no destructor, so that those of other thread-locals can run ops.
+    static STACK: RefCell<ManuallyDrop<Stack>> = const { RefCell::new(ManuallyDrop::new(Vec::new())) };
+}
+
+/// Whether any mode is on. This is the only check on the fast path.
+#[inline(always)]
+pub(crate) fn is_active() -> bool {
+    ACTIVE.get()
+}
+
+/// Hands `call` down the stack of modes, and then executes it.
+#[cold]
+pub(crate) fn dispatch(call: &Call, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+    let stack = guard(swap(Stack::new()), |stack| drop(swap(stack)));
+    Next { stack: &stack, left: stack.len() }.call(call, inputs)
+}
+
+/// The rest of a call's way down the stack.
+#[derive(Clone, Copy)]
+pub(crate) struct Next<'a> {
+    /// The whole stack, as it was when the call was made.
+    pub stack: &'a [Arc<dyn Mode>],
+    /// How many of its modes have yet to see the call.
+    left: usize,
+}
+
+impl Next<'_> {
+    /// Passes a call to the next mode, or to eager execution if there is none.
+    pub(crate) fn call(self, call: &Call, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+        let Some((mode, below)) = self.stack[..self.left].split_last() else {
+            let nested = self.stack.iter().filter(|mode| mode.sees_nested_calls());
+            return with_stack(nested.cloned().collect(), || call.execute(inputs));
+        };
+        with_stack(below.to_vec(), || mode.call(call, inputs, Self { left: below.len(), ..self }))
+    }
+}
+
+fn swap(stack: Stack) -> Stack {
+    ACTIVE.set(!stack.is_empty());
+    STACK.with_borrow_mut(|own| std::mem::replace(&mut **own, stack))
+}
+
+/// Runs `body` with these modes and no others.
+pub(crate) fn with_stack<T>(stack: Stack, body: impl FnOnce() -> T) -> T {
+    let _restore = guard(swap(stack), |outer| drop(swap(outer)));
+    body()
+}
+
+/// The modes that are on and that `keep` accepts.
+pub(crate) fn modes(keep: impl Fn(&dyn Mode) -> bool) -> Stack {
+    STACK.with_borrow(|stack| stack.iter().filter(|mode| keep(&***mode)).cloned().collect())
+}
+
+/// Runs `body` with `mode` on as well.
+pub(crate) fn with_mode<T>(mode: Arc<dyn Mode>, body: impl FnOnce() -> T) -> T {
+    let mut stack = modes(|_| true);
+    stack.insert(stack.partition_point(|other| other.rank() <= mode.rank()), mode);
+    with_stack(stack, body)
+}
+
+/// Runs `body` without the modes that `which` picks.
+#[inline]
+pub(crate) fn suspend<T>(which: impl Fn(&dyn Mode) -> bool, body: impl FnOnce() -> T) -> T {
+    let outer = is_active().then(|| swap(modes(|mode| !which(mode))));
+    let _restore = guard(outer, |outer| drop(outer.map(swap)));
+    body()
+}
+
+/// The first answer that a mode gives, from the top down.
+#[inline]
+pub(crate) fn ask<T>(question: impl Fn(&dyn Mode) -> Option<T>) -> Option<T> {
+    is_active().then(|| STACK.with_borrow(|stack| stack.iter().rev().find_map(|mode| question(&**mode))))?
+}
+
+impl dyn Mode {
+    /// This mode, if it is an `M`.
+    pub(crate) fn downcast<M: Mode>(&self) -> Option<&M> {
+        (self as &dyn Any).downcast_ref()
+    }
+}
+
+/// Tells every mode of `event`, and gives the first refusal.
+#[inline]
+pub(crate) fn notify(event: Event) -> Result<()> {
+    ask(|mode| mode.on_event(&event).err()).map_or(Ok(()), Err)
+}
+
+/// Whether some mode [is staging](Mode::is_staging).
+#[inline]
+pub(crate) fn is_staging() -> bool {
+    ask(|mode| mode.is_staging().then_some(())).is_some()
+}
+
+/// Whether the values of `tensor` are unknown: it has no data, or a mode takes it to [be abstract](Mode::is_abstract).
+pub(crate) fn is_abstract(tensor: &Tensor) -> bool {
+    !tensor.has_data() || ask(|mode| mode.is_abstract(tensor).then_some(())).is_some()
+}
+
+/// Tells the modes that a module is choosing its ops by whether it is in `training`.
+pub fn note_module_mode(training: bool) {
+    drop(notify(Event::ModuleMode { training }));
+}

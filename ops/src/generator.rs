@@ -1,0 +1,135 @@
+//! Where random numbers come from.
+
+use crate::internal::*;
+use parking_lot::Mutex;
+use scopeguard::guard;
+use std::cell::RefCell;
+use std::mem::ManuallyDrop;
+use std::sync::Arc;
+use wengert_core::kernel::RandomKey;
+
+/// The generator that a thread draws from.
+pub(crate) enum Stream {
+    /// The thread's own, once it has been seeded.
+    Thread(Option<RandomKey>),
+    /// The state of a [`Generator`] whose scope is open. Other scopes may be drawing from it too.
+    Shared(Arc<Mutex<RandomKey>>),
+}
+
+thread_local! {
+    /// It has no destructor, so that those of other thread-locals can draw. It owns nothing outside a scope.
+    static STREAM: RefCell<ManuallyDrop<Stream>> = const { RefCell::new(ManuallyDrop::new(Stream::Thread(None))) };
+}
+
+/// Lets `body` change the state of this thread's generator, in one step for other threads that share it.
+fn with_state<T>(body: impl FnOnce(&mut RandomKey) -> T) -> T {
+    STREAM.with_borrow_mut(|stream| match &mut **stream {
+        Stream::Thread(key) => body(key.get_or_insert_with(|| RandomKey { seed: rand::random(), draw: 0 })),
+        Stream::Shared(key) => body(&mut key.lock()),
+    })
+}
+
+pub(crate) fn state() -> RandomKey {
+    with_state(|key| *key)
+}
+
+/// Runs `draw` with the next key of the thread's generator. If it fails, the key is given back, unless another thread
+/// has drawn from the same generator meanwhile.
+pub(crate) fn with_next_key<T>(draw: impl FnOnce(RandomKey) -> Result<T>) -> Result<T> {
+    let after = |key: RandomKey| RandomKey { draw: key.draw.wrapping_add(1), ..key };
+    let key = with_state(|state| std::mem::replace(state, after(*state)));
+    draw(key).inspect_err(|_| with_state(|state| *state = if *state == after(key) { key } else { *state }))
+}
+
+/// Runs `body` with this thread drawing from `stream`.
+pub(crate) fn drawing_from<R>(stream: Stream, body: impl FnOnce() -> R) -> R {
+    let swap = |new| STREAM.with_borrow_mut(|stream| std::mem::replace(&mut **stream, new));
+    let _restore = guard(swap(stream), |outer| drop(swap(outer)));
+    body()
+}
+
+/// Seeds this thread's generator. One seed gives the same numbers on one machine at any thread count.
+///
+/// Each thread has a generator of its own, which seeds itself from the system's entropy unless this is called.
+///
+/// ```
+/// # use wengert::prelude::*;
+/// let draw = || { wengert::manual_seed(7); Tensor::randn([3], DType::F32) };
+/// assert_eq!(draw()?, draw()?);
+/// # Ok::<(), Error>(())
+/// ```
+pub fn manual_seed(seed: u64) {
+    with_state(|state| *state = RandomKey { seed, draw: 0 });
+}
+
+const STATE_VERSION: u64 = 1;
+
+/// The state of this thread's generator, for [`set_rng_state`]. It is three `u64`: a format version, the seed, and the
+/// number of draws since.
+#[doc(alias = "get_rng_state")]
+pub fn rng_state() -> Tensor {
+    let RandomKey { seed, draw } = state();
+    dispatch::suspend(|mode| !mode.is_staging(), || Tensor::new([STATE_VERSION, seed, draw]))
+}
+
+/// Puts this thread's generator back to a state from [`rng_state`].
+///
+/// ```
+/// # use wengert::prelude::*;
+/// let (state, first) = (wengert::rng_state(), Tensor::rand([3], DType::F32)?);
+/// wengert::set_rng_state(&state)?;
+/// assert_eq!(Tensor::rand([3], DType::F32)?, first);
+/// # Ok::<(), Error>(())
+/// ```
+#[track_caller]
+pub fn set_rng_state(state: &Tensor) -> Result<()> {
+    call("set_rng_state", || {
+        ensure!(
+            (state.shape(), state.dtype()) == (&[3], DType::U64),
+            Value,
+            "a state is u64 [3], not {} {:?}",
+            state.dtype(),
+            state.shape()
+        );
+        let [version, seed, draw] = state.to_vec::<u64>()?[..] else { unreachable!("the shape is [3]") };
+        ensure!(
+            version == STATE_VERSION,
+            Value,
+            "the state has format version {version}, and this release reads {STATE_VERSION}"
+        );
+        with_state(|state| *state = RandomKey { seed, draw });
+        Ok(())
+    })
+}
+
+/// A stream of random numbers apart from the thread's own.
+///
+/// ```
+/// # use wengert::prelude::*;
+/// let draw = |generator: &wengert::Generator| generator.scope(|| Tensor::randn([3], DType::F32));
+/// let (generator, decomposition) = (wengert::Generator::new(7), wengert::Generator::new(7));
+/// assert_eq!(draw(&generator)?, draw(&decomposition)?);
+/// # Ok::<(), Error>(())
+/// ```
+#[derive(Debug)]
+pub struct Generator(Arc<Mutex<RandomKey>>);
+
+impl Generator {
+    /// A generator that gives what the thread's own gives after [`manual_seed`] with this seed.
+    pub fn new(seed: u64) -> Self {
+        Self(Arc::new(Mutex::new(RandomKey { seed, draw: 0 })))
+    }
+
+    /// Runs `body` with this generator in place of the thread's own, so that every random op in it draws from here:
+    /// dropout and the initialisation of layers too.
+    ///
+    /// Scopes may nest, or be open on several threads at once; each draw then takes the generator's next numbers.
+    pub fn scope<R>(&self, body: impl FnOnce() -> R) -> R {
+        drawing_from(Stream::Shared(Arc::clone(&self.0)), body)
+    }
+
+    /// Runs `body` on a copy of the thread's generator, which itself stays where it is.
+    pub(crate) fn rewinding<R>(body: impl FnOnce() -> R) -> R {
+        drawing_from(Stream::Thread(Some(state())), body)
+    }
+}

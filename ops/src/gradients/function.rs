@@ -1,0 +1,247 @@
+//! Ops that users define.
+
+use crate::Tensor;
+use crate::backward::context::{self, Cotangents};
+use crate::backward::gradient::{Gradient, Gradients};
+use crate::backward::node::{self, NodeMeta, Pullback, Saved, SavedAs};
+use crate::dispatch::origin::{self, Origin};
+use crate::dispatch::{self, Call, Casts, escape};
+use crate::eager::apply::{self, Inputs};
+use crate::modes::captures;
+use crate::primitive::Outputs;
+use std::sync::Arc;
+use wengert_autograd::{is_grad_enabled, no_grad};
+use wengert_core::{Array, Result, Spec, bail, dtype, ensure, error};
+
+/// An op with a backward rule of your own.
+///
+/// Gradients flow to the tensors that are passed to [`apply`](Self::apply), so pass parameters as inputs, and keep only
+/// constants in `self`. A `forward` that uses any other tracked tensor is refused, unless it calls `detach` on it.
+/// Check a rule with [`gradcheck`](super::gradcheck()).
+///
+/// ```
+/// # use wengert::prelude::*;
+/// use wengert::autograd::{Context, Function};
+///
+/// /// Rounds down, and lets the gradient through unchanged.
+/// struct StraightThrough;
+///
+/// impl Function for StraightThrough {
+///     fn forward(&self, _: &mut Context, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+///         Ok(vec![inputs[0].floor()?])
+///     }
+///
+///     fn backward(&self, _: &Context, gradients: &[Tensor]) -> Result<Vec<Option<Tensor>>> {
+///         Ok(vec![Some(gradients[0].clone())])
+///     }
+/// }
+///
+/// let x = Tensor::new(2.5).with_grad();
+/// assert_eq!(grad(&StraightThrough.apply(&[&x])?[0], [&x])?, [Tensor::new(1.0)]);
+/// # Ok::<(), Error>(())
+/// ```
+pub trait Function: Send + Sync + 'static {
+    /// Computes the outputs. It runs under `no_grad`, on untracked snapshots: writing to one does not change the
+    /// caller's tensor.
+    fn forward(&self, context: &mut Context, inputs: &[Tensor]) -> Result<Vec<Tensor>>;
+
+    /// Gives the gradient of each input, in its shape, or `None` for zero. `gradients` has that of each output, with
+    /// zeros for one that was not used. A rule that is written in tensor ops can be differentiated again.
+    /// It runs in the [`autocast`](crate::autocast()) scope that `forward` ran in.
+    fn backward(&self, context: &Context, gradients: &[Tensor]) -> Result<Vec<Option<Tensor>>>;
+
+    /// The name in errors and graphs. By default it is that of the type.
+    fn name(&self) -> &'static str {
+        let path = std::any::type_name::<Self>();
+        path.split('<').next().and_then(|path| path.rsplit("::").next()).unwrap_or(path)
+    }
+
+    /// Runs the op, and records it if an input is tracked.
+    #[track_caller]
+    fn apply(self, inputs: impl IntoIterator<Item: AsRef<Tensor>>) -> Result<Vec<Tensor>>
+    where
+        Self: Sized,
+    {
+        let (origin, inputs) = (Origin::current(self.name()), Tensor::handles(inputs));
+        let call = Call::Custom(CustomCall { function: Arc::new(self), origin });
+        origin::within(Some(origin), || dispatch::dispatch(&call, &inputs)).map_err(wengert_core::in_call(origin.op))
+    }
+}
+
+/// What the two halves of a [`Function`] share.
+#[derive(Debug)]
+pub struct Context {
+    /// Each tensor as it was when it was saved.
+    saved: Vec<Tensor>,
+    /// In forward, the handle that each was saved through, and how often it had been written by then.
+    handles: Vec<(Tensor, u32)>,
+    needs: Vec<bool>,
+}
+
+impl Context {
+    /// Keeps the present value of `tensor` for backward. Saved tensors are numbered from zero.
+    ///
+    /// Second derivatives flow through a saved input or output. Any other float was made with nothing recorded, so a
+    /// second derivative through it is refused; if it is a constant, `detach` it in `backward`.
+    #[doc(alias = "save_for_backward")]
+    pub fn save(&mut self, tensor: &Tensor) {
+        self.saved.push(no_grad(|| tensor.snapshot()));
+        self.handles.push((tensor.clone(), tensor.writes()));
+    }
+
+    /// The tensor that was saved under this number.
+    #[doc(alias = "saved_tensors")]
+    pub fn saved(&self, index: usize) -> Result<Tensor> {
+        let count = self.saved.len();
+        let missing = || error!(Index, "there is no saved tensor {index}: forward saved {count}");
+        self.saved.get(index).ok_or_else(missing)?.snapshot().row_major_if_dense()
+    }
+
+    /// Whether the gradient of this input is wanted. If not, `backward` may give `None` for it.
+    #[doc(alias = "needs_input_grad")]
+    pub fn needs_grad(&self, input: usize) -> bool {
+        self.needs.get(input) == Some(&true)
+    }
+}
+
+/// A [`Function`] as a [`Call`].
+#[derive(Clone)]
+pub struct CustomCall {
+    function: Arc<dyn Function>,
+    origin: Origin,
+}
+
+impl CustomCall {
+    pub(crate) fn execute(&self, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+        run(self.function.clone(), self.origin, inputs)
+    }
+}
+
+fn run(function: Arc<dyn Function>, origin: Origin, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+    let mut values = Inputs::default();
+    values.read(inputs);
+    values.edges.pad(inputs.len());
+    let mut context =
+        Context { saved: Vec::new(), handles: Vec::new(), needs: values.edges.0.iter().map(Option::is_some).collect() };
+    let argument = |(array, input): (&Array, &Tensor)| {
+        Tensor::execute_constant(array.clone()).execute_snapshot().ordered_as(input)
+    };
+    let arguments: Vec<_> = values.arrays.iter().zip(inputs).map(argument).collect();
+    let results = forward(&*function, &mut context, &arguments, inputs)?;
+    let outputs: Outputs = results.iter().map(Tensor::array).collect();
+    let with_history = |outputs, node| {
+        apply::with_history(outputs, node).into_iter().zip(&results).map(|(y, result)| y.ordered_as(result)).collect()
+    };
+
+    let richest = apply::richest_dtype(&outputs);
+    for edge in &mut values.edges.0 {
+        if let Some(tracked) = edge
+            && !apply::gradient_crosses(tracked.spec().dtype, richest)?
+        {
+            *edge = None;
+        }
+    }
+    if !values.edges.any() {
+        return Ok(with_history(outputs, None));
+    }
+    let role = |(handle, written): &(Tensor, u32)| {
+        let position = |tensors: &[Tensor]| tensors.iter().position(|tensor| tensor.is(handle));
+        let input = position(&arguments).filter(|_| *written == 0).map(SavedAs::Input);
+        let output = position(&results).filter(|_| *written == handle.writes()).map(SavedAs::Output);
+        input.or(output).unwrap_or(SavedAs::Intermediate)
+    };
+    let saved: Vec<_> = context.saved.iter().map(Tensor::array).collect();
+    let meta = NodeMeta::new(
+        origin,
+        outputs.iter().map(Array::spec).collect(),
+        node::save(context.handles.iter().map(role).zip(&saved))?,
+    );
+    let inputs = values.arrays.iter().map(Array::spec).collect();
+    let node = node::record(CustomRule { function, inputs, casts: Casts::current() }, values.edges.0, meta);
+    Ok(with_history(outputs, Some(&node)))
+}
+
+/// Runs the user's `forward` on `arguments`, which are snapshots of `inputs`, and refuses it if a tracked tensor that
+/// it captures would lose its gradient.
+fn forward(
+    function: &dyn Function,
+    context: &mut Context,
+    arguments: &[Tensor],
+    inputs: &[Tensor],
+) -> Result<Vec<Tensor>> {
+    let mut run = || origin::within(None, || escape::within(None, || no_grad(|| function.forward(context, arguments))));
+    if !is_grad_enabled() {
+        return run();
+    }
+    match captures::find(inputs, run)? {
+        (results, None) => Ok(results),
+        (_, Some(shape)) => bail!(
+            Autograd,
+            "`forward` uses a tracked tensor of shape {shape:?} that is not one of its inputs, so that tensor would \
+             lose its gradient; pass it to `apply`, or `detach` it if it is a constant"
+        ),
+    }
+}
+
+struct CustomRule {
+    function: Arc<dyn Function>,
+    inputs: Vec<Spec>,
+    /// The casting mode that `forward` ran in.
+    casts: Casts,
+}
+
+impl Pullback for CustomRule {
+    fn pull(&self, context: &context::Context, g: Cotangents) -> Result<Gradients> {
+        let given = |(gradient, spec): (Option<Tensor>, &Spec)| match gradient {
+            Some(gradient) => gradient.for_user(),
+            None => Tensor::zeros(&spec.shape, spec.placement()),
+        };
+        let gradients = g.all()?.into_iter().zip(context.node.rule().outputs());
+        let gradients: Vec<_> = gradients.map(given).collect::<Result<_>>()?;
+        let saved = context.saved.iter().map(|saved| restore(context, saved)).collect::<Result<_>>()?;
+        let shared = Context { saved, handles: Vec::new(), needs: context.needs.to_vec() };
+        let results = origin::within(None, || self.casts.scope(|| self.function.backward(&shared, &gradients)))?;
+
+        ensure!(
+            results.len() == self.inputs.len(),
+            Autograd,
+            "it gave {} gradients for {} inputs",
+            results.len(),
+            self.inputs.len()
+        );
+        let check = |(input, (result, spec)): (usize, (Option<Tensor>, &Spec))| match result {
+            Some(result) if result.shape() != spec.shape.as_slice() => {
+                bail!(
+                    Autograd,
+                    "it gave a gradient of shape {:?} for input {input}, whose shape is {:?}",
+                    result.shape(),
+                    spec.shape
+                )
+            }
+            Some(result) => Ok(Some(result.snapshot().into())),
+            None => Ok(context.needs[input].then(|| Gradient::zero(spec))),
+        };
+        results.into_iter().zip(&self.inputs).enumerate().map(check).collect()
+    }
+}
+
+fn restore(context: &context::Context, saved: &Saved) -> Result<Tensor> {
+    if saved.role != SavedAs::Intermediate || !is_grad_enabled() || !dtype::is_inexact(saved.array().dtype()) {
+        return context.restore(saved);
+    }
+    let edge = node::link("saved", Unrecorded, context.node.inputs().into(), saved.array().spec());
+    context::Context::restore_with(saved, Some(edge))
+}
+
+/// Stands for the unknown way in which a saved intermediate depends on the function's inputs.
+struct Unrecorded;
+
+impl Pullback for Unrecorded {
+    fn pull(&self, _: &context::Context, _: Cotangents) -> Result<Gradients> {
+        bail!(
+            Autograd,
+            "a second derivative needs the history of a saved tensor that is neither an input nor an output; compute \
+             it in `backward` from saved inputs, or `detach` it there if it is a constant"
+        )
+    }
+}

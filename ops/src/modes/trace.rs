@@ -1,0 +1,202 @@
+//! Tracing: the mode that lists a function's calls on numbered values, so that a graph can make them again. This is no
+//! part of the public API.
+//!
+//! A graph dispatches the same [`Call`]s on other tensors, so views, writes and gradients need no second
+//! implementation. Backward rules are made of calls too, so a trace follows `grad`; see [`saved`].
+
+mod recorder;
+mod saved;
+
+use super::checkpoint;
+use crate::backward::node;
+use crate::dispatch::escape::{self, Level};
+use crate::dispatch::origin::{self, Origin};
+use crate::dispatch::{Call, Casts, Mode, Next};
+use crate::eager::undo;
+use crate::eager::view::View;
+use crate::generator::{self, Generator};
+use crate::internal::*;
+use parking_lot::Mutex;
+use recorder::Recorder;
+use std::sync::Arc;
+use wengert_autograd::{enable_grad, is_grad_enabled, no_grad};
+use wengert_core::Counted;
+
+/// What a function did. Its inputs are the first values.
+#[derive(Default)]
+pub struct Trace {
+    /// Every tensor that it used or made.
+    pub values: Vec<Traced>,
+    /// The tensors that it had from elsewhere, with their numbers.
+    pub captured: Vec<(usize, Tensor)>,
+    /// Its calls, in order.
+    pub steps: Vec<Step>,
+    /// What it returned.
+    pub outputs: Vec<usize>,
+    /// Whether some module chose its ops by being in evaluation, and whether one did by being in training.
+    pub modes: [bool; 2],
+}
+
+/// A tensor in a trace.
+#[derive(Clone)]
+pub struct Traced {
+    /// Its shape, dtype and device.
+    pub spec: Spec,
+    /// The number of the first value that lay in the same storage.
+    pub storage: usize,
+}
+
+/// One call in a trace.
+#[derive(Clone)]
+pub struct Step {
+    call: Call,
+    /// The [`kind`](Call::kind) of the call.
+    pub kind: OpKind,
+    /// The [`sizes`](Call::sizes) that the call had.
+    pub sizes: Vec<usize>,
+    /// What it read.
+    pub inputs: Vec<usize>,
+    /// What it made.
+    pub outputs: Vec<usize>,
+    /// Whether it wrote to its first input.
+    pub writes: bool,
+    /// Whether it drew random numbers.
+    pub draws: bool,
+    /// Whether it ran under `no_grad`.
+    pub untracked: bool,
+    /// The checkpoint that it ran in, if any. Steps with the same number share one.
+    pub checkpoint: Option<usize>,
+    /// The casting mode of a composite's body. The casts of a primitive are steps of their own.
+    casts: Casts,
+    origin: Origin,
+}
+
+impl Step {
+    /// A step that neither writes nor draws, in the modes that this thread is in.
+    fn new(call: Call, inputs: Vec<usize>, outputs: Vec<usize>) -> Self {
+        let (kind, sizes, origin) = (call.kind(), call.sizes(), Origin::current("an op"));
+        let (untracked, checkpoint, casts) = (!is_grad_enabled(), checkpoint::current(), Casts::default());
+        Self { call, kind, sizes, inputs, outputs, writes: false, draws: false, untracked, checkpoint, casts, origin }
+    }
+
+    /// The name of the public op that the call is part of.
+    pub fn op(&self) -> &'static str {
+        self.origin.op
+    }
+
+    /// The line that called that op.
+    pub fn location(&self) -> impl std::fmt::Display + use<> {
+        self.origin.location
+    }
+
+    /// Makes the call again, with these sizes.
+    pub fn run(&self, sizes: &[usize], inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+        let dispatch = || match sizes == self.sizes {
+            true => dispatch::dispatch(&self.call, inputs),
+            false => dispatch::dispatch(&self.call.resized(sizes)?, inputs),
+        };
+        let run = || origin::within(Some(self.origin), || self.casts.scope(dispatch));
+        if self.untracked { no_grad(run) } else { run() }.map_err(|error| error.in_op(self.op()))
+    }
+}
+
+struct Tracer(Mutex<Recorder>);
+
+impl Mode for Tracer {
+    fn call(&self, call: &Call, inputs: &[Tensor], next: Next) -> Result<Vec<Tensor>> {
+        let numbers = self.0.lock().begin_step(inputs)?;
+        let (writes, key) = (inputs.first().map(Tensor::writes), generator::state());
+        let (outputs, nodes) = node::recorded_by(inputs, || next.call(call, inputs))?;
+        // Where an op hands its input back, another run may not, so the result needs a number of its own.
+        let apart = |output: Tensor| {
+            let is_input = inputs.iter().any(|input| input.is(&output));
+            if is_input { output.apply_view(View::Expand(output.shape().into())) } else { Ok(output) }
+        };
+        let outputs = outputs.into_iter().map(apart).collect::<Result<Vec<_>>>()?;
+        let step = Step {
+            writes: inputs.first().map(Tensor::writes) != writes,
+            draws: generator::state() != key,
+            casts: if call.is_composite() { Casts::among(next.stack) } else { Casts::default() },
+            ..Step::new(call.clone(), numbers, Vec::new())
+        };
+        let (outputs, nodes) = saved::with_known_saves(&step, (inputs, key), outputs, nodes)?;
+        self.0.lock().end_step(step, (inputs, key), &outputs, &nodes)?;
+        Ok(outputs)
+    }
+
+    fn sees_nested_calls(&self) -> bool {
+        false
+    }
+
+    fn is_staging(&self) -> bool {
+        true
+    }
+
+    fn is_abstract(&self, tensor: &Tensor) -> bool {
+        self.0.lock().varies(tensor)
+    }
+
+    fn on_event(&self, event: &Event) -> Result<()> {
+        let recorder = &mut self.0.lock();
+        match *event {
+            Event::Read(tensor) if recorder.varies(tensor) => Err(recorder.fail(
+                "this reads values into Rust while tracing. The graph could not follow them there, and would keep what \
+                 the examples gave; compute with tensors (`where_cond` chooses between two), or read an output of the \
+                 graph",
+            )),
+            Event::ShapeFrom(tensor) if recorder.varies(tensor) => Err(recorder.fail(
+                "the shape of the result depends on values, but the shapes in a graph are settled while tracing; keep \
+                 every element, and use `masked_fill` or `where_cond`",
+            )),
+            Event::StoredGradient => Err(recorder.fail(
+                "a graph keeps no stored gradients, hooks or optimizers, so this cannot be traced; return the results \
+                 of `grad`, or call this outside, around the graph's `run`",
+            )),
+            Event::ModuleMode { training } => {
+                recorder.trace.modes[usize::from(training)] = true;
+                Ok(())
+            }
+            Event::Restored { tensor, tag } => recorder.restore(tensor, tag),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Runs `function` on copies of `examples`, and tells what it did. Its writes to other tensors and its draws from the
+/// generator are taken back. It is stopped with an error if it takes more than `most_steps`.
+pub fn record(
+    function: &mut dyn FnMut(&[Tensor]) -> Result<Vec<Tensor>>,
+    examples: &[Tensor],
+    most_steps: usize,
+) -> Result<Trace> {
+    thread_local!(static TRACING: std::cell::Cell<bool> = const { std::cell::Cell::new(false) });
+    ensure!(
+        !TRACING.get(),
+        Value,
+        "a trace cannot be taken inside another; trace the inner graph first, and run it there"
+    );
+    let _tracing = scopeguard::guard(TRACING.replace(true), |outer| TRACING.set(outer));
+    let copy = |example: &Tensor| {
+        let copy = example.detach().copy_contiguous()?;
+        if example.requires_grad() { enable_grad(|| copy.with_grad().copy()) } else { Ok(copy) }
+    };
+    let (inputs, level) = (examples.iter().map(copy).collect::<Result<Vec<_>>>()?, Level::new());
+    let (id, tracer) = (level.0, Arc::new(Tracer(Mutex::new(Recorder::new(level, &inputs, most_steps)))));
+
+    let run = || escape::within(Some(id), || dispatch::with_mode(tracer.clone(), || enable_grad(|| function(&inputs))));
+    // A checkpoint around the trace is no part of the function.
+    let run = || dispatch::suspend(|mode| !mode.follows_jobs(), run);
+    let outputs = Generator::rewinding(|| undo::discarding_writes(run))?;
+    let trace = tracer.0.lock().finish(&outputs)?;
+    drop((tracer, inputs, outputs));
+    // What nothing else holds did not come from outside: it was made where the mode could not see.
+    if let Some((_, stray)) = trace.captured.iter().find(|(_, tensor)| Counted::is_unique(&tensor.0)) {
+        bail!(
+            Value,
+            "the traced function used a tensor of shape {:?} that it made on another thread, or that it kept from an \
+             earlier call and then replaced; a graph follows one thread, and state that is written in place",
+            stray.shape()
+        );
+    }
+    Ok(trace)
+}

@@ -1,0 +1,159 @@
+//! The bookkeeping of a trace that is being taken: which number each tensor has, and what is known of its storage.
+
+use super::{Step, Trace, Traced};
+use crate::backward::gradient::Node;
+use crate::dispatch::escape::Level;
+use crate::dispatch::origin::Origin;
+use crate::generator;
+use crate::internal::*;
+use crate::tensor::{self, Inner};
+use rustc_hash::{FxHashMap, FxHashSet};
+use wengert_core::kernel::RandomKey;
+use wengert_core::{Counted, Error, Weak, error};
+
+pub(super) struct Recorder {
+    pub trace: Trace,
+    pub level: Level,
+    /// The number of each tensor, by its address, which the weak handle keeps from being used again.
+    handles: FxHashMap<usize, (Weak<Inner>, usize)>,
+    /// The number of the first value in each storage, by its address.
+    storages: FxHashMap<usize, (Weak<tensor::Storage>, usize)>,
+    /// The storages whose values are the same in every run, each by the number of its first value.
+    constant: FxHashSet<usize>,
+    /// The storages that a step has written to.
+    pub written: FxHashSet<usize>,
+    /// The step that made each value.
+    pub makers: FxHashMap<usize, usize>,
+    /// The recomputed copy of each checkpointed value, for passes that are recorded and for those that are not.
+    pub recomputed: FxHashMap<(usize, bool), usize>,
+    /// The thread's generator after the last step.
+    generator: RandomKey,
+    most_steps: usize,
+    /// The first refusal, in case the function passes over it.
+    failure: Option<Error>,
+}
+
+impl Recorder {
+    pub(super) fn new(level: Level, inputs: &[Tensor], most_steps: usize) -> Self {
+        let (trace, handles, storages, constant, written, makers, recomputed, failure) = Default::default();
+        let generator = generator::state();
+        let mut recorder = Self {
+            trace,
+            level,
+            handles,
+            storages,
+            constant,
+            written,
+            makers,
+            recomputed,
+            generator,
+            most_steps,
+            failure,
+        };
+        for input in inputs {
+            recorder.level.claim(input);
+            recorder.add(input);
+        }
+        recorder
+    }
+
+    /// Gives `tensor` a new number.
+    fn add(&mut self, tensor: &Tensor) -> usize {
+        let value = self.trace.values.len();
+        let storage = self.bind(tensor, value);
+        self.trace.values.push(Traced { spec: tensor.spec(), storage });
+        value
+    }
+
+    /// Makes `tensor` stand for `value`, and gives the number of the first value in its storage.
+    pub(super) fn bind(&mut self, tensor: &Tensor, value: usize) -> usize {
+        self.handles.insert(tensor.id(), (Counted::downgrade(&tensor.0), value));
+        let storage = &tensor.0.storage;
+        self.storages.entry(Counted::id(storage)).or_insert_with(|| (Counted::downgrade(storage), value)).1
+    }
+
+    /// The number of `tensor`, which is captured if it has none.
+    fn find(&mut self, tensor: &Tensor) -> usize {
+        if let Some(&(_, value)) = self.handles.get(&tensor.id()) {
+            return value;
+        }
+        let value = self.add(tensor);
+        self.trace.captured.push((value, tensor.clone()));
+        value
+    }
+
+    /// Whether `tensor` may hold other values when the graph runs.
+    pub(super) fn varies(&self, tensor: &Tensor) -> bool {
+        self.storages.get(&Counted::id(&tensor.0.storage)).is_none_or(|(_, first)| !self.constant.contains(first))
+    }
+
+    /// Fails the trace, and gives the error for the call that is at fault.
+    pub(super) fn fail(&mut self, reason: &str) -> Error {
+        let origin = Origin::current("trace");
+        self.failure.get_or_insert_with(|| error!(Value, "{reason}").in_op(origin.op));
+        error!(Value, "{reason}")
+    }
+
+    /// Appends `step`, whose outputs have their numbers.
+    pub(super) fn push(&mut self, step: Step) {
+        self.makers.extend(step.outputs.iter().map(|&output| (output, self.trace.steps.len())));
+        self.trace.steps.push(step);
+    }
+
+    /// The numbers of the inputs of a call that is about to be made.
+    pub(super) fn begin_step(&mut self, inputs: &[Tensor]) -> Result<Vec<usize>> {
+        if self.trace.steps.len() >= self.most_steps {
+            return Err(self.fail(&format!("the function makes more than {} calls", self.most_steps)));
+        }
+        Ok(inputs.iter().map(|input| self.find(input)).collect())
+    }
+
+    /// Lists a call on `inputs` that began with the generator at `key`, gave `outputs` and recorded `nodes`.
+    pub(super) fn end_step(
+        &mut self,
+        mut step: Step,
+        (inputs, key): (&[Tensor], RandomKey),
+        outputs: &[Tensor],
+        nodes: &[Node],
+    ) -> Result<()> {
+        if step.draws && std::mem::replace(&mut self.generator, generator::state()) != key {
+            return Err(self.fail(
+                "a graph draws from the generator of the thread that runs it, so the traced function cannot seed one \
+                 or use its own; do that around the graph's `run`",
+            ));
+        }
+        self.tag_inputs(&step, nodes);
+        let varies = step.draws || matches!(step.kind, OpKind::Custom) || inputs.iter().any(|input| self.varies(input));
+        if step.writes {
+            let target = self.trace.values[step.inputs[0]].storage;
+            self.written.insert(target);
+            if varies {
+                self.constant.remove(&target);
+            }
+        }
+        for output in outputs {
+            self.level.claim(output);
+            let value = self.add(output);
+            if !varies && self.trace.values[value].storage == value {
+                self.constant.insert(value);
+            }
+            step.outputs.push(value);
+        }
+        let results = if step.writes { step.inputs[..1].to_vec() } else { step.outputs.clone() };
+        self.push(step);
+        self.tag_outputs(&results, nodes);
+        Ok(())
+    }
+
+    /// The trace of a function that has returned `outputs`.
+    pub(super) fn finish(&mut self, outputs: &[Tensor]) -> Result<Trace> {
+        self.trace.outputs = outputs.iter().map(|output| self.find(output)).collect();
+        ensure!(
+            !self.level.has_escaped(),
+            Value,
+            "a traced tensor was used on another thread, or by a custom function that holds it, where a graph cannot \
+             follow; keep to one thread, and pass a function its tensors as inputs"
+        );
+        self.failure.take().map_or_else(|| Ok(std::mem::take(&mut self.trace)), Err)
+    }
+}

@@ -1,0 +1,182 @@
+//! How a trace knows the values that backward rules read.
+//!
+//! When a call saves an input or a result, the trace lists a snapshot of that value and tags the saved array with the
+//! snapshot's number. The tensor that a rule later restores stands for that number. Snapshots that no rule reads are
+//! pruned like any other step.
+
+use super::recorder::Recorder;
+use super::{Step, Traced};
+use crate::backward::gradient::Node;
+use crate::backward::node::{self, NodeMeta, Pullback, SavedAs};
+use crate::dispatch::{Alias, Call, Opaque, Tag};
+use crate::eager::apply::with_history;
+use crate::generator::{self, Stream};
+use crate::gradients::decomposition;
+use crate::internal::*;
+use wengert_autograd::is_grad_enabled;
+use wengert_core::kernel::RandomKey;
+
+fn key_array(RandomKey { seed, draw }: RandomKey) -> Result<Array> {
+    Array::from_slice(&[seed, draw], &[2])
+}
+
+/// The results of a call, and the nodes whose saved values are the call's own inputs and results.
+///
+/// The body of a composite may save values that the trace never saw. Its results then get one node in the place of the
+/// body's, which saves the inputs and the generator's `key`, and runs the composite again in backward.
+pub(super) fn with_known_saves(
+    step: &Step,
+    (inputs, key): (&[Tensor], RandomKey),
+    outputs: Vec<Tensor>,
+    nodes: Vec<Node>,
+) -> Result<(Vec<Tensor>, Vec<Node>)> {
+    let (is_opaque, mut has_unknown) = (matches!(step.call, Call::Opaque(_)), false);
+    for node in &nodes {
+        node.rule().meta().edit_saved(|saved| has_unknown |= is_opaque || saved.role == SavedAs::Intermediate);
+    }
+    if !has_unknown {
+        return Ok((outputs, nodes));
+    }
+    // The target's old values are gone, so a gradient through this write is refused when a rule restores a value.
+    if step.writes {
+        return Ok((outputs, Vec::new()));
+    }
+    let (arrays, key): (Vec<_>, _) = (inputs.iter().map(Tensor::array).collect(), key_array(key)?);
+    let roles = arrays.iter().enumerate().map(|(input, array)| (SavedAs::Input(input), array));
+    let saved = node::save(roles.chain([(SavedAs::Intermediate, &key)]))?;
+    let meta = NodeMeta::new(step.origin, outputs.iter().map(Tensor::spec).collect(), saved);
+    let edge = |input: &Tensor| input.edge().filter(|_| dtype::is_inexact(input.dtype()));
+    let node = node::record(Rerun(step.clone()), inputs.iter().map(edge).collect(), meta);
+    let results = with_history(outputs.iter().map(Tensor::array).collect(), Some(&node));
+    Ok((results.into_iter().zip(&outputs).map(|(result, output)| result.ordered_as(output)).collect(), vec![node]))
+}
+
+/// The rule of a composite as one opaque call, which runs the composite again with the same draws and differentiates it.
+struct Rerun(Step);
+
+impl Pullback for Rerun {
+    fn pull(&self, context: &Context, g: Cotangents) -> Result<Gradients> {
+        let (step, wanted, count) = (self.0.clone(), context.needs.to_vec(), context.needs.len());
+        let mut inputs = context.inputs_from(0)?;
+        inputs.push(context.saved(SavedAs::Intermediate)?);
+        for (g, spec) in g.all()?.into_iter().zip(context.node.rule().outputs()) {
+            inputs.push(g.map_or_else(|| Tensor::zeros(&spec.shape, spec.placement()), Ok)?);
+        }
+        let kind = OpKind::Vjp { of: Box::new(step.kind.clone()), wanted: wanted.clone() };
+        let call = Opaque::call(kind, &[], move |_, inputs| {
+            let [seed, draw] = inputs[count].to_vec()?[..] else { unreachable!("a key has two numbers") };
+            let rerun = |inputs: &[Tensor]| {
+                generator::drawing_from(Stream::Thread(Some(RandomKey { seed, draw })), || {
+                    step.run(&step.sizes, inputs)
+                })
+            };
+            decomposition::vjp(
+                rerun,
+                &inputs[..count],
+                &wanted,
+                inputs[count + 1..].iter().cloned().map(Some).collect(),
+            )
+        });
+        let mut gradients = dispatch::dispatch(&call, &inputs)?.into_iter();
+        context.each(|_| Ok(gradients.next().expect("one for each wanted input")))
+    }
+}
+
+impl Recorder {
+    /// Lists a step with one result that is not made now, and gives the tag of that result.
+    fn add_step(&mut self, call: Call, inputs: Vec<usize>, spec: Spec) -> Option<Tag> {
+        let value = self.trace.values.len();
+        self.trace.values.push(Traced { spec, storage: value });
+        self.push(Step::new(call, inputs, vec![value]));
+        Some(Tag { level: self.level.0, value: value.try_into().ok()? })
+    }
+
+    fn snapshot(&mut self, value: usize) -> Option<Tag> {
+        self.add_step(Call::Alias(Alias::Snapshot), vec![value], self.trace.values[value].spec.clone())
+    }
+
+    /// Tags what `nodes` saved of the state before `step`, which is listed next.
+    pub(super) fn tag_inputs(&mut self, step: &Step, nodes: &[Node]) {
+        for node in nodes {
+            node.rule().meta().edit_saved(|saved| match saved.role {
+                SavedAs::Input(input) => saved.tag = self.snapshot(step.inputs[input]),
+                SavedAs::Intermediate => {
+                    let key =
+                        |_: &[usize], _: &[Tensor]| Ok(vec![Tensor::execute_constant(key_array(generator::state())?)]);
+                    let spec = Spec::new([2].as_slice(), DType::U64);
+                    saved.tag = self.add_step(Opaque::call(OpKind::GeneratorState, &[], key), Vec::new(), spec);
+                }
+                SavedAs::Output(_) => {}
+            });
+        }
+    }
+
+    /// Tags what `nodes` saved of the `results` of the last step.
+    pub(super) fn tag_outputs(&mut self, results: &[usize], nodes: &[Node]) {
+        for node in nodes {
+            node.rule().meta().edit_saved(|saved| {
+                // An op in place may have saved a result that was then rounded into a narrower target.
+                if let SavedAs::Output(output) = saved.role
+                    && node.rule().outputs()[output].dtype == self.trace.values[results[output]].spec.dtype
+                {
+                    saved.tag = self.snapshot(results[output]);
+                }
+            });
+        }
+    }
+
+    /// Makes a `tensor` that a rule has restored stand for the value that `tag` names.
+    pub(super) fn restore(&mut self, tensor: &Tensor, tag: Option<Tag>) -> Result<()> {
+        let Some(tag) = tag.filter(|tag| tag.level == self.level.0) else {
+            return Err(self.fail(
+                "this gradient needs a value that the trace has not seen, so it cannot be traced: the op ran before the \
+                 trace began, wrote through a mask, or wrote a wider result into its target",
+            ));
+        };
+        let value = self.recompute(tag.value as usize);
+        self.level.claim(tensor);
+        self.bind(tensor, value);
+        Ok(())
+    }
+
+    /// The step that made `value`, if it ran in a checkpoint and would give the same again.
+    fn repeatable_maker(&self, value: usize) -> Option<&Step> {
+        let step = &self.trace.steps[*self.makers.get(&value)?];
+        let is_written = |&value: &usize| self.written.contains(&self.trace.values[value].storage);
+        let has_state = matches!(step.kind, OpKind::Custom | OpKind::GeneratorState | OpKind::Same("with_grad"));
+        let repeats = !step.draws && !has_state && !step.inputs.iter().chain(&step.outputs).any(is_written);
+        (step.checkpoint.is_some() && repeats).then_some(step)
+    }
+
+    /// A value that equals `wanted`. If that was made in a checkpoint, its steps are listed again here, so that the
+    /// graph need not keep it from forward until now.
+    fn recompute(&mut self, wanted: usize) -> usize {
+        let recorded = is_grad_enabled();
+        let known = |recorder: &Self, value: usize| match recorder.repeatable_maker(value) {
+            Some(_) => recorder.recomputed.get(&(value, recorded)).copied(),
+            None => Some(value),
+        };
+        let mut pending = vec![wanted];
+        while let Some(&value) = pending.last() {
+            let Some(step) = self.repeatable_maker(value).filter(|_| known(self, value).is_none()).cloned() else {
+                pending.pop();
+                continue;
+            };
+            let Some(inputs) = step.inputs.iter().map(|&input| known(self, input)).collect::<Option<Vec<_>>>() else {
+                pending.extend(step.inputs.iter().filter(|&&input| known(self, input).is_none()));
+                continue;
+            };
+            let mut outputs = Vec::new();
+            for &output in &step.outputs {
+                let (copy, values) = (self.trace.values.len(), &mut self.trace.values);
+                let viewed = step.inputs.iter().position(|&input| values[input].storage == values[output].storage);
+                let storage = viewed.map_or(copy, |input| values[inputs[input]].storage);
+                values.push(Traced { storage, ..values[output].clone() });
+                self.recomputed.insert((output, recorded), copy);
+                outputs.push(copy);
+            }
+            self.push(Step { inputs, outputs, untracked: step.untracked || !recorded, checkpoint: None, ..step });
+        }
+        known(self, wanted).expect("it has just been listed")
+    }
+}
