@@ -21,18 +21,18 @@ use parking_lot::Mutex;
 use std::alloc::Layout;
 use std::ptr::NonNull;
 
-/// The alignment of a block's data, and the room before it for its owner's header.
+/// The alignment of a block's data, which is also the size of the header in front of the data.
 pub(crate) const ALIGN: usize = 64;
 
 /// Whether freed memory is kept for reuse.
 pub const CACHING: bool = !cfg!(any(feature = "uncached", fuzzing));
 
-/// Blocks up to this size are kept by each thread, with no lock.
+/// Blocks up to this size come from per-thread free lists, which need no lock.
 const SMALL: usize = 4096;
 
 static LARGE: Mutex<Cache> = Mutex::new(Cache::new());
 
-/// Memory with room for a header and `capacity` aligned bytes. It goes back through [`release`].
+/// Memory for a header and `capacity` aligned bytes. Free it with [`release`].
 pub(crate) struct Block {
     start: NonNull<u8>,
     capacity: usize,
@@ -54,7 +54,7 @@ impl Block {
 #[inline]
 pub(crate) fn allocate(bytes: usize) -> Option<Block> {
     let block = if !CACHING {
-        // SAFETY: the size is not zero.
+        // SAFETY: the layout's size is not zero.
         Block { start: NonNull::new(unsafe { std::alloc::alloc_zeroed(exact_layout(bytes)?) })?, capacity: bytes }
     } else if bytes <= SMALL {
         let capacity = if bytes <= ALIGN { ALIGN } else { bytes.next_power_of_two() };
@@ -66,7 +66,7 @@ pub(crate) fn allocate(bytes: usize) -> Option<Block> {
     Some(block)
 }
 
-/// A header and `bytes`, with nothing to spare.
+/// The layout of a header and exactly `bytes`.
 fn exact_layout(bytes: usize) -> Option<Layout> {
     Layout::from_size_align(bytes.checked_add(ALIGN)?, ALIGN).ok()
 }
@@ -81,10 +81,10 @@ fn allocate_large(bytes: usize) -> Option<Block> {
 pub(crate) fn release(block: Block, bytes: usize) {
     tally::add(-bytes.cast_signed());
     if !CACHING {
-        // SAFETY: `allocate` took it with this layout.
+        // SAFETY: `allocate` allocated the block with this layout.
         unsafe { std::alloc::dealloc(block.start.as_ptr(), exact_layout(block.capacity).expect("it was allocated")) }
     } else if block.capacity <= SMALL {
-        // SAFETY: `allocate` took it with this size.
+        // SAFETY: `allocate` took the block from the free list of this size.
         unsafe { free_list::put(Purpose::Elements, block.capacity + 2 * ALIGN, block.start) }
     } else {
         release_large(block);
@@ -96,8 +96,8 @@ fn release_large(block: Block) {
     LARGE.lock().put(block);
 }
 
-/// Whether the process may still map some megabytes. A large allocation that leaves less is given back and refused. So
-/// under a limit such as `ulimit -v`, the allocation that fails is one that can report it, not a small one that aborts.
+/// Whether the process can still map 32 MiB. A large allocation that leaves less is freed and refused, so that under a
+/// limit such as `ulimit -v` the allocation that fails is one that can return an error, not a small one that aborts.
 pub(crate) fn has_headroom() -> bool {
     #[cfg(target_os = "linux")]
     {

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 pub struct Axis<const N: usize> {
     /// The number of items.
     pub len: usize,
-    /// The step between them in each operand.
+    /// The stride in each operand.
     pub strides: [isize; N],
 }
 
@@ -29,14 +29,14 @@ impl<const N: usize> Axis<N> {
 pub struct Axes<const N: usize>(pub SmallVec<[Axis<N>; 4]>);
 
 impl<const N: usize> Axes<N> {
-    /// Keeps the row-major order of the walk.
+    /// Coalesces `axes`, keeping their row-major iteration order.
     pub fn in_order(axes: impl Iterator<Item = Axis<N>>) -> Self {
         let mut axes = Self(axes.filter(|axis| axis.len != 1).collect());
         axes.merge();
         axes
     }
 
-    /// Walks the first operand in memory order.
+    /// Sorts and coalesces `axes` so that the first operand is walked in memory order.
     pub fn by_first_stride(axes: impl Iterator<Item = Axis<N>>) -> Self {
         let mut axes = Self(axes.filter(|axis| axis.len != 1).collect());
         axes.0.sort_by_key(|axis| std::cmp::Reverse(axis.strides[0].unsigned_abs()));

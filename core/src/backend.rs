@@ -25,7 +25,7 @@ use spatial::SpatialKernels;
 /// Arrays lie on the back end's device, except that a 0-d array in main memory may be an operand of an elementwise
 /// kernel, the source of a copy, or the values of a scatter.
 pub trait Backend: Sync + IndexKernels + NeuralKernels + OrderKernels + SpatialKernels {
-    /// The device that it computes on.
+    /// The device that this back end computes on.
     fn device(&self) -> Device;
 
     /// Applies `kernel` in `dtype` to `inputs`, which broadcast to `out`. Inputs and output are cast as needed.
@@ -34,8 +34,8 @@ pub trait Backend: Sync + IndexKernels + NeuralKernels + OrderKernels + SpatialK
     /// As [`map`](Self::map), with `target` as both the first operand and the output.
     fn map_in_place(&self, kernel: Pointwise, dtype: DType, target: Target, others: &[Array]) -> Result<()>;
 
-    /// Reduces `dims` of `x`, accumulating in `dtype` or wider, and keeps them with size one.
-    /// For [`Reduction::Max`] and [`Reduction::Min`] they are not empty.
+    /// Reduces `dims` of `x`, accumulating in `dtype` or wider, and keeps them with size one. For [`Reduction::Max`]
+    /// and [`Reduction::Min`], no reduced dim is empty.
     fn reduce(&self, reduction: Reduction, x: &Array, dims: DimSet, dtype: DType) -> Result<Array>;
 
     /// Multiplies the matrices in the last two dims of `a` and `b`. All three have one dtype and one batch shape.
@@ -78,7 +78,7 @@ pub trait Backend: Sync + IndexKernels + NeuralKernels + OrderKernels + SpatialK
         Ok(copy)
     }
 
-    /// `source` in `dtype`. It is copied only if it has another, or lies elsewhere.
+    /// `source` in `dtype` on this device. Copies only if its dtype or device differs.
     fn cast(&self, source: &Array, dtype: DType) -> Result<Array> {
         if source.dtype() == dtype && source.device() == self.device() {
             Ok(source.clone())
@@ -87,7 +87,7 @@ pub trait Backend: Sync + IndexKernels + NeuralKernels + OrderKernels + SpatialK
         }
     }
 
-    /// `source` in `dtype` and row-major order. It is copied only if it is not that already.
+    /// `source` in `dtype` and row-major order. Copies only if needed.
     fn contiguous(&self, source: &Array, dtype: DType) -> Result<Array> {
         if source.dtype() == dtype && source.layout().is_contiguous() {
             return Ok(source.clone());

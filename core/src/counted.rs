@@ -1,7 +1,7 @@
 //! A reference-counted pointer for what every op makes and drops: tensors, storages and nodes.
 //!
 //! It is `Arc` with two differences, which together halve the cost of a small op. Its memory comes from the thread's
-//! own shelves, and both counts share one word, so that the only handle drops its value with no atomic write.
+//! own free lists, and both counts share one word, so that the only handle drops its value with no atomic write.
 
 use crate::allocator::free_list::{self, Purpose};
 use std::marker::PhantomData;
@@ -63,7 +63,7 @@ unsafe fn release_weak(counts: NonNull<AtomicU64>, size: usize) {
 }
 
 impl<T> Counted<T> {
-    /// The first handle on what `make` gives. A closure lets a large value be made in its place.
+    /// The first handle on the result of `make`. Taking a closure lets a large value be constructed in place.
     #[inline(always)]
     pub fn new(make: impl FnOnce() -> T) -> Self {
         const { assert!(size_of::<Slot<T>>() <= free_list::LARGEST && align_of::<T>() <= free_list::ALIGN) };
@@ -87,7 +87,7 @@ impl<T: ?Sized> Counted<T> {
         unsafe { &(*self.0.as_ptr()).counts }
     }
 
-    /// Tells this value from all others that are alive.
+    /// An id that no other live value has.
     #[inline]
     pub fn id(this: &Self) -> usize {
         this.0.addr().get()
@@ -127,7 +127,8 @@ impl<T: ?Sized> Counted<T> {
     /// This was the last strong handle; with `alone`, the last of any kind.
     #[inline(never)]
     unsafe fn destroy(&mut self, alone: bool) {
-        // SAFETY: the caller's contract. A weak handle reads only the counts, and the strong ones still count as one.
+        // SAFETY: the caller's contract. Weak handles read only the counts, and the slot stays allocated because the
+        // strong handles still count as one weak handle.
         unsafe {
             let size = size_of_val(self.0.as_ref());
             ManuallyDrop::drop(&mut (*self.0.as_ptr()).value);
@@ -141,7 +142,7 @@ impl<T: ?Sized> Counted<T> {
 macro_rules! unsize {
     ($counted:expr) => {{
         let slot = $crate::Counted::into_raw($counted);
-        // SAFETY: it has just come from `into_raw`.
+        // SAFETY: `slot` has just come from `into_raw`.
         unsafe { $crate::Counted::from_raw(slot) }
     }};
 }

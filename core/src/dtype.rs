@@ -89,7 +89,7 @@ impl fmt::Display for DType {
     }
 }
 
-/// A family of dtypes. A value can be cast to its own kind or a later one without losing its nature.
+/// A category of dtypes, in promotion order. A value can be cast to its own kind or a later one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
     /// `bool`
@@ -149,7 +149,7 @@ pub fn floating(dtype: DType) -> DType {
     if is_inexact(dtype) { dtype } else { F32 }
 }
 
-/// The dtype of the parts of a complex dtype; any other is its own.
+/// The dtype of the real and imaginary parts of a complex dtype. Any other dtype maps to itself.
 #[inline]
 pub fn real(dtype: DType) -> DType {
     match dtype {
@@ -171,7 +171,7 @@ pub fn integer_range(dtype: DType) -> std::ops::RangeInclusive<i128> {
     if is_unsigned(dtype) { 0..=(1 << bits) - 1 } else { -(1 << (bits - 1))..=(1 << (bits - 1)) - 1 }
 }
 
-/// The dtype in which two tensors of equal standing meet.
+/// The common dtype of two operands of equal priority, as PyTorch's `promote_types`.
 #[inline]
 pub fn promote(a: DType, b: DType) -> Result<DType> {
     if a == b { Ok(a) } else { promote_unequal(a, b) }
@@ -191,21 +191,21 @@ fn promote_unequal(a: DType, b: DType) -> Result<DType> {
     })
 }
 
-/// Finds the dtype in which operands meet. Tensors with dims decide it; 0-d tensors, and after them scalars, only
-/// raise its kind.
+/// Finds the common dtype of an op's operands, as PyTorch's `result_type`. Tensors with dims decide it; 0-d tensors,
+/// and after them scalars, can only raise its kind.
 #[derive(Default)]
 pub struct Promotion {
     by_standing: [Option<DType>; 3],
 }
 
 impl Promotion {
-    /// Counts a tensor with `ndim` dims.
+    /// Adds an operand that is a tensor with `ndim` dims.
     #[inline]
     pub fn tensor(&mut self, dtype: DType, ndim: usize) -> Result<()> {
         self.add(usize::from(ndim == 0), dtype)
     }
 
-    /// Counts a plain number.
+    /// Adds an operand that is a scalar.
     #[inline]
     pub fn scalar(&mut self, scalar: Scalar) -> Result<()> {
         self.add(2, scalar.default_dtype())
@@ -218,7 +218,7 @@ impl Promotion {
         Ok(())
     }
 
-    /// The dtype of all that was counted.
+    /// The common dtype of the operands added so far.
     #[inline]
     pub fn result(&self) -> DType {
         let raise = |strong: DType, weak: DType| match (Kind::of(strong), Kind::of(weak)) {

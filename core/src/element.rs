@@ -13,7 +13,7 @@ pub trait Element: Copy + Default + PartialEq + Debug + Send + Sync + 'static + 
     /// The dtype of a tensor of this type.
     const DTYPE: DType;
 
-    /// How this type lies in memory, where any bits must be valid: `u8` for `bool`, else the type itself.
+    /// The type in memory, for which any bit pattern must be valid: `u8` for `bool`, else the type itself.
     #[doc(hidden)]
     type Stored: Stored;
 
@@ -90,7 +90,7 @@ macro_rules! floats {
         element!($type, $dtype, |value| Scalar::Float(value.into()), {
             Scalar::Bool(value) => u8::from(value).into(),
             Scalar::Int(value) => match (i64::try_from(value), u64::try_from(value)) {
-                // The processor converts 64 bits itself, so a cast of a tensor never reaches the slow last case.
+                // 64-bit integers convert in hardware, so a cast of a tensor never reaches the slow `i128` case.
                 (Ok(value), _) => value as $type,
                 (_, Ok(value)) => value as $type,
                 _ => value as $type,

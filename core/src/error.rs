@@ -5,8 +5,8 @@ use std::panic::Location;
 
 /// The result of a Wengert call.
 ///
-/// A call that returns `Err` has changed nothing, with two exceptions: a backward pass that fails on its way has freed
-/// the part of the graph that it ran, and what a user's own hook or `Function` wrote before it failed stays written.
+/// A call that returns `Err` has changed nothing, with two exceptions: a backward pass that fails partway has freed the
+/// part of the graph that it ran, and writes that a user's hook or `Function` made before failing are not undone.
 ///
 /// On an asynchronous device, such as a GPU, the error of one call may surface at the next call that reads a value.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -23,7 +23,7 @@ pub enum ErrorKind {
     Index,
     /// An argument has a value that the op cannot take, such as an integer divisor of zero.
     Value,
-    /// A size overflows, or the memory cannot be had.
+    /// A size overflows, or memory cannot be allocated.
     Memory,
     /// The call would lose or spoil a gradient, or the graph cannot be differentiated.
     Autograd,
@@ -74,7 +74,8 @@ impl Error {
         self.0.cause.downcast_ref()
     }
 
-    /// The line of source that called the op, or the built-in layer's `forward`, which failed. Other errors have none.
+    /// The source location of the call to the op, or to the built-in layer's `forward`, that failed. `None` for other
+    /// errors.
     ///
     /// ```
     /// # use wengert::prelude::*;
@@ -85,8 +86,8 @@ impl Error {
         self.0.location
     }
 
-    /// Starts the message with the name of `op`. That replaces an earlier name and its [`location`](Self::location), so
-    /// a function that is made of other ops can show the name by which it was called.
+    /// Prefixes the message with the name of `op`, replacing any earlier name and its [`location`](Self::location). A
+    /// composite function uses this to report the name by which it was called.
     ///
     /// ```
     /// # use wengert::prelude::*;

@@ -158,9 +158,9 @@ pub const ZERO_DIVISOR: &str = "integer division by zero";
 /// How many values become one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Reduction {
-    /// Their sum; for `bool`, whether any is true.
+    /// The sum; for `bool`, whether any is true.
     Sum,
-    /// Their product; for `bool`, whether all are true.
+    /// The product; for `bool`, whether all are true.
     Prod,
     /// The greatest, or NaN if there is one.
     Max,
@@ -173,7 +173,7 @@ pub enum Reduction {
 pub struct Product {
     /// Scales the product.
     pub alpha: Scalar,
-    /// Scales what the output held.
+    /// Scales the output's previous contents.
     pub beta: Scalar,
 }
 
@@ -207,16 +207,16 @@ pub enum Distribution {
     },
     /// The normal distribution.
     Normal {
-        /// Its mean.
+        /// The mean.
         mean: f64,
-        /// Its standard deviation.
+        /// The standard deviation.
         std: f64,
     },
     /// `value` with probability `p`, else zero.
     Bernoulli {
         /// The probability.
         p: f64,
-        /// What a success gives.
+        /// The value of a success.
         value: f64,
     },
     /// Integers in `low..=high`.
@@ -233,12 +233,12 @@ pub enum Distribution {
 pub struct RandomKey {
     /// The generator's seed.
     pub seed: u64,
-    /// How many draws it had made before.
+    /// The number of draws that the generator made before this one.
     pub draw: u64,
 }
 
 impl Pointwise {
-    /// The dtype of the result when the operands meet in `dtype`.
+    /// The dtype of the result when the operands are promoted to `dtype`.
     #[inline]
     pub fn output(self, dtype: DType) -> DType {
         match self {
@@ -256,14 +256,14 @@ impl Pointwise {
         matches!(self, Eq | Ne | Lt | Le | Gt | Ge | Fmod | Remainder)
     }
 
-    /// Whether it refuses a second operand of zero among integers.
+    /// Whether the kernel refuses an integer second operand of zero.
     #[inline]
     pub fn divides(self) -> bool {
         matches!(self, Self::FloorDivide | Self::TruncDivide | Self::Remainder | Self::Fmod)
     }
 }
 
-/// What a kernel can find wrong with its data. With a value and a limit, it makes an error.
+/// A kind of invalid data that a kernel can detect. [`error`](Self::error) turns it into an [`Error`].
 #[derive(Clone, Copy, Debug)]
 #[allow(missing_docs, reason = "their messages tell")]
 pub enum BadData {
@@ -283,7 +283,7 @@ impl BadData {
         [Index, UnsignedIndex, Class, InputLength, TargetLength, Label, TotalLength]
     };
 
-    /// The error for a `value` that does not keep to `limit`.
+    /// The error for a `value` that violates `limit`.
     pub fn error(self, value: i64, limit: i64) -> Error {
         match self {
             Self::Index => error!(Index, "index {value} is out of range for a dim of size {limit}"),

@@ -6,23 +6,23 @@ mod views;
 use crate::{Result, Shape, ensure, shape};
 use std::sync::Arc;
 
-/// The step, in elements, along each dim. Up to four need no allocation.
+/// The stride of each dim, in elements. Up to four need no allocation.
 pub type Strides = tinyvec::TinyVec<[isize; 4]>;
 
-/// The most dims that lie in a layout itself.
+/// The most dims that a layout stores inline.
 const INLINE: usize = 4;
 
 /// A shape with strides and an offset, all counted in elements. Strides may be zero or negative.
 ///
 /// The shape always passes [`shape::checked_numel`], and every element has an offset in `0..=isize::MAX`.
 ///
-/// Every op copies and questions several layouts, so a clone is plain moves and the commonest answers are kept.
+/// Every op clones and queries several layouts, so the dims are stored inline and `numel` and contiguity are cached.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Layout {
-    /// Zero past the last dim, as are the strides.
+    /// `sizes` and `strides` are zero past the last dim.
     sizes: [usize; INLINE],
     strides: [isize; INLINE],
-    /// All the sizes and strides, if there are more than fit above.
+    /// All the sizes and strides, if there are more than [`INLINE`] dims.
     spilled: Option<Arc<(Vec<usize>, Vec<isize>)>>,
     offset: usize,
     numel: usize,
@@ -35,13 +35,13 @@ pub struct Layout {
 enum Order {
     /// The strides are those that [`Layout::contiguous`] gives.
     RowMajor,
-    /// They differ from those only where they are never stepped along.
+    /// The strides differ from row-major only where they are never used: in dims of size one, or in an empty layout.
     Contiguous,
     Other,
 }
 
 impl Default for Layout {
-    /// That of a 0-d array.
+    /// The layout of a 0-d array.
     #[inline]
     fn default() -> Self {
         Self::SCALAR
@@ -66,7 +66,7 @@ impl Layout {
     pub(crate) const SCALAR: Self =
         Self { sizes: [0; _], strides: [0; _], spilled: None, offset: 0, numel: 1, ndim: 0, order: Order::RowMajor };
 
-    /// It takes a shape whose size overflows, so that the caller can check the result.
+    /// Does not panic on a shape whose size overflows, so that the caller can check the result afterwards.
     fn new(shape: &[usize], strides: &[isize], offset: usize) -> Self {
         let mut layout = Self { offset, ndim: shape.len() as u32, ..Self::default() };
         let (mut step, mut row_major, mut contiguous) = (1isize, true, true);
@@ -106,7 +106,8 @@ impl Layout {
             Shape,
             "shape {shape:?} with strides {strides:?} and offset {offset} reaches outside memory"
         );
-        // A stride that is never stepped along may be anything, so it is replaced by one that cannot overflow.
+        // The stride of a dim of size one or of an empty layout may be anything, so it is set to 1, which cannot
+        // overflow.
         let tame = |(&size, &stride): (&usize, &isize)| if numel == 0 || size == 1 { 1 } else { stride };
         let strides: Strides = shape.iter().zip(strides).map(tame).collect();
         Ok(Self::new(shape, &strides, if numel == 0 { 0 } else { offset }))
@@ -138,7 +139,7 @@ impl Layout {
         if self.order == Order::RowMajor { self.at(0) } else { Self::row_major(self.shape()) }
     }
 
-    /// This shape with no gaps, its dims nested as they are here. A layout that repeats elements gives row-major.
+    /// This shape with no gaps, in the same stride order. An expanded layout gives row-major.
     #[inline]
     pub fn to_dense(&self) -> Self {
         if self.is_contiguous() || self.is_expanded() {
@@ -147,7 +148,7 @@ impl Layout {
         Self::packed(self.shape(), self.inner_to_outer().into_iter())
     }
 
-    /// The dims by growing stride.
+    /// The dims in order of increasing absolute stride.
     pub fn inner_to_outer(&self) -> Shape {
         let mut dims: Shape = (0..self.ndim()).rev().collect();
         dims.sort_by_key(|&dim| self.strides()[dim].unsigned_abs());
@@ -160,19 +161,19 @@ impl Layout {
         self.sizes.get(..self.ndim()).unwrap_or_else(|| self.spilled.as_ref().map_or(&[], |spilled| &spilled.0))
     }
 
-    /// The step along each dim.
+    /// The stride of each dim.
     #[inline]
     pub fn strides(&self) -> &[isize] {
         self.strides.get(..self.ndim()).unwrap_or_else(|| self.spilled.as_ref().map_or(&[], |spilled| &spilled.1))
     }
 
-    /// Where the element with index zero lies.
+    /// The offset of the element with index zero.
     #[inline]
     pub fn offset(&self) -> usize {
         self.offset
     }
 
-    /// Whether both have one shape.
+    /// Whether both layouts have the same shape.
     #[inline]
     pub fn same_shape(&self, other: &Self) -> bool {
         self.ndim == other.ndim && self.sizes == other.sizes && (self.ndim() <= INLINE || self.shape() == other.shape())
@@ -242,7 +243,7 @@ impl Layout {
         span
     }
 
-    /// Whether each dim steps past everything that the dims with smaller strides reach.
+    /// Whether each dim's stride exceeds the extent of all the dims with smaller strides.
     fn is_nested(&self) -> bool {
         let mut reach = 0;
         self.inner_to_outer().into_iter().filter(|&dim| self.shape()[dim] > 1).all(|dim| {

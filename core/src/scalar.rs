@@ -19,7 +19,7 @@ pub enum Scalar {
 
 #[doc(hidden)]
 impl Scalar {
-    /// The dtype that this number brings to a tensor of a lower kind.
+    /// The dtype to which this scalar promotes a tensor of a lower kind.
     #[inline]
     pub fn default_dtype(self) -> DType {
         match self {

@@ -37,7 +37,7 @@ pub fn checked_numel(shape: &[usize]) -> Result<usize> {
     }
 }
 
-/// The shape to which both `a` and `b` stretch.
+/// The shape to which `a` and `b` broadcast.
 pub fn broadcast(a: &[usize], b: &[usize]) -> Result<Shape> {
     let (long, short) = if a.len() >= b.len() { (a, b) } else { (b, a) };
     let mut shape = list(long);
@@ -51,7 +51,7 @@ pub fn broadcast(a: &[usize], b: &[usize]) -> Result<Shape> {
     Ok(shape)
 }
 
-/// The shape to which all of `shapes` stretch.
+/// The shape to which all of `shapes` broadcast.
 #[inline]
 pub fn broadcast_all<'a>(shapes: impl IntoIterator<Item = &'a [usize]>) -> Result<Shape> {
     let (mut shapes, mut first) = (shapes.into_iter(), [].as_slice());
@@ -65,7 +65,7 @@ pub fn broadcast_all<'a>(shapes: impl IntoIterator<Item = &'a [usize]>) -> Resul
     Ok(list(first))
 }
 
-/// Whether `from` stretches to exactly `to`.
+/// Whether `from` broadcasts to exactly `to`.
 pub fn broadcasts_to(from: &[usize], to: &[usize]) -> bool {
     from.len() <= to.len() && from.iter().rev().zip(to.iter().rev()).all(|(&from, &to)| from == to || from == 1)
 }
@@ -83,7 +83,7 @@ pub fn wrap(index: i64, len: usize) -> Option<usize> {
     usize::try_from(position).ok().filter(|&position| position < len)
 }
 
-/// Resolves a dim that may count from the end. As in PyTorch, a 0-d tensor answers to dims 0 and -1.
+/// Resolves a dim that may count from the end. As in PyTorch, a 0-d tensor accepts dims 0 and -1.
 #[inline]
 pub fn resolve_dim(dim: i64, ndim: usize) -> Result<usize> {
     match wrap(dim, ndim.max(1)) {
@@ -138,13 +138,13 @@ impl DimSet {
         (0..(u64::BITS - self.0.leading_zeros()) as usize).filter(move |&dim| self.contains(dim))
     }
 
-    /// `shape` after reducing these dims: they become 1 if `keep`, and are dropped if not.
+    /// `shape` after reducing these dims, which get size 1 if `keep` and are dropped otherwise.
     pub fn reduce(self, shape: &[usize], keep: bool) -> Shape {
         let reduced = |(dim, &size)| if self.contains(dim) { keep.then_some(1) } else { Some(size) };
         shape.iter().enumerate().filter_map(reduced).collect()
     }
 
-    /// How many elements of `shape` meet in each result of a reduction over these dims.
+    /// How many elements of `shape` are reduced into each result of a reduction over these dims.
     pub fn count(self, shape: &[usize]) -> usize {
         self.iter().map(|dim| shape[dim]).product()
     }

@@ -34,8 +34,8 @@ pub fn collect<T>(items: impl ExactSizeIterator<Item = T>) -> Result<Vec<T>> {
     Ok(collected)
 }
 
-/// Refuses unless `bytes` can be allocated now. It goes before code that allocates at most that much and cannot report
-/// a failure, such as that of another library.
+/// Fails unless `bytes` can be allocated now. Call it before code that allocates at most that much and cannot report a
+/// failure, such as another library's.
 pub fn check_room(bytes: usize) -> Result<()> {
     if bytes > SMALL {
         // An allocation that is never used could be optimised away.

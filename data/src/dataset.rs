@@ -91,11 +91,11 @@ pub trait Dataset: Send + Sync {
         Ok(Subset { dataset: Arc::new(self), indices })
     }
 
-    /// Deals the items at random into parts with these shares, which add up to 1. The sizes are rounded down, and the
-    /// first parts get one each of the items that are left.
+    /// Splits the items at random into parts with these shares, which add up to 1. The sizes are rounded down, and the
+    /// leftover items go one each to the first parts.
     ///
-    /// It draws from the thread's generator. For a split that stays the same whatever the run's seed, call it in the
-    /// scope of a [`Generator`](wengert_ops::Generator).
+    /// The split draws from the thread's generator. For a split that stays the same whatever the run's seed, call this
+    /// in the scope of a [`Generator`](wengert_ops::Generator).
     ///
     /// ```
     /// # use wengert::{data::*, prelude::*};

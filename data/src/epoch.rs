@@ -14,7 +14,7 @@ use wengert_ops::{Generator, Tensor, autocast};
 
 /// The indices of the items of an epoch.
 pub(crate) enum Order {
-    /// So many, from 0 up. They take no memory, so a data set may be as good as endless.
+    /// The indices `0..len`. They take no memory, so a data set may be practically endless.
     Natural(usize),
     Listed(Vec<usize>),
 }
@@ -41,7 +41,7 @@ impl Order {
     }
 }
 
-/// All that decides the batches of an epoch, so that any thread can make any of them.
+/// Everything that determines the batches of an epoch, so that any thread can make any batch.
 struct Plan<B> {
     fetch: Fetch<B>,
     order: Order,
@@ -75,8 +75,8 @@ impl<B> Plan<B> {
 
 /// The batches of one epoch, from [`DataLoader::iter`].
 ///
-/// A batch that fails is an `Err` in its place, and the others still follow. Dropping this stops the workers, and waits
-/// only for the batches that they are making.
+/// A batch that fails is an `Err` in its place, and the others still follow. Dropping this iterator stops the workers,
+/// and waits only for the batches that they are making.
 #[must_use]
 pub struct Batches<B> {
     source: Source<B>,
@@ -91,9 +91,9 @@ enum Source<B> {
         ahead: usize,
     },
     Caller(Arc<Plan<B>>),
-    /// They take the batches in turn, from the front.
+    /// The workers make the batches round-robin; the front one has the next batch.
     Workers(VecDeque<Worker<Result<B>>>),
-    /// The epoch could not start, and has only that to tell.
+    /// The epoch could not start, and yields only this error.
     Failed(Option<Error>),
 }
 
@@ -144,7 +144,8 @@ impl<B: Send + 'static> Iterator for Batches<B> {
         }
     }
 
-    /// Skips batches without making them, unless workers are at it already. An epoch that failed still says so.
+    /// Skips batches without making them, unless workers have already started. An epoch that failed still yields its
+    /// error.
     fn nth(&mut self, skipped: usize) -> Option<Result<B>> {
         match self.source {
             Source::Waiting { .. } | Source::Caller(_) => self.left.start += skipped.min(self.left.len()),
@@ -165,7 +166,7 @@ impl<B: Send + 'static> FusedIterator for Batches<B> {}
 
 impl<B> Drop for Batches<B> {
     fn drop(&mut self) {
-        // All are told before any is waited for, so that none begins another batch meanwhile.
+        // Stop all workers before joining any, so that none begins another batch meanwhile.
         if let Source::Workers(workers) = &mut self.source {
             workers.iter_mut().for_each(Worker::dismiss);
         }

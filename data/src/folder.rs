@@ -11,7 +11,7 @@ use wengert_ops::Tensor;
 
 const READABLE: &[&str] =
     &["jpg", "jpeg", "jpe", "jfif", "png", "webp", "tif", "tiff", "bmp", "gif", "pbm", "pgm", "ppm", "pnm"];
-/// To pass over these as stray files would lose examples silently.
+/// Image formats that cannot be read. They are refused, since skipping them would silently lose examples.
 const UNREADABLE: &[&str] = &["heic", "heif", "avif", "jxl", "jp2", "tga", "exr"];
 
 /// The images in a folder that has a subfolder for each class, such as `pets/cat/1.jpg` and `pets/dog/2019/rex.PNG`.
@@ -41,8 +41,8 @@ pub struct ImageFolder {
 impl ImageFolder {
     /// Lists the images below each subfolder of `root`, following links.
     ///
-    /// It passes over hidden files and folders, files in `root` itself, and files without an image's extension in
-    /// either case. It refuses a class with no images, and an image in a format that cannot be read, such as HEIC.
+    /// Skips hidden files and folders, files in `root` itself, and files without an image extension in upper or lower
+    /// case. Refuses a class with no images, and an image in a format that cannot be read, such as HEIC.
     pub fn new(root: impl AsRef<Path>) -> Result<Self> {
         let (root, mut classes, mut samples) = (root.as_ref(), Vec::new(), Vec::new());
         for (label, folder) in (0..).zip(class_folders(root).map_err(|cause| refusal(root, cause))?) {
@@ -70,7 +70,7 @@ fn class_folders(root: &Path) -> std::io::Result<Vec<PathBuf>> {
     let mut folders = Vec::new();
     for entry in root.read_dir()? {
         let path = entry?.path();
-        // A broken link is an error: passing over a class would shift the labels of all later ones.
+        // A broken link is an error: skipping a class would shift the labels of all later ones.
         let named = |cause: std::io::Error| std::io::Error::other(format!("{}: {cause}", path.display()));
         if !path.file_name().is_some_and(is_hidden) && path.metadata().map_err(named)?.is_dir() {
             folders.push(path);
@@ -99,7 +99,7 @@ fn images_below(folder: &Path) -> Result<Vec<PathBuf>> {
     Ok(images)
 }
 
-/// Besides dot files, the folders that macOS adds to archives and that Synology's servers fill with thumbnails.
+/// Whether `name` is a dot file, the folder that macOS adds to archives, or Synology's thumbnail folder.
 fn is_hidden(name: &OsStr) -> bool {
     name.as_encoded_bytes().starts_with(b".") || name == "__MACOSX" || name == "@eaDir"
 }

@@ -51,7 +51,7 @@ fn decode(path: &Path) -> Result<RgbImage, Box<dyn Error>> {
     Ok(image.into_rgb8())
 }
 
-/// Whether a JPEG reaches its end marker. The decoder does not say: it paints what is missing grey.
+/// Whether a JPEG reaches its end marker. The decoder does not report truncation: it fills the missing part with grey.
 fn jpeg_ends(mut rest: &[u8]) -> bool {
     loop {
         rest = match rest {

@@ -12,10 +12,10 @@ pub(crate) type Fetch<B> = Arc<dyn Fn(&[usize]) -> Result<B> + Send + Sync>;
 
 /// Cuts a [`Dataset`] into batches of type `B`. Each loop over `&loader` is one epoch.
 ///
-/// An epoch takes one draw from its caller's generator as it starts. That decides the order of the items, and seeds the
-/// generator under which each batch is made. So the batches, with their random augmentations, are the same for any
-/// number of workers, and going back to an [`rng_state`](wengert_ops::rng_state) from before an epoch repeats it.
-/// `iter().skip(n)` then resumes in its middle, at the cost of at most one batch.
+/// An epoch takes one draw from its caller's generator as it starts. That draw decides the order of the items, and
+/// seeds the generator under which each batch is made. So the batches, with their random augmentations, are the same
+/// for any number of workers, and restoring an [`rng_state`](wengert_ops::rng_state) from before an epoch repeats it.
+/// `iter().skip(n)` then resumes in the middle of the epoch, at the cost of at most one batch.
 ///
 /// ```
 /// # use wengert::{data::*, prelude::*};
@@ -44,8 +44,8 @@ pub struct DataLoader<B> {
 impl<B: Send + 'static> DataLoader<B> {
     /// A loader that takes the items in order, on the caller's thread, and joins them as [`Collate`] says.
     ///
-    /// It owns the data set, since workers may need it. To keep using one, pass a clone or an `Arc`. Its length
-    /// is read as each epoch starts, so it may grow.
+    /// The loader owns the data set, since workers may need it. To keep using a data set, pass a clone or an `Arc`. Its
+    /// length is read as each epoch starts, so it may grow.
     pub fn new(dataset: impl Dataset<Item: Collate<Batch = B>> + 'static, batch_size: usize) -> Result<Self> {
         Self::fetching(dataset, batch_size, |dataset, indices| dataset.get_batch(indices))
     }
@@ -176,7 +176,7 @@ impl<B> fmt::Debug for DataLoader<B> {
 
 /// Chooses the items of each epoch: to balance classes, say, or to give each of several processes its share.
 ///
-/// It runs under the epoch's generator, so processes whose generators agree draw the same numbers in it.
+/// A sampler runs under the epoch's generator, so processes whose generators agree draw the same numbers in it.
 ///
 /// ```
 /// # use wengert::{data::*, prelude::*};

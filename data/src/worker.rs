@@ -1,4 +1,4 @@
-//! A thread that works a bounded way ahead of its reader.
+//! A prefetching thread, which runs a bounded number of jobs ahead of its reader.
 
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::mpsc::{self, Receiver};
@@ -34,7 +34,7 @@ impl<T: Send + 'static> Worker<T> {
 }
 
 impl<T> Worker<T> {
-    /// Waits for the next result. If its job panicked, the panic goes on from here.
+    /// Waits for the next result. If its job panicked, the panic resumes here.
     pub(crate) fn receive(&self) -> Option<T> {
         Some(self.results.as_ref()?.recv().ok()?.unwrap_or_else(|payload| panic::resume_unwind(payload)))
     }

@@ -9,7 +9,7 @@ use wengert_ops::Tensor;
 pub(crate) struct Bucket(pub Vec<usize>);
 
 impl Bucket {
-    /// Deals the `chosen` of `tensors` in their order into buckets, each of which is closed once it holds `bytes`.
+    /// Groups the `chosen` of `tensors`, in order, into buckets. A bucket is closed once it holds `bytes`.
     pub(crate) fn deal(tensors: &[Tensor], chosen: impl Iterator<Item = usize>, bytes: usize) -> Vec<Self> {
         let (mut closed, mut open) = (Vec::new(), IndexMap::<_, (Vec<_>, usize)>::new());
         for position in chosen {
@@ -43,7 +43,7 @@ impl Bucket {
         self.0.iter().map(part).collect()
     }
 
-    /// Tells it apart from any other, given the `names` of all the tensors.
+    /// A description that identifies this bucket, given the `names` of all the tensors.
     pub(crate) fn describe(&self, names: &[String], packed: &Tensor) -> String {
         let (first, others) = (&names[self.0[0]], self.0.len() - 1);
         format!(

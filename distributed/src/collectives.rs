@@ -1,4 +1,4 @@
-//! The seam between process groups and the library that moves their tensors.
+//! The interface between process groups and the library that moves their tensors.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use wengert_core::{DType, Result, bail, dtype};
@@ -8,12 +8,12 @@ use wengert_ops::Tensor;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ReduceOp {
-    /// Their sum. Integers wrap, and for `bool` it tells whether any is true.
+    /// The sum. Integers wrap, and for `bool` it tells whether any is true.
     Sum,
-    /// Their mean, for floats and complex numbers.
+    /// The mean, for floats and complex numbers.
     #[doc(alias = "Avg")]
     Mean,
-    /// Their product. For `bool` it tells whether all are true.
+    /// The product. For `bool` it tells whether all are true.
     #[doc(alias = "Product")]
     Prod,
     /// The greatest, or NaN if there is one.
@@ -37,11 +37,11 @@ impl ReduceOp {
     }
 }
 
-/// What all ranks do together. They make the same calls in the same order, with one shape and dtype.
+/// The collective operations. All ranks make the same calls in the same order, with one shape and dtype.
 ///
-/// A tensor is untracked, and has any layout and device. A result lies on that device, and has the same bits on every
-/// rank. A rank that cannot finish a call ends the job, since the others cannot be told. For NCCL, an implementation
-/// would send tensors on a GPU that way, and leave the rest, such as the checks below, to MPI.
+/// Tensors are untracked, and may have any layout and device. A result lies on its input's device, and has the same
+/// bits on every rank. A rank that cannot finish a call ends the job, since the others cannot be told. An
+/// implementation on NCCL would send GPU tensors through it, and leave the rest, such as the checks below, to MPI.
 pub(crate) trait Collectives {
     fn rank(&self) -> usize;
 
@@ -71,28 +71,28 @@ impl dyn Collectives + '_ {
         lens.iter().enumerate().map(text).collect()
     }
 
-    /// The first rank whose `text` is not that of rank 0, with both texts. Where all agree, each sends only a hash.
+    /// The first rank whose `text` differs from rank 0's, with both texts. If all agree, each sends only a hash.
     pub(crate) fn dissent(&self, text: &str) -> Result<Option<(usize, [String; 2])>> {
         let hashes = self.all_gather(&Tensor::new(digest(text)))?.to_vec::<u64>()?;
         let Some(rank) = hashes.iter().position(|&hash| hash != hashes[0]) else { return Ok(None) };
         self.gather_text(text).map(|texts| Some((rank, [0, rank].map(|rank| texts[rank].clone()))))
     }
 
-    /// Refuses on every rank unless all are about to do the same.
+    /// Fails on every rank unless all ranks pass the same description of what they are `doing`.
     pub(crate) fn agree(&self, doing: &str) -> Result<()> {
         let Some((rank, [first, other])) = self.dissent(doing)? else { return Ok(()) };
         bail!(Distributed, "the ranks are out of step: rank 0 {first}, but rank {rank} {other}")
     }
 }
 
-/// It is the same in all processes of one program.
+/// A hash that is the same in all processes of one program.
 pub(crate) fn digest(value: impl Hash) -> u64 {
     let mut hasher = DefaultHasher::new();
     value.hash(&mut hasher);
     hasher.finish()
 }
 
-/// Such as `f32 [2, 3]`.
+/// A dtype and a shape as text, such as `f32 [2, 3]`.
 pub(crate) fn describe(dtype: DType, shape: &[usize]) -> String {
     format!("{dtype} {shape:?}")
 }

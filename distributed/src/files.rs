@@ -21,12 +21,13 @@ impl ProcessGroup {
     }
 }
 
-// In what follows, rank 0 has `Some`, and the other ranks have `None`.
+// Broadcasts whether rank 0 succeeded. Here and in the functions below, rank 0 passes `Some` and the other ranks
+// `None`.
 
 fn share_outcome<T>(ranks: &dyn Collectives, outcome: Option<Result<T>>) -> Result<Option<T>> {
     let failure = outcome.as_ref().map(|outcome| outcome.as_ref().err().map(Error::to_string).unwrap_or_default());
     let message = share_text(ranks, failure.as_deref())?;
-    // One kind for all, so that ranks which look at it go the same way.
+    // Every rank gets the same error kind, so that code which branches on it stays in step.
     ensure!(message.is_empty(), Io, "on rank 0: {message}");
     outcome.transpose()
 }
@@ -50,7 +51,7 @@ fn share_text(ranks: &dyn Collectives, text: Option<&str>) -> Result<String> {
     Ok(String::from_utf8_lossy(&bytes.to_vec()?).into_owned())
 }
 
-/// A tensor whose shape and dtype only rank 0 knows.
+/// Broadcasts a tensor whose shape and dtype only rank 0 knows.
 fn share(ranks: &dyn Collectives, tensor: Option<&Tensor>) -> Result<Tensor> {
     let mut header = tensor.map_or_else(Vec::new, |tensor| {
         [tensor.dtype() as usize, tensor.ndim()].iter().chain(tensor.shape()).map(|&word| word as u64).collect()

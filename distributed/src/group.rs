@@ -43,7 +43,7 @@ impl ProcessGroup {
         self.size
     }
 
-    /// The number of this process among those on its machine, from 0. It tells which GPU to take.
+    /// The number of this process among those on its machine, from 0. Use it to choose a GPU.
     pub fn local_rank(&self) -> usize {
         self.local_rank
     }
@@ -53,7 +53,7 @@ impl ProcessGroup {
         self.submit("calls `barrier`".into(), |_| Ok(())).wait().map_err(|error| error.in_op("barrier"))
     }
 
-    /// The `tensor` of the rank `root`. Those of the other ranks give only their shape, dtype and device.
+    /// The `tensor` of the rank `root`. The other ranks' tensors supply only their shape, dtype and device.
     pub fn broadcast(&self, tensor: &Tensor, root: usize) -> Result<Tensor> {
         self.call("broadcast", format_args!(" from rank {root}"), tensor, move |ranks, tensor| {
             ensure!(root < ranks.size(), Value, "there is no rank {root} among {}", ranks.size());
@@ -87,7 +87,7 @@ impl ProcessGroup {
             ensure!(!is_tracked, Autograd, "the tensor requires a gradient, and none flows between ranks; `detach` it");
             Ok(tensor.detach())
         });
-        // The others must learn of a refusal, or they would pair this call of theirs with this rank's next.
+        // The other ranks must learn of a refusal, or they would pair their current call with this rank's next.
         let doing = match &usable {
             Ok(tensor) => format!("calls `{op}`{how} on {}", describe(tensor.dtype(), tensor.shape())),
             Err(error) => format!("is refused `{op}` ({error})"),
@@ -110,7 +110,8 @@ impl ProcessGroup {
         })
     }
 
-    /// Makes every later call fail on every rank. The ranks can no longer tell whether their weights are equal.
+    /// Makes every later call fail on every rank, for when the ranks can no longer tell whether their weights are
+    /// equal.
     pub(crate) fn spoil(&self) {
         self.spoiled.store(true, Relaxed);
     }

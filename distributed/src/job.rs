@@ -18,8 +18,8 @@ options! {
 
 /// Runs `body` as one rank of the job that `mpirun` or `srun` started, or as the only rank if neither did.
 ///
-/// If `body` fails or panics on any of several ranks, that rank prints why, and all processes end with a failure. So
-/// this returns an error of `body` only where there is one rank. A process can call it once.
+/// If `body` fails or panics on any of several ranks, that rank prints why, and all processes end with a failure. So an
+/// error of `body` is returned only if there is a single rank. A process can call `run` only once.
 #[doc(alias = "init_process_group")]
 pub fn run<T, E: From<Error> + Debug>(body: impl FnOnce(&ProcessGroup) -> Result<T, E>) -> Result<T, E> {
     run_with(body, RunOptions::new())

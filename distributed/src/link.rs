@@ -1,4 +1,4 @@
-//! The thread that talks to the other ranks, so that an exchange can go on beside computation.
+//! The communication thread, which lets exchanges with other ranks overlap with computation.
 
 use crate::collectives::Collectives;
 use crate::mpi::Mpi;
@@ -10,7 +10,7 @@ use std::thread::{self, Thread};
 use std::time::Duration;
 use wengert_core::{Error, Result, error};
 
-/// What the thread heeds even in the middle of a call.
+/// Flags that the communication thread checks even in the middle of a call.
 #[derive(Default)]
 pub(crate) struct Signals {
     thread: OnceLock<Thread>,
@@ -23,7 +23,7 @@ impl Signals {
         self.failed.load(Relaxed)
     }
 
-    /// Whether some thread has nothing to do until a result comes.
+    /// Whether some thread is blocked waiting for a result.
     pub(crate) fn is_awaited(&self) -> bool {
         self.waiting.load(Relaxed) > 0
     }
@@ -37,14 +37,14 @@ enum Task {
     End(Sender<()>),
 }
 
-/// The way to the thread, which does its tasks in order.
+/// A handle on the communication thread, which runs its tasks in order.
 #[derive(Clone)]
 pub(crate) struct Link {
     tasks: Sender<Task>,
     signals: Arc<Signals>,
 }
 
-/// The result of a task, in time.
+/// The future result of a task.
 pub(crate) struct Pending<T> {
     result: Receiver<Result<T>>,
     signals: Arc<Signals>,
@@ -83,7 +83,7 @@ impl Link {
         task: impl FnOnce(&dyn Collectives) -> Result<T> + Send + 'static,
     ) -> Pending<T> {
         let (reply, result) = mpsc::channel();
-        // If the thread has ended, the reply is dropped, and waiting for it says so.
+        // If the thread has ended, `reply` is dropped, and `Pending::wait` returns an error.
         drop(self.tasks.send(Task::Run(Box::new(move |ranks| drop(reply.send(task(ranks)))))));
         Pending { result, signals: Arc::clone(&self.signals) }
     }

@@ -18,13 +18,14 @@ use wengert_ops::{Tensor, raw};
 const PIECE: usize = 32 << 20;
 /// How long to poll without sleeping while the caller waits.
 const SPIN: Duration = Duration::from_millis(50);
-/// How long to sleep between polls otherwise. Each poll may take the core from backward.
+/// How long to sleep between polls otherwise. Each poll may take a core away from the backward pass.
 const NAP: Duration = Duration::from_micros(500);
 
-/// Where launchers tell how many processes they started. Those of another MPI start each as a job of its own.
+/// The environment variables in which launchers give their process count. The launcher of a different MPI starts each
+/// process as a job of its own, which these variables reveal.
 const LAUNCHED: [&str; 3] = ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"];
 
-/// It is made, used and finished on one thread.
+/// This process's MPI state. It is created, used and finalised on one thread.
 pub(crate) struct Mpi {
     /// Dropping it waits for all ranks, which a rank that has failed must not do.
     universe: std::mem::ManuallyDrop<mpi::environment::Universe>,
@@ -58,7 +59,7 @@ impl Mpi {
         Ok(Self { universe, world, local_rank, signals, timeout })
     }
 
-    /// Leaves the job in order, together with all other ranks.
+    /// Finalises MPI, together with all other ranks.
     pub(crate) fn finish(self) {
         drop(std::mem::ManuallyDrop::into_inner(self.universe));
     }
@@ -68,7 +69,7 @@ impl Mpi {
         self.world.abort(1)
     }
 
-    /// MPI makes progress only while it is called.
+    /// Polls `request` until it completes, since MPI makes progress only while it is called.
     fn wait<'a, S: Scope<'a>, D: ?Sized>(&self, mut request: Request<'a, D, S>) {
         let (start, mut awaited) = (Instant::now(), None);
         while let Err(unfinished) = request.test() {
@@ -101,7 +102,7 @@ impl Mpi {
             raw::tensor(array).to(own.device())
         };
         attempt().inspect_err(|error| {
-            // The others are in the middle of this call, and would pair it with this rank's next.
+            // The other ranks are in the middle of this call, and would pair it with this rank's next.
             if self.size() > 1 {
                 announce_end(self.rank(), format_args!("{error}"));
                 self.abort();
@@ -109,8 +110,8 @@ impl Mpi {
         })
     }
 
-    /// Each rank combines one share of the elements, and then all exchange their shares. That moves as many bytes as a
-    /// ring does, and each element is computed once, so the ranks cannot disagree.
+    /// Reduce-scatter, then all-gather: each rank reduces one share of the elements, and all exchange their shares.
+    /// That moves as many bytes as a ring all-reduce, and each element is computed once, so the ranks cannot disagree.
     fn reduce_piece(&self, own: &[u8], like: &Tensor, op: ReduceOp, out: &mut [u8]) -> Result<()> {
         let (ranks, size) = (self.size(), like.dtype().size());
         let bound = |rank: usize| (own.len() / size * rank / ranks * size) as i32;

@@ -27,12 +27,13 @@ options! {
 }
 
 /// Makes each `backward` that reaches a module average its gradients over all ranks, so that equal optimizers keep the
-/// ranks' parameters equal. It does so until it and its clones are dropped. Now and then it checks that they are equal.
+/// ranks' parameters equal. Averaging continues until this wrapper and its clones are dropped, with periodic checks
+/// that the parameters are still equal.
 ///
-/// It dereferences to the module, so `forward`, `parameters` and `state_dict` are the module's own. Move the module to
-/// its device and dtype first. Gradients are sent while backward is still running. A parameter that some ranks did not
-/// use counts as zero there, and one that no rank used keeps no gradient. [`grad`](wengert_ops::gradients::grad) is left
-/// alone.
+/// The wrapper dereferences to the module, so `forward`, `parameters` and `state_dict` are the module's own. Move the
+/// module to its device and dtype first. Gradients are sent while backward is still running. A parameter that some
+/// ranks did not use counts as zero there, and one that no rank used keeps no gradient.
+/// [`grad`](wengert_ops::gradients::grad) is not affected.
 #[doc(alias = "DistributedDataParallel", alias = "DDP")]
 #[derive(Clone)]
 #[must_use = "gradients are averaged only while this lives"]
@@ -41,7 +42,7 @@ pub struct DataParallel<M> {
     replica: Arc<Replica>,
 }
 
-/// Some tensors of a module.
+/// A module's parameters or buffers, with their names.
 struct Named {
     names: Vec<String>,
     tensors: Vec<Tensor>,
@@ -64,8 +65,8 @@ struct Replica {
 }
 
 impl<M: Module> DataParallel<M> {
-    /// Gives `module` the parameters and buffers that it has on rank 0. Ranks whose modules differ in the names, shapes
-    /// or dtypes of those, or in which are frozen, all get an error.
+    /// Gives `module` the parameters and buffers that it has on rank 0. If the ranks' modules differ in names, shapes,
+    /// dtypes or which parameters are frozen, all ranks get an error.
     pub fn new(module: M, group: &ProcessGroup) -> Result<Self> {
         Self::new_with(module, group, DataParallelOptions::new())
     }

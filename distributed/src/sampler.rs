@@ -9,8 +9,9 @@ use wengert_ops::{Generator, Tensor};
 /// [`DataLoader::sampler`](wengert_data::DataLoader::sampler).
 ///
 /// The order comes from the generator of rank 0, so the ranks may have different seeds, and all must start each epoch.
-/// The items are dealt in turn. With a batch size of `b / size`, the ranks' batches together are therefore the same `b`
-/// items for any number of ranks, but for those that fill up the last batch. Leave the loader's own `shuffle` off.
+/// The items are dealt round-robin. With a batch size of `b / size`, the ranks' batches together are therefore the same
+/// `b` items for any number of ranks, except for the items that pad the last batch. Leave the loader's own `shuffle`
+/// off.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct DistributedSampler {
@@ -30,7 +31,8 @@ impl DistributedSampler {
         Self { shuffle, ..self }
     }
 
-    /// Whether the items that do not divide evenly are left out. By default the first items are repeated beside them.
+    /// Whether the items that do not divide evenly are dropped. By default the first items are repeated to pad the
+    /// shares.
     pub fn drop_last(self, drop_last: bool) -> Self {
         Self { drop_last, ..self }
     }

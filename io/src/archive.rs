@@ -1,4 +1,4 @@
-//! Zip archives whose entries are no larger than the file can back.
+//! Zip archives, checked so that no entry claims more bytes than the file can hold.
 
 use crate::disk::{Source, about};
 use std::io::Read;
@@ -7,7 +7,7 @@ use zip::read::{ArchiveOffset, Config, ZipReadOptions};
 use zip::result::ZipError;
 use zip::{CompressionMethod, ZipArchive};
 
-/// The most that Deflate can shrink anything by.
+/// The maximum compression ratio of Deflate.
 pub(crate) const MAX_EXPANSION: u64 = 1032;
 
 pub(crate) struct Archive {
@@ -41,7 +41,7 @@ impl Archive {
             packed_total = packed_total.saturating_add(packed);
             names.push(name);
         }
-        // The sum, since entries that overlap could each claim the whole file.
+        // Check the sum, since overlapping entries could each claim the whole file.
         ensure!(packed_total <= len, Io, "the zip archive claims {packed_total} bytes, and the file has {len}");
         Ok(Self { zip, names })
     }
@@ -56,7 +56,7 @@ impl Archive {
         self.zip.index_for_name_raw(name.as_bytes())
     }
 
-    /// Gives `read` an entry and its length, and then tests the entry's checksum.
+    /// Calls `read` with an entry and its length, and then verifies the entry's checksum.
     pub(crate) fn read<T>(&mut self, index: usize, read: impl FnOnce(&mut dyn Read, u64) -> Result<T>) -> Result<T> {
         let attempt = || {
             // PyTorch can be told to write no checksums.
@@ -65,7 +65,7 @@ impl Archive {
             let mut entry = self.zip.by_index_with_options(index, options).map_err(damaged)?;
             let size = entry.size();
             let value = read(&mut entry.by_ref().take(size), size)?;
-            // The checksum is tested by the read that finds the end.
+            // The read that reaches the end of the entry verifies the checksum.
             ensure!(entry.read(&mut [0])? == 0, Io, "stray bytes follow the data");
             Ok(value)
         };

@@ -6,15 +6,15 @@ use std::io::BufReader;
 use std::path::Path;
 use wengert_core::{Error, ErrorKind, Result, ensure};
 
-/// A file that is being read.
+/// A buffered reader of an open file.
 pub type Source = BufReader<File>;
 
-/// Says which file or entry an error is about.
+/// Prefixes an error with the file or entry that it is about.
 pub fn about(subject: impl Display) -> impl FnOnce(Error) -> Error {
     move |error| Error::new(error.kind(), format!("{subject}: {error}"))
 }
 
-/// Gives `read` the file at `path` and its length. Whatever is wrong with the file is an I/O error that names it.
+/// Calls `read` with the file at `path` and its length. Any failure becomes an I/O error that names the file.
 pub fn read<T>(path: &Path, read: impl FnOnce(Source, u64) -> Result<T>) -> Result<T> {
     let attempt = || {
         // Opening a pipe could wait for ever.

@@ -1,8 +1,8 @@
-//! Replacing a file in one step.
+//! Atomic replacement of a file.
 //!
-//! A draft is written under a temporary name beside its target, and renamed once it is on the disk. Its process holds a
-//! lock on it meanwhile, which the system releases however that process ends. So a temporary file that can be locked
-//! was left by a save that was killed, and each save removes those from its folder.
+//! A draft is written under a temporary name beside its target, and renamed once it is synced to disk. The process
+//! holds a lock on the draft meanwhile, which the system releases however the process ends. So a temporary file that
+//! can be locked was left by a killed save, and each save removes such files from its folder.
 
 use crate::disk::ensure_regular;
 use std::fs::{self, File};
@@ -11,12 +11,12 @@ use std::io::BufWriter;
 use std::path::{Path, PathBuf};
 use wengert_core::{Result, bail, ensure};
 
-/// As in Linux.
+/// The most symbolic links that are followed, as in Linux.
 const MAX_LINKS: usize = 40;
 /// The start of the name of each draft. Sixteen hexadecimal digits follow.
 const DRAFT_PREFIX: &str = ".wengert-saving-";
 
-/// A file that nobody sees until it is whole.
+/// A buffered writer into a draft.
 pub type Sink<'a> = BufWriter<&'a File>;
 
 /// A file that is removed when this is dropped, unless it is kept.
@@ -47,9 +47,9 @@ impl Drop for Temporary {
     }
 }
 
-/// New contents for a file, which are on the disk but not yet in its place.
+/// New contents for a file, synced to disk but not yet renamed to the target.
 pub struct Draft {
-    /// It holds the lock.
+    /// Kept open to hold the lock.
     _file: File,
     temporary: Temporary,
     target: PathBuf,
@@ -58,7 +58,7 @@ pub struct Draft {
 impl Draft {
     /// Drafts what `write` writes for `path`.
     pub fn write(path: &Path, write: impl FnOnce(&mut Sink) -> Result<()>) -> Result<Self> {
-        // A rename would replace a link, a device or a read-only file, none of which a plain write does.
+        // A rename would replace a link, a device or a read-only file, which a plain write does not.
         let target = behind_links(path)?;
         let earlier = fs::metadata(&target).ok();
         if let Some(earlier) = &earlier {
@@ -70,7 +70,8 @@ impl Draft {
         let (file, temporary) = loop {
             let temporary = Temporary::new(&prefix);
             let file = File::create_new(temporary.path())?;
-            // Where the file system has no locks, no save can take this file for a leftover either.
+            // Failure is harmless: without locks in the file system, no other save can mistake this file for a
+            // leftover.
             _ = file.lock();
             // Another save may have removed the file before it was locked.
             if temporary.path().exists() {
@@ -81,7 +82,7 @@ impl Draft {
             #[cfg(unix)]
             {
                 use std::os::unix::fs::{MetadataExt, fchown};
-                // Only root may give a file away.
+                // This may fail, since only root can change a file's owner.
                 _ = fchown(&file, Some(earlier.uid()), Some(earlier.gid()));
             }
             file.set_permissions(earlier.permissions())?;
@@ -95,7 +96,7 @@ impl Draft {
     /// A second file with these contents, whose name starts with `prefix`.
     pub fn duplicate(&self, prefix: &Path) -> Result<Temporary> {
         let (source, second) = (self.temporary.path(), Temporary::new(prefix));
-        // FAT has no hard links, and none crosses file systems.
+        // FAT has no hard links, and a hard link cannot cross file systems.
         if fs::hard_link(source, second.path()).is_err() {
             fs::copy(source, second.path())?;
             File::options().write(true).open(second.path())?.sync_all()?;
@@ -106,19 +107,19 @@ impl Draft {
     /// Puts the draft in the place of its target.
     pub fn commit(&mut self) -> Result<()> {
         fs::rename(self.temporary.path(), &self.target)?;
-        // A rename is durable once its folder is. Not every system can sync a folder.
+        // A rename is durable only once its folder is synced, which not every system supports.
         _ = File::open(folder_of(&self.target)).and_then(|folder| folder.sync_all());
         Ok(())
     }
 }
 
-/// Puts what `write` writes in the place of `path`, in one step and only once it is on the disk.
+/// Atomically replaces `path` with what `write` writes, once that is synced to disk.
 pub fn replace(path: &Path, write: impl FnOnce(&mut Sink) -> Result<()>) -> Result<()> {
     Draft::write(path, write)?.commit()
 }
 
-/// Removes the temporary files whose paths start with `prefix`, but for those that a running save has locked. One that
-/// cannot be removed, such as another user's, is no reason to fail a save.
+/// Removes the temporary files whose paths start with `prefix`, except those that a running save has locked. A file
+/// that cannot be removed, such as another user's, is ignored.
 pub fn clear_leftovers(prefix: &Path) {
     let start = prefix.file_name().unwrap_or_default().as_encoded_bytes();
     for entry in fs::read_dir(folder_of(prefix)).into_iter().flatten().flatten() {
@@ -138,7 +139,7 @@ fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
-/// Where `path` leads, whether or not a file is there yet.
+/// Follows the symbolic links from `path`, whether or not a file exists at the end.
 fn behind_links(path: &Path) -> Result<PathBuf> {
     let mut path = path.to_owned();
     for _ in 0..MAX_LINKS {

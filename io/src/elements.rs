@@ -14,7 +14,7 @@ pub enum ByteOrder {
 }
 
 impl ByteOrder {
-    /// That of this machine.
+    /// The byte order of this machine.
     pub const NATIVE: Self = if cfg!(target_endian = "big") { Self::Big } else { Self::Little };
 }
 
@@ -35,7 +35,7 @@ pub fn read(source: &mut dyn Read, available: u64, layout: Layout, dtype: DType,
         swap_bytes(bytes, dtype);
     }
     if dtype == DType::Bool {
-        // Kernels count on 0 and 1.
+        // Kernels assume that a `bool` is 0 or 1.
         bytes.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
     }
     Ok(array)

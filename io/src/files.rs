@@ -17,10 +17,10 @@ options! {
 }
 
 impl StateDict {
-    /// Reads a safetensors file, an index of shards, an `.npz` or a file from `torch.save`. The contents tell which,
-    /// whatever the name. Nothing in a file is run.
+    /// Reads a safetensors file, an index of shards, an `.npz` or a file from `torch.save`. The format is detected from
+    /// the contents, not the name. No code in a file is run.
     ///
-    /// PyTorch's nested dicts and lists are flattened with dots, and what is not a tensor is passed over.
+    /// PyTorch's nested dicts and lists are flattened with dots, and values that are not tensors are skipped.
     ///
     /// ```no_run
     /// # use wengert::prelude::*;
@@ -37,7 +37,7 @@ impl StateDict {
     /// Writes NumPy's format if `path` ends in `.npz`, and safetensors otherwise. The extension of another format,
     /// such as `.pt`, is refused. Prefer `.safetensors`, since a later release may give other extensions a meaning.
     ///
-    /// The file is replaced in one step, so an error, a crash or a full disk leaves the earlier one whole.
+    /// The file is replaced atomically, so an error, a crash or a full disk leaves the earlier one whole.
     ///
     /// ```
     /// # use wengert::prelude::*;

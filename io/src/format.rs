@@ -1,5 +1,5 @@
-//! Tells a file's format from its first bytes. Names cannot: `.bin` and `.ckpt` mean many things, and a download that
-//! went wrong has the right name.
+//! Detects a file's format from its first bytes, and calls that format's reader. The name is no guide: `.bin` and
+//! `.ckpt` mean many things, and a failed download has the right name.
 
 use crate::archive::Archive;
 use crate::disk::Source;
@@ -32,10 +32,10 @@ pub(crate) fn read(path: &Path, mut source: Source, len: u64) -> Result<Contents
     read_whole(source, len)
 }
 
-/// Reads a file that needs no other.
+/// Reads a self-contained file: any format but an index of shards.
 pub(crate) fn read_whole(mut source: Source, len: u64) -> Result<Contents> {
     match source.fill_buf()? {
-        // This comes first, because the header's length can spell the mark of any other format.
+        // Test for safetensors first, because its header length can spell the magic bytes of any other format.
         head if is_safetensors(head) => safetensors::read(source, len).map(Contents::State),
         head if head.starts_with(numpy::MARK) => numpy::read(&mut source, len).map(Contents::Tensor),
         [0x80, 2..=5, ..] => torch::read_legacy(source, len),
@@ -59,7 +59,7 @@ fn is_json(head: &[u8]) -> bool {
     as_text(head).starts_with(b"{") && !is_safetensors(head)
 }
 
-/// Without the byte-order mark and the blank space that editors put first.
+/// `bytes` without a leading byte-order mark and white space, which editors may add.
 pub(crate) fn as_text(bytes: &[u8]) -> &[u8] {
     bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii_start()
 }
@@ -73,7 +73,7 @@ pub(crate) fn excerpt(bytes: &[u8]) -> String {
     }
 }
 
-/// What a file in none of the formats is instead.
+/// The error message for a file in no known format, saying what it seems to be.
 fn describe(head: &[u8]) -> String {
     let known = match as_text(head) {
         [] => "the file is empty",

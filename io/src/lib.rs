@@ -17,7 +17,7 @@ pub use files::{SaveOptions, load_tensor, save_tensor};
 pub use mismatch::{Mismatch, Misshapen};
 pub use state::StateDict;
 
-/// What the other inner crates share with these formats. `wengert` does not show it.
+/// File helpers for the other inner crates. `wengert` does not re-export them.
 pub mod raw {
     pub use crate::disk::{about, read as read_file};
     pub use crate::draft::{Draft, clear_leftovers};

@@ -21,11 +21,11 @@ pub struct Mismatch {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Misshapen {
-    /// Its name.
+    /// The entry's name.
     pub name: String,
-    /// Its shape in the state.
+    /// The shape in the state.
     pub found: Vec<usize>,
-    /// The shape that it should have.
+    /// The expected shape.
     pub expected: Vec<usize>,
 }
 
@@ -53,7 +53,7 @@ pub fn compare<'a>(state: &StateDict, expected: impl IntoIterator<Item = (&'a st
     mismatch
 }
 
-/// An error that lists every entry, unless there is none.
+/// Returns an error that lists every mismatched entry, if there is any.
 pub fn refuse(mismatch: &Mismatch) -> Result<()> {
     ensure!(mismatch.is_empty(), Value, "the state does not fit, so nothing was loaded; {mismatch}");
     Ok(())

@@ -17,7 +17,7 @@ use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipWriter};
 
 pub(crate) const MARK: &[u8] = b"\x93NUMPY";
-/// NumPy's own limit.
+/// NumPy's own limit on the header's size.
 const MAX_HEADER_BYTES: usize = 10_000;
 /// The elements start at a multiple of this.
 const ALIGNMENT: usize = 64;
@@ -46,7 +46,7 @@ struct Header {
     shape: Vec<usize>,
 }
 
-/// Reads an `.npy` of `len` bytes. One in Fortran order keeps its strides.
+/// Reads an `.npy` of `len` bytes. An array in Fortran order keeps its strides.
 pub(crate) fn read(source: &mut dyn Read, len: u64) -> Result<Tensor> {
     let mut source = source.take(len);
     let header = read_header(&mut source)?;
@@ -132,7 +132,7 @@ pub(crate) fn writer(tensor: &Tensor) -> Result<impl FnOnce(&mut dyn Write) -> R
 
 /// Reads the arrays of an `.npz`.
 pub(crate) fn read_archive(mut archive: Archive) -> Result<StateDict> {
-    // The Finder adds a namesake of each file that it compresses.
+    // The macOS Finder adds a metadata file of the same name for each file that it compresses.
     let array_name =
         |entry: &str| Some(entry.strip_suffix(".npy")?.to_owned()).filter(|_| !entry.starts_with("__MACOSX/"));
     let mut state = StateDict::new();

@@ -16,7 +16,7 @@ use std::io::{Read, Write};
 use wengert_core::{DType, Layout, Result, bail, ensure, error};
 use wengert_ops::{Tensor, raw};
 
-/// The format's own limit.
+/// The format's own limit on the header's size.
 const MAX_HEADER_BYTES: u64 = 100_000_000;
 const METADATA: &str = "__metadata__";
 
@@ -49,7 +49,7 @@ pub(crate) fn read(mut source: Source, len: u64) -> Result<StateDict> {
     let mut in_file_order = Vec::from_iter(table.tensors());
     in_file_order.sort_by_key(|(_, info)| info.data_offsets);
     let mut tensors: IndexMap<String, Option<Tensor>> = {
-        // The table forgets the order of the names.
+        // `Metadata` loses the order of the names, so parse the header again to get it.
         let names: IndexMap<String, IgnoredAny> = serde_json::from_slice(&header).map_err(damaged)?;
         names.into_keys().map(|name| (name, None)).collect()
     };
@@ -83,7 +83,7 @@ fn read_tensor(source: &mut Source, info: &TensorInfo) -> Result<Tensor> {
         .map(raw::tensor)
 }
 
-/// Maps that keep an order, so that one state always gives the same bytes.
+/// The header as written. Its maps are ordered, so that one state always gives the same bytes.
 #[derive(Serialize)]
 struct Header<'a> {
     #[serde(rename = "__metadata__")]

@@ -27,7 +27,7 @@ pub(crate) fn read(path: &Path, mut source: Source, len: u64) -> Result<StateDic
         bail!(Io, "this JSON has no `weight_map`, so it is no index of shards: {}", format::excerpt(&bytes))
     };
 
-    // Every shard is found before any is read. One that has several names is still read once.
+    // Locate every shard before reading any. A shard that has several names is still read only once.
     let folder = path.parent().unwrap_or(path);
     let locate = |shard: &String| {
         ensure!(stays_inside(shard), Io, "the shard {shard:?} is not a file in the folder of the index");
@@ -54,7 +54,8 @@ pub(crate) fn read(path: &Path, mut source: Source, len: u64) -> Result<StateDic
     Ok(state)
 }
 
-/// Only the name is judged. Links are followed, because the Hugging Face cache keeps every shard as one.
+/// Whether the name `shard` stays inside the index's folder. Links may lead outside, because the Hugging Face cache
+/// stores every shard as a link.
 fn stays_inside(shard: &str) -> bool {
     let path = Path::new(shard);
     path.file_name().is_some() && path.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir))

@@ -7,7 +7,7 @@ use wengert_ops::Tensor;
 
 /// Tensors by name, in the order of insertion: the state of a module or an optimizer, or the contents of a file.
 ///
-/// Two are equal if they hold equal tensors under the same names, in any order and with any metadata.
+/// Two states are equal if they hold equal tensors under the same names, in any order and with any metadata.
 ///
 /// ```
 /// # use wengert::prelude::*;
@@ -25,7 +25,7 @@ pub struct StateDict {
 }
 
 impl StateDict {
-    /// An empty one.
+    /// An empty state.
     pub fn new() -> Self {
         Self::default()
     }
@@ -62,7 +62,7 @@ impl StateDict {
         self.tensors.len()
     }
 
-    /// Whether it holds no tensor.
+    /// Whether the state holds no tensor.
     pub fn is_empty(&self) -> bool {
         self.tensors.is_empty()
     }

@@ -3,8 +3,8 @@
 //! Since PyTorch 1.6 these are entries of a zip archive. Before, they followed each other in a plain file.
 //!
 //! - `pickle` runs the instructions of a pickle.
-//! - `objects` is what they can build, which is only data.
-//! - `flatten` finds the tensors in it, and names them.
+//! - `objects` defines what those instructions can build, which is only data.
+//! - `flatten` finds the tensors in the result, and names them.
 
 mod flatten;
 mod objects;
@@ -23,10 +23,10 @@ use wengert_core::{Layout, Result, bail, ensure, error};
 use wengert_ops::options::AsStridedOptions;
 use wengert_ops::{Tensor, raw};
 
-/// The number that the first pickle of a legacy file holds.
+/// The magic number in the first pickle of a legacy file.
 const LEGACY_MARK: [u8; 10] = [0x6c, 0xfc, 0x9c, 0x46, 0xf9, 0x20, 0x6a, 0xa8, 0x50, 0x19];
 
-/// The bytes that the tensors of a file may show, however small it is.
+/// The total tensor size that any file may expand to, however small the file is.
 const FREE_EXPANSION: u64 = 256 << 20;
 
 /// The folder in which an archive has its pickle, if it is PyTorch's.
@@ -89,7 +89,7 @@ fn read_storage(source: &mut dyn Read, size: u64, storage: &Storage, order: Byte
     elements::read(source, size, layout, storage.dtype, order).map(raw::tensor)
 }
 
-/// The tensors of a file, before any element is read.
+/// The names and layouts of a file's tensors, before any element is read.
 struct Plan<'a> {
     views: Vec<(String, &'a View)>,
     is_one_tensor: bool,
@@ -98,7 +98,8 @@ struct Plan<'a> {
 impl<'a> Plan<'a> {
     fn new(pickle: &'a Pickle, len: u64) -> Result<Self> {
         let views = flatten::named_views(pickle)?;
-        // Views cost nothing now, but whoever copies or saves them pays for every element.
+        // Expanded views are free to load, but copying or saving them allocates every element, so their size is
+        // bounded.
         let limit = len.saturating_mul(MAX_EXPANSION).max(FREE_EXPANSION);
         let mut shown = 0;
         for (name, View { layout, storage, .. }) in &views {
@@ -113,9 +114,9 @@ impl<'a> Plan<'a> {
         Ok(Self { views, is_one_tensor: pickle.objects.view(pickle.root).is_some() })
     }
 
-    /// Makes each tensor over its storage, so that those which shared memory still do.
+    /// Makes each tensor a view of its storage, so that tensors which shared memory still do.
     fn assemble(&self, storages: &HashMap<Rc<str>, Tensor>) -> Result<Contents> {
-        // A lazy conjugate or negation is worked out once for a storage, however many tensors show it.
+        // A lazy conjugate or negation is materialised once per storage, however many tensors view it.
         let mut resolved = HashMap::new();
         let mut tensor = |view: &View| {
             let Storage { key, dtype, .. } = &view.storage;

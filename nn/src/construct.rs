@@ -61,7 +61,7 @@ pub(crate) fn running<T>(name: &'static str, body: impl FnOnce() -> Result<T>) -
     body().map_err(in_call(name))
 }
 
-/// A norm's `eps`, unless it could make NaN.
+/// Validates a norm's `eps`, refusing values that could cause NaN.
 pub(crate) fn checked_eps(eps: f64) -> Result<f64> {
     ensure!(eps >= 0.0 && eps.is_finite(), Value, "eps must be finite and not negative, but is {eps}");
     Ok(eps)

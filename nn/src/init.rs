@@ -1,6 +1,6 @@
 //! Ways to fill a parameter, with the distributions of `torch.nn.init`.
 //!
-//! Each writes in place and unrecorded, so it needs no `no_grad`, and returns a handle on the tensor.
+//! Each function writes in place and unrecorded, so it needs no `no_grad`, and returns a handle on the tensor.
 //!
 //! ```
 //! # use wengert::prelude::*;
@@ -24,7 +24,8 @@ use wengert_core::{DType, Result, Scalar, bail, ensure, named, shape};
 use wengert_ops::Tensor;
 use wengert_ops::gradients::no_grad;
 
-/// The factor on a weight's deviation that makes up for the activation after it. A number converts to it.
+/// The factor on a weight's standard deviation that compensates for the activation after it. A number converts into a
+/// `Gain`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 #[doc(alias = "calculate_gain", alias = "nonlinearity")]
@@ -67,9 +68,9 @@ impl From<f64> for Gain {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Fan {
-    /// Those into an output, which keeps the variance of the activations.
+    /// The connections into an output (fan-in), which preserves the variance of the activations.
     In,
-    /// Those out of an input, which keeps the variance of the gradients.
+    /// The connections out of an input (fan-out), which preserves the variance of the gradients.
     Out,
 }
 
@@ -126,7 +127,7 @@ pub fn trunc_normal_(tensor: &Tensor, mean: f64, std: f64, range: Range<f64>) ->
     })
 }
 
-/// The connections into an output and out of an input.
+/// `[fan_in, fan_out]`
 fn fans(weight: &Tensor) -> Result<[f64; 2]> {
     let [outputs, inputs, kernel @ ..] = weight.shape() else {
         bail!(Shape, "a weight must be [outputs, inputs, …] to have a fan, not {:?}", weight.shape())
@@ -209,7 +210,7 @@ pub fn orthogonal_(weight: &Tensor, gain: impl Into<Gain>) -> Result<Tensor> {
         let (rows, columns) = (weight.shape()[0], shape::checked_numel(&weight.shape()[1..])?);
         let (gain, placement) = (deviation(gain, 1.0)?, (dtype::widened(weight.dtype()), weight.device()));
         let (q, r) = Tensor::randn([rows.max(columns), rows.min(columns)], placement)?.qr()?;
-        // The decomposition's choice of signs is biased; undoing it makes every orthogonal matrix equally likely.
+        // QR's choice of signs is biased; undoing it makes every orthogonal matrix equally likely.
         let tall = q.mul(r.diagonal()?.sgn()?)?.mul(gain)?;
         weight.copy_(&if rows < columns { tall.t()? } else { tall }.reshape(weight.shape())?)
     })

@@ -35,7 +35,7 @@ impl<L: Layer + ?Sized> Layer for Box<L> {
     }
 }
 
-/// Any layer that is `Clone + Send + Sync`; it needs no `impl`.
+/// Any layer that is `Clone + Send + Sync`. This trait is implemented automatically.
 ///
 /// Unlike a `Box<dyn Layer>`, a `Box<dyn AnyLayer>` can be cloned, shared among threads and downcast. So a model that
 /// holds one still has [`deep_copy`](Module::deep_copy).
@@ -57,7 +57,7 @@ mod sealed {
     pub trait Boxed {
         fn clone_box(&self) -> Box<dyn AnyLayer>;
 
-        /// `forward`, which loses the caller's line when it is called through `dyn`.
+        /// `forward` with `#[track_caller]`, which `forward` itself loses when it is called through `dyn`.
         #[track_caller]
         fn forward_for_caller(&self, x: &Tensor) -> Result<Tensor>;
     }
@@ -73,7 +73,7 @@ impl<L: Layer + Clone + Any + Send + Sync> sealed::Boxed for L {
     }
 }
 
-/// `layer` in a box. One that is in a box already does not get a second, which would hide it from a downcast.
+/// Boxes `layer`. A layer that is already boxed is not boxed again, since that would hide it from a downcast.
 pub(crate) fn boxed(layer: impl AnyLayer) -> Box<dyn AnyLayer> {
     let outer: Box<dyn AnyLayer> = Box::new(layer);
     if outer.downcast_ref::<Box<dyn AnyLayer>>().is_none() {

@@ -40,8 +40,8 @@ use wengert_ops::{Placement, Tensor};
 /// |---|---|
 /// | a `Tensor` | a parameter, which is trained if it was made [`with_grad`](Tensor::with_grad) |
 /// | a module, also a `Box<dyn Layer>` | its parameters and buffers, as `field.name` |
-/// | a `Vec`, `VecDeque`, array, tuple or `BTreeMap` | those of each entry, as `field.0` or `field.key` |
-/// | an `Option` or a `Box` | those of what it holds |
+/// | a `Vec`, `VecDeque`, array, tuple or `BTreeMap` | the tensors of each entry, as `field.0` or `field.key` |
+/// | an `Option` or a `Box` | the tensors of its contents |
 /// | a [`Mode`](crate::Mode) | nothing; [`train`](Self::train) and [`eval`](Self::eval) set it |
 /// | a number, `bool`, string, `DType` or `Device` | nothing |
 /// | marked `#[module(buffer)]` | buffers: tensors that belong to the module's state but are not trained |
@@ -70,7 +70,7 @@ pub trait Module: Visit {
         self.named_parameters().into_iter().map(|(_, tensor)| tensor).collect()
     }
 
-    /// The [`parameters`](Self::parameters) with their dotted names. A tied one has the name of its first place.
+    /// The [`parameters`](Self::parameters) with their dotted names. A tied parameter has the name of its first field.
     fn named_parameters(&self) -> Vec<(String, Tensor)> {
         distinct(places(self), |role| role == Role::Parameter)
     }
@@ -80,12 +80,13 @@ pub trait Module: Visit {
         distinct(places(self), |role| role != Role::Parameter)
     }
 
-    /// Forgets the gradient of each parameter.
+    /// Clears the gradient of each parameter.
     fn zero_grad(&self) {
         self.parameters().iter().for_each(Tensor::zero_grad);
     }
 
-    /// Freezes the float and complex parameters with `false`, so that they get no gradient, or thaws them with `true`.
+    /// Freezes the float and complex parameters with `false`, so that they get no gradient, or unfreezes them with
+    /// `true`.
     ///
     /// ```
     /// # use wengert::prelude::*;
@@ -130,7 +131,7 @@ pub trait Module: Visit {
     /// The parameters and persistent buffers as they are now, untracked. A tied tensor is there under all its names.
     ///
     /// Later training does not change the state, nor do writes to the state reach the module. The two share their
-    /// memory until one of them is written.
+    /// memory copy-on-write.
     ///
     /// ```
     /// # use wengert::prelude::*;
@@ -169,9 +170,9 @@ pub trait Module: Visit {
         state::load(places(self), state, false).map_err(|error| error.in_op("load_state_dict_lenient"))
     }
 
-    /// Puts this very `tensor` in the place of the parameter or buffer `name`, whose shape it must have. It is trained
-    /// if it was made [`with_grad`](Tensor::with_grad). Giving it another layer's weight ties the two.
-    /// As after [`to`](Self::to), make optimizers and moving averages afterwards.
+    /// Replaces the parameter or buffer `name` with `tensor` itself, which must have the same shape. It is trained if
+    /// it was made [`with_grad`](Tensor::with_grad). Passing another layer's weight ties the two. As with
+    /// [`to`](Self::to), create optimizers and moving averages afterwards.
     ///
     /// ```
     /// # use wengert::prelude::*;
@@ -188,8 +189,8 @@ pub trait Module: Visit {
     /// Moves the parameters, their gradients and the buffers to a dtype, a device or both. Integer and `bool` tensors
     /// keep their dtype, and complex ones stay complex. What was tied or frozen stays so.
     ///
-    /// The module then holds new tensors, with no hooks. Whatever shared the old ones keeps them as they are. So make
-    /// optimizers and moving averages afterwards: an earlier one refuses to go on without the new tensors.
+    /// The module then holds new tensors, with no hooks; other handles on the old tensors are unaffected. So create
+    /// optimizers and moving averages afterwards: an earlier one returns an error, since it lacks the new tensors.
     ///
     /// ```
     /// # use wengert::prelude::*;

@@ -23,8 +23,8 @@ pub(crate) fn one(module: &mut (impl Visit + ?Sized), name: &str, tensor: &Tenso
     Ok(())
 }
 
-/// Replaces each tensor by what `make` gives for it, or none if that fails for any. Tied places stay tied. It gives
-/// the old and the new tensors in pairs.
+/// Replaces each tensor with the result of `make`, or replaces none if any call fails. Tied tensors stay tied. Returns
+/// the `(old, new)` pairs.
 fn all(module: &mut dyn Visit, make: impl Fn(&Place) -> Result<Tensor>) -> Result<Vec<(Tensor, Tensor)>> {
     let (places, mut made) = (places(module), HashMap::new());
     for place in &places {
@@ -36,7 +36,7 @@ fn all(module: &mut dyn Visit, make: impl Fn(&Place) -> Result<Tensor>) -> Resul
     Ok(made.into_values().collect())
 }
 
-/// A leaf with these `values`, which is tracked if the tensor that it succeeds is.
+/// A leaf with these `values`, which is tracked if the tensor that it replaces is.
 fn successor(Place { name, tensor, .. }: &Place, values: Tensor) -> Result<Tensor> {
     ensure!(
         tensor.is_leaf(),

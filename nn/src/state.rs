@@ -24,7 +24,7 @@ pub(crate) fn take(places: Vec<Place>) -> StateDict {
     saved(places).into_iter().map(&mut entry).collect()
 }
 
-/// Loads the entries that fit, and reports the others. If `strict`, those are an error instead.
+/// Loads the entries that fit, and reports the others. If `strict`, any mismatch is an error instead.
 pub(crate) fn load(places: Vec<Place>, state: &StateDict, strict: bool) -> Result<Mismatch> {
     let places = saved(places);
     let mismatch = compare(&places, state);
@@ -79,7 +79,7 @@ fn compare(places: &[Place], state: &StateDict) -> Mismatch {
     raw::compare(state, expected.map(|place| (place.name.as_str(), place.tensor.shape())))
 }
 
-/// `source` as it will be written, if it can be.
+/// `source` in the dtype and on the device in which it will be written, or an error if it cannot be loaded.
 fn values_for(Place { name, role, tensor: target, .. }: &Place, source: &Tensor) -> Result<Tensor> {
     ensure!(
         target.dtype().is_complex() || !source.dtype().is_complex(),
@@ -97,7 +97,7 @@ fn values_for(Place { name, role, tensor: target, .. }: &Place, source: &Tensor)
     snapshot(&source.detach()).to((if keeps_digits { DType::F32 } else { target.dtype() }, target.device()))
 }
 
-/// Whether they are equal, taking NaN to equal NaN.
+/// Whether `a` and `b` are equal, taking NaN to equal NaN.
 fn same_values(a: &Tensor, b: &Tensor) -> Result<bool> {
     a.eq(b)?.logical_or(&a.isnan()?.logical_and(&b.isnan()?)?)?.all(..)?.item()
 }

@@ -7,9 +7,10 @@ use std::collections::HashSet;
 struct Row {
     name: String,
     title: &'static str,
-    /// The names and shapes of its own parameters.
+    /// The names and shapes of the module's own parameters.
     shapes: Vec<String>,
-    /// The elements of its parameters and of those below it, but for those that an earlier place has counted.
+    /// The number of parameter elements in the module and its children. A tied tensor counts only where it first
+    /// appears.
     count: usize,
 }
 
@@ -37,7 +38,7 @@ impl Table {
         self.open.retain(|&row| self.rows[row].inner(name).is_some());
         let innermost = self.open.last().map(|&row| &mut self.rows[row]);
         match found {
-            // What a wrapper holds under its own name is shown as the wrapper.
+            // A wrapper and the module that it holds have the same name, and only the wrapper gets a row.
             Found::Module(title) if innermost.as_ref().is_none_or(|row| row.name != name) => {
                 self.open.push(self.rows.len());
                 self.rows.push(Row { name: name.to_owned(), title, shapes: Vec::new(), count: 0 });

@@ -9,7 +9,7 @@ use wengert_ops::fused::{Direction, OptimizerStep};
 use wengert_ops::{Tensor, options};
 
 optimizer! {
-    /// Steps along the gradient over the root of the sum of all its squares so far.
+    /// Adagrad: divides the gradient by the root of the sum of all its squares so far.
     ///
     /// ```
     /// # use wengert::prelude::*;
@@ -34,7 +34,7 @@ options! {
         initial_accumulator_value: f64 = 0.0;
         /// Added to the denominator; `1e-10` by default.
         eps: f64 = 1e-10;
-        /// Climbs instead of descending; off by default.
+        /// Maximizes the objective instead of minimizing it; off by default.
         maximize: bool = false;
     }
 }

@@ -8,7 +8,7 @@ use wengert_ops::fused::{Direction, OptimizerStep};
 use wengert_ops::options;
 
 optimizer! {
-    /// Steps along the mean of the gradient, over the root of the mean of its square.
+    /// Adam: divides the running mean of the gradient by the root of the running mean of its square.
     ///
     /// ```
     /// # use wengert::prelude::*;
@@ -46,7 +46,7 @@ macro_rules! adam {
         options! {
             #[doc = concat!("Options of [`", stringify!($name), "`]. `new` takes the learning rate.")]
             $options(lr: f64) {
-                /// How slowly the means of the gradient and of its square forget; `(0.9, 0.999)` by default.
+                /// The decay rates of the running means of the gradient and of its square; `(0.9, 0.999)` by default.
                 betas: (f64, f64) = (0.9, 0.999);
                 /// Added to the denominator; `1e-8` by default.
                 eps: f64 = 1e-8;
@@ -54,7 +54,7 @@ macro_rules! adam {
                 weight_decay: f64 = $default;
                 /// Divides by the greatest mean square so far, not by the present one; off by default.
                 amsgrad: bool = false;
-                /// Climbs instead of descending; off by default.
+                /// Maximizes the objective instead of minimizing it; off by default.
                 maximize: bool = false;
             }
         }
@@ -102,6 +102,6 @@ adam! {
 
 adam! {
     AdamW, AdamWOptions, decoupled: true,
-    /// Each step first shrinks a parameter by this share of it, times the learning rate; `0.01` by default.
+    /// Each step first multiplies a parameter by `1 - lr * weight_decay`; `0.01` by default.
     weight_decay: 0.01
 }

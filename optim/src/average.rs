@@ -15,7 +15,7 @@ const FORMAT: saved::Format = saved::Format::first(NAME);
 
 /// An exponential moving average of parameters. The average of a 16-bit parameter is kept in `f32`.
 ///
-/// Make it after the module's `to` and `set_tensor`: `update` and `scope` refuse to go on with replaced tensors.
+/// Create the average after the module's `to` and `set_tensor`: `update` and `scope` refuse tensors that were replaced.
 ///
 /// ```
 /// # use wengert::prelude::*;
@@ -39,9 +39,9 @@ pub struct MovingAverage {
 }
 
 impl MovingAverage {
-    /// An average of which each update keeps the share `decay`, such as `0.999`.
+    /// An average that each update sets to `decay * average + (1 - decay) * parameter`, with a `decay` such as `0.999`.
     ///
-    /// Buffers may be listed with the parameters. Those of integers or `bool`, such as counters, are passed over.
+    /// Buffers may be listed with the parameters. Integer and `bool` buffers, such as counters, are skipped.
     pub fn new(parameters: impl IntoIterator<Item: AsRef<Tensor>>, decay: f64) -> Result<Self> {
         named(NAME, || {
             check_share("decay", decay)?;
@@ -59,7 +59,7 @@ impl MovingAverage {
         Ok(())
     }
 
-    /// All the memory that this needs is taken before an average moves.
+    /// Allocates everything first, so that a failure leaves the averages unchanged.
     fn move_averages(&mut self) -> Result<()> {
         replaced::check_average(&self.parameters, |successor| successor.was_written)?;
         let (share, mut new) = (1.0 - self.decay, Vec::new());
@@ -67,7 +67,8 @@ impl MovingAverage {
             new.push(match self.updates {
                 0 => Some(widened_copy(parameter)?),
                 _ if parameter.requires_grad() => unshare([average]).map(|()| None)?,
-                // A buffer may be a mask, between whose infinities there is only NaN.
+                // A buffer may be a mask with infinities, where `lerp` would give NaN, so equal elements are kept as
+                // they are.
                 _ => Some(average.eq(parameter)?.where_cond(average, average.copy()?.lerp_(parameter, share)?)?),
             });
         }
@@ -94,7 +95,7 @@ impl MovingAverage {
         saved::snapshot(self.entries(&self.averages))
     }
 
-    /// Goes on from a [`state_dict`](Self::state_dict), which is checked as an
+    /// Resumes from a [`state_dict`](Self::state_dict), which is checked as an
     /// [optimizer's](crate::Optimizer::load_state_dict) is.
     pub fn load_state_dict(&mut self, state: &StateDict) -> Result<()> {
         named(NAME, || {

@@ -1,4 +1,4 @@
-//! What is asked of parameters and of options.
+//! Validation of parameters and options.
 
 use std::collections::HashSet;
 use wengert_core::{Layout, Result, bail, dtype, ensure};

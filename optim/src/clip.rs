@@ -20,9 +20,9 @@ options! {
 
 /// Scales all gradients down by one factor, if need be, so that their Euclidean norm is at most `max_norm`.
 ///
-/// It returns the norm that they had: 0-d, in `f64` if a gradient has that precision and otherwise in `f32`. Parameters
-/// without a gradient are passed over. No square overflows on the way, so the norm is NaN or infinite only if a
-/// gradient is. Clipping cannot mend such a gradient: look at the norm, and skip the step.
+/// Returns the norm before clipping: 0-d, in `f64` if a gradient has that precision and otherwise in `f32`. Parameters
+/// without a gradient are skipped. The norm is computed with scaling, so large gradients do not overflow: it is NaN or
+/// infinite only if a gradient is. Clipping cannot repair such a gradient, so check the norm and skip the step.
 ///
 /// ```
 /// # use wengert::prelude::*;
@@ -76,9 +76,9 @@ pub fn clip_grad_norm_with_(
     named("clip_grad_norm_with_", || no_grad(|| clip(&gradients(parameters, max_norm, dtype::is_inexact)?)))
 }
 
-/// Clips by the Euclidean norm without reading a value, for which the host would wait for the GPU.
+/// Clips by the Euclidean norm without reading a value back, so that the host never waits for the GPU.
 fn clip_unread(gradients: &[Tensor], max_norm: f64) -> Result<Tensor> {
-    /// Gradients are joined until they have this many elements, which takes few launches and little memory.
+    /// Gradients are concatenated in batches of about this many elements, which takes few launches and little memory.
     const AT_ONCE: usize = 1 << 24;
     let (dtype, mut held) = (flat::precision(gradients), 0);
     let batches = gradients.split_inclusive(|gradient| {
@@ -97,7 +97,7 @@ fn clip_unread(gradients: &[Tensor], max_norm: f64) -> Result<Tensor> {
 /// The Euclidean norm of all of `tensors`, computed in `dtype` and given in `f64`.
 fn joint_norm(tensors: &[Tensor], dtype: DType) -> Result<Tensor> {
     let all = Tensor::cat(tensors.iter().map(|x| flat::vector(x, dtype)).collect::<Result<Vec<_>>>()?, 0)?;
-    // Over the greatest magnitude, no square overflows.
+    // Divide by the greatest magnitude, so that no square overflows.
     let peak = all.abs_()?.max(..)?;
     let unit = peak.gt(0)?.logical_and(&peak.isfinite()?)?.where_cond(&peak, 1)?;
     all.div_(&unit)?.square_()?.sum(..)?.sqrt()?.to(DType::F64)?.mul(&unit)
@@ -106,7 +106,7 @@ fn joint_norm(tensors: &[Tensor], dtype: DType) -> Result<Tensor> {
 /// Added to the norm, as PyTorch does.
 const EPS: f64 = 1e-6;
 
-/// Brings each element of each gradient into `-clip_value..=clip_value`. Complex gradients are refused.
+/// Clamps each element of each gradient to `-clip_value..=clip_value`. Complex gradients are refused.
 ///
 /// ```
 /// # use wengert::prelude::*;
@@ -141,7 +141,7 @@ fn gradients(
     Ok(gradients)
 }
 
-/// The `p`-norm of all of `x`. Where its powers might leave the range of floats, they are those of `x` over its peak.
+/// The `p`-norm of all of `x`. Where powers could overflow or underflow, `x` is first scaled by its extreme magnitude.
 fn norm(x: &Tensor, p: f64) -> Result<f64> {
     if x.numel() == 0 {
         return Ok(0.0);

@@ -18,21 +18,21 @@ use wolfe::Probe;
 
 const NAME: &str = "Lbfgs";
 
-/// How [`Lbfgs`] chooses the length of a move.
+/// How [`Lbfgs`] chooses the step length of an iteration.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum LineSearch {
-    /// The learning rate is the length.
+    /// The step length is the learning rate.
     None,
-    /// It starts from the learning rate, and looks for a length that meets the strong Wolfe conditions. It backs away
-    /// from a loss that is not finite.
+    /// Starts from the learning rate, and searches for a length that meets the strong Wolfe conditions. The search
+    /// backs away from a loss that is not finite.
     StrongWolfe,
 }
 
 options! {
     /// Options of [`Lbfgs`]. `new` takes the learning rate, which is usually 1.
     LbfgsOptions(lr: f64) {
-        /// The most moves in one step; 20 by default.
+        /// The most iterations in one step; 20 by default.
         max_iter: usize = 20;
         /// A step ends once it has called the closure this often; five quarters of `max_iter` by default.
         max_eval: Option<usize> = None, from |calls: usize| Some(calls);
@@ -40,12 +40,12 @@ options! {
         tolerance_grad: f64 = 1e-7;
         /// A step ends once the loss, or each parameter, changes by less than this; `1e-9` by default.
         tolerance_change: f64 = 1e-9;
-        /// How many moves are remembered, each at twice the size of the parameters; 100 by default.
+        /// How many iterations the history keeps, each at twice the size of the parameters; 100 by default.
         history_size: usize = 100;
         /// [`LineSearch::None`] by default.
         #[doc(alias = "line_search_fn")]
         line_search: LineSearch = LineSearch::None;
-        /// Climbs instead of descending; off by default.
+        /// Maximizes the objective instead of minimizing it; off by default.
         maximize: bool = false;
     }
 }
@@ -64,10 +64,10 @@ impl LbfgsOptions {
 
 /// A quasi-Newton method, for a smooth loss over the whole of the data. It has one group of parameters.
 ///
-/// One step makes several moves and evaluates the loss after each, so it is taken with
+/// One step runs several iterations and evaluates the loss after each, so it is taken with
 /// [`step_with_closure`](Optimizer::step_with_closure). If the closure fails, or the step reaches a loss or a gradient
-/// that is not finite, the parameters and the history are put back as they were before the step. As in PyTorch,
-/// the place where a step ends after `max_iter` moves is evaluated only by a line search.
+/// that is not finite, the parameters and the history are restored to what they were before the step. As in PyTorch,
+/// the point reached after `max_iter` iterations is evaluated only by a line search.
 ///
 /// ```
 /// # use wengert::prelude::*;
@@ -86,7 +86,7 @@ pub struct Lbfgs {
     parameters: Vec<Tensor>,
     options: LbfgsOptions,
     memory: Memory,
-    /// For each 16-bit parameter that has moved, the `f32` values in which its moves add up.
+    /// For each 16-bit parameter that has been updated, its `f32` master copy, in which the updates accumulate.
     masters: Vec<Option<MasterCopy>>,
     _mark: OptimizerMark,
 }
@@ -114,7 +114,7 @@ impl Lbfgs {
         })
     }
 
-    /// Moves until a stopping rule holds, and gives the loss at the start.
+    /// Iterates until a stopping rule holds, and returns the initial loss.
     fn minimize(&self, objective: &mut Objective, memory: &mut Memory) -> Result<Tensor> {
         let LbfgsOptions { lr, max_iter, tolerance_grad, tolerance_change, .. } = self.options;
         let max_eval = self.options.max_eval.unwrap_or(max_iter.saturating_mul(5) / 4);
@@ -125,7 +125,7 @@ impl Lbfgs {
             if here.steepness <= tolerance_grad {
                 break;
             }
-            // With no history the direction is the bare gradient, whose size says nothing of how far to go.
+            // With no history the direction is the raw gradient, whose size is no guide to the step length.
             let length = if memory.is_new() { lr / here.gradient.abs()?.sum(..)?.item::<f64>()?.max(1.0) } else { lr };
             let direction = memory.direction(&here.gradient, self.options.history_size)?;
             let start = Probe::new(0.0, here, &direction)?;

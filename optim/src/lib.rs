@@ -10,9 +10,9 @@
 //! | Training in `f16` | [`GradScaler`] |
 //! | Averaging weights | [`MovingAverage`] |
 //!
-//! Each takes the parameters as any list of tensors, and counts one that is listed twice only once. An optimizer
-//! refuses an empty list, and a tensor that is an integer, is the result of a recorded op, or has elements that share
-//! memory with each other or with another parameter.
+//! Each of these takes the parameters as any list of tensors, and ignores duplicates. An optimizer refuses an empty
+//! list, and a tensor that is an integer, is the result of a recorded op, or has elements that share memory with each
+//! other or with another parameter.
 
 mod adagrad;
 mod adam;

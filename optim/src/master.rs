@@ -1,6 +1,7 @@
 //! The `f32` master copies in which 16-bit parameters take their steps, as entries of a saved state.
 //!
-//! They are optional when a state is loaded: it may come from format 1, which had none, or from a run in another dtype.
+//! Master copies are optional when a state is loaded: the state may be in format 1, which has none, or come from a run
+//! in another dtype.
 
 use crate::saved::{self, Format};
 use wengert_core::{DType, Result};
@@ -17,7 +18,7 @@ fn key(position: usize) -> String {
     format!("master.{position}")
 }
 
-/// A state that holds its format and `masters`. With none it is of version 1, which earlier releases read too.
+/// A state that holds its format and `masters`. With no masters it is in version 1, which earlier releases read too.
 pub(crate) fn begin_state<'a>(kind: &str, masters: impl IntoIterator<Item = &'a Option<MasterCopy>>) -> StateDict {
     let entry =
         |(position, master): (usize, &Option<MasterCopy>)| Some((key(position), master.as_ref()?.values().clone()));

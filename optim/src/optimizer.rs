@@ -27,21 +27,22 @@ pub trait Optimizer {
 
     /// Updates each parameter that has a gradient, in place and unrecorded. The gradients stay as they are.
     ///
-    /// It is an error if none has one, since the model would silently not learn. So is a step after the module's `to`
-    /// or `set_tensor` has replaced a parameter that is being trained. A step that fails changes nothing.
+    /// Returns an error if no parameter has a gradient, since the model would silently not learn, and if the module's
+    /// `to` or `set_tensor` has replaced a parameter that is being trained. A step that fails changes nothing.
     fn step(&mut self) -> Result<()>;
 
-    /// A step that finds its own gradients, as often as it needs them. [`Lbfgs`](crate::Lbfgs) has no other kind.
+    /// A step that computes its own gradients, as often as it needs them. [`Lbfgs`](crate::Lbfgs) supports only this
+    /// kind.
     ///
-    /// `closure` computes the loss, calls `backward`, and returns the loss. The gradients are forgotten before each
-    /// call. The result is the loss of the first call.
+    /// `closure` computes the loss, calls `backward`, and returns the loss. The gradients are cleared before each call.
+    /// The result is the loss of the first call.
     fn step_with_closure(&mut self, closure: &mut dyn FnMut() -> Result<Tensor>) -> Result<Tensor> {
         self.zero_grad();
         let loss = enable_grad(closure)?;
         self.step().map(|()| loss)
     }
 
-    /// Forgets the gradient of each parameter. Without this, `backward` adds to the gradients of earlier steps.
+    /// Clears the gradient of each parameter. Without this, `backward` adds to the gradients of earlier steps.
     fn zero_grad(&mut self) {
         self.parameters().iter().for_each(Tensor::zero_grad);
     }
@@ -49,13 +50,13 @@ pub trait Optimizer {
     /// The learning rate of the first group.
     fn lr(&self) -> f64;
 
-    /// Sets the learning rate of the first group. The others keep their ratios to it, also if it has been 0.
+    /// Sets the learning rate of the first group. The other groups keep their ratios to it, even after a rate of 0.
     ///
     /// A step refuses a rate that is negative or not finite.
     fn set_lr(&mut self, lr: f64);
 
-    /// Sets the momentum of every group, or Adam's first beta, as [`OneCycle`](crate::OneCycle) asks for. It is
-    /// refused if a group was made without one.
+    /// Sets the momentum of every group, or Adam's first beta, as [`OneCycle`](crate::OneCycle) needs. Returns an error
+    /// if a group was made without momentum.
     fn set_momentum(&mut self, momentum: f64) -> Result<()> {
         bail!(Value, "set_momentum: this optimizer has no momentum to set to {momentum}")
     }
@@ -64,7 +65,7 @@ pub trait Optimizer {
     /// of 16-bit parameters, with the kind of optimizer and a format version. The other options are not part of it.
     fn state_dict(&self) -> StateDict;
 
-    /// Goes on from a [`state_dict`](Self::state_dict), exactly as the optimizer that gave it would have.
+    /// Resumes from a [`state_dict`](Self::state_dict), exactly as the optimizer that saved it would have continued.
     ///
     /// Parameters are matched by position. The state of another kind of optimizer or of a later release is refused,
     /// and so is one with missing, unknown or misshapen entries, which the error lists. Nothing is loaded then.

@@ -1,7 +1,8 @@
-//! Refusing to go on with tensors that a module's `to` or `set_tensor` has replaced.
+//! Detects an optimizer or average that still holds tensors which a module's `to` or `set_tensor` has replaced.
 //!
-//! A clone of the module may still hold a replaced tensor, and training that clone is right. So a replacement alone is
-//! no error: it takes a sign that the work has moved to the new tensor, or no sign that it goes on with the old one.
+//! A clone of the module may still hold a replaced tensor, and training that clone is valid. So a replacement alone is
+//! no error: there must also be evidence that training has moved to the new tensor, or none that it continues on the
+//! old one.
 
 use std::collections::HashSet;
 use wengert_core::{Error, Result, error};
@@ -17,7 +18,7 @@ fn replaced(position: usize, parameter: &Tensor, Successor { op, .. }: &Successo
     )
 }
 
-/// Refuses a step if a tensor that took the place of one of `parameters` gets gradients which no optimizer applies.
+/// Refuses a step if the replacement of one of `parameters` gets gradients that no optimizer applies.
 pub(crate) fn check_step<'a>(parameters: impl IntoIterator<Item = &'a Tensor>) -> Result<()> {
     for (position, parameter) in parameters.into_iter().enumerate() {
         let is_neglected = |Successor { tensor: new, .. }: &Successor| {
@@ -26,7 +27,7 @@ pub(crate) fn check_step<'a>(parameters: impl IntoIterator<Item = &'a Tensor>) -
                 return parameter.grad().is_none() && !OptimizerMark::is_behind(new);
             }
             let (theirs, ours) = (last_arrival(new), last_arrival(parameter));
-            // The two are equal if one pass gave both gradients, or if `to` has moved the gradient along.
+            // The arrival times are equal if one backward pass gave both gradients, or if `to` moved the gradient over.
             let is_ahead = theirs > ours || (theirs == ours && parameter.grad().is_some());
             is_ahead && new.grad().is_some() && !OptimizerMark::is_on(new)
         };
@@ -52,9 +53,9 @@ pub(crate) fn no_gradient<'a>(parameters: impl IntoIterator<Item = &'a Tensor>) 
     }
 }
 
-/// Refuses an average of `parameters` if one has a successor that is not averaged and that `matters`. A call that
-/// replaced tensors is passed over once any of them has been written again, since some module is then still training
-/// them.
+/// Refuses an average of `parameters` if one has a successor that is not averaged and that `matters`. A replacing call
+/// is ignored once any tensor that it replaced has been written again, since some module is then still training the old
+/// tensors.
 pub(crate) fn check_average(parameters: &[Tensor], matters: impl Fn(&Successor) -> bool) -> Result<()> {
     let all = parameters
         .iter()

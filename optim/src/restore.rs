@@ -10,8 +10,7 @@ pub(crate) fn assign(parameters: &[Tensor], values: &[Tensor]) -> Result<()> {
     no_grad(|| parameters.iter().zip(values).try_for_each(|(parameter, value)| parameter.copy_(value).map(drop)))
 }
 
-/// The values that parameters had when this was made. They get them back if it is dropped, as after an error or a
-/// panic.
+/// A guard that saves the values of parameters and restores them on drop, as after an error or a panic.
 pub(crate) struct Restore<'a> {
     parameters: &'a [Tensor],
     values: Vec<Tensor>,
@@ -22,7 +21,7 @@ impl<'a> Restore<'a> {
         Self { parameters, values: parameters.iter().map(|parameter| snapshot(&parameter.detach())).collect() }
     }
 
-    /// Gives the values back, and reports a failure, which `drop` cannot.
+    /// Restores the values now and reports a failure, which `drop` cannot.
     pub(crate) fn now(mut self) -> Result<()> {
         assign(self.parameters, &std::mem::take(&mut self.values))
     }

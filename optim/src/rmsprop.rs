@@ -8,7 +8,7 @@ use wengert_ops::fused::{Direction, OptimizerStep};
 use wengert_ops::options;
 
 optimizer! {
-    /// Steps along the gradient over the root of a running mean of its square.
+    /// RMSprop: divides the gradient by the root of a running mean of its square.
     ///
     /// ```
     /// # use wengert::prelude::*;
@@ -25,17 +25,17 @@ optimizer! {
 options! {
     /// Options of [`RmsProp`]. `new` takes the learning rate.
     RmsPropOptions(lr: f64) {
-        /// How slowly the mean square forgets; `0.99` by default.
+        /// The decay rate of the running mean of the square; `0.99` by default.
         alpha: f64 = 0.99;
         /// Added to the denominator; `1e-8` by default.
         eps: f64 = 1e-8;
         /// Adds this multiple of each parameter to its gradient; 0 by default.
         weight_decay: f64 = 0.0;
-        /// The share of the last step that is taken again; 0 by default.
+        /// The momentum factor; 0 by default.
         momentum: f64 = 0.0;
         /// Divides by the standard deviation of the gradient, not by its root mean square; off by default.
         centered: bool = false;
-        /// Climbs instead of descending; off by default.
+        /// Maximizes the objective instead of minimizing it; off by default.
         maximize: bool = false;
     }
 }

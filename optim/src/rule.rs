@@ -51,7 +51,7 @@ pub trait Rule {
     /// The learning rate to start with. An update takes the present one from [`Update::lr`].
     fn lr(&self) -> f64;
 
-    /// Moves one parameter and its moments, in place. It runs under `no_grad`.
+    /// Updates one parameter and its moments, in place. Runs under `no_grad`.
     ///
     /// An error ends the step, and all that the step has written is undone. For that, the old parameters and moments
     /// are kept until the step ends.
@@ -62,20 +62,20 @@ pub trait Rule {
         &[]
     }
 
-    /// What the moment `name` is before the first step of `parameter`. It may have any shape and dtype.
+    /// The initial value of the moment `name` for `parameter`. It may have any shape and dtype.
     ///
-    /// By default it is zeros like the parameter, in `f32` if that has 16 bits.
+    /// The default is zeros like the parameter, in `f32` for a 16-bit parameter.
     fn start(&self, name: &str, parameter: &Tensor) -> Result<Tensor> {
         let _ = name;
         widened_copy(parameter)?.zero_()
     }
 
-    /// Refuses bad options, as a group is made. The learning rate is checked already.
+    /// Validates the options when a group is made. The learning rate is checked already.
     fn check(&self) -> Result<()> {
         Ok(())
     }
 
-    /// Whether the update heeds [`Update::momentum`]. By default it does not, and
+    /// Whether the update uses [`Update::momentum`]. By default it does not, and
     /// [`set_momentum`](crate::Optimizer::set_momentum) is refused.
     fn has_momentum(&self) -> bool {
         false
@@ -99,28 +99,28 @@ pub struct Update<'a> {
 }
 
 impl Update<'_> {
-    /// The parameter, to write in place. If it has 16 bits this is its `f32` master copy, in which small steps add up,
-    /// and which is rounded into the parameter afterwards.
+    /// The parameter, to write in place. For a 16-bit parameter this is the `f32` master copy, in which small steps
+    /// accumulate, and which is rounded into the parameter afterwards.
     pub fn parameter(&self) -> &Tensor {
         self.parameter
     }
 
-    /// Its gradient, in `f32` if it has 16 bits. Writing to this leaves the stored gradient alone.
+    /// The gradient, with 16-bit floats widened to `f32`. Writing to it leaves the stored gradient alone.
     pub fn gradient(&self) -> Result<Tensor> {
         snapshot(&self.gradient.detach()).to(dtype::widened(self.gradient.dtype()))
     }
 
-    /// Its moments, to write in place, in the order of [`Rule::moments`].
+    /// The parameter's moments, to write in place, in the order of [`Rule::moments`].
     pub fn moments(&self) -> &[Tensor] {
         self.moments
     }
 
-    /// How many steps have found a gradient for it. The first is 1.
+    /// The number of steps in which the parameter had a gradient, including this one.
     pub fn step(&self) -> usize {
         self.step
     }
 
-    /// The present learning rate of its group.
+    /// The current learning rate of the parameter's group.
     pub fn lr(&self) -> f64 {
         self.lr
     }

@@ -30,7 +30,7 @@ pub(crate) fn count_tensor(count: impl TryInto<i64>) -> Tensor {
     Tensor::new(count.try_into().unwrap_or(i64::MAX))
 }
 
-/// The count under `name`, if there is one. What is wrong with any other entry of that name, [`read`] reports.
+/// The count under `name`, if that entry is a 0-d integer. [`read`] reports an entry of any other kind.
 pub(crate) fn count(state: &StateDict, name: &str) -> Result<Option<usize>> {
     let Some(entry) = state.get(name).filter(|entry| entry.dtype().is_integer() && entry.ndim() == 0) else {
         return Ok(None);
@@ -77,7 +77,7 @@ pub(crate) fn read(format: Format, state: &StateDict, blank: &StateDict) -> Resu
     pairs.try_for_each(|(tensor, saved)| tensor.copy_(&saved.detach()).map(drop))
 }
 
-/// `state` with tensors that later writes do not reach.
+/// A snapshot of `state` that later writes to its tensors do not change.
 pub(crate) fn snapshot(state: StateDict) -> StateDict {
     state.into_iter().map(|(name, tensor)| (name, wengert_ops::raw::snapshot(&tensor.detach()))).collect()
 }

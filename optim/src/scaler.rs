@@ -16,11 +16,11 @@ options! {
     GradScalerOptions {
         /// The first scale; 65,536 by default.
         init_scale: f64 = 65536.0;
-        /// Multiplies the scale after a run of good steps; 2 by default.
+        /// Multiplies the scale after `growth_interval` steps in a row without overflow; 2 by default.
         growth_factor: f64 = 2.0;
         /// Multiplies the scale after an overflow; 0.5 by default.
         backoff_factor: f64 = 0.5;
-        /// How many good steps make a run; 2,000 by default.
+        /// How many steps in a row must be free of overflow before the scale grows; 2,000 by default.
         growth_interval: usize = 2000;
     }
 }
@@ -56,7 +56,7 @@ pub struct GradScaler {
 #[derive(Clone, Debug, Default)]
 struct Round {
     scaled: bool,
-    /// By the id of each parameter whose gradient has been divided.
+    /// The parameters whose gradients have been unscaled, by id.
     unscaled: HashMap<usize, Unscaled>,
 }
 
@@ -152,7 +152,7 @@ impl GradScaler {
             return Ok(());
         }
         unshare(due.iter().map(|(_, gradient)| gradient))?;
-        // An infinity or a NaN shows in the sum, and all the sums are read at once.
+        // An infinity or a NaN makes the sum non-finite, and all the sums are read back at once.
         let is_finite =
             |(_, gradient): &(usize, Tensor)| flat::parts(&gradient.mul_(self.scale.recip())?)?.sum(..)?.isfinite();
         let finite = no_grad(|| Tensor::stack(due.iter().map(is_finite).collect::<Result<Vec<_>>>()?, 0))?.to_vec()?;
@@ -160,8 +160,8 @@ impl GradScaler {
         Ok(())
     }
 
-    /// Unscales the gradients, and steps `optimizer` if they are all finite. Tells whether it did, so that a schedule
-    /// can wait too.
+    /// Unscales the gradients, and steps `optimizer` if they are all finite. Returns whether it stepped, so that a
+    /// schedule can skip the step too.
     pub fn step(&mut self, optimizer: &mut (impl Optimizer + ?Sized)) -> Result<bool> {
         let parameters = optimizer.parameters();
         named("GradScaler::step", || self.unscale(&parameters))?;
@@ -178,7 +178,7 @@ impl GradScaler {
 
     /// Ends an iteration, once every optimizer has had its [`step`](Self::step), and chooses the next scale.
     ///
-    /// It is an error if the scale can shrink no further, since the gradients are then not finite at any scale.
+    /// Returns an error if the scale can shrink no further, since the gradients are then not finite at any scale.
     pub fn update(&mut self) -> Result<()> {
         named("GradScaler::update", || {
             let GradScalerOptions { growth_factor, backoff_factor, growth_interval, .. } = self.options;
@@ -208,7 +208,7 @@ impl GradScaler {
         state
     }
 
-    /// Goes on from a [`state_dict`](Self::state_dict), at the start of an iteration.
+    /// Resumes from a [`state_dict`](Self::state_dict), at the start of an iteration.
     pub fn load_state_dict(&mut self, state: &StateDict) -> Result<()> {
         named(NAME, || {
             saved::check(FORMAT, state, &self.state_dict())?;

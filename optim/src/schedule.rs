@@ -7,9 +7,9 @@ use crate::checks::{check_lr, check_non_negative};
 use std::f64::consts::PI;
 use wengert_core::{Result, ensure, named};
 
-/// A learning rate for each step, or for each epoch: the unit is the caller's. It has no state to save.
+/// A learning rate for each step, or for each epoch: the caller chooses the unit. A schedule has no state to save.
 ///
-/// A closure from the step to the rate is one too.
+/// A closure from the step to the rate is a schedule too.
 ///
 /// ```
 /// # use wengert::prelude::*;
@@ -41,12 +41,13 @@ impl Schedule for Box<dyn Schedule + '_> {
     }
 }
 
-/// How much of a span has passed. One of no length is over.
+/// The fraction of `span` that has passed. An empty span counts as finished.
 fn progress(passed: f64, span: f64) -> f64 {
     if span > 0.0 { passed / span } else { 1.0 }
 }
 
-/// Exactly `from` at 0 and `to` at 1, so that a rate which ends at 0 is never rounded below it.
+/// Linear interpolation that is exactly `from` at 0 and `to` at 1, so that a rate which ends at 0 never rounds below
+/// it.
 fn line(from: f64, to: f64, progress: f64) -> f64 {
     from * (1.0 - progress) + to * progress
 }
@@ -55,7 +56,7 @@ fn half_cosine(from: f64, to: f64, progress: f64) -> f64 {
     line(to, from, (1.0 + (PI * progress).cos()) / 2.0)
 }
 
-/// A straight line from one rate to another, which then stays.
+/// A rate that changes linearly from one value to another, and then stays constant.
 ///
 /// ```
 /// # use wengert::prelude::*;
@@ -71,7 +72,7 @@ pub struct Linear {
 }
 
 impl Linear {
-    /// It is `from` at step 0, and `to` from step `steps` on.
+    /// The rate is `from` at step 0, and `to` from step `steps` on.
     pub fn new(from: f64, to: f64, steps: usize) -> Self {
         Self { from, to, steps }
     }
@@ -83,8 +84,8 @@ impl Schedule for Linear {
     }
 }
 
-/// Half a wave of a cosine, from a rate down to 0 or to [`min_lr`](Self::min_lr). Past its end the wave goes on, and
-/// rises again, as in PyTorch.
+/// Cosine annealing: half a period of a cosine, from a rate down to 0 or to [`min_lr`](Self::min_lr). Past its end the
+/// cosine continues and the rate rises again, as in PyTorch.
 ///
 /// ```
 /// # use wengert::prelude::*;
@@ -100,7 +101,7 @@ pub struct Cosine {
 }
 
 impl Cosine {
-    /// It is `lr` at step 0, and least at step `steps`.
+    /// The rate is `lr` at step 0, and lowest at step `steps`.
     pub fn new(lr: f64, steps: usize) -> Self {
         Self { lr, min_lr: 0.0, steps }
     }
@@ -136,7 +137,7 @@ pub struct StepDecay {
 }
 
 impl StepDecay {
-    /// It starts at `lr`, and is multiplied by `gamma` after every `step_size` steps, which must be at least 1.
+    /// The rate starts at `lr`, and is multiplied by `gamma` after every `step_size` steps, which must be at least 1.
     pub fn new(lr: f64, step_size: usize, gamma: f64) -> Result<Self> {
         named("StepDecay", || {
             check_lr(lr)?;
@@ -153,7 +154,7 @@ impl Schedule for StepDecay {
     }
 }
 
-/// A straight rise to the first rate of another schedule, which starts when the rise is over.
+/// A linear warm-up to the first rate of another schedule, which starts when the warm-up ends.
 ///
 /// ```
 /// # use wengert::prelude::*;
@@ -172,12 +173,12 @@ pub struct Warmup<S> {
 }
 
 impl<S: Schedule> Warmup<S> {
-    /// It rises for `steps` steps. Step `steps` is step 0 of `then`.
+    /// The rate rises for `steps` steps. Step `steps` is step 0 of `then`.
     pub fn new(steps: usize, then: S) -> Self {
         Self { steps, start_factor: 0.0, then }
     }
 
-    /// The share of the full rate at which it starts; 0 by default.
+    /// The fraction of the full rate at which the warm-up starts; 0 by default.
     #[must_use]
     pub fn start_factor(self, start_factor: f64) -> Self {
         Self { start_factor, ..self }

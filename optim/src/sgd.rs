@@ -33,7 +33,7 @@ options! {
         nesterov: bool = false;
         /// Adds this multiple of each parameter to its gradient; 0 by default.
         weight_decay: f64 = 0.0;
-        /// Climbs instead of descending; off by default.
+        /// Maximizes the objective instead of minimizing it; off by default.
         maximize: bool = false;
     }
 }

@@ -34,16 +34,16 @@ pub struct Stepper<R> {
     mark: OptimizerMark,
 }
 
-/// A parameter and its history of updates.
+/// A parameter and its optimizer state.
 #[derive(Debug)]
 struct Slot {
     parameter: Tensor,
     group: usize,
-    /// How many steps found a gradient for it.
+    /// The number of steps in which the parameter had a gradient.
     steps: usize,
-    /// They are made at its first step, so a frozen parameter costs no memory.
+    /// The moments are allocated at the parameter's first step, so a frozen parameter costs no memory.
     moments: Vec<Tensor>,
-    /// The `f32` values in which a 16-bit parameter takes its steps.
+    /// The `f32` master copy of a 16-bit parameter.
     master: Option<MasterCopy>,
 }
 
@@ -115,13 +115,13 @@ impl<R: Rule> Stepper<R> {
         Ok(())
     }
 
-    /// The moments before the first step, each in memory that nothing else holds.
+    /// The initial moments, each in memory of its own.
     fn start(rule: &R, parameter: &Tensor) -> Result<Vec<Tensor>> {
         rule.moments().iter().map(|name| rule.start(name, parameter)?.copy()).collect()
     }
 
-    /// The position and the gradient of each parameter that has one. All the memory that their fused updates need is
-    /// taken here, before anything moves.
+    /// The position and the gradient of each parameter that has one. All the memory that the fused updates need is
+    /// allocated here, before any parameter changes.
     fn prepare(&mut self) -> Result<Vec<(usize, Tensor)>> {
         self.rules.iter().try_for_each(|rule| check_lr(self.lr_of(rule)))?;
         replaced::check_step(self.slots.iter().map(|slot| &slot.parameter))?;
@@ -163,7 +163,7 @@ impl<R: Rule> Stepper<R> {
         due.iter().map(|(position, _)| round(&self.slots[*position])).collect()
     }
 
-    /// Moves every parameter that has a gradient, or none.
+    /// Updates every parameter that has a gradient or, on an error, none.
     fn update_all(&mut self) -> Result<()> {
         let due = self.prepare()?;
         let masters = if R::IS_FUSED { self.update(&due) } else { transaction(|| self.update(&due)) }?;

@@ -1,5 +1,5 @@
-//! Attention a tile of scores at a time, as in FlashAttention. A tile never leaves the cache, backward computes it
-//! again, and tiles that a causal mask hides are skipped.
+//! Tiled attention, as in FlashAttention. A tile of scores never leaves the cache, backward recomputes it, and tiles
+//! that a causal mask hides are skipped.
 
 mod backward;
 mod dropout;
@@ -52,7 +52,7 @@ impl<T> Heads<T> {
         Self::new(x.buffer().bytes().as_ptr(), x.layout())
     }
 
-    /// For an array that is being filled.
+    /// The heads of an output array.
     fn filling(x: &mut Array) -> Self {
         let target = x.target();
         let layout = target.layout();
@@ -70,8 +70,8 @@ impl<T> Heads<T> {
     }
 }
 
-/// An array with the shape of `like` but for `cols` adjacent elements in the last dim. The other dims nest as in
-/// `like`, so that heads which were split from features join again without a copy.
+/// An array with the shape of `like`, except for a contiguous last dim of size `cols`. The other dims keep the stride
+/// order of `like`, so that heads which were split from features merge again without a copy.
 fn empty_like(like: &Array, cols: usize) -> Result<Array> {
     let (last, strides) = (like.ndim() - 1, like.layout().strides());
     let mut nesting: Shape = (0..=last).collect();
@@ -89,7 +89,7 @@ enum Mask<T> {
     Added(Heads<T>),
 }
 
-/// The inputs, which outlive it, and their sizes.
+/// Pointers to the inputs, which must outlive this struct, and their sizes.
 struct Problem<T> {
     attention: Attention,
     query: Heads<T>,
@@ -103,14 +103,14 @@ struct Problem<T> {
     outputs: usize,
 }
 
-/// Some queries and some keys of one head.
+/// A range of queries and a range of keys of one head.
 struct Tile {
     head: usize,
     queries: Range<usize>,
     keys: Range<usize>,
 }
 
-/// A right operand in memory of its own.
+/// A right operand, packed into scratch memory.
 struct Packed<T> {
     memory: Scratch<T>,
     sides: [usize; 2],
@@ -118,7 +118,7 @@ struct Packed<T> {
 
 impl<T: Real> Packed<T> {
     /// # Safety
-    /// The matrix has these sides.
+    /// `matrix` is valid for `rows × cols` elements.
     unsafe fn new(matrix: Matrix<T>, sides @ [rows, cols]: [usize; 2]) -> Self {
         let mut memory = Scratch::new(packed_len::<T>(rows, cols));
         // SAFETY: the caller's contract.
@@ -157,7 +157,8 @@ impl<T: Real> Problem<T> {
         (self.features + self.outputs) / PER_UNIT + 4
     }
 
-    /// The tiles of `queries` and `keys` in which something is seen. `queries` starts where a tile does.
+    /// The tiles of `queries` by `keys` that the causal mask does not hide entirely. `queries` starts on a tile
+    /// boundary.
     fn tiles(&self, head: usize, queries: Range<usize>, keys: Range<usize>) -> impl Iterator<Item = Tile> {
         let tile = move |first| {
             let queries = first..queries.end.min(first + QUERIES);
@@ -171,7 +172,8 @@ impl<T: Real> Problem<T> {
         if self.attention.causal { self.keys.min(queries) } else { self.keys }
     }
 
-    /// Fills `scores` with a row for each query of `tile`, given the transpose of the keys from its first on.
+    /// Fills `scores` with a row for each query of `tile`. `keys` holds the transposed keys, from the tile's first key
+    /// on.
     ///
     /// # Safety
     /// The tile is in range.
@@ -213,7 +215,7 @@ impl<T: Real> Problem<T> {
     }
 }
 
-/// Combines each score of `tile`, which is in range, with its element of `mask`.
+/// Combines each score of `tile` with its element of `mask`. The tile must be in range.
 #[inline(always)]
 unsafe fn merge<T: Copy, M: Copy>(tile: &Tile, mask: &Heads<M>, scores: &mut [T], combine: impl Fn(T, M) -> T) {
     let mask = mask.get(tile.head).from(tile.queries.start, tile.keys.start);
@@ -234,7 +236,7 @@ fn weight<T: Real>(score: T, max: T) -> T {
     if negligible { T::zero() } else { weight }
 }
 
-/// What to subtract from scores whose greatest is `max`. A query that sees nothing must not give NaN.
+/// The value to subtract from scores whose maximum is `max`. It is zero for a fully masked row, which avoids NaN.
 #[inline(always)]
 fn shift<T: Real>(max: T) -> T {
     if max == T::neg_infinity() { T::zero() } else { max }

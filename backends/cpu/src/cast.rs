@@ -6,7 +6,7 @@ use wengert_core::{DType, Element, bf16, f16, with_element};
 /// Converts `len` elements from `source` into `out`.
 ///
 /// # Safety
-/// Both are aligned, initialised and valid for `len` elements of their dtype, and they do not overlap.
+/// Both pointers are aligned, initialised and valid for `len` elements of their dtype, and do not overlap.
 pub(crate) type Cast = unsafe fn(out: *mut u8, source: *const u8, len: usize);
 
 macro_rules! cast {
@@ -50,7 +50,7 @@ fn to_bf16(value: f32) -> bf16 {
 /// The difference between the exponent biases of `f32` and `f16`, in the place of an `f32`'s exponent.
 const REBIAS: u32 = (127 - 15) << 23;
 
-/// The `half` crate makes a call for every eight elements; this and [`to_f16`] vectorise in place.
+/// The `half` crate makes a call for every eight elements; this function and [`to_f16`] are inlined and vectorised.
 #[inline(always)]
 fn from_f16(value: f16) -> f32 {
     let (sign, size) = (u32::from(value.to_bits() & 0x8000), u32::from(value.to_bits() & 0x7fff));
@@ -63,7 +63,7 @@ fn from_f16(value: f16) -> f32 {
 #[inline(always)]
 fn to_f16(value: f32) -> f16 {
     let (sign, size) = (value.to_bits() >> 16 & 0x8000, value.abs().to_bits());
-    // Beside one half, an `f32` has the spacing of the subnormal `f16`s.
+    // Near 0.5, `f32`s have the spacing of the subnormal `f16`s, so adding 0.5 does the rounding.
     let subnormal = (value.abs() + 0.5).to_bits() - 0.5f32.to_bits();
     let normal = ((size + 0xfff + (size >> 13 & 1)).wrapping_sub(REBIAS) >> 13).min(0x7c00);
     let rounded = if size < REBIAS + (1 << 23) { subnormal } else { normal };
@@ -81,7 +81,7 @@ macro_rules! each {
     };
 }
 
-/// The conversion between two dtypes. Those that training uses most are compiled for each instruction set.
+/// The conversion between two dtypes. The pairs that training uses most are compiled for each instruction set.
 pub(crate) fn between(from: DType, to: DType) -> Cast {
     use DType::*;
     match (from, to) {

@@ -1,7 +1,7 @@
 //! Gathers and scatters.
 //!
-//! Indices are first checked and turned into offsets, once for each index however many elements it picks. Nothing is
-//! written before that has succeeded.
+//! Indices are first checked and turned into offsets, once per index however many elements it picks. Nothing is written
+//! until all have passed the check.
 
 use crate::number::{self, Number, with_reduction};
 use crate::{Cpu, pool, with_size};
@@ -71,7 +71,8 @@ fn offsets_along(&IndexedDim { indices, size, stride, wraps }: &IndexedDim) -> R
     Ok(offsets)
 }
 
-/// Walks the picked elements, their offsets and the dense side together, row by row in row-major order.
+/// Iterates three operands together, in row-major order: the indexed array, the offsets, and the dense array (the
+/// result of a gather or the values of a scatter).
 struct Picks<'a> {
     outer: Axes<3>,
     row: Axis<3>,
@@ -100,8 +101,8 @@ impl<'a> Picks<'a> {
         }
     }
 
-    /// Visits the picks in `range`, which may start and end within a row. Only the first row is found by division; the
-    /// others are counted off, since rows can be as short as two elements.
+    /// Visits the picks in `range`, which may start and end within a row. Only the first row is located by division;
+    /// the rest use counters, since rows can be as short as two elements.
     #[inline]
     fn for_rows_in(&self, range: Range<usize>, mut visit: impl FnMut(Row)) {
         let (mut position, mut skipped, mut left) =
@@ -143,7 +144,7 @@ impl<'a> Picks<'a> {
 }
 
 impl Row<'_> {
-    /// The position of each picked element and of its partner on the dense side.
+    /// For each pick, its position in the indexed array and in the dense array.
     #[inline]
     fn pairs(&self) -> impl Iterator<Item = (usize, usize)> {
         (0..self.axis.len).map(|step| {
@@ -152,7 +153,7 @@ impl Row<'_> {
         })
     }
 
-    /// The same as two ranges, if one index picks a run of adjacent elements.
+    /// [`pairs`](Self::pairs) as two ranges, if one index picks a run of adjacent elements.
     #[inline]
     fn runs(&self) -> Option<[Range<usize>; 2]> {
         let (picked, dense) = self.pairs().next().filter(|_| self.axis.strides == [1, 0, 1])?;
@@ -181,7 +182,7 @@ fn gather_as<T: Stored>(out: &mut [T], source: &[T], picks: &Picks) {
     });
 }
 
-/// With more indices than this, so many may name one element that a running sum in single precision would drift.
+/// With more indices than this, one element may get so many values that a sum in single precision would drift.
 const LONG_SCATTER: usize = 1 << 14;
 
 fn scatter(target: Target, layout: &Layout, offsets: &Array, values: &Array, combine: Option<Reduction>) -> Result<()> {
@@ -216,7 +217,7 @@ fn elements<T: Stored>(bytes: &mut [u8]) -> &mut [T] {
     bytemuck::cast_slice_mut(&mut bytes[..whole])
 }
 
-/// From this length on, moving a run costs more than finding it.
+/// From this length on, copying a run costs more than locating it, so a scatter gains from threads.
 const LONG_RUN: usize = 32;
 
 fn scatter_as<T: Stored, V: Stored>(target: &mut [T], values: &[V], picks: &Picks, combine: impl Fn(T, V) -> T + Sync) {
@@ -225,7 +226,7 @@ fn scatter_as<T: Stored, V: Stored>(target: &mut [T], values: &[V], picks: &Pick
             row.pairs().for_each(|(picked, dense)| target[picked] = combine(target[picked], values[dense]));
         });
     }
-    // Each thread looks at every run and takes what falls in its part of the target, so each element keeps its order.
+    // Each thread scans every run and applies those in its part of the target, so each element's updates stay in order.
     let threads = if picks.row.len >= LONG_RUN { pool::num_threads() } else { 1 };
     let len = target.len().div_ceil(threads);
     let mut parts: SmallVec<[_; 4]> = target.chunks_mut(len).collect();
@@ -254,7 +255,7 @@ fn scatter_widened<T: Stored, Wide: Number>(
     let (target, values) = (elements::<T>(memory), values.memory::<T>());
     let (widen, narrow) = (|value: T| value.to_scalar().to::<Wide>(), |wide: Wide| wide.to_scalar().to::<T>());
     if picks.count() < target.len() / 16 {
-        // Sorting so few costs less time and memory than a twin of the target.
+        // Sorting so few picks costs less time and memory than a widened copy of the target.
         let mut pairs = workspace::with_capacity(picks.count())?;
         picks.for_rows(|row| row.pairs().for_each(|(picked, dense)| pairs.push((picked, pairs.len(), dense))));
         pairs.sort_unstable();

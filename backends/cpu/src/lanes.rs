@@ -31,7 +31,7 @@ impl Lanes {
         &self.values.memory()[self.values.layout().offset() + lane * self.len..][..self.len]
     }
 
-    /// An array to fill with one lane of `len` elements for each lane here.
+    /// An uninitialised output with one lane of `len` elements for each input lane.
     pub(crate) fn output(&self, len: usize, dtype: DType) -> Result<Array> {
         let mut shape = wengert_core::Shape::from(self.values.shape());
         if let Some(last) = shape.last_mut() {
@@ -40,7 +40,7 @@ impl Lanes {
         Array::empty_as(Layout::contiguous(&shape)?, dtype)
     }
 
-    /// Calls `body` with the number of each lane and its lane of `output`, in parallel. An element here costs `work`.
+    /// Calls `body` with the index of each lane and its lane of `output`, in parallel. Each input element costs `work`.
     #[inline]
     pub(crate) fn fill<T: Stored>(&self, output: &mut Array, work: usize, body: impl Fn(usize, &mut [T]) + Sync) {
         if output.numel() > 0 {

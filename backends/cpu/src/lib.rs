@@ -102,7 +102,7 @@ macro_rules! with_size {
 
 pub(crate) use {with_real, with_size};
 
-/// `x` with the strides of `layout` and in `dtype`. It is copied only if it is not that already.
+/// `x` with the strides of `layout` and in `dtype`. Copies only if needed.
 fn arranged(x: &Array, layout: &Layout, dtype: DType) -> Result<Array> {
     let mut axes = x.layout().axes().zip(layout.strides());
     if x.dtype() == dtype && axes.all(|((size, stride), &wanted)| size == 1 || stride == wanted) {

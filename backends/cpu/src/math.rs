@@ -11,12 +11,12 @@ use wengert_core::Scalar;
 
 /// `f32` or `f64`.
 pub(crate) trait Real: Number + Float + FloatConst + NumAssign + SimdFloatElement {
-    /// The widest vector of these.
+    /// The widest SIMD vector of this type.
     type Vector<S: Simd>: SimdFloat<S, Element = Self>;
 
     /// The stored bits of the significand.
     const PRECISION: u32;
-    /// Past these, `exp` is zero or infinite.
+    /// Outside this range, `exp` is zero or infinite.
     const EXP_RANGE: (f64, f64);
     /// `(exp(r) - 1 - r) / r²` for `|r| <= ln(2) / 2`.
     const EXP: &[f64];
@@ -24,9 +24,9 @@ pub(crate) trait Real: Number + Float + FloatConst + NumAssign + SimdFloatElemen
     const LOG: &[f64];
     /// How many terms of [`SIN`] and [`COS`] reach full precision.
     const TRIG_TERMS: usize;
-    /// What `ln(2)` exceeds its nearest float by.
+    /// `ln(2)` minus its nearest float.
     const LN_2_REST: f64;
-    /// The two floats after the nearest in a sum that makes `π / 2`.
+    /// The second and third terms of `π / 2` as a sum of three floats, whose first is the nearest float.
     const HALF_PI_REST: [f64; 2];
 
     #[inline(always)]
@@ -150,7 +150,7 @@ pub(crate) fn polynomial<T: Real>(x: T, coefficients: &[f64]) -> T {
     sum
 }
 
-/// As [`polynomial`] with half as many steps that wait for each other, which is what bounds a long formula's speed.
+/// As [`polynomial`], with a dependency chain half as long: latency is what bounds the speed of a long polynomial.
 #[inline(always)]
 fn polynomial_by_pairs<T: Real>(x: T, coefficients: &[f64]) -> T {
     let mut first = (coefficients.len() - 1) / 2 * 2;
@@ -162,7 +162,7 @@ fn polynomial_by_pairs<T: Real>(x: T, coefficients: &[f64]) -> T {
     sum
 }
 
-/// `x * scale` rounded to a whole number, as a float and as an integer. It must be below `2^(PRECISION - 1)`.
+/// `x * scale` rounded to a whole number, as a float and as an integer. The product must be below `2^(PRECISION - 1)`.
 #[inline(always)]
 fn nearest_multiple<T: Real>(x: T, scale: T) -> (T, i32) {
     let shift = T::of(1.5) * T::power_of_two(T::PRECISION as i32);
@@ -189,7 +189,7 @@ fn scaled<T: Real>(q: T, n: i32) -> T {
     (q + T::one()) * T::power_of_two(n >> 1) * T::power_of_two(n.wrapping_sub(n >> 1))
 }
 
-/// `x` within `low..=high`; NaN stays NaN.
+/// Clamps `x` to `low..=high`; NaN stays NaN.
 #[inline(always)]
 pub(crate) fn within<T: Real>(x: T, (low, high): (f64, f64)) -> T {
     let x = if x < T::of(low) { T::of(low) } else { x };
@@ -206,7 +206,7 @@ pub(crate) fn exp<T: Real>(x: T) -> T {
 #[inline(always)]
 pub(crate) fn exp_nonpositive<T: Real>(x: T) -> T {
     let (q, n) = reduced_exp(within(x, (T::EXP_RANGE.0, f64::INFINITY)));
-    // Raised at first, so that the power of two is a normal number even where the result is not.
+    // Scale by an extra `2^64` first, so that the power of two is a normal number even where the result is not.
     let scale = T::power_of_two(n.wrapping_add(64));
     q.mul_add(scale, scale) * T::power_of_two(-64)
 }
@@ -278,7 +278,7 @@ pub(crate) fn log2<T: Real>(x: T) -> T {
 #[inline(always)]
 pub(crate) fn log1p<T: Real>(x: T) -> T {
     let sum = x + T::one();
-    // What rounding took from the sum, times the slope of `log` there.
+    // The rounding error of `sum`, times the derivative of `log` there.
     let lost = (x - (sum - T::one())) / sum;
     (log(sum) + if lost.is_nan() { T::zero() } else { lost }).copysign(x)
 }
@@ -308,7 +308,7 @@ pub(crate) fn sine<T: Real>(x: T, quarter_turns: i32) -> (T, bool) {
 /// The error function in `f32`.
 #[inline(always)]
 pub(crate) fn erf(x: f32) -> f32 {
-    /// `log2(erfc(x)) / x` for `x` in `0..=4`, as closely as `erf` depends on it.
+    /// `log2(erfc(x)) / x` for `x` in `0..=4`, to the accuracy that `erf` needs.
     const LOG: [f64; 8] =
         [-1.627907, -0.9184447, -0.14832157, 0.027852211, -2.651174e-4, -0.00182816, 5.573504e-4, -5.9753278e-5];
     /// `(2^r - 1) / r` for `|r| <= ½`.

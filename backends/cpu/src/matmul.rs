@@ -1,7 +1,7 @@
-//! Batched matrix products on strided operands: the choice of a method, and the sharing of tiles among threads.
+//! Batched matrix products on strided operands: chooses a method, and distributes tiles among threads.
 //!
-//! Other kernels build on the parts: a [`Task`] runs on the calling thread, [`Panels`] hold an operand that is packed
-//! once for many products, and a [`Strip`] reads its rows from anywhere.
+//! Other kernels reuse the parts: a [`Task`] runs on the calling thread, [`Panels`] hold an operand that is packed once
+//! for many products, and the [`Strip`] reads its left rows through one pointer each.
 
 mod blocked;
 mod general;
@@ -25,12 +25,12 @@ use wengert_core::{Array, Backend, Complex, DType, Layout, Result, Target};
 
 /// Multiply-adds that take as long as one unit of [`pool::GRAIN`].
 pub(crate) const PER_UNIT: usize = 8;
-/// A product with no more rows than this spends its time reading its right operand, not multiplying.
+/// A product with no more rows than this is bound by reading its right operand, not by arithmetic.
 const THIN: usize = 16;
 /// The most rows and columns in a tile of complex numbers or integers.
 const GENERAL_TILE: usize = 512;
 
-/// `out = alpha * a @ b + beta * added`. With no `added`, that is what `out` holds.
+/// `out = alpha * a @ b + beta * added`. With no `added`, the previous contents of `out` take its place.
 pub(crate) fn matmul(a: &Array, b: &Array, added: Option<&Array>, product: Product, out: Target) -> Result<()> {
     operands::check_product(a, b, added, &out)?;
     let layout = out.layout();
@@ -46,7 +46,7 @@ pub(crate) fn matmul(a: &Array, b: &Array, added: Option<&Array>, product: Produ
     widened(Operands { a: &a, b: &b, added: added.as_ref(), product }, out.part(&flip(layout)))
 }
 
-/// Whether to multiply the transposes in reverse, which fills the same elements.
+/// Whether to compute `outᵀ = bᵀ @ aᵀ` instead, which fills the same elements.
 fn is_better_transposed(b: &Layout, out: &Layout) -> bool {
     let ([.., m, n], [.., b_down, _], [.., down, along]) = (out.shape(), b.strides(), out.strides()) else {
         unreachable!("a matrix has two dims")
@@ -69,11 +69,11 @@ struct Operands<'a> {
     product: Product,
 }
 
-/// Multiplies in the dtype in which sums are made.
+/// Multiplies in the accumulation dtype.
 fn widened(operands @ Operands { a, b, added, product }: Operands, mut out: Target) -> Result<()> {
     let dtype = out.dtype();
     let compute = crate::number::of_products(dtype);
-    // Integers copy their tile of `b`, and a vector times a matrix copies a line of each.
+    // The integer kernel copies its tile of `b`; the vector-matrix kernel copies one line of each operand.
     let lines = if dtype.is_integer() { b.shape()[b.ndim() - 1].min(GENERAL_TILE) } else { 2 };
     pool::check_room_for_tasks(a.shape()[a.ndim() - 1], lines * compute.size())?;
     if compute == dtype {
@@ -97,7 +97,7 @@ fn widened(operands @ Operands { a, b, added, product }: Operands, mut out: Targ
 
 fn multiply(operands: Operands, out: Target) {
     let b = operands.b.dtype();
-    // SAFETY: each of these hands valid tasks to its closure.
+    // SAFETY: `real` and `general` pass only valid tasks to their closures.
     unsafe {
         match b {
             DType::F32 => Batch::<f32>::new(operands, out).real(|task, method| method(task)),
@@ -112,8 +112,8 @@ fn multiply(operands: Operands, out: Target) {
 
 type Method<T> = unsafe fn(&Task<T>);
 
-/// Runs a valid task whose right operand has 16 bits and a stride of one, a block at a time, so that the `f32` copy
-/// never leaves the cache.
+/// Runs a valid task whose right operand is a 16-bit float with one unit stride. The operand is cast a block at a time,
+/// so that the `f32` copy never leaves the cache.
 unsafe fn widening(task: &Task<f32, u16>, dtype: DType, method: Method<f32>) {
     const LINES: usize = 32;
     const LINE: usize = 1024;
@@ -135,7 +135,7 @@ unsafe fn widening(task: &Task<f32, u16>, dtype: DType, method: Method<f32>) {
     }
 }
 
-/// Products of one size, each a fixed step from the first in each of its four matrices.
+/// A strided batch of equally sized products: the first task, and the batch strides of its four matrices.
 struct Batch<T, B = T> {
     first: Task<T, B>,
     axes: Axes<4>,
@@ -166,8 +166,8 @@ impl<T: Number, B: Copy> Batch<T, B> {
         (rows.max(PER_UNIT) * cols.max(PER_UNIT)).saturating_mul(self.first.k.max(1)) / PER_UNIT
     }
 
-    /// Into how many tiles to cut the rows and the columns: none larger than `most`, and equally many for each of
-    /// `threads`.
+    /// The number of tiles along the rows and along the columns. No tile is larger than `most`, and where possible the
+    /// tiles divide evenly among `threads`.
     fn tiling(&self, most: [usize; 2], unit: usize, threads: usize) -> [usize; 2] {
         let Task { m, n, .. } = self.first;
         if self.work(m, n) < 2 * pool::GRAIN {
@@ -205,7 +205,8 @@ impl<T: Number, B: Copy> Batch<T, B> {
 }
 
 impl<T: Real, B: Copy> Batch<T, B> {
-    /// No method for real numbers depends on the tiles for the order in which it adds, so threads may decide them.
+    /// For real numbers the summation order does not depend on the tiling, so the tiling may depend on the thread
+    /// count.
     fn real(&self, run: impl Fn(&Task<T, B>, Method<T>) + Sync) {
         let (method, unit) = (vector::method(&self.first), strip::vector_width::<T>());
         let widest = if method.is_some() { 2048 } else { block_width::<T>(self.first.k.min(DEPTH)) };
@@ -215,7 +216,7 @@ impl<T: Real, B: Copy> Batch<T, B> {
 }
 
 impl<T: Number> Batch<T> {
-    /// The order in which `gemm` adds depends on the sizes that it is given, so the thread count has no say here.
+    /// The summation order of `gemm` depends on the tile sizes, so the tiling must not depend on the thread count.
     unsafe fn general(&self, method: Method<T>) {
         // SAFETY: `share` makes valid tasks.
         self.share(self.tiling([GENERAL_TILE; 2], 16, 2), 16, &|task| unsafe { method(task) });

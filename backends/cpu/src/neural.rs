@@ -1,4 +1,4 @@
-//! The kernels of networks.
+//! Neural-network kernels.
 
 mod cross_entropy;
 mod ctc;

@@ -3,11 +3,11 @@
 use wengert_core::kernel::Reduction;
 use wengert_core::{Complex, DType, Stored};
 
-/// A type that kernels compute in. Integers wrap, and NaN wins among extrema.
+/// A type that kernels compute in. Integers wrap, and `greater` and `lesser` propagate NaN.
 pub(crate) trait Number: Stored {
     fn plus(self, other: Self) -> Self;
     fn times(self, other: Self) -> Self;
-    /// Whether `self` comes before `other`. Nothing comes before or after NaN or a complex number.
+    /// `self < other`. Always false for NaN and for complex numbers.
     fn is_below(self, other: Self) -> bool;
 
     #[inline(always)]

@@ -1,7 +1,7 @@
 //! Checks of the operands of the kernels that work on raw pointers.
 //!
-//! Ops refuse bad input first, in the user's terms. These checks stand behind theirs, because a back end's methods are
-//! safe to call: whatever reaches them, no kernel may read or write out of bounds.
+//! Ops refuse bad input first, in the user's terms. These checks are a second line of defence: a back end's methods are
+//! safe to call, so no kernel may read or write out of bounds whatever it is given.
 
 use wengert_core::backend::recurrent::Cell;
 use wengert_core::{Array, DType, Error, Result, Target, dtype, error};
@@ -39,7 +39,7 @@ pub(crate) fn check_product(a: &Array, b: &Array, added: Option<&Array>, out: &T
     }
 }
 
-/// `like_result` are arrays that must have the shape of the result, and `statistics` that of the second result.
+/// The arrays in `like_result` must have the shape of the result, and `statistics` the size of the second result.
 pub(crate) fn check_attention(inputs: &[Array], like_result: &[&Array], statistics: Option<&Array>) -> Result<()> {
     let fits = || {
         let ([query, key, value], mask) = inputs.split_first_chunk()?;

@@ -1,7 +1,7 @@
 //! An optimizer's step in one pass over memory.
 //!
-//! The pass follows the moments. A parameter or a gradient that lies in another order, or has 16 bits, is staged tile
-//! by tile.
+//! The pass follows the memory order of the moments. A parameter or gradient in another order or in a 16-bit dtype is
+//! staged tile by tile.
 
 mod directions;
 
@@ -97,11 +97,11 @@ fn walk_tiles<T: Real + Element>(
                     let start = memory[slot - 1].get().wrapping_add(offset * dtypes[slot].size());
                     Tile { start, dtype: dtypes[slot], row_stride: rows.strides[slot], col_stride: cols.strides[slot] }
                 });
-                // Short rows do not repay a call each, so a tile that is one run of the moments is one call.
+                // A call per short row is slow, so a tile that is contiguous in the moments takes a single call.
                 let whole = rows.strides[0] == extent.cols as isize;
                 let (runs, len) = if whole { (1, extent.rows * extent.cols) } else { (extent.rows, extent.cols) };
                 // SAFETY: the tile lies within each operand's layout, fits a stage, and belongs to no other task. The
-                // moments are dense and ascend, so their columns are adjacent. The gradient is only read.
+                // moments are dense with positive strides, so their columns are adjacent. The gradient is only read.
                 unsafe {
                     let staged = |tile: Tile, stage: *mut u8| {
                         let adjacent = if whole { tile.is_packed(extent) } else { tile.has_adjacent_columns(extent) };

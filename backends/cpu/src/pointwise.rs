@@ -28,7 +28,7 @@ pub(crate) fn map(kernel: Pointwise, dtype: DType, out: Target, in_place: bool, 
     }
 }
 
-/// [`map`] where operands may have to be narrowed, or divisors checked.
+/// The general path of [`map`], which narrows operands and checks integer divisors where needed.
 #[inline(never)]
 fn map_general(kernel: Pointwise, dtype: DType, out: Target, in_place: bool, inputs: &[Array]) -> Result<()> {
     let Some(found) = find(kernel, dtype) else { bail!(DType, "not defined for {dtype}") };
@@ -135,7 +135,7 @@ impl<O, A: Copy, B: Copy, C: Copy> Slices<'_, O, A, B, C> {
 
     #[inline(always)]
     fn for_each(&mut self, body: impl FnMut(&mut O, A, B, C)) {
-        // As parameters, the slices are known not to overlap.
+        // A separate function, because slice parameters tell the compiler that they do not alias.
         #[inline(always)]
         fn zipped<O, A: Copy, B: Copy, C: Copy>(
             out: &mut [O],
@@ -173,7 +173,7 @@ impl<T: Stored> Lane for T {
 fn lanewise_loop<O: Lane, A: Lane, B: Lane, C: Lane, F: Fn(A, B, C) -> O + Copy>(cost: usize, _: F) -> Loop {
     let run = |len, operands: &_| {
         vectorized! {
-            // SAFETY: the contract of `Run`, and the function was passed in.
+            // SAFETY: the contract of `Run`, and this function was given a value of `F`.
             let (mut slices, function) = unsafe { (Slices::new(len, operands), conjure::<F>()) };
             slices.for_each(#[inline(always)] |out, a, b, c| *out = function(a, b, c));
         }
@@ -181,11 +181,12 @@ fn lanewise_loop<O: Lane, A: Lane, B: Lane, C: Lane, F: Fn(A, B, C) -> O + Copy>
     Loop { run: Some(run), dtypes: [O::DTYPE, A::DTYPE, B::DTYPE, C::DTYPE], cost, updates: false, stream: None }
 }
 
-/// As [`lanewise_loop`], with loops for when the first input is the output and for huge results. They triple the code,
-/// so only the arithmetic that accumulates gradients and updates parameters has them.
+/// As [`lanewise_loop`], plus an in-place loop and a streaming loop for huge results. That triples the code, so only
+/// the arithmetic that accumulates gradients and updates parameters uses it.
 fn updating_loop<T: Lane, C: Lane, F: Fn(T, T, C) -> T + Copy>(function: F) -> Loop {
     let run = |len, operands: &[*mut u8; 4]| {
-        // SAFETY: the contract of `Run`, and the function was passed in. An input that is the output gets no slice.
+        // SAFETY: the contract of `Run`, and this function was given a value of `F`. An input that is the output gets
+        // no slice.
         unsafe {
             let function = conjure::<F>();
             if operands[0] != operands[1] {
@@ -204,14 +205,15 @@ fn updating_loop<T: Lane, C: Lane, F: Fn(T, T, C) -> T + Copy>(function: F) -> L
 /// A loop over a function that cannot be vectorised.
 fn scalar_loop<O: Lane, A: Lane, B: Lane, C: Lane, F: Fn(A, B, C) -> O + Copy>(cost: usize, _: F) -> Loop {
     let run = |len, operands: &_| {
-        // SAFETY: the contract of `Run`, and the function was passed in.
+        // SAFETY: the contract of `Run`, and this function was given a value of `F`.
         let (mut slices, function) = unsafe { (Slices::new(len, operands), conjure::<F>()) };
         slices.for_each(|out, a, b, c| *out = function(a, b, c));
     };
     Loop { run: Some(run), dtypes: [O::DTYPE, A::DTYPE, B::DTYPE, C::DTYPE], cost, updates: false, stream: None }
 }
 
-/// A vectorised loop over `fast`, which also says whether its result holds. Where it does not, `exact` steps in.
+/// A vectorised loop over `fast`, which also returns whether its result is valid. Invalid results are recomputed with
+/// `exact`.
 fn guarded_loop<T: Lane, B: Lane, Fast, Exact>(cost: usize, _: Fast, _: Exact) -> Loop
 where
     Fast: Fn(T, B) -> (T, bool) + Copy,
@@ -220,7 +222,7 @@ where
     let run = |len, operands: &_| {
         // SAFETY: the contract of `Run`; each set of slices is gone before the next is made.
         let slices = move || unsafe { Slices::<T, T, B, Absent>::new(len, operands) };
-        // SAFETY: both functions were passed in.
+        // SAFETY: this function was given values of `Fast` and `Exact`.
         let (fast, exact) = unsafe { (conjure::<Fast>(), conjure::<Exact>()) };
         let failures = vectorized! {
             let mut failures = 0u32;

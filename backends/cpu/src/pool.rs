@@ -1,8 +1,8 @@
 //! The private thread pool.
 //!
-//! It never runs user code and its tasks take no locks, so a caller may hold a tensor's lock while it waits. The
-//! caller takes tasks itself. Helpers are jobs on a rayon pool that spin for a moment after each kernel, because waking
-//! a sleeping thread takes longer than most kernels do.
+//! The pool never runs user code and its tasks take no locks, so a caller may hold a tensor's lock while it waits. The
+//! caller runs tasks too. Helpers are jobs on a rayon pool that spin for a moment after each kernel, because waking a
+//! sleeping thread takes longer than most kernels do.
 
 use smallvec::SmallVec;
 use std::ops::Range;
@@ -13,7 +13,7 @@ use std::sync::{LazyLock, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 use wengert_core::{Result, workspace};
 
-/// The least work that repays a second thread, in units of one `f32` addition from cache.
+/// The grain size: the least work worth a second thread, in units of one `f32` addition from cache.
 pub(crate) const GRAIN: usize = 16_384;
 /// How long a helper waits for the next kernel before it goes to sleep.
 const SPIN: Duration = Duration::from_micros(500);
@@ -27,8 +27,8 @@ pub fn num_threads() -> usize {
 
 /// Limits how many threads kernels use, for the whole process. Results do not depend on it.
 ///
-/// The most that can be had, and the default, is the environment variable `WENGERT_NUM_THREADS`, or else the number
-/// of cores. The variable is read once, so set it before the program starts.
+/// The maximum, which is also the default, is the environment variable `WENGERT_NUM_THREADS`, or else the number of
+/// cores. The variable is read once, so set it before the program starts.
 pub fn set_num_threads(threads: usize) {
     let most = POOL.helpers.as_ref().map_or(0, |helpers| helpers.current_num_threads()) + 1;
     POOL.limit.store(threads.clamp(1, most), Relaxed);
@@ -45,17 +45,17 @@ struct Pool {
     limit: AtomicUsize,
     /// Helpers that are spinning or working.
     awake: AtomicUsize,
-    /// Whether some caller has the helpers.
+    /// Whether a caller is using the helpers.
     taken: Padded<AtomicBool>,
-    /// The job on offer, and how many have been offered.
+    /// The current job, and the number of jobs published so far.
     offer: Padded<(AtomicPtr<Job<'static>>, AtomicUsize)>,
-    /// Helpers that may be looking at the job.
+    /// The number of helpers that may hold a reference to the current job.
     inside: Padded<AtomicUsize>,
 }
 
 struct Job<'a> {
     task: &'a (dyn Fn(usize) + Sync),
-    /// The next task and the end of each thread's share. A thread that finishes its own takes from the others'.
+    /// The next task and the end of each thread's share. A thread that finishes its share steals from the others.
     shares: SmallVec<[Padded<(AtomicUsize, usize)>; 4]>,
     panicked: AtomicBool,
 }
@@ -122,7 +122,7 @@ impl Pool {
     }
 }
 
-/// Spins for some microseconds. If `ready` does not come true, lets other threads run and gives `false`.
+/// Spins for some microseconds until `ready`. On timeout, yields the thread and returns `false`.
 fn spin_until(ready: impl Fn() -> bool) -> bool {
     for _ in 0..1000 {
         if ready() {
@@ -147,7 +147,7 @@ pub(crate) fn run(tasks: usize, task: &(dyn Fn(usize) + Sync)) {
     (0..tasks).for_each(task);
 }
 
-/// Into how many tasks to cut `items` that each cost `work`: a few for each thread, none much under the grain.
+/// The number of tasks for `items` that each cost `work`: a few per thread, none much smaller than [`GRAIN`].
 #[inline]
 fn task_count(items: usize, work: usize) -> usize {
     match items.saturating_mul(work) / GRAIN {
@@ -172,7 +172,7 @@ pub(crate) fn for_ranges(items: usize, work: usize, body: impl Fn(Range<usize>) 
     }
 }
 
-/// Outputs that are made of equally many rows.
+/// One or more outputs that can be split by rows. All have the same number of rows.
 pub(crate) trait Rows: Send + Sized {
     /// Cuts after `first` of `rows` rows.
     fn split(self, first: usize, rows: usize) -> (Self, Self);
@@ -223,11 +223,11 @@ pub(crate) fn try_for_rows<R: Rows>(
     failure.into_inner().map_or(Ok(()), Err)
 }
 
-/// Refuses a kernel whose tasks allocate up to `items` of `size` bytes each and cannot fail, unless there is that much
-/// memory for every thread.
+/// Checks that every thread can allocate `items * size` bytes, for kernels whose tasks cannot report a failed
+/// allocation.
 #[inline]
 pub(crate) fn check_room_for_tasks(items: usize, size: usize) -> Result<()> {
-    /// So much for each thread fits in the headroom that the allocator leaves.
+    /// This many bytes per thread fit in the headroom that the allocator leaves.
     const MODEST: usize = 256 << 10;
     let bytes = items.saturating_mul(size);
     if bytes <= MODEST { Ok(()) } else { workspace::check_room(bytes.saturating_mul(num_threads())) }
@@ -236,7 +236,7 @@ pub(crate) fn check_room_for_tasks(items: usize, size: usize) -> Result<()> {
 /// A pointer that tasks share. Whoever writes through it says why no two tasks touch the same place.
 pub(crate) struct Shared<T>(*mut T);
 
-// SAFETY: it is only an address; each use of it is `unsafe` and gives its own reason.
+// SAFETY: `Shared` is only an address; each use of it is `unsafe` and gives its own reason.
 unsafe impl<T> Sync for Shared<T> {}
 
 impl<T> Shared<T> {

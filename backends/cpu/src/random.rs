@@ -47,7 +47,8 @@ pub(crate) fn random(distribution: Distribution, key: RandomKey, shape: &[usize]
     Ok(out)
 }
 
-/// Never gives `high`. A 16-bit float is rounded from an `f32`'s bits, so that it takes its fine values near zero too.
+/// A number in `low..high`, never `high`. A 16-bit float is rounded from 24 random bits, so that it also takes its
+/// finely spaced values near zero.
 #[inline(always)]
 fn uniform<T: Element>(rng: &mut Xoshiro256PlusPlus, low: f64, high: f64) -> T {
     let bits = if T::DTYPE == DType::F64 { 53 } else { 24 };
@@ -56,8 +57,8 @@ fn uniform<T: Element>(rng: &mut Xoshiro256PlusPlus, low: f64, high: f64) -> T {
     if value.to_scalar().to::<f64>() < high { value } else { Scalar::Float(low).to() }
 }
 
-/// Trials that nearly always take one random byte each. Only a byte that equals the leading bits of the probability
-/// needs more.
+/// Samples Bernoulli trials from one random byte each. Only a byte that equals the leading 8 bits of the probability
+/// needs more random bits.
 struct Coin {
     leading: u8,
     rest: Bernoulli,

@@ -43,7 +43,7 @@ pub(crate) fn reduce(reduction: Reduction, x: &Array, dims: DimSet, dtype: DType
     if dims.count(x.shape()) == 1 { Cpu.copy_as(&partial, result, dtype) } else { Cpu.cast(&partial, dtype) }
 }
 
-/// A small contiguous array whose first or last dims are reduced is one block, and needs no plan.
+/// The fast path: a small contiguous array whose leading or trailing dims are reduced is folded as a single tile.
 fn as_one_tile(x: &Array, dims: DimSet, folds: Folds) -> Option<(Fold, Extent)> {
     (x.layout().is_contiguous() && x.numel() < 2 * pool::GRAIN).then_some(())?;
     let (len, count) = (dims.count(x.shape()), dims.iter().count());
@@ -58,7 +58,8 @@ fn distance(layout: &Layout, dim: usize) -> usize {
     layout.strides()[dim].unsigned_abs()
 }
 
-/// Moves the length of each of `dims` into a neighbour in memory where that is one of `dims` too.
+/// Coalesces reduced dims that are adjacent in memory: the inner dim takes their whole length, and the outer gets size
+/// 1.
 fn merged(layout: &Layout, dims: DimSet) -> Result<Layout> {
     let (mut shape, strides) = (Shape::from(layout.shape()), layout.strides());
     let mut inner: Option<usize> = None;

@@ -10,7 +10,8 @@ thread_local! {
     static IDLE: RefCell<Vec<Vec<Line>>> = const { RefCell::new(Vec::new()) };
 }
 
-/// Arbitrary values that start on a cache line. They are never freed, so a length must not grow with a tensor's size.
+/// A buffer of arbitrary values, aligned to a cache line. The thread keeps the memory, so a length must not grow with a
+/// tensor's size.
 pub(crate) struct Scratch<T> {
     lines: Vec<Line>,
     len: usize,

@@ -31,7 +31,8 @@ macro_rules! vectorized {
 
 pub(crate) use vectorized;
 
-/// A function item or a closure that captures nothing, made from its type so that a loop can be a plain `fn`.
+/// Makes a function item or capture-free closure from its type alone, so that a loop over it can be a plain `fn`
+/// pointer.
 ///
 /// # Safety
 /// The caller was given a value of this type.
@@ -51,7 +52,7 @@ impl Line {
     pub(crate) const ZERO: Self = Self([0; _]);
 }
 
-/// Asks for a cache line that is about to be used.
+/// Prefetches a cache line.
 #[inline(always)]
 pub(crate) fn prefetch<T>(_place: *const T) {
     // SAFETY: every x86-64 processor has the instruction, and it takes any address.
@@ -61,7 +62,8 @@ pub(crate) fn prefetch<T>(_place: *const T) {
     }
 }
 
-/// Writes `line` without fetching what it replaces. ARM cores find that out by themselves.
+/// Writes `line` with non-temporal stores, which do not fetch the old contents. ARM cores detect streaming by
+/// themselves.
 ///
 /// # Safety
 /// `out` is valid for a write, and nothing touches it again until this thread has called [`finish_streaming`].
@@ -78,7 +80,7 @@ pub(crate) unsafe fn stream(out: *mut Line, line: Line) {
     }
 }
 
-/// Puts what this thread has [`stream`]ed in order with other writes.
+/// A store fence: orders this thread's [`stream`]ed writes before its later writes.
 pub(crate) fn finish_streaming() {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: every x86-64 has SSE.
@@ -89,7 +91,7 @@ pub(crate) fn finish_streaming() {
 
 /// Enough independent accumulators to keep the widest registers busy while each waits for its last result.
 pub(crate) const LANES: usize = 64;
-/// The accumulators for what is too short for [`LANES`].
+/// The number of accumulators for slices shorter than [`LANES`].
 const FEW_LANES: usize = 8;
 
 /// Folds `item(values…)` over equally long slices, which are not empty, in an order that vectorises.
@@ -148,7 +150,7 @@ fn fold_whole_chunks<T: Copy, A: Copy + Default, const N: usize, const WIDTH: us
             *total = combine(*total, item(at(chunks, lane)));
         }
     }
-    // Hidden from the optimiser, which would otherwise narrow the loop above to suit this tree.
+    // Without `black_box`, the optimiser would narrow the vectors of the loop above to suit this reduction tree.
     let mut lanes = std::hint::black_box(lanes);
     halve::<A, 32>(&mut lanes, combine);
     halve::<A, 16>(&mut lanes, combine);
@@ -182,8 +184,7 @@ pub(crate) fn sum<T: crate::math::Real, const N: usize>(slices: [&[T]; N], item:
     T::of(total)
 }
 
-/// Transposes the square of as many of `rows` as they have lanes. Shuffling a deck perfectly `log2(lanes)` times does
-/// that.
+/// Transposes the square formed by the first `V::LEN` of `rows`, by `log2(V::LEN)` perfect shuffles.
 #[inline(always)]
 pub(crate) fn transpose<S: Simd, V: SimdBase<S>>(rows: &mut [V; 16]) {
     for _ in 0..V::LEN.ilog2() {

@@ -1,7 +1,7 @@
 //! Kernels over the spatial dims of signals, images and volumes.
 //!
-//! They prefer channels-last memory, in which the channels of one pixel are adjacent: inner loops then run over
-//! channels, whatever the kernel's size, stride and dilation.
+//! These kernels prefer channels-last memory, in which the channels of one pixel are adjacent: inner loops then run
+//! over channels, whatever the kernel's size, stride and dilation.
 
 mod convolution;
 mod depthwise;
@@ -52,7 +52,7 @@ impl SpatialKernels for Cpu {
     }
 }
 
-/// How dims nest in memory, outermost first.
+/// A memory format: the dims from outermost to innermost.
 struct Nesting(Shape);
 
 impl Nesting {
@@ -69,7 +69,7 @@ impl Nesting {
         Self((2..ndim).chain([1, 0]).collect())
     }
 
-    /// `shape` with no gaps, nested this way.
+    /// The dense layout of `shape` in this format.
     fn layout(&self, shape: &[usize]) -> Result<Layout> {
         Layout::nested(shape, &self.0)
     }
@@ -78,7 +78,7 @@ impl Nesting {
         Array::empty_as(self.layout(shape)?, dtype)
     }
 
-    /// `x` nested this way and in `dtype`. It is copied only if it is not that already.
+    /// `x` in this format and in `dtype`. Copies only if needed.
     fn arrange(&self, x: &Array, dtype: DType) -> Result<Array> {
         crate::arranged(x, &self.layout(x.shape())?, dtype)
     }

@@ -1,4 +1,4 @@
-//! Moves two-dimensional pieces of arrays, so that arithmetic only ever sees adjacent elements of its own dtype.
+//! Copies and casts 2-D tiles of arrays, so that arithmetic only ever sees adjacent elements of its own dtype.
 
 use crate::simd::Line;
 use crate::{cast, with_size};
@@ -10,7 +10,7 @@ use wengert_core::DType;
 pub(crate) const STAGE_BYTES: usize = 64 << 10;
 const STAGES: usize = 5;
 
-/// The dtype that stands for all of this size when elements are only moved.
+/// A dtype of the same size, for kernels that only move elements.
 pub(crate) fn plain_dtype(dtype: DType) -> DType {
     [DType::U8, DType::U16, DType::U32, DType::U64, DType::ComplexF64][dtype.size().ilog2() as usize]
 }
@@ -69,7 +69,7 @@ pub(crate) fn with_stages(body: impl FnOnce([*mut u8; STAGES])) {
     let _ = STAGING.try_with(|staging| staging.set(memory));
 }
 
-/// Copies `from` to `to`, converting the dtype. One of them is packed if the dtypes differ.
+/// Copies `from` to `to`, converting the dtype. If the dtypes differ, one of the tiles must be packed.
 ///
 /// # Safety
 /// Both tiles and the staging area `spare` are valid for `extent`, and no two of them overlap.
@@ -143,7 +143,7 @@ unsafe fn transpose_64<S: Simd>(simd: S, to: Tile, from: Tile, extent: Extent) {
     unsafe { transpose::<S, S::u64s>(simd, to, from, extent) }
 }
 
-/// Turns squares of one register's width within registers, and copies the edges one element at a time.
+/// Transposes vector-wide squares in registers, and copies the edges one element at a time.
 #[inline(always)]
 unsafe fn transpose<S: Simd, V: SimdBase<S>>(simd: S, to: Tile, from: Tile, extent: Extent) {
     let side = V::LEN;

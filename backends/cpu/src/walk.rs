@@ -1,7 +1,8 @@
 //! The one driver behind every elementwise kernel.
 //!
-//! It merges dims, cuts the work into tiles and runs them in parallel. An operand that is strided, broadcast or of
-//! another dtype is staged tile by tile, so a kernel is a plain loop over slices, compiled once for each compute type.
+//! The driver coalesces dims, cuts the work into tiles and runs them in parallel. An operand that is strided, broadcast
+//! or of another dtype is staged tile by tile, so a kernel is a plain loop over slices, compiled once for each compute
+//! type.
 
 use crate::pool::{self, GRAIN};
 use crate::tile::{self, Extent, STAGE_BYTES, Tile};
@@ -14,9 +15,10 @@ use wengert_core::{Array, DType, Layout, Target};
 const OPERANDS: usize = 4;
 /// Elements in a staged tile, few enough for all operands to stay in the first-level cache.
 const STAGED: usize = 1024;
-/// A shorter row does not repay a call of its own.
+/// The shortest row that is worth a call of its own.
 const LONG_ROW: usize = 64;
-/// A result of this many bytes would be out of the caches by the time that it is read.
+/// Results of this many bytes are written with non-temporal stores, since they would leave the caches before being
+/// read.
 const STREAMED: usize = 32 << 20;
 
 /// Computes `len` adjacent elements of `operands[0]` from those of the others.
@@ -31,13 +33,13 @@ pub(crate) type Run = unsafe fn(len: usize, operands: &[*mut u8; OPERANDS]);
 pub(crate) struct Loop {
     /// `None` copies the one input.
     pub run: Option<Run>,
-    /// What `run` takes: the output, then the inputs.
+    /// The dtypes that `run` takes: the output's, then the inputs'.
     pub dtypes: [DType; OPERANDS],
     /// The work for one element, an addition being 1.
     pub cost: usize,
     /// Whether `run` allows its first input to be the output itself.
     pub updates: bool,
-    /// As `run`, writing past the caches.
+    /// As `run`, with non-temporal stores.
     pub stream: Option<Run>,
 }
 
@@ -90,11 +92,12 @@ pub(crate) fn walk(kernel: &Loop, out: Target, in_place: bool, inputs: &[Array])
     walk_in_tiles(kernel, start, dtype, layout, in_place, inputs);
 }
 
-/// Room for one element over and over.
+/// A stack buffer into which a scalar is broadcast.
 type Repeated = MaybeUninit<[u64; STAGED / 4]>;
 
-/// Finds `len` adjacent elements of the right dtype for each input, if that takes no more than repeating one scalar.
-/// Such are most small ops, for which planning a walk would cost more than the work.
+/// The fast path: points `operands` at `len` adjacent elements of the right dtype for each input, broadcasting at most
+/// one scalar into `room`. Returns `false` if that is not enough. It covers most small ops, for which planning a walk
+/// would cost more than the work.
 #[inline(always)]
 fn line_up(len: usize, inputs: &[Array], dtypes: &[DType], operands: &mut [*mut u8], room: &mut Repeated) -> bool {
     let mut room = Some(room);
@@ -130,8 +133,8 @@ fn walk_in_tiles(kernel: &Loop, start: *mut u8, dtype: DType, layout: &Layout, i
         ([Tile { start, dtype, row_stride: 0, col_stride: 0 }; OPERANDS], [layout; OPERANDS]);
     let first = 1 + usize::from(in_place);
     for (slot, input) in (first..).zip(inputs) {
-        // Any other input is read in bounds: along a dim whose size differs from the output's, its first element
-        // repeats.
+        // A non-empty input is always read in bounds: along a dim whose size differs from the output's, its stride is
+        // zero.
         assert!(input.numel() > 0, "an operand of a result that has elements has some too");
         origins[slot] = origin(input.buffer().bytes().as_ptr(), input.layout(), input.dtype());
         layouts[slot] = input.layout();
@@ -168,7 +171,7 @@ impl Walk {
             Axis { len, strides }
         }));
         let cols = outer.pop();
-        // An input that runs along another axis than the output is read in squares, to use whole cache lines.
+        // An input that is transposed relative to the output is read in square tiles, to use whole cache lines.
         let across =
             |axis: &Axis<OPERANDS>| (1..count).any(|slot| axis.strides[slot] == 1 && cols.strides[slot].abs() > 1);
         let transposed = outer.0.iter().rposition(across);

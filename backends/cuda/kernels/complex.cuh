@@ -1,5 +1,5 @@
-// Functions of complex numbers, in double precision. Those with cuts follow Kahan ("Branch cuts for complex elementary
-// functions", 1987).
+// Functions of complex numbers, in double precision. Functions with branch cuts follow Kahan ("Branch cuts for complex
+// elementary functions", 1987).
 
 using C = Complex<f64>;
 
@@ -10,7 +10,7 @@ inline C one_plus(C z) { return {1 + z.re, z.im}; }
 inline f64 magnitude(C z) { return hypot(z.re, z.im); }
 inline f64 squared_magnitude(C z) { return z.re * z.re + z.im * z.im; }
 
-// Turns an odd hyperbolic function into its circular twin, and back.
+// Swaps the real and imaginary parts, which turns an odd hyperbolic function into its circular counterpart and back.
 inline C swapped(C z) { return {z.im, z.re}; }
 
 // Scales by a power of two, so that the squares neither overflow nor lose an exact quotient.

@@ -1,4 +1,4 @@
-// Connectionist temporal classification, by the forward-backward algorithm on logarithms. A block takes each sample.
+// Connectionist temporal classification, by the forward-backward algorithm on logarithms. One block per sample.
 //
 // The states of a sample are its labels with a blank before, between and after them. A path stays in its state at each
 // step, moves on by one, or skips a blank between two different labels.
@@ -11,8 +11,8 @@ struct Sample {
     i64 label(i64 state) const { return state % 2 ? labels[state / 2] : blank; }
     f64 emission(i64 step, i64 state) const { return frames[step * classes + label(state)]; }
 
-    // Fills `table` with the log-probability of arriving in each state at each step, which leaves out that of the
-    // step's own frame. Paths start at the beginning if `way` is 1, and at the end if it is -1.
+    // Fills `table` with the log-probability of arriving in each state at each step, before that step's frame is added.
+    // Paths start at the beginning if `way` is 1, and at the end if it is -1.
     void sweep(f64* table, i64 way) const {
         for (i64 turn = 0; turn < steps; turn++) {
             i64 step = way > 0 ? turn : steps - 1 - turn;
@@ -40,7 +40,7 @@ struct Sample {
     }
 };
 
-// Writes each sample's loss, or if `DERIVATIVE` its derivative over zeros.
+// Writes each sample's loss or, with `DERIVATIVE`, its derivative into an `out` that holds zeros.
 template <bool DERIVATIVE> struct Ctc {
     f64 *out, *arrivals, *departures;
     const f64* log_probs;
@@ -49,7 +49,7 @@ template <bool DERIVATIVE> struct Ctc {
     i64 batch, time, classes, padded, all_labels, blank, zero_infinity;
     Alarm bad_steps, bad_length, bad_label, bad_total;
 
-    // Where the labels of a sample start, or -1 if something about it is wrong. All threads of the block agree.
+    // Where the labels of a sample start, or -1 if the sample is invalid. All threads of the block get the same result.
     i64 checked_start(i64 sample) const {
         auto refuse = [](Alarm alarm, i64 value, i64 limit) { return alarm.raise(value, limit), -1ll; };
         i64 start = padded < 0 ? 0 : sample * padded;

@@ -1,4 +1,4 @@
-// The ways in which many values become one, and teams of threads that fold together.
+// Reduction operators (folds), and teams of threads that reduce together.
 //
 // A fold lifts each element to a `State`, joins states, and finishes with a value. `join` is associative.
 
@@ -59,13 +59,13 @@ struct Team {
 
     int member() const { return int(threadIdx.x / u32(spacing)) & int(size - 1); }
 
-    // Which team this is, where `block` counts the blocks.
+    // The index of this thread's team, given the index of its `block`.
     i64 number(i64 block = blockIdx.x) const {
         u32 within = spacing == 1 ? threadIdx.x / u32(size) : threadIdx.x & u32(spacing - 1);
         return block * (BLOCK / u32(size)) + within;
     }
 
-    // Gives each member the join of all their states. Every thread of the block must call it.
+    // All-reduce: gives each member the join of the team's states. Every thread of the block must call it.
     template <class Fold> typename Fold::State join(typename Fold::State own) const {
         __shared__ typename Fold::State states[BLOCK];
         if (size == 1) return own;
@@ -87,7 +87,7 @@ struct Team {
         for (i64 position = member(); position < len; position += size) visit(position);
     }
 
-    // The fold of `term` over `0..len`. Every thread of the block must call it, and one with no lane gives no length.
+    // The fold of `term` over `0..len`. Every thread of the block must call it; a thread with no lane passes `len = 0`.
     template <class Fold, class Term> typename Fold::State fold(i64 len, Term term) const {
         auto own = Fold::neutral();
         share(len, [&](i64 position) { own = Fold::join(own, term(position)); });

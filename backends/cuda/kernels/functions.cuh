@@ -14,7 +14,7 @@ inline bool inverted(bool x) { return !x; }
 
 template <class T> bool differ_in_sign(T rest, T divisor) { return rest != 0 && (rest < 0) != (divisor < 0); }
 
-// An integer divisor of zero has raised an alarm, and the least integer over -1 wraps.
+// An integer divisor of zero gives 0, since the alarm has already been raised. `MIN / -1` wraps.
 template <class T> T truncated_quotient(T a, T b) {
     if constexpr (is_float<T>) return trunc(a / b);
     else return b == 0 ? 0 : b < 0 && b == T(-1) ? negated(a) : a / b;
@@ -63,7 +63,7 @@ template <class T> T power(T base, T exponent) {
 template <class T> bool is_shift(T count) { return u64(count) < 8 * sizeof(T); }
 
 template <class T> T log_add_exp(T a, T b) {
-    // Equal infinities have no difference.
+    // Subtracting equal infinities would give NaN.
     return greater(a, b) + log1p(exp(a == b ? T(0) : -fabs(a - b)));
 }
 

@@ -33,7 +33,7 @@ template <class T, class Index> struct Gather {
     T* out;
     const T* source;
     const i64 *offsets, *refused;
-    // In the source and the offsets.
+    // Strides in the source and in the offsets.
     Walk<Index, 2> walk;
 
     void run() const {
@@ -47,7 +47,7 @@ template <class T, class Index> struct Gather {
 template <class Index> struct Destinations {
     i64* out;
     const i64* offsets;
-    // In the target and the offsets.
+    // Strides in the target and in the offsets.
     Walk<Index, 2> walk;
 
     void run() const {
@@ -57,10 +57,11 @@ template <class Index> struct Destinations {
     }
 };
 
-// Of the slices that go to one place, the first folds them all in their order. With no atomics, runs agree bit for bit.
+// Among the slices with one destination, the thread of the first folds them all in order. There are no atomics, so
+// results are bitwise reproducible.
 //
-// The sorted slices are cut into pieces. A first pass folds what each piece starts with, so that a long run can be
-// crossed a piece at a time.
+// The sorted slices are cut into pieces. A first pass folds the leading run of each piece, so that the second pass can
+// cross a long run a piece at a time.
 template <class Fold, class T, class Index> struct Scatter {
     // Null in the first pass.
     T* target;
@@ -68,9 +69,9 @@ template <class Fold, class T, class Index> struct Scatter {
     const T* values;
     const i64 *destinations, *order, *refused;
     i64 piece_len;
-    // In the values.
+    // Strides in the values.
     Walk<Index, 1> slices;
-    // In the target and the values.
+    // Strides in the target and in the values.
     Walk<Index, 2> within;
 
     void run() const {
@@ -93,7 +94,7 @@ template <class Fold, class T, class Index> struct Scatter {
     }
 };
 
-// Writes the indices of each element at which the running count of true ones rises.
+// Writes the indices of each true element, which is where the prefix sum `counts` rises.
 struct Nonzero {
     i64* out;
     const i64* counts;

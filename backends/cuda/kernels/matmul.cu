@@ -1,4 +1,4 @@
-// The product of matrices with any strides, for what cuBLAS does not take: integers above all.
+// The product of matrices with any strides, for what cuBLAS does not support: mainly integers.
 
 constexpr int TILE = 16;
 static_assert(TILE * TILE == BLOCK);

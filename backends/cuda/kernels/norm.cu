@@ -7,14 +7,14 @@ enum Statistics { Sample, AboutZero, Batch, Given };
 template <class Index> struct Groups {
     Team team;
     i64 teams, groups, channels;
-    // Among the channels.
+    // Maps a position in a group to its channel within the group.
     Walk<Index, 1> within;
 
-    // A team past the last has no elements, but still meets the others at their barriers.
+    // A team past the last has no elements, but must still reach every barrier.
     i64 len() const { return team.number() < teams ? within.count : 0; }
     i64 group() const { return team.number() % groups; }
 
-    // `function` of an element's offset and its channel, as a function of its position in the team's share.
+    // Wraps `function(offset, channel)` as a function of an element's position in the team's group.
     template <class Function> auto by_position(Function function) const {
         i64 first = team.number() * within.count, channel = group() * channels;
         return [=](i64 position) { return function(first + position, channel + within.at(position).of[0]); };
@@ -49,7 +49,7 @@ template <class T, class Index, Statistics STATISTICS> struct Normalize {
             variance = variances[place];
         } else {
             if (STATISTICS == Sample) {
-                // The second mean takes out the rounding of the first.
+                // The second mean corrects the rounding error of the first.
                 mean = groups.template mean<W>([&](i64 at, i64) { return widen(x[at]); });
                 W rest = groups.template mean<W>([&](i64 at, i64) { return widen(x[at]) - mean; });
                 if (isfinite(rest)) mean += rest;
@@ -69,7 +69,7 @@ template <class T, class Index, Statistics STATISTICS> struct Normalize {
     }
 };
 
-// From the statistics of `[samples, groups]` to those of each group. A team takes a group.
+// Combines per-sample statistics, `[samples, groups]`, into statistics per group. One team per group.
 template <class W> struct PoolStatistics {
     W *means, *variances;
     const W *own_means, *own_variances;
@@ -89,8 +89,8 @@ template <class W> struct PoolStatistics {
     }
 };
 
-// Writes the gradient of the input, and the terms that add up to that of the weight, unless their pointers are null.
-// For a `Batch`, the first needs the gradients of the weight and the bias, so there are two launches.
+// Writes the input's gradient and the terms of the weight's gradient, skipping either if its pointer is null. For
+// `Batch`, the input's gradient needs the gradients of the weight and the bias, so there are two launches.
 template <class T, class G, class Index, Statistics STATISTICS> struct NormalizeGrad {
     using W = Widened<T>;
 

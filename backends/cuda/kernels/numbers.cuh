@@ -57,7 +57,7 @@ constexpr f64 PI = 3.14159265358979323846;
 template <class T> T infinite() { return T(from_bits<f32>(0x7f800000u)); }
 template <class T> T undefined() { return T(from_bits<f32>(0x7fc00000u)); }
 
-// `cuda_fp16.h` comes with the toolkit, which users need not have.
+// Inline PTX, because `cuda_fp16.h` comes with the CUDA toolkit, which users need not have.
 #ifdef __CUDACC_RTC__
 inline f32 half_to_float(u16 bits) {
     f32 x;
@@ -118,6 +118,6 @@ template <class T> T minus(T a, T b) { return T(Wrapping<T>(a) - Wrapping<T>(b))
 template <class T> T times(T a, T b) { return T(Wrapping<T>(a) * Wrapping<T>(b)); }
 template <class T> T negated(T x) { return T(-Wrapping<T>(x)); }
 
-// NaN wins.
+// `greater` and `lesser` propagate NaN.
 template <class T> T greater(T a, T b) { return a < b || b != b ? b : a; }
 template <class T> T lesser(T a, T b) { return b < a || b != b ? b : a; }

@@ -1,8 +1,8 @@
-// The step of an optimizer on many parameters at once. Each direction changes an element's moments, and gives the way
-// in which they point; `Direction` in `wengert_core` defines them.
+// The optimizer step on many parameters at once. Each direction struct updates an element's moments and returns its
+// update direction; `Direction` in `wengert_core` defines them.
 
 struct Gradient {
-    // An empty struct would not take whole words.
+    // Pads the struct to a whole word.
     u64 unused;
 
     template <class T> T operator()(T g, T*) const { return g; }
@@ -61,7 +61,7 @@ template <class Direction, int MOMENTS, class P, class G, int MOST, int TURNS> s
     Job jobs[MOST];
 
     void run() const {
-        // The gradients may stem from the op that failed.
+        // Skip the step after a fault, since the gradients may come from the op that failed.
         if (fault->cause != 0) return;
         int number = int(count) - 1;
         while (jobs[number].first_block > blockIdx.x) number--;

@@ -111,12 +111,12 @@ FUNCTION(RoundScaled, round_scaled(a, b, c))
 FUNCTION(Softplus, a * b > c ? a : softplus(a * b) / b)
 FUNCTION(SoftplusGrad, b > c ? a : a * sigmoid(b))
 
-// Adjacent elements that move in one or a few instructions.
+// Adjacent elements that are loaded or stored by one or a few vector instructions.
 template <class T, int WIDTH> struct alignas(sizeof(T) * WIDTH < 16 ? sizeof(T) * WIDTH : 16) Pack {
     T of[WIDTH];
 };
 
-// Elements of type `Stored`, which are rounded to `Via` as they are read; or with no elements, one number.
+// An operand: elements of type `Stored`, rounded to `Via` as they are read, or `number` if `elements` is null.
 template <class Stored, class Via> struct Input {
     const Stored* elements;
     Immediate number;
@@ -135,7 +135,7 @@ template <class Stored, class Via> struct Input {
     }
 };
 
-// Holds the place of an operand that the function does not have.
+// A placeholder for an operand that the function does not have.
 struct Absent : Input<bool, bool> {
     template <class T, int WIDTH> Pack<T, WIDTH> read(i64, bool) const { return {}; }
 };

@@ -31,7 +31,7 @@ struct Uniform {
     }
 };
 
-// By Box and Muller. All 64 bits go into the radius, so that the tails are long in `f32` too.
+// The Box-Muller transform. All 64 bits go into the radius, so that the tails are long in `f32` too.
 struct Normal {
     f64 mean, deviation;
 
@@ -48,7 +48,8 @@ struct Bernoulli {
     template <class T> T draw(Bits bits) const { return cast<T>(unit<f64>(bits.first) < p ? value : 0.0); }
 };
 
-// The bits are a fraction of the number of values. With 128 of them, the bias is below 2^-64.
+// Reads the bits as a fraction in `0..1`, and multiplies it by the number of values. With 128 bits, the bias is below
+// 2^-64.
 template <class Whole> struct Integers {
     u64 low, steps;
 

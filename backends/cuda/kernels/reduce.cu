@@ -1,6 +1,6 @@
 // Reductions over any dims. Where one block would take too long, several share a lane and a later pass joins them.
 
-// What one of those blocks leaves.
+// The partial result of one block.
 template <class Fold> struct alignas(16) Partial {
     typename Fold::State state;
 };
@@ -13,7 +13,7 @@ template <class Fold, class Index, class In, class Out> struct Reduce {
     Team team;
     // How many blocks share each lane.
     i64 splits;
-    // In the input and the output.
+    // Strides in the input and in the output.
     Walk<Index, 2> lanes;
     Walk<Index, 1> along;
 

@@ -1,11 +1,11 @@
-// Running folds along rows. A long row is cut into pieces: one pass folds each, and a second starts each from those
-// before it.
+// Scans along rows. A long row is cut into pieces: one pass reduces each piece, and a second scans each from the total
+// of the pieces before it.
 
 template <class T> struct LogSumExp : Plain<T> {
     static T join(T a, T b) { return log_add_exp(a, b); }
 };
 
-// The map `y -> term + link * y`. One that is `cut` ignores `y`, even an infinite one.
+// The affine map `y -> term + link * y`. If `cut`, it ignores `y`, even an infinite one.
 template <class T> struct Recurrence {
     struct State {
         T term, link;

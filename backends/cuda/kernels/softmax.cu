@@ -1,6 +1,6 @@
 // Softmax, cross-entropy and their gradients. A team takes each row.
 
-// The row of one team. A team past the last row has no elements, but still meets the others at their barriers.
+// The row of one team. A team past the last row has no elements, but must still reach every barrier.
 struct Row {
     i64 number, start, len;
 };
@@ -12,7 +12,7 @@ struct Rows {
     Row own() const { return {team.number(), team.number() * len, team.number() < count ? len : 0}; }
 };
 
-// The greatest element of a row, and the sum of the exponentials of the elements less that.
+// The maximum of a row, `peak`, and the sum of `exp(x - peak)`.
 template <class T> struct Normalizer {
     using W = Widened<T>;
 

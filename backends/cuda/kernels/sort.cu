@@ -16,9 +16,9 @@ template <class Holds> i64 prefix_len(i64 len, Holds holds) {
     return low;
 }
 
-// Merges each `fan` sorted runs into one. Every item finds its own place, by a search in each of the other runs.
+// Merges every `fan` sorted runs into one. Each item finds its place by a binary search in each of the other runs.
 template <class T> struct Merge {
-    // `[rows, len, width]`. An item is `width` elements, compared in dictionary order.
+    // `[rows, len, width]`. An item is `width` elements, compared lexicographically.
     const T* x;
     // Null for runs of one item.
     const i64* from;

@@ -48,7 +48,7 @@ template <class T> struct CutPatches {
     }
 };
 
-// The transpose of `CutPatches`. Each pixel sums the patches that cover it.
+// col2im, the transpose of `Im2col`. Each pixel sums the patches that cover it.
 template <class T, class Total> struct JoinPatches {
     T* images;
     const T* patches;
@@ -119,7 +119,7 @@ template <class T> struct MaxPool {
     }
 };
 
-// Each pixel sums the values of those windows near it that chose it.
+// Each pixel sums the values of the windows whose maximum it was.
 template <class T, class Total> struct MaxUnpool {
     T* out;
     const T* values;

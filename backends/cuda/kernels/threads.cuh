@@ -1,4 +1,4 @@
-// How threads find their elements, and report what is wrong with them.
+// How threads find their elements, and how they report invalid data.
 //
 // A kernel is a struct whose fields are its arguments, each of whole 64-bit words, and whose `run` is one thread's
 // work.
@@ -9,8 +9,8 @@ template <class Index, int N> struct Offsets {
     Index of[N];
 };
 
-// Turns a position into its offset in each of `N` operands. `Index` is `i32` wherever that is enough, and then a
-// multiplication stands in for each division.
+// Turns a position into its offset in each of `N` operands. `Index` is `i32` wherever that is enough, and then each
+// division becomes a multiplication by a reciprocal.
 template <class Index, int N> struct Walk {
     static constexpr bool NARROW = same<Index, i32>;
 
@@ -41,7 +41,7 @@ template <class Index, int N> struct Walk {
     }
 };
 
-// The first error that a kernel has met since the host last looked.
+// The first error that a kernel has raised since the host last checked.
 struct Fault {
     u64 cause;
     i64 value, limit;

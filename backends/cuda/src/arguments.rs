@@ -50,7 +50,7 @@ impl<T: Argument, const N: usize> Argument for [T; N] {
     }
 }
 
-/// A null pointer if there is none.
+/// `None` is a null pointer.
 impl Argument for Option<&Array> {
     fn push_to(&self, words: &mut Words) {
         self.map_or(0, |array| Place::from(array).first()).push_to(words);
@@ -64,10 +64,10 @@ pub(crate) fn immediate(value: Scalar, dtype: DType) -> [u64; 2] {
     words
 }
 
-/// Elements on the GPU. As an argument, it points to the first.
+/// An array's elements on the GPU. As a kernel argument, it is a pointer to the first element.
 #[derive(Clone, Copy)]
 pub(crate) struct Place<'a> {
-    /// That of the buffer.
+    /// The address of the buffer.
     pub address: u64,
     pub layout: &'a Layout,
     pub dtype: DType,

@@ -1,9 +1,9 @@
-//! The seam between the back end and NVIDIA's libraries: allocate, copy, compile, launch, multiply and convolve.
+//! The interface between the back end and NVIDIA's libraries: allocate, copy, compile, launch, multiply and convolve.
 
 use wengert_core::backend::spatial::Slide;
 use wengert_core::{Complex, DType, Result};
 
-/// The threads of every block.
+/// The number of threads in every block.
 pub const BLOCK: usize = 256;
 
 /// The name of the one kernel in each program.
@@ -16,7 +16,7 @@ pub trait Driver: Send {
     /// The address of `len` new bytes, aligned to 256; or `None` if the GPU has no room.
     fn allocate(&mut self, len: usize) -> Result<Option<u64>>;
 
-    /// Gives back what [`allocate`](Self::allocate) gave.
+    /// Frees memory from [`allocate`](Self::allocate).
     fn free(&mut self, address: u64) -> Result<()>;
 
     /// Copies to the GPU.
@@ -28,7 +28,7 @@ pub trait Driver: Send {
     /// Copies within the GPU.
     fn duplicate(&mut self, from: u64, to: u64, len: usize) -> Result<()>;
 
-    /// Compiles and loads a program in CUDA C++, and gives the number of its kernel.
+    /// Compiles and loads a program in CUDA C++, and returns the id of its kernel.
     fn compile(&mut self, program: &str) -> Result<usize>;
 
     /// Runs fewer than 2^31 `blocks` of [`BLOCK`] threads. The kernel's one parameter is made of `arguments`.
@@ -41,7 +41,7 @@ pub trait Driver: Send {
     fn plan(&mut self, convolution: &Convolve) -> Result<Option<usize>>;
 
     /// Runs a convolution that has a [`plan`](Self::plan), on the input, the weight and the output at these addresses.
-    /// It gives `false` if the plan turns out not to work.
+    /// Returns `false` if the plan turns out to be unsupported.
     fn convolve(&mut self, convolution: &Convolve, tensors: [u64; 3], workspace: u64) -> Result<bool>;
 }
 
@@ -60,18 +60,18 @@ pub struct Gemm {
     pub beta: Complex<f64>,
     pub a: Matrices,
     pub b: Matrices,
-    /// It is never transposed.
+    /// The result, which is never transposed.
     pub c: Matrices,
 }
 
 /// Matrices in column-major order, as BLAS has them.
 #[derive(Clone, Copy, Debug)]
 pub struct Matrices {
-    /// That of the first element.
+    /// The address of the first element.
     pub address: u64,
-    /// Whether memory holds their transposes.
+    /// Whether the matrices are stored transposed.
     pub transposed: bool,
-    /// The distance between the columns in memory, which is at least their length.
+    /// The leading dimension: the distance between columns in memory, which is at least their length.
     pub leading: i32,
     /// The distance between the matrices.
     pub stride: i64,
@@ -79,22 +79,22 @@ pub struct Matrices {
 
 /// A convolution of row-major real floats over two or three spatial dims, with equal padding at both ends.
 ///
-/// No tensor has 2^31 elements.
+/// Every tensor has fewer than 2^31 elements.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Convolve {
-    /// That of all three tensors.
+    /// The dtype of all three tensors.
     pub dtype: DType,
     /// The tensor that is computed from the other two.
     pub result: Role,
     /// The shapes of the input, the weight and the output.
     pub shapes: [Vec<i32>; 3],
-    /// Into how many groups the channels are split.
+    /// The number of groups into which the channels are split.
     pub groups: i32,
     /// One for each spatial dim.
     pub slides: Vec<Slide>,
 }
 
-/// One of the tensors of a convolution, in their order.
+/// One of the three tensors of a convolution. The variants are in the order of [`Convolve::shapes`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs, reason = "they are what they say")]
 pub enum Role {

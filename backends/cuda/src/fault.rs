@@ -1,18 +1,18 @@
-//! Errors that only the data shows. A kernel records the first, and the next read of a value reports it.
+//! Data-dependent errors. A kernel records the first, and the next read of a value reports it.
 
 use crate::driver::Driver;
 use parking_lot::Mutex;
 use wengert_core::kernel::BadData;
 use wengert_core::{Error, Result, error};
 
-/// A cause, a value and a limit: the kernels' `Fault`. Causes count from one through [`BadData`], and then on through
-/// the messages.
+/// The kernels' `Fault`: a cause, a value and a limit. Cause 0 is no error; the [`BadData`] kinds follow from 1, and
+/// then the messages.
 type Record = [u64; 3];
 
 const CLEAR: &[u8] = &[0; size_of::<Record>()];
 
 pub(crate) struct Faults {
-    /// That of the record.
+    /// The address of the [`Record`] on the GPU.
     pub address: u64,
     messages: Mutex<Vec<&'static str>>,
 }
@@ -28,7 +28,7 @@ impl Faults {
         [self.address, 1 + bad as u64]
     }
 
-    /// An `Alarm` for an error of its own.
+    /// An `Alarm` that reports `message`.
     pub(crate) fn alarm_saying(&self, message: &'static str) -> [u64; 2] {
         let mut messages = self.messages.lock();
         let place = messages.iter().position(|&known| known == message).unwrap_or_else(|| {

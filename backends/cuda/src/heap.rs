@@ -1,8 +1,8 @@
 //! The caching allocator.
 //!
-//! The driver's own calls are slow, and freeing waits for the GPU. So a freed block is kept, and goes back only when
-//! the GPU is full. There is one stream, so the block's next user runs after its last, and it can be lent again at
-//! once.
+//! The driver's own calls are slow, and freeing waits for the GPU. So a freed block is cached, and returned to the
+//! driver only when the GPU is full. There is one stream, so a block's next user runs after its last, and the block can
+//! be reused at once.
 
 use crate::driver::Driver;
 use rustc_hash::FxHashMap;
@@ -13,16 +13,16 @@ const LEAST: usize = 512;
 
 #[derive(Default)]
 pub(crate) struct Heap {
-    /// By capacity.
+    /// The free lists, by capacity.
     free: FxHashMap<usize, Vec<u64>>,
     live: usize,
     peak: usize,
 }
 
-/// From here on there are 32 classes in each doubling, because a quarter of such a block is too much to waste.
+/// From this size on there are 32 size classes per doubling, because a quarter of such a block is too much to waste.
 const LARGE: usize = 64 << 20;
 
-/// Too many bytes for any class are too many for any GPU.
+/// The size class of `len`. On overflow it is `usize::MAX`, which no GPU can allocate.
 fn capacity(len: usize) -> usize {
     let class =
         if len < LARGE { size_class(len.max(LEAST)) } else { len.checked_next_multiple_of(1 << (len.ilog2() - 5)) };
@@ -30,7 +30,7 @@ fn capacity(len: usize) -> usize {
 }
 
 impl Heap {
-    /// A block that was kept.
+    /// A cached block, if there is one of the right size class.
     pub(crate) fn reuse(&mut self, len: usize) -> Option<u64> {
         let address = self.free.get_mut(&capacity(len))?.pop()?;
         Some(self.lend(address, len))

@@ -1,8 +1,8 @@
 //! The CUDA back end.
 //!
 //! - `primitives` turns each call of [`Backend`](wengert_core::Backend) into launches of the kernels in `kernels/`.
-//! - `stream` compiles those on first use and queues them, `heap` keeps memory, and `fault` brings errors back.
-//! - [`driver`] is the seam under all of that, and [`nvidia`] is what fills it.
+//! - `stream` compiles kernels on first use and queues them, `heap` caches memory, and `fault` reports their errors.
+//! - [`driver`] is the interface under all of that, and [`nvidia`] implements it.
 
 mod arguments;
 pub mod driver;
@@ -22,7 +22,7 @@ use stream::Stream;
 use wengert_core::accelerator::{self, Accelerator};
 use wengert_core::{Device, Memory, Result};
 
-/// One GPU. Whoever holds both locks took that of the heap first.
+/// One GPU. Lock order: `heap`, then `stream`.
 struct Cuda {
     ordinal: usize,
     heap: Mutex<Heap>,
@@ -51,7 +51,7 @@ pub fn open_with(ordinal: usize, start: impl FnOnce() -> Result<Box<dyn Driver>>
 }
 
 impl Cuda {
-    /// Calls the driver, after all that has been queued.
+    /// Calls the driver, after launching any pending optimizer steps.
     fn drive<T>(&self, call: impl FnOnce(&mut dyn Driver) -> Result<T>) -> Result<T> {
         call(self.stream.lock().driver()?)
     }

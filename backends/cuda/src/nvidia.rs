@@ -25,7 +25,7 @@ pub(crate) struct Gpu {
     architecture: i32,
     kernels: Vec<sys::CUfunction>,
     staging: Staging,
-    /// These libraries are large, so each is loaded when it is first needed. The second may be missing.
+    /// cuBLAS and cuDNN are large, so each is loaded when first needed. cuDNN may be missing.
     blas: Option<Blas>,
     dnn: Option<Dnn>,
 }
@@ -37,7 +37,7 @@ fn failed(cause: DriverError) -> Error {
     error!(Device, "the CUDA driver failed: {}", cause.error_string().unwrap_or(c"unknown error").to_string_lossy())
 }
 
-/// Refuses a library that is not `present`, for which the bindings would panic.
+/// Returns an error for a library that is not `present`, where the bindings would panic.
 fn require(present: bool, library: &str, remedy: &str) -> Result<()> {
     ensure!(present, Device, "cannot load {library}; {remedy}");
     Ok(())
@@ -75,7 +75,7 @@ impl Gpu {
         }
     }
 
-    /// Makes the context current, which it is for one thread at a time, and gives the stream.
+    /// Makes the context current on the calling thread, and returns the stream.
     fn enter(&self) -> Result<sys::CUstream> {
         // SAFETY: the context is never released.
         unsafe { cu::ctx::set_current(self.context) }.map(|()| self.stream).map_err(failed)

@@ -25,8 +25,7 @@ use wengert_core::backend::optimizer::OptimizerStep;
 use wengert_core::kernel::{Distribution, Pointwise, Product, RandomKey, Reduction};
 use wengert_core::{Array, Backend, DType, Device, DimSet, Layout, Result, Target, dtype};
 
-/// A run of up to this many elements is left to one thread. A longer one is cut into about as many pieces as each is
-/// long.
+/// One thread folds a run of up to this many elements. A longer run is cut into about `sqrt(len)` pieces.
 const PIECE: usize = 256;
 
 impl Backend for Cuda {
@@ -88,13 +87,13 @@ impl Cuda {
         self.copy_as(&Array::scalar(0.into(), dtype), Layout::contiguous(shape)?, dtype)
     }
 
-    /// Words that the host has worked out for a kernel.
+    /// Uploads a table that the host has computed for a kernel.
     fn table(&self, words: &[u64]) -> Result<Array> {
         Array::from_slice(words, &[words.len()])?.moved_to(self.device())
     }
 }
 
-/// The dtype in which a long run of `dtype` is totalled one element after another.
+/// The dtype in which a long run of `dtype` is accumulated sequentially.
 fn running(dtype: DType) -> DType {
     match dtype::accumulator(dtype) {
         DType::F32 => DType::F64,

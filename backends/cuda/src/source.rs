@@ -3,7 +3,7 @@
 use crate::driver::{BLOCK, ENTRY};
 use crate::walk::{NARROW_RANK, WIDE_RANK};
 
-/// A file of kernels, after the headers that only it needs.
+/// The text of a kernel file, preceded by the headers that it needs beyond [`HEADERS`].
 #[derive(Clone, Copy)]
 pub(crate) struct Source(&'static str);
 
@@ -29,7 +29,7 @@ pub(crate) const SORT: Source = Source(text!("sort.cu"));
 pub(crate) const SPATIAL: Source = Source(text!("spatial.cu"));
 
 impl Source {
-    /// The program that runs the struct `kernel`. It does not compile unless that has this many `words`.
+    /// The program that runs the struct `kernel`. It fails to compile unless the struct is `words` words long.
     pub(crate) fn program(self, kernel: &str, words: usize) -> String {
         let (text, entry) = (self.0, ENTRY.to_string_lossy());
         format!(

@@ -24,11 +24,11 @@ pub(crate) use kernel;
 
 pub(crate) struct Stream {
     driver: Box<dyn Driver>,
-    /// The driver's number for each name.
+    /// The driver's kernel id for each name.
     compiled: FxHashMap<String, usize>,
-    /// Kept so that a launch allocates nothing.
+    /// A buffer for kernel names, reused so that a launch allocates nothing.
     name: String,
-    /// Steps of an optimizer that wait for others to share their launch. Any other work sends them off first.
+    /// Pending optimizer steps, held so that more can share their launch. Any other work launches them first.
     pub steps: Option<Steps>,
 }
 
@@ -37,7 +37,7 @@ impl Stream {
         Self { driver, compiled: FxHashMap::default(), name: String::new(), steps: None }
     }
 
-    /// The driver, for work that follows all that came before.
+    /// Launches any pending optimizer steps, and returns the driver.
     pub(crate) fn driver(&mut self) -> Result<&mut dyn Driver> {
         if let Some(steps) = self.steps.take() {
             steps.launch(&mut *self.driver)?;
@@ -45,7 +45,7 @@ impl Stream {
         Ok(&mut *self.driver)
     }
 
-    /// The driver's number for a kernel whose fields are this many `words`.
+    /// The driver's id for a kernel whose fields take `words` words. Compiles the kernel on first use.
     pub(crate) fn compile(&mut self, Kernel(source, name): Kernel, words: usize) -> Result<usize> {
         self.name.clear();
         self.name.write_fmt(name).expect("a string takes any text");

@@ -6,11 +6,11 @@ use std::fmt;
 use wengert_core::axes::{Axes, Axis};
 use wengert_core::{Layout, shape};
 
-/// The most dims of a walk in 32 bits, and of any.
+/// The most dims of a 32-bit walk, and of a 64-bit walk.
 pub(crate) const NARROW_RANK: usize = 6;
 pub(crate) const WIDE_RANK: usize = shape::MAX_RANK;
 
-/// The type in which a kernel counts positions and offsets. It prints as its name there.
+/// The integer type of a kernel's positions and offsets. `Display` prints its name in the kernels.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Index {
     Narrow,
@@ -18,7 +18,7 @@ pub(crate) enum Index {
 }
 
 impl Index {
-    /// The narrowest that serves a walk over `axes`.
+    /// The narrowest type that can index a walk over `axes`.
     pub(crate) fn of<const N: usize>(axes: &Axes<N>) -> Self {
         let reach = |operand: usize| -> usize {
             axes.0.iter().map(|axis| axis.len.saturating_sub(1) * axis.strides[operand].unsigned_abs()).sum()
@@ -63,7 +63,8 @@ impl<const N: usize> Argument for Walk<'_, N> {
     }
 }
 
-/// For any `n` below 2^31, `n / size` is `n` times this, over 2^31 and the least power of two that holds `size`.
+/// The magic number for division by `size`: for any `n` below 2^31, `n / size` equals
+/// `n * reciprocal(size) >> (31 + ceil(log2(size)))`.
 fn reciprocal(size: u64) -> u64 {
     (size.next_power_of_two() << 31).div_ceil(size.max(1))
 }
@@ -81,7 +82,7 @@ impl Team {
         Self { size: len.div_ceil(4).min(BLOCK).next_power_of_two(), spacing: 1 }
     }
 
-    /// Threads that lie apart, for when the elements of neighbouring `lanes` are adjacent.
+    /// Strided threads, so that loads coalesce when the elements of neighbouring `lanes` are adjacent.
     pub(crate) fn across(lanes: usize, len: usize) -> Self {
         let size = Self::along(len).size.min(BLOCK / lanes.min(32).next_power_of_two());
         Self { size, spacing: BLOCK / size }

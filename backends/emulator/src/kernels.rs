@@ -32,7 +32,7 @@ type RunGrid = unsafe extern "C" fn(Kernel, *const u64, u32, bool) -> bool;
 /// There is one set of fibers, so one grid runs at a time.
 static THREADS: Mutex<Option<RunGrid>> = Mutex::new(None);
 
-/// The file that `make` writes for `key`. It is kept in cargo's folder for the profile, so a second run compiles nothing.
+/// The file that `make` writes for `key`. It is cached in cargo's profile directory, so a second run compiles nothing.
 fn cached(key: impl Hash, make: impl FnOnce(&std::path::Path) -> Result<()>) -> Result<PathBuf> {
     let (mut hasher, mut folder) = (DefaultHasher::new(), std::env::current_exe()?);
     folder.pop();
@@ -52,10 +52,10 @@ fn cached(key: impl Hash, make: impl FnOnce(&std::path::Path) -> Result<()>) -> 
     Ok(path)
 }
 
-/// The function `name` of `source`, which stays loaded.
+/// Compiles `source` and returns its function `name`. The library is never unloaded.
 ///
 /// # Safety
-/// `F` is its type.
+/// `F` is the type of that function.
 unsafe fn load<F: Copy>(source: &str, libraries: &[&str], scope: i32, name: &str) -> Result<F> {
     let path = cached((source, FLAGS), |path| {
         let file = tempfile::Builder::new().suffix(".cpp").tempfile()?;
@@ -76,7 +76,7 @@ unsafe fn load<F: Copy>(source: &str, libraries: &[&str], scope: i32, name: &str
 pub(crate) fn compile(program: &str) -> Result<Kernel> {
     if let threads @ None = &mut *THREADS.lock() {
         let source = format!("constexpr unsigned BLOCK = {BLOCK};\n{}", include_str!("threads.cpp"));
-        // SAFETY: that is its type. It links what the kernels use, so that they need not.
+        // SAFETY: `run_grid` has the type `RunGrid`. Its library links what the kernels use, so that they need not.
         *threads = Some(unsafe { load(&source, &["-Wl,--no-as-needed", "-lm", "-lc"], RTLD_GLOBAL, "run_grid") }?);
     }
     if std::env::var_os("EMULATOR_NVRTC").is_some() {
@@ -85,7 +85,7 @@ pub(crate) fn compile(program: &str) -> Result<Kernel> {
     let (prelude, entry) = (include_str!("cuda.h"), ENTRY.to_string_lossy());
     let source =
         format!(r#"{prelude}{program}extern "C" void run_thread(const Kernel* fields) {{ {entry}(*fields); }}"#);
-    // SAFETY: that is its type.
+    // SAFETY: `run_thread` has the type `Kernel`.
     unsafe { load(&source, &["-lgcc"], RTLD_LOCAL, "run_thread") }
 }
 

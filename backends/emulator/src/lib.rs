@@ -1,8 +1,8 @@
-//! A stand-in for a GPU, behind the seam of the CUDA back end. It needs `g++` and Linux.
+//! An emulated GPU, behind the `Driver` interface of the CUDA back end. It needs `g++` and Linux.
 //!
-//! It compiles the real kernels for the host, and runs them with emulated blocks, threads, shared memory and barriers.
-//! With `EMULATOR_NVRTC` set, each must also compile with the real NVRTC for `sm_90`. It shows nothing about speed, and
-//! nothing about the calls into NVIDIA's libraries, which it replaces.
+//! The emulator compiles the real kernels for the host, and runs them with emulated blocks, threads, shared memory and
+//! barriers. With `EMULATOR_NVRTC` set, each must also compile with the real NVRTC for `sm_90`. It shows nothing about
+//! speed, and nothing about the calls into NVIDIA's libraries, which it replaces.
 
 mod kernels;
 mod libraries;
@@ -17,9 +17,9 @@ use wengert_cuda::driver::{Convolve, Driver, Gemm};
 /// What an emulated GPU has.
 #[derive(Clone, Copy)]
 pub struct Hardware {
-    /// Its memory in bytes.
+    /// The GPU's memory in bytes.
     pub memory: usize,
-    /// Whether its driver convolves.
+    /// Whether the driver supports convolution, as with cuDNN.
     pub cudnn: bool,
 }
 
@@ -32,17 +32,17 @@ impl Default for Hardware {
 /// What an emulated GPU has been asked to do.
 #[derive(Clone, Debug, Default)]
 pub struct Log {
-    /// The type of each kernel that it has compiled.
+    /// The C++ type of each compiled kernel.
     pub compiled: Vec<String>,
-    /// Of kernels.
+    /// The number of kernel launches.
     pub launches: usize,
-    /// Of new memory.
+    /// The number of allocations from the driver.
     pub allocations: usize,
     /// The calls in which the host would wait for a real GPU.
     pub waits: usize,
 }
 
-/// Makes `Device::Cuda(ordinal)` an emulated GPU. It must not have been used.
+/// Makes `Device::Cuda(ordinal)` an emulated GPU. That device must not have been used yet.
 pub fn install(ordinal: usize, hardware: Hardware) -> Result<Arc<Mutex<Log>>> {
     ensure!(wengert_core::accelerator::of(Device::Cuda(ordinal)).is_none(), Device, "cuda:{ordinal} is in use");
     let (log, memory) = (Arc::default(), Memory::new(hardware.memory));
@@ -57,7 +57,7 @@ struct Emulator {
     log: Arc<Mutex<Log>>,
 }
 
-/// What a convolution asks for, and then scribbles on.
+/// The bytes of workspace that a convolution requests, and then overwrites with garbage.
 const WORKSPACE: usize = 1024;
 
 impl Driver for Emulator {

@@ -54,7 +54,7 @@ pub(crate) fn convolve<T: Element>(memory: &mut Memory, request: &Convolve, addr
         let read = |at| if tensor == result { 0.0 } else { memory.read::<T>(addresses[tensor], at).to() };
         (0..shapes[tensor].iter().product()).map(read).collect()
     });
-    // The offsets within a channel of each tensor that meet in a product.
+    // Each triple of offsets within a channel of the input, the weight and the output that share a term of the sum.
     let meetings = request.slides.iter().fold(vec![[0; 3]], |outer: Vec<[usize; 3]>, slide| {
         let own =
             (0..slide.output * slide.size).map(|at| (at / slide.size, at % slide.size)).filter_map(|(place, tap)| {

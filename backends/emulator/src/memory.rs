@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use wengert_core::{Element, Scalar};
 
-/// A multiple of any page size. So much memory that cannot be touched lies on both sides of each block's pages.
+/// The size of the inaccessible guard region on each side of a block's pages. A multiple of any page size.
 const GUARD: usize = 1 << 16;
-/// So much of a new block is filled with NaN. The rest takes no real memory until it is touched.
+/// The bytes at the start of a new block that are filled with NaN. The rest takes no real memory until it is touched.
 const POISONED: usize = 1 << 26;
 
 pub(crate) struct Memory {
@@ -14,7 +14,8 @@ pub(crate) struct Memory {
     room: usize,
 }
 
-/// The length of the mapping around a block, and where the block starts in it. It ends as near the guard as it can.
+/// The length of the mapping around a block, and the block's offset in it. The block ends as near the guard as its
+/// alignment allows.
 fn mapping(len: usize) -> (usize, usize) {
     let pages = len.next_multiple_of(GUARD);
     (pages + 2 * GUARD, GUARD + pages - len.next_multiple_of(256))
@@ -49,11 +50,11 @@ impl Memory {
     }
 
     /// # Panics
-    /// If there are no bytes, or they do not lie in one block.
+    /// If `len` is zero, or the bytes do not lie in one block.
     pub(crate) fn bytes(&mut self, address: u64, len: usize) -> &mut [u8] {
         let block = self.blocks.range(..=address).next_back();
         assert!(len > 0 && block.is_some_and(|(&start, &own)| address + len as u64 <= start + own as u64));
-        // SAFETY: they lie in a block, and no kernel runs while this memory is borrowed.
+        // SAFETY: the bytes lie in a block, and no kernel runs while this memory is borrowed.
         unsafe { std::slice::from_raw_parts_mut(address as *mut u8, len) }
     }
 

@@ -5,12 +5,12 @@ use std::cell::RefCell;
 use std::sync::Arc;
 use wengert_core::{Array, Complex, Result, workspace};
 
-/// Each thread keeps the plans for lengths up to this, which take longer to make than a few transforms do.
+/// Each thread caches the plans for lengths up to this, since planning takes longer than a few transforms.
 const LONGEST_KEPT: usize = 1 << 16;
 const PLANS_KEPT: usize = 8;
 
-/// More bytes than planning for `len` takes at once. A length with a large prime factor is transformed through another
-/// that is up to four times as long.
+/// An upper bound on the peak memory of planning for `len`. A length with a large prime factor is transformed through
+/// another that is up to four times as long.
 fn planning_bytes(len: usize) -> usize {
     let mut rest = len;
     for factor in [2, 3, 5, 7, 11] {
@@ -30,7 +30,7 @@ fn plan(len: usize, direction: FftDirection) -> Result<Arc<dyn Fft<f64>>> {
         if known.is_none() {
             workspace::check_room(planning_bytes(len))?;
         }
-        // A planner keeps all that it ever planned, and its plans depend on those, so each is made by a new one.
+        // Each plan gets a new planner: a planner keeps all its plans forever, and earlier plans affect later ones.
         let plan = known.map_or_else(|| FftPlanner::new().plan_fft(len, direction), |at| recent.remove(at));
         if len <= LONGEST_KEPT {
             recent.insert(0, plan.clone());

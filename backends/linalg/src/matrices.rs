@@ -15,7 +15,7 @@ use faer::{MatMut, MatRef};
 use std::ops::Mul;
 use wengert_core::{Array, Complex, DType, Layout, Result, Stored, error, workspace};
 
-/// One matrix after another, each column by column. `shape` has at least two dims.
+/// The layout of a batch of column-major matrices. `shape` has at least two dims.
 pub fn layout(shape: &[usize]) -> Result<Layout> {
     let (rows, columns) = (shape.len() - 2, shape.len() - 1);
     let mut swapped = shape.to_vec();
@@ -25,7 +25,7 @@ pub fn layout(shape: &[usize]) -> Result<Layout> {
 
 /// `f64` or `Complex<f64>`
 trait Number: ComplexField<Real = f64> + Stored + From<f64> + Into<Complex<f64>> + Mul<Self, Output = Self> {
-    /// The number of magnitude one in this direction, or zero.
+    /// `self / |self|`, or zero at zero.
     fn sign(self) -> Self;
 
     fn complex(self) -> Complex<f64> {
@@ -82,12 +82,12 @@ impl Batch {
         self.dims.iter().product()
     }
 
-    /// Room for a result of shape `each` for every matrix.
+    /// An uninitialised array with a result of shape `each` for every matrix.
     fn values(&self, each: &[usize], dtype: DType) -> Result<Array> {
         Array::empty(&[&self.dims, each].concat(), dtype)
     }
 
-    /// A matrix with ones on its diagonal for every matrix.
+    /// A batch of `rows × columns` identity matrices.
     fn identities<T: Number>(&self, rows: usize, columns: usize) -> Result<Array> {
         let mut all = Array::empty_as(layout(&[&self.dims[..], &[rows, columns]].concat())?, T::DTYPE)?;
         for elements in all.as_mut_slice::<T>().chunks_exact_mut((rows * columns).max(1)) {

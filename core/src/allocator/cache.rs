@@ -1,26 +1,27 @@
-//! Large blocks, which all threads share.
+//! The cache of large blocks, shared by all threads.
 
 use super::{ALIGN, Block, CACHING, has_headroom};
 use std::alloc::{self, Layout};
 use std::collections::{BTreeMap, VecDeque};
 use std::ptr::NonNull;
 
-/// The free bytes that the cache may always hold, and the most that it ever does.
+/// Bounds on the cached bytes: the cache may always keep `start`, and never keeps more than `end`.
 const FREE_BYTES: std::ops::Range<usize> = 16 << 20..2 << 30;
 /// Huge pages take far fewer faults to fill, and far fewer TLB entries to walk.
 const HUGE_PAGE: usize = 2 << 20;
 
-/// The size of a block that holds `bytes`, which are at least four. There are four classes in each doubling.
+/// The capacity of a block that holds `bytes`, which must be at least 4. There are four size classes per doubling.
 pub fn size_class(bytes: usize) -> Option<usize> {
     bytes.checked_next_multiple_of(1 << (bytes.ilog2() - 2))
 }
 
-/// Blocks are aligned by hand, because the system zeroes large ones lazily only at its own small alignment.
+/// The layout over-allocates so that a block can be aligned by hand: the system zeroes large allocations lazily only at
+/// its default alignment.
 fn layout(capacity: usize) -> Option<Layout> {
     Layout::from_size_align(capacity.checked_add(ALIGN + alignment(capacity))?, 8).ok()
 }
 
-/// Where the header of a block lies.
+/// The alignment of a block's header.
 #[inline]
 pub(super) fn alignment(capacity: usize) -> usize {
     if CACHING && cfg!(target_os = "linux") && capacity >= HUGE_PAGE { HUGE_PAGE } else { ALIGN }
@@ -62,8 +63,8 @@ impl Cache {
         Self { classes: BTreeMap::new(), free: 0, lent: 0, most_lent: 0, clock: 0 }
     }
 
-    /// A block of at least `bytes`. Before the process grows past what it has ever needed at once by more than a
-    /// third, a block of up to twice the size is used, or else the blocks that have waited longest are freed.
+    /// A block of at least `bytes`. If a new block would take the footprint more than a third past the peak usage, a
+    /// cached block of up to twice the size is reused, or else the least recently used blocks are freed first.
     pub(super) fn take(&mut self, bytes: usize) -> Option<Block> {
         let capacity = size_class(bytes)?;
         let block = self.reuse(capacity, capacity).or_else(|| {
@@ -78,7 +79,7 @@ impl Cache {
         Some(block)
     }
 
-    /// The newest of the smallest free blocks whose capacity is within these bounds.
+    /// The most recently freed block of the smallest size class in `least..=most` that has one.
     fn reuse(&mut self, least: usize, most: usize) -> Option<Block> {
         let (_, block) = self.classes.range_mut(least..=most).find_map(|(_, blocks)| blocks.pop_back())?;
         self.free -= block.capacity;
@@ -98,7 +99,7 @@ impl Cache {
         self.shrink_to(FREE_BYTES.end);
     }
 
-    /// Frees the blocks that have waited longest.
+    /// Frees the least recently used blocks until at most `bytes` are cached.
     pub(super) fn shrink_to(&mut self, bytes: usize) {
         while self.free > bytes {
             let waiting = self.classes.values_mut().filter(|blocks| !blocks.is_empty());

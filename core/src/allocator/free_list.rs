@@ -1,5 +1,4 @@
-//! Small pieces of memory that each thread keeps for reuse. Taking one costs a tenth of a call to the system's
-//! allocator.
+//! Per-thread free lists of small blocks. Taking a block costs a tenth of a call to the system allocator.
 
 use std::alloc::{self, Layout};
 use std::cell::Cell;
@@ -11,17 +10,18 @@ pub(crate) const ALIGN: usize = 16;
 const STEP: usize = 64;
 /// The size of the largest piece.
 pub(crate) const LARGEST: usize = super::SMALL + 2 * super::ALIGN;
-/// The most that one thread keeps of one size.
+/// The most bytes that one free list holds.
 const SHELF_BYTES: usize = 256 << 10;
 
-/// What a piece is for. The two are kept apart, because elements must stay initialised and a handle has padding.
+/// What a block is for. Each purpose has its own free lists, because element memory must stay initialised and a handle
+/// leaves uninitialised padding.
 #[derive(Clone, Copy)]
 pub(crate) enum Purpose {
     Elements,
     Handle,
 }
 
-/// A free piece starts with the address of the next.
+/// A free block starts with the address of the next block in its list.
 type Link = Option<NonNull<u8>>;
 
 struct Shelf {
@@ -31,7 +31,7 @@ struct Shelf {
 
 const SIZES: usize = LARGEST / STEP + 1;
 
-/// By purpose, and then by size.
+/// One thread's free lists, indexed by purpose and then by size.
 struct Shelves([[Shelf; SIZES]; 2]);
 
 thread_local! {
@@ -44,14 +44,14 @@ impl Shelf {
     #[inline]
     fn pop(&self) -> Link {
         let piece = self.top.get()?;
-        // SAFETY: the shelf owns the piece, and `push` wrote the link.
+        // SAFETY: the list owns the block, and `push` wrote the link.
         self.top.set(unsafe { piece.cast().read() });
         self.count.set(self.count.get() - 1);
         Some(piece)
     }
 
     /// # Safety
-    /// The caller gives up a piece of this shelf's purpose and size.
+    /// The caller gives up a block of this list's purpose and size.
     #[inline]
     unsafe fn push(&self, piece: NonNull<u8>) {
         // SAFETY: every piece is large and aligned enough for a link.
@@ -64,7 +64,7 @@ impl Drop for Shelves {
     fn drop(&mut self) {
         for (steps, shelf) in self.0.iter().flat_map(|shelves| shelves.iter().enumerate()) {
             while let Some(piece) = shelf.pop() {
-                // SAFETY: the pieces on this shelf were allocated with this layout.
+                // SAFETY: the blocks in this list were allocated with this layout.
                 unsafe { alloc::dealloc(piece.as_ptr(), layout(steps)) };
             }
         }
@@ -76,7 +76,7 @@ fn layout(steps: usize) -> Layout {
     Layout::from_size_align(steps * STEP, ALIGN).expect("a piece is small")
 }
 
-/// A piece of `size` bytes, from one to [`LARGEST`].
+/// A block of `size` bytes, where `size` is in `1..=LARGEST`.
 #[inline(always)]
 pub(crate) fn take(purpose: Purpose, size: usize) -> NonNull<u8> {
     #[cold]
@@ -91,10 +91,10 @@ pub(crate) fn take(purpose: Purpose, size: usize) -> NonNull<u8> {
     kept.ok().flatten().unwrap_or_else(|| from_system(layout(steps)))
 }
 
-/// Keeps a piece, or frees it if the shelf is full or the thread is ending.
+/// Puts a block on its free list, or frees it if the list is full or the thread is exiting.
 ///
 /// # Safety
-/// The caller gives up a piece that [`take`] gave, on any thread, for this purpose and size.
+/// The caller gives up a block that [`take`] returned, on any thread, for this purpose and size.
 #[inline(always)]
 pub(crate) unsafe fn put(purpose: Purpose, size: usize, piece: NonNull<u8>) {
     let steps = size.div_ceil(STEP);
@@ -104,7 +104,7 @@ pub(crate) unsafe fn put(purpose: Purpose, size: usize, piece: NonNull<u8>) {
         (super::CACHING && shelf.count.get() * steps < SHELF_BYTES / STEP).then(|| unsafe { shelf.push(piece) })
     });
     if kept.ok().flatten().is_none() {
-        // SAFETY: `take` allocated it with this layout.
+        // SAFETY: `take` allocated the block with this layout.
         unsafe { alloc::dealloc(piece.as_ptr(), layout(steps)) };
     }
 }

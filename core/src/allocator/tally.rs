@@ -1,7 +1,7 @@
 //! Counts the bytes that are live.
 //!
-//! Threads that run small ops would spend their time contending for one counter. So each counts by itself, and settles
-//! with the shared count only when it is far ahead or behind.
+//! Threads that run small ops would contend for a single counter. So each thread has its own, and adds it to the shared
+//! counter only when it is more than [`SLACK`] from zero.
 
 use parking_lot::Mutex;
 use std::sync::Arc;
@@ -22,12 +22,12 @@ thread_local! {
     };
 }
 
-/// What one thread has not settled. It has a cache line to itself.
+/// The bytes that one thread has not yet added to the shared counter. Aligned to a cache line against false sharing.
 #[derive(Default)]
 #[repr(align(64))]
 struct Tally {
     bytes: AtomicIsize,
-    /// The most that `bytes` has been.
+    /// The peak of `bytes`.
     most: AtomicIsize,
 }
 
@@ -71,7 +71,7 @@ pub(super) fn add(change: isize) {
     OWN.try_with(|own| own.0.add(change)).unwrap_or_else(|_| settle(change, change));
 }
 
-/// The bytes that are live, and the most that have been.
+/// The live bytes, and their peak.
 pub(crate) fn live_and_peak() -> (usize, usize) {
     let (threads, settled) = (THREADS.lock(), SETTLED.load(Relaxed));
     let live = (settled + threads.iter().map(|tally| tally.bytes.load(Relaxed)).sum::<isize>()).max(0);

@@ -5,14 +5,14 @@ use crate::{Array, Layout, Result, Target};
 
 /// Kernels that read and write by indices.
 pub trait IndexKernels {
-    /// The `i64` offsets that the indices of `dims` add up to, refusing an index that is out of range.
+    /// The `i64` memory offsets `sum(index * stride)` over `dims`. Refuses an index that is out of range.
     fn offsets(&self, dims: &[IndexedDim]) -> Result<Array>;
 
-    /// Gives the elements of `source` that lie at `offsets` from those of `layout`, in the shape of `layout`.
+    /// The elements of `source` at the offsets of `layout` plus `offsets`, in the shape of `layout`.
     fn gather(&self, source: &Array, layout: &Layout, offsets: &Array) -> Result<Array>;
 
-    /// The inverse of [`gather`](Self::gather). Each of `values` replaces its element of `target`, the last one in
-    /// row-major order winning, or is combined with it.
+    /// The inverse of [`gather`](Self::gather). Each of `values` is combined with its element of `target`, or with no
+    /// `combine` replaces it; among duplicates, the last in row-major order wins.
     fn scatter(
         &self,
         target: Target,

@@ -1,4 +1,4 @@
-//! The kernels of networks.
+//! Neural-network kernels.
 
 use super::attention::AttentionKernels;
 use super::norm::NormKernels;
@@ -10,9 +10,9 @@ use crate::{Array, Result};
 pub struct CrossEntropy {
     /// The dim of the logits that runs over the classes.
     pub dim: usize,
-    /// A sample of this class is left out.
+    /// The class whose samples are ignored: PyTorch's `ignore_index`.
     pub ignored: i64,
-    /// Whether the sum is divided by the number of samples that are not left out.
+    /// Whether the sum is divided by the number of samples that are not ignored.
     pub mean: bool,
 }
 
@@ -25,19 +25,19 @@ pub struct Ctc {
     pub zero_infinity: bool,
 }
 
-/// The kernels of networks. A fused one has a composite decomposition, which tests hold it to.
+/// Neural-network kernels. Each fused kernel has a decomposition, and tests compare the two.
 pub trait NeuralKernels {
-    /// Fused attention. Without it, a composite serves.
+    /// The fused attention kernels. With `None`, ops use the decomposition.
     fn attention_kernels(&self) -> Option<&dyn AttentionKernels> {
         None
     }
 
-    /// The fused norms. Without them, composites serve.
+    /// The fused norm kernels. With `None`, ops use the decompositions.
     fn norm_kernels(&self) -> Option<&dyn NormKernels> {
         None
     }
 
-    /// The fused recurrent layers. Without them, composites serve.
+    /// The fused RNN kernels. With `None`, ops use the decompositions.
     fn rnn_kernels(&self) -> Option<&dyn RecurrentKernels> {
         None
     }
@@ -45,19 +45,20 @@ pub trait NeuralKernels {
     /// Fused: the softmax of float `x` along `dim`, or its logarithm.
     fn softmax(&self, x: &Array, dim: usize, log: bool) -> Result<Array>;
 
-    /// Fused: the gradient of [`softmax`](Self::softmax), given that of its result `y`.
+    /// Fused: the gradient of the input of [`softmax`](Self::softmax), from its result `y` and the cotangent `g`.
     fn softmax_backward(&self, g: &Array, y: &Array, dim: usize, log: bool) -> Result<Array>;
 
     /// Fused: the total cross-entropy of float `logits` against integer `classes`. A class out of range is refused.
     fn cross_entropy(&self, loss: CrossEntropy, logits: &Array, classes: &Array) -> Result<Array>;
 
-    /// Fused: the gradient of [`cross_entropy`](Self::cross_entropy), given that of its result.
+    /// Fused: the gradient of the logits of [`cross_entropy`](Self::cross_entropy), from the cotangent `g`.
     fn cross_entropy_backward(&self, loss: CrossEntropy, g: &Array, logits: &Array, classes: &Array) -> Result<Array>;
 
     /// The CTC loss of each sample. Lengths and labels out of range are refused.
     ///
-    /// `inputs` are float log-probabilities of `[batch, time, classes]`; integer labels, padded to `[batch, longest]`
-    /// or joined into a vector; and the integer lengths of those two, each `[batch]`.
+    /// `inputs` are the float log-probabilities, `[batch, time, classes]`; the integer labels, padded to
+    /// `[batch, longest]` or concatenated into a vector; and the integer input lengths and label lengths, each
+    /// `[batch]`.
     fn ctc(&self, ctc: Ctc, inputs: &[Array]) -> Result<Array>;
 
     /// The derivative of each loss of [`ctc`](Self::ctc) by the log-probabilities of its sample.

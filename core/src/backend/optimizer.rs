@@ -10,57 +10,58 @@ pub struct OptimizerStep {
     pub maximize: bool,
     /// This multiple of the parameter is then added to the gradient.
     pub weight_decay: f64,
-    /// What becomes of that gradient.
+    /// How the gradient becomes the update direction.
     pub direction: Direction,
-    /// The length of the step.
+    /// The learning rate.
     pub lr: f64,
-    /// Decoupled weight decay.
+    /// The factor that decoupled weight decay applies to the parameter.
     pub shrink: f64,
 }
 
-/// How a gradient `g` changes the moments, and which way they then point.
+/// How a gradient `g` updates the moments, and the update direction that they give.
 #[derive(Clone, Copy, Debug)]
 pub enum Direction {
     /// The gradient itself.
     Gradient,
     /// One moment: `velocity = momentum * velocity + share * g`.
     Velocity {
-        /// The share of the velocity that is kept.
+        /// The decay factor of the velocity.
         momentum: f64,
-        /// The share of the gradient that joins it.
+        /// The weight of the gradient.
         share: f64,
-        /// Whether the direction looks one step ahead.
+        /// Whether to use Nesterov momentum.
         nesterov: bool,
     },
-    /// The mean of `g` over the root of the mean of `g²`. Those two are the moments, and then the peak of the second.
+    /// The running mean of `g` over the root of the running mean of `g²`. The moments are those two means and, with
+    /// `amsgrad`, the maximum of the second.
     Adam {
-        /// The share of each mean that is kept.
+        /// The decay factor of each mean.
         betas: (f64, f64),
         /// Multiplies the root, to correct its bias.
         scale: f64,
         /// Added to the scaled root.
         eps: f64,
-        /// Whether the peak of the second mean is kept, and used in its place.
+        /// Whether the running maximum of the second mean is used in its place.
         amsgrad: bool,
     },
-    /// `g` over the root of `squares = keep * squares + share * g²`. The moments are `squares`, then the mean of `g`
-    /// if it is centered, then the velocity if it has a momentum.
+    /// RMSprop and Adagrad: `g / sqrt(squares)`, where `squares = keep * squares + share * g²`. The moments are
+    /// `squares`, then the mean of `g` if `centered`, then the velocity if there is a `momentum`.
     Normalized {
-        /// The share of the squares that is kept.
+        /// The decay factor of `squares`.
         keep: f64,
-        /// The share of `g²` that joins them.
+        /// The weight of `g²`.
         share: f64,
         /// Added to the root.
         eps: f64,
-        /// Whether the square of the mean is taken off before the root.
+        /// Whether the square of the mean is subtracted before taking the root.
         centered: bool,
-        /// The share that is kept of a velocity, which sums the quotients.
+        /// The decay factor of the velocity, which accumulates the normalized gradients.
         momentum: Option<f64>,
     },
 }
 
 impl Direction {
-    /// How many moments it keeps.
+    /// How many moments this direction keeps.
     #[inline]
     pub fn moments(&self) -> usize {
         match *self {

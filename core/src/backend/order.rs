@@ -20,17 +20,17 @@ pub trait OrderKernels {
     /// The logarithm of the running sum of exponentials along `dim`, for floats of 32 bits or more.
     fn log_scan(&self, x: &Array, dim: usize) -> Result<Array>;
 
-    /// Along `dim`, `y[0] = terms[0]` and `y[i + 1] = terms[i + 1] + links[i] * y[i]`, in the dtype of `terms`.
-    /// A link of zero passes nothing on, not even an infinity.
+    /// Along `dim`, `y[0] = terms[0]` and `y[i + 1] = terms[i + 1] + links[i] * y[i]`, in the dtype of `terms`. A link
+    /// of zero contributes zero, even if `y[i]` is infinite.
     fn recurrence(&self, terms: &Array, links: &Array, dim: usize) -> Result<Array>;
 
     /// The positions along `dim` of the elements that a stable sort would put at `ranks`.
     fn ranked(&self, x: &Array, dim: usize, ranks: Range<usize>, descending: bool) -> Result<Array>;
 
-    /// The positions that a stable sort in dictionary order would give the rows of a matrix.
+    /// The stable lexicographic argsort of the rows of a matrix.
     fn row_order(&self, matrix: &Array) -> Result<Array>;
 
-    /// For each of `values`, how many elements of the last dim of `sorted` are less, or if `right` not greater.
-    /// `sorted` is a vector, or has one lane for each lane of `values`.
+    /// `searchsorted`: for each of `values`, how many elements along the last dim of `sorted` are less than it, or with
+    /// `right` less or equal. `sorted` is a vector, or has one lane for each lane of `values`.
     fn search(&self, sorted: &Array, values: &Array, right: bool) -> Result<Array>;
 }

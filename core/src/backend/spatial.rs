@@ -5,7 +5,7 @@ use std::ops::Range;
 
 /// Kernels over the spatial dims of signals, images and volumes.
 ///
-/// Their arrays have a batch dim, a dim of channels and one to three spatial dims. Results may have any stride order.
+/// Arrays have a batch dim, a channel dim and one to three spatial dims. Results may have any stride order.
 pub trait SpatialKernels {
     /// The convolution of `input` with `weight`, plus one `bias` for each channel.
     fn convolve(&self, geometry: &Convolution, input: &Array, weight: &Array, bias: Option<&Array>) -> Result<Array>;
@@ -38,15 +38,15 @@ pub trait SpatialKernels {
 pub struct Slide {
     /// The length of the input.
     pub input: usize,
-    /// The places where the kernel stops.
+    /// The length of the output: the number of places at which the kernel is applied.
     pub output: usize,
-    /// The taps of the kernel.
+    /// The kernel size: its number of taps.
     pub size: usize,
     /// The distance between places.
     pub stride: usize,
     /// The distance between taps.
     pub dilation: usize,
-    /// How far before the input the first place is.
+    /// The padding before the start of the input.
     pub padding: usize,
 }
 
@@ -81,7 +81,7 @@ pub struct Window {
     pub start: usize,
     /// The number of positions.
     pub len: usize,
-    /// The distance between them.
+    /// The distance between positions.
     pub step: usize,
 }
 
@@ -96,7 +96,7 @@ impl From<Range<usize>> for Window {
 pub struct Convolution {
     /// The size of the batch.
     pub batch: usize,
-    /// Into how many independent groups the channels are split.
+    /// The number of independent groups into which the channels are split.
     pub groups: usize,
     /// The input channels of each group.
     pub inputs: usize,
@@ -122,7 +122,7 @@ impl Convolution {
         self.shape([self.batch, self.groups * self.outputs], |slide| slide.output)
     }
 
-    /// Refuses unless the given ones of the input, the weight and the output have the shapes of this convolution.
+    /// Checks the shapes of `[input, weight, output]` against this convolution, skipping each `None`.
     pub fn check_operands(&self, operands: [Option<&[usize]>; 3]) -> Result<()> {
         let shapes = [("input", self.input_shape()), ("weight", self.weight_shape()), ("output", self.output_shape())];
         for ((name, wanted), given) in shapes.iter().zip(operands) {
@@ -155,7 +155,7 @@ pub struct Band {
 pub struct BandRow {
     /// The elements that are weighed and summed.
     pub columns: Range<usize>,
-    /// Where their weights start.
+    /// The index in [`Band::weights`] of the row's first weight.
     pub weights: usize,
     /// Divides the sum.
     pub divisor: f64,

@@ -1,4 +1,4 @@
-//! Finding the same logical elements after their array has been laid out anew.
+//! Translates a view's layout when its base array gets a new layout.
 
 use super::Layout;
 use crate::Strides;
@@ -12,8 +12,8 @@ struct Axis {
 }
 
 impl Layout {
-    /// This layout picks elements of an array that is laid out as `from`. Gives the layout that picks the same
-    /// elements when that array is laid out as `to`, if strides can express it.
+    /// `self` is a view of an array with layout `from`. Returns the view of the same elements when that array has
+    /// layout `to`, if strides can express it.
     pub fn relocate(&self, from: &Layout, to: &Layout) -> Option<Layout> {
         if self.numel() == 0 {
             return Some(self.to_contiguous());
@@ -33,7 +33,7 @@ impl Layout {
         let new_offset =
             |index: &Strides| index.iter().zip(&axes).map(|(position, axis)| position * axis.to).sum::<isize>();
 
-        // Each of our dims takes a fixed step through the array's indices, provided that no step carries over into
+        // Each dim of the view takes a fixed step through the array's indices, provided that no step carries over into
         // another index. That holds if the least and greatest indices reached are in range.
         let first = index_of(self.offset as isize)?;
         let (mut least, mut greatest, mut strides) = (first.clone(), first.clone(), Strides::from(self.strides()));
@@ -51,8 +51,8 @@ impl Layout {
     }
 }
 
-/// The dims by growing old stride, made to step forward in the old layout and merged where both layouts allow it;
-/// then where the old layout starts, and where that element lies in the new one.
+/// Returns the axes by increasing old stride, flipped to make that stride positive and merged where both layouts allow
+/// it; the lowest offset of the old layout; and the offset of that same element in the new layout.
 fn joint_axes(from: &Layout, to: &Layout) -> (tinyvec::TinyVec<[Axis; 4]>, isize, isize) {
     let mut axes = tinyvec::TinyVec::<[Axis; 4]>::new();
     let (mut start, mut new_start) = (from.offset as isize, to.offset as isize);

@@ -20,7 +20,7 @@ impl Layout {
         Self::new(&shape, &strides, offset)
     }
 
-    /// The offset after `steps` along `dim`. An empty layout stays put, since it may have no memory to move through.
+    /// The offset after `steps` along `dim`. An empty layout keeps its offset, since it may have no memory.
     fn advanced(&self, dim: usize, steps: usize) -> usize {
         let steps = if self.numel() == 0 { 0 } else { steps };
         self.offset.wrapping_add_signed((steps as isize).wrapping_mul(self.strides()[dim]))
@@ -73,7 +73,7 @@ impl Layout {
         })
     }
 
-    /// Stretches to `shape` with strides of zero.
+    /// Broadcasts to `shape` with strides of zero.
     pub fn expand(&self, shape: &[usize]) -> Self {
         Self::new(shape, &self.strides_for(shape), self.offset)
     }
@@ -89,7 +89,7 @@ impl Layout {
         shape.iter().enumerate().map(stride).collect()
     }
 
-    /// Drops the repeats that strides of zero make.
+    /// Undoes [`expand`](Self::expand): each dim of stride zero shrinks to at most one item.
     pub fn unexpanded(&self) -> Self {
         Self::from_axes(
             self.axes().map(|(size, stride)| (if stride == 0 { size.min(1) } else { size }, stride)),
@@ -117,7 +117,8 @@ impl Layout {
         if self.is_contiguous() {
             return Some(Self::row_major(shape).at(self.offset));
         }
-        // Walk both shapes from the innermost dim. `run` is what is left of a stretch of evenly spaced elements.
+        // Walk both shapes from the innermost dim. `run` counts the evenly spaced elements not yet assigned to a new
+        // dim.
         let mut axes = self.axes().rev().filter(|&(size, _)| size > 1);
         let (mut run, mut stride, mut strides) = (1, 1, shape::zeros(shape.len()));
         for (dim, &size) in shape.iter().enumerate().rev() {

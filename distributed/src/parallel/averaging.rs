@@ -1,7 +1,7 @@
 //! Averaging the gradients of one backward pass while it runs.
 //!
-//! Parameters are dealt into buckets from the last to the first, which is about the order in which backward reaches
-//! them. Buckets are sent in that order on every rank, each as soon as the pass has no more to add to it.
+//! Parameters are grouped into buckets from the last to the first, which is roughly the order in which backward reaches
+//! them. Buckets are sent in that order on every rank, each as soon as all its gradients are final.
 
 use super::{Named, Replica};
 use crate::ReduceOp;
@@ -13,9 +13,10 @@ use wengert_core::{Result, dtype, ensure};
 use wengert_ops::Tensor;
 use wengert_ops::raw::{Follower, Watcher};
 
-/// The weights are compared in these rounds, and in early ones whose number is a power of two.
+/// The ranks' weights are compared in every round that is a multiple of this or a power of two.
 const CHECK_EVERY: u64 = 1024;
-/// How far their norms may differ. Machines with other instruction sets round an optimizer's step differently.
+/// The relative tolerance on the norms of the weights. Machines with different instruction sets round an optimizer step
+/// differently.
 const DRIFT: f64 = 1e-4;
 
 struct Round {
@@ -23,10 +24,10 @@ struct Round {
     number: u64,
     /// For each parameter, whether the pass may still bring it a gradient.
     awaited: Vec<bool>,
-    /// What the pass has brought.
+    /// For each parameter, the gradient that the pass has produced.
     arrived: Vec<Option<Tensor>>,
     buckets: Vec<Bucket>,
-    /// The averages of the first buckets.
+    /// The pending averages of the buckets sent so far.
     sent: Vec<Pending<Tensor>>,
     finished: bool,
 }

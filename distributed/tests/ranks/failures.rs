@@ -1,4 +1,4 @@
-//! Whatever befalls one rank, the job ends and says why.
+//! However one rank fails, the job ends and says why.
 
 use crate::ends_the_job;
 use std::time::Duration;

@@ -13,13 +13,13 @@ use std::time::{Duration, Instant};
 use wengert::distributed::{self, ProcessGroup, RunOptions};
 use wengert::prelude::*;
 
-/// Holds, in a rank, a folder that all jobs of its test share.
+/// The environment variable that gives a rank the folder which all jobs of its test share.
 const FOLDER: &str = "WENGERT_TEST_FOLDER";
 
 /// How a job ended.
 struct Job {
     succeeded: bool,
-    /// Of all ranks, and of `mpirun`.
+    /// The output of all ranks, and of `mpirun`.
     output: String,
 }
 

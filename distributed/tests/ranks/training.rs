@@ -119,7 +119,7 @@ fn accumulation_skips_the_exchange_until_the_last_pass() -> Result<()> {
     on_ranks(&[2], |group, _| {
         let (model, factor) = (weights(group)?, 2 + 2 * group.rank());
         let pass = |parameter: usize| model.0[parameter].mul(factor)?.sum(..)?.backward();
-        // The ranks need not even make as many passes.
+        // The ranks need not even run the same number of passes.
         model.no_sync(|| (0..=group.rank()).try_for_each(|_| pass(0).and_then(|()| pass(1))))?;
         let handle = model.0[0].grad().unwrap();
         assert_eq!(handle.max(..)?.item::<f64>()?, [2.0, 8.0][group.rank()]);

@@ -1,4 +1,4 @@
-//! Making a graph of a model's file.
+//! Imports an ONNX file as a graph.
 
 pub(crate) mod assemble;
 pub(crate) mod attributes;
@@ -36,7 +36,7 @@ wengert_ops::options! {
 }
 
 impl LoadOptions {
-    /// What these options make of the tensor `name`, if they name it.
+    /// The kind that these options assign to the tensor `name`, if they list it.
     fn names(&self, name: &str) -> Option<Kind> {
         let lists = [(&self.parameters, Kind::Parameter), (&self.buffers, Kind::Buffer)];
         lists.into_iter().find(|(names, _)| names.iter().any(|it| it == name)).map(|(_, kind)| kind)

@@ -45,7 +45,7 @@ pub(crate) struct Definition {
 /// What an input is to its operator.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Use {
-    /// It configures the operator, and must not be trained.
+    /// The input configures the operator, and must not be trained.
     Setting,
     Operand,
     /// A running mean or variance.
@@ -93,7 +93,7 @@ pub(crate) fn find(node: &proto::Node) -> Option<&'static Definition> {
 }
 
 impl Definition {
-    /// Those past the listed ones are operands.
+    /// The use of each input in order. Inputs past the listed ones are operands.
     pub(crate) fn uses(&self) -> impl Iterator<Item = Use> {
         let of = |input: &str| match input.as_bytes()[0] {
             b'#' => Use::Setting,
@@ -121,7 +121,7 @@ fn axis(axis: i64, rank: usize) -> Result<usize> {
     wengert_core::shape::wrap(axis, rank).ok_or_else(out_of_range)
 }
 
-/// What no element of `dtype` is less than.
+/// The lowest value of `dtype`.
 fn lowest(dtype: DType) -> Scalar {
     match dtype {
         DType::Bool => false.into(),

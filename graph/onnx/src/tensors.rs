@@ -77,7 +77,8 @@ impl Reader<'_> {
         })
     }
 
-    /// A link may lead into the folder that the model's own link leads to, as in the cache of a model hub.
+    /// The path of an external data file, which must lie in the model's folder. If the model is a link, the folder of
+    /// its target counts too, as in the cache of a model hub.
     fn locate(&self, location: &str) -> Result<PathBuf> {
         let Some(model) = self.path else { bail!(Io, "it lies in the file `{location}`; read the model with `load`") };
         let outside = || error!(Io, "it lies in `{location}`, which is not a file inside the model's folder");
@@ -127,7 +128,7 @@ pub(crate) fn port_of(info: &proto::ValueInfo) -> Result<Port> {
     };
     let size = |dim: &proto::Dimension| match (dim.dim_value.map(usize::try_from), dim.dim_param()) {
         (Some(Ok(size)), _) => Size::Fixed(size),
-        // Some exporters give every unknown size one of these.
+        // Some exporters give every unknown size one of these names.
         (_, "" | "?" | "None" | "-1") => Size::Any,
         (_, name) => Size::Named(name.into()),
     };

@@ -6,11 +6,11 @@ use wengert_core::{Result, bail, ensure, error};
 
 const MAX_DEPTH: usize = 100;
 
-/// A container may be referred to many times, so a short pickle can unfold without end. The work is counted: one for
-/// each value, one for each byte of a name, and this much for each tensor.
+/// The budget that one tensor uses. A container may be referenced many times, so a short pickle can expand without
+/// bound, and the walk has a budget: each value also uses 1, and each byte of a name 1.
 const TENSOR_COST: usize = 64;
 
-/// The tensors in the order of the file. One that is not in a container has an empty name.
+/// The tensors in file order. A tensor that is not in a container has an empty name.
 pub(super) fn named_views(pickle: &Pickle) -> Result<Vec<(String, &View)>> {
     let allowance = (pickle.instructions as usize * TENSOR_COST + (1 << 20)).min(1 << 26);
     let mut walk = Walk { objects: &pickle.objects, keys: Vec::new(), views: Vec::new(), allowance };

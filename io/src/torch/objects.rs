@@ -9,7 +9,7 @@ use std::rc::Rc;
 use wengert_core::shape::MAX_RANK;
 use wengert_core::{DType, Layout, Result, bail, ensure};
 
-/// PyTorch's keys are short numbers, and a long one would be hashed again at each use.
+/// The longest storage key. PyTorch's keys are short numbers, and a long key would be hashed again at each use.
 const MAX_KEY_BYTES: usize = 64;
 
 /// Each dtype's name in `torch`, and that of its storage class if it has one.
@@ -80,10 +80,10 @@ pub(super) enum Global {
     },
     /// Makes a tensor with attributes, by calling another of these.
     TensorWithState,
-    /// Wraps its first argument, and here is that argument.
+    /// Wraps its first argument. Here the call just returns that argument.
     Wrapper,
     Dict,
-    /// Makes what is passed over.
+    /// Makes a value that is ignored.
     Other,
 }
 
@@ -118,7 +118,7 @@ pub(super) struct Objects {
     all: Vec<Object>,
     /// Every storage that was named, by its key.
     pub storages: HashMap<Rc<str>, Storage>,
-    /// How many items calls have copied. They count as instructions.
+    /// The number of items that calls have copied. They count toward the instruction limit.
     pub copied: u64,
 }
 
@@ -214,7 +214,7 @@ impl Objects {
             layout.offset()
         );
         let is_set = |flag: &str| match flags.and_then(|&flags| self.get(flags)) {
-            // There are only two, and a longer search would be free for the file to repeat.
+            // There are only two flags. Searching further would let a file cause unbounded work at no cost to itself.
             Some(Object::Dict(flags)) => flags.iter().take(2).any(|&[name, value]| {
                 matches!(value, Value::Bool(true)) && self.text(name).is_ok_and(|name| **name == *flag)
             }),

@@ -1,5 +1,5 @@
-//! Runs the instructions of a pickle, in protocols 2 to 5. They move values about on a stack; the only ones that could
-//! run code are handed to [`Objects`], which builds data instead.
+//! Interprets a pickle, in protocols 2 to 5. Most instructions move values on a stack; those that could run code are
+//! handed to [`Objects`], which builds data instead.
 //!
 //! The pickle crates either lack the persistent ids that name storages, or put no bound on what a file can make them
 //! do.
@@ -11,7 +11,7 @@ use wengert_core::{Error, Result, bail, ensure, error};
 
 /// A tensor takes about 35 instructions.
 const MAX_INSTRUCTIONS: u64 = 1 << 24;
-/// Binds only where a pickle is compressed, which PyTorch never does.
+/// This limit matters only for a compressed pickle, which PyTorch never writes.
 const MAX_INSTRUCTIONS_PER_BYTE: u64 = 8;
 const MAX_LINE_BYTES: u64 = 256;
 
@@ -49,7 +49,7 @@ struct Machine<'a> {
     stack: Vec<Value>,
     /// The height of the stack at each mark that is still open.
     marks: Vec<usize>,
-    /// A map, since the file chooses the indices.
+    /// A map rather than a vector, since the file chooses the indices.
     memo: HashMap<u64, Value>,
     objects: Objects,
 }
@@ -211,7 +211,8 @@ impl Machine<'_> {
         self.fill(&mut bytes[..width]).map(|()| u64::from_le_bytes(bytes))
     }
 
-    /// Bytes after their count, which is `width` bytes wide. Memory is taken only as they arrive.
+    /// Bytes prefixed by a length of `width` bytes. Memory grows as the bytes arrive, so a false length allocates
+    /// nothing.
     fn counted(&mut self, width: usize) -> Result<Vec<u8>> {
         let (count, mut bytes) = (self.number(width)?, Vec::new());
         self.source.take(count).read_to_end(&mut bytes)?;
@@ -231,7 +232,8 @@ impl Machine<'_> {
     }
 }
 
-/// A little-endian number in two's complement. One past 64 bits is no size and no key, so its value is not kept.
+/// A little-endian number in two's complement. A number of more than 64 bits cannot be a size or a key, so its value is
+/// dropped.
 fn integer(bytes: &[u8]) -> Value {
     if bytes.len() > 8 {
         return Value::Other;

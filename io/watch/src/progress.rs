@@ -7,7 +7,7 @@ const TEMPLATE: &str = "{prefix} {wide_bar} {pos}/{len}  {msg}  {rate}  {eta} le
 
 /// A line on standard error with the steps done, the loss, the rate and the time left.
 ///
-/// It is drawn only on a terminal, so logs stay clean, and it is erased when dropped.
+/// The bar is drawn only on a terminal, so logs stay clean, and is erased when dropped.
 ///
 /// ```text
 /// epoch 1 ███████████░░░░░░░░░ 258/469  loss 0.4127  31.6 steps/s  7s left
@@ -90,7 +90,7 @@ fn figure(name: &str, value: f64) -> String {
     }
 }
 
-/// A terminal would obey control characters.
+/// Replaces control characters, which a terminal would obey.
 fn printable(text: &str) -> String {
     text.replace(char::is_control, " ")
 }

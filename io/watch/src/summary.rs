@@ -63,7 +63,7 @@ impl SummaryWriter {
 
     fn write(&mut self, event: Event) -> io::Result<()> {
         let record = Event { wall_time: now().as_secs_f64(), ..event }.to_record();
-        // Half a record, left by a full disk, would hide all that follow it.
+        // Truncate on failure: half a record, left by a full disk, would hide all later records.
         self.file.write_all(&record).inspect_err(|_| _ = self.file.set_len(self.len))?;
         self.len += record.len() as u64;
         Ok(())

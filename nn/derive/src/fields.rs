@@ -17,9 +17,9 @@ pub(crate) enum Role {
 /// A field that is visited.
 pub(crate) struct Field<'a> {
     pub member: Member,
-    /// The variable that holds it in a match arm.
+    /// The variable that binds the field in a match arm.
     pub binding: Ident,
-    /// What it adds to the names of its tensors.
+    /// The field's part of the dotted names of its tensors.
     pub name: String,
     pub ty: &'a Type,
     pub role: Role,
@@ -54,7 +54,7 @@ pub(crate) fn refuse_attribute(attributes: &[Attribute]) -> Result<()> {
     }
 }
 
-/// A field's role, and the name that stands in for its own.
+/// A field's role, and its new name if it has a `rename`.
 fn read_attribute(attributes: &[Attribute]) -> Result<(Role, Option<String>)> {
     let mut attributes = ours(attributes);
     let Some(attribute) = attributes.next() else { return Ok((Role::Plain, None)) };

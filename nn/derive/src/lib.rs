@@ -14,7 +14,7 @@ pub fn derive_module(input: proc_macro::TokenStream) -> proc_macro::TokenStream 
     expand(&parse_macro_input!(input)).unwrap_or_else(Error::into_compile_error).into()
 }
 
-/// One way in which a value can be built: the struct itself, or a variant of the enum.
+/// One constructor of the type: the struct itself, or a variant of the enum.
 struct Form<'a> {
     path: TokenStream,
     fields: Vec<Field<'a>>,
@@ -62,14 +62,14 @@ fn forms(input: &DeriveInput) -> Result<Vec<Form<'_>>> {
     }
 }
 
-/// The match arm that binds the fields of one form by `reference`, and runs a `statement` for each.
+/// The match arm that binds the fields of one variant by `reference`, and runs a `statement` for each.
 fn arm(Form { path, fields }: &Form, reference: TokenStream, statement: fn(&Field) -> TokenStream) -> TokenStream {
     let patterns = fields.iter().map(|Field { member, binding, .. }| quote!(#member: #reference #binding));
     let statements = fields.iter().map(statement);
     quote!(#path { #(#patterns,)* .. } => { #(#statements;)* })
 }
 
-// Both statements name the field's type, so that the compiler points at it, once, when it cannot be visited.
+// `visit` and `lend` both name the field's type, so that a type which cannot be visited gives one error, at the field.
 
 fn visit(Field { name, binding, ty, role, .. }: &Field) -> TokenStream {
     let method = match role {

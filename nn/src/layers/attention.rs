@@ -24,9 +24,9 @@ layer_options! {
         add_bias_kv: bool = false;
         /// Adds a key and a value of zeros at the end of each sequence. Off by default.
         add_zero_attn: bool = false;
-        /// The features of a key; by default those of a query.
+        /// The number of features of a key; by default the same as for a query.
         kdim: Option<usize> = None, from |features: usize| Some(features);
-        /// The features of a value; by default those of a query.
+        /// The number of features of a value; by default the same as for a query.
         vdim: Option<usize> = None, from |features: usize| Some(features);
         /// Makes the inputs and the output `[batch, positions, features]`. Off by default.
         batch_first: bool = false;
@@ -115,7 +115,7 @@ impl MultiheadAttention {
     #[track_caller]
     pub fn forward_with(&self, query: &Tensor, key: &Tensor, value: &Tensor, masks: &Masks) -> Result<Tensor> {
         running("MultiheadAttention", || {
-            // The op is causal without a mask in memory, but would then also hide the keys that this layer adds.
+            // The op's `is_causal` needs no mask in memory, but would also hide the extra keys that this layer appends.
             let causal = masks.is_causal && self.bias_k.is_none() && !self.add_zero_attn;
             let heads = self.split([query, key, value], &masks.clone().is_causal(masks.is_causal && !causal))?;
             let options = op::AttentionOptions::new().is_causal(causal).dropout_p(self.dropout.rate());

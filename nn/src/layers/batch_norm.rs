@@ -15,9 +15,10 @@ layer_options! {
         momentum: Option<f64> = Some(0.1), from |momentum: impl Into<Option<f64>>| momentum.into();
         /// Whether the layer has parameters; it does by default.
         affine: bool = true;
-        /// Whether those include a bias; they do by default.
+        /// Whether the parameters include a bias; they do by default.
         bias: bool = true;
-        /// Whether the layer keeps running statistics, as by default. Without them, evaluation uses the batch's too.
+        /// Whether the layer keeps running statistics, as by default. Without them, evaluation also uses the batch's
+        /// statistics.
         track_running_stats: bool = true;
     }
 }
@@ -29,7 +30,7 @@ struct BatchNorm {
     bias: Option<Tensor>,
     running_mean: Option<Statistic>,
     running_var: Option<Statistic>,
-    /// Weights that PyTorch saved before version 0.4.1 lack it, and many are still in use.
+    /// Optional when loading: weights that PyTorch saved before version 0.4.1 lack it, and many are still in use.
     num_batches_tracked: Option<OptionalBuffer>,
     momentum: Option<f64>,
     eps: f64,
@@ -83,7 +84,8 @@ macro_rules! batch_norms {
 
         #[doc = concat!("Normalises each channel of `", $layout, "`, then applies a trained weight and bias.")]
         ///
-        /// Training uses the batch's statistics, and updates running ones. Evaluation uses those.
+        /// Training uses the batch's statistics, and updates the running statistics. Evaluation uses the running
+        /// statistics.
         ///
         /// ```
         /// # use wengert::prelude::*;

@@ -30,7 +30,7 @@ pub(super) fn per_dim(name: &str, sizes: &[i64], rank: usize, least: i64) -> Res
     Ok(sizes.iter().copied().cycle().take(rank).collect())
 }
 
-/// What decides the shape of a new weight, which is `[leading, trailing / groups, kernel…]`.
+/// The shape of a new weight: `[leading, trailing / groups, kernel…]`, where `channels` is `[leading, trailing]`.
 pub(super) struct Filter {
     pub channels: [usize; 2],
     pub groups: usize,
@@ -38,7 +38,7 @@ pub(super) struct Filter {
 }
 
 impl Filter {
-    /// A weight, and a bias if it is to have a `bias_size`.
+    /// Draws a weight, and a bias if `bias_size` is given.
     pub(super) fn draw(self, maker: Maker, bias_size: Option<usize>) -> Result<(Tensor, Option<Tensor>)> {
         let Self { channels: [leading, trailing], groups, kernel } = self;
         ensure!(
@@ -72,7 +72,7 @@ struct Convolution {
     bias: Option<Tensor>,
     #[module(skip)]
     motion: op::ConvOptions,
-    /// The amounts and the mode of padding that is not zeros, and so must be added first.
+    /// The amounts and the mode of any padding other than zeros, which is applied before the convolution.
     #[module(skip)]
     margins: Option<(Vec<i64>, PadMode)>,
 }
@@ -152,8 +152,7 @@ macro_rules! convolutions {
                 })
             }
 
-            /// A layer that holds these very tensors. They are trained if they were made
-            /// [`with_grad`](Tensor::with_grad).
+            /// A layer that shares these tensors. They are trained if they were made [`with_grad`](Tensor::with_grad).
             pub fn from_tensors(weight: &Tensor, bias: Option<&Tensor>) -> Result<Self> {
                 Self::from_tensors_with(weight, bias, $options::new())
             }

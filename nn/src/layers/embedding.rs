@@ -9,7 +9,7 @@ layer_options! {
     EmbeddingOptions {
         /// A row that starts as zeros and gets no gradient; none by default.
         padding_idx: Option<i64> = None, from |row: impl Dim| Some(row.get());
-        /// Rows that are looked up and have a greater norm are first scaled to this one, in the weight itself. None by
+        /// A row that is looked up and has a greater norm is first rescaled to this norm, in the weight itself. None by
         /// default.
         max_norm: Option<f64> = None, from |norm: f64| Some(norm);
         /// The order of that norm; 2 by default.
@@ -21,7 +21,7 @@ layer_options! {
 
 /// A table with one trained row for each index. Its output has the shape of the indices, and then the size of a row.
 ///
-/// A negative index is refused, as one past the end is. Only the op `embedding` counts it from the end.
+/// A negative index is refused, like an index past the end. Only the op `embedding` counts it from the end.
 ///
 /// ```
 /// # use wengert::prelude::*;
@@ -54,7 +54,7 @@ impl Embedding {
         })
     }
 
-    /// A layer that holds this very table. It is trained if it was made [`with_grad`](Tensor::with_grad).
+    /// A layer that shares this table, which is trained if it was made [`with_grad`](Tensor::with_grad).
     #[doc(alias = "from_pretrained")]
     pub fn from_tensors(weight: &Tensor) -> Result<Self> {
         Self::from_tensors_with(weight, EmbeddingOptions::new())

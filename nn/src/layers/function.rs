@@ -6,8 +6,8 @@ use crate::visit::{Lent, Visit, Visitor, places};
 use std::sync::Arc;
 use wengert_ops::raw::untrained_capture;
 
-/// Gives `function(x)` for a step in `mode`. It refuses a closure that captures a parameter which is no part of `owner`
-/// and which nothing trains, or a module that `eval` did not reach.
+/// Calls `function(x)` as a layer in `mode`. Refuses a closure that captures a parameter which is outside `owner` and
+/// which nothing trains, or a module that `eval` did not reach.
 fn call(
     owner: &dyn Visit,
     mode: &Mode,
@@ -67,7 +67,7 @@ impl Layer for Function {
 
 type ModuleFn<M> = dyn Fn(&M, &Tensor) -> Result<Tensor> + Send + Sync;
 
-/// A module and a function of it as a layer. Walks see the module alone.
+/// A layer made of a module and a function that uses it. Visitors see only the module.
 #[derive(Clone)]
 pub(super) struct WithModule<M> {
     module: M,

@@ -42,7 +42,7 @@ impl Linear {
         Ok(Self { weight, bias: when(bias, || maker.uniform(&[outputs], inputs))? })
     }
 
-    /// A layer that holds these very tensors. They are trained if they were made [`with_grad`](Tensor::with_grad).
+    /// A layer that shares these tensors. They are trained if they were made [`with_grad`](Tensor::with_grad).
     ///
     /// ```
     /// # use wengert::prelude::*;

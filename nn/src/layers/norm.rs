@@ -2,7 +2,7 @@
 
 use crate::internal::*;
 
-/// Ones for a norm's weight and zeros for its bias, as far as it is to have them.
+/// A norm's weight of ones and bias of zeros, each if it is wanted. Without a weight there is no bias.
 pub(super) fn affine(maker: Maker, shape: &[usize], weight: bool, bias: bool) -> Result<[Option<Tensor>; 2]> {
     Ok([when(weight, || maker.full(shape, 1.0))?, when(weight && bias, || maker.full(shape, 0.0))?])
 }
@@ -20,7 +20,7 @@ layer_options! {
         eps: f64 = 1e-5;
         /// Whether the layer has parameters; it does by default.
         elementwise_affine: bool = true;
-        /// Whether those include a bias; they do by default.
+        /// Whether the parameters include a bias; they do by default.
         bias: bool = true;
     }
 }
@@ -70,7 +70,8 @@ impl Layer for LayerNorm {
 layer_options! {
     /// Options of [`RmsNorm::new_with`].
     RmsNormOptions {
-        /// Added to the mean square. By default it is the machine epsilon of `f64` for that dtype, and else of `f32`.
+        /// Added to the mean square. The default is the machine epsilon of `f64` for an `f64` input, and of `f32`
+        /// otherwise.
         eps: Option<f64> = None, from |eps: f64| Some(eps);
         /// Whether the layer has a weight; it does by default.
         elementwise_affine: bool = true;
@@ -129,7 +130,7 @@ layer_options! {
         eps: f64 = 1e-5;
         /// Whether the layer has parameters; it does by default.
         affine: bool = true;
-        /// Whether those include a bias; they do by default.
+        /// Whether the parameters include a bias; they do by default.
         bias: bool = true;
     }
 }

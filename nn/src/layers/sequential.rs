@@ -24,7 +24,7 @@ use crate::visit::Visit;
 pub struct Sequential(Vec<Box<dyn AnyLayer>>);
 
 impl Sequential {
-    /// No layers yet, so it gives its input as it is.
+    /// An empty sequence, which returns its input unchanged.
     pub fn new() -> Self {
         Self::default()
     }

@@ -160,7 +160,7 @@ impl TransformerDecoderLayer {
         self.forward_with(target, memory, &Masks::new(), &Masks::new())
     }
 
-    /// [`forward`](Self::forward) with masks for the attention to the target and for that to the memory.
+    /// [`forward`](Self::forward) with masks for the self-attention and for the attention to the memory.
     #[doc(alias = "tgt_mask", alias = "tgt_key_padding_mask", alias = "memory_mask")]
     #[track_caller]
     pub fn forward_with(

@@ -68,7 +68,7 @@ impl Transposed {
         Ok((x.clone(), options.bias(&self.bias)))
     }
 
-    /// This layer with the output padding that gives the output of `x` the spatial dims at the end of `size`.
+    /// A copy of this layer whose output padding makes the output for `x` have the spatial dims at the end of `size`.
     fn giving(&self, x: &Tensor, size: &[i64]) -> Result<Self> {
         let rank = self.stride.len();
         ensure!(

@@ -1,4 +1,4 @@
-//! The recent moves, which stand for the inverse of the Hessian.
+//! The history of recent iterations, which approximates the inverse Hessian.
 
 use crate::flat::dot;
 use crate::saved;
@@ -8,24 +8,24 @@ use wengert_io::StateDict;
 use wengert_ops::Tensor;
 use wengert_ops::options::AddOptions;
 
-/// A move along which the loss curves less than this would spoil the estimate, and is forgotten.
+/// An iteration with less curvature than this would spoil the estimate, and is left out of the history.
 const LEAST_CURVATURE: f64 = 1e-10;
 
-/// Its vectors are never written once they are in use, so a clone is a cheap snapshot.
+/// The history. Its vectors are never written once they are in use, so a clone is a cheap snapshot.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Memory {
     /// Oldest first.
     moves: VecDeque<Move>,
-    /// The latest step and the gradient before it. It joins the moves when the gradient after it is known.
+    /// The latest step and the gradient before it. The step joins `moves` once the gradient after it is known.
     latest: Option<(Tensor, Tensor)>,
 }
 
 #[derive(Clone, Debug)]
 struct Move {
     step: Tensor,
-    /// By how much the gradient changed.
+    /// The change in the gradient.
     change: Tensor,
-    /// The dot product of the two.
+    /// `dot(step, change)`
     curvature: f64,
 }
 
@@ -38,7 +38,8 @@ impl Memory {
         self.latest = Some((step, gradient.clone()));
     }
 
-    /// Learns from the latest step, and gives minus the estimated inverse Hessian times `gradient`.
+    /// Adds the latest step to the history, and returns minus the estimated inverse Hessian times `gradient`, by the
+    /// two-loop recursion.
     pub(super) fn direction(&mut self, gradient: &Tensor, history_size: usize) -> Result<Tensor> {
         if let Some((step, before)) = self.latest.take() {
             let change = gradient.sub(before)?;
@@ -78,9 +79,9 @@ impl Memory {
         state
     }
 
-    /// A memory of as many moves as `state` says that it has, whose [`entries`](Self::entries) are to be filled.
+    /// An empty history of the length that `state` claims, whose [`entries`](Self::entries) are to be filled.
     pub(super) fn blank(state: &StateDict, vector: impl Fn() -> Result<Tensor>) -> Result<Self> {
-        // A count that the state cannot back is cut short, so that it is refused without taking all the memory.
+        // Cap the count at the number of entries, so that a false count is refused without exhausting memory.
         let count = saved::count(state, "moves")?.unwrap_or(0).min(state.len());
         let moves = (1..count).map(|_| Ok(Move { step: vector()?, change: vector()?, curvature: 0.0 }));
         let latest = if count > 0 { Some((vector()?, vector()?)) } else { None };

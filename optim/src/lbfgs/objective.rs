@@ -57,7 +57,7 @@ impl<'a> Objective<'a> {
         Self { parameters, masters, dtype: flat::precision(parameters), closure, maximize, calls: 0, failed: false }
     }
 
-    /// Calls the closure where the parameters are. One that gets no gradient counts as having zeros.
+    /// Calls the closure at the current parameters. A parameter that gets no gradient counts as having zeros.
     pub(super) fn evaluate(&mut self) -> Result<Point> {
         self.parameters.iter().for_each(Tensor::zero_grad);
         self.calls += 1;
@@ -73,7 +73,7 @@ impl<'a> Objective<'a> {
         Ok(Point { given, loss, steepness: flat::peak(&gradient)?, gradient })
     }
 
-    /// The parameters as they are. The closure may have changed them, to keep them within bounds.
+    /// The current parameters as one vector. The closure may have changed them, for example to keep them within bounds.
     pub(super) fn position(&self) -> Result<Tensor> {
         self.gather(|parameter, master| MasterCopy::read(master, parameter))
     }

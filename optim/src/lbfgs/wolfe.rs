@@ -6,9 +6,9 @@ use crate::flat;
 use wengert_core::Result;
 use wengert_ops::Tensor;
 
-/// The loss must fall by at least this share of what the first slope promises.
+/// The sufficient-decrease constant `c1`: the loss must fall by this fraction of what the initial slope predicts.
 const DECREASE: f64 = 1e-4;
-/// The slope must flatten to at most this share of the first.
+/// The curvature constant `c2`: the slope's magnitude must fall to this fraction of the initial one.
 const CURVATURE: f64 = 0.9;
 /// The search ends when no parameter differs by this much between the ends of its bracket.
 const NARROWEST: f64 = 1e-9;
@@ -66,7 +66,7 @@ pub(super) fn search(
     Ok(if start.height <= latest.height { start.clone() } else { latest })
 }
 
-/// Narrows a bracket that holds an acceptable length, and gives its lower end.
+/// The zoom phase: narrows a bracket that holds an acceptable length, and returns the end with the lower loss.
 fn narrow(
     mut probe: impl FnMut(f64) -> Result<Probe>,
     start: &Probe,
@@ -81,7 +81,7 @@ fn narrow(
         if (far - near) * reach < NARROWEST {
             break;
         }
-        // A length close to an end narrows the bracket little. That is allowed once in a row, and never at the very
+        // A length close to an end barely narrows the bracket. It is never allowed twice in a row, nor exactly at the
         // end.
         let (guess, margin) = (cubic_minimum(&low, &high, (near, far)), 0.1 * (far - near));
         let room = (far - guess).min(guess - near);
@@ -100,7 +100,7 @@ fn narrow(
     Ok(low)
 }
 
-/// Where the cubic through two probes is least, within the bounds; their middle if it has no minimum.
+/// The minimum of the cubic through two probes, clamped to the bounds; the middle of the bounds if it has no minimum.
 fn cubic_minimum(a: &Probe, b: &Probe, (least, most): (f64, f64)) -> f64 {
     let (a, b) = if a.length <= b.length { (a, b) } else { (b, a) };
     let width = b.length - a.length;

@@ -22,9 +22,9 @@ options! {
         pct_start: f64 = 0.3;
         /// [`Anneal::Cosine`] by default.
         anneal_strategy: Anneal = Anneal::Cosine;
-        /// The first rate is the peak over this; 25 by default.
+        /// The first rate is the peak divided by this; 25 by default.
         div_factor: f64 = 25.0;
-        /// The last rate is the first over this; `1e4` by default.
+        /// The last rate is the first divided by this; `1e4` by default.
         final_div_factor: f64 = 1e4;
         /// The rate falls back to the first as fast as it rose, and only then to the last; off by default.
         three_phase: bool = false;

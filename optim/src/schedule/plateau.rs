@@ -17,18 +17,18 @@ options! {
         maximize: bool = false;
         /// What the rate is multiplied by; `0.1` by default.
         factor: f64 = 0.1;
-        /// How many steps without an improvement are borne; 10 by default. The next lowers the rate.
+        /// How many steps without an improvement are tolerated; 10 by default. The next such step lowers the rate.
         patience: usize = 10;
         /// A metric improves if it beats the best by more than this; `1e-4` by default.
         threshold: f64 = 1e-4;
         /// The threshold is a share of the best metric, which should then be positive; on by default.
         #[doc(alias = "threshold_mode")]
         relative: bool = true;
-        /// How many steps after a lowering are not counted against the patience; 0 by default.
+        /// How many steps after a reduction do not count against the patience; 0 by default.
         cooldown: usize = 0;
         /// The rate is not lowered below this; 0 by default.
         min_lr: f64 = 0.0;
-        /// A lowering by no more than this is left out; `1e-8` by default.
+        /// A reduction by no more than this is skipped; `1e-8` by default.
         eps: f64 = 1e-8;
     }
 }
@@ -59,7 +59,7 @@ pub struct Plateau {
 }
 
 impl Plateau {
-    /// One that starts at the rate `lr`, with PyTorch's defaults.
+    /// A scheduler that starts at the rate `lr`, with PyTorch's defaults.
     pub fn new(lr: f64) -> Result<Self> {
         Self::new_with(lr, PlateauOptions::new())
     }
@@ -81,7 +81,7 @@ impl Plateau {
         self.lr
     }
 
-    /// Takes the latest metric, and gives the rate to go on with. NaN is no improvement.
+    /// Takes the latest metric, and returns the rate to use next. NaN is no improvement.
     #[must_use = "give the rate to `set_lr`"]
     pub fn step(&mut self, metric: f64) -> f64 {
         let PlateauOptions { maximize, factor, patience, threshold, relative, cooldown, min_lr, eps } = self.options;
@@ -112,7 +112,7 @@ impl Plateau {
         state
     }
 
-    /// Goes on from a [`state_dict`](Self::state_dict), which is checked as an
+    /// Resumes from a [`state_dict`](Self::state_dict), which is checked as an
     /// [optimizer's](crate::Optimizer::load_state_dict) is.
     pub fn load_state_dict(&mut self, state: &StateDict) -> Result<()> {
         named(NAME, || {

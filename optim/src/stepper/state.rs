@@ -7,7 +7,8 @@ use wengert_io::StateDict;
 use wengert_ops::Tensor;
 
 const STEP: &str = "step";
-/// The group of each parameter. The ratios between the rates are not saved, so other groups would train otherwise.
+/// The entry that holds each parameter's group. The ratios between the rates are not saved, so an optimizer with
+/// different groups would train differently.
 const GROUPS: &str = "groups";
 
 fn key(position: usize, name: &str) -> String {
@@ -43,7 +44,8 @@ impl<R: Rule> Stepper<R> {
     pub(super) fn load(&mut self, state: &StateDict) -> Result<()> {
         let blank = |(position, Slot { parameter, group, .. }): (usize, &Slot)| {
             let rule = &self.rules[*group];
-            // Where the count is missing, the moments beside it are not to be reported as unknown.
+            // If the step count is missing, still expect the moments beside it, so that they are not reported as
+            // unknown.
             let has_moments = || rule.moments().iter().any(|name| state.get(&key(position, name)).is_some());
             let steps = saved::count(state, &key(position, STEP))?.unwrap_or_else(|| has_moments().into());
             let moments = if steps > 0 { Self::start(rule, parameter)? } else { Vec::new() };

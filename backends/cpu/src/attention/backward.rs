@@ -1,4 +1,4 @@
-//! The gradients. A task takes blocks of keys of one head, and passes all the queries over each.
+//! The backward pass of attention. A task takes blocks of keys of one head, and runs all the queries over each block.
 
 use super::{Heads, KEYS, Packed, Problem, QUERIES, empty_like, row_of, weight};
 use crate::math::Real;
@@ -9,7 +9,7 @@ use crate::{Cpu, pool};
 use std::slice::from_raw_parts;
 use wengert_core::{Array, Backend, Result};
 
-/// With fewer heads than this, the keys of a head are shared among tasks, which each sum a gradient of the queries.
+/// With fewer heads than this, a head's keys are split among tasks, each with its own partial gradient of the queries.
 const TASKS: usize = 8;
 
 /// What one task reads and writes besides the inputs.
@@ -18,7 +18,7 @@ struct Head<T> {
     out: Matrix<T>,
     totals: Matrix<T>,
     g: Matrix<T>,
-    /// Of the queries, keys and values.
+    /// The gradients of the queries, keys and values.
     gradients: [Matrix<T>; 3],
 }
 
@@ -64,7 +64,7 @@ impl<T: Real> Head<T> {
         rows.for_each(|row| unsafe { row_of(&self.gradients[gradient], row, len) }.fill(T::zero()));
     }
 
-    /// Takes the block of keys that starts at `first`.
+    /// Computes the gradients for the block of keys that starts at `first`.
     unsafe fn pass(&self, problem: &Problem<T>, first: usize) {
         let (&Problem { features, outputs, .. }, len) = (problem, KEYS.min(problem.keys - first));
         let [query, key, value] = [&problem.query, &problem.key, &problem.value].map(|heads| heads.get(self.number));
@@ -87,7 +87,8 @@ impl<T: Real> Head<T> {
                     for (row, (weights, slopes)) in tile.queries.clone().zip(pairs) {
                         let (max, factor) = (*self.totals.at(row, 0), *self.totals.at(row, 1));
                         let rows = [self.g, self.out].map(|matrix| from_raw_parts(matrix.at(row, 0), outputs));
-                        // The mean of the slopes under the weights, which is this shorter sum too.
+                        // `slopes` is the cotangent of the weights. Its weighted mean equals the shorter sum
+                        // `dot(g, out)`.
                         let mean = simd::fold(rows, |[g, out]| g * out, |a, b| a + b);
                         problem.drop_out(&tile, row, slopes);
                         for (score, slope) in weights.iter_mut().zip(slopes) {

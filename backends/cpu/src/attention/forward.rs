@@ -1,4 +1,5 @@
-//! The result. Each query keeps its greatest score so far, and rescales its sums when that grows.
+//! The forward pass of attention, by online softmax: each query keeps its running maximum, and rescales its sums when
+//! the maximum grows.
 
 use super::{Heads, KEYS, Packed, Problem, QUERIES, empty_like, row_of, shift, weight};
 use crate::math::Real;
@@ -9,7 +10,7 @@ use crate::simd::{self, vectorized};
 use std::ops::Range;
 use wengert_core::{Array, Result};
 
-/// The queries of one task, which repay the packing of keys and values.
+/// The queries per task: enough to amortise packing the keys and values.
 const SHARE: usize = 8 * QUERIES;
 
 pub(super) fn run<T: Real>(problem: &Problem<T>, query: &Array) -> Result<[Array; 2]> {

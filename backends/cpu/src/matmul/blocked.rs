@@ -1,6 +1,6 @@
 //! One thread's product of real matrices, in blocks that fit the caches.
 //!
-//! A block of the right operand stays in the second-level cache while strips of the left one pass over it.
+//! A block of the right operand stays in the L2 cache while micro-panels of the left operand pass over it.
 
 use super::pack::{pack_left, packed_len, packed_row};
 use super::strip::{Panels, ROWS, Rows, Strip, Terms, panel_width, strips};
@@ -8,11 +8,12 @@ use super::task::{Matrix, Task, pieces};
 use crate::math::Real;
 use crate::scratch::Scratch;
 
-/// The most terms that are summed before they join the result. It alone decides the order of the additions.
+/// The block size along `k` (`KC` in BLIS): the most terms summed before they are added to the result. Nothing else
+/// affects the summation order.
 pub(crate) const DEPTH: usize = 256;
 /// The bytes of a block of the right operand: half of a small second-level cache.
 const BLOCK: usize = 256 << 10;
-/// An operand that spans no more bytes than this is read where it lies.
+/// An operand that spans no more bytes than this is read in place, without packing.
 const NEAR: usize = 16 << 10;
 /// The rows of the left operand that are packed together.
 const PACKED_ROWS: usize = 16 * ROWS;
@@ -26,7 +27,7 @@ fn is_near<T>(stride: isize, len: usize) -> bool {
     stride.unsigned_abs().saturating_mul(len) <= NEAR / size_of::<T>()
 }
 
-/// What `of` gives for each row of the strip that starts at `first`. `array::from_fn` would not be inlined.
+/// `of(row)` for each row of the micro-panel that starts at `first`. `array::from_fn` would not be inlined.
 #[inline(always)]
 fn each_row<R>(first: usize, of: impl Fn(usize) -> R) -> [R; ROWS] {
     [of(first), of(first + 1), of(first + 2), of(first + 3), of(first + 4), of(first + 5)]
@@ -36,7 +37,7 @@ impl<T: Real> Task<T> {
     /// Runs the task on this thread.
     ///
     /// # Safety
-    /// It is valid, and `k` is not zero.
+    /// The task is valid, and `k` is not zero.
     pub(crate) unsafe fn run(&self) {
         for cols in pieces(self.n, panel_width::<T>(), block_width::<T>(self.k.min(DEPTH))) {
             for terms in pieces(self.k, 1, DEPTH) {
@@ -55,7 +56,7 @@ impl<T: Real> Task<T> {
     /// As [`run`](Self::run), with `right` in place of `b`, for a matrix that is packed once and used often.
     ///
     /// # Safety
-    /// The same, and `right` has `k` rows and `n` columns.
+    /// As for [`run`](Self::run), and `right` has `k` rows and `n` columns.
     pub(crate) unsafe fn run_with(&self, right: Panels<T>) {
         for cols in pieces(self.n, panel_width::<T>(), block_width::<T>(self.k.min(DEPTH))) {
             for terms in pieces(self.k, 1, DEPTH) {
@@ -66,7 +67,7 @@ impl<T: Real> Task<T> {
         }
     }
 
-    /// Packs the left operand if its terms are scattered and each is used often.
+    /// Multiplies by one block of the right operand. Packs the left operand first if it is strided and reused often.
     unsafe fn run_block(&self, right: Panels<T>) {
         let Self { m, k, n, a, .. } = *self;
         // SAFETY: the contract of `run`.

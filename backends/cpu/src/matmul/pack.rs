@@ -1,4 +1,4 @@
-//! Copies operands into the order in which [`Strip`](super::Strip) reads them fastest.
+//! Packs operands into the order in which the [`Strip`](super::Strip) reads them fastest.
 
 use super::strip::{Panels, ROWS, load, panel_width, store, width_with};
 use super::task::Matrix;
@@ -11,7 +11,7 @@ pub(crate) fn packed_len<T: Real>(rows: usize, cols: usize) -> usize {
 }
 
 impl<T: Real> Panels<T> {
-    /// `matrix` where it lies, if its rows are whole vectors.
+    /// `matrix` as panels without packing, if its rows are contiguous and a whole number of vectors long.
     #[inline]
     pub(crate) fn in_place(matrix: Matrix<T>, cols: usize) -> Option<Self> {
         let panels = Self { start: matrix.start, row_stride: matrix.row_stride, col_stride: 1, cols };
@@ -28,7 +28,7 @@ impl<T: Real> Panels<T> {
     /// Copies `matrix` into `memory`, panel after panel.
     ///
     /// # Safety
-    /// Its `rows × cols` elements lie in live memory.
+    /// `matrix` is valid for `rows × cols` elements.
     pub(crate) unsafe fn pack(matrix: Matrix<T>, rows: usize, cols: usize, memory: &mut [T]) -> Self {
         let to = memory[..packed_len::<T>(rows, cols)].as_mut_ptr();
         // SAFETY: the caller's contract, and the length that was just checked.
@@ -46,7 +46,8 @@ unsafe fn pack_with<T: Real, S: Simd>(simd: S, matrix: Matrix<T>, rows: usize, c
     unsafe {
         if matrix.col_stride == 1 {
             (done_rows, done_cols) = (rows, cols / width * width);
-            // A few rows at a time: reading along them is what the prefetcher follows, and panels share cache sets.
+            // Copy four rows at a time: the prefetcher follows reads along a row, and the panels map to the same cache
+            // sets.
             for first in (0..rows).step_by(4) {
                 for col in (0..done_cols).step_by(width) {
                     for row in first..rows.min(first + 4) {
@@ -65,7 +66,7 @@ unsafe fn pack_with<T: Real, S: Simd>(simd: S, matrix: Matrix<T>, rows: usize, c
         for row in done_rows..rows {
             (0..done_cols).for_each(|col| *place(row, col) = *matrix.at(row, col));
         }
-        // Zeros, because stale values could be subnormal, which is slow.
+        // Pad with zeros, because stale values could be subnormal, which is slow.
         for first in (done_cols..cols).step_by(lanes) {
             for row in 0..rows {
                 let to = place(row, first);
@@ -76,7 +77,7 @@ unsafe fn pack_with<T: Real, S: Simd>(simd: S, matrix: Matrix<T>, rows: usize, c
     }
 }
 
-/// Transposes as many rows as a vector has lanes.
+/// Transposes a square block whose side is the number of lanes in a vector.
 #[inline(always)]
 unsafe fn transpose_square<T: Real, S: Simd>(simd: S, from: Matrix<T>, to: Matrix<T>) {
     let lanes = T::Vector::<S>::LEN;
@@ -92,10 +93,10 @@ unsafe fn transpose_square<T: Real, S: Simd>(simd: S, from: Matrix<T>, to: Matri
     }
 }
 
-/// Copies a left operand into `memory` so that the terms of each [`ROWS`] rows are together, column by column.
+/// Packs a left operand into `memory` as micro-panels of [`ROWS`] rows, each stored column by column.
 ///
 /// # Safety
-/// Its `rows × cols` elements lie in live memory.
+/// `matrix` is valid for `rows × cols` elements.
 pub(super) unsafe fn pack_left<T: Real>(matrix: Matrix<T>, rows: usize, cols: usize, memory: &mut [T]) {
     let to = memory[..rows.next_multiple_of(ROWS) * cols].as_mut_ptr();
     let whole = if matrix.row_stride == 1 { rows / ROWS * ROWS } else { 0 };

@@ -1,7 +1,7 @@
-//! The innermost kernel: a strip of a few rows times a matrix, with each tile of the result held in registers.
+//! The microkernel: a micro-panel of a few rows times a matrix, with each tile of the result held in registers.
 //!
-//! The rows are read where they lie, through a pointer each, so a convolution needs no matrix of patches. Each element
-//! is one chain of multiply-adds in the order of its terms, however the result is cut into strips and tiles.
+//! The rows are read in place, through one pointer each, so a convolution needs no im2col matrix. Each element is one
+//! chain of multiply-adds in the order of its terms, however the result is tiled.
 
 use crate::math::Real;
 use crate::simd::prefetch;
@@ -9,18 +9,18 @@ use fearless_simd::{Level, Simd, SimdBase, SimdFloat, dispatch};
 use std::array::from_fn;
 use std::ops::Range;
 
-/// The most rows in a strip.
+/// The most rows in a micro-panel (`MR` in BLIS).
 pub(crate) const ROWS: usize = 6;
 /// The rows of a smaller tile that still keeps the multipliers busy.
 const FEW_ROWS: usize = 4;
 
-/// The columns of one panel of a right operand, which are those of a tile.
+/// The columns in a panel of the right operand, and in a tile of the result (`NR` in BLIS).
 #[inline]
 pub(crate) fn panel_width<T: Real>() -> usize {
     dispatch!(Level::new(), simd => width_with::<T, _>(simd))
 }
 
-/// The columns of one vector.
+/// The lanes in one SIMD vector.
 #[inline]
 pub(super) fn vector_width<T: Real>() -> usize {
     fn lanes<T: Real, S: Simd>(_: S) -> usize {
@@ -29,13 +29,13 @@ pub(super) fn vector_width<T: Real>() -> usize {
     dispatch!(Level::new(), simd => lanes::<T, _>(simd))
 }
 
-/// Four vectors where there are 32 registers, and two where there are 16.
+/// The panel width: four vectors where there are 32 registers, and two where there are 16.
 #[inline(always)]
 pub(super) fn width_with<T: Real, S: Simd>(_: S) -> usize {
     T::Vector::<S>::LEN * if size_of::<T::Vector<S>>() == 64 || cfg!(target_arch = "aarch64") { 4 } else { 2 }
 }
 
-/// Cuts `0..rows` into strips. The last two are evened out, since one or two rows take as long as four.
+/// Cuts `0..rows` into micro-panels. The last two are evened out, since one or two rows take as long as four.
 #[inline(always)]
 pub(crate) fn strips(rows: usize) -> impl Iterator<Item = Range<usize>> {
     let mut next = 0;
@@ -46,7 +46,7 @@ pub(crate) fn strips(rows: usize) -> impl Iterator<Item = Range<usize>> {
     })
 }
 
-/// The terms of the rows of a left operand: at each offset in `runs` from a row's start, `len` that are `step` apart.
+/// Where the terms of each left row lie: at each offset in `runs` from the row's start, `len` terms `step` apart.
 #[derive(Clone, Copy)]
 pub(crate) struct Terms<'a> {
     pub runs: &'a [isize],
@@ -54,22 +54,22 @@ pub(crate) struct Terms<'a> {
     pub step: isize,
 }
 
-/// A right operand as panels of [`panel_width`] adjacent columns. Its last vector can be read whole.
+/// A right operand as panels of [`panel_width`] adjacent columns. The last vector of a row can be loaded whole.
 #[derive(Clone, Copy)]
 pub(crate) struct Panels<T> {
     pub start: *const T,
     /// The distance between the rows of a panel.
     pub row_stride: isize,
-    /// The distance between panels, over their width.
+    /// The distance between panels, divided by the panel width.
     pub col_stride: isize,
     pub cols: usize,
 }
 
-// SAFETY: it is only an address; each use of it is `unsafe` and gives its own reason.
+// SAFETY: `Panels` is only an address; each use of it is `unsafe` and gives its own reason.
 unsafe impl<T> Sync for Panels<T> {}
 
 impl<T> Panels<T> {
-    /// The rows from `row` on of these columns, which start where a panel does.
+    /// The submatrix of `cols` from `row` down. `cols` starts on a panel boundary.
     #[inline(always)]
     pub(crate) fn part(&self, row: usize, cols: Range<usize>) -> Self {
         let offset = row as isize * self.row_stride + cols.start as isize * self.col_stride;
@@ -77,7 +77,8 @@ impl<T> Panels<T> {
     }
 }
 
-/// Rows of `out = alpha * left @ right + beta * added`. Only the first `count` of each list are used.
+/// One call of the microkernel: `count` rows of `out = alpha * left @ right + beta * added`. Row pointers past `count`
+/// are unused.
 pub(crate) struct Strip<'a, T> {
     pub count: usize,
     pub left: [*const T; ROWS],
@@ -85,11 +86,11 @@ pub(crate) struct Strip<'a, T> {
     pub right: Panels<T>,
     pub alpha: T,
     pub out: Rows<T>,
-    /// With its `beta`.
+    /// The addend and its coefficient `beta`.
     pub added: Option<(Rows<T>, T)>,
 }
 
-/// Where each row of a strip starts, and the distance between its elements.
+/// The start of each row of a micro-panel, and the stride within a row.
 #[derive(Clone, Copy)]
 pub(crate) struct Rows<T> {
     pub starts: [*mut T; ROWS],
@@ -98,7 +99,8 @@ pub(crate) struct Rows<T> {
 
 impl<T: Real> Strip<'_, T> {
     /// # Safety
-    /// Every element lies in live memory, nothing else touches `out`, and it overlaps nothing but `added`, exactly.
+    /// Every element lies in live memory, and nothing else touches `out`. `out` may be identical to `added`, and
+    /// overlaps nothing else.
     pub(crate) unsafe fn run(&self) {
         // SAFETY: the caller's contract.
         dispatch!(Level::new(), simd => unsafe {
@@ -182,7 +184,7 @@ impl<T: Real> Strip<'_, T> {
         }
     }
 
-    /// Finishes a tile that vectors cannot, from rows of `width` sums.
+    /// Stores a partial or strided tile element by element, from rows of `width` sums.
     #[inline(never)]
     unsafe fn finish_by_elements(&self, sums: *const T, width: usize, first: usize) {
         let cols = width.min(self.right.cols - first);
@@ -211,10 +213,11 @@ impl<T: Real> Strip<'_, T> {
     }
 }
 
-/// Hides from the optimiser that `index` grows evenly, or it would step a pointer for each row instead of one index.
+/// Hides from the optimiser that `index` is an induction variable. It would otherwise advance one pointer per row
+/// instead of a single index.
 #[inline(always)]
 fn opaque(mut index: isize) -> isize {
-    // SAFETY: there is no instruction.
+    // SAFETY: the assembly is empty.
     #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
     unsafe {
         std::arch::asm!("/* {0} */", inout(reg) index, options(pure, nomem, nostack, preserves_flags));
@@ -223,7 +226,7 @@ fn opaque(mut index: isize) -> isize {
 }
 
 /// # Safety
-/// A whole vector can be read there.
+/// `from` is valid for reading a whole vector.
 #[inline(always)]
 pub(crate) unsafe fn load<T: Real, S: Simd>(simd: S, from: *const T) -> T::Vector<S> {
     // SAFETY: the caller's contract.
@@ -231,7 +234,7 @@ pub(crate) unsafe fn load<T: Real, S: Simd>(simd: S, from: *const T) -> T::Vecto
 }
 
 /// # Safety
-/// A whole vector can be written there.
+/// `to` is valid for writing a whole vector.
 #[inline(always)]
 pub(crate) unsafe fn store<T: Real, S: Simd>(to: *mut T, vector: T::Vector<S>) {
     // SAFETY: the caller's contract.

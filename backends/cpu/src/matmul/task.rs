@@ -4,7 +4,7 @@ use crate::number::Number;
 use std::ops::Range;
 use wengert_core::Layout;
 
-/// Where a matrix lies. Strides are in elements.
+/// A pointer to a matrix, with its strides in elements.
 #[derive(Clone, Copy)]
 pub(crate) struct Matrix<T> {
     pub start: *mut T,
@@ -12,7 +12,7 @@ pub(crate) struct Matrix<T> {
     pub col_stride: isize,
 }
 
-// SAFETY: it is only an address; each use of it is `unsafe` and gives its own reason.
+// SAFETY: `Matrix` is only an address; each use of it is `unsafe` and gives its own reason.
 unsafe impl<T> Sync for Matrix<T> {}
 
 impl<T> Matrix<T> {
@@ -64,7 +64,7 @@ pub(crate) struct Task<T, B = T> {
     pub b: Matrix<B>,
     pub out: Matrix<T>,
     pub alpha: T,
-    /// With its `beta`.
+    /// The addend and its coefficient `beta`.
     pub added: Option<(Matrix<T>, T)>,
 }
 
@@ -90,7 +90,7 @@ impl<T: Number, B: Copy> Task<T, B> {
         Self { m: rows.len(), n: cols.len(), a, b, out, added, ..*self }
     }
 
-    /// The task that sums these terms, to be run after those of the earlier terms.
+    /// The task for this range of `k`. It must run after the tasks for earlier terms, since it adds to their result.
     #[inline(always)]
     pub(crate) fn terms(&self, terms: Range<usize>) -> Self {
         let part = Self { k: terms.len(), a: self.a.from(0, terms.start), b: self.b.from(terms.start, 0), ..*self };
@@ -121,19 +121,19 @@ pub(super) fn one<T: Number>() -> T {
     wengert_core::Scalar::Int(1).to()
 }
 
-/// Cuts `0..len` into `count` ranges of nearly one size, and gives that of `number`. They start at multiples of `unit`.
+/// Cuts `0..len` into `count` nearly equal ranges that start at multiples of `unit`, and returns range `number`.
 #[inline]
 pub(crate) fn piece(len: usize, unit: usize, count: usize, number: usize) -> Range<usize> {
     if count == 1 {
         return 0..len;
     }
     let units = len.div_ceil(unit);
-    // The larger ranges are spread out, so that each thread's run of them is as long as the others'.
+    // The larger ranges are spread out, so that threads which take consecutive ranges get equal work.
     let bound = |number: usize| len.min((units / count * number + (units % count * number).div_ceil(count)) * unit);
     bound(number)..bound(number + 1)
 }
 
-/// Cuts `0..len` into as few ranges of nearly one size as keep each within `most`, which is a multiple of `unit`.
+/// Cuts `0..len` into the fewest nearly equal ranges of at most `most` items. `most` is a multiple of `unit`.
 #[inline]
 pub(crate) fn pieces(len: usize, unit: usize, most: usize) -> impl Iterator<Item = Range<usize>> + Clone {
     let count = if len <= most { len.min(1) } else { len.div_ceil(most) };

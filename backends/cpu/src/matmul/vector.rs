@@ -1,4 +1,5 @@
-//! A vector times a matrix. It reads the matrix once in memory order, where a general product would first pack it.
+//! Vector-matrix products (GEMV). They read the matrix once in memory order, where a general product would first pack
+//! it.
 //!
 //! Each function requires a valid task whose `m` is 1.
 
@@ -10,12 +11,12 @@ use fearless_simd::{Level, Simd, SimdBase, SimdFloat, dispatch};
 use std::borrow::Cow;
 use std::slice::from_raw_parts;
 
-/// Rows of the matrix that are summed before they join the total, which keeps the error of a long sum small.
+/// The rows of the matrix in one partial sum. Summing in blocks keeps the rounding error of a long sum small.
 const BLOCK: usize = 256;
-/// A longer dot product is summed in blocks, for the same reason.
+/// A dot product longer than this is summed in blocks, to keep its rounding error small.
 const LONGEST_DOT: usize = 8192;
 
-/// The function that suits the matrix, unless a general product does.
+/// The vector-matrix kernel that suits the task, or `None` if the general product should run.
 pub(super) fn method<T: Real, B>(task: &Task<T, B>) -> Option<unsafe fn(&Task<T>)> {
     match (task.m, task.n) {
         (1, 8..) if task.b.row_stride != 1 => (task.b.col_stride == 1).then_some(by_rows),
@@ -24,7 +25,7 @@ pub(super) fn method<T: Real, B>(task: &Task<T, B>) -> Option<unsafe fn(&Task<T>
     }
 }
 
-/// `len` elements that are `step` apart. They are copied unless they are adjacent.
+/// `len` elements that are `step` apart, as a slice. Copies unless they are adjacent.
 unsafe fn line<'a, T: Real>(start: *const T, step: isize, len: usize) -> Cow<'a, [T]> {
     // SAFETY: the caller has these elements.
     unsafe {
@@ -57,7 +58,7 @@ unsafe fn by_columns<T: Real>(task: &Task<T>) {
     }
 }
 
-/// The dot products of `vector` with four runs of its length, which share its loads.
+/// The dot products of `vector` with four columns of its length. Each load of `vector` serves all four.
 #[inline(always)]
 unsafe fn dots<T: Real, S: Simd>(simd: S, vector: &[T], columns: [*const T; 4]) -> [T; 4] {
     let lanes = T::Vector::<S>::LEN;

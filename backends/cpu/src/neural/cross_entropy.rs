@@ -1,6 +1,6 @@
 //! Fused cross-entropy against class indices.
 //!
-//! Backward takes the exponentials again, so forward writes nothing as large as the logits.
+//! Backward recomputes the exponentials, so forward saves nothing as large as the logits.
 
 use super::softmax::{for_groups, group_size, shifted_exps};
 use crate::lanes::Lanes;

@@ -11,7 +11,7 @@ use wengert_core::{Array, Backend, DType, Result, shape};
 
 const IMPOSSIBLE: f64 = f64::NEG_INFINITY;
 
-/// The inputs, checked.
+/// The validated inputs.
 struct Batch {
     log_probs: Array,
     labels: Array,
@@ -69,7 +69,7 @@ impl Batch {
         pool::check_room_for_tasks(self.most_states().saturating_add(self.time), 32)
     }
 
-    /// About what one sweep over a sample costs.
+    /// The approximate cost of one sweep over a sample.
     fn work(&self) -> usize {
         self.time.saturating_mul(64 * self.most_states())
     }
@@ -85,8 +85,8 @@ fn log_sum_exp(terms: &[f64]) -> f64 {
     terms.iter().map(|term| (term - shift).exp()).sum::<f64>().ln() + shift
 }
 
-/// Walks through `frames`, and gives the log-probability of all paths through `states`. At each step, `visit` gets
-/// the log-probability of arriving in each state, which leaves out that of the step's own frame.
+/// The forward recursion over `frames`. Returns the log-probability of all paths through `states`. At each step,
+/// `visit` gets the log-probability of arriving in each state, before that step's frame is added.
 fn sweep<'a>(states: &[usize], frames: impl Iterator<Item = &'a [f64]>, mut visit: impl FnMut(usize, &[f64])) -> f64 {
     let mut paths = vec![IMPOSSIBLE; states.len()];
     paths[0] = 0.0;
@@ -131,7 +131,7 @@ pub(crate) fn derivative(ctc: Ctc, inputs: &[Array]) -> Result<Array> {
     Cpu.cast(&out, inputs[0].dtype())
 }
 
-/// Writes, for each step and class, the negated share of the paths that emit that class then.
+/// Writes, for each step and class, minus the posterior probability that a path emits that class at that step.
 fn sample_derivative(batch: &Batch, sample: usize, zero_infinity: bool, arrivals: &mut [f64], out: &mut [f64]) {
     let (mut states, frames) = (batch.states(sample), batch.frames(sample).collect::<Vec<_>>());
     let width = states.len();

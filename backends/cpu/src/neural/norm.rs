@@ -1,7 +1,7 @@
 //! Fused norms.
 //!
-//! Statistics come from sums of the values and of their squares, which one pass finds. That loses digits if the mean is
-//! far from zero, and then a second pass takes the sums about the mean.
+//! Statistics come from the sums of the values and of their squares, found in one pass. That loses digits if the mean
+//! is far from zero, in which case a second pass takes the sums about the mean.
 
 mod channels;
 mod images;
@@ -61,9 +61,9 @@ struct Backward<'a, T> {
     var: &'a [T],
 }
 
-/// Refuses an `x` that does not have the norm's sizes, or for whose tables of channels there is no memory.
+/// Refuses an `x` that does not have the norm's sizes, or whose per-channel tables would not fit in memory.
 fn check_input(norm: &Norm, x: &Array) -> Result<()> {
-    /// More than all the sums and coefficients of one channel take.
+    /// An upper bound on the bytes of one channel's sums and coefficients.
     const TABLES: usize = 128;
     let sizes = norm.sizes;
     ensure!(shape::checked_numel(&sizes)? == x.numel(), Shape, "shape {:?} is not of the sizes {sizes:?}", x.shape());
@@ -74,12 +74,12 @@ fn check_input(norm: &Norm, x: &Array) -> Result<()> {
     workspace::check_room((samples * norm.channels()).saturating_mul(TABLES))
 }
 
-/// Whether it is a layer norm.
+/// Whether `norm` is a layer or RMS norm.
 fn is_by_rows(norm: &Norm) -> bool {
     matches!((norm.sizes, norm.statistics), ([_, 1, _, 1], Statistics::Sample | Statistics::AboutZero))
 }
 
-/// The layout in which to work on `x`, and how many channels lie side by side in it: all, or one.
+/// The layout in which to work on `x`, and how many channels are adjacent in it: all for channels-last, else one.
 fn arrangement(norm: &Norm, x: &Array) -> (Layout, usize) {
     let (layout, last) = (x.layout(), x.ndim() - 1);
     match norm.sizes[3] {
@@ -118,7 +118,7 @@ impl Moments {
         Self { mean: wide(center) + offset, var: if var < 0.0 { 0.0 } else { var } }
     }
 
-    /// Whether sums about zero lose too much: more than a bit or two to cancellation, or all to overflow.
+    /// Whether sums about zero are too inaccurate: they lost more than a bit or two to cancellation, or overflowed.
     #[inline(always)]
     fn need_centering(self) -> bool {
         self.mean * self.mean > 2.0 * self.var || !self.var.is_finite()
@@ -141,7 +141,7 @@ fn plus([a, b]: [f64; 2], [c, d]: [f64; 2]) -> [f64; 2] {
     [a + c, b + d]
 }
 
-/// The most terms that one accumulator takes before its sum moves on to `f64`.
+/// The most terms that one accumulator takes before its sum is added to an `f64` total.
 const DEPTH: usize = 64;
 
 /// The two sums of `terms` over equally long slices.
@@ -157,7 +157,8 @@ fn sums<T: Real>(a: &[T], b: &[T], c: &[T], terms: impl Fn(T, T, T) -> [T; 2]) -
         for ((a, b), c) in a.iter().zip(b).zip(c) {
             add_terms(&mut lanes, [a, b, c].map(|chunk: &[T; LANES]| &chunk[..]), &terms);
         }
-        // Hidden from the optimiser, which would otherwise keep the loop above out of registers to suit what follows.
+        // Without `black_box`, the optimiser would move the loop's accumulators out of registers to suit the code
+        // below.
         let mut lanes = std::hint::black_box(lanes);
         add_terms(&mut lanes, [a_rest, b_rest, c_rest], &terms);
         totals = plus(totals, [total(lanes[0]), total(lanes[1])]);

@@ -1,7 +1,7 @@
 //! Fused LSTM and GRU over a whole sequence.
 //!
-//! The input's product is taken for all times at once. A step is then one product with a weight that was packed once,
-//! and one pass over the gates. Rows of the batch never meet, so a thread takes its rows through the whole sequence.
+//! The input projection is computed for all time steps at once. A step is then one product with a prepacked weight and
+//! one pass over the gates. Rows of the batch are independent, so a thread takes its rows through the whole sequence.
 
 mod cells;
 
@@ -14,7 +14,7 @@ use wengert_core::backend::recurrent::{Cell, Recurrence, RecurrentKernels, RnnGr
 use wengert_core::kernel::Product;
 use wengert_core::{Array, Backend, Result, dtype};
 
-/// With fewer rows than this for each thread, the threads share each step instead.
+/// With fewer rows per thread than this, the threads split each step instead of the batch.
 const FEW_ROWS: usize = 4;
 /// The cost of one unit in a pass over the gates.
 const GATE_WORK: usize = 16;
@@ -89,7 +89,7 @@ impl Packed {
         with_real!(matrix.dtype(), T => {
             let mut memory = Array::empty(&[packed_len::<T>(rows, cols)], matrix.dtype())?;
             let matrix = Matrix::<T>::new(matrix.buffer().bytes().as_ptr(), matrix.layout());
-            // SAFETY: it is the whole of an array.
+            // SAFETY: `matrix` covers exactly a live array of `rows × cols`.
             unsafe { Panels::pack(matrix, rows, cols, memory.as_mut_slice()) };
             Ok(Self { memory, rows, cols })
         })
@@ -98,7 +98,8 @@ impl Packed {
     /// `out = left @ self + added` for the rows of `step`.
     ///
     /// # Safety
-    /// These rows lie in live memory. Nothing else touches those of `out`, which may be `added` and overlap no others.
+    /// The step's rows of all three matrices lie in live memory. Nothing else touches the rows of `out`, which may be
+    /// identical to `added` and overlaps nothing else.
     unsafe fn multiply<T: Real>(&self, step: &Step, left: Matrix<T>, added: Matrix<T>, out: Matrix<T>) {
         let (right, width) = (Panels::packed(self.memory.as_slice::<T>(), self.rows, self.cols), panel_width::<T>());
         // The task's own right operand is never read.
@@ -112,7 +113,7 @@ impl Packed {
     }
 }
 
-/// One time of some rows of the batch.
+/// One time step for a range of the batch's rows.
 struct Step {
     time: usize,
     rows: Range<usize>,
@@ -126,7 +127,7 @@ impl Step {
     }
 
     /// # Safety
-    /// That of [`for_units`].
+    /// As for [`for_units`].
     unsafe fn gates<T: Real, const N: usize, const M: usize>(
         &self,
         size: usize,
@@ -153,7 +154,7 @@ impl Sweep {
         Self { recurrence, times, batch: state.shape()[0], size: state.shape()[2] }
     }
 
-    /// Calls `body` for each time in turn, with each row of the batch once.
+    /// Calls `body` for each time step in order. Across its calls for one time step, each row of the batch occurs once.
     fn run(&self, reverse: bool, body: &(dyn Fn(&Step) + Sync)) {
         let (threads, work) = (pool::num_threads(), self.times * self.batch * self.size * GATE_WORK);
         let parts = if self.batch >= FEW_ROWS * threads && work >= 2 * pool::GRAIN { threads } else { 1 };
@@ -165,7 +166,8 @@ impl Sweep {
         });
     }
 
-    /// Contiguous `memory` with a row of `count` vectors for each of the batch, at each time or once for all of them.
+    /// Maps a step to its part of contiguous `memory`, which has a row of `count` vectors per sample, either for each
+    /// time step or shared by all.
     fn vectors<T: Real>(&self, memory: *const [T], count: usize) -> impl Fn(&Step) -> Vectors<T> + Sync + use<T> {
         let (first, len) = (Matrix::by_rows(memory.cast::<T>(), count * self.size), self.batch * count * self.size);
         let stride = if memory.len() == len { 0 } else { len };
@@ -186,7 +188,8 @@ impl Sweep {
         self.run(self.recurrence.reverse, &|step| {
             let (state, record) = (state(step), record(step));
             let operands = [&[(record.0, cell.gates()), projected(step), state][..], &[record, state, outputs(step)]];
-            // SAFETY: each array has these vectors, those that are written are unique, and no other task has the rows.
+            // SAFETY: each array holds these vectors, the written arrays are borrowed uniquely, and no other task has
+            // these rows.
             unsafe {
                 weight.multiply(step, state.0, bias, record.0);
                 match cell {

@@ -30,7 +30,7 @@ const GROUP: usize = 64;
 /// From this length on, a lane has a loop of its own for its exponentials.
 const LONG: usize = 512;
 
-/// How many lanes stay in the first-level cache together. They are not empty.
+/// How many lanes fit in the L1 cache together. The lanes must not be empty.
 pub(super) fn group_size(lanes: &Lanes) -> usize {
     (2048 / lanes.len).clamp(1, GROUP)
 }
@@ -55,12 +55,12 @@ fn exp_in_place<T: Real>(values: &mut [T]) {
     }
 }
 
-/// Fills `out` with the exponentials of a group of lanes, each less its maximum, and gives the maxima.
+/// Fills `out` with `exp(x - max)` for each lane of a group, and returns the maxima.
 #[inline(always)]
 pub(super) fn shifted_exps<T: Real>(x: &Lanes, rows: Range<usize>, out: &mut [T]) -> [T; GROUP] {
     let mut maxima = [T::zero(); GROUP];
     for ((row, out), max) in rows.zip(out.chunks_exact_mut(x.len)).zip(&mut maxima) {
-        // This maximum may miss a NaN, which still spoils the lane through its sum.
+        // This maximum may miss a NaN, which still propagates to the whole lane through the sum.
         *max = simd::fold([x.get::<T>(row)], |[x]| x, |a, b| if a > b { a } else { b });
         let pairs = out.iter_mut().zip(x.get::<T>(row));
         if x.len < LONG {
@@ -83,7 +83,7 @@ fn normalize<T: Real>(x: &Lanes, rows: Range<usize>, out: &mut [T], log: bool) {
         for ((row, out), max) in rows.zip(out.chunks_exact_mut(x.len)).zip(maxima) {
             let total = simd::sum([out], |[e]| e);
             if log {
-                // The maximum goes first, so that a huge common offset does not swallow the logarithm.
+                // Subtract the maximum first, so that a huge common offset does not swallow the logarithm.
                 let log_total = math::log(total);
                 for (out, &x) in out.iter_mut().zip(x.get::<T>(row)) {
                     *out = (x - max) - log_total;

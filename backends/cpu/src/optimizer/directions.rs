@@ -4,10 +4,11 @@ use crate::math::Real;
 use crate::simd::vectorized;
 use wengert_core::backend::optimizer::{Direction, MOST_MOMENTS, OptimizerStep};
 
-/// Those that a direction does not keep are empty.
+/// One slice per moment. Moments that the direction does not use are empty.
 pub(super) type Moments<'a, T> = [&'a mut [T]; MOST_MOMENTS];
 
-/// Evaluates `$body` for each element, with its gradient and its moments bound to the names, to get its direction.
+/// Runs the step with `$body` as the update direction of one element, whose gradient and moments are bound to `$g` and
+/// `$moments`.
 macro_rules! step {
     ($operands:ident, |$g:ident, $moments:pat_param| $body:expr) => {
         vectorized!($operands.step(
@@ -83,7 +84,8 @@ impl<T: Real> Decay<T> {
         *sum
     }
 
-    /// The mean is interpolated, or the rounding of the two weights could lift its square above `squares` for good.
+    /// Updates `squares` and `mean`, and returns the standard deviation. The mean is updated by `lerp`: with two
+    /// rounded weights, its square could stay above `squares` forever.
     #[inline(always)]
     fn deviation(self, squares: &mut T, mean: &mut T, value: T) -> T {
         *mean = self.share.mul_add(value - *mean, *mean);
@@ -125,9 +127,9 @@ impl<T: Real> Operands<'_, '_, T> {
     }
 }
 
-/// Moments below this are stored as zero. Where a gradient stays zero they would otherwise sink among the subnormal
-/// numbers, which many CPUs compute far more slowly, and rounding would hold them there. They are kept only where
-/// `eps` is so small that their root could matter beside it.
+/// The threshold below which moments are flushed to zero. Under a gradient that stays zero they would otherwise decay
+/// into the subnormal range, which is slow on many CPUs, and rounding would hold them there. Subnormal moments are kept
+/// only if `eps` is so small that their root could matter beside it.
 #[inline(always)]
 fn negligible<T: Real>(direction: Direction) -> T {
     match direction {

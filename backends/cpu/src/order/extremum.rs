@@ -17,7 +17,7 @@ pub(crate) fn position(greatest: bool, x: &Array, dim: usize) -> Result<Array> {
     lanes.restore(out, DType::I64)
 }
 
-/// Two passes that vectorise: one finds the value, the other its first block.
+/// Two vectorised passes: one finds the extreme value, the other the first block that holds it.
 fn find<T: Number>(lanes: &Lanes, out: &mut [i64], better: impl Fn(T, T) -> T + Copy + Sync) {
     const BLOCK: usize = 64;
     pool::for_rows(lanes.count, lanes.len, out, |rows, out| {

@@ -1,11 +1,11 @@
-//! Running totals. Floats run in double precision, so that a long sum does not stall.
+//! Scans. Floats accumulate in double precision, so that a long sum does not stop growing.
 
 use crate::lanes::Lanes;
 use crate::number::{self, Number, with_reduction};
 use wengert_core::kernel::Reduction;
 use wengert_core::{Array, Complex, DType, Element, Result, dtype};
 
-/// Calls `$kernel::<T, Wide>` with the type that stores an accumulator dtype, and the one that its totals run in.
+/// Calls `$kernel::<T, Wide>`, where `T` stores the accumulator dtype and `Wide` is the type of the running total.
 macro_rules! call_wide {
     ($dtype:expr, $kernel:ident $arguments:tt) => {
         match $dtype {

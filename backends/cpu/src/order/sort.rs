@@ -1,6 +1,6 @@
 //! Sorting, selection and binary search.
 //!
-//! Each element becomes an integer key with the same order. With its position in the bits below, no two are equal, so
+//! Each element becomes an integer key with the same order. With the position in the low bits no two keys are equal, so
 //! the fast unstable algorithms give a stable result.
 
 use crate::lanes::Lanes;
@@ -11,7 +11,8 @@ use wengert_core::dtype::widened;
 use wengert_core::{Array, Backend, DType, Result, Stored, workspace};
 
 trait Ordered: Stored {
-    /// Both zeros have one key, and NaN has the greatest. A narrow type uses only the high bits.
+    /// An integer with the same order. `-0.0` and `0.0` have one key, and NaN has the greatest. A narrow type uses only
+    /// the high bits.
     fn key(self) -> u64;
 }
 
@@ -52,7 +53,7 @@ fn float_key(bits: u64, is_nan: bool) -> u64 {
     }
 }
 
-/// A key above a position. The narrow kind sorts faster, and serves where both fit in 32 bits.
+/// A key in the high bits and a position in the low bits. `u64` sorts faster, and is used where both fit in 32 bits.
 trait Entry: Ord + Copy {
     fn new(key: u64, position: usize) -> Self;
     fn position(self) -> i64;
@@ -94,7 +95,7 @@ pub(crate) fn ranked(x: &Array, dim: usize, ranks: Range<usize>, descending: boo
     lanes.restore(out, DType::I64)
 }
 
-/// Appends an entry for each of `lane`, with the bits of `flip` inverted in its key.
+/// Appends an entry for each element of `lane`, with its key XORed with `flip`.
 fn enter<T: Ordered, E: Entry>(lane: &[T], flip: u64, entries: &mut Vec<E>) {
     entries.extend(lane.iter().enumerate().map(|(position, x)| E::new(x.key() ^ flip, position)));
 }
@@ -118,7 +119,7 @@ fn rank<E: Entry>(
     })
 }
 
-/// Sorts only the entries whose ranks `out` has room for, from `first` on.
+/// Writes the positions of the entries of ranks `first..first + out.len()` to `out`, sorting only those entries.
 fn select(entries: &mut [impl Entry], first: usize, out: &mut [i64]) {
     let end = first + out.len();
     if end < entries.len() {

@@ -73,7 +73,7 @@ fn find_wide(kernel: Pointwise) -> Option<Loop> {
     })
 }
 
-/// Swaps the parts, which turns an odd hyperbolic function into its circular twin and back.
+/// Swaps the real and imaginary parts, which turns an odd hyperbolic function into its circular counterpart and back.
 fn swap(z: Wide) -> Wide {
     Wide::new(z.im, z.re)
 }

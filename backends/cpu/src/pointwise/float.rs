@@ -91,7 +91,7 @@ fn round_scaled<T: Real>(x: T, up: T, down: T) -> T {
 
 #[inline(always)]
 fn log_add_exp<T: Real>(a: T, b: T) -> T {
-    // Equal infinities have no difference.
+    // Subtracting equal infinities would give NaN.
     let gap = if a == b { T::zero() } else { (a - b).abs() };
     a.greater(b) + math::log1p(math::exp(-gap))
 }
@@ -108,7 +108,7 @@ fn differ_in_sign<T: Real>(rest: T, sign: T) -> bool {
     (rest != T::zero()) & ((rest < T::zero()) != (sign < T::zero()))
 }
 
-/// Moves what is left of a division by one `divisor` if it does not have the sign of `sign`.
+/// Gives the remainder `rest` the sign of `sign`, shifting it by one `divisor` if the signs differ.
 #[inline(always)]
 fn with_sign_of<T: Real>(rest: T, divisor: T, sign: T) -> T {
     (if differ_in_sign(rest, sign) { rest + divisor.copysign(sign) } else { rest }).copysign(sign)

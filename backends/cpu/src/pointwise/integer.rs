@@ -34,7 +34,7 @@ pub(super) fn find<T: Integer>(kernel: Pointwise) -> Option<Loop> {
     })
 }
 
-/// `bool` is a byte that holds 0 or 1, so it borrows the loops of `u8` that keep it so.
+/// `bool` is a byte that holds 0 or 1, so it reuses the `u8` loops whose results stay 0 or 1.
 pub(super) fn find_for_bool(kernel: Pointwise) -> Option<Loop> {
     let found = match kernel {
         BitwiseNot => lanewise!(|x: u8| x ^ 1),
@@ -57,7 +57,7 @@ fn sign_fill<T: Integer>(x: T) -> T {
     if x < T::zero() { !T::zero() } else { T::zero() }
 }
 
-/// The quotient rounded toward zero, and what is left. The least integer over -1 wraps.
+/// The quotient rounded toward zero, and the remainder. `MIN / -1` wraps.
 #[inline(always)]
 fn divide<T: Integer>(a: T, b: T) -> (T, T) {
     a.checked_div(&b).map_or((a, T::zero()), |quotient| (quotient, a.wrapping_sub(&quotient.times(b))))

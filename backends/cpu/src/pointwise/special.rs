@@ -38,7 +38,7 @@ fn erfinv(y: f64) -> f64 {
 /// The Bernoulli numbers `B₂`, `B₄` and so on.
 const BERNOULLI: [f64; 7] = [1.0 / 6.0, -1.0 / 30.0, 1.0 / 42.0, -1.0 / 30.0, 5.0 / 66.0, -691.0 / 2730.0, 7.0 / 6.0];
 
-/// From here on, those are enough for the asymptotic series.
+/// From this argument on, [`BERNOULLI`] has enough terms for the asymptotic series.
 const ASYMPTOTIC: f64 = 12.0;
 
 fn polygamma(order: i32, x: f64) -> f64 {

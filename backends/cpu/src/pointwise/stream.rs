@@ -1,4 +1,4 @@
-//! Loops that write past the caches.
+//! Loops with non-temporal stores, which bypass the caches.
 //!
 //! An ordinary store first reads the line that it replaces. For a result too large to stay in cache, that is a quarter
 //! of an addition's traffic.
@@ -7,14 +7,14 @@ use super::{Lane, Slices};
 use crate::simd::{self, Line, conjure, vectorized};
 use crate::walk::Run;
 
-/// How many bytes ahead the inputs are asked for, which keeps more requests to memory in flight.
+/// The prefetch distance of the inputs in bytes. Prefetching keeps more memory requests in flight.
 const AHEAD: usize = 2048;
 
-/// The loop over `function` whose caller must end with [`simd::finish_streaming`].
+/// The streaming loop over `function`. Its caller must end with [`simd::finish_streaming`].
 pub(super) fn streaming<T: Lane, C: Lane, F: Fn(T, T, C) -> T + Copy>(_: F) -> Run {
     |len, &[out, a, b, c]| {
         vectorized! {
-            // SAFETY: the contract of `Run`, and the function was passed in. Every part lies within `len`.
+            // SAFETY: the contract of `Run`, and this function was given a value of `F`. Every part lies within `len`.
             unsafe {
                 let (function, lanes) = (conjure::<F>(), size_of::<Line>() / size_of::<T>());
                 let at = |start: *mut u8, index: usize| start.wrapping_add(index * size_of::<T>());

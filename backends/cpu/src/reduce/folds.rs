@@ -43,7 +43,7 @@ impl Folds {
                 let (out, row) = unsafe {
                     (from_raw_parts_mut(out.cast(), rows), move |row| from_raw_parts(tile.row(row).cast(), cols))
                 };
-                // SAFETY: the function was passed in.
+                // SAFETY: `new` was given a value of `F`.
                 let combine = unsafe { simd::conjure::<F>() };
                 vectorized! {
                     for (index, out) in out.iter_mut().enumerate() {
@@ -56,7 +56,7 @@ impl Folds {
                 let (out, row) = unsafe {
                     (from_raw_parts_mut(out.cast(), cols), move |row| from_raw_parts(tile.row(row).cast(), cols))
                 };
-                // SAFETY: the function was passed in.
+                // SAFETY: `new` was given a value of `F`.
                 let combine = unsafe { simd::conjure::<F>() };
                 vectorized!(fold_columns(out, rows, row, combine));
             },
@@ -66,8 +66,8 @@ impl Folds {
 
 /// The [`Fold`] that finds the greatest or the least float of each row.
 ///
-/// A comparison that minds NaN is too slow to keep up with the caches. So a plain one is joined by a product with zero,
-/// which makes the result NaN if an element is not finite, and only such a row is folded again with care.
+/// A NaN-propagating comparison is too slow to keep up with the caches. So the fast path uses a plain comparison and
+/// adds `element * 0`, which makes the result NaN if an element is not finite. Only such a row is folded again exactly.
 unsafe fn extremes<T: Real, const GREATEST: bool>(out: *mut u8, tile: Tile, Extent { rows, cols }: Extent) {
     // SAFETY: the contract of `Fold`.
     let (out, row) =

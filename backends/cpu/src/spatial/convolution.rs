@@ -1,4 +1,5 @@
-//! The choice of a way to convolve. Each gets its operands in channels-last memory and a wide dtype, and none empty.
+//! Chooses a convolution algorithm. Each algorithm gets non-empty operands, channels-last and in the accumulation
+//! dtype.
 
 use super::depthwise::Depthwise;
 use super::filters::Way;
@@ -31,14 +32,14 @@ macro_rules! with_method {
     }};
 }
 
-/// Whether the methods that are made for speed apply. [`Method`]s serve depthwise convolutions and all the rest.
+/// Whether the fast algorithms, direct and Winograd, apply. Depthwise convolutions and all others use a [`Method`].
 fn is_direct(geometry: &Convolution, dtype: DType) -> bool {
     dtype.is_float() && !Depthwise::suits(geometry) && Plan::suits(geometry)
 }
 
 /// Refuses operands of other shapes than `geometry` has, and a kernel whose tables of taps would not fit in memory.
 fn check(geometry: &Convolution, operands: [Option<&Array>; 3]) -> Result<()> {
-    /// More than the offsets of one tap take, in all the tables.
+    /// An upper bound on the bytes that one tap takes in all the offset tables.
     const TAP: usize = 160;
     geometry.check_operands(operands.map(|operand| operand.map(Array::shape)))?;
     let has_elements = operands.iter().flatten().all(|operand| operand.numel() > 0);
@@ -46,16 +47,16 @@ fn check(geometry: &Convolution, operands: [Option<&Array>; 3]) -> Result<()> {
     workspace::check_room(taps.saturating_mul(TAP))
 }
 
-/// A weight for the direct methods, and what its values allow.
+/// A weight for the fast algorithms, and whether its values allow Winograd.
 struct WeightValues {
-    /// Contiguous, in the dtype of the sums.
+    /// Contiguous, in the accumulation dtype.
     weight: Array,
     suit_winograd: bool,
 }
 
 impl WeightValues {
-    /// It is `None` for a weight that is not finite. The direct methods frame images with zeros, and such a weight
-    /// would turn those into NaN at the border.
+    /// Returns `None` for a weight that is not finite. The fast algorithms pad images with zeros, and such a weight
+    /// would turn the padding into NaN at the border.
     fn of(weight: &Array, geometry: &Convolution, way: Way, wide: DType) -> Result<Option<Self>> {
         let weight = Cpu.contiguous(weight, wide)?;
         let [has_zero, is_finite] = with_real!(wide, T => scan(weight.as_slice::<T>()));
@@ -79,7 +80,7 @@ fn scan<T: Real>(values: &[T]) -> [bool; 2] {
     [has_zero.into_inner(), is_finite.into_inner()]
 }
 
-/// The output from the input, or the other way round.
+/// Computes the output from the input or, with [`Way::ToInput`], the transposed convolution.
 pub(super) fn convolve(geometry: &Convolution, way: Way, operands: [&Array; 2], bias: Option<&Array>) -> Result<Array> {
     let [source, weight] = operands;
     let [input, output] = way.order(Some(source), None);
@@ -124,7 +125,7 @@ fn convolve_directly(
     })
 }
 
-/// The result is row-major, as the weight that it updates nearly always is.
+/// The weight's gradient. It is row-major, because the weight nearly always is.
 pub(super) fn to_weight(geometry: &Convolution, input: &Array, output: &Array) -> Result<Array> {
     check(geometry, [Some(input), None, Some(output)])?;
     let (nesting, dtype) = (Nesting::channels_last(input.ndim()), input.dtype());

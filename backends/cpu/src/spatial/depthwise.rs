@@ -79,7 +79,7 @@ impl Depthwise<'_> {
         self.geometry.groups * self.geometry.outputs
     }
 
-    /// `input` with each channel as many times over as it has outputs.
+    /// `input` with each channel repeated once for each output channel that it feeds.
     fn repeated(&self, input: &Array) -> Result<Array> {
         let column = apply_view(input, &[input.numel(), 1])?;
         Cpu.contiguous(&column.view(column.layout().expand(&[input.numel(), self.geometry.outputs])), input.dtype())
@@ -87,8 +87,7 @@ impl Depthwise<'_> {
 
     /// For each tap at each of `places`, adds the product of a vector of `a` and one of `b` to one of `sums`.
     ///
-    /// `pick` gives the numbers of the vectors in `[sums, a, b]`, from those of the place within `places`, of the
-    /// pixel and of the tap.
+    /// `pick` maps `[index within places, pixel, tap]` to the indices of the vectors in `[sums, a, b]`.
     fn accumulate<T: Number>(
         &self,
         places: Range<usize>,

@@ -1,4 +1,4 @@
-//! Convolution of real numbers as matrix products that read each patch where it lies.
+//! Direct convolution of real numbers, as an implicit GEMM that reads each patch in place.
 
 use super::Nesting;
 use super::filters::{Filters, Way};
@@ -13,7 +13,7 @@ use std::ops::Range;
 use wengert_core::backend::spatial::Convolution;
 use wengert_core::{Array, Result};
 
-/// The places of one task. They repay the fetching of a block of the weights.
+/// The output places per task: enough to amortise fetching a block of the weights.
 const PLACES: usize = 32 * ROWS;
 /// The most terms in one pass over the result.
 const TERMS: usize = 2 * DEPTH;
@@ -49,7 +49,8 @@ pub(super) fn convolve<T: Real>(
                     bias: bias.map(|bias| &bias[channel..]),
                     result: result.from(0, channel).moved(stencil.first).start,
                 };
-                // SAFETY: the frame holds all that the stencil reads, and no other task has these places and channels.
+                // SAFETY: the padded source holds all that the stencil reads, and no other task has these places and
+                // channels.
                 unsafe { block.run(stencil, &passes, piece(places, ROWS, down, task / along / geometry.groups)) };
             }
         });
@@ -75,7 +76,7 @@ fn passes(stencil: &Stencil, channels: usize, groups: usize) -> Vec<Pass> {
     }
 }
 
-/// Some result channels of one group. Each field starts at the first channel that they use.
+/// A range of result channels of one group. Each field starts at the first channel that the range uses.
 struct Block<'a, T> {
     source: &'a [T],
     weights: Panels<T>,
@@ -134,7 +135,7 @@ pub(super) fn to_weight<T: Real>(geometry: &Convolution, input: &Array, output: 
             let left: Vec<_> = own.clone().map(|row| input[offset(row)..].as_ptr()).collect();
             let channel = group * outputs + cols.start;
             let (output, sums) = (output.from(0, channel), all.from(part * rows + own.start, channel));
-            // SAFETY: the frame holds all that the stencil reads, and no other task has this block of this part.
+            // SAFETY: the padded input holds all that the stencil reads, and no other task has this block of this part.
             unsafe { chunks.sum(piece(chunks.count(), 1, parts, part), &left, output, sums, cols.len()) };
         }
     });
@@ -142,7 +143,7 @@ pub(super) fn to_weight<T: Real>(geometry: &Convolution, input: &Array, output: 
     Ok(sum_parts(sums)?.into_view(Nesting::outputs_last(shape.len()).layout(&shape)?))
 }
 
-/// The places of a stencil, cut into a few whole lines at a time or else into parts of a line.
+/// The places of a stencil, cut into chunks. A chunk is a few whole lines, or a part of one long line.
 struct Chunks<'a> {
     stencil: &'a Stencil,
     down: usize,
@@ -159,8 +160,7 @@ impl<'a> Chunks<'a> {
         self.down * self.along
     }
 
-    /// Sets each row of `sums` to the sum, over the places of `chunks`, of what its pointer in `left` reads there
-    /// times that place's row of `output`.
+    /// Sets `sums[row]` to the sum of `left[row][place] * output[place]` over the places of `chunks`.
     unsafe fn sum<T: Real>(
         &self,
         chunks: Range<usize>,

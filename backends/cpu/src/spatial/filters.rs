@@ -17,7 +17,7 @@ pub(super) struct Filters {
     slots: usize,
 }
 
-/// Which way a weight is applied.
+/// Whether a weight is applied as a convolution or as its transpose.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Way {
     ToOutput,
@@ -25,15 +25,15 @@ pub(super) enum Way {
 }
 
 impl Way {
-    /// The sizes of what is read and of what is written, given those of the input and the output.
+    /// Orders a value for the input and one for the output as `[source, result]`.
     pub(super) fn order<T>(self, input: T, output: T) -> [T; 2] {
         if self == Self::ToOutput { [input, output] } else { [output, input] }
     }
 }
 
 impl Filters {
-    /// Puts the tap `taps[slot]`, a row-major position in the kernel, into each slot that has one. Then `finish` gets
-    /// each panel, slot after slot.
+    /// Packs the tap `taps[slot]`, a row-major position in the kernel, into each slot that has one. Then calls `finish`
+    /// on each panel, which holds all the slots in order.
     pub(super) fn new<T: Real>(
         geometry: &Convolution,
         weight: &Array,

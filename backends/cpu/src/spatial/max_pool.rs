@@ -1,7 +1,7 @@
-//! The maxima of windows, and the way back for their gradients.
+//! Max pooling and its backward pass.
 //!
-//! Memory is seen as images of pixels that each hold `lanes` values: all the channels if they are last, and else one,
-//! with each channel an image of its own.
+//! Memory is seen as images whose pixels hold `lanes` values. In channels-last memory a pixel holds all the channels;
+//! otherwise it holds one value, and each channel is its own image.
 
 use super::Nesting;
 use super::sweep::Sweep;
@@ -13,7 +13,7 @@ use std::ops::Range;
 use wengert_core::backend::spatial::Window;
 use wengert_core::{Array, Backend, DType, Element, Result, Shape, dtype};
 
-/// The nesting in which to work on `x`, and the lanes of a pixel in it.
+/// The memory format in which to work on `x`, and the lanes of a pixel in that format.
 fn arrangement(x: &Array) -> (Nesting, usize) {
     if x.layout().strides()[1] != 1 {
         (Nesting::row_major(x.ndim()), 1)
@@ -50,7 +50,7 @@ pub(super) fn pool(x: &Array, windows: &[Vec<Window>]) -> Result<[Array; 2]> {
 }
 
 struct Pool<'a> {
-    /// The windows along all spatial dims but the last. Its pixels are rows of the input.
+    /// The windows along all spatial dims but the last. A "pixel" of this sweep is a row of the input.
     rows: Sweep<'a>,
     columns: &'a [Window],
     /// The pixels in a row of the input.

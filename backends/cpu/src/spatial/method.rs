@@ -1,11 +1,11 @@
-//! What the ways to convolve share.
+//! What the convolution algorithms share.
 
 use crate::number::Number;
 use crate::{Cpu, pool};
 use wengert_core::kernel::Reduction;
 use wengert_core::{Array, Backend, Layout, Result};
 
-/// A way to convolve. No array is empty, and all but the `weight` argument are channels-last with elements `T`.
+/// A convolution algorithm. No array is empty, and all but the `weight` argument are channels-last with elements `T`.
 pub(super) trait Method {
     /// Adds to `output`.
     fn to_output<T: Number>(&self, input: &Array, weight: &Array, output: &mut [T]) -> Result<()>;
@@ -13,7 +13,7 @@ pub(super) trait Method {
     /// Adds to `input`.
     fn to_input<T: Number>(&self, output: &Array, weight: &Array, input: &mut [T]) -> Result<()>;
 
-    /// Gives the weight, in any layout.
+    /// The weight's gradient, in any layout.
     fn to_weight<T: Number>(&self, input: &Array, output: &Array) -> Result<Array>;
 }
 
@@ -50,8 +50,8 @@ pub(super) fn sum_of_parts<T: Number>(
     sum_parts(sums)
 }
 
-/// Into how many parts to cut a sum over `places` of vectors of `len` elements. Each part can be a task, but costs
-/// memory and a pass. The thread count has no say, since it would change the order of the additions.
+/// The number of partial sums for a sum over `places` of vectors of `len` elements. Each part can be a task, but costs
+/// memory and a pass. It must not depend on the thread count, which would change the summation order.
 pub(super) fn parts_of_sum(places: usize, len: usize) -> usize {
     1 << (places / 1024).min((1 << 21) / len).clamp(1, 16).ilog2()
 }

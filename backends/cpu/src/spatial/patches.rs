@@ -1,4 +1,4 @@
-//! Convolution of any numbers and any geometry, as products with a matrix of patches, a chunk of places at a time.
+//! Convolution by im2col and matrix products, a chunk of output places at a time. It takes any dtype and geometry.
 //!
 //! The patch of a place is one row of a matrix: the input under the kernel, by group, then tap, then channel. Chunks
 //! are sized by the geometry alone, so the order of the sums does not depend on the thread count.
@@ -16,7 +16,7 @@ use wengert_core::{Array, Backend, Result};
 
 /// The elements of a chunk of patches that stays in the second-level cache.
 const CHUNK: usize = 1 << 16;
-/// The places that repay the packing of the weights, which each product does anew.
+/// The fewest places that amortise packing the weights, which each product does again.
 const LEAST_PLACES: usize = 192;
 /// The most elements of scratch memory for one purpose, unless a single patch or weight is larger.
 const SCRATCH: usize = 1 << 21;
@@ -32,7 +32,7 @@ impl Method for Patches<'_> {
     fn to_output<T: Number>(&self, input: &Array, weight: &Array, output: &mut [T]) -> Result<()> {
         let (by_rows, chunk) = (self.weights::<T>(weight)?, self.chunk());
         let (weights, channels) = (transposed(&by_rows), self.geometry.groups * self.geometry.outputs);
-        // A weight that is not finite makes NaN of the zeros that stand for padding.
+        // A weight that is not finite turns the zeros that stand for padding into NaN.
         let spoils_padding = by_rows.as_slice::<T>().iter().any(|&weight| weight.times(T::default()).is_not_a_number());
         for_pieces(output, chunk * channels, self.work(chunk), |number, output| {
             let places = number * chunk..number * chunk + output.len() / channels;
@@ -101,7 +101,7 @@ impl Patches<'_> {
         (places * self.geometry.groups * self.depth()).saturating_mul(self.geometry.outputs.div_ceil(8))
     }
 
-    /// For each group, a matrix with a row like a patch for each output channel.
+    /// For each group, a matrix with one row per output channel, ordered like a patch.
     fn weights<T: Number>(&self, weight: &Array) -> Result<Array> {
         let weight = Nesting::channels_last(weight.ndim()).arrange(weight, T::DTYPE)?;
         apply_view(&weight, &[self.geometry.groups, self.geometry.outputs, self.depth()])
@@ -114,7 +114,7 @@ impl Patches<'_> {
         Ok(rows.view(rows.layout().transpose(0, 1)))
     }
 
-    /// For each group, a matrix with the patch of each of `places`.
+    /// im2col: for each group, a matrix with the patch of each of `places`.
     fn gather<T: Number>(&self, input: &Array, places: Range<usize>) -> Result<Array> {
         let keeps_pixels = |it: &Slide| (it.size, it.stride, it.padding, it.output) == (1, 1, 0, it.input);
         if self.geometry.slides.iter().all(keeps_pixels) {
@@ -131,8 +131,7 @@ impl Patches<'_> {
         self.by_group(&patches, self.depth())
     }
 
-    /// Computes the `products` of those of `places` that reach into the padding again, from the taps inside the image
-    /// alone.
+    /// Recomputes the `products` of the `places` that reach into the padding, from only the taps inside the image.
     fn redo_border<T: Number>(&self, places: Range<usize>, [input, weights]: [&[T]; 2], products: &mut [T]) {
         let (depth, outputs) = (self.depth(), self.geometry.outputs);
         let rows = self.sweep.over(places).zip(products.chunks_exact_mut(self.geometry.groups * outputs));
@@ -148,7 +147,7 @@ impl Patches<'_> {
         }
     }
 
-    /// Adds the patch of each of `places` to where it lies in `input`.
+    /// col2im: adds the patch of each of `places` to its position in `input`.
     fn scatter<T: Number>(&self, patches: &[T], places: Range<usize>, input: &mut [T]) {
         let width = self.geometry.groups * self.depth();
         vectorized! {

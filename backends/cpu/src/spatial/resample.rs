@@ -1,4 +1,4 @@
-//! Weighted sums of neighbours along one dim, in whatever order the array's dims nest.
+//! Resampling: weighted sums of neighbours along one dim, in the array's own memory format.
 
 use super::Nesting;
 use crate::math::Real;
@@ -8,7 +8,7 @@ use std::ops::Range;
 use wengert_core::backend::spatial::{Band, BandRow};
 use wengert_core::{Array, Result, Shape, workspace};
 
-/// The terms that are summed before they join the total, which keeps the error of a long sum small.
+/// The terms in one partial sum. Summing in blocks keeps the rounding error of a long sum small.
 const BLOCK: usize = 256;
 
 pub(super) fn resample(x: &Array, dim: usize, band: &Band) -> Result<Array> {
@@ -34,7 +34,7 @@ pub(super) fn resample(x: &Array, dim: usize, band: &Band) -> Result<Array> {
     Ok(out)
 }
 
-/// `x` is a series of signals, each of `len` samples, each of `lanes` values.
+/// `x` has the shape `[signals, len, lanes]`, and is resampled along its middle dim.
 struct Job<'a, T> {
     x: &'a [T],
     len: usize,
@@ -44,7 +44,7 @@ struct Job<'a, T> {
 }
 
 impl<T: Real> Job<'_, T> {
-    /// The samples, their weights and the divisor for each of `outputs`, counted through all the signals.
+    /// The samples, their weights and the divisor for each of `outputs`, which are indices across all the signals.
     #[inline(always)]
     fn terms(&self, outputs: Range<usize>) -> impl Iterator<Item = (&[T], &[T], T)> {
         let (mut signal, mut next) = (outputs.start / self.rows.len(), outputs.start % self.rows.len());

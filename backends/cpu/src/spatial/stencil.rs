@@ -1,4 +1,4 @@
-//! A convolution as fixed offsets into images that are framed with zeros, so that no place has a border to mind.
+//! A convolution as fixed offsets into zero-padded images, so that the border needs no special case.
 
 use crate::math::Real;
 use crate::pool;
@@ -7,7 +7,7 @@ use wengert_core::axes::{Axes, Axis};
 use wengert_core::backend::spatial::{Convolution, Slide};
 use wengert_core::{Array, Result};
 
-/// How evenly spaced places read along one dim.
+/// Evenly spaced output places along one dim that use the same taps.
 #[derive(Clone)]
 struct Walk {
     places: usize,
@@ -16,7 +16,7 @@ struct Walk {
     /// The position in the result of the first place, and the distance between places there.
     first: usize,
     step: usize,
-    /// Each tap that takes part, and where it reads at the first place. Those positions rise.
+    /// Each tap in use, and the position that it reads at the first place, in increasing order of position.
     taps: Vec<(usize, isize)>,
 }
 
@@ -47,7 +47,7 @@ impl Dim {
         Self { source: output, result: input, kernel: size, walks: (0..stride.min(input)).map(walk).collect() }
     }
 
-    /// The positions of the source, and those around it that are read.
+    /// The range of the source, extended by the padding that is read.
     fn frame(&self) -> Range<isize> {
         self.walks.iter().fold(0..self.source as isize, |frame, walk| match (walk.taps.first(), walk.taps.last()) {
             (Some(&(_, first)), Some(&(_, last))) => {
@@ -62,9 +62,10 @@ impl Dim {
 pub(super) struct Stencil {
     /// The row-major position in the kernel of each tap, and the offset at which it reads.
     pub taps: Vec<(usize, isize)>,
-    /// How many adjacent taps read adjacent pixels, in all of the kernel.
+    /// The length of the runs of taps that read adjacent pixels. It is the same throughout the kernel.
     pub adjacent: usize,
-    /// The offsets of places in the framed source and in the result: lines of them, and the places of a line.
+    /// The offsets of the places in the padded source and in the result: `lines` gives the start of each line, and
+    /// `line` steps within it.
     pub lines: Axes<2>,
     pub line: Axis<2>,
     /// The offset in the result of the first place.
@@ -88,16 +89,16 @@ impl Stencil {
     }
 }
 
-/// One direction of a convolution. Images are channels-last.
+/// Builds the stencils and the padded source of a convolution or its transpose. Images are channels-last.
 pub(super) struct Plan {
     batch: usize,
-    /// Of all the groups, in the source and in the result.
+    /// The channels of all groups, in the source and in the result.
     channels: [usize; 2],
     dims: Vec<Dim>,
 }
 
 impl Plan {
-    /// Whether frames and stencils stay in proportion to the images and the kernel. Huge steps and paddings do not.
+    /// Whether the padded images and the number of stencils stay modest. Huge strides and paddings fail this test.
     pub(super) fn suits(geometry: &Convolution) -> bool {
         const MODEST: usize = 1 << 24;
         let (mut framed, mut images, mut phases) = (1f64, [1f64; 2], 1f64);
@@ -122,7 +123,7 @@ impl Plan {
         Self { batch: geometry.batch, channels, dims: geometry.slides.iter().map(Dim::to_input).collect() }
     }
 
-    /// One for each choice of a walk in every dim. Together they write each pixel of the result once.
+    /// One stencil for each combination of one walk per dim. Together they write each pixel of the result once.
     pub(super) fn stencils(&self) -> Vec<Stencil> {
         let stencil = |mut number: usize| {
             let (mut strides, mut kernel) = (self.channels.map(|channels| channels as isize), 1);
@@ -149,7 +150,7 @@ impl Plan {
         (0..self.dims.iter().map(|dim| dim.walks.len()).product()).map(stencil).collect()
     }
 
-    /// Dense `source` with zeros wherever a stencil reads outside it. It is not copied if none does.
+    /// Dense `source`, zero-padded wherever a stencil reads outside it. Copies only if some stencil does.
     pub(super) fn framed<T: Real>(&self, source: &Array) -> Result<Array> {
         let frames: Vec<_> = self.dims.iter().map(|dim| (dim.frame(), dim.source)).collect();
         if frames.iter().all(|(frame, len)| frame.len() == *len) {

@@ -9,16 +9,16 @@ pub(super) struct Sweep<'a> {
     kernel: [usize; 3],
     /// The pixels of one input image.
     pub pixels: usize,
-    /// The places where the kernel stops in one image.
+    /// The output places of one image.
     pub places: usize,
     /// The taps of the kernel.
     pub taps: usize,
 }
 
-/// One stop of the kernel.
+/// One output position, with its window along each spatial dim.
 #[derive(Clone, Copy)]
 pub(super) struct Place {
-    /// The first pixel of its image, counted through the batch.
+    /// The index of its image's first pixel within the batch.
     pub origin: usize,
     windows: [Window; 3],
 }
@@ -31,7 +31,7 @@ impl Place {
     }
 }
 
-/// `items` after as many of `filler` as make three.
+/// `items`, padded in front with `filler` to length three.
 fn three<T: Copy>(items: impl ExactSizeIterator<Item = T>, filler: T) -> [T; 3] {
     let mut all = [filler; 3];
     all[3 - items.len()..].iter_mut().zip(items).for_each(|(slot, item)| *slot = item);
@@ -39,7 +39,7 @@ fn three<T: Copy>(items: impl ExactSizeIterator<Item = T>, filler: T) -> [T; 3] 
 }
 
 impl<'a> Sweep<'a> {
-    /// Each argument has one item for each spatial dim. Without a `kernel`, taps have no meaning.
+    /// Each argument has one item per spatial dim. With an empty `kernel`, tap indices are meaningless.
     pub(super) fn new(windows: &'a [Vec<Window>], input: &[usize], kernel: &[usize]) -> Self {
         let windows = three(windows.iter().map(Vec::as_slice), &[Window { tap: 0, start: 0, len: 1, step: 1 }]);
         Self {
@@ -52,7 +52,7 @@ impl<'a> Sweep<'a> {
         }
     }
 
-    /// The places with these numbers, counted through the batch.
+    /// The places with these indices, which run across the whole batch.
     #[inline(always)]
     pub(super) fn over(&self, places: Range<usize>) -> impl Iterator<Item = Place> {
         let [planes, rows, cols] = self.windows;

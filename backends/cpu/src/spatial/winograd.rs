@@ -4,12 +4,13 @@
 //! point, and transformed back. The transforms only add and halve, so the error is like that of the plain sum, and a
 //! result depends on no pixel outside its window. Larger tiles would save more and have neither property.
 //!
-//! But terms that cancel in exact arithmetic leave their rounding behind. So where users count on an exact property,
-//! the plain sum serves instead:
+//! But terms that cancel in exact arithmetic leave rounding error behind. So where users count on an exact property,
+//! direct convolution is used instead:
 //!
 //! - A pixel under a zero weight would reach the result, so that a masked convolution would not be causal.
 //! - Operands of one sign could give a result of the other.
-//! - Infinities can cancel to NaN. Each function says whether its result was finite; if not, it is to be done again.
+//! - Infinities can cancel to NaN. Each function reports whether its result was finite; if not, the caller recomputes
+//!   it.
 
 use super::Nesting;
 use super::filters::{Filters, Way};
@@ -26,7 +27,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use wengert_core::backend::spatial::{Convolution, Slide};
 use wengert_core::{Array, DType, Result};
 
-/// Fewer channels do not repay the transforms, nor fill the widest vector. More would need unbounded scratch memory.
+/// With fewer channels the transforms cost more than they save, and the widest vector is not filled. More channels
+/// would need unbounded scratch memory.
 const CHANNELS: std::ops::RangeInclusive<usize> = 16..=1024;
 /// The tiles that are transformed and multiplied together.
 const TILES: usize = 8 * ROWS;
@@ -40,12 +42,12 @@ pub(super) fn suits(geometry: &Convolution) -> bool {
         && geometry.batch * rows.output * cols.output >= 4 * TILES
 }
 
-/// Whether `values` has a positive and a negative element. It mostly reads only a few.
+/// Whether `values` has a positive and a negative element. It usually stops after a few.
 fn has_both_signs(mut values: impl Iterator<Item = f32> + Clone) -> bool {
     values.clone().any(|value| value > 0.0) && values.any(|value| value < 0.0)
 }
 
-/// Whether each channel of the result has positive and negative elements in the contiguous `weight`.
+/// Whether the filter of each result channel in the contiguous `weight` has both positive and negative elements.
 pub(super) fn has_both_signs_for_each_result(geometry: &Convolution, way: Way, weight: &[f32]) -> bool {
     let [sources, results] = way.order(geometry.inputs, geometry.outputs);
     let [source_stride, result_stride] = way.order(9, 9 * geometry.inputs);
@@ -90,7 +92,7 @@ transforms! {
     ToKernel<4, 3>: [a, b, c, d] => [a + (b + c) * 0.5, (b - c) * 0.5, (b + c) * 0.5 + d];
 }
 
-/// Where the channels of each element of a square start.
+/// For each element of a square tile, a pointer to its channels.
 type Square<const SIDE: usize> = [[*mut f32; SIDE]; SIDE];
 
 #[inline(always)]
@@ -98,10 +100,12 @@ fn square<const SIDE: usize>(start: *mut f32, stride: usize) -> Square<SIDE> {
     from_fn(|row| from_fn(|col| start.wrapping_add((row * SIDE + col) * stride)))
 }
 
-/// Applies `F` along both sides, for each of `len` channels. Going back from points, it says whether all was finite.
+/// Applies `F` along the rows and the columns, for each of `len` channels. An output transform (`B < A`) returns
+/// whether all results were finite; any other returns `true`.
 ///
 /// # Safety
-/// Each pointer has `len` elements, which are at least a vector. The squares overlap only if they are whole vectors.
+/// Each pointer is valid for `len` elements, and `len` is at least one vector. The squares overlap only if `len` is a
+/// whole number of vectors.
 #[inline(always)]
 unsafe fn transform<F: Transform<A, B>, S: Simd, const A: usize, const B: usize>(
     (_, simd): (F, S),
@@ -112,7 +116,7 @@ unsafe fn transform<F: Transform<A, B>, S: Simd, const A: usize, const B: usize>
     let (zero, lanes) = (S::f32s::splat(simd, 0.0), S::f32s::LEN);
     let mut total = zero;
     for at in (0..len).step_by(lanes) {
-        // The last vector overlaps the one before it, rather than the end.
+        // The last vector overlaps the one before it, so that it does not run past the end.
         let at = at.min(len - lanes);
         let mut halfway = [[zero; A]; B];
         for row in 0..A {
@@ -170,7 +174,7 @@ impl Tiled {
         self.grid[0] * self.grid[1]
     }
 
-    /// The pixels of a tile, with `outside` for those that the image lacks.
+    /// Pointers to the pixels of a tile, with `outside` for pixels beyond the image.
     #[inline(always)]
     fn tile<const SIDE: usize>(&self, tile: usize, outside: *mut f32) -> Square<SIDE> {
         let (image, [height, width]) = (tile / self.per_image(), self.sides);
@@ -188,7 +192,7 @@ impl Tiled {
 /// For each of the 16 points, a matrix with a row of channels for each tile.
 struct Points {
     memory: Scratch<f32>,
-    /// The distance between points. It is no power of two, so that they fall into different cache sets.
+    /// The distance between points. It is not a power of two, so that the points map to different cache sets.
     stride: usize,
     channels: usize,
 }
@@ -210,7 +214,7 @@ impl Points {
     }
 
     /// # Safety
-    /// The images are live and have these tiles, for which there is room here.
+    /// The images are live and contain these tiles, and `self` has room for the tiles.
     unsafe fn read<F: Transform<SIDE, 4> + Copy, const SIDE: usize>(
         &mut self,
         with: F,
@@ -275,11 +279,11 @@ pub(super) fn convolve(
     Ok(finite.into_inner())
 }
 
-/// The weight's gradient, unless the plain sum must serve. It is summed over the tiles at each point, and transformed
-/// back once.
+/// The weight's gradient, or `None` if direct convolution must be used. It is summed over the tiles at each point, and
+/// transformed back once.
 pub(super) fn to_weight(geometry: &Convolution, input: &Array, output: &Array) -> Result<Option<Array>> {
-    /// Points that are this much larger than every result have cancelled, as those of a huge pixel do whose gradients
-    /// are masked.
+    /// Points this much larger than every result indicate catastrophic cancellation, as from a huge pixel whose
+    /// gradients are masked.
     const CANCELLATION: f32 = 64.0;
     if ![output, input].iter().any(|operand| has_both_signs(operand.as_slice::<f32>().iter().copied())) {
         return Ok(None);

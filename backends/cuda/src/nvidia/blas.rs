@@ -28,7 +28,7 @@ impl Coefficient {
 }
 
 impl Blas {
-    /// The context of `stream` is current here and in every later call.
+    /// The context of `stream` must be current here and in every later call.
     pub(super) fn load(stream: CUstream) -> Result<Self> {
         // SAFETY: the library's initialisers are trusted.
         require(unsafe { sys::is_culib_present() }, "cuBLAS (libcublas)", INSTALL)?;
@@ -57,7 +57,7 @@ impl Blas {
         let (alpha, beta) = (Coefficient::new(alpha, dtype), Coefficient::new(beta, dtype));
         let way = |x: Matrices| if x.transposed { CUBLAS_OP_T } else { CUBLAS_OP_N };
         let algorithm = sys::cublasGemmAlgo_t::CUBLAS_GEMM_DEFAULT;
-        // SAFETY: of main memory, cuBLAS reads only the coefficients, and does so now.
+        // SAFETY: the only host memory that cuBLAS reads is the coefficients, and it reads them before returning.
         unsafe {
             if batch == 1 {
                 cublas::gemm_ex(

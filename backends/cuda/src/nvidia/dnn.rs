@@ -10,11 +10,11 @@ use std::sync::LazyLock;
 use wengert_core::backend::spatial::Slide;
 use wengert_core::{DType, Result, error};
 
-/// An algorithm that needs more workspace is passed over.
+/// Algorithms that need more workspace than this are skipped.
 const MOST_WORKSPACE: usize = 1 << 30;
-/// More than there are algorithms, each with and without tensor cores.
+/// An upper bound on the number of algorithms, counting each with and without tensor cores.
 const CANDIDATES: usize = 16;
-/// The statuses that say so, each for another reason.
+/// The status codes of `CUDNN_STATUS_NOT_SUPPORTED` and its subcategories.
 const NOT_SUPPORTED: std::ops::Range<u32> = 3000..4000;
 
 /// A handle, and one set of descriptors that each call fills anew.
@@ -42,7 +42,7 @@ enum Algorithm {
 }
 
 impl Algorithm {
-    /// The others go through Fourier's or Winograd's transform, which loses exact zeros and spreads a NaN over a tile.
+    /// False for the FFT and Winograd algorithms, which lose exact zeros and spread a NaN over a tile.
     fn sums_plainly(self) -> bool {
         use sys::{cudnnConvolutionBwdDataAlgo_t::*, cudnnConvolutionBwdFilterAlgo_t::*, cudnnConvolutionFwdAlgo_t::*};
         matches!(
@@ -58,13 +58,13 @@ impl Algorithm {
     }
 }
 
-/// Tensor cores serve 16-bit floats. They would round `f32` to TF32.
+/// Uses tensor cores only for 16-bit floats, since they would round `f32` to TF32.
 fn math(dtype: DType) -> sys::cudnnMathType_t {
     if dtype.size() == 2 { CUDNN_TENSOR_OP_MATH } else { CUDNN_FMA_MATH }
 }
 
 impl Dnn {
-    /// The context of `stream` is current here and in every later call.
+    /// The context of `stream` must be current here and in every later call.
     pub(super) fn load(stream: CUstream) -> Option<Self> {
         // SAFETY: the library's initialisers are trusted. The bindings are those of version 9.
         static USABLE: LazyLock<bool> =
@@ -111,7 +111,7 @@ impl Dnn {
         }
     }
 
-    /// The workspace of the best algorithm. Whatever cuDNN refuses is left to the caller's other way.
+    /// The workspace size of the best algorithm, or `None` if cuDNN refuses and the caller must fall back to im2col.
     pub(super) fn plan(&mut self, request: &Convolve) -> Option<usize> {
         if !self.plans.contains_key(request) {
             self.plans.insert(request.clone(), self.choose(request));
@@ -176,7 +176,8 @@ impl Dnn {
         let &mut Self { handle, input, weight, output, convolution, .. } = self;
         let Plan { algorithm, math, workspace } = self.plans[request].expect("there was a plan");
         let (one, zero) = (Coefficient::new(1, request.dtype), Coefficient::new(0, request.dtype));
-        // SAFETY: the descriptors are set. Of main memory, cuDNN reads only the coefficients, and does so now.
+        // SAFETY: the descriptors are set. The only host memory that cuDNN reads is the coefficients, and it reads them
+        // before returning.
         let run = |()| unsafe {
             match algorithm {
                 Algorithm::Input(algorithm) => cudnn::convolution_backward_data(

@@ -1,6 +1,6 @@
 //! Uploads that do not wait for the GPU.
 //!
-//! The driver may wait for the stream before it copies from ordinary memory. So bytes go through one of two pinned
+//! The driver may wait for the stream before it copies from pageable memory. So bytes go through one of two pinned
 //! buffers, and the host waits only if it fills both before the GPU has read the first.
 
 use cudarc::driver::result::{self as cu, DriverError};
@@ -10,13 +10,13 @@ const CAPACITY: usize = 32 << 20;
 
 pub(super) struct Staging {
     stream: sys::CUstream,
-    /// Each has an event that follows the copies out of it. The first is being filled.
+    /// The pinned buffers, each with an event that is recorded after the copies out of it. The first is being filled.
     buffers: [(*mut u8, sys::CUevent); 2],
     filled: usize,
 }
 
 impl Staging {
-    /// The context of `stream` is current here and in every later call.
+    /// The context of `stream` must be current here and in every later call.
     pub(super) fn new(stream: sys::CUstream) -> Result<Self, DriverError> {
         let buffer = || {
             // SAFETY: the memory is never freed, and is written before it is read.

@@ -1,4 +1,4 @@
-//! Convolution: by the driver where it can, and otherwise as a product with a matrix of patches.
+//! Convolution: by cuDNN where possible, and otherwise by im2col and matrix products.
 
 use super::spatial::in_three_dims;
 use crate::Cuda;
@@ -9,7 +9,7 @@ use wengert_core::backend::spatial::{Convolution, Slide};
 use wengert_core::kernel::{Pointwise, Product};
 use wengert_core::{Array, Backend, DType, ErrorKind, Layout, Result, Scalar, Shape, dtype, shape};
 
-/// Images are cut into patches a few at a time, so that those have at most this many elements.
+/// The most elements in an im2col matrix. The batch is processed a few images at a time to stay within it.
 const MOST_PATCHES: usize = 1 << 26;
 
 /// A dim of one position.
@@ -19,7 +19,7 @@ fn shapes(geometry: &Convolution) -> [Shape; 3] {
     [geometry.input_shape(), geometry.weight_shape(), geometry.output_shape()]
 }
 
-/// What to ask of the driver, if it is of the kind that drivers take.
+/// The request for the driver, or `None` if drivers do not support this convolution.
 fn request(geometry: &Convolution, result: Role, dtype: DType) -> Option<Convolve> {
     let fits = |number: usize| i32::try_from(number).ok();
     let is_symmetric = |slide: &Slide| {
@@ -41,7 +41,7 @@ fn request(geometry: &Convolution, result: Role, dtype: DType) -> Option<Convolv
     })
 }
 
-/// The three tensors in their order, given the `result` and the other two.
+/// `[input, weight, output]`, given the `result` and the other two.
 fn in_order<T>(role: Role, result: T, [first, second]: [T; 2]) -> [T; 3] {
     match role {
         Role::Input => [result, first, second],
@@ -51,7 +51,7 @@ fn in_order<T>(role: Role, result: T, [first, second]: [T; 2]) -> [T; 3] {
 }
 
 impl Cuda {
-    /// One tensor of a convolution from the two `others`, in the order of their roles.
+    /// Computes the tensor of `role` from the two `others`, which are in the order input, weight, output.
     pub(super) fn convolution(
         &self,
         geometry: &Convolution,

@@ -1,7 +1,7 @@
 //! Gathers and scatters.
 //!
-//! The word before an array of offsets tells whether any of their indices was refused. A gather then reads nothing, and
-//! a scatter writes nothing.
+//! A flag word in front of an array of offsets tells whether any index was out of range. If so, a gather reads nothing
+//! and a scatter writes nothing.
 
 use super::{PIECE, running};
 use crate::Cuda;
@@ -15,7 +15,7 @@ use wengert_core::backend::order::OrderKernels;
 use wengert_core::kernel::{BadData, IndexedDim, Reduction};
 use wengert_core::{Array, Backend, DType, Device, Layout, Result, Target, shape};
 
-/// The address of that word.
+/// The address of the out-of-range flag of `offsets`.
 fn refused(offsets: &Array) -> u64 {
     offsets.buffer().address()
 }
@@ -51,8 +51,8 @@ impl IndexKernels for Cuda {
         Ok(out)
     }
 
-    /// Picks can meet only along dims in which the offsets vary or the layout stands still. Those are the slices, which
-    /// are sorted by where they go.
+    /// Destinations can collide only along dims in which the offsets vary or the layout has stride zero. Those dims
+    /// index the slices, which are sorted by destination.
     fn scatter(
         &self,
         target: Target,

@@ -12,19 +12,19 @@ use wengert_core::{Array, Backend, Layout, Result, dtype};
 /// The side of the kernel's tiles.
 const TILE: usize = 16;
 
-/// The rows and the columns of each matrix, as their number and their stride.
+/// The `(size, stride)` of the rows and of the columns of each matrix.
 fn sides(layout: &Layout) -> [(usize, isize); 2] {
     [2, 1].map(|back| (layout.shape()[layout.ndim() - back], layout.strides()[layout.ndim() - back]))
 }
 
-/// The batch dims of `layouts`, which have the same.
+/// The batch axes of `layouts`, which all have the same batch shape.
 fn batch<const N: usize>(layouts: [&Layout; N]) -> Axes<N> {
     let own = layouts.map(|layout| layout.strides());
     let shape = &layouts[0].shape()[..layouts[0].ndim() - 2];
     Axes::in_order(shape.iter().enumerate().map(|(dim, &len)| Axis { len, strides: own.map(|strides| strides[dim]) }))
 }
 
-/// `place` as BLAS sees it, if it can. A row-major matrix is the transpose of a column-major one.
+/// `place` as BLAS matrices, if its strides allow. A row-major matrix is the transpose of a column-major one.
 fn as_matrices(place: Place) -> Option<Matrices> {
     let stride = match batch([place.layout]).0[..] {
         [] => 0,
@@ -63,7 +63,7 @@ impl Cuda {
             self.gemm(sizes, a, b, product, (&packed).into())?;
             return self.assign((&packed).into(), out);
         };
-        // The array keeps a copy alive until the product is queued.
+        // The returned array keeps any copy alive until the product is queued.
         let operand = |x: &Array| -> Result<(Matrices, Array)> {
             let x = if as_matrices(x.into()).is_some() { x.clone() } else { self.contiguous(x, x.dtype())? };
             Ok((as_matrices((&x).into()).expect("contiguous matrices suit BLAS"), x))
@@ -72,7 +72,7 @@ impl Cuda {
         let (alpha, beta) = (product.alpha.to(), product.beta.to());
         let mut gemm = Gemm { dtype: out.dtype, batch, m, n, k, alpha, beta, a, b, c };
         if c.transposed {
-            // The transpose of a product is that of the transposes in reverse.
+            // `cᵀ = bᵀ @ aᵀ`
             let flip = |x: Matrices| Matrices { transposed: !x.transposed, ..x };
             gemm = Gemm { m: n, n: m, a: flip(b), b: flip(a), c: flip(c), ..gemm };
         }

@@ -57,7 +57,7 @@ impl NeuralKernels for Cuda {
 }
 
 impl Cuda {
-    /// Runs a kernel whose last field is the `Rows` after these `fields`.
+    /// Launches a kernel whose arguments are `fields` and then a `Rows`.
     fn for_rows(&self, kernel: Kernel, rows: &Rows, fields: &[&dyn Argument]) -> Result<()> {
         let team = Team::along(rows.len);
         self.launch_blocks(kernel, team.blocks(rows.count), &[&fields, &team, &rows.count, &rows.len])
@@ -68,7 +68,7 @@ impl Cuda {
         Ok(self.reduce(Reduction::Sum, x, DimSet::all(x.ndim()), DType::F64)?.into_view(Layout::default()))
     }
 
-    /// 0-d `total` in `dtype`, over the number of samples that count if the loss is a mean.
+    /// 0-d `total` in `dtype`. For a mean loss, it is divided by the number of samples that are not ignored.
     fn averaged(&self, loss: CrossEntropy, total: &Array, classes: &Array, dtype: DType) -> Result<Array> {
         if !loss.mean {
             return self.cast(total, dtype);

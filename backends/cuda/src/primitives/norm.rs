@@ -12,7 +12,7 @@ use wengert_core::{Array, Backend, DType, DimSet, Result, dtype};
 /// The kernels' `Groups`.
 struct Groups {
     team: Team,
-    /// The teams, the groups, and the channels of each.
+    /// The number of teams, of groups, and of channels per group.
     sizes: [usize; 3],
     within: Axes<1>,
 }

@@ -1,4 +1,4 @@
-//! The optimizers' step. Steps with the same coefficients wait in the stream, and leave as one launch.
+//! The optimizer step. Steps with the same coefficients are held in the stream and batched into one launch.
 
 use crate::Cuda;
 use crate::arguments::{Argument, Place, Words};
@@ -7,15 +7,15 @@ use crate::stream::{grid, kernel};
 use wengert_core::backend::optimizer::{Direction, MOST_MOMENTS, OptimizerStep};
 use wengert_core::{Array, Backend, Layout, Result};
 
-/// The parameters of one launch. A kernel's fields may take 4 KiB.
+/// The most parameters in one launch, given that a kernel's arguments are limited to 4 KiB.
 const MOST_JOBS: usize = 64;
-/// The elements of each thread.
+/// The elements per thread.
 const TURNS: usize = 4;
 /// The words of the kernel's `Job`.
 const JOB: usize = 4 + MOST_MOMENTS;
 
-/// Steps that have not been launched. The memory that they use may have been released, but whoever takes it next sends
-/// them off before touching it.
+/// Optimizer steps that have not been launched. Their memory may have been released, but any work that reuses it
+/// launches them first.
 pub(crate) struct Steps {
     kernel: usize,
     coefficients: Words,
@@ -27,7 +27,7 @@ pub(crate) struct Steps {
 }
 
 impl Steps {
-    /// Whether the jobs of `other` can run beside these, in no order.
+    /// Whether the jobs of `other` can join this launch, in which jobs run in any order.
     fn admit(&self, other: &Self) -> bool {
         let spares = |writer: &Self, user: &Self| {
             !writer.written.iter().any(|buffer| user.written.contains(buffer) || user.read.contains(buffer))
@@ -55,7 +55,7 @@ impl Steps {
     }
 }
 
-/// The kernels' type for `direction`. Its fields are pushed.
+/// Pushes the fields of `direction` to `words`, and returns the name of its type in the kernels.
 fn direction(direction: Direction, words: &mut Words) -> String {
     match direction {
         Direction::Gradient => {

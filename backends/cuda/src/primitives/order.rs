@@ -11,7 +11,7 @@ use wengert_core::backend::order::OrderKernels;
 use wengert_core::kernel::Reduction;
 use wengert_core::{Array, Backend, DType, DimSet, Result, dtype};
 
-/// The greatest `State` of a scan, in words.
+/// The size of the largest `State` of a scan, in words.
 const STATE: usize = 6;
 
 impl OrderKernels for Cuda {
@@ -91,7 +91,8 @@ impl Cuda {
         pass(Some(&out)).map(|()| out)
     }
 
-    /// The stable order of each row of `x`, which is contiguous and seen as `[rows, len, width]`, in an `output`.
+    /// The stable argsort of each row of `x`, which is contiguous and seen as `[rows, len, width]`. `output` allocates
+    /// the result of each pass.
     pub(super) fn sort(
         &self,
         x: &Array,

@@ -9,14 +9,14 @@ use wengert_core::axes::Axes;
 use wengert_core::kernel::{Pointwise, ZERO_DIVISOR};
 use wengert_core::{Array, Backend, DType, Device, DimSet, Layout, Result, Scalar, bail, dtype};
 
-/// Fewer elements than this gain nothing from wide loads, so they spare a second kernel's compilation.
+/// Below this many elements, vector loads gain nothing and are not worth compiling a second kernel.
 const PACKED: usize = 4096;
 
 /// An operand.
 #[derive(Clone, Copy)]
 pub(super) enum Input<'a> {
     Elements(Place<'a>),
-    /// It travels among the kernel's arguments.
+    /// A scalar, passed by value among the kernel's arguments.
     Number(Scalar),
 }
 
@@ -32,7 +32,7 @@ impl<'a> From<&'a Array> for Input<'a> {
     }
 }
 
-/// The kernels' `Input`, or `Absent`. It prints as its type.
+/// The kernels' `Input` or `Absent`. `Display` prints its C++ type.
 #[derive(Clone, Copy, Default)]
 struct Operand {
     /// The dtype in memory, and the one that it is rounded to.
@@ -158,7 +158,7 @@ impl Cuda {
         (packs.len, packs.strides) = (row.len / width, row.advance([0; 4], width));
         axes.0.push(packs);
         launch(width, operands, &axes)?;
-        // Only a walk of one row has elements left over.
+        // The tail. Only a walk of a single row has elements left over.
         for (operand, offset) in operands.iter_mut().zip(packs.advance([0; 4], packs.len)) {
             operand.address += offset as u64 * operand.size() as u64;
         }

@@ -8,11 +8,12 @@ use std::fmt;
 use wengert_core::axes::{Axes, Axis};
 use wengert_core::{Array, DType, DimSet, Result};
 
-/// About as many threads as a large GPU runs at once.
+/// Roughly the number of threads that a large GPU runs at once.
 const BUSY: usize = 1 << 18;
-/// The elements that one thread folds in a row. Fewer are not worth another pass, and more would lose accuracy.
+/// The range of elements that one thread folds sequentially. Fewer are not worth another pass, and more would lose
+/// accuracy.
 const SHARE: std::ops::Range<usize> = 32..256;
-/// Has the size of the kernels' `Partial`.
+/// A dtype with the size of the kernels' `Partial`.
 const PARTIAL: DType = DType::ComplexF64;
 
 impl Cuda {

@@ -19,7 +19,7 @@ impl Rows {
         Ok(Self { count: others.iter().product(), len, elements, dim })
     }
 
-    /// As many rows of arbitrary values, in the order of dims that the original had.
+    /// An uninitialised array of the same rows, with the dim moved back to its original position.
     pub(super) fn output(&self, cuda: &Cuda, dtype: DType) -> Result<Array> {
         let rows = cuda.empty(self.elements.shape(), dtype)?;
         Ok(rows.ndim().checked_sub(1).map(|last| rows.view(rows.layout().move_dim(last, self.dim))).unwrap_or(rows))

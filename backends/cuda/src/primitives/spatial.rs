@@ -1,4 +1,4 @@
-//! Pooling and resampling, and the way to convolution.
+//! Pooling and resampling, and the entry points of convolution.
 
 use crate::Cuda;
 use crate::arguments::{Argument, Words};
@@ -63,12 +63,12 @@ impl SpatialKernels for Cuda {
     }
 }
 
-/// One to three items, after as many `unit`s as make three.
+/// One to three items, padded in front with `unit` to length three.
 pub(super) fn in_three_dims<T: Clone>(items: &[T], unit: T) -> [T; 3] {
     std::array::from_fn(|dim| (dim + items.len()).checked_sub(3).map_or(&unit, |own| &items[own]).clone())
 }
 
-/// For each of `len` positions, the run of `windows` from the first that holds it to the last.
+/// For each of `len` positions, the range of `windows` from the first that contains it to the last.
 fn covering(windows: &[Window], len: usize) -> Result<Vec<Window>> {
     let mut runs = table(len, |_| Window::from(0..0))?;
     for (place, window) in windows.iter().enumerate() {

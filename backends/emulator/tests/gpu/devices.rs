@@ -100,7 +100,7 @@ fn bad_data_is_reported_once_at_the_next_read_and_writes_nothing() -> Result<()>
     }
     let table = Tensor::ones([3, 2], device)?;
     let rows = places.embedding_with(&table, EmbeddingOptions::new().max_norm(0.5))?;
-    // Printing and comparing cannot return the error, so they leave it.
+    // Printing and comparing cannot return the error, so it stays pending.
     assert!(rows.to_string().contains("NaN") && table == table.ones_like()?);
     assert_refused(device.synchronize(), ErrorKind::Index, &["index 3"]);
     assert_refused(x.remainder(0), ErrorKind::Value, &["integer division by zero"]);

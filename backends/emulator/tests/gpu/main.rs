@@ -18,7 +18,7 @@ use wengert::Generator;
 use wengert::args::IntoShape;
 use wengert::prelude::*;
 
-/// A GPU that no other test has, since a GPU's errors surface in whoever reads next.
+/// A GPU that no other test uses, since a GPU's errors surface at the next read by any thread.
 fn gpu() -> Device {
     if is_real() { Device::Cuda(0) } else { emulated(Hardware::default()).0 }
 }

@@ -6,7 +6,7 @@ use wengert::ErrorKind;
 use wengert::data::{DataLoader, TensorDataset};
 use wengert::prelude::*;
 
-/// It takes `[batch, 1, 6, 6]`, and has the same weights on every device.
+/// A model for inputs of `[batch, 1, 6, 6]`, with the same weights on every device.
 pub fn classifier(device: Device, dropout: f64) -> Result<nn::Sequential> {
     wengert::manual_seed(1);
     let encoder = nn::TransformerEncoderLayerOptions::new().dim_feedforward(8).dropout(dropout).batch_first(true);
@@ -20,7 +20,7 @@ pub fn classifier(device: Device, dropout: f64) -> Result<nn::Sequential> {
     model.to(device).map(|()| model)
 }
 
-/// One step from a batch on the CPU, which reads no value. It gives the loss.
+/// One training step on a batch from the CPU, without reading a value back. Returns the loss.
 pub fn step(model: &nn::Sequential, optimizer: &mut dyn Optimizer, dtype: DType, classes: [i64; 4]) -> Result<Tensor> {
     let device = model.parameters()[0].device();
     let (images, classes) = (normal([4, 1, 6, 6]).to((DType::F32, device))?, Tensor::new(classes).to(device)?);
@@ -48,7 +48,7 @@ pub fn every_optimizer_agrees(device: Device) -> Result<()> {
         optimizers.into_iter().flat_map(|make| [(DType::F64, 1e-12), (DType::BF16, 2e-2)].map(|it| (make, it)))
     {
         let trained = |device| -> Result<Vec<Tensor>> {
-            // More than one launch holds, in several sizes and layouts.
+            // More parameters than one launch holds, in several sizes and layouts.
             let matrix = |number: usize| normal([number % 5, if number == 8 { 700 } else { 3 }]).to((dtype, device));
             let parameter = |number: usize| Ok(Layout::ALL[number % 4].of(&matrix(number)?)?.with_grad());
             let mut parameters: Vec<_> = (0..8).map(parameter).collect::<Result<_>>()?;

@@ -19,7 +19,7 @@ use wengert_core::{Array, DType, Result, ensure};
 pub enum Vectors {
     /// None: the factors have no columns.
     None,
-    /// As many as the shorter side of the matrix is long.
+    /// `min(rows, columns)` vectors.
     Thin,
     /// A whole basis.
     Full,

@@ -9,9 +9,9 @@ use faer::reborrow::{Reborrow, ReborrowMut};
 use faer::{MatMut, Par};
 use wengert_core::{Array, DType, Result, bail, ensure};
 
-/// What LU factorization with row exchanges found.
+/// The outcome of LU factorization with partial pivoting.
 enum Factored {
-    /// The product of the factors is the matrix with its rows reordered. An odd order has the sign -1.
+    /// The product of the factors is the matrix with its rows permuted. `sign` is the sign of the permutation.
     Regular {
         sign: f64,
     },
@@ -91,7 +91,7 @@ pub fn slogdet(a: Array) -> Result<[Array; 2]> {
     dispatch!(run(a))
 }
 
-/// Shares the matrices of `b` out evenly among those of `a`, and calls `solve` with each share as one wide matrix.
+/// Divides the matrices of `b` evenly among those of `a`, and calls `solve` with each share as one wide matrix.
 fn for_systems<T: Number>(
     mut a: Array,
     mut b: Array,

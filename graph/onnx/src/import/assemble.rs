@@ -149,7 +149,7 @@ impl Assembly {
         self.program.nodes.push(node);
     }
 
-    /// Gives each stored tensor its place, and gives back those that are constants.
+    /// Adds each stored tensor to the program, and returns those that are constants.
     fn initializers(&mut self, graph: &proto::Graph, stored: Vec<(Stored, Kind)>) -> Vec<(String, Array)> {
         let (inputs, mut constants): (HashSet<_>, _) = (graph.input.iter().map(|it| &it.name).collect(), Vec::new());
         for (Stored { name, array, fallback }, kind) in stored {
@@ -191,7 +191,7 @@ impl Assembly {
         Ok(())
     }
 
-    /// What `build` makes of a node that has the inputs that it needs.
+    /// Checks a node's inputs and calls `build` on its attributes, refusing any attribute that is left unread.
     fn read<T>(&self, node: &proto::Node, version: i64, build: impl FnOnce(&mut Attributes) -> Result<T>) -> Result<T> {
         let mut attributes = Attributes::new(node, version, &self.constants);
         let built = definition(node).check(node).and_then(|()| build(&mut attributes));

@@ -9,9 +9,9 @@ use wengert_core::{Array, DType, Result, Scalar, bail, ensure, error};
 /// The values that no feed and no training can change, by name.
 pub(crate) type Constants = HashMap<String, Array>;
 
-/// A node's attributes. One that its operator does not read is refused, since it might change the meaning.
+/// A node's attributes. An attribute that the operator does not read is refused, since it might change the meaning.
 pub(crate) struct Attributes<'a> {
-    /// That of the operator set.
+    /// The opset version.
     pub version: i64,
     /// Set by an operator whose node says that it is in training.
     pub is_in_training: bool,
@@ -68,7 +68,7 @@ impl<'a> Attributes<'a> {
         Ok(count as usize)
     }
 
-    /// The meaning of a string, which is that of the first choice by default.
+    /// The value that `choices` maps a string attribute to. The default is the first choice.
     pub(crate) fn choice<T: Copy>(&mut self, name: &str, choices: &[(&str, T)]) -> Result<T> {
         let given = self.or(name, choices[0].0.to_owned())?;
         let found = choices.iter().find(|(text, _)| *text == given);
@@ -79,17 +79,17 @@ impl<'a> Attributes<'a> {
         self.get(name)?.map(dtype_of).transpose()
     }
 
-    /// External data has been brought into the node by now.
+    /// A tensor attribute. Any external data has been inlined into the node by now.
     pub(crate) fn tensor(&mut self, name: &str) -> Result<Option<Array>> {
         self.get(name)?.map(|tensor| Reader { path: None }.read(&tensor)).transpose()
     }
 
-    /// Passes over attributes that cannot change a result here.
+    /// Ignores attributes that cannot change a result here.
     pub(crate) fn ignore(&mut self, names: &[&str]) {
         self.unread.retain(|attribute| !names.contains(&attribute.name.as_str()));
     }
 
-    /// The attribute `name`, which has been `input` from opset `since` on.
+    /// The attribute `name`, which became the input at position `input` in opset `since`.
     pub(crate) fn moved(&mut self, name: &str, since: i64, input: usize) -> Result<Moved> {
         if self.version >= since {
             return Ok(Moved::Input(input));
@@ -107,12 +107,12 @@ impl<'a> Attributes<'a> {
         self.constants.get(self.node.input.get(input)?).filter(|array| array.ndim() == 0).map(Array::first)
     }
 
-    /// How many outputs it has, up to the last that is not left out.
+    /// The node's number of outputs, not counting omitted ones at the end.
     pub(crate) fn outputs(&self) -> usize {
         self.node.output.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1)
     }
 
-    /// How many outputs it lists.
+    /// The node's number of outputs, including omitted ones.
     pub(crate) fn listed_outputs(&self) -> usize {
         self.node.output.len()
     }

@@ -13,7 +13,7 @@ use wengert_ops::{Tensor, raw};
 /// Computes the outputs of a node.
 pub(crate) type Run = Box<dyn Fn(&Inputs) -> Result<Vec<Tensor>> + Send + Sync>;
 
-/// The inputs of a node. Those that its operator requires are there, and can be had by indexing.
+/// The inputs of a node. Required inputs are always present, and can be accessed by indexing.
 pub(crate) struct Inputs<'a> {
     tensors: &'a [Option<Tensor>],
     /// Whether the last call on the graph was `train` rather than `eval`, if there has been one.
@@ -37,7 +37,7 @@ impl Inputs<'_> {
         self.tensors.iter().flatten()
     }
 
-    /// Whether the node is in training: as `train` or `eval` has said, and otherwise as the file does.
+    /// Whether the node is in training: as set by `train` or `eval`, and otherwise as the file says.
     pub(crate) fn is_training(&self, in_file: bool) -> bool {
         let training = self.chosen_mode.unwrap_or(in_file);
         wengert_ops::dispatch::note_module_mode(training);
@@ -56,11 +56,11 @@ impl Inputs<'_> {
 }
 
 pub(super) struct Imported {
-    /// How it prints.
+    /// The node's text in a printed graph.
     label: String,
-    /// How errors refer to it.
+    /// The node's name in errors.
     title: String,
-    /// The inputs that it computes with, rather than reads as settings.
+    /// The positions of the inputs that are operands rather than settings.
     operands: Vec<usize>,
     outputs: usize,
     run: Run,
@@ -78,14 +78,14 @@ impl Imported {
         Self { label, title: node.title(), operands, outputs, run }
     }
 
-    /// Gives a new tensor over `array` in each run, so that a trace takes it for a constant too.
+    /// A constant node. Each run gives a new tensor over `array`, so that a trace sees a constant too.
     pub(super) fn constant(array: Array) -> Self {
         let label = if array.ndim() == 0 { array.first().to_string() } else { format!("Constant {{ {array:?} }}") };
         let run: Run = Box::new(move |_| Ok(vec![raw::tensor(array.clone())]));
         Self { label, title: String::new(), operands: Vec::new(), outputs: 1, run }
     }
 
-    /// Constants and shapes are made on the CPU. They follow the other operands to a GPU where they meet them.
+    /// Moves CPU operands to the GPU of the other operands, since constants and shapes are made on the CPU.
     fn together<'a>(&self, inputs: &'a [Option<Tensor>]) -> Result<Cow<'a, [Option<Tensor>]>> {
         let mut devices = self.operands.iter().filter_map(|&input| inputs.get(input)?.as_ref()).map(Tensor::device);
         let Some(device) = devices.find(|&device| device != Device::Cpu) else { return Ok(inputs.into()) };

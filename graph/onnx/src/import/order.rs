@@ -1,11 +1,11 @@
-//! Putting the nodes in an order in which they can run.
+//! Topological sorting of the nodes.
 
 use crate::proto::{Graph, Node};
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap, HashSet};
 use wengert_core::{Result, bail, ensure};
 
-/// The names that stand for values. An empty one leaves an input or an output out.
+/// The non-empty `names`. An empty name marks an omitted input or output.
 pub(super) fn named(names: &[String]) -> impl Iterator<Item = &str> {
     names.iter().map(String::as_str).filter(|name| !name.is_empty())
 }
@@ -28,7 +28,7 @@ fn makers(graph: &Graph) -> Result<HashMap<&str, Option<usize>>> {
     Ok(makers)
 }
 
-/// The position of each node, after those whose values it reads. A file that is in order keeps its order.
+/// The positions of the nodes in topological order. A file that is already sorted keeps its order.
 fn sorted(nodes: &[Node], makers: &HashMap<&str, Option<usize>>) -> Result<Vec<usize>> {
     let (mut waiting, mut readers) = (vec![0usize; nodes.len()], vec![Vec::new(); nodes.len()]);
     for (position, node) in nodes.iter().enumerate() {
@@ -49,7 +49,7 @@ fn sorted(nodes: &[Node], makers: &HashMap<&str, Option<usize>>) -> Result<Vec<u
             ready.extend((waiting[reader] == 0).then_some(Reverse(reader)));
         }
     }
-    // A node that still waits reads from another such, so going back from one must come round.
+    // Each node that still waits reads from another waiting node, so following the inputs must reach a cycle.
     let (mut stuck, mut passed) = (waiting.iter().position(|&count| count > 0), HashSet::new());
     while let Some(node) = stuck {
         ensure!(passed.insert(node), Io, "there is a cycle: {} depends on its own result", nodes[node].title());

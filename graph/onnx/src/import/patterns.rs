@@ -1,10 +1,11 @@
-//! Telling masks, frequencies and position tables from weights by their values, where an exporter has left no label.
+//! Heuristics that tell masks, frequencies and position tables from weights by their values, where an exporter has left
+//! no label.
 
 use super::uses::Fate;
 use wengert_core::{Array, DType, Error, Result};
 use wengert_ops::{Tensor, raw};
 
-/// No trained weight is this large, and masks use it, or more, for minus infinity.
+/// No trained weight is this large, but masks use this magnitude or more for minus infinity.
 const HUGE: f64 = 1e9;
 
 /// Whether the float `array`, given what the graph does with it, can only be a mask or a table of constants.
@@ -18,7 +19,7 @@ pub(super) fn is_fixed(array: &Array, fate: Fate) -> Result<bool> {
         _ if least <= -HUGE || greatest >= HUGE => true,
         _ if least == greatest => false,
         1 => !fate.is_no_angle && is_frequencies(&x.to_vec()?),
-        // Layers start as the identity, which has the look of a mask.
+        // A weight may be initialised as the identity, which looks like a mask.
         _ if fate.is_weight && nonzeros(&x)? <= x.shape()[0].max(x.shape()[1]) => false,
         _ => {
             let is_table = || Ok::<_, Error>(is_sinusoids(&x)? || is_sinusoids(&x.transpose(0, -1)?)?);
@@ -35,7 +36,7 @@ fn nonzeros(x: &Tensor) -> Result<usize> {
     Ok(x.count_nonzero(..)?.item::<u64>()? as usize)
 }
 
-/// The mask that an exporter has multiplied into the weight `array`, if so many of its elements are zero that it has.
+/// The mask that an exporter has multiplied into the weight `array`, assumed if at least 5% of its elements are zero.
 pub(super) fn folded_mask(array: &Array) -> Result<Option<Array>> {
     let x = raw::tensor(array.clone());
     let kept = nonzeros(&x)?;
@@ -70,7 +71,7 @@ fn is_banded(x: &Tensor) -> Result<bool> {
     Ok(rows == columns && rows >= 3 && (is_toeplitz(x)? || (!x.all(..)?.item::<bool>()? && is_toeplitz(&x.ne(0)?)?)))
 }
 
-/// Whether the first row holds only the sine and the cosine of zero, and the cosine among them.
+/// Whether the first row holds only `sin(0) = 0` and `cos(0) = 1`, with at least one 1.
 fn starts_at_position_zero(x: &Tensor) -> Result<bool> {
     let first = x.select(0, 0)?;
     Ok(first.any(..)?.item()? && is_two_valued(&first, [0.0, 1.0])?)

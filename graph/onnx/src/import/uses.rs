@@ -43,20 +43,20 @@ const NOT_DIFFERENTIABLE: &[&str] = &[
 const SCALERS: &[&str] = &["Add", "Div", "Einsum", "MatMul", "Mul"];
 const PRODUCTS: &[&str] = &["Conv", "ConvTranspose", "Gemm", "MatMul"];
 
-/// Where the elements of a value end up, after any operators that only move them.
+/// How the elements of a value are used, looking through operators that only move them.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Fate {
-    /// Some operator that has a gradient by them computes with them.
+    /// Some differentiable operator computes with the elements.
     pub has_gradient: bool,
-    /// Some operator takes them as a layer takes its weight or bias.
+    /// Some operator takes the elements as a layer's weight or bias.
     pub is_weight: bool,
-    /// On some path they reach an output or an operator without going through a sine or a cosine.
+    /// On some path the elements reach an output or an operator without going through a sine or a cosine.
     pub is_no_angle: bool,
 }
 
-/// The nodes that read each value, and the fate of each.
+/// The nodes that read each value, and how each value is used.
 pub(super) struct Uses {
-    /// The position of the node, and that of the value among its inputs.
+    /// For each value, the position of each node that reads it, and its position among that node's inputs.
     readers: HashMap<String, Vec<(usize, usize)>>,
     fates: HashMap<String, Fate>,
     outputs: HashSet<String>,
@@ -79,7 +79,7 @@ fn is_weight(node: &proto::Node, input: usize, products: &HashSet<&String>) -> b
 }
 
 impl Uses {
-    /// The nodes of `graph` are in an order in which they can run.
+    /// The nodes of `graph` must be in topological order.
     pub(super) fn of(graph: &proto::Graph) -> Self {
         let outputs: HashSet<_> = graph.output.iter().map(|output| output.name.clone()).collect();
         let given_out = Fate { has_gradient: true, is_weight: false, is_no_angle: true };

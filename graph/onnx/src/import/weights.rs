@@ -23,14 +23,14 @@ pub(super) enum Kind {
     /// A parameter that starts frozen.
     Frozen,
     Buffer,
-    /// No part of the module's state.
+    /// A constant, which is not part of the module's state.
     Constant,
 }
 
 pub(super) struct Stored {
     pub name: String,
     pub array: Array,
-    /// For a tensor that is no initializer in the file, where a state that lacks it has its value.
+    /// For a tensor that is not an initializer in the file: where its value comes from when a loaded state lacks it.
     pub fallback: Fallback,
 }
 
@@ -69,8 +69,8 @@ pub(super) fn extract(
     Ok(all)
 }
 
-/// Gives the masks that the exporter multiplied into any of `weights`, and makes `graph` multiply by them in each run.
-/// So what a masked layer must not see stays hidden as its weight is trained.
+/// Returns the masks that the exporter multiplied into any of `weights`, and makes `graph` multiply by them in each
+/// run, so that masked elements stay zero as a weight is trained.
 fn restore_masks<'a>(
     graph: &mut proto::Graph,
     uses: &Uses,
@@ -92,8 +92,9 @@ fn restore_masks<'a>(
 impl Extraction<'_> {
     /// Makes initializers of the `Constant` nodes that hold weights.
     ///
-    /// If some hold the weight of a layer, the exporter stores every tensor so. But PyTorch and Wengert store a model's
-    /// tensors as initializers, so beside those, their `Constant` nodes are literals.
+    /// If some `Constant` node holds a layer's weight, the exporter is taken to store every tensor that way. But
+    /// PyTorch and Wengert store a model's tensors as initializers, so where those exist, their `Constant` nodes are
+    /// literals.
     fn take_constant_nodes(&mut self, producer: &str, reader: &Reader, options: &LoadOptions) -> Result<()> {
         let (uses, mut constants) = (Uses::of(self.graph), Vec::new());
         for node in self.graph.node.iter().filter(|node| node.op_type == "Constant" && node.input.is_empty()) {
@@ -137,10 +138,11 @@ impl Extraction<'_> {
     }
 
     /// Makes an initializer of each `Identity` node that stands for one: PyTorch's TorchScript exporter replaces an
-    /// initializer that equals an earlier one by such a node. From other exporters, it must have a role of its own.
+    /// initializer that equals an earlier one by such a node. From other exporters, the node's result must have a role
+    /// of its own.
     ///
-    /// A layer that is called twice has its computed weight twice too. So a computed tensor counts as one of its own
-    /// only in a layer that has another merged tensor under its own name.
+    /// A layer that is called twice also has its computed weight twice. So a computed tensor counts as a separate
+    /// tensor only in a layer that has another merged tensor with a real name.
     fn take_identities(&mut self, from_pytorch: bool) {
         let (uses, floats, mut taken) = (Uses::of(self.graph), self.floats(), Vec::new());
         let nodes = &self.graph.node;
@@ -169,7 +171,7 @@ impl Extraction<'_> {
         taken.into_iter().for_each(|(_, original, name)| self.duplicate(original, name));
     }
 
-    /// For the inputs of `node` that PyTorch's exporter has merged with an equal tensor, their position and own name.
+    /// The position and the original name of each input of `node` that PyTorch's exporter merged with an equal tensor.
     fn original_names(&self, node: &proto::Node, floats: &HashMap<String, usize>) -> Vec<(usize, String)> {
         let is_tensor = |name: &str| floats.contains_key(name) && self.labels.is_of_the_module(name);
         let inputs: Vec<_> = node.input.iter().enumerate().filter(|(_, name)| is_tensor(name)).collect();
@@ -228,7 +230,7 @@ impl Extraction<'_> {
     }
 }
 
-/// What `stored` becomes. The options go before the exporter's labels, and those before its uses and values.
+/// What `stored` becomes. The options take precedence, then the exporter's labels, then the tensor's uses and values.
 fn kind(stored: &Stored, graph: &proto::Graph, uses: &Uses, labels: &Labels, options: &LoadOptions) -> Result<Kind> {
     let Stored { name, array, .. } = stored;
     let used = |&(node, input): &(usize, usize)| use_of(&graph.node[node], input);

@@ -32,7 +32,7 @@ fn transposed(node: &mut Attributes) -> Result<Run> {
         let rank = axes.len();
         ensure!([0, rank].contains(&extra.len()), Shape, "its output_padding does not fit {rank} spatial dims");
         ensure!([0, rank, rank + 2].contains(&shape.len()), Shape, "its output_shape does not fit {rank} spatial dims");
-        // From here on, the pads are what is cut from each end of the whole result.
+        // From here on, the pads are the amounts cropped from each end of the full result.
         for (dim, axis) in axes.iter_mut().enumerate() {
             let extra = extra.get(dim).copied().unwrap_or(0);
             let whole = axis.overhang(axis.input) + axis.input + extra;

@@ -47,7 +47,7 @@ fn eye_like(node: &mut Attributes) -> Result<Run> {
     })
 }
 
-/// An index that is out of range lights nothing. From opset 11 on, a negative one counts from the end.
+/// An index that is out of range gives only off values. From opset 11 on, a negative index counts from the end.
 fn one_hot(node: &mut Attributes) -> Result<Run> {
     let (place, wraps) = (node.or("axis", -1i64)?, node.version >= 11);
     one(move |x| {

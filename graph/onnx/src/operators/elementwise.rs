@@ -108,7 +108,7 @@ fn power(node: &mut Attributes) -> Result<Run> {
         base.to(dtype)?.pow(exponent.to(dtype)?)?.to(base.dtype())
     }
     let (number, general) = (node.number(1), binary(node, general)?);
-    // A number gets the kernels for squares and roots.
+    // A scalar exponent can use the fast kernels for squares and roots.
     many(move |x| match number {
         Some(exponent) if x[0].dtype().is_float() => Ok(vec![x[0].pow(exponent)?]),
         _ => general(x),

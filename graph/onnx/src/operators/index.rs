@@ -12,13 +12,13 @@ pub(super) const OPERATORS: &[Definition] = &[
     op("TorchEmbedding", "weight #indices #padding_idx? #scale_grad_by_freq?", |_| one(embedding)),
 ];
 
-/// A `bool` tensor would be taken for a mask.
+/// `x` as `i64` indices. A `bool` tensor is refused, since indexing would take it for a mask.
 fn indices(x: &Tensor) -> Result<Tensor> {
     ensure!(x.dtype().is_integer(), DType, "the indices must be integers, not {}", x.dtype());
     x.to(DType::I64)
 }
 
-/// `index` with the positions that count from the end of a dim of `len` counted from its start.
+/// `index` with negative positions wrapped to count from the start of a dim of `len`.
 fn from_start(index: &Tensor, len: usize) -> Result<Tensor> {
     let index = indices(index)?;
     index.lt(0)?.logical_and(index.ge(-(len as i64))?)?.where_cond(index.add(len)?, &index)
@@ -38,7 +38,8 @@ fn gather_elements(node: &mut Attributes) -> Result<Run> {
     one(move |x| x[0].gather(dim, &from_start(&x[1], x[0].size(dim)?)?))
 }
 
-/// The elements of `x` at the tuples along the last dim of `tuples`. The first `shared` dims of both run together.
+/// The elements of `x` at the index tuples along the last dim of `tuples`. The first `shared` dims of both are batch
+/// dims.
 fn at_tuples(x: &Tensor, tuples: &Tensor, shared: usize) -> Result<Tensor> {
     let (own, given) = (x.shape(), tuples.shape());
     let Some((&len, outer)) = given.split_last().filter(|(len, outer)| {
@@ -80,7 +81,7 @@ fn scatter_elements(node: &mut Attributes) -> Result<Run> {
     one(move |x| scatter(&x[0], dim, &from_start(&x[1], x[0].size(dim)?)?, &x[2]))
 }
 
-/// Each tuple names one row of the target as a matrix.
+/// Views the target as a matrix in which each index tuple selects one row.
 fn scatter_tuples(node: &mut Attributes) -> Result<Run> {
     let scatter = scatterer(node)?;
     one(move |x| {

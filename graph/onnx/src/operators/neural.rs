@@ -58,8 +58,8 @@ fn epsilon(node: &mut Attributes) -> Result<f64> {
     node.or("epsilon", 1e-5)
 }
 
-/// Before opset 14, asking for the statistics was what meant training. The new running ones are outputs. The inputs
-/// are updated only after `train` on the graph, as those of a layer would be.
+/// Before opset 14, a node was in training if it had the statistics among its outputs. The new running statistics are
+/// outputs; the input ones are updated in place only after `train` on the graph, as a layer's would be.
 fn batch_norm(node: &mut Attributes) -> Result<Run> {
     node.ignore(&["is_test"]);
     let (eps, momentum, by_channel) = (epsilon(node)?, node.or("momentum", 0.9)?, node.or("spatial", true)?);

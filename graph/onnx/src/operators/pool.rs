@@ -1,4 +1,4 @@
-//! Pools. Those that our ops cannot pad for are padded first.
+//! Pooling. Where our ops do not support a node's padding, the input is padded first.
 
 use super::prelude::*;
 use super::shape::padded;
@@ -28,7 +28,8 @@ fn pads_itself(axis: &Axis) -> bool {
     axis.is_symmetric() && axis.pads[0] <= axis.kernel / 2
 }
 
-/// The pads with which the last window ends at the end. One that would start in the padding there is dropped.
+/// The pads with which the last window ends exactly at the end of the padded input. With `ceil`, a window that would
+/// start in the end padding is dropped.
 fn exact_pads(axis: &Axis, ceil: bool) -> [i64; 2] {
     let room = axis.input + axis.pads[0] + axis.pads[1] - axis.extent();
     let mut last = (room + if ceil { axis.stride - 1 } else { 0 }).div_euclid(axis.stride);
@@ -67,7 +68,8 @@ fn max_pool(node: &mut Attributes) -> Result<Run> {
     })
 }
 
-/// Where each element lies in all of `x`. Padding, which can tie with the least value, counts as the nearest element.
+/// The flat index in `x` of each element of the padded input. Padding, which can tie with the least value, gets the
+/// index of the nearest element.
 fn places(x: &Tensor, margins: &[[i64; 2]], by_columns: bool) -> Result<Tensor> {
     let mut order: Vec<_> = (0..x.ndim()).collect();
     if by_columns {
@@ -102,7 +104,7 @@ fn average_pool(node: &mut Attributes) -> Result<Run> {
     })
 }
 
-/// Along the last dim.
+/// The sum of each window along the last dim.
 fn window_sums(x: &Tensor, axis: &Axis, pads: [i64; 2]) -> Result<Tensor> {
     let windows = padded(x, &[pads], 0.into())?.unfold(-1, axis.extent() as usize, axis.stride as usize)?;
     windows.index(s![..., ..;axis.dilation])?.sum(-1)

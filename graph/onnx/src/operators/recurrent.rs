@@ -9,7 +9,7 @@ pub(super) const OPERATORS: &[Definition] = &[
     op("RNN", "x w r bias? #lengths? initial_h?", |node| layer(node, None)),
 ];
 
-/// Which of ONNX's gates stands at each of our places. Those of an LSTM are `iofc` there, and those of a GRU `zrh`.
+/// The index of ONNX's gate for each of our gates. ONNX orders an LSTM's gates `iofc`, and a GRU's `zrh`.
 pub(crate) fn gate_order(cell: Option<Cell>) -> &'static [usize] {
     match cell {
         Some(Cell::Lstm) => &[0, 2, 3, 1],
@@ -21,7 +21,7 @@ pub(crate) fn gate_order(cell: Option<Cell>) -> &'static [usize] {
 /// A function of a tensor, an alpha and a beta.
 type Function = fn(&Tensor, f64, f64) -> Result<Tensor>;
 
-/// Each with the defaults of the alpha and the beta that it takes.
+/// Each activation, with the defaults of the alpha and the beta that it takes.
 const ACTIVATIONS: [(&str, &[f64], Function); 11] = [
     ("Sigmoid", &[], |x, _, _| x.sigmoid()),
     ("Tanh", &[], |x, _, _| x.tanh()),
@@ -43,11 +43,11 @@ struct Direction {
     reverse: bool,
     activations: Vec<(Function, [f64; 2])>,
     clip: Option<f64>,
-    /// Whether an LSTM forgets as much as it admits.
+    /// Whether an LSTM's forget gate is one minus its input gate.
     coupled: bool,
     /// Whether a GRU's reset gate acts on the hidden vector's product, as in PyTorch, rather than on the vector.
     resets_product: bool,
-    /// Whether it computes what the fused kernel does.
+    /// Whether this direction computes the same as the fused kernel.
     is_usual: bool,
 }
 
@@ -126,7 +126,7 @@ fn layer(node: &mut Attributes, cell: Option<Cell>) -> Result<Run> {
 }
 
 impl Direction {
-    /// The inputs and the results are those of [`rnn_forward`].
+    /// Takes the same inputs and returns the same results as [`rnn_forward`].
     fn run(&self, inputs: [Tensor; 6], lengths: Option<&Tensor>, peepholes: Option<&[Tensor]>) -> Result<[Tensor; 2]> {
         match self.cell {
             Some(cell) if self.is_usual && lengths.is_none() && peepholes.is_none() => {
@@ -164,7 +164,7 @@ impl Direction {
 
     fn activate(&self, which: usize, x: &Tensor) -> Result<Tensor> {
         let (function, [alpha, beta]) = self.activations[which];
-        // The third is applied to an LSTM's cell state, which is not clipped.
+        // The third activation is applied to an LSTM's cell state, which is not clipped.
         function(&self.clip.filter(|_| which < 2).map_or(Ok(x.clone()), |clip| x.clamp(-clip, clip))?, alpha, beta)
     }
 

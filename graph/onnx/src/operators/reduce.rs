@@ -40,7 +40,7 @@ fn reduce(node: &mut Attributes, since: i64, function: fn(&Tensor, &[usize]) -> 
     })
 }
 
-/// The extremum of nothing is the other end of the dtype's range.
+/// The maximum of no elements is the dtype's lowest value, and the minimum its highest.
 fn extremum(x: &Tensor, dims: &[usize], greatest: bool) -> Result<Tensor> {
     if dims.iter().all(|&dim| x.shape()[dim] > 0) {
         return if greatest { x.max(keep(dims)) } else { x.min(keep(dims)) };

@@ -28,7 +28,7 @@ enum Mapping {
 struct Method {
     mode: Mode,
     mapping: Mapping,
-    /// Of a place and the scale.
+    /// Rounds a position to the nearest input element, given the scale.
     round: fn(f64, f64) -> f64,
     sharpness: f64,
     exclude_outside: bool,
@@ -116,7 +116,7 @@ fn by_sizes(x: &Tensor, dims: &[usize], sizes: &[i64], policy: Option<fn(f64, f6
 }
 
 impl Stretch {
-    /// `f32` does not hold every length.
+    /// Keeps the length of an unscaled dim exact, since `f32` cannot hold every length.
     fn exact_if_unscaled(self) -> Self {
         if self.scale == 1.0 { Self { output: self.input, ..self } } else { self }
     }
@@ -199,7 +199,8 @@ impl Method {
         Ok(y)
     }
 
-    /// Places are rounded to `f32` first, so that one on a boundary falls as the exact ratio would have it.
+    /// Nearest-neighbour resizing. Positions are rounded to `f32` first, so that one on a boundary rounds as the exact
+    /// ratio would.
     fn pick(&self, x: &Tensor, stretch: &Stretch) -> Result<Tensor> {
         let nearest = |element| (self.round)((stretch.place(self.mapping, element) as f32).into(), stretch.scale);
         let sources = table(stretch.output, |element| (nearest(element) as i64).clamp(0, stretch.input as i64 - 1))?;
@@ -215,7 +216,7 @@ impl Method {
         }
     }
 
-    /// Taps outside the input read its edge, unless they are excluded.
+    /// Linear or cubic resizing. Taps outside the input read its edge, unless they are excluded.
     fn blend(&self, x: &Tensor, stretch: &Stretch) -> Result<Tensor> {
         let (dim, last) = (stretch.dim, stretch.input as i64 - 1);
         let shrink = if self.antialias && stretch.output > 0 { stretch.scale.min(1.0) } else { 1.0 };

@@ -103,7 +103,7 @@ fn pad(node: &mut Attributes) -> Result<Run> {
     })
 }
 
-/// `margins` are for the last dims. A negative one cuts, also into what the other end adds.
+/// Pads the last dims by `margins`. A negative margin crops, even into the padding that the other end adds.
 pub(super) fn padded(x: &Tensor, margins: &[[i64; 2]], value: Scalar) -> Result<Tensor> {
     [i64::max, i64::min].into_iter().try_fold(x.clone(), |x, side| {
         let amounts: Vec<_> = margins.iter().rev().flatten().map(|&amount| side(amount, 0)).collect();

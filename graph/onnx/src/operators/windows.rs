@@ -6,7 +6,7 @@ use super::prelude::*;
 pub(super) enum AutoPad {
     Given,
     Valid,
-    /// As much as keeps the size, an odd element going at the end if this is true.
+    /// Pads enough to keep the size. An odd extra element goes at the end if this is true, and otherwise at the start.
     Same(bool),
 }
 
@@ -93,7 +93,7 @@ impl Axis {
         (self.kernel - 1) * self.dilation + 1
     }
 
-    /// How much longer than the input the stretch is that the kernel covers at so many places.
+    /// By how much the span that the kernel covers at `places` positions exceeds the input.
     pub(super) fn overhang(self, places: i64) -> i64 {
         (places - 1) * self.stride + self.extent() - self.input
     }

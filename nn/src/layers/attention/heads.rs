@@ -22,13 +22,13 @@ impl Heads {
         Ok(())
     }
 
-    /// The share of each key in each query's result.
+    /// The attention weights.
     pub(super) fn weights(&self) -> Result<Tensor> {
         let (dtype, scale) = (self.query.dtype(), (self.query.size(-1)? as f64).sqrt().recip());
         let wide = dtype::widened(dtype);
         let scores = self.query.to(wide)?.mul(scale)?.matmul(&self.key.to(wide)?.mt()?)?;
         let Some(bias) = &self.bias else { return scores.softmax(-1)?.to(dtype) };
-        // The softmax of a query that sees nothing would be NaN, which would spread to every gradient.
+        // The softmax of a fully masked row would be NaN, which would spread to every gradient.
         let blind = bias.eq(f64::NEG_INFINITY)?.all(keep(-1))?;
         scores.add(bias.masked_fill(&blind, 0)?)?.softmax(-1)?.masked_fill(&blind, 0)?.to(dtype)
     }

@@ -36,7 +36,7 @@ pub(super) struct Scores<'a> {
 }
 
 impl Scores<'_> {
-    /// `mask` as what it adds to the scores.
+    /// `mask` as an additive bias on the scores.
     fn additive(&self, name: &str, mask: &Tensor) -> Result<Tensor> {
         let placement = (dtype::widened(self.query.dtype()), self.query.device());
         match mask.dtype() {
@@ -76,7 +76,7 @@ impl Scores<'_> {
         self.additive("is_causal", &positions(3)?.gt(positions(2)?.unsqueeze(1)?)?)
     }
 
-    /// What `masks` add to the scores, if anything. It has a column for each key, and broadcasts in the other dims.
+    /// The bias that `masks` add to the scores, if any. It has a column for each key, and broadcasts in the other dims.
     pub(super) fn bias(&self, masks: &Masks) -> Result<Option<Tensor>> {
         let parts = [
             masks.attn_mask.as_ref().map(|mask| self.of_pairs(mask)),

@@ -1,7 +1,7 @@
 //! The maths of the recurrent layers: one direction of one layer, over a whole sequence.
 //!
-//! Each takes `x` as `[steps, batch, inputs]` and states as `[batch, size]`, all checked. It gives the hidden state at
-//! every step, and the last state. The inputs of all steps are projected in one product, ahead of the loop.
+//! Each cell takes `x` as `[steps, batch, inputs]` and states as `[batch, size]`, all checked, and returns the hidden
+//! state at every step and the last state. The inputs of all steps are projected in one product, ahead of the loop.
 
 use crate::internal::*;
 use crate::layers::linear::linear;
@@ -16,7 +16,7 @@ pub(super) struct Cell {
     pub bias_hh: Option<Tensor>,
     /// An LSTM's projection of its hidden state.
     pub weight_hr: Option<Tensor>,
-    /// Whether it reads the sequence from the end.
+    /// Whether the cell reads the sequence from the end.
     pub reverse: bool,
 }
 
@@ -41,7 +41,7 @@ impl Cell {
         }
     }
 
-    /// The whole sequence as one primitive, whose composite decomposition is `by_steps`.
+    /// The whole sequence as one fused primitive, whose decomposition is `by_steps`.
     fn fused<const STATES: usize>(
         &self,
         kind: recurrent::Cell,

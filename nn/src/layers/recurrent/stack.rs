@@ -23,7 +23,7 @@ pub(super) struct Settings {
 pub(super) enum Kind {
     Rnn(Nonlinearity),
     Gru,
-    /// With the size of its projection, or zero.
+    /// An LSTM with the size of its projection, or zero for none.
     Lstm(usize),
 }
 
@@ -153,7 +153,7 @@ fn each<const STATES: usize>(make: impl Fn(usize) -> Result<Tensor>) -> Result<[
     Ok((0..STATES).map(make).collect::<Result<Vec<_>>>()?.try_into().expect("there is one for each state"))
 }
 
-/// By hand, since PyTorch's names are flat: `weight_ih_l0`, `bias_hh_l1_reverse`.
+/// Implemented without the derive, since PyTorch's names are flat: `weight_ih_l0`, `bias_hh_l1_reverse`.
 impl Visit for Stack {
     fn visit_fields(&self, visitor: &mut Visitor<'_>) {
         for (depth, cells) in self.layers.iter().enumerate() {

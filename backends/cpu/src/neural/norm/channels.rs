@@ -1,6 +1,6 @@
-//! Batch, instance and group norm: one pass for sums over each channel, and one that applies what follows from them.
+//! Batch, instance and group norm: one pass sums over each channel, and a second applies the resulting coefficients.
 //!
-//! Tables here have an entry for each channel of each sample that has statistics of its own.
+//! A table here has one entry per channel, and per sample too if each sample has its own statistics.
 
 use super::images::Images;
 use super::{Backward, Forward, Moments, inverse_deviation, plus, wide};
@@ -9,7 +9,7 @@ use std::iter::repeat_n;
 use wengert_core::backend::norm::{Norm, Statistics};
 use wengert_core::{Array, Result};
 
-/// A table from one value for each group.
+/// Expands one value per group into a table with one entry per channel.
 fn spread<T: Copy>(norm: &Norm, groups: &[T]) -> Vec<T> {
     groups.iter().flat_map(|&value| repeat_n(value, norm.sizes[2])).collect()
 }
@@ -25,7 +25,8 @@ impl<T: Real> Forward<'_, T> {
         if norm.statistics != Statistics::Given {
             let mut moments = self.moments_about(&images, &vec![T::zero(); means.len()]);
             if moments.iter().any(|moments| moments.need_centering()) {
-                // The others keep their center, so that no group's result depends on another group.
+                // Groups that need no centering keep a center of zero, so that no group's result depends on another
+                // group.
                 let center = |moments: &Moments| T::of(if moments.need_centering() { moments.mean } else { 0.0 });
                 moments = self.moments_about(&images, &moments.iter().map(center).collect::<Vec<_>>());
             }

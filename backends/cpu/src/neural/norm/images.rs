@@ -9,12 +9,13 @@ use wengert_core::backend::norm::Norm;
 /// Pixels are put side by side until a line has this many values, so that few channels still make long loops.
 const LINE: usize = 256;
 
-/// Memory as images of pixels that each hold `lanes` values: all the channels if they are last, and else one, with each
-/// channel an image of its own. The images take their parameters from a table in turn, `lanes` at a time and around.
+/// Memory seen as images whose pixels hold `lanes` values. In channels-last memory a pixel holds all the channels;
+/// otherwise it holds one value, and each channel is its own image. Successive images take `lanes` entries each from a
+/// table of parameters, wrapping around at its end.
 pub(super) struct Images {
     pixels: usize,
     lanes: usize,
-    /// The values in a line: whole pixels.
+    /// The number of values in a line, which is a whole number of pixels.
     line: usize,
 }
 
@@ -34,7 +35,7 @@ impl Images {
         &table[image * self.lanes % table.len()..][..self.lanes]
     }
 
-    /// Makes `line` one value for each entry, over and over.
+    /// Fills `line` by repeating the `value` of each of `entries`.
     #[inline(always)]
     fn fill_line<T: Copy, E>(&self, line: &mut Vec<T>, entries: &[E], value: impl Fn(&E) -> T) {
         line.clear();
@@ -122,7 +123,7 @@ fn map_line<T: Real, E>(out: &mut [T], a: &[T], b: &[T], function: impl Fn(T, T,
     }
 }
 
-/// Adds the two sums of `terms` over each lane to `totals`. `lines` is room to work in.
+/// Adds the two sums of `terms` over each lane to `totals`. `lines` is scratch memory.
 #[inline(always)]
 fn sum_lines<T: Real>(
     [a, b]: [&[T]; 2],
@@ -148,7 +149,8 @@ fn sum_lines<T: Real>(
     }
 }
 
-/// Adds the terms of the first `N` lines of `a` and `b`. Several at a time spare loads and stores of the sums.
+/// Adds the terms of the first `N` lines of `a` and `b`. Taking several lines at once saves loads and stores of the
+/// sums.
 #[inline(always)]
 fn add_lines<T: Real, const N: usize>(
     first: &mut [T],

@@ -46,7 +46,8 @@ impl<T: Real> Forward<'_, T> {
 }
 
 impl<T: Real> Backward<'_, T> {
-    /// Fills `of_x`, and gives the gradients of the weight and the bias, which blocks of rows sum apart.
+    /// Fills `of_x`, and returns the gradients of the weight and the bias, reduced from one partial sum per block of
+    /// rows.
     pub(super) fn by_rows(&self, of_x: &mut [T]) -> Result<[Array; 2]> {
         let (rows, len) = (self.mean.len(), self.weight.len());
         let block = rows.div_ceil(16).clamp(4, DEPTH);

@@ -1,8 +1,9 @@
 //! The arithmetic of one unit of a cell in one step, and the loop over units.
 //!
-//! A step reads the hidden vector's product, the input's product and the state. It writes its record, which ends with
-//! the state that it found; the new state; and the output. The way back reads the record and the gradients of the state
-//! and the output. It writes those of the products, and that of the old state but for its share through the product.
+//! A forward step reads the hidden projection, the input projection and the state. It writes its record (the gates,
+//! then the old state), the new state and the output. A backward step reads the record and the cotangents of the state
+//! and the output. It writes the cotangents of the projections and of the old state; the caller adds the part that
+//! flows through the hidden projection.
 
 use crate::math::{Real, sigmoid, tanh};
 use crate::matmul::Matrix;
@@ -59,7 +60,8 @@ fn tanh_slope<T: Real>(y: T) -> T {
 /// A matrix whose rows each hold this many vectors of the hidden size.
 pub(super) type Vectors<T> = (Matrix<T>, usize);
 
-/// The units that are copied out, computed and copied back together, so that the compiler need not fear overlaps.
+/// The units that are copied to the stack, computed and copied back together, so that the compiler can rule out
+/// aliasing.
 const UNITS: usize = 16;
 
 /// Applies `function` to each of `size` units in `rows`. `inputs` have `N` vectors in all, and `outputs` have `M`.
@@ -100,10 +102,10 @@ fn each_vector<T, const N: usize>(matrices: &[Vectors<T>], size: usize) -> [Matr
     from_fn(|_| all.next().expect("a cell's function takes all the vectors"))
 }
 
-/// Copies [`UNITS`] elements, or all that are `left`.
+/// Copies `min(UNITS, left)` elements.
 ///
 /// # Safety
-/// Both are valid for that many, and do not overlap.
+/// Both pointers are valid for that many elements, and do not overlap.
 #[inline(always)]
 unsafe fn copy_units<T>(from: *const T, to: *mut T, left: usize) {
     #[inline(never)]
@@ -111,6 +113,7 @@ unsafe fn copy_units<T>(from: *const T, to: *mut T, left: usize) {
         // SAFETY: the same contract.
         unsafe { from.copy_to_nonoverlapping(to, len) }
     }
-    // SAFETY: the caller's contract. The two calls must stay apart, for the first to become a few vector moves.
+    // SAFETY: the caller's contract. The two calls must stay separate, so that the first compiles to a few vector
+    // moves.
     unsafe { if left >= UNITS { from.copy_to_nonoverlapping(to, UNITS) } else { copy_few(from, to, left) } }
 }
