@@ -68,7 +68,7 @@ impl<T> Counted<T> {
     pub fn new(make: impl FnOnce() -> T) -> Self {
         const { assert!(size_of::<Slot<T>>() <= free_list::LARGEST && align_of::<T>() <= free_list::ALIGN) };
         let slot = free_list::take(Purpose::Handle, size_of::<Slot<T>>()).cast::<Slot<T>>();
-        // SAFETY: the piece is large and aligned enough, and nothing else refers to it.
+        // SAFETY: the block is large and aligned enough, and nothing else refers to it.
         unsafe { slot.write(Slot { counts: ALONE.into(), value: ManuallyDrop::new(make()) }) };
         Self(slot, PhantomData)
     }

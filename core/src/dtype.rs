@@ -195,7 +195,7 @@ fn promote_unequal(a: DType, b: DType) -> Result<DType> {
 /// and after them scalars, can only raise its kind.
 #[derive(Default)]
 pub struct Promotion {
-    by_standing: [Option<DType>; 3],
+    by_priority: [Option<DType>; 3],
 }
 
 impl Promotion {
@@ -212,8 +212,8 @@ impl Promotion {
     }
 
     #[inline]
-    fn add(&mut self, standing: usize, dtype: DType) -> Result<()> {
-        let slot = &mut self.by_standing[standing];
+    fn add(&mut self, priority: usize, dtype: DType) -> Result<()> {
+        let slot = &mut self.by_priority[priority];
         *slot = Some(promote(slot.unwrap_or(dtype), dtype)?);
         Ok(())
     }
@@ -226,7 +226,7 @@ impl Promotion {
             (strong_kind, weak_kind) if weak_kind > strong_kind => weak,
             _ => strong,
         };
-        self.by_standing.into_iter().flatten().rev().reduce(|weak, strong| raise(strong, weak)).unwrap_or(F32)
+        self.by_priority.into_iter().flatten().rev().reduce(|weak, strong| raise(strong, weak)).unwrap_or(F32)
     }
 }
 

@@ -42,7 +42,7 @@ impl Order {
 }
 
 /// Everything that determines the batches of an epoch, so that any thread can make any batch.
-struct Plan<B> {
+struct EpochPlan<B> {
     fetch: Fetch<B>,
     order: Order,
     batch_size: usize,
@@ -54,7 +54,7 @@ fn draw_seed() -> Result<u64> {
     Tensor::randint(0..i64::MAX, (), DType::I64)?.item()
 }
 
-impl<B> Plan<B> {
+impl<B> EpochPlan<B> {
     fn draw(loader: &DataLoader<B>) -> Result<Self> {
         Generator::new(draw_seed()?).scope(|| {
             let (seed, order) = (draw_seed()?, loader.order()?);
@@ -79,18 +79,18 @@ impl<B> Plan<B> {
 /// and waits only for the batches that they are making.
 #[must_use]
 pub struct Batches<B> {
-    source: Source<B>,
+    source: BatchSource<B>,
     left: Range<usize>,
 }
 
-enum Source<B> {
+enum BatchSource<B> {
     /// No batch has been asked for, so no thread has started.
     Waiting {
-        plan: Arc<Plan<B>>,
+        plan: Arc<EpochPlan<B>>,
         workers: usize,
         ahead: usize,
     },
-    Caller(Arc<Plan<B>>),
+    Caller(Arc<EpochPlan<B>>),
     /// The workers make the batches round-robin; the front one has the next batch.
     Workers(VecDeque<Worker<Result<B>>>),
     /// The epoch could not start, and yields only this error.
@@ -99,30 +99,34 @@ enum Source<B> {
 
 impl<B: Send + 'static> Batches<B> {
     pub(crate) fn start(loader: &DataLoader<B>) -> Self {
-        let plan = match Plan::draw(loader) {
+        let plan = match EpochPlan::draw(loader) {
             Ok(plan) => Arc::new(plan),
             Err(error) => return Self::failed(error),
         };
         let (workers, ahead, left) =
             (loader.num_workers, loader.prefetch_factor, 0..loader.batches_of(plan.order.len()));
         Self {
-            source: if workers == 0 { Source::Caller(plan) } else { Source::Waiting { plan, workers, ahead } },
+            source: if workers == 0 {
+                BatchSource::Caller(plan)
+            } else {
+                BatchSource::Waiting { plan, workers, ahead }
+            },
             left,
         }
     }
 
     fn failed(error: Error) -> Self {
-        Self { source: Source::Failed(Some(error.in_op("DataLoader"))), left: 0..1 }
+        Self { source: BatchSource::Failed(Some(error.in_op("DataLoader"))), left: 0..1 }
     }
 
     fn start_workers(&mut self) {
-        let Source::Waiting { ref plan, workers, ahead } = self.source else { return };
+        let BatchSource::Waiting { ref plan, workers, ahead } = self.source else { return };
         let spawn = |first| {
             let plan = plan.clone();
             Worker::spawn((first..self.left.end).step_by(workers), ahead, move |batch| plan.make(batch))
         };
         match self.left.clone().take(workers).map(spawn).collect() {
-            Ok(workers) => self.source = Source::Workers(workers),
+            Ok(workers) => self.source = BatchSource::Workers(workers),
             Err(error) => *self = Self::failed(error),
         }
     }
@@ -135,12 +139,12 @@ impl<B: Send + 'static> Iterator for Batches<B> {
         self.start_workers();
         let batch = self.left.next()?;
         match &mut self.source {
-            Source::Waiting { plan, .. } | Source::Caller(plan) => Some(plan.make(batch)),
-            Source::Workers(workers) => {
+            BatchSource::Waiting { plan, .. } | BatchSource::Caller(plan) => Some(plan.make(batch)),
+            BatchSource::Workers(workers) => {
                 workers.rotate_left(1);
                 workers.back()?.receive()
             }
-            Source::Failed(error) => error.take().map(Err),
+            BatchSource::Failed(error) => error.take().map(Err),
         }
     }
 
@@ -148,9 +152,9 @@ impl<B: Send + 'static> Iterator for Batches<B> {
     /// error.
     fn nth(&mut self, skipped: usize) -> Option<Result<B>> {
         match self.source {
-            Source::Waiting { .. } | Source::Caller(_) => self.left.start += skipped.min(self.left.len()),
-            Source::Workers(_) => self.take(skipped).for_each(drop),
-            Source::Failed(_) => {}
+            BatchSource::Waiting { .. } | BatchSource::Caller(_) => self.left.start += skipped.min(self.left.len()),
+            BatchSource::Workers(_) => self.take(skipped).for_each(drop),
+            BatchSource::Failed(_) => {}
         }
         self.next()
     }
@@ -167,8 +171,8 @@ impl<B: Send + 'static> FusedIterator for Batches<B> {}
 impl<B> Drop for Batches<B> {
     fn drop(&mut self) {
         // Stop all workers before joining any, so that none begins another batch meanwhile.
-        if let Source::Workers(workers) = &mut self.source {
-            workers.iter_mut().for_each(Worker::dismiss);
+        if let BatchSource::Workers(workers) = &mut self.source {
+            workers.iter_mut().for_each(Worker::stop);
         }
     }
 }

@@ -40,14 +40,14 @@ impl<T> Worker<T> {
     }
 
     /// Makes the thread end when its present job does.
-    pub(crate) fn dismiss(&mut self) {
+    pub(crate) fn stop(&mut self) {
         self.results = None;
     }
 }
 
 impl<T> Drop for Worker<T> {
     fn drop(&mut self) {
-        self.dismiss();
+        self.stop();
         _ = self.thread.take().map(JoinHandle::join);
     }
 }

@@ -10,7 +10,7 @@ pub(crate) struct Bucket(pub Vec<usize>);
 
 impl Bucket {
     /// Groups the `chosen` of `tensors`, in order, into buckets. A bucket is closed once it holds `bytes`.
-    pub(crate) fn deal(tensors: &[Tensor], chosen: impl Iterator<Item = usize>, bytes: usize) -> Vec<Self> {
+    pub(crate) fn assign(tensors: &[Tensor], chosen: impl Iterator<Item = usize>, bytes: usize) -> Vec<Self> {
         let (mut closed, mut open) = (Vec::new(), IndexMap::<_, (Vec<_>, usize)>::new());
         for position in chosen {
             let tensor = &tensors[position];

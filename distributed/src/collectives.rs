@@ -72,7 +72,7 @@ impl dyn Collectives + '_ {
     }
 
     /// The first rank whose `text` differs from rank 0's, with both texts. If all agree, each sends only a hash.
-    pub(crate) fn dissent(&self, text: &str) -> Result<Option<(usize, [String; 2])>> {
+    pub(crate) fn first_mismatch(&self, text: &str) -> Result<Option<(usize, [String; 2])>> {
         let hashes = self.all_gather(&Tensor::new(digest(text)))?.to_vec::<u64>()?;
         let Some(rank) = hashes.iter().position(|&hash| hash != hashes[0]) else { return Ok(None) };
         self.gather_text(text).map(|texts| Some((rank, [0, rank].map(|rank| texts[rank].clone()))))
@@ -80,7 +80,7 @@ impl dyn Collectives + '_ {
 
     /// Fails on every rank unless all ranks pass the same description of what they are `doing`.
     pub(crate) fn agree(&self, doing: &str) -> Result<()> {
-        let Some((rank, [first, other])) = self.dissent(doing)? else { return Ok(()) };
+        let Some((rank, [first, other])) = self.first_mismatch(doing)? else { return Ok(()) };
         bail!(Distributed, "the ranks are out of step: rank 0 {first}, but rank {rank} {other}")
     }
 }

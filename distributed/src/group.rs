@@ -21,14 +21,14 @@ pub struct ProcessGroup {
     rank: usize,
     size: usize,
     local_rank: usize,
-    spoiled: Arc<AtomicBool>,
+    poisoned: Arc<AtomicBool>,
 }
 
 impl ProcessGroup {
     pub(crate) fn over(link: Link) -> Result<Self> {
         let (rank, size, local_rank) =
             link.submit(|ranks| Ok((ranks.rank(), ranks.size(), ranks.local_rank()))).wait()?;
-        Ok(Self { link, rank, size, local_rank, spoiled: Arc::default() })
+        Ok(Self { link, rank, size, local_rank, poisoned: Arc::default() })
     }
 
     /// The number of this process, from 0.
@@ -101,19 +101,19 @@ impl ProcessGroup {
         doing: String,
         task: impl FnOnce(&dyn Collectives) -> Result<T> + Send + 'static,
     ) -> Pending<T> {
-        const SPOILED: &str = "cannot go on, because a `backward` failed after its exchange had begun";
-        let spoiled = self.spoiled.load(Relaxed);
+        const POISONED: &str = "cannot go on, because a `backward` failed after its exchange had begun";
+        let poisoned = self.poisoned.load(Relaxed);
         self.link.submit(move |ranks| {
-            ranks.agree(if spoiled { SPOILED } else { &doing })?;
-            ensure!(!spoiled, Distributed, "the group {SPOILED}");
+            ranks.agree(if poisoned { POISONED } else { &doing })?;
+            ensure!(!poisoned, Distributed, "the group {POISONED}");
             task(ranks)
         })
     }
 
     /// Makes every later call fail on every rank, for when the ranks can no longer tell whether their weights are
     /// equal.
-    pub(crate) fn spoil(&self) {
-        self.spoiled.store(true, Relaxed);
+    pub(crate) fn poison(&self) {
+        self.poisoned.store(true, Relaxed);
     }
 }
 

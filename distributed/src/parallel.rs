@@ -141,7 +141,9 @@ impl Replica {
         };
         let lines: Vec<_> = self.parameters.iter().chain(self.buffers.iter()).map(line).collect();
         let doing = format!("wraps a model with {:?}", self.options);
-        if let Some((rank, texts)) = self.group.submit(doing, move |ranks| ranks.dissent(&lines.join("\n"))).wait()? {
+        if let Some((rank, texts)) =
+            self.group.submit(doing, move |ranks| ranks.first_mismatch(&lines.join("\n"))).wait()?
+        {
             let [first, other] = texts.each_ref().map(|text| text.lines().chain(std::iter::repeat("nothing")));
             let (first, other) = first.zip(other).find(|(first, other)| first != other).unwrap_or_default();
             bail!(Distributed, "the ranks' models differ: where rank 0 has {first}, rank {rank} has {other}");
@@ -156,7 +158,7 @@ impl Replica {
     }
 
     fn copy_rank_0(&self, Named { names, tensors }: &Named) -> Result<()> {
-        for bucket in Bucket::deal(tensors, 0..tensors.len(), self.options.bucket_bytes) {
+        for bucket in Bucket::assign(tensors, 0..tensors.len(), self.options.bucket_bytes) {
             let packed = bucket.pack(|position| Ok(tensors[position].detach()), None)?;
             let doing = format!("shares the values of {}", bucket.describe(names, &packed));
             let shared = self.group.submit(doing, move |ranks| ranks.broadcast(&packed, 0)).wait()?;

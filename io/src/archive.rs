@@ -1,6 +1,6 @@
 //! Zip archives, checked so that no entry claims more bytes than the file can hold.
 
-use crate::disk::{Source, about};
+use crate::disk::{FileReader, about};
 use std::io::Read;
 use wengert_core::{Error, Result, ensure, error};
 use zip::read::{ArchiveOffset, Config, ZipReadOptions};
@@ -11,7 +11,7 @@ use zip::{CompressionMethod, ZipArchive};
 pub(crate) const MAX_EXPANSION: u64 = 1032;
 
 pub(crate) struct Archive {
-    zip: ZipArchive<Source>,
+    zip: ZipArchive<FileReader>,
     names: Vec<String>,
 }
 
@@ -21,7 +21,7 @@ fn damaged(cause: ZipError) -> Error {
 
 impl Archive {
     /// Reads and checks the directory of a file of `len` bytes.
-    pub(crate) fn open(source: Source, len: u64) -> Result<Self> {
+    pub(crate) fn open(source: FileReader, len: u64) -> Result<Self> {
         // Left to detect where the archive starts, `zip` misreads PyTorch's files whose stem has 21 bytes.
         let config = Config { archive_offset: ArchiveOffset::Known(0) };
         let zip = ZipArchive::with_config(config, source).map_err(damaged)?;

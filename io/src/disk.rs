@@ -7,7 +7,7 @@ use std::path::Path;
 use wengert_core::{Error, ErrorKind, Result, ensure};
 
 /// A buffered reader of an open file.
-pub type Source = BufReader<File>;
+pub type FileReader = BufReader<File>;
 
 /// Prefixes an error with the file or entry that it is about.
 pub fn about(subject: impl Display) -> impl FnOnce(Error) -> Error {
@@ -15,7 +15,7 @@ pub fn about(subject: impl Display) -> impl FnOnce(Error) -> Error {
 }
 
 /// Calls `read` with the file at `path` and its length. Any failure becomes an I/O error that names the file.
-pub fn read<T>(path: &Path, read: impl FnOnce(Source, u64) -> Result<T>) -> Result<T> {
+pub fn read<T>(path: &Path, read: impl FnOnce(FileReader, u64) -> Result<T>) -> Result<T> {
     let attempt = || {
         // Opening a pipe could wait for ever.
         ensure_regular(&fs::metadata(path)?)?;

@@ -59,7 +59,7 @@ impl Draft {
     /// Drafts what `write` writes for `path`.
     pub fn write(path: &Path, write: impl FnOnce(&mut Sink) -> Result<()>) -> Result<Self> {
         // A rename would replace a link, a device or a read-only file, which a plain write does not.
-        let target = behind_links(path)?;
+        let target = follow_links(path)?;
         let earlier = fs::metadata(&target).ok();
         if let Some(earlier) = &earlier {
             ensure_regular(earlier)?;
@@ -140,7 +140,7 @@ fn folder_of(path: &Path) -> &Path {
 }
 
 /// Follows the symbolic links from `path`, whether or not a file exists at the end.
-fn behind_links(path: &Path) -> Result<PathBuf> {
+fn follow_links(path: &Path) -> Result<PathBuf> {
     let mut path = path.to_owned();
     for _ in 0..MAX_LINKS {
         let Ok(next) = path.read_link() else { return Ok(path) };

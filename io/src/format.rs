@@ -2,7 +2,7 @@
 //! `.ckpt` mean many things, and a failed download has the right name.
 
 use crate::archive::Archive;
-use crate::disk::Source;
+use crate::disk::FileReader;
 use crate::{StateDict, numpy, safetensors, shards, torch};
 use std::io::BufRead;
 use std::path::Path;
@@ -25,7 +25,7 @@ impl Contents {
 }
 
 /// Reads the file at `path`, which is open as `source` and has `len` bytes.
-pub(crate) fn read(path: &Path, mut source: Source, len: u64) -> Result<Contents> {
+pub(crate) fn read(path: &Path, mut source: FileReader, len: u64) -> Result<Contents> {
     if is_json(source.fill_buf()?) {
         return shards::read(path, source, len).map(Contents::State);
     }
@@ -33,11 +33,11 @@ pub(crate) fn read(path: &Path, mut source: Source, len: u64) -> Result<Contents
 }
 
 /// Reads a self-contained file: any format but an index of shards.
-pub(crate) fn read_whole(mut source: Source, len: u64) -> Result<Contents> {
+pub(crate) fn read_whole(mut source: FileReader, len: u64) -> Result<Contents> {
     match source.fill_buf()? {
         // Test for safetensors first, because its header length can spell the magic bytes of any other format.
         head if is_safetensors(head) => safetensors::read(source, len).map(Contents::State),
-        head if head.starts_with(numpy::MARK) => numpy::read(&mut source, len).map(Contents::Tensor),
+        head if head.starts_with(numpy::MAGIC) => numpy::read(&mut source, len).map(Contents::Tensor),
         [0x80, 2..=5, ..] => torch::read_legacy(source, len),
         [b'P', b'K', 3 | 5, 4 | 6, ..] => {
             let archive = Archive::open(source, len)?;

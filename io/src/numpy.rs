@@ -16,7 +16,7 @@ use wengert_ops::{Tensor, raw};
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipWriter};
 
-pub(crate) const MARK: &[u8] = b"\x93NUMPY";
+pub(crate) const MAGIC: &[u8] = b"\x93NUMPY";
 /// NumPy's own limit on the header's size.
 const MAX_HEADER_BYTES: usize = 10_000;
 /// The elements start at a multiple of this.
@@ -67,7 +67,7 @@ fn read_header(source: &mut dyn Read) -> Result<Header> {
         ensure!(bytes.len() == len, Io, "the file is cut short in its header");
         Ok(bytes)
     };
-    let width = match next(MARK.len() + 2)?.strip_prefix(MARK) {
+    let width = match next(MAGIC.len() + 2)?.strip_prefix(MAGIC) {
         Some([1, _]) => 2,
         Some([2 | 3, _]) => 4,
         _ => bail!(Io, "this is not an .npy file of version 1, 2 or 3"),
@@ -121,10 +121,10 @@ pub(crate) fn writer(tensor: &Tensor) -> Result<impl FnOnce(&mut dyn Write) -> R
     let sizes = Vec::from_iter(tensor.shape().iter().map(usize::to_string)).join(", ");
     let comma = if tensor.ndim() == 1 { "," } else { "" };
     let header = format!("{{'descr': '{order}{code}', 'fortran_order': False, 'shape': ({sizes}{comma}), }}");
-    // The mark, the version and the size come before the header, and a newline ends it.
-    let size = (MARK.len() + 4 + header.len() + 1).next_multiple_of(ALIGNMENT) - MARK.len() - 4;
+    // The magic string, the version and the size come before the header, and a newline ends it.
+    let size = (MAGIC.len() + 4 + header.len() + 1).next_multiple_of(ALIGNMENT) - MAGIC.len() - 4;
     Ok(move |sink: &mut dyn Write| {
-        sink.write_all(&[MARK, &[1, 0], &(size as u16).to_le_bytes()].concat())?;
+        sink.write_all(&[MAGIC, &[1, 0], &(size as u16).to_le_bytes()].concat())?;
         sink.write_all(format!("{header:0$}\n", size - 1).as_bytes())?;
         elements::write(sink, tensor)
     })

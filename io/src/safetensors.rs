@@ -4,7 +4,7 @@
 //! elements are streamed here.
 
 use crate::StateDict;
-use crate::disk::{Source, about};
+use crate::disk::{FileReader, about};
 use crate::draft::Sink;
 use crate::elements::{self, ByteOrder};
 use indexmap::IndexMap;
@@ -38,7 +38,7 @@ const DTYPES: [(DType, Dtype); 14] = [
 ];
 
 /// Reads a file of `len` bytes.
-pub(crate) fn read(mut source: Source, len: u64) -> Result<StateDict> {
+pub(crate) fn read(mut source: FileReader, len: u64) -> Result<StateDict> {
     let header = read_header(&mut source, len)?;
     let damaged = |cause| error!(Io, "the safetensors header is damaged: {cause}");
     let table: Metadata = serde_json::from_slice(&header).map_err(damaged)?;
@@ -62,7 +62,7 @@ pub(crate) fn read(mut source: Source, len: u64) -> Result<StateDict> {
     Ok(state)
 }
 
-fn read_header(source: &mut Source, len: u64) -> Result<Vec<u8>> {
+fn read_header(source: &mut FileReader, len: u64) -> Result<Vec<u8>> {
     ensure!(len >= 8, Io, "the file is cut short: it has only {len} bytes");
     let mut size = [0; 8];
     source.read_exact(&mut size)?;
@@ -74,7 +74,7 @@ fn read_header(source: &mut Source, len: u64) -> Result<Vec<u8>> {
     Ok(header)
 }
 
-fn read_tensor(source: &mut Source, info: &TensorInfo) -> Result<Tensor> {
+fn read_tensor(source: &mut FileReader, info: &TensorInfo) -> Result<Tensor> {
     let Some(&(dtype, _)) = DTYPES.iter().find(|(_, theirs)| *theirs == info.dtype) else {
         bail!(Io, "there is no dtype for {}; convert the file to bf16 or f32", info.dtype)
     };

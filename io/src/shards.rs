@@ -1,6 +1,6 @@
 //! A state that is spread over several files, with a JSON index that says which holds each tensor.
 
-use crate::disk::{self, Source, about};
+use crate::disk::{self, FileReader, about};
 use crate::{StateDict, format};
 use indexmap::IndexMap;
 use serde::Deserialize;
@@ -17,7 +17,7 @@ struct Index {
 }
 
 /// Reads the tensors that the index at `path` lists, in its order.
-pub(crate) fn read(path: &Path, mut source: Source, len: u64) -> Result<StateDict> {
+pub(crate) fn read(path: &Path, mut source: FileReader, len: u64) -> Result<StateDict> {
     ensure!(len <= MAX_INDEX_BYTES, Io, "an index of shards may have {MAX_INDEX_BYTES} bytes, and this has {len}");
     let mut bytes = Vec::new();
     source.read_to_end(&mut bytes)?;

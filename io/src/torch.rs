@@ -11,7 +11,7 @@ mod objects;
 mod pickle;
 
 use crate::archive::{Archive, MAX_EXPANSION};
-use crate::disk::{Source, about};
+use crate::disk::{FileReader, about};
 use crate::elements::{self, ByteOrder};
 use crate::format::Contents;
 use objects::{Storage, View};
@@ -24,7 +24,7 @@ use wengert_ops::options::AsStridedOptions;
 use wengert_ops::{Tensor, raw};
 
 /// The magic number in the first pickle of a legacy file.
-const LEGACY_MARK: [u8; 10] = [0x6c, 0xfc, 0x9c, 0x46, 0xf9, 0x20, 0x6a, 0xa8, 0x50, 0x19];
+const LEGACY_MAGIC: [u8; 10] = [0x6c, 0xfc, 0x9c, 0x46, 0xf9, 0x20, 0x6a, 0xa8, 0x50, 0x19];
 
 /// The total tensor size that any file may expand to, however small the file is.
 const FREE_EXPANSION: u64 = 256 << 20;
@@ -46,7 +46,7 @@ pub(crate) fn read_archive(mut archive: Archive, root: &str, len: u64) -> Result
     };
     let pickle =
         archive.read(entry(&archive, "data.pkl")?, |bytes, _| Pickle::read(&mut BufReader::new(bytes), len))?;
-    let plan = Plan::new(&pickle, len)?;
+    let plan = LoadPlan::new(&pickle, len)?;
 
     let mut storages = HashMap::new();
     for (_, View { storage, .. }) in &plan.views {
@@ -60,14 +60,14 @@ pub(crate) fn read_archive(mut archive: Archive, root: &str, len: u64) -> Result
 }
 
 /// Reads a file of `len` bytes in the format before PyTorch 1.6: five pickles, and each storage after its length.
-pub(crate) fn read_legacy(mut source: Source, len: u64) -> Result<Contents> {
-    let is_marked = source.fill_buf()?.windows(LEGACY_MARK.len()).take(16).any(|bytes| bytes == LEGACY_MARK);
+pub(crate) fn read_legacy(mut source: FileReader, len: u64) -> Result<Contents> {
+    let is_marked = source.fill_buf()?.windows(LEGACY_MAGIC.len()).take(16).any(|bytes| bytes == LEGACY_MAGIC);
     let mut source = source.take(len);
     let mut next = || Pickle::read(&mut source, len);
     next()?;
     ensure!(is_marked, Io, "this is a Python pickle that `torch.save` did not write");
     let (_version, _system, pickle, keys) = (next()?, next()?, next()?, next()?);
-    let plan = Plan::new(&pickle, len)?;
+    let plan = LoadPlan::new(&pickle, len)?;
     let used: HashMap<_, _> = plan.views.iter().map(|(_, view)| (&view.storage.key, &view.storage)).collect();
 
     let mut storages = HashMap::new();
@@ -90,12 +90,12 @@ fn read_storage(source: &mut dyn Read, size: u64, storage: &Storage, order: Byte
 }
 
 /// The names and layouts of a file's tensors, before any element is read.
-struct Plan<'a> {
+struct LoadPlan<'a> {
     views: Vec<(String, &'a View)>,
     is_one_tensor: bool,
 }
 
-impl<'a> Plan<'a> {
+impl<'a> LoadPlan<'a> {
     fn new(pickle: &'a Pickle, len: u64) -> Result<Self> {
         let views = flatten::named_views(pickle)?;
         // Expanded views are free to load, but copying or saving them allocates every element, so their size is

@@ -58,7 +58,7 @@ pub fn clip_grad_norm_with_(
             && first.device() != Device::Cpu
             && gradients.iter().all(|gradient| gradient.device() == first.device())
         {
-            return clip_unread(gradients, max_norm);
+            return clip_without_sync(gradients, max_norm);
         }
         let norms = gradients.iter().map(|gradient| norm(gradient, p)).collect::<Result<Vec<f64>>>()?;
         let total = norm(&Tensor::from_vec(norms, [gradients.len()])?, p)?;
@@ -77,7 +77,7 @@ pub fn clip_grad_norm_with_(
 }
 
 /// Clips by the Euclidean norm without reading a value back, so that the host never waits for the GPU.
-fn clip_unread(gradients: &[Tensor], max_norm: f64) -> Result<Tensor> {
+fn clip_without_sync(gradients: &[Tensor], max_norm: f64) -> Result<Tensor> {
     /// Gradients are concatenated in batches of about this many elements, which takes few launches and little memory.
     const AT_ONCE: usize = 1 << 24;
     let (dtype, mut held) = (flat::precision(gradients), 0);

@@ -122,7 +122,7 @@ impl Lbfgs {
         let mut here = objective.evaluate()?.finite()?;
         let first_loss = here.given.clone();
         for iteration in 1..=max_iter {
-            if here.steepness <= tolerance_grad {
+            if here.max_gradient <= tolerance_grad {
                 break;
             }
             // With no history the direction is the raw gradient, whose size is no guide to the step length.

@@ -74,19 +74,19 @@ impl<T> Heads<T> {
 /// order of `like`, so that heads which were split from features merge again without a copy.
 fn empty_like(like: &Array, cols: usize) -> Result<Array> {
     let (last, strides) = (like.ndim() - 1, like.layout().strides());
-    let mut nesting: Shape = (0..=last).collect();
+    let mut format: Shape = (0..=last).collect();
     if !like.layout().is_expanded() {
-        nesting[..last].sort_by_key(|&dim| std::cmp::Reverse(strides[dim].unsigned_abs()));
+        format[..last].sort_by_key(|&dim| std::cmp::Reverse(strides[dim].unsigned_abs()));
     }
     let mut shape = Shape::from(like.shape());
     shape[last] = cols;
-    Array::empty_as(Layout::nested(&shape, &nesting)?, like.dtype())
+    Array::empty_as(Layout::nested(&shape, &format)?, like.dtype())
 }
 
 enum Mask<T> {
     None,
-    Seen(Heads<u8>),
-    Added(Heads<T>),
+    Bool(Heads<u8>),
+    Additive(Heads<T>),
 }
 
 /// Pointers to the inputs, which must outlive this struct, and their sizes.
@@ -144,8 +144,8 @@ impl<T: Real> Problem<T> {
         };
         let mask = match inputs.get(3) {
             None => Mask::None,
-            Some(mask) if mask.dtype() == DType::Bool => Mask::Seen(Heads::of(mask)),
-            Some(mask) => Mask::Added(Heads::of(mask)),
+            Some(mask) if mask.dtype() == DType::Bool => Mask::Bool(Heads::of(mask)),
+            Some(mask) => Mask::Additive(Heads::of(mask)),
         };
         let [query, key, value] = [0, 1, 2].map(|input| Heads::of(&inputs[input]));
         let (heads, queries, keys, features, outputs) = (query.batch.count(), *queries, *keys, *features, *outputs);
@@ -192,10 +192,10 @@ impl<T: Real> Problem<T> {
             keys.multiply(Task { alpha: T::of(self.attention.scale), ..task });
             match &self.mask {
                 Mask::None => {}
-                Mask::Seen(mask) => {
+                Mask::Bool(mask) => {
                     merge(tile, mask, scores, |score, seen| if seen == 0 { T::neg_infinity() } else { score })
                 }
-                Mask::Added(mask) => merge(tile, mask, scores, |score, added| score + added),
+                Mask::Additive(mask) => merge(tile, mask, scores, |score, added| score + added),
             }
         }
         if self.attention.causal {

@@ -265,11 +265,11 @@ fn scatter_widened<T: Stored, Wide: Number>(
         });
         return Ok(());
     }
-    let mut twin = Array::empty(&[target.len()], Wide::DTYPE)?;
-    let twin = twin.as_mut_slice::<Wide>();
-    twin.iter_mut().zip(&*target).for_each(|(wide, &old)| *wide = widen(old));
-    with_reduction!(reduction, Wide, combine => scatter_as(twin, values, picks, |old, new| combine(old, widen(new))));
-    target.iter_mut().zip(twin).for_each(|(new, wide)| *new = narrow(*wide));
+    let mut copy = Array::empty(&[target.len()], Wide::DTYPE)?;
+    let copy = copy.as_mut_slice::<Wide>();
+    copy.iter_mut().zip(&*target).for_each(|(wide, &old)| *wide = widen(old));
+    with_reduction!(reduction, Wide, combine => scatter_as(copy, values, picks, |old, new| combine(old, widen(new))));
+    target.iter_mut().zip(copy).for_each(|(new, wide)| *new = narrow(*wide));
     Ok(())
 }
 

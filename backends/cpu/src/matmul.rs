@@ -1,18 +1,18 @@
 //! Batched matrix products on strided operands: chooses a method, and distributes tiles among threads.
 //!
 //! Other kernels reuse the parts: a [`Task`] runs on the calling thread, [`Panels`] hold an operand that is packed once
-//! for many products, and the [`Strip`] reads its left rows through one pointer each.
+//! for many products, and the [`Microkernel`] reads its left rows through one pointer each.
 
 mod blocked;
 mod general;
+mod microkernel;
 mod pack;
-mod strip;
 mod task;
 mod vector;
 
 pub(crate) use blocked::{DEPTH, block_width};
+pub(crate) use microkernel::{Microkernel, Panels, ROWS, Rows, Terms, load, micro_panels, panel_width, store};
 pub(crate) use pack::packed_len;
-pub(crate) use strip::{Panels, ROWS, Rows, Strip, Terms, load, panel_width, store, strips};
 pub(crate) use task::{Matrix, Task, piece, pieces};
 
 use crate::math::Real;
@@ -208,7 +208,7 @@ impl<T: Real, B: Copy> Batch<T, B> {
     /// For real numbers the summation order does not depend on the tiling, so the tiling may depend on the thread
     /// count.
     fn real(&self, run: impl Fn(&Task<T, B>, Method<T>) + Sync) {
-        let (method, unit) = (vector::method(&self.first), strip::vector_width::<T>());
+        let (method, unit) = (vector::method(&self.first), microkernel::vector_width::<T>());
         let widest = if method.is_some() { 2048 } else { block_width::<T>(self.first.k.min(DEPTH)) };
         let (tiling, method) = (self.tiling([1024, widest], unit, pool::num_threads()), method.unwrap_or(Task::run));
         self.share(tiling, unit, &|task| run(task, method));

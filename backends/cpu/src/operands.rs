@@ -7,7 +7,7 @@ use wengert_core::backend::recurrent::Cell;
 use wengert_core::{Array, DType, Error, Result, Target, dtype, error};
 
 #[cold]
-fn misfit<'a>(kernel: &str, operands: impl IntoIterator<Item = &'a Array>) -> Error {
+fn mismatch_error<'a>(kernel: &str, operands: impl IntoIterator<Item = &'a Array>) -> Error {
     error!(Shape, "the operands of {kernel} do not fit together: {:?}", Vec::from_iter(operands))
 }
 
@@ -35,7 +35,7 @@ pub(crate) fn check_product(a: &Array, b: &Array, added: Option<&Array>, out: &T
     if fits && all.all(|x| x.dtype() == out.dtype()) {
         Ok(())
     } else {
-        Err(misfit("a product", [a, b].into_iter().chain(added)))
+        Err(mismatch_error("a product", [a, b].into_iter().chain(added)))
     }
 }
 
@@ -56,7 +56,7 @@ pub(crate) fn check_attention(inputs: &[Array], like_result: &[&Array], statisti
             && floats.all(|it| it.dtype() == dtype && it.numel() > 0);
         fits.then_some(())
     };
-    fits().ok_or_else(|| misfit("attention", inputs.iter().chain(like_result.iter().copied())))
+    fits().ok_or_else(|| mismatch_error("attention", inputs.iter().chain(like_result.iter().copied())))
 }
 
 /// Refuses unless each of `arrays` is a float of the shape that `shapes` gives for the sizes of `sequence` and `state`.
@@ -70,7 +70,7 @@ fn check_sequence<const N: usize>(
             .all(|(array, shape)| array.shape() == shape && array.numel() > 0 && array.dtype().is_float()),
         _ => false,
     };
-    if fits { Ok(()) } else { Err(misfit("a recurrent layer", arrays)) }
+    if fits { Ok(()) } else { Err(mismatch_error("a recurrent layer", arrays)) }
 }
 
 pub(crate) fn check_recurrence(cell: Cell, inputs: &[Array; 6]) -> Result<()> {
@@ -114,7 +114,7 @@ pub(crate) fn check_optimizer_step(
     };
     let fits =
         wide.is_float() && gradient.layout().same_shape(layout) && moments.len() == wanted && moments.iter().all(fits);
-    if fits { Ok(()) } else { Err(misfit("an optimizer's step", [gradient])) }
+    if fits { Ok(()) } else { Err(mismatch_error("an optimizer's step", [gradient])) }
 }
 
 #[cfg(test)]

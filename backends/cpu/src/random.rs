@@ -26,12 +26,12 @@ pub(crate) fn random(distribution: Distribution, key: RandomKey, shape: &[usize]
             fill(bytes, key, |rng| Scalar::Float(mean + std * rng.sample::<f64, _>(StandardNormal)).to::<T>());
         }, else bail!(DType, "normal numbers need a float dtype, not {dtype}")),
         Distribution::Bernoulli { p, value } => {
-            let coin = Coin::new(p)?;
+            let sampler = BernoulliSampler::new(p)?;
             with_element!(dtype, T => {
                 let [failure, success] = [T::default(), Scalar::Float(value).to()].map(bytemuck::cast);
                 fill_blocks::<<T as Element>::Stored>(bytes, key, 1, |rng, out| {
                     let outcomes = &mut [0; BLOCK][..out.len()];
-                    coin.toss(rng, outcomes);
+                    sampler.fill(rng, outcomes);
                     for (out, &mut outcome) in out.iter_mut().zip(outcomes) {
                         *out = if outcome == 0 { failure } else { success };
                     }
@@ -59,12 +59,12 @@ fn uniform<T: Element>(rng: &mut Xoshiro256PlusPlus, low: f64, high: f64) -> T {
 
 /// Samples Bernoulli trials from one random byte each. Only a byte that equals the leading 8 bits of the probability
 /// needs more random bits.
-struct Coin {
+struct BernoulliSampler {
     leading: u8,
     rest: Bernoulli,
 }
 
-impl Coin {
+impl BernoulliSampler {
     fn new(p: f64) -> Result<Self> {
         let leading = (p * 256.0) as u8;
         let rest =
@@ -73,7 +73,7 @@ impl Coin {
     }
 
     /// Sets each of `outcomes` to zero or one.
-    fn toss(&self, rng: &mut Xoshiro256PlusPlus, outcomes: &mut [u8]) {
+    fn fill(&self, rng: &mut Xoshiro256PlusPlus, outcomes: &mut [u8]) {
         const TIE: u8 = 2;
         rng.fill_bytes(outcomes);
         for byte in outcomes.iter_mut() {

@@ -7,22 +7,22 @@ mod convolution;
 mod depthwise;
 mod direct;
 mod filters;
+mod im2col;
 mod max_pool;
 mod method;
-mod patches;
 mod resample;
 mod stencil;
 mod sweep;
 mod winograd;
 
 use crate::Cpu;
-use filters::Way;
+use filters::ConvDirection;
 use wengert_core::backend::spatial::{Band, Convolution, SpatialKernels, Window};
 use wengert_core::{Array, DType, Layout, Result, Shape};
 
 impl SpatialKernels for Cpu {
     fn convolve(&self, geometry: &Convolution, input: &Array, weight: &Array, bias: Option<&Array>) -> Result<Array> {
-        convolution::convolve(geometry, Way::ToOutput, [input, weight], bias)
+        convolution::convolve(geometry, ConvDirection::ToOutput, [input, weight], bias)
     }
 
     fn convolve_to_input(
@@ -32,7 +32,7 @@ impl SpatialKernels for Cpu {
         weight: &Array,
         bias: Option<&Array>,
     ) -> Result<Array> {
-        convolution::convolve(geometry, Way::ToInput, [output, weight], bias)
+        convolution::convolve(geometry, ConvDirection::ToInput, [output, weight], bias)
     }
 
     fn convolve_to_weight(&self, geometry: &Convolution, input: &Array, output: &Array) -> Result<Array> {
@@ -53,9 +53,9 @@ impl SpatialKernels for Cpu {
 }
 
 /// A memory format: the dims from outermost to innermost.
-struct Nesting(Shape);
+struct MemoryFormat(Shape);
 
-impl Nesting {
+impl MemoryFormat {
     fn row_major(ndim: usize) -> Self {
         Self((0..ndim).collect())
     }

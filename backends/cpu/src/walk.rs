@@ -84,7 +84,7 @@ pub(crate) fn walk(kernel: &Loop, out: Target, in_place: bool, inputs: &[Array])
         let mut operands = [start; OPERANDS];
         let mut repeated = MaybeUninit::uninit();
         let first = 1 + usize::from(in_place);
-        if line_up(len, inputs, &kernel.dtypes[first..], &mut operands[first..], &mut repeated) {
+        if fast_path_operands(len, inputs, &kernel.dtypes[first..], &mut operands[first..], &mut repeated) {
             // SAFETY: every operand is `len` adjacent elements of the right dtype, and the output is borrowed uniquely.
             return unsafe { run(len, &operands) };
         }
@@ -99,7 +99,13 @@ type Repeated = MaybeUninit<[u64; STAGED / 4]>;
 /// one scalar into `room`. Returns `false` if that is not enough. It covers most small ops, for which planning a walk
 /// would cost more than the work.
 #[inline(always)]
-fn line_up(len: usize, inputs: &[Array], dtypes: &[DType], operands: &mut [*mut u8], room: &mut Repeated) -> bool {
+fn fast_path_operands(
+    len: usize,
+    inputs: &[Array],
+    dtypes: &[DType],
+    operands: &mut [*mut u8],
+    room: &mut Repeated,
+) -> bool {
     let mut room = Some(room);
     for ((input, &dtype), operand) in inputs.iter().zip(dtypes).zip(operands) {
         if input.dtype() != dtype {

@@ -44,7 +44,7 @@ template <bool CENTERED, bool MOMENTUM> struct Normalized {
 };
 
 // A block takes `TURNS * BLOCK` adjacent elements of one parameter.
-template <class Direction, int MOMENTS, class P, class G, int MOST, int TURNS> struct Descend {
+template <class Direction, int MOMENTS, class P, class G, int MOST, int TURNS> struct OptimizerStep {
     using T = Widened<P>;
 
     struct Job {

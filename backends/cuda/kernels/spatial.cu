@@ -26,7 +26,7 @@ struct Patches {
     Point tap(i64 position) const { return point(position, [&](int dim) { return slides[dim].size; }); }
 };
 
-template <class T> struct CutPatches {
+template <class T> struct Im2col {
     T* patches;
     const T* images;
     i64 count;
@@ -49,7 +49,7 @@ template <class T> struct CutPatches {
 };
 
 // col2im, the transpose of `Im2col`. Each pixel sums the patches that cover it.
-template <class T, class Total> struct JoinPatches {
+template <class T, class Total> struct Col2im {
     T* images;
     const T* patches;
     i64 count;

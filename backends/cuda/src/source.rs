@@ -5,7 +5,7 @@ use crate::walk::{NARROW_RANK, WIDE_RANK};
 
 /// The text of a kernel file, preceded by the headers that it needs beyond [`HEADERS`].
 #[derive(Clone, Copy)]
-pub(crate) struct Source(&'static str);
+pub(crate) struct KernelSource(&'static str);
 
 macro_rules! text {
     ($($file:literal),+) => {
@@ -15,20 +15,20 @@ macro_rules! text {
 
 const HEADERS: &str = text!("numbers.cuh", "threads.cuh", "folds.cuh");
 
-pub(crate) const CTC: Source = Source(text!("complex.cuh", "functions.cuh", "ctc.cu"));
-pub(crate) const OPTIMIZER: Source = Source(text!("optimizer.cu"));
-pub(crate) const INDEX: Source = Source(text!("index.cu"));
-pub(crate) const MATMUL: Source = Source(text!("matmul.cu"));
-pub(crate) const NORM: Source = Source(text!("norm.cu"));
-pub(crate) const POINTWISE: Source = Source(text!("complex.cuh", "functions.cuh", "pointwise.cu"));
-pub(crate) const RANDOM: Source = Source(text!("random.cu"));
-pub(crate) const REDUCE: Source = Source(text!("reduce.cu"));
-pub(crate) const SCAN: Source = Source(text!("complex.cuh", "functions.cuh", "scan.cu"));
-pub(crate) const SOFTMAX: Source = Source(text!("softmax.cu"));
-pub(crate) const SORT: Source = Source(text!("sort.cu"));
-pub(crate) const SPATIAL: Source = Source(text!("spatial.cu"));
+pub(crate) const CTC: KernelSource = KernelSource(text!("complex.cuh", "functions.cuh", "ctc.cu"));
+pub(crate) const OPTIMIZER: KernelSource = KernelSource(text!("optimizer.cu"));
+pub(crate) const INDEX: KernelSource = KernelSource(text!("index.cu"));
+pub(crate) const MATMUL: KernelSource = KernelSource(text!("matmul.cu"));
+pub(crate) const NORM: KernelSource = KernelSource(text!("norm.cu"));
+pub(crate) const POINTWISE: KernelSource = KernelSource(text!("complex.cuh", "functions.cuh", "pointwise.cu"));
+pub(crate) const RANDOM: KernelSource = KernelSource(text!("random.cu"));
+pub(crate) const REDUCE: KernelSource = KernelSource(text!("reduce.cu"));
+pub(crate) const SCAN: KernelSource = KernelSource(text!("complex.cuh", "functions.cuh", "scan.cu"));
+pub(crate) const SOFTMAX: KernelSource = KernelSource(text!("softmax.cu"));
+pub(crate) const SORT: KernelSource = KernelSource(text!("sort.cu"));
+pub(crate) const SPATIAL: KernelSource = KernelSource(text!("spatial.cu"));
 
-impl Source {
+impl KernelSource {
     /// The program that runs the struct `kernel`. It fails to compile unless the struct is `words` words long.
     pub(crate) fn program(self, kernel: &str, words: usize) -> String {
         let (text, entry) = (self.0, ENTRY.to_string_lossy());

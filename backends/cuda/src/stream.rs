@@ -4,14 +4,14 @@ use crate::Cuda;
 use crate::arguments::{Argument, Words};
 use crate::driver::{BLOCK, Driver};
 use crate::primitives::optimizer::Steps;
-use crate::source::Source;
+use crate::source::KernelSource;
 use rustc_hash::FxHashMap;
 use std::fmt::{self, Write};
 use wengert_core::{Result, error};
 
 /// A struct in a source file, with its template arguments.
 #[derive(Clone, Copy)]
-pub(crate) struct Kernel<'a>(pub Source, pub fmt::Arguments<'a>);
+pub(crate) struct Kernel<'a>(pub KernelSource, pub fmt::Arguments<'a>);
 
 /// A [`Kernel`] of one of the files in [`source`](crate::source), with a formatted name.
 macro_rules! kernel {

@@ -59,7 +59,7 @@ impl Watcher for Replica {
             number: self.rounds.fetch_add(1, Relaxed) + 1,
             arrived: vec![None; reached.len()],
             awaited: reached,
-            buckets: Bucket::deal(tensors, trained, self.options.bucket_bytes),
+            buckets: Bucket::assign(tensors, trained, self.options.bucket_bytes),
             sent: Vec::new(),
             replica: self,
         })))
@@ -152,7 +152,7 @@ impl Drop for Round {
     fn drop(&mut self) {
         self.replica.busy.store(false, Relaxed);
         if !self.finished {
-            self.replica.group.spoil();
+            self.replica.group.poison();
         }
     }
 }

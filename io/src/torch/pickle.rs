@@ -27,24 +27,24 @@ impl Pickle {
     pub fn read(source: &mut dyn BufRead, len: u64) -> Result<Self> {
         let limit = len.saturating_mul(MAX_INSTRUCTIONS_PER_BYTE).min(MAX_INSTRUCTIONS);
         let (stack, marks, memo) = Default::default();
-        let mut machine = Machine { source, stack, marks, memo, objects: Objects::default() };
+        let mut unpickler = Unpickler { source, stack, marks, memo, objects: Objects::default() };
         let mut instructions = 0;
         loop {
             instructions += 1;
             ensure!(
-                instructions + machine.objects.copied <= limit,
+                instructions + unpickler.objects.copied <= limit,
                 Io,
                 "the pickle takes more than {limit} instructions, which is the limit for this file"
             );
-            match machine.bytes()? {
-                [b'.'] => return Ok(Self { root: machine.pop()?, objects: machine.objects, instructions }),
-                [code] => machine.run(code)?,
+            match unpickler.bytes()? {
+                [b'.'] => return Ok(Self { root: unpickler.pop()?, objects: unpickler.objects, instructions }),
+                [code] => unpickler.run(code)?,
             }
         }
     }
 }
 
-struct Machine<'a> {
+struct Unpickler<'a> {
     source: &'a mut dyn BufRead,
     stack: Vec<Value>,
     /// The height of the stack at each mark that is still open.
@@ -62,7 +62,7 @@ pub(super) fn damaged(cause: &str) -> Error {
     error!(Io, "the pickle is damaged: {cause}")
 }
 
-impl Machine<'_> {
+impl Unpickler<'_> {
     /// Each arm has the name of its instruction in Python's `pickletools`.
     fn run(&mut self, code: u8) -> Result<()> {
         let value = match code {

@@ -15,18 +15,18 @@ pub fn derive_module(input: proc_macro::TokenStream) -> proc_macro::TokenStream 
 }
 
 /// One constructor of the type: the struct itself, or a variant of the enum.
-struct Form<'a> {
+struct Variant<'a> {
     path: TokenStream,
     fields: Vec<Field<'a>>,
 }
 
 fn expand(input: &DeriveInput) -> Result<TokenStream> {
-    let forms = forms(input)?;
-    let generics = bounded_generics(input, &forms);
+    let variants = variants(input)?;
+    let generics = bounded_generics(input, &variants);
     let (parameters, arguments, bounds) = generics.split_for_impl();
     let (name, title) = (&input.ident, input.ident.unraw().to_string());
-    let visits = forms.iter().map(|form| arm(form, quote!(ref), visit));
-    let lends = forms.iter().map(|form| arm(form, quote!(ref mut), lend));
+    let visits = variants.iter().map(|variant| arm(variant, quote!(ref), visit));
+    let lends = variants.iter().map(|variant| arm(variant, quote!(ref mut), lend));
     Ok(quote! {
         #[automatically_derived]
         impl #parameters ::wengert::__derive::Visit for #name #arguments #bounds {
@@ -45,17 +45,17 @@ fn expand(input: &DeriveInput) -> Result<TokenStream> {
     })
 }
 
-fn forms(input: &DeriveInput) -> Result<Vec<Form<'_>>> {
+fn variants(input: &DeriveInput) -> Result<Vec<Variant<'_>>> {
     fields::refuse_attribute(&input.attrs)?;
     match &input.data {
-        Data::Struct(data) => Ok(vec![Form { path: quote!(Self), fields: fields::visited(&data.fields)? }]),
+        Data::Struct(data) => Ok(vec![Variant { path: quote!(Self), fields: fields::visited(&data.fields)? }]),
         Data::Enum(data) => data
             .variants
             .iter()
             .map(|variant| {
                 fields::refuse_attribute(&variant.attrs)?;
                 let name = &variant.ident;
-                Ok(Form { path: quote!(Self::#name), fields: fields::visited(&variant.fields)? })
+                Ok(Variant { path: quote!(Self::#name), fields: fields::visited(&variant.fields)? })
             })
             .collect(),
         Data::Union(data) => Err(Error::new(data.union_token.span, "a module is a struct or an enum, not a union")),
@@ -63,7 +63,11 @@ fn forms(input: &DeriveInput) -> Result<Vec<Form<'_>>> {
 }
 
 /// The match arm that binds the fields of one variant by `reference`, and runs a `statement` for each.
-fn arm(Form { path, fields }: &Form, reference: TokenStream, statement: fn(&Field) -> TokenStream) -> TokenStream {
+fn arm(
+    Variant { path, fields }: &Variant,
+    reference: TokenStream,
+    statement: fn(&Field) -> TokenStream,
+) -> TokenStream {
     let patterns = fields.iter().map(|Field { member, binding, .. }| quote!(#member: #reference #binding));
     let statements = fields.iter().map(statement);
     quote!(#path { #(#patterns,)* .. } => { #(#statements;)* })
@@ -86,11 +90,11 @@ fn lend(Field { binding, ty, .. }: &Field) -> TokenStream {
 
 /// Requires the type of each generic field to be visitable. A recursive field is left out, because its bound would
 /// depend on itself.
-fn bounded_generics(input: &DeriveInput, forms: &[Form]) -> Generics {
+fn bounded_generics(input: &DeriveInput, variants: &[Variant]) -> Generics {
     let is_parameter = |word: &Ident| input.generics.type_params().any(|parameter| parameter.ident == *word);
     let is_own = |word: &Ident| *word == input.ident || word == "Self";
     let mut generics = input.generics.clone();
-    for Field { ty, .. } in forms.iter().flat_map(|form| &form.fields) {
+    for Field { ty, .. } in variants.iter().flat_map(|variant| &variant.fields) {
         if mentions(ty.to_token_stream(), &is_parameter) && !mentions(ty.to_token_stream(), &is_own) {
             generics.make_where_clause().predicates.push(parse_quote!(#ty: ::wengert::__derive::Visit));
         }

@@ -71,7 +71,7 @@ struct Convolution {
     weight: Tensor,
     bias: Option<Tensor>,
     #[module(skip)]
-    motion: op::ConvOptions,
+    op_options: op::ConvOptions,
     /// The amounts and the mode of any padding other than zeros, which is applied before the convolution.
     #[module(skip)]
     margins: Option<(Vec<i64>, PadMode)>,
@@ -102,12 +102,12 @@ impl Convolution {
             Padding::Sizes(sizes) => per_dim("padding", sizes, rank, 0)?.iter().map(|n| n.saturating_mul(2)).collect(),
             _ => Vec::new(),
         };
-        let motion = op::ConvOptions::new().stride(stride).dilation(dilation).groups(groups);
+        let op_options = op::ConvOptions::new().stride(stride).dilation(dilation).groups(groups);
         if padding_mode == PadMode::Constant {
-            return Ok(Self { weight, bias, motion: motion.padding(padding), margins: None });
+            return Ok(Self { weight, bias, op_options: op_options.padding(padding), margins: None });
         }
         let amounts = totals.iter().rev().flat_map(|total| [total / 2, total - total / 2]).collect();
-        Ok(Self { weight, bias, motion, margins: Some((amounts, padding_mode)) })
+        Ok(Self { weight, bias, op_options, margins: Some((amounts, padding_mode)) })
     }
 
     /// The input and the options of the op.
@@ -117,7 +117,7 @@ impl Convolution {
             Some((amounts, mode)) => x.pad_with(amounts, op::PadOptions::new().mode(*mode))?,
             None => x.clone(),
         };
-        Ok((x, self.motion.clone().bias(&self.bias)))
+        Ok((x, self.op_options.clone().bias(&self.bias)))
     }
 }
 

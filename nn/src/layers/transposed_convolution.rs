@@ -69,7 +69,7 @@ impl Transposed {
     }
 
     /// A copy of this layer whose output padding makes the output for `x` have the spatial dims at the end of `size`.
-    fn giving(&self, x: &Tensor, size: &[i64]) -> Result<Self> {
+    fn with_output_size(&self, x: &Tensor, size: &[i64]) -> Result<Self> {
         let rank = self.stride.len();
         ensure!(
             x.ndim() > rank && [rank, x.ndim()].contains(&size.len()),
@@ -138,7 +138,7 @@ macro_rules! forward_to_size {
             #[doc(alias = "output_size")]
             #[track_caller]
             pub fn forward_to_size(&self, x: &Tensor, size: impl IntoShape) -> Result<Tensor> {
-                Self(running(stringify!($name), || self.0.giving(x, &size.signed()))?).forward(x)
+                Self(running(stringify!($name), || self.0.with_output_size(x, &size.signed()))?).forward(x)
             }
         }
     )*};

@@ -15,12 +15,12 @@ pub(super) struct Point {
     pub loss: f64,
     pub gradient: Tensor,
     /// The greatest magnitude in the gradient.
-    pub steepness: f64,
+    pub max_gradient: f64,
 }
 
 impl Point {
     pub(super) fn is_finite(&self) -> bool {
-        self.loss.is_finite() && self.steepness.is_finite()
+        self.loss.is_finite() && self.max_gradient.is_finite()
     }
 
     pub(super) fn finite(self) -> Result<Self> {
@@ -30,7 +30,7 @@ impl Point {
             "the loss is {} and its gradient reaches {}, so the step was undone; if both were finite at its start, use \
              `LineSearch::StrongWolfe` or a lower learning rate",
             self.given.item::<f64>()?,
-            self.steepness
+            self.max_gradient
         );
         Ok(self)
     }
@@ -70,7 +70,7 @@ impl<'a> Objective<'a> {
         let gradient = self.gather(|parameter, _| parameter.grad().map_or_else(|| parameter.zeros_like(), Ok))?;
         let loss = given.item::<f64>()?;
         let (loss, gradient) = if self.maximize { (-loss, gradient.neg()?) } else { (loss, gradient) };
-        Ok(Point { given, loss, steepness: flat::peak(&gradient)?, gradient })
+        Ok(Point { given, loss, max_gradient: flat::peak(&gradient)?, gradient })
     }
 
     /// The current parameters as one vector. The closure may have changed them, for example to keep them within bounds.

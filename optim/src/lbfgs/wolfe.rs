@@ -57,7 +57,7 @@ pub(super) fn search(
             return Ok(latest);
         }
         if too_far || latest.slope >= 0.0 {
-            return narrow(probe, start, [before, latest], reach, retries - retry);
+            return zoom(probe, start, [before, latest], reach, retries - retry);
         }
         let bounds = (latest.length + 0.01 * (latest.length - before.length), 10.0 * latest.length);
         let further = probe(cubic_minimum(&before, &latest, bounds))?;
@@ -67,7 +67,7 @@ pub(super) fn search(
 }
 
 /// The zoom phase: narrows a bracket that holds an acceptable length, and returns the end with the lower loss.
-fn narrow(
+fn zoom(
     mut probe: impl FnMut(f64) -> Result<Probe>,
     start: &Probe,
     bracket: [Probe; 2],

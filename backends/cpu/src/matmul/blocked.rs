@@ -2,8 +2,8 @@
 //!
 //! A block of the right operand stays in the L2 cache while micro-panels of the left operand pass over it.
 
+use super::microkernel::{Microkernel, Panels, ROWS, Rows, Terms, micro_panels, panel_width};
 use super::pack::{pack_left, packed_len, packed_row};
-use super::strip::{Panels, ROWS, Rows, Strip, Terms, panel_width, strips};
 use super::task::{Matrix, Task, pieces};
 use crate::math::Real;
 use crate::scratch::Scratch;
@@ -73,22 +73,22 @@ impl<T: Real> Task<T> {
         // SAFETY: the contract of `run`.
         unsafe {
             if a.col_stride == 1 || is_near::<T>(a.col_stride, k) || n <= panel_width::<T>() {
-                return self.run_strips(right, a.col_stride, |row| a.at(row, 0));
+                return self.run_micro_panels(right, a.col_stride, |row| a.at(row, 0));
             }
             let mut left = Scratch::new(PACKED_ROWS * k);
             for rows in pieces(m, ROWS, PACKED_ROWS) {
                 let part = self.tile(rows, 0..n);
                 pack_left(part.a, part.m, k, &mut left);
-                part.run_strips(right, ROWS as isize, |row| left.as_ptr().wrapping_add(packed_row(row, k)));
+                part.run_micro_panels(right, ROWS as isize, |row| left.as_ptr().wrapping_add(packed_row(row, k)));
             }
         }
     }
 
     #[inline(always)]
-    unsafe fn run_strips(&self, right: Panels<T>, step: isize, left: impl Fn(usize) -> *const T) {
-        for rows in strips(self.m) {
+    unsafe fn run_micro_panels(&self, right: Panels<T>, step: isize, left: impl Fn(usize) -> *const T) {
+        for rows in micro_panels(self.m) {
             let of = |it: Matrix<T>| Rows { starts: each_row(rows.start, |row| it.at(row, 0)), step: it.col_stride };
-            let strip = Strip {
+            let microkernel = Microkernel {
                 count: rows.len(),
                 left: each_row(rows.start, &left),
                 terms: Terms { runs: &[0], len: self.k, step },
@@ -98,7 +98,7 @@ impl<T: Real> Task<T> {
                 added: self.added.map(|(added, beta)| (of(added), beta)),
             };
             // SAFETY: the contract of `run`.
-            unsafe { strip.run() };
+            unsafe { microkernel.run() };
         }
     }
 }

@@ -1,6 +1,6 @@
-//! Packs operands into the order in which the [`Strip`](super::Strip) reads them fastest.
+//! Packs operands into the order in which the [`Microkernel`](super::Microkernel) reads them fastest.
 
-use super::strip::{Panels, ROWS, load, panel_width, store, width_with};
+use super::microkernel::{Panels, ROWS, load, panel_width, store, width_with};
 use super::task::Matrix;
 use crate::math::Real;
 use fearless_simd::{Level, Simd, SimdBase, dispatch};
@@ -81,13 +81,13 @@ unsafe fn pack_with<T: Real, S: Simd>(simd: S, matrix: Matrix<T>, rows: usize, c
 #[inline(always)]
 unsafe fn transpose_square<T: Real, S: Simd>(simd: S, from: Matrix<T>, to: Matrix<T>) {
     let lanes = T::Vector::<S>::LEN;
-    let mut deck = [T::Vector::splat(simd, T::zero()); 16];
-    for (row, vector) in deck[..lanes].iter_mut().enumerate() {
+    let mut square = [T::Vector::splat(simd, T::zero()); 16];
+    for (row, vector) in square[..lanes].iter_mut().enumerate() {
         // SAFETY: the caller has both squares.
         *vector = unsafe { load(simd, from.at(row, 0)) };
     }
-    crate::simd::transpose(&mut deck);
-    for (row, &vector) in deck[..lanes].iter().enumerate() {
+    crate::simd::transpose(&mut square);
+    for (row, &vector) in square[..lanes].iter().enumerate() {
         // SAFETY: as above.
         unsafe { store::<T, S>(to.at(row, 0), vector) };
     }

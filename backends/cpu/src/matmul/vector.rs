@@ -3,7 +3,7 @@
 //!
 //! Each function requires a valid task whose `m` is 1.
 
-use super::strip::load;
+use super::microkernel::load;
 use super::task::Task;
 use crate::math::Real;
 use crate::simd::{self, vectorized};

@@ -214,8 +214,8 @@ impl Sweep {
             // SAFETY: as in `forward`.
             unsafe {
                 match cell {
-                    Cell::Lstm => step.gates(self.size, [read, &[of_input, of_state]], cells::lstm_back),
-                    Cell::Gru => step.gates(self.size, [read, &[of_input, of_hidden, of_state]], cells::gru_back),
+                    Cell::Lstm => step.gates(self.size, [read, &[of_input, of_state]], cells::lstm_backward),
+                    Cell::Gru => step.gates(self.size, [read, &[of_input, of_hidden, of_state]], cells::gru_backward),
                 }
                 weight.multiply(step, of_hidden.0, of_state.0, of_state.0);
             }

@@ -74,9 +74,9 @@ unsafe fn extremes<T: Real, const GREATEST: bool>(out: *mut u8, tile: Tile, Exte
         unsafe { (from_raw_parts_mut(out.cast(), rows), move |row| from_raw_parts(tile.row(row).cast(), cols)) };
     vectorized! {
         let signed = |x: T| if GREATEST { x } else { -x };
-        let hasty = |a: T, b: T| b.mul_add(T::zero(), if b > a { b } else { a });
+        let fast_max = |a: T, b: T| b.mul_add(T::zero(), if b > a { b } else { a });
         for (index, out) in out.iter_mut().enumerate() {
-            let mut greatest = simd::fold([row(index)], |[x]| signed(x), hasty);
+            let mut greatest = simd::fold([row(index)], |[x]| signed(x), fast_max);
             if greatest.is_nan() {
                 greatest = simd::fold([row(index)], |[x]| signed(x), T::greater);
             }

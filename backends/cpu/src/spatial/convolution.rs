@@ -2,12 +2,12 @@
 //! dtype.
 
 use super::depthwise::Depthwise;
-use super::filters::Way;
+use super::filters::ConvDirection;
+use super::im2col::Im2col;
 use super::method::Method;
-use super::patches::Patches;
-use super::stencil::Plan;
+use super::stencil::StencilPlan;
 use super::sweep::Sweep;
-use super::{Nesting, direct, winograd};
+use super::{MemoryFormat, direct, winograd};
 use crate::math::Real;
 use crate::simd::vectorized;
 use crate::{Cpu, number, pool, with_real};
@@ -24,7 +24,7 @@ macro_rules! with_method {
             let $method = Depthwise { geometry: $geometry, sweep };
             with_real!($dtype, $T => $body)
         } else {
-            let $method = Patches { geometry: $geometry, sweep };
+            let $method = Im2col { geometry: $geometry, sweep };
             wengert_core::with_element!(
                 $dtype, [I64, F32, F64, ComplexF32, ComplexF64], $T => $body, else unreachable!("a wide number")
             )
@@ -34,7 +34,7 @@ macro_rules! with_method {
 
 /// Whether the fast algorithms, direct and Winograd, apply. Depthwise convolutions and all others use a [`Method`].
 fn is_direct(geometry: &Convolution, dtype: DType) -> bool {
-    dtype.is_float() && !Depthwise::suits(geometry) && Plan::suits(geometry)
+    dtype.is_float() && !Depthwise::suits(geometry) && StencilPlan::suits(geometry)
 }
 
 /// Refuses operands of other shapes than `geometry` has, and a kernel whose tables of taps would not fit in memory.
@@ -57,13 +57,13 @@ struct WeightValues {
 impl WeightValues {
     /// Returns `None` for a weight that is not finite. The fast algorithms pad images with zeros, and such a weight
     /// would turn the padding into NaN at the border.
-    fn of(weight: &Array, geometry: &Convolution, way: Way, wide: DType) -> Result<Option<Self>> {
+    fn of(weight: &Array, geometry: &Convolution, direction: ConvDirection, wide: DType) -> Result<Option<Self>> {
         let weight = Cpu.contiguous(weight, wide)?;
         let [has_zero, is_finite] = with_real!(wide, T => scan(weight.as_slice::<T>()));
         let suit_winograd = wide == DType::F32
             && winograd::suits(geometry)
             && !has_zero
-            && winograd::has_both_signs_for_each_result(geometry, way, weight.as_slice());
+            && winograd::has_both_signs_for_each_result(geometry, direction, weight.as_slice());
         Ok(is_finite.then_some(Self { weight, suit_winograd }))
     }
 }
@@ -80,29 +80,34 @@ fn scan<T: Real>(values: &[T]) -> [bool; 2] {
     [has_zero.into_inner(), is_finite.into_inner()]
 }
 
-/// Computes the output from the input or, with [`Way::ToInput`], the transposed convolution.
-pub(super) fn convolve(geometry: &Convolution, way: Way, operands: [&Array; 2], bias: Option<&Array>) -> Result<Array> {
+/// Computes the output from the input or, with [`ConvDirection::ToInput`], the transposed convolution.
+pub(super) fn convolve(
+    geometry: &Convolution,
+    direction: ConvDirection,
+    operands: [&Array; 2],
+    bias: Option<&Array>,
+) -> Result<Array> {
     let [source, weight] = operands;
-    let [input, output] = way.order(Some(source), None);
+    let [input, output] = direction.order(Some(source), None);
     check(geometry, [input, Some(weight), output])?;
-    let (nesting, wide) = (Nesting::channels_last(source.ndim()), number::of_products(source.dtype()));
-    let [_, shape] = way.order(geometry.input_shape(), geometry.output_shape());
+    let (format, wide) = (MemoryFormat::channels_last(source.ndim()), number::of_products(source.dtype()));
+    let [_, shape] = direction.order(geometry.input_shape(), geometry.output_shape());
     ensure!(bias.is_none_or(|bias| bias.shape() == [shape[1]]), Shape, "the bias must have shape [{}]", shape[1]);
-    let mut result = nesting.empty(&shape, wide)?;
+    let mut result = format.empty(&shape, wide)?;
     if source.numel() == 0 || result.numel() == 0 {
         fill(&mut result, bias)?;
     } else if is_direct(geometry, wide)
-        && let Some(values) = WeightValues::of(weight, geometry, way, wide)?
+        && let Some(values) = WeightValues::of(weight, geometry, direction, wide)?
     {
         let bias = bias.map(|bias| Cpu.contiguous(bias, wide)).transpose()?;
-        let operands = [&nesting.arrange(source, wide)?, &values.weight];
-        convolve_directly(geometry, way, operands, bias.as_ref(), values.suit_winograd, &mut result)?;
+        let operands = [&format.arrange(source, wide)?, &values.weight];
+        convolve_directly(geometry, direction, operands, bias.as_ref(), values.suit_winograd, &mut result)?;
     } else {
-        let source = nesting.arrange(source, wide)?;
+        let source = format.arrange(source, wide)?;
         fill(&mut result, bias)?;
-        with_method!(geometry, wide, method, T => match way {
-            Way::ToOutput => method.to_output::<T>(&source, weight, result.as_mut_slice())?,
-            Way::ToInput => method.to_input::<T>(&source, weight, result.as_mut_slice())?,
+        with_method!(geometry, wide, method, T => match direction {
+            ConvDirection::ToOutput => method.to_output::<T>(&source, weight, result.as_mut_slice())?,
+            ConvDirection::ToInput => method.to_input::<T>(&source, weight, result.as_mut_slice())?,
         });
     }
     Cpu.cast(&result, source.dtype())
@@ -110,30 +115,31 @@ pub(super) fn convolve(geometry: &Convolution, way: Way, operands: [&Array; 2], 
 
 fn convolve_directly(
     geometry: &Convolution,
-    way: Way,
+    direction: ConvDirection,
     operands: [&Array; 2],
     bias: Option<&Array>,
     suits_winograd: bool,
     result: &mut Array,
 ) -> Result<()> {
-    if suits_winograd && winograd::convolve(geometry, way, operands, bias.map(Array::as_slice), result.as_mut_slice())?
+    if suits_winograd
+        && winograd::convolve(geometry, direction, operands, bias.map(Array::as_slice), result.as_mut_slice())?
     {
         return Ok(());
     }
     with_real!(result.dtype(), T => {
-        direct::convolve::<T>(geometry, way, operands, bias.map(Array::as_slice), result.as_mut_slice())
+        direct::convolve::<T>(geometry, direction, operands, bias.map(Array::as_slice), result.as_mut_slice())
     })
 }
 
 /// The weight's gradient. It is row-major, because the weight nearly always is.
 pub(super) fn to_weight(geometry: &Convolution, input: &Array, output: &Array) -> Result<Array> {
     check(geometry, [Some(input), None, Some(output)])?;
-    let (nesting, dtype) = (Nesting::channels_last(input.ndim()), input.dtype());
+    let (format, dtype) = (MemoryFormat::channels_last(input.ndim()), input.dtype());
     if input.numel() == 0 || output.numel() == 0 {
         return Cpu.copy_as(&Array::scalar(0.into(), dtype), Layout::contiguous(&geometry.weight_shape())?, dtype);
     }
     let wide = number::of_products(dtype);
-    let (input, output) = (nesting.arrange(input, wide)?, nesting.arrange(output, wide)?);
+    let (input, output) = (format.arrange(input, wide)?, format.arrange(output, wide)?);
     let weight = if wide == DType::F32
         && winograd::suits(geometry)
         && let Some(weight) = winograd::to_weight(geometry, &input, &output)?

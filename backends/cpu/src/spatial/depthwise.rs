@@ -3,8 +3,8 @@
 //! Each tap is one multiply-add of vectors over the channels. An input channel that feeds several output channels is
 //! repeated for each.
 
-use super::Nesting;
-use super::method::{Method, apply_view, for_pieces, sum_of_parts};
+use super::MemoryFormat;
+use super::method::{Method, for_pieces, sum_of_parts, view_dense};
 use super::sweep::Sweep;
 use crate::number::Number;
 use crate::simd::vectorized;
@@ -66,7 +66,7 @@ impl Method for Depthwise<'_> {
             Ok(())
         })?;
         let shape = self.geometry.weight_shape();
-        Ok(sum.into_view(Nesting::outputs_last(shape.len()).layout(&shape)?))
+        Ok(sum.into_view(MemoryFormat::outputs_last(shape.len()).layout(&shape)?))
     }
 }
 
@@ -81,7 +81,7 @@ impl Depthwise<'_> {
 
     /// `input` with each channel repeated once for each output channel that it feeds.
     fn repeated(&self, input: &Array) -> Result<Array> {
-        let column = apply_view(input, &[input.numel(), 1])?;
+        let column = view_dense(input, &[input.numel(), 1])?;
         Cpu.contiguous(&column.view(column.layout().expand(&[input.numel(), self.geometry.outputs])), input.dtype())
     }
 
@@ -118,5 +118,5 @@ fn add_products<T: Number>(sums: &mut [T], a: &[T], b: &[T]) {
 }
 
 fn by_tap<T: Number>(weight: &Array) -> Result<Array> {
-    Nesting::outputs_last(weight.ndim()).arrange(weight, T::DTYPE)
+    MemoryFormat::outputs_last(weight.ndim()).arrange(weight, T::DTYPE)
 }

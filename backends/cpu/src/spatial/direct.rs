@@ -1,11 +1,13 @@
 //! Direct convolution of real numbers, as an implicit GEMM that reads each patch in place.
 
-use super::Nesting;
-use super::filters::{Filters, Way};
+use super::MemoryFormat;
+use super::filters::{ConvDirection, Filters};
 use super::method::{parts_of_sum, sum_parts};
-use super::stencil::{Plan, Stencil};
+use super::stencil::{Stencil, StencilPlan};
 use crate::math::Real;
-use crate::matmul::{self, DEPTH, Matrix, PER_UNIT, Panels, ROWS, Rows, Strip, Terms, piece, pieces, strips};
+use crate::matmul::{
+    self, DEPTH, Matrix, Microkernel, PER_UNIT, Panels, ROWS, Rows, Terms, micro_panels, piece, pieces,
+};
 use crate::pool;
 use crate::scratch::Scratch;
 use std::array::from_fn;
@@ -23,15 +25,20 @@ const WEIGHT_ROWS: usize = 48 * ROWS;
 /// Fills `result` with `source` under `weight`, plus a `bias` for each channel.
 pub(super) fn convolve<T: Real>(
     geometry: &Convolution,
-    way: Way,
+    direction: ConvDirection,
     [source, weight]: [&Array; 2],
     bias: Option<&[T]>,
     result: &mut [T],
 ) -> Result<()> {
-    let plan = if way == Way::ToOutput { Plan::to_output(geometry) } else { Plan::to_input(geometry) };
-    let (source, stencils) = (plan.framed::<T>(source)?, plan.stencils());
+    let plan = if direction == ConvDirection::ToOutput {
+        StencilPlan::to_output(geometry)
+    } else {
+        StencilPlan::to_input(geometry)
+    };
+    let (source, stencils) = (plan.padded::<T>(source)?, plan.stencils());
     let taps: Vec<_> = stencils.iter().flat_map(|stencil| &stencil.taps).map(|&(tap, _)| Some(tap)).collect();
-    let filters = Filters::new::<T>(geometry, weight, way, if taps.is_empty() { &[None] } else { &taps }, |_| {})?;
+    let filters =
+        Filters::new::<T>(geometry, weight, direction, if taps.is_empty() { &[None] } else { &taps }, |_| {})?;
     let (source, result, mut slot) = (source.as_slice::<T>(), Matrix::by_rows(result.as_mut_ptr(), 0), 0);
     for stencil in &stencils {
         let Filters { sources, results, .. } = filters;
@@ -94,9 +101,9 @@ impl<T: Real> Block<'_, T> {
         let bias = self.bias.map(|bias| Rows { starts: [bias.as_ptr().cast_mut(); ROWS], step: 1 });
         let mut done = 0;
         for (runs, len) in passes {
-            for rows in strips(count) {
+            for rows in micro_panels(count) {
                 let out = Rows { starts: from_fn(|row| out[rows.start + row]), step: 1 };
-                let strip = Strip {
+                let microkernel = Microkernel {
                     count: rows.len(),
                     left: from_fn(|row| left[rows.start + row]),
                     terms: Terms { runs, len: *len, step: 1 },
@@ -106,7 +113,7 @@ impl<T: Real> Block<'_, T> {
                     added: if done == 0 { bias } else { Some(out) }.map(|added| (added, T::one())),
                 };
                 // SAFETY: the caller vouches for the source and the result.
-                unsafe { strip.run() };
+                unsafe { microkernel.run() };
             }
             done += runs.len() * len;
         }
@@ -116,8 +123,8 @@ impl<T: Real> Block<'_, T> {
 /// The weight's gradient. It has a row for each tap and input channel, whose terms are the places.
 pub(super) fn to_weight<T: Real>(geometry: &Convolution, input: &Array, output: &Array) -> Result<Array> {
     let Convolution { groups, inputs, outputs, .. } = *geometry;
-    let plan = Plan::to_output(geometry);
-    let (input, stencil) = (plan.framed::<T>(input)?, &plan.stencils().remove(0));
+    let plan = StencilPlan::to_output(geometry);
+    let (input, stencil) = (plan.padded::<T>(input)?, &plan.stencils().remove(0));
     let (input, output) = (input.as_slice::<T>(), Matrix::by_rows(output.as_slice::<T>().as_ptr(), groups * outputs));
     let (rows, chunks) = (stencil.taps.len() * inputs, Chunks::new(stencil));
     let parts = parts_of_sum(stencil.places(), rows * groups * outputs).min(chunks.count());
@@ -140,7 +147,7 @@ pub(super) fn to_weight<T: Real>(geometry: &Convolution, input: &Array, output: 
         }
     });
     let shape = geometry.weight_shape();
-    Ok(sum_parts(sums)?.into_view(Nesting::outputs_last(shape.len()).layout(&shape)?))
+    Ok(sum_parts(sums)?.into_view(MemoryFormat::outputs_last(shape.len()).layout(&shape)?))
 }
 
 /// The places of a stencil, cut into chunks. A chunk is a few whole lines, or a part of one long line.
@@ -181,9 +188,9 @@ impl<'a> Chunks<'a> {
             // SAFETY: the caller vouches for all three operands.
             let right = in_place
                 .unwrap_or_else(|| unsafe { Panels::pack(output, runs.len() * steps.len(), cols, &mut memory) });
-            for rows in strips(left.len()) {
+            for rows in micro_panels(left.len()) {
                 let out = Rows { starts: from_fn(|row| sums.at(rows.start + row, 0)), step: 1 };
-                let strip = Strip {
+                let microkernel = Microkernel {
                     count: rows.len(),
                     left: from_fn(|row| left[(rows.start + row).min(rows.end - 1)]),
                     terms: Terms { runs: &runs, len: steps.len(), step: line.strides[0] },
@@ -193,7 +200,7 @@ impl<'a> Chunks<'a> {
                     added: (chunk > chunks.start).then_some((out, T::one())),
                 };
                 // SAFETY: as above.
-                unsafe { strip.run() };
+                unsafe { microkernel.run() };
             }
         }
     }

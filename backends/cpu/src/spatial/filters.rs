@@ -19,12 +19,12 @@ pub(super) struct Filters {
 
 /// Whether a weight is applied as a convolution or as its transpose.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Way {
+pub(super) enum ConvDirection {
     ToOutput,
     ToInput,
 }
 
-impl Way {
+impl ConvDirection {
     /// Orders a value for the input and one for the output as `[source, result]`.
     pub(super) fn order<T>(self, input: T, output: T) -> [T; 2] {
         if self == Self::ToOutput { [input, output] } else { [output, input] }
@@ -37,15 +37,15 @@ impl Filters {
     pub(super) fn new<T: Real>(
         geometry: &Convolution,
         weight: &Array,
-        way: Way,
+        direction: ConvDirection,
         taps: &[Option<usize>],
         finish: impl Fn(&mut [T]) + Sync,
     ) -> Result<Self> {
         let Convolution { groups, inputs, outputs, .. } = *geometry;
         let (weight, width) = (Cpu.contiguous(weight, T::DTYPE)?, panel_width::<T>());
         let (weight, kernel) = (weight.as_slice::<T>(), weight.numel() / (groups * outputs * inputs));
-        let [sources, results] = way.order(inputs, outputs);
-        let [row_stride, col_stride] = way.order(kernel as isize, (inputs * kernel) as isize);
+        let [sources, results] = direction.order(inputs, outputs);
+        let [row_stride, col_stride] = direction.order(kernel as isize, (inputs * kernel) as isize);
         let (panels, len) = (results.div_ceil(width), taps.len() * sources * width);
         let mut memory = Array::empty(&[groups, panels, taps.len(), sources, width], T::DTYPE)?;
         pool::for_rows(groups * panels, 4 * len, memory.as_mut_slice::<T>(), |numbers, memory| {

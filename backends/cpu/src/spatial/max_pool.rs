@@ -3,7 +3,7 @@
 //! Memory is seen as images whose pixels hold `lanes` values. In channels-last memory a pixel holds all the channels;
 //! otherwise it holds one value, and each channel is its own image.
 
-use super::Nesting;
+use super::MemoryFormat;
 use super::sweep::Sweep;
 use crate::number::{Number, with_ordered};
 use crate::simd::vectorized;
@@ -14,20 +14,20 @@ use wengert_core::backend::spatial::Window;
 use wengert_core::{Array, Backend, DType, Element, Result, Shape, dtype};
 
 /// The memory format in which to work on `x`, and the lanes of a pixel in that format.
-fn arrangement(x: &Array) -> (Nesting, usize) {
+fn arrangement(x: &Array) -> (MemoryFormat, usize) {
     if x.layout().strides()[1] != 1 {
-        (Nesting::row_major(x.ndim()), 1)
+        (MemoryFormat::row_major(x.ndim()), 1)
     } else {
-        (Nesting::channels_last(x.ndim()), x.shape()[1])
+        (MemoryFormat::channels_last(x.ndim()), x.shape()[1])
     }
 }
 
 pub(super) fn pool(x: &Array, windows: &[Vec<Window>]) -> Result<[Array; 2]> {
-    let ((nesting, lanes), wide) = (arrangement(x), dtype::widened(x.dtype()));
+    let ((format, lanes), wide) = (arrangement(x), dtype::widened(x.dtype()));
     let shape: Shape = x.shape()[..2].iter().copied().chain(windows.iter().map(Vec::len)).collect();
-    let (mut values, mut positions) = (nesting.empty(&shape, wide)?, nesting.empty(&shape, DType::U32)?);
+    let (mut values, mut positions) = (format.empty(&shape, wide)?, format.empty(&shape, DType::U32)?);
     if values.numel() > 0 {
-        let (input, last) = (nesting.arrange(x, wide)?, windows.len() - 1);
+        let (input, last) = (format.arrange(x, wide)?, windows.len() - 1);
         let rows = Sweep::new(&windows[..last], &x.shape()[2..2 + last], &[]);
         let pool = &Pool { rows, columns: &windows[last], width: x.shape()[2 + last], lanes };
         let taps: usize = windows.iter().map(|windows| windows[windows.len() / 2].len).product();
@@ -110,10 +110,10 @@ fn maximum<T: Number, const N: usize>(
 }
 
 pub(super) fn unpool(values: &Array, positions: &Array, shape: &[usize]) -> Result<Array> {
-    let ((nesting, lanes), wide) = (arrangement(positions), dtype::widened(values.dtype()));
-    let mut out = nesting.empty(shape, wide)?;
+    let ((format, lanes), wide) = (arrangement(positions), dtype::widened(values.dtype()));
+    let mut out = format.empty(shape, wide)?;
     if out.numel() > 0 {
-        let (values, positions) = (nesting.arrange(values, wide)?, nesting.arrange(positions, DType::U32)?);
+        let (values, positions) = (format.arrange(values, wide)?, format.arrange(positions, DType::U32)?);
         let images = shape[0] * shape[1] / lanes;
         let (pooled, len) = (values.numel() / images, out.numel() / images);
         with_ordered!(wide, T => pool::for_rows(images, len + 4 * pooled, out.as_mut_slice::<T>(), |images, out| {

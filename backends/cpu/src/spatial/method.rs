@@ -18,7 +18,7 @@ pub(super) trait Method {
 }
 
 /// The memory of a dense array under another shape, in row-major order.
-pub(super) fn apply_view(dense: &Array, shape: &[usize]) -> Result<Array> {
+pub(super) fn view_dense(dense: &Array, shape: &[usize]) -> Result<Array> {
     let strides = Layout::contiguous(shape)?;
     Ok(dense.view(Layout::strided(shape, strides.strides(), dense.layout().offset())?))
 }

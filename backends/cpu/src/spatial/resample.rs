@@ -1,6 +1,6 @@
 //! Resampling: weighted sums of neighbours along one dim, in the array's own memory format.
 
-use super::Nesting;
+use super::MemoryFormat;
 use crate::math::Real;
 use crate::simd::{self, vectorized};
 use crate::{pool, with_real};
@@ -12,10 +12,10 @@ use wengert_core::{Array, Result, Shape, workspace};
 const BLOCK: usize = 256;
 
 pub(super) fn resample(x: &Array, dim: usize, band: &Band) -> Result<Array> {
-    let nesting = Nesting(x.layout().to_dense().inner_to_outer().into_iter().rev().collect());
+    let format = MemoryFormat(x.layout().to_dense().inner_to_outer().into_iter().rev().collect());
     let mut shape = Shape::from(x.shape());
     shape[dim] = band.rows.len();
-    let (x, mut out) = (nesting.arrange(x, x.dtype())?, nesting.empty(&shape, x.dtype())?);
+    let (x, mut out) = (format.arrange(x, x.dtype())?, format.empty(&shape, x.dtype())?);
     if out.numel() > 0 {
         let lanes = out.layout().strides()[dim] as usize;
         let (rows, taps) = (out.numel() / lanes, band.rows[band.rows.len() / 2].columns.len());

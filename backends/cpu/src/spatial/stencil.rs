@@ -48,12 +48,12 @@ impl Dim {
     }
 
     /// The range of the source, extended by the padding that is read.
-    fn frame(&self) -> Range<isize> {
-        self.walks.iter().fold(0..self.source as isize, |frame, walk| match (walk.taps.first(), walk.taps.last()) {
+    fn extent(&self) -> Range<isize> {
+        self.walks.iter().fold(0..self.source as isize, |extent, walk| match (walk.taps.first(), walk.taps.last()) {
             (Some(&(_, first)), Some(&(_, last))) => {
-                frame.start.min(first)..frame.end.max(last + ((walk.places - 1) * walk.stride) as isize + 1)
+                extent.start.min(first)..extent.end.max(last + ((walk.places - 1) * walk.stride) as isize + 1)
             }
-            _ => frame,
+            _ => extent,
         })
     }
 }
@@ -90,27 +90,27 @@ impl Stencil {
 }
 
 /// Builds the stencils and the padded source of a convolution or its transpose. Images are channels-last.
-pub(super) struct Plan {
+pub(super) struct StencilPlan {
     batch: usize,
     /// The channels of all groups, in the source and in the result.
     channels: [usize; 2],
     dims: Vec<Dim>,
 }
 
-impl Plan {
+impl StencilPlan {
     /// Whether the padded images and the number of stencils stay modest. Huge strides and paddings fail this test.
     pub(super) fn suits(geometry: &Convolution) -> bool {
         const MODEST: usize = 1 << 24;
-        let (mut framed, mut images, mut phases) = (1f64, [1f64; 2], 1f64);
+        let (mut padded, mut images, mut phases) = (1f64, [1f64; 2], 1f64);
         for slide @ &Slide { input, output, size, stride, dilation, padding } in &geometry.slides {
             if [slide.size, stride, dilation, padding].iter().any(|&it| it > MODEST) {
                 return false;
             }
-            framed *= (input.max(output) + 2 * padding.max((size - 1).saturating_mul(dilation) / 2)) as f64;
+            padded *= (input.max(output) + 2 * padding.max((size - 1).saturating_mul(dilation) / 2)) as f64;
             (images, phases) =
                 ([images[0] * input as f64, images[1] * output as f64], phases * stride.min(input) as f64);
         }
-        framed <= 32.0 * images[0].max(images[1]) && phases <= 4096.0
+        padded <= 32.0 * images[0].max(images[1]) && phases <= 4096.0
     }
 
     pub(super) fn to_output(geometry: &Convolution) -> Self {
@@ -129,11 +129,11 @@ impl Plan {
             let (mut strides, mut kernel) = (self.channels.map(|channels| channels as isize), 1);
             let (mut taps, mut axes, mut first, mut adjacent) = (vec![(0, 0)], Vec::new(), 0, None);
             for dim in self.dims.iter().rev() {
-                let (walk, frame) = (&dim.walks[number % dim.walks.len()], dim.frame());
+                let (walk, extent) = (&dim.walks[number % dim.walks.len()], dim.extent());
                 number /= dim.walks.len();
                 let is_dense = walk.taps.windows(2).all(|pair| pair[1].1 == pair[0].1 + 1);
                 adjacent.get_or_insert(if is_dense { walk.taps.len().max(1) } else { 1 });
-                let outer = walk.taps.iter().map(|&(tap, at)| (tap * kernel, (at - frame.start) * strides[0]));
+                let outer = walk.taps.iter().map(|&(tap, at)| (tap * kernel, (at - extent.start) * strides[0]));
                 taps = outer
                     .flat_map(|outer| taps.iter().map(move |inner| (outer.0 + inner.0, outer.1 + inner.1)))
                     .collect();
@@ -141,7 +141,7 @@ impl Plan {
                 axes.push(Axis { len: walk.places, strides: steps });
                 first += walk.first as isize * strides[1];
                 (strides, kernel) =
-                    ([strides[0] * frame.len() as isize, strides[1] * dim.result as isize], kernel * dim.kernel);
+                    ([strides[0] * extent.len() as isize, strides[1] * dim.result as isize], kernel * dim.kernel);
             }
             axes.push(Axis { len: self.batch, strides });
             let mut lines = Axes::in_order(axes.into_iter().rev());
@@ -151,35 +151,35 @@ impl Plan {
     }
 
     /// Dense `source`, zero-padded wherever a stencil reads outside it. Copies only if some stencil does.
-    pub(super) fn framed<T: Real>(&self, source: &Array) -> Result<Array> {
-        let frames: Vec<_> = self.dims.iter().map(|dim| (dim.frame(), dim.source)).collect();
-        if frames.iter().all(|(frame, len)| frame.len() == *len) {
+    pub(super) fn padded<T: Real>(&self, source: &Array) -> Result<Array> {
+        let extents: Vec<_> = self.dims.iter().map(|dim| (dim.extent(), dim.source)).collect();
+        if extents.iter().all(|(extent, len)| extent.len() == *len) {
             return Ok(source.clone());
         }
-        let ((last, width), outer) = frames.split_last().expect("there is a spatial dim");
-        let rows = self.batch * outer.iter().map(|(frame, _)| frame.len()).product::<usize>();
+        let ((last, width), outer) = extents.split_last().expect("there is a spatial dim");
+        let rows = self.batch * outer.iter().map(|(extent, _)| extent.len()).product::<usize>();
         let (channels, source) = (self.channels[0], source.as_slice::<T>());
         let (before, len) = (last.start.unsigned_abs() * channels, width * channels);
         let source_row = |mut row: usize| {
             let (mut found, mut stride) = (0, 1);
-            for (frame, len) in outer.iter().rev() {
-                found += stride * (row % frame.len()).checked_add_signed(frame.start).filter(|at| at < len)?;
-                (row, stride) = (row / frame.len(), stride * len);
+            for (extent, len) in outer.iter().rev() {
+                found += stride * (row % extent.len()).checked_add_signed(extent.start).filter(|at| at < len)?;
+                (row, stride) = (row / extent.len(), stride * len);
             }
             Some(&source[(found + stride * row) * len..][..len])
         };
-        let mut framed = Array::empty(&[rows, last.len(), channels], T::DTYPE)?;
-        pool::for_rows(rows, last.len() * channels, framed.as_mut_slice::<T>(), |rows, framed| {
-            for (row, framed) in rows.zip(framed.chunks_exact_mut(last.len() * channels)) {
+        let mut padded = Array::empty(&[rows, last.len(), channels], T::DTYPE)?;
+        pool::for_rows(rows, last.len() * channels, padded.as_mut_slice::<T>(), |rows, padded| {
+            for (row, padded) in rows.zip(padded.chunks_exact_mut(last.len() * channels)) {
                 let Some(row) = source_row(row) else {
-                    framed.fill(T::zero());
+                    padded.fill(T::zero());
                     continue;
                 };
-                framed[..before].fill(T::zero());
-                framed[before..][..len].copy_from_slice(row);
-                framed[before + len..].fill(T::zero());
+                padded[..before].fill(T::zero());
+                padded[before..][..len].copy_from_slice(row);
+                padded[before + len..].fill(T::zero());
             }
         });
-        Ok(framed)
+        Ok(padded)
     }
 }

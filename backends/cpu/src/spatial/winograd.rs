@@ -12,8 +12,8 @@
 //! - Infinities can cancel to NaN. Each function reports whether its result was finite; if not, the caller recomputes
 //!   it.
 
-use super::Nesting;
-use super::filters::{Filters, Way};
+use super::MemoryFormat;
+use super::filters::{ConvDirection, Filters};
 use super::method::{parts_of_sum, sum_parts};
 use crate::matmul::{Matrix, PER_UNIT, ROWS, Task, load, piece, pieces, store};
 use crate::number::Number;
@@ -48,9 +48,9 @@ fn has_both_signs(mut values: impl Iterator<Item = f32> + Clone) -> bool {
 }
 
 /// Whether the filter of each result channel in the contiguous `weight` has both positive and negative elements.
-pub(super) fn has_both_signs_for_each_result(geometry: &Convolution, way: Way, weight: &[f32]) -> bool {
-    let [sources, results] = way.order(geometry.inputs, geometry.outputs);
-    let [source_stride, result_stride] = way.order(9, 9 * geometry.inputs);
+pub(super) fn has_both_signs_for_each_result(geometry: &Convolution, direction: ConvDirection, weight: &[f32]) -> bool {
+    let [sources, results] = direction.order(geometry.inputs, geometry.outputs);
+    let [source_stride, result_stride] = direction.order(9, 9 * geometry.inputs);
     (0..results).all(|result| {
         has_both_signs(
             (0..sources).flat_map(|source| &weight[result * result_stride + source * source_stride..][..9]).copied(),
@@ -156,11 +156,11 @@ struct Tiled {
 
 impl Tiled {
     /// The source and the result, each given by its first element.
-    fn both(geometry: &Convolution, way: Way, starts: [*const f32; 2]) -> [Self; 2] {
+    fn both(geometry: &Convolution, direction: ConvDirection, starts: [*const f32; 2]) -> [Self; 2] {
         let slides = [geometry.slides[0], geometry.slides[1]];
-        let sides = way.order(slides.map(|it| it.input), slides.map(|it| it.output));
-        let channels = way.order(geometry.inputs, geometry.outputs);
-        let margins = [slides.map(|it| way.order(it.padding, 2 - it.padding)[0]), [0; 2]];
+        let sides = direction.order(slides.map(|it| it.input), slides.map(|it| it.output));
+        let channels = direction.order(geometry.inputs, geometry.outputs);
+        let margins = [slides.map(|it| direction.order(it.padding, 2 - it.padding)[0]), [0; 2]];
         from_fn(|it| Self {
             pixels: Matrix::by_rows(starts[it], channels[it]),
             channels: channels[it],
@@ -246,18 +246,18 @@ impl Points {
 /// Fills `result` with `source` under `weight`, plus a `bias` for each channel.
 pub(super) fn convolve(
     geometry: &Convolution,
-    way: Way,
+    direction: ConvDirection,
     [source, weight]: [&Array; 2],
     bias: Option<&[f32]>,
     result: &mut [f32],
 ) -> Result<bool> {
-    let taps: [_; 16] = from_fn(|slot| (slot < 9).then(|| way.order(slot, 8 - slot)[0]));
-    let filters = Filters::new::<f32>(geometry, weight, way, &taps, |panel| {
+    let taps: [_; 16] = from_fn(|slot| (slot < 9).then(|| direction.order(slot, 8 - slot)[0]));
+    let filters = Filters::new::<f32>(geometry, weight, direction, &taps, |panel| {
         let (start, len) = (panel.as_mut_ptr(), panel.len() / 16);
         // SAFETY: each of the 16 slots is `len` elements of whole vectors.
         dispatch!(Level::new(), simd => unsafe { transform((FromKernel, simd), &square(start, len), &square(start, len), len) });
     })?;
-    let [source, result] = Tiled::both(geometry, way, [source.as_slice().as_ptr(), result.as_mut_ptr()]);
+    let [source, result] = Tiled::both(geometry, direction, [source.as_slice().as_ptr(), result.as_mut_ptr()]);
     let (count, finite) = (geometry.batch * result.per_image(), AtomicBool::new(true));
     let blocks = count.div_ceil(TILES).next_multiple_of(pool::num_threads()).min(count.div_ceil(ROWS));
     pool::for_ranges(blocks, 16 * TILES * source.channels * result.channels / PER_UNIT, |numbers| {
@@ -288,7 +288,8 @@ pub(super) fn to_weight(geometry: &Convolution, input: &Array, output: &Array) -
     if ![output, input].iter().any(|operand| has_both_signs(operand.as_slice::<f32>().iter().copied())) {
         return Ok(None);
     }
-    let [input, output] = Tiled::both(geometry, Way::ToOutput, [input, output].map(|it| it.as_slice().as_ptr()));
+    let [input, output] =
+        Tiled::both(geometry, ConvDirection::ToOutput, [input, output].map(|it| it.as_slice().as_ptr()));
     let (count, len) = (geometry.batch * output.per_image(), input.channels * output.channels);
     let parts = parts_of_sum(4 * count, 16 * len);
     let along = pool::num_threads().div_ceil(parts).min(output.channels / (2 * CHANNELS.start())).max(1);
@@ -315,7 +316,7 @@ pub(super) fn to_weight(geometry: &Convolution, input: &Array, output: &Array) -
         }
     });
     let shape = geometry.weight_shape();
-    let (sum, mut weight) = (sum_parts(sums)?, Nesting::outputs_last(4).empty(&shape, DType::F32)?);
+    let (sum, mut weight) = (sum_parts(sums)?, MemoryFormat::outputs_last(4).empty(&shape, DType::F32)?);
     let (from, to) =
         (square(sum.as_slice::<f32>().as_ptr().cast_mut(), len), square(weight.as_mut_slice().as_mut_ptr(), len));
     // SAFETY: the sum has 16 planes of `len` elements, and the weight 9.

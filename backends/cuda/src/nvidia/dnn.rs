@@ -24,11 +24,11 @@ pub(super) struct Dnn {
     weight: sys::cudnnFilterDescriptor_t,
     output: sys::cudnnTensorDescriptor_t,
     convolution: sys::cudnnConvolutionDescriptor_t,
-    plans: FxHashMap<Convolve, Option<Plan>>,
+    plans: FxHashMap<Convolve, Option<ConvolutionPlan>>,
 }
 
 #[derive(Clone, Copy)]
-struct Plan {
+struct ConvolutionPlan {
     algorithm: Algorithm,
     math: sys::cudnnMathType_t,
     workspace: usize,
@@ -120,7 +120,7 @@ impl Dnn {
     }
 
     /// The first algorithm in cuDNN's ranking that gives the same bits on every run.
-    fn choose(&self, request: &Convolve) -> Option<Plan> {
+    fn choose(&self, request: &Convolve) -> Option<ConvolutionPlan> {
         let &Self { handle, input: x, weight: w, output: y, convolution, .. } = self;
         self.describe(request, math(request.dtype)).ok()?;
         macro_rules! first_of {
@@ -139,7 +139,7 @@ impl Dnn {
                         cudnn::set_convolution_math_type(convolution, math).ok()?;
                         let workspace = cudnn::$size(handle, $a, $b, convolution, $result, candidate.algo).ok()?;
                         let algorithm = Algorithm::$role(candidate.algo);
-                        (algorithm.sums_plainly() && workspace <= MOST_WORKSPACE).then_some(Plan {
+                        (algorithm.sums_plainly() && workspace <= MOST_WORKSPACE).then_some(ConvolutionPlan {
                             algorithm,
                             math,
                             workspace,
@@ -174,7 +174,7 @@ impl Dnn {
     #[rustfmt::skip]
     pub(super) fn convolve(&mut self, request: &Convolve, [x, w, y]: [u64; 3], space: u64) -> Result<bool> {
         let &mut Self { handle, input, weight, output, convolution, .. } = self;
-        let Plan { algorithm, math, workspace } = self.plans[request].expect("there was a plan");
+        let ConvolutionPlan { algorithm, math, workspace } = self.plans[request].expect("there was a plan");
         let (one, zero) = (Coefficient::new(1, request.dtype), Coefficient::new(0, request.dtype));
         // SAFETY: the descriptors are set. The only host memory that cuDNN reads is the coefficients, and it reads them
         // before returning.

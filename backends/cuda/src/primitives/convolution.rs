@@ -66,7 +66,7 @@ impl Cuda {
             match request(geometry, role, dtype).map(|request| self.by_driver(&request, shape, others)) {
                 Some(Ok(Some(result))) => result,
                 Some(Err(error)) if error.kind() != ErrorKind::Memory => return Err(error),
-                _ => self.by_patches(geometry, role, others)?,
+                _ => self.by_im2col(geometry, role, others)?,
             }
         };
         let Some(bias) = bias else { return self.cast(&result, dtype) };
@@ -90,7 +90,7 @@ impl Cuda {
     }
 
     /// The result is in the widened dtype, because its sums are taken in several steps.
-    fn by_patches(&self, geometry: &Convolution, role: Role, others: [&Array; 2]) -> Result<Array> {
+    fn by_im2col(&self, geometry: &Convolution, role: Role, others: [&Array; 2]) -> Result<Array> {
         let (dtype, shapes) = (dtype::widened(others[0].dtype()), shapes(geometry));
         let &Convolution { batch, groups, outputs, .. } = geometry;
         let (rows, places) = (shapes[1][1..].iter().product(), shapes[2][2..].iter().product::<usize>());
@@ -123,15 +123,11 @@ impl Cuda {
             if role == Role::Input {
                 self.multiply(&transposed(&filters), &responses, Product::PLAIN, (&patches).into())?;
                 let (len, total) = (images.numel(), dtype::accumulator(dtype));
-                self.launch(
-                    kernel!(SPATIAL, "JoinPatches<{dtype}, {total}>"),
-                    len,
-                    &[&images, &patches, &len, &shape],
-                )?;
+                self.launch(kernel!(SPATIAL, "Col2im<{dtype}, {total}>"), len, &[&images, &patches, &len, &shape])?;
                 continue;
             }
             let len = patches.numel();
-            self.launch(kernel!(SPATIAL, "CutPatches<{dtype}>"), len, &[&patches, &images, &len, &shape])?;
+            self.launch(kernel!(SPATIAL, "Im2col<{dtype}>"), len, &[&patches, &images, &len, &shape])?;
             if role == Role::Output {
                 self.multiply(&filters, &patches, Product::PLAIN, (&responses).into())?;
             } else {

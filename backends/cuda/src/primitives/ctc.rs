@@ -8,7 +8,7 @@ use wengert_core::{Array, Backend, DType, Result};
 
 impl Cuda {
     /// The loss of each sample, or its `derivative`.
-    pub(super) fn align(&self, ctc: Ctc, inputs: &[Array], derivative: bool) -> Result<Array> {
+    pub(super) fn ctc_forward_backward(&self, ctc: Ctc, inputs: &[Array], derivative: bool) -> Result<Array> {
         let log_probs = self.contiguous(&inputs[0], DType::F64)?;
         let [labels, steps, lengths] = [1, 2, 3].map(|input| self.contiguous(&inputs[input], DType::I64));
         let (labels, steps, lengths) = (labels?, steps?, lengths?);

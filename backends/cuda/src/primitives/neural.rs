@@ -48,11 +48,11 @@ impl NeuralKernels for Cuda {
     }
 
     fn ctc(&self, ctc: Ctc, inputs: &[Array]) -> Result<Array> {
-        self.align(ctc, inputs, false)
+        self.ctc_forward_backward(ctc, inputs, false)
     }
 
     fn ctc_derivative(&self, ctc: Ctc, inputs: &[Array]) -> Result<Array> {
-        self.align(ctc, inputs, true)
+        self.ctc_forward_backward(ctc, inputs, true)
     }
 }
 

@@ -113,8 +113,12 @@ impl Cuda {
         job[4..].iter_mut().zip(moments).for_each(|(word, moment)| *word = moment.first());
 
         let mut stream = self.stream.lock();
-        let kernel =
-            kernel!(OPTIMIZER, "Descend<{direction}, {kept}, {}, {}, {MOST_JOBS}, {TURNS}>", dtypes[0], dtypes[1]);
+        let kernel = kernel!(
+            OPTIMIZER,
+            "OptimizerStep<{direction}, {kept}, {}, {}, {MOST_JOBS}, {TURNS}>",
+            dtypes[0],
+            dtypes[1]
+        );
         let steps = Steps {
             kernel: stream.compile(kernel, coefficients.len() + 1 + MOST_JOBS * JOB)?,
             coefficients,

@@ -86,7 +86,7 @@ impl Imported {
     }
 
     /// Moves CPU operands to the GPU of the other operands, since constants and shapes are made on the CPU.
-    fn together<'a>(&self, inputs: &'a [Option<Tensor>]) -> Result<Cow<'a, [Option<Tensor>]>> {
+    fn on_one_device<'a>(&self, inputs: &'a [Option<Tensor>]) -> Result<Cow<'a, [Option<Tensor>]>> {
         let mut devices = self.operands.iter().filter_map(|&input| inputs.get(input)?.as_ref()).map(Tensor::device);
         let Some(device) = devices.find(|&device| device != Device::Cpu) else { return Ok(inputs.into()) };
         let follow = |(input, x): (usize, &Option<Tensor>)| match x {
@@ -115,7 +115,7 @@ impl Operator for Imported {
             ensure!(results.len() >= self.outputs, Value, "it gives {} outputs, not {}", results.len(), self.outputs);
             Ok(results)
         };
-        self.together(inputs)
+        self.on_one_device(inputs)
             .and_then(|inputs| (self.run)(&Inputs { tensors: &inputs, chosen_mode: conditions.training }))
             .and_then(enough)
             .map_err(about(&self.title))

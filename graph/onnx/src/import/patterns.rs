@@ -1,7 +1,7 @@
 //! Heuristics that tell masks, frequencies and position tables from weights by their values, where an exporter has left
 //! no label.
 
-use super::uses::Fate;
+use super::uses::Usage;
 use wengert_core::{Array, DType, Error, Result};
 use wengert_ops::{Tensor, raw};
 
@@ -9,7 +9,7 @@ use wengert_ops::{Tensor, raw};
 const HUGE: f64 = 1e9;
 
 /// Whether the float `array`, given what the graph does with it, can only be a mask or a table of constants.
-pub(super) fn is_fixed(array: &Array, fate: Fate) -> Result<bool> {
+pub(super) fn is_fixed(array: &Array, usage: Usage) -> Result<bool> {
     let x = raw::tensor(array.clone()).squeeze(..)?;
     if x.numel() < 2 {
         return Ok(false);
@@ -18,16 +18,16 @@ pub(super) fn is_fixed(array: &Array, fate: Fate) -> Result<bool> {
     Ok(match x.ndim() {
         _ if least <= -HUGE || greatest >= HUGE => true,
         _ if least == greatest => false,
-        1 => !fate.is_no_angle && is_frequencies(&x.to_vec()?),
+        1 => !usage.is_no_angle && is_frequencies(&x.to_vec()?),
         // A weight may be initialised as the identity, which looks like a mask.
-        _ if fate.is_weight && nonzeros(&x)? <= x.shape()[0].max(x.shape()[1]) => false,
+        _ if usage.is_weight && nonzeros(&x)? <= x.shape()[0].max(x.shape()[1]) => false,
         _ => {
             let is_table = || Ok::<_, Error>(is_sinusoids(&x)? || is_sinusoids(&x.transpose(0, -1)?)?);
             let is_in_unit_range = least >= -1.0 && greatest == 1.0;
             is_two_valued(&x, [least, greatest])?
                 || is_banded(&x)?
                 || is_table()?
-                || (is_in_unit_range && !fate.is_weight && starts_at_position_zero(&x)?)
+                || (is_in_unit_range && !usage.is_weight && starts_at_position_zero(&x)?)
         }
     })
 }

@@ -45,7 +45,7 @@ const PRODUCTS: &[&str] = &["Conv", "ConvTranspose", "Gemm", "MatMul"];
 
 /// How the elements of a value are used, looking through operators that only move them.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Fate {
+pub(super) struct Usage {
     /// Some differentiable operator computes with the elements.
     pub has_gradient: bool,
     /// Some operator takes the elements as a layer's weight or bias.
@@ -58,7 +58,7 @@ pub(super) struct Fate {
 pub(super) struct Uses {
     /// For each value, the position of each node that reads it, and its position among that node's inputs.
     readers: HashMap<String, Vec<(usize, usize)>>,
-    fates: HashMap<String, Fate>,
+    usages: HashMap<String, Usage>,
     outputs: HashSet<String>,
 }
 
@@ -82,34 +82,34 @@ impl Uses {
     /// The nodes of `graph` must be in topological order.
     pub(super) fn of(graph: &proto::Graph) -> Self {
         let outputs: HashSet<_> = graph.output.iter().map(|output| output.name.clone()).collect();
-        let given_out = Fate { has_gradient: true, is_weight: false, is_no_angle: true };
-        let mut fates: HashMap<_, _> = outputs.iter().map(|name| (name.clone(), given_out)).collect();
+        let given_out = Usage { has_gradient: true, is_weight: false, is_no_angle: true };
+        let mut usages: HashMap<_, _> = outputs.iter().map(|name| (name.clone(), given_out)).collect();
         let mut readers = HashMap::<_, Vec<_>>::new();
         let is = |kinds: &[&str], node: &proto::Node| kinds.contains(&node.op_type.as_str());
         let products = graph.node.iter().filter(|node| is(PRODUCTS, node)).flat_map(|node| &node.output).collect();
         for (position, node) in graph.node.iter().enumerate().rev() {
-            let later = node.output.iter().filter_map(|name| fates.get(name)).fold(Fate::default(), |a, &b| a.or(b));
+            let later = node.output.iter().filter_map(|name| usages.get(name)).fold(Usage::default(), |a, &b| a.or(b));
             for (input, name) in node.input.iter().enumerate().filter(|(_, name)| !name.is_empty()) {
-                let fate = match () {
-                    () if use_of(node, input) == Use::Setting || is(NOT_DIFFERENTIABLE, node) => Fate::default(),
+                let usage = match () {
+                    () if use_of(node, input) == Use::Setting || is(NOT_DIFFERENTIABLE, node) => Usage::default(),
                     () if is(MOVERS, node) => later,
-                    () => Fate {
+                    () => Usage {
                         has_gradient: later.has_gradient,
                         is_weight: is_weight(node, input, &products),
                         is_no_angle: !is(&["Sin", "Cos"], node) && (later.is_no_angle || !is(SCALERS, node)),
                     },
                 };
-                let known = fates.entry(name.clone()).or_default();
-                *known = known.or(fate);
+                let known = usages.entry(name.clone()).or_default();
+                *known = known.or(usage);
                 readers.entry(name.clone()).or_default().push((position, input));
             }
         }
         readers.values_mut().for_each(|readers| readers.sort_unstable());
-        Self { readers, fates, outputs }
+        Self { readers, usages, outputs }
     }
 
-    pub(super) fn fate(&self, name: &str) -> Fate {
-        self.fates.get(name).copied().unwrap_or_default()
+    pub(super) fn usage(&self, name: &str) -> Usage {
+        self.usages.get(name).copied().unwrap_or_default()
     }
 
     pub(super) fn is_output(&self, name: &str) -> bool {
@@ -137,7 +137,7 @@ impl Uses {
     }
 }
 
-impl Fate {
+impl Usage {
     fn or(self, other: Self) -> Self {
         Self {
             has_gradient: self.has_gradient || other.has_gradient,

@@ -61,7 +61,7 @@ pub(super) fn extract(
     let with_kind = |stored| kind(&stored, graph, &uses, labels, options).map(|kind| (stored, kind));
     let mut all = stored.into_iter().map(with_kind).collect::<Result<Vec<_>>>()?;
     let may_be_masked = |(Stored { name, .. }, kind): &&(Stored, Kind)| {
-        let is_unnamed_weight = *kind == Kind::Parameter && uses.fate(name).is_weight && options.names(name).is_none();
+        let is_unnamed_weight = *kind == Kind::Parameter && uses.usage(name).is_weight && options.names(name).is_none();
         producer == "pytorch" && is_unnamed_weight && labels.may_hold_a_buffer(name)
     };
     let masks = restore_masks(graph, &uses, all.iter().filter(may_be_masked).map(|(weight, _)| weight))?;
@@ -106,14 +106,14 @@ impl Extraction<'_> {
             }
         }
         constants.retain(|(_, array)| array.dtype().is_float());
-        let is_weight = |name: &str, array: &Array| uses.fate(name).is_weight && array.ndim() > 0;
+        let is_weight = |name: &str, array: &Array| uses.usage(name).is_weight && array.ndim() > 0;
         let has_weights = self.stored.iter().any(|stored| stored.array.dtype().is_float() && stored.array.ndim() > 0);
         let are_literals = Entry::find(&self.graph.metadata_props, labels::MODE).is_some()
             || (has_weights && matches!(producer, "pytorch" | "wengert"))
             || !constants.iter().any(|(name, array)| is_weight(name, array));
         let mut taken = HashSet::new();
         for (name, array) in constants {
-            let may_be_weight = is_weight(&name, &array) || (array.numel() > 1 && uses.fate(&name).has_gradient);
+            let may_be_weight = is_weight(&name, &array) || (array.numel() > 1 && uses.usage(&name).has_gradient);
             if options.names(&name).is_some() || (!are_literals && may_be_weight) {
                 taken.insert(name.clone());
                 self.stored.push(Stored { name, array, fallback: Fallback::Keep });
@@ -244,8 +244,8 @@ fn kind(stored: &Stored, graph: &proto::Graph, uses: &Uses, labels: &Labels, opt
         );
         return Ok(Kind::Constant);
     }
-    let (fate, is_statistic) =
-        (uses.fate(name), uses.readers(&graph.node, name).iter().any(|it| used(it) == Use::Statistic));
+    let (usage, is_statistic) =
+        (uses.usage(name), uses.readers(&graph.node, name).iter().any(|it| used(it) == Use::Statistic));
     Ok(match (options.names(name), labels.is_trained(name)) {
         (Some(kind), _) => kind,
         _ if is_statistic => Kind::Buffer,
@@ -253,7 +253,7 @@ fn kind(stored: &Stored, graph: &proto::Graph, uses: &Uses, labels: &Labels, opt
         (_, Some(false)) => Kind::Buffer,
         // Exporters store the literals of a program as 0-d initializers, and an epsilon must not be trained.
         _ if array.ndim() == 0 => Kind::Frozen,
-        _ if !fate.has_gradient || is_fixed(array, fate)? => Kind::Buffer,
+        _ if !usage.has_gradient || is_fixed(array, usage)? => Kind::Buffer,
         _ => Kind::Parameter,
     })
 }

@@ -24,7 +24,7 @@ pub(super) fn lstm<T: Real>([hi, hf, hg, ho, xi, xf, xg, xo, h, c]: [T; 10]) -> 
 }
 
 #[inline(always)]
-pub(super) fn lstm_back<T: Real>([i, f, g, o, _, c, of_h, of_c, of_output]: [T; 9]) -> [T; 6] {
+pub(super) fn lstm_backward<T: Real>([i, f, g, o, _, c, of_h, of_c, of_output]: [T; 9]) -> [T; 6] {
     let (squashed, of_h) = (tanh(f.mul_add(c, i * g)), of_h + of_output);
     let of_c = (of_h * o).mul_add(tanh_slope(squashed), of_c);
     let [of_i, of_f] = [of_c * g * sigmoid_slope(i), of_c * c * sigmoid_slope(f)];
@@ -40,7 +40,7 @@ pub(super) fn gru<T: Real>([hr, hz, hn, xr, xz, xn, h]: [T; 7]) -> [T; 7] {
 }
 
 #[inline(always)]
-pub(super) fn gru_back<T: Real>([r, z, hn, n, h, of_h, of_output]: [T; 7]) -> [T; 7] {
+pub(super) fn gru_backward<T: Real>([r, z, hn, n, h, of_h, of_output]: [T; 7]) -> [T; 7] {
     let of_h = of_h + of_output;
     let of_n = of_h * (T::one() - z) * tanh_slope(n);
     let [of_r, of_z] = [of_n * hn * sigmoid_slope(r), of_h * (h - n) * sigmoid_slope(z)];

@@ -37,7 +37,7 @@ pub(super) fn width_with<T: Real, S: Simd>(_: S) -> usize {
 
 /// Cuts `0..rows` into micro-panels. The last two are evened out, since one or two rows take as long as four.
 #[inline(always)]
-pub(crate) fn strips(rows: usize) -> impl Iterator<Item = Range<usize>> {
+pub(crate) fn micro_panels(rows: usize) -> impl Iterator<Item = Range<usize>> {
     let mut next = 0;
     std::iter::from_fn(move || {
         let (start, left) = (next, rows - next);
@@ -79,7 +79,7 @@ impl<T> Panels<T> {
 
 /// One call of the microkernel: `count` rows of `out = alpha * left @ right + beta * added`. Row pointers past `count`
 /// are unused.
-pub(crate) struct Strip<'a, T> {
+pub(crate) struct Microkernel<'a, T> {
     pub count: usize,
     pub left: [*const T; ROWS],
     pub terms: Terms<'a>,
@@ -97,7 +97,7 @@ pub(crate) struct Rows<T> {
     pub step: isize,
 }
 
-impl<T: Real> Strip<'_, T> {
+impl<T: Real> Microkernel<'_, T> {
     /// # Safety
     /// Every element lies in live memory, and nothing else touches `out`. `out` may be identical to `added`, and
     /// overlaps nothing else.

@@ -3,8 +3,8 @@
 //! The patch of a place is one row of a matrix: the input under the kernel, by group, then tap, then channel. Chunks
 //! are sized by the geometry alone, so the order of the sums does not depend on the thread count.
 
-use super::Nesting;
-use super::method::{Method, apply_view, for_pieces, sum_of_parts};
+use super::MemoryFormat;
+use super::method::{Method, for_pieces, sum_of_parts, view_dense};
 use super::sweep::{Place, Sweep};
 use crate::Cpu;
 use crate::number::Number;
@@ -23,12 +23,12 @@ const SCRATCH: usize = 1 << 21;
 /// The most partial sums of a weight's gradient, each of which is one task.
 const MOST_PARTS: usize = 16;
 
-pub(super) struct Patches<'a> {
+pub(super) struct Im2col<'a> {
     pub geometry: &'a Convolution,
     pub sweep: Sweep<'a>,
 }
 
-impl Method for Patches<'_> {
+impl Method for Im2col<'_> {
     fn to_output<T: Number>(&self, input: &Array, weight: &Array, output: &mut [T]) -> Result<()> {
         let (by_rows, chunk) = (self.weights::<T>(weight)?, self.chunk());
         let (weights, channels) = (transposed(&by_rows), self.geometry.groups * self.geometry.outputs);
@@ -75,11 +75,11 @@ impl Method for Patches<'_> {
             out.copy_from_slice(sum.as_slice());
             Ok(())
         })?;
-        Ok(sum.into_view(Nesting::channels_last(input.ndim()).layout(&self.geometry.weight_shape())?))
+        Ok(sum.into_view(MemoryFormat::channels_last(input.ndim()).layout(&self.geometry.weight_shape())?))
     }
 }
 
-impl Patches<'_> {
+impl Im2col<'_> {
     /// The elements of a patch that belong to one group.
     fn depth(&self) -> usize {
         self.sweep.taps * self.geometry.inputs
@@ -103,14 +103,14 @@ impl Patches<'_> {
 
     /// For each group, a matrix with one row per output channel, ordered like a patch.
     fn weights<T: Number>(&self, weight: &Array) -> Result<Array> {
-        let weight = Nesting::channels_last(weight.ndim()).arrange(weight, T::DTYPE)?;
-        apply_view(&weight, &[self.geometry.groups, self.geometry.outputs, self.depth()])
+        let weight = MemoryFormat::channels_last(weight.ndim()).arrange(weight, T::DTYPE)?;
+        view_dense(&weight, &[self.geometry.groups, self.geometry.outputs, self.depth()])
     }
 
     /// For each group, its `width` columns of dense `rows`.
     fn by_group(&self, rows: &Array, width: usize) -> Result<Array> {
         let groups = self.geometry.groups;
-        let rows = apply_view(rows, &[rows.numel() / (groups * width), groups, width])?;
+        let rows = view_dense(rows, &[rows.numel() / (groups * width), groups, width])?;
         Ok(rows.view(rows.layout().transpose(0, 1)))
     }
 
