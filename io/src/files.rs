@@ -1,9 +1,9 @@
 //! What users call to load and save.
 
+use crate::contents::Contents;
 use crate::disk::{self, about};
 use crate::draft;
-use crate::format::{self, Contents};
-use crate::{StateDict, numpy, safetensors};
+use crate::{StateDict, format, numpy, safetensors};
 use std::path::Path;
 use wengert_core::{Result, bail, ensure};
 use wengert_ops::{Tensor, options};

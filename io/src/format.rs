@@ -2,38 +2,24 @@
 //! `.ckpt` mean many things, and a failed download has the right name.
 
 use crate::archive::Archive;
+use crate::contents::{Contents, as_text, excerpt};
 use crate::disk::FileReader;
-use crate::{StateDict, numpy, safetensors, shards, torch};
+use crate::{numpy, safetensors, shards, torch};
 use std::io::BufRead;
 use std::path::Path;
 use wengert_core::{Result, bail};
-use wengert_ops::Tensor;
-
-/// What a file holds.
-pub(crate) enum Contents {
-    Tensor(Tensor),
-    State(StateDict),
-}
-
-impl Contents {
-    pub(crate) fn into_state(self) -> Result<StateDict> {
-        match self {
-            Self::State(state) => Ok(state),
-            Self::Tensor(_) => bail!(Io, "the file holds one tensor with no name; read it with `io::load_tensor`"),
-        }
-    }
-}
 
 /// Reads the file at `path`, which is open as `source` and has `len` bytes.
 pub(crate) fn read(path: &Path, mut source: FileReader, len: u64) -> Result<Contents> {
     if is_json(source.fill_buf()?) {
-        return shards::read(path, source, len).map(Contents::State);
+        let read_shard = |source, len| read_whole(source, len)?.into_state();
+        return shards::read(path, source, len, read_shard).map(Contents::State);
     }
     read_whole(source, len)
 }
 
 /// Reads a self-contained file: any format but an index of shards.
-pub(crate) fn read_whole(mut source: FileReader, len: u64) -> Result<Contents> {
+fn read_whole(mut source: FileReader, len: u64) -> Result<Contents> {
     match source.fill_buf()? {
         // Test for safetensors first, because its header length can spell the magic bytes of any other format.
         head if is_safetensors(head) => safetensors::read(source, len).map(Contents::State),
@@ -57,20 +43,6 @@ fn is_safetensors(head: &[u8]) -> bool {
 
 fn is_json(head: &[u8]) -> bool {
     as_text(head).starts_with(b"{") && !is_safetensors(head)
-}
-
-/// `bytes` without a leading byte-order mark and white space, which editors may add.
-pub(crate) fn as_text(bytes: &[u8]) -> &[u8] {
-    bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii_start()
-}
-
-/// The first bytes of a file, fit for a message.
-pub(crate) fn excerpt(bytes: &[u8]) -> String {
-    let bytes = &bytes[..bytes.len().min(80)];
-    match str::from_utf8(bytes) {
-        Ok(text) => format!("{:?}", text.trim()),
-        Err(_) => format!("\"{}\"", bytes[..bytes.len().min(16)].escape_ascii()),
-    }
 }
 
 /// The error message for a file in no known format, saying what it seems to be.

@@ -1,6 +1,7 @@
 //! Named tensors, and the files that hold them. Users see it as `wengert::io`.
 
 mod archive;
+mod contents;
 mod disk;
 mod draft;
 mod elements;

@@ -1,7 +1,8 @@
 //! A state that is spread over several files, with a JSON index that says which holds each tensor.
 
+use crate::StateDict;
+use crate::contents::{as_text, excerpt};
 use crate::disk::{self, FileReader, about};
-use crate::{StateDict, format};
 use indexmap::IndexMap;
 use serde::Deserialize;
 use std::collections::hash_map::{Entry, HashMap};
@@ -16,15 +17,20 @@ struct Index {
     weight_map: Option<IndexMap<String, String>>,
 }
 
-/// Reads the tensors that the index at `path` lists, in its order.
-pub(crate) fn read(path: &Path, mut source: FileReader, len: u64) -> Result<StateDict> {
+/// Reads the tensors that the index at `path` lists, in its order. `read_shard` reads one shard of a given length.
+pub(crate) fn read(
+    path: &Path,
+    mut source: FileReader,
+    len: u64,
+    read_shard: impl Fn(FileReader, u64) -> Result<StateDict>,
+) -> Result<StateDict> {
     ensure!(len <= MAX_INDEX_BYTES, Io, "an index of shards may have {MAX_INDEX_BYTES} bytes, and this has {len}");
     let mut bytes = Vec::new();
     source.read_to_end(&mut bytes)?;
-    let index: Index = serde_json::from_slice(format::as_text(&bytes))
+    let index: Index = serde_json::from_slice(as_text(&bytes))
         .map_err(|cause| error!(Io, "the JSON is damaged, or is not an index of shards: {cause}"))?;
     let Some(shard_of) = index.weight_map else {
-        bail!(Io, "this JSON has no `weight_map`, so it is no index of shards: {}", format::excerpt(&bytes))
+        bail!(Io, "this JSON has no `weight_map`, so it is no index of shards: {}", excerpt(&bytes))
     };
 
     // Locate every shard before reading any. A shard that has several names is still read only once.
@@ -40,8 +46,7 @@ pub(crate) fn read(path: &Path, mut source: FileReader, len: u64) -> Result<Stat
         let tensors = match shards.entry(file) {
             Entry::Occupied(entry) => entry.into_mut(),
             Entry::Vacant(entry) => {
-                let read = |source, len| format::read_whole(source, len)?.into_state();
-                let mut tensors = disk::read(&folder.join(&shard), read)?;
+                let mut tensors = disk::read(&folder.join(&shard), &read_shard)?;
                 state.metadata_mut().append(tensors.metadata_mut());
                 entry.insert(tensors)
             }

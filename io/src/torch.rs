@@ -11,9 +11,9 @@ mod objects;
 mod pickle;
 
 use crate::archive::{Archive, MAX_EXPANSION};
+use crate::contents::Contents;
 use crate::disk::{FileReader, about};
 use crate::elements::{self, ByteOrder};
-use crate::format::Contents;
 use objects::{Storage, View};
 use pickle::Pickle;
 use std::collections::HashMap;
