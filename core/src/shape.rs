@@ -1,6 +1,6 @@
 //! Shapes, dims and broadcasting.
 
-use crate::{Result, Strides, bail, ensure};
+use crate::{Result, bail, ensure};
 use tinyvec::TinyVec;
 
 /// The most dims that a tensor may have.
@@ -23,7 +23,7 @@ fn spill<T: Copy + Default>(items: &[T]) -> TinyVec<[T; 4]> {
 
 /// `len` strides to fill in.
 #[inline]
-pub(crate) fn zeros(len: usize) -> Strides {
+pub(crate) fn zeros(len: usize) -> TinyVec<[isize; 4]> {
     if len <= 4 { TinyVec::from_array_len([0; 4], len) } else { TinyVec::Heap(vec![0; len]) }
 }
 

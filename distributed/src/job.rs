@@ -1,7 +1,8 @@
 //! Joining a job, and making sure that it ends.
 
 use crate::ProcessGroup;
-use crate::link::{Link, announce_end};
+use crate::link::Link;
+use crate::signals::announce_end;
 use std::fmt::Debug;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::time::Duration;

@@ -34,6 +34,7 @@ mod link;
 mod mpi;
 mod parallel;
 mod sampler;
+mod signals;
 
 pub use collectives::ReduceOp;
 pub use group::ProcessGroup;

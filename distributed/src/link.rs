@@ -2,32 +2,14 @@
 
 use crate::collectives::Collectives;
 use crate::mpi::Mpi;
+use crate::signals::Signals;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, Receiver, Sender};
-use std::sync::{Arc, OnceLock};
-use std::thread::{self, Thread};
+use std::thread;
 use std::time::Duration;
 use wengert_core::{Error, Result, error};
-
-/// Flags that the communication thread checks even in the middle of a call.
-#[derive(Default)]
-pub(crate) struct Signals {
-    thread: OnceLock<Thread>,
-    failed: AtomicBool,
-    waiting: AtomicUsize,
-}
-
-impl Signals {
-    pub(crate) fn has_failed(&self) -> bool {
-        self.failed.load(Relaxed)
-    }
-
-    /// Whether some thread is blocked waiting for a result.
-    pub(crate) fn is_awaited(&self) -> bool {
-        self.waiting.load(Relaxed) > 0
-    }
-}
 
 type Exchange = Box<dyn FnOnce(&dyn Collectives) + Send>;
 
@@ -52,12 +34,6 @@ pub(crate) struct Pending<T> {
 
 fn ended() -> Error {
     error!(Distributed, "the group has ended; use it only inside `distributed::run`")
-}
-
-/// Says why this rank aborts the job, in one write, so that the lines of several ranks do not mix.
-pub(crate) fn announce_end(rank: usize, reason: std::fmt::Arguments) {
-    let line = format!("rank {rank} ends the job: {reason}\n");
-    eprint!("{line}");
 }
 
 impl Link {

@@ -3,7 +3,7 @@
 //! MPI only moves bytes. Its own reductions lack several dtypes, and do not promise every rank the same bits.
 
 use crate::collectives::{Collectives, ReduceOp};
-use crate::link::{Signals, announce_end};
+use crate::signals::{Signals, announce_end};
 use mpi::datatype::{Partition, PartitionMut};
 use mpi::request::{Request, Scope};
 use mpi::topology::SimpleCommunicator;

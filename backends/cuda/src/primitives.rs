@@ -8,7 +8,7 @@ mod index;
 mod matmul;
 mod neural;
 mod norm;
-pub(crate) mod optimizer;
+mod optimizer;
 mod order;
 mod pointwise;
 mod random;

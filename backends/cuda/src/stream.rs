@@ -1,12 +1,14 @@
 //! Compiling kernels on first use, and queueing them.
 
+pub(crate) mod steps;
+
 use crate::Cuda;
 use crate::arguments::{Argument, Words};
 use crate::driver::{BLOCK, Driver};
-use crate::primitives::optimizer::Steps;
 use crate::source::KernelSource;
 use rustc_hash::FxHashMap;
 use std::fmt::{self, Write};
+use steps::Steps;
 use wengert_core::{Result, error};
 
 /// A struct in a source file, with its template arguments.
@@ -59,7 +61,7 @@ impl Stream {
 }
 
 /// The size of a grid.
-pub(crate) fn grid(blocks: usize) -> Result<u32> {
+fn grid(blocks: usize) -> Result<u32> {
     i32::try_from(blocks).map(i32::cast_unsigned).map_err(|_| error!(Memory, "{blocks} blocks are too many for a GPU"))
 }
 

@@ -2,58 +2,14 @@
 
 use crate::Cuda;
 use crate::arguments::{Argument, Place, Words};
-use crate::driver::{BLOCK, Driver};
-use crate::stream::{grid, kernel};
-use wengert_core::backend::optimizer::{Direction, MOST_MOMENTS, OptimizerStep};
+use crate::driver::BLOCK;
+use crate::stream::kernel;
+use crate::stream::steps::{JOB, MOST_JOBS, Steps};
+use wengert_core::backend::optimizer::{Direction, OptimizerStep};
 use wengert_core::{Array, Backend, Layout, Result};
 
-/// The most parameters in one launch, given that a kernel's arguments are limited to 4 KiB.
-const MOST_JOBS: usize = 64;
 /// The elements per thread.
 const TURNS: usize = 4;
-/// The words of the kernel's `Job`.
-const JOB: usize = 4 + MOST_MOMENTS;
-
-/// Optimizer steps that have not been launched. Their memory may have been released, but any work that reuses it
-/// launches them first.
-pub(crate) struct Steps {
-    kernel: usize,
-    coefficients: Words,
-    jobs: Vec<[u64; JOB]>,
-    blocks: usize,
-    /// The buffers that the jobs write, and those that they read.
-    written: Vec<u64>,
-    read: Vec<u64>,
-}
-
-impl Steps {
-    /// Whether the jobs of `other` can join this launch, in which jobs run in any order.
-    fn admit(&self, other: &Self) -> bool {
-        let spares = |writer: &Self, user: &Self| {
-            !writer.written.iter().any(|buffer| user.written.contains(buffer) || user.read.contains(buffer))
-        };
-        (self.kernel, &self.coefficients) == (other.kernel, &other.coefficients)
-            && self.jobs.len() < MOST_JOBS
-            && spares(self, other)
-            && spares(other, self)
-    }
-
-    fn absorb(&mut self, mut other: Self) {
-        other.jobs.iter_mut().for_each(|[first_block, ..]| *first_block += self.blocks as u64);
-        self.blocks += other.blocks;
-        self.jobs.extend(other.jobs);
-        self.written.extend(other.written);
-        self.read.extend(other.read);
-    }
-
-    pub(crate) fn launch(self, driver: &mut dyn Driver) -> Result<()> {
-        let mut words = self.coefficients;
-        self.jobs.len().push_to(&mut words);
-        self.jobs.push_to(&mut words);
-        words.resize(words.len() + (MOST_JOBS - self.jobs.len()) * JOB, 0);
-        driver.launch(self.kernel, grid(self.blocks)?, &words)
-    }
-}
 
 /// Pushes the fields of `direction` to `words`, and returns the name of its type in the kernels.
 fn direction(direction: Direction, words: &mut Words) -> String {
