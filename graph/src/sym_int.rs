@@ -35,9 +35,14 @@ impl SymInt {
         self.0.iter().map(|(dims, &coefficient)| (&dims[..], coefficient))
     }
 
-    /// The size, if it depends on no dim.
+    /// The value, if it depends on no dim.
+    pub fn number(&self) -> Option<i64> {
+        self.0.keys().all(Vec::is_empty).then(|| self.value(&[])?.try_into().ok())?
+    }
+
+    /// The [`number`](Self::number), if it is a size.
     pub fn known(&self) -> Option<usize> {
-        self.0.keys().all(Vec::is_empty).then(|| self.at(&[]))?
+        self.number()?.try_into().ok()
     }
 
     /// The open dim that this is the size of, if it is just that.

@@ -43,7 +43,7 @@ impl Operator for TracedCall {
     fn run(&self, inputs: &[Option<Tensor>], Conditions { dims, .. }: Conditions) -> Result<Vec<Tensor>> {
         let misfit =
             || error!(Shape, "the sizes of these feeds do not fit what was traced at {}", self.step.location());
-        let sizes: Option<Vec<_>> = self.sizes.iter().map(|size| size.at(dims)).collect();
+        let sizes: Option<Vec<_>> = self.sizes.iter().map(|size| size.value(dims)?.try_into().ok()).collect();
         let sizes = sizes.ok_or_else(|| misfit().in_op(self.step.op()))?;
         let results = self.step.run(&sizes, &inputs.iter().flatten().cloned().collect::<Vec<_>>())?;
         // The next steps take these shapes on trust.

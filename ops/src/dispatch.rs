@@ -63,6 +63,11 @@ pub(crate) trait Mode: Any + Send + Sync {
         None
     }
 
+    /// The answer that the mode gives to a [`heuristic`], if it cares.
+    fn choose(&self, _proposed: usize, _count: usize) -> Option<usize> {
+        None
+    }
+
     /// Hears of something that is not a call, and may refuse it. It runs no tensor op.
     fn on_event(&self, _event: &Event) -> Result<()> {
         Ok(())
@@ -205,6 +210,12 @@ pub(crate) fn is_staging() -> bool {
 /// Whether the values of `tensor` are unknown: it has no data, or a mode takes it to [be abstract](Mode::is_abstract).
 pub(crate) fn is_abstract(tensor: &Tensor) -> bool {
     !tensor.has_data() || ask(|mode| mode.is_abstract(tensor).then_some(())).is_some()
+}
+
+/// Which of `count` methods an op uses, if each is right at any size and `proposed` is the best at this one. A trace
+/// keeps to one answer at all sizes.
+pub(crate) fn heuristic(proposed: usize, count: usize) -> usize {
+    ask(|mode| mode.choose(proposed, count)).unwrap_or(proposed)
 }
 
 /// Tells the modes that a module is choosing its ops by whether it is in `training`.

@@ -1,10 +1,11 @@
 //! Graphs: tracing, and ONNX both ways. Each row of the op table and each random program is also checked as a graph.
 
-mod batches;
 mod export;
+mod gradients;
 mod import;
 mod model;
 mod modes;
+mod open_dims;
 mod operators;
 mod roles;
 mod static_programs;

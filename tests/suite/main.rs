@@ -1,5 +1,5 @@
 //! The integration tests. They are one binary, since linking is slow. Each module says at its top what it covers, and
-//! a new op starts with a row in `table`.
+//! `CONTRIBUTING.md` says where a new test goes.
 
 mod aliasing;
 mod allocations;
@@ -13,15 +13,15 @@ mod display;
 mod dtypes;
 mod families;
 mod files;
-mod fused;
 mod graphs;
 mod heap;
+mod layering;
+mod modes;
 #[cfg(target_os = "linux")]
 mod out_of_memory;
 mod phrases;
 mod programs;
 mod properties;
-mod semantics;
 mod support;
 mod table;
 mod tensors;

@@ -71,10 +71,26 @@ fn a_traced_graph_gives_the_same_values_and_gradients() {
 }
 
 #[test]
+fn traced_gradients_are_the_eager_ones_with_or_without_a_checkpoint() {
+    for_each_program(200, |seed, inputs| {
+        let function = |t: &[Tensor]| {
+            let t: Vec<_> = t.iter().map(|x| x.detach().with_grad()).collect();
+            let program = |t: &[Tensor]| Machine::outputs(seed, t);
+            gradients(&if seed % 2 == 0 { program(&t)? } else { wengert::autograd::checkpoint(program, &t)? }, &t)
+        };
+        let graph = Graph::trace(function, [("a", inputs[0].cos()?), ("b", inputs[1].cos()?)])?;
+        function(inputs)?
+            .iter()
+            .zip(graph.call(inputs)?)
+            .try_for_each(|(eager, traced)| machine::require_close(&traced, eager))
+    });
+}
+
+#[test]
 fn an_onnx_model_gives_the_same_values() {
     for_each_program(300, |seed, inputs| {
         let graph = Graph::trace(|t| Machine::outputs(seed, t), ["a", "b"].into_iter().zip(inputs))?;
-        if graph.to_string().contains("complex") || graph.to_string().contains("as_strided") {
+        if graph.to_string().contains("complex") || graph.to_string().contains("AsStrided") {
             return Ok(());
         }
         let outputs = wengert::onnx::from_bytes(&wengert::onnx::to_bytes(&graph)?)?.call(inputs)?;

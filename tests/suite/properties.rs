@@ -1,10 +1,12 @@
-//! Seeded property tests against plain `ndarray` loops, over random shapes, strides and dtypes.
+//! Kernels at the sizes and strides that the small rows of the op table do not reach.
 //!
-//! Elements are small whole numbers, which every dtype holds and adds exactly, so results are compared exactly.
+//! Fused kernels are held to their decompositions, in `fused`. All others are held to plain `ndarray` loops, over seeded
+//! random shapes, strides and dtypes. Their elements are small whole numbers, which every dtype holds and adds exactly, so results are compared exactly.
 
 mod convolutions;
 mod copies;
 mod elementwise;
+mod fused;
 mod products;
 mod reductions;
 

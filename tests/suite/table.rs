@@ -69,8 +69,8 @@ macro_rules! tests {
             tests!(@checks $family:
                 match_their_references, pass_gradcheck, pass_gradgradcheck, take_strided_inputs,
                 survive_empty_and_0d_inputs, agree_across_dtypes, write_in_place, record_the_same_backward,
-                leave_their_inputs_alone, give_contiguous_results, trace_to_graphs, export_to_onnx,
-                run_in_mixed_precision);
+                leave_their_inputs_alone, give_contiguous_results, trace_to_graphs, trace_their_gradients,
+                export_to_onnx, run_in_mixed_precision, run_on_the_meta_device);
         })*
 
         #[test]

@@ -60,7 +60,7 @@ def distance(a: Array, b: Array) -> float:
 
 
 def export(folder: Path) -> Iterator[Figure]:
-    """Our exports pass the checker, and give our eager results at any batch size."""
+    """Our exports pass the checker, and give our eager results at any batch size and sequence length."""
     interop("export", folder)
     for model in sorted(folder.glob("*.onnx")):
         onnx.checker.check_model(model, full_check=True)

@@ -17,17 +17,17 @@ use wengert_ops::Tensor;
 use wengert_ops::dispatch::OpKind;
 use wengert_ops::gradients::enable_grad;
 use wengert_ops::modes::shape_only::{dataless, skipping_large_ops};
-use wengert_ops::modes::trace::{Trace, record};
+use wengert_ops::modes::trace::{Guide, Trace, record};
 
 /// The greatest size of an open dim.
 pub(crate) const LARGEST: usize = u32::MAX as usize;
 
-/// Above this size a count is no longer exact in `f32`, so a probe that differs only ends the range.
-const EXACT: usize = 1 << f32::MANTISSA_DIGITS;
+/// Above this size, counts overflow 32-bit types and ops widen theirs. So a probe that differs there only ends the range.
+const HUGE: usize = 1 << 24;
 
 /// The sizes that test the polynomials. They are dense where remainders and thresholds are common.
 const LADDER: [usize; 23] =
-    [2, 3, 4, 5, 6, 7, 8, 9, 12, 16, 17, 31, 64, 100, 127, 256, 1000, 4099, 65_536, 1_048_583, EXACT, 1 << 31, LARGEST];
+    [2, 3, 4, 5, 6, 7, 8, 9, 12, 16, 17, 31, 64, 100, 127, 256, 1000, 4099, 65_536, 1_048_583, HUGE, 1 << 31, LARGEST];
 
 /// How many dims may each have a trace for a size of 1 at once. There are up to `dims^MOST_ONES` such traces.
 const MOST_ONES: usize = 3;
@@ -63,11 +63,13 @@ pub(crate) struct Limits {
 
 /// Traces `function`, with as many of `dims` open as it allows. For each of the others it says why it is fixed.
 pub(crate) fn trace(function: &mut Function, examples: &[Tensor], dims: &[OpenDim]) -> Result<(Fitted, Vec<String>)> {
-    let trace = record(function, examples, usize::MAX)?;
+    let trace = record(function, examples, Guide::default())?;
     // An error that a GPU met belongs to this run.
     let devices: HashSet<_> = trace.values.iter().map(|value| value.spec.device).collect();
     devices.into_iter().try_for_each(|device| device.synchronize())?;
-    let mut prober = Prober { function, examples, dims, most_steps: 4 * trace.steps.len() + 1000 };
+    // The bound on the calls of one probe stops a loop over a huge dim.
+    let guide = Guide { most_steps: Some(4 * trace.steps.len() + 1000), choices: trace.choices.clone() };
+    let mut prober = Prober { function, examples, dims, guide };
     let trace = pruned(trace, examples.len());
 
     let (point, mut fixed): (Vec<_>, _) = (dims.iter().map(|dim| dim.size).collect(), Vec::new());
@@ -133,8 +135,7 @@ struct Prober<'a, 'b> {
     function: &'a mut Function<'b>,
     examples: &'a [Tensor],
     dims: &'a [OpenDim],
-    /// The bound on the calls of one probe, which stops a loop over a huge dim.
-    most_steps: usize,
+    guide: Guide,
 }
 
 impl Prober<'_, '_> {
@@ -150,7 +151,7 @@ impl Prober<'_, '_> {
         };
         let run = || {
             let inputs = specs.iter().zip(self.examples).map(like).collect::<Result<Vec<_>>>()?;
-            skipping_large_ops(|| record(self.function, &inputs, self.most_steps))
+            skipping_large_ops(|| record(self.function, &inputs, self.guide.clone()))
         };
         match catch_unwind(AssertUnwindSafe(|| enable_grad(run))) {
             Ok(trace) => trace.map(|trace| pruned(trace, specs.len())).map_err(|error| error.to_string()),
@@ -251,7 +252,7 @@ impl Prober<'_, '_> {
         let mut climb = |mut good: usize, sizes: &mut dyn Iterator<Item = &usize>| {
             let mut test = |size| match self.test(model, dim, &with(base, dim, size)) {
                 Ok(()) => Ok(None),
-                Err(Misfit::Differs(why)) if size <= EXACT => Err((dim, why)),
+                Err(Misfit::Differs(why)) if size <= HUGE => Err((dim, why)),
                 Err(Misfit::Refused(why) | Misfit::Differs(why)) => Ok(Some(why)),
             };
             for &size in sizes {
@@ -261,7 +262,7 @@ impl Prober<'_, '_> {
                 };
                 // Bisect, to the exact size unless it is so large that a few percent make no difference.
                 let mut bad = (size, why);
-                while bad.0.abs_diff(good) > if good > EXACT { good / 16 } else { 1 } {
+                while bad.0.abs_diff(good) > if good > HUGE { good / 16 } else { 1 } {
                     let middle = good.midpoint(bad.0);
                     match test(middle)? {
                         Some(why) => bad = (middle, why),

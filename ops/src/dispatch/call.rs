@@ -9,7 +9,7 @@ use crate::primitive::{InPlace, Primitive, Specs};
 use crate::{Tensor, devices};
 use std::any::Any;
 use std::sync::Arc;
-use wengert_core::{Array, Result, Scalar, Spec};
+use wengert_core::{Array, Result, Scalar, Spec, error};
 
 /// One thing that a program does to tensors, without those tensors.
 #[derive(Clone)]
@@ -85,12 +85,6 @@ impl Op {
     pub(crate) fn infer(&self, inputs: &[Tensor]) -> Result<Specs> {
         self.0.specs(&inputs.iter().map(Tensor::spec).collect::<Vec<Spec>>())
     }
-
-    fn resized(&self, sizes: &[usize]) -> Self {
-        let mut primitive = self.0.boxed();
-        set(primitive.sizes(), sizes);
-        Self(primitive.into())
-    }
 }
 
 impl Write {
@@ -102,16 +96,20 @@ impl Write {
     }
 }
 
-fn set(places: Vec<&mut usize>, sizes: &[usize]) {
-    places.into_iter().zip(sizes).for_each(|(place, &size)| *place = size);
+fn set(places: Vec<&mut usize>, sizes: &[i64]) -> Result<()> {
+    for (place, &size) in places.into_iter().zip(sizes) {
+        *place = size.try_into().map_err(|_| error!(Shape, "a size of {size} is negative"))?;
+    }
+    Ok(())
 }
 
 /// The value of a 0-d constant that is a whole number. It counts as a size, since a mean may divide by one.
-fn count(constant: &Array) -> Option<usize> {
+fn whole_number(constant: &Array) -> Option<i64> {
     let number = devices::is_number(constant).then(|| constant.first())?;
-    let count = number.to::<u64>();
-    let is_exact = count < 1 << f64::MANTISSA_DIGITS && (count as f64).to_bits() == number.to::<f64>().to_bits();
-    (is_exact && matches!(number, Scalar::Int(_) | Scalar::Float(_))).then_some(count as usize)
+    let whole = number.to::<i64>();
+    let is_exact =
+        whole.unsigned_abs() < 1 << f64::MANTISSA_DIGITS && (whole as f64).to_bits() == number.to::<f64>().to_bits();
+    (is_exact && matches!(number, Scalar::Int(_) | Scalar::Float(_))).then_some(whole)
 }
 
 impl Call {
@@ -121,7 +119,7 @@ impl Call {
             Self::Op(op) | Self::Write(Write::InPlace(op, _)) => op.0.kind(),
             Self::View(view) => view.kind(),
             Self::Write(_) => OpKind::Assign,
-            Self::Constant(array) if count(array).is_some() => OpKind::Number(0.into()),
+            Self::Constant(array) if whole_number(array).is_some() => OpKind::Number(0.into()),
             Self::Constant(array) if devices::is_number(array) => OpKind::Number(array.first()),
             Self::Constant(array) => OpKind::Constant(array.clone()),
             Self::Alias(Alias::Detach) => OpKind::Same("detach"),
@@ -133,28 +131,32 @@ impl Call {
     }
 
     /// The attributes that follow the sizes of tensors, such as the shape of a reshape.
-    pub fn sizes(&self) -> Vec<usize> {
-        let values = |places: Vec<&mut usize>| places.into_iter().map(|size| *size).collect();
+    pub fn sizes(&self) -> Vec<i64> {
+        let values = |places: Vec<&mut usize>| places.into_iter().map(|size| *size as i64).collect();
         match self {
             Self::Op(op) | Self::Write(Write::InPlace(op, _)) => values(op.0.boxed().sizes()),
             Self::View(view) => values(view.clone().sizes()),
-            Self::Constant(array) => count(array).into_iter().collect(),
-            Self::Opaque(opaque) => opaque.sizes.clone(),
+            Self::Constant(array) => whole_number(array).into_iter().collect(),
+            Self::Opaque(opaque) => values(opaque.sizes.clone().iter_mut().collect()),
             Self::Write(_) | Self::Alias(_) | Self::Custom(_) => Vec::new(),
         }
     }
 
-    /// This call with other [`sizes`](Self::sizes), which are checked when it is executed.
-    pub(crate) fn resized(&self, sizes: &[usize]) -> Result<Self> {
+    /// This call with other [`sizes`](Self::sizes), which are checked against the inputs when it is executed.
+    pub(crate) fn resized(&self, sizes: &[i64]) -> Result<Self> {
         let mut call = self.clone();
         match (&mut call, sizes) {
-            (Self::Op(op) | Self::Write(Write::InPlace(op, _)), _) => *op = op.resized(sizes),
-            (Self::View(view), _) => set(view.sizes(), sizes),
-            (Self::Constant(array), &[count]) => {
-                Scalar::from(count).check_fits(array.dtype())?;
-                *array = Array::scalar(count.into(), array.dtype());
+            (Self::Op(op) | Self::Write(Write::InPlace(op, _)), _) => {
+                let mut primitive = op.0.boxed();
+                set(primitive.sizes(), sizes)?;
+                op.0 = primitive.into();
             }
-            (Self::Opaque(opaque), _) => opaque.sizes = sizes.to_vec(),
+            (Self::View(view), _) => set(view.sizes(), sizes)?,
+            (Self::Constant(array), &[number]) => {
+                Scalar::from(number).check_fits(array.dtype())?;
+                *array = Array::scalar(number.into(), array.dtype());
+            }
+            (Self::Opaque(opaque), _) => set(opaque.sizes.iter_mut().collect(), sizes)?,
             _ => {}
         }
         Ok(call)

@@ -35,6 +35,8 @@ pub struct Trace {
     pub outputs: Vec<usize>,
     /// Whether some module chose its ops by being in evaluation, and whether one did by being in training.
     pub modes: [bool; 2],
+    /// The answers to its [`heuristic`](dispatch::heuristic)s, in order.
+    pub choices: Vec<usize>,
 }
 
 /// A tensor in a trace.
@@ -53,7 +55,7 @@ pub struct Step {
     /// The [`kind`](Call::kind) of the call.
     pub kind: OpKind,
     /// The [`sizes`](Call::sizes) that the call had.
-    pub sizes: Vec<usize>,
+    pub sizes: Vec<i64>,
     /// What it read.
     pub inputs: Vec<usize>,
     /// What it made.
@@ -90,7 +92,7 @@ impl Step {
     }
 
     /// Makes the call again, with these sizes.
-    pub fn run(&self, sizes: &[usize], inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+    pub fn run(&self, sizes: &[i64], inputs: &[Tensor]) -> Result<Vec<Tensor>> {
         let dispatch = || match sizes == self.sizes {
             true => dispatch::dispatch(&self.call, inputs),
             false => dispatch::dispatch(&self.call.resized(sizes)?, inputs),
@@ -98,6 +100,15 @@ impl Step {
         let run = || origin::within(Some(self.origin), || self.casts.scope(dispatch));
         if self.untracked { no_grad(run) } else { run() }.map_err(|error| error.in_op(self.op()))
     }
+}
+
+/// What a trace takes over from an earlier one of the same function. The default is for the first.
+#[derive(Clone, Default)]
+pub struct Guide {
+    /// The function is stopped with an error if it takes more steps.
+    pub most_steps: Option<usize>,
+    /// The earlier trace's [`choices`](Trace::choices), which are made again.
+    pub choices: Vec<usize>,
 }
 
 struct Tracer(Mutex<Recorder>);
@@ -136,6 +147,14 @@ impl Mode for Tracer {
         self.0.lock().varies(tensor)
     }
 
+    fn choose(&self, proposed: usize, count: usize) -> Option<usize> {
+        let recorder = &mut self.0.lock();
+        let given = recorder.guide.choices.get(recorder.trace.choices.len()).filter(|&&given| given < count);
+        let choice = given.copied().unwrap_or(proposed);
+        recorder.trace.choices.push(choice);
+        Some(choice)
+    }
+
     fn on_event(&self, event: &Event) -> Result<()> {
         let recorder = &mut self.0.lock();
         match *event {
@@ -163,11 +182,11 @@ impl Mode for Tracer {
 }
 
 /// Runs `function` on copies of `examples`, and tells what it did. Its writes to other tensors and its draws from the
-/// generator are taken back. It is stopped with an error if it takes more than `most_steps`.
+/// generator are taken back.
 pub fn record(
     function: &mut dyn FnMut(&[Tensor]) -> Result<Vec<Tensor>>,
     examples: &[Tensor],
-    most_steps: usize,
+    guide: Guide,
 ) -> Result<Trace> {
     thread_local!(static TRACING: std::cell::Cell<bool> = const { std::cell::Cell::new(false) });
     ensure!(
@@ -181,7 +200,7 @@ pub fn record(
         if example.requires_grad() { enable_grad(|| copy.with_grad().copy()) } else { Ok(copy) }
     };
     let (inputs, level) = (examples.iter().map(copy).collect::<Result<Vec<_>>>()?, Level::new());
-    let (id, tracer) = (level.0, Arc::new(Tracer(Mutex::new(Recorder::new(level, &inputs, most_steps)))));
+    let (id, tracer) = (level.0, Arc::new(Tracer(Mutex::new(Recorder::new(level, &inputs, guide)))));
 
     let run = || escape::within(Some(id), || dispatch::with_mode(tracer.clone(), || enable_grad(|| function(&inputs))));
     // A checkpoint around the trace is no part of the function.

@@ -84,18 +84,9 @@ fn reading_a_value_is_refused_even_if_the_error_is_ignored() -> Result<()> {
 
 #[test]
 fn what_a_graph_could_not_do_again_is_refused() {
-    let forward_alone = &["forward pass alone"];
+    let stored = &["no stored gradients"];
     let weight = leaf([1.0, 2.0]);
-    assert_refused(
-        of_a_pair(|x| Ok(grad(&x.mul(&weight)?.sum(..)?, [&weight])?.remove(0))),
-        ErrorKind::Value,
-        forward_alone,
-    );
-    assert_refused(
-        of_a_pair(|x| x.mul(&weight)?.sum(..)?.backward().map(|()| x.clone())),
-        ErrorKind::Value,
-        forward_alone,
-    );
+    assert_refused(of_a_pair(|x| x.mul(&weight)?.sum(..)?.backward().map(|()| x.clone())), ErrorKind::Value, stored);
     let hooked = |x: &Tensor| x.mul(&weight).inspect(|y| drop(y.register_hook(|_| Ok(None))));
     assert_refused(of_a_pair(hooked), ErrorKind::Value, &["register_hook"]);
     assert_eq!(weight.grad(), None);
@@ -108,7 +99,7 @@ fn what_a_graph_could_not_do_again_is_refused() {
     let read_elsewhere =
         |x: &Tensor| x.div(std::thread::scope(|scope| scope.spawn(|| x.to_vec::<f64>()).join().unwrap())?[0]);
     assert_refused(of_a_pair(read_elsewhere), ErrorKind::Value, &["another thread"]);
-    assert_refused(of_a_pair(|x| x.mul(weight.grad().unwrap_or(x.clone()))), ErrorKind::Value, forward_alone);
+    assert_refused(of_a_pair(|x| x.mul(weight.grad().unwrap_or(x.clone()))), ErrorKind::Value, stored);
     assert_refused(of_a_pair(|x| of_a_pair(Tensor::exp)?.forward(x)), ErrorKind::Value, &["inside another"]);
 }
 

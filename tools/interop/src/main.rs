@@ -10,7 +10,7 @@ use wengert::prelude::*;
 
 #[derive(Parser)]
 enum Command {
-    /// Writes each model as NAME.onnx, with its eager results for several batches as NAME-SIZE.npz.
+    /// Writes each model as NAME.onnx, with its eager results for several sizes as NAME-BATCHxLENGTH.npz.
     Export { folder: PathBuf },
     /// Runs a model, saves its outputs, and prints the median time of a run in seconds.
     Run {
@@ -36,15 +36,18 @@ fn main() -> Result<()> {
 
 fn export(folder: &Path) -> Result<()> {
     wengert::manual_seed(0);
-    for models::Sample { name, model, input } in models::all()? {
+    for models::Sample { name, model, input, reads_sequences } in models::all()? {
         // A step in training gives the batch norms statistics of their own.
-        model.forward(&input(8)?)?;
+        model.forward(&input(8, 12)?)?;
         model.eval();
-        onnx::save(&Graph::trace_layer(&*model, &input(4)?)?, folder.join(format!("{name}.onnx")))?;
-        for batch in [1, 4, 7] {
-            let x = input(batch)?;
+        let options = TraceOptions::new().module(&*model).batch_dim("input", 0);
+        let options = if reads_sequences { options.open_dim("input", 1, "length") } else { options };
+        let graph = Graph::trace_with(|x| model.forward(&x[0]), [("input", input(4, 12)?)], options)?;
+        onnx::save(&graph, folder.join(format!("{name}.onnx")))?;
+        for (batch, length) in [(1, 1), (1, models::CONTEXT), (4, 12), (7, 1), (64, 23)] {
+            let x = input(batch, length)?;
             let case = StateDict::from_iter([("output", model.forward(&x)?), ("input", x)]);
-            case.save(folder.join(format!("{name}-{batch}.npz")))?;
+            case.save(folder.join(format!("{name}-{batch}x{length}.npz")))?;
         }
     }
     Ok(())

@@ -5,12 +5,13 @@ use wengert::prelude::*;
 pub struct Sample {
     pub name: &'static str,
     pub model: Box<dyn Layer>,
-    /// Draws a batch of a given size.
-    pub input: fn(usize) -> Result<Tensor>,
+    /// Draws an input with a given batch and length. Only a model that `reads_sequences` heeds the length.
+    pub input: fn(usize, usize) -> Result<Tensor>,
+    pub reads_sequences: bool,
 }
 
 const TOKENS: usize = 50;
-const CONTEXT: usize = 12;
+pub const CONTEXT: usize = 40;
 const WIDTH: usize = 32;
 const HEADS: usize = 4;
 
@@ -29,12 +30,12 @@ pub fn all() -> Result<[Sample; 4]> {
         .then(nn::Linear::new(32, 10)?);
     let lstm =
         Reader(nn::Lstm::new_with(6, 8, nn::LstmOptions::new().num_layers(2).bidirectional(true).batch_first(true))?);
-    let tokens = |batch| Tensor::randint(0..TOKENS, [batch, CONTEXT], DType::I64);
+    let sample = |name, model: Box<dyn Layer>, reads_sequences, input| Sample { name, model, input, reads_sequences };
     Ok([
-        Sample { name: "mlp", model: Box::new(mlp), input: |batch| Tensor::randn([batch, 20], DType::F32) },
-        Sample { name: "cnn", model: Box::new(cnn), input: |batch| Tensor::randn([batch, 3, 24, 24], DType::F32) },
-        Sample { name: "gpt", model: Box::new(Gpt::new()?), input: tokens },
-        Sample { name: "lstm", model: Box::new(lstm), input: |batch| Tensor::randn([batch, 5, 6], DType::F32) },
+        sample("mlp", Box::new(mlp), false, |batch, _| Tensor::randn([batch, 20], DType::F32)),
+        sample("cnn", Box::new(cnn), false, |batch, _| Tensor::randn([batch, 3, 24, 24], DType::F32)),
+        sample("gpt", Box::new(Gpt::new()?), true, |batch, len| Tensor::randint(0..TOKENS, [batch, len], DType::I64)),
+        sample("lstm", Box::new(lstm), true, |batch, len| Tensor::randn([batch, len, 6], DType::F32)),
     ])
 }
 

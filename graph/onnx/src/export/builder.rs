@@ -121,7 +121,7 @@ impl Builder {
 
     /// One size, 0-d.
     pub(super) fn size(&self, size: &SymInt) -> Wire<'_> {
-        size.known()
+        size.number()
             .map_or_else(|| self.sizes(slice::from_ref(size)).reshape(&[]), |size| self.number(size, DType::I64))
     }
 

@@ -3,6 +3,7 @@
 use crate::sym_int::SymInt;
 use crate::traced::Shaped;
 use std::iter::zip;
+use wengert_ops::dispatch::OpKind;
 use wengert_ops::modes::trace::{Step, Trace};
 
 pub(super) fn describe(step: &Step) -> String {
@@ -36,23 +37,17 @@ pub(super) fn same_steps(a: &Trace, b: &Trace) -> Result<(), String> {
     }
 }
 
-/// Every size in `trace`: those of each step, and then those of each value.
-fn numbers(trace: &Trace) -> impl Iterator<Item = usize> {
-    trace
-        .steps
-        .iter()
-        .flat_map(|step| &step.sizes)
-        .chain(trace.values.iter().flat_map(|value| &value.spec.shape))
-        .copied()
+/// Every size in `trace`: those of each step, with that step, and then those of each value.
+fn numbers(trace: &Trace) -> impl Iterator<Item = (i128, Option<&Step>)> {
+    let of_steps = trace.steps.iter().flat_map(|step| step.sizes.iter().map(move |&size| (size.into(), Some(step))));
+    of_steps.chain(trace.values.iter().flat_map(|value| &value.spec.shape).map(|&size| (size as i128, None)))
 }
 
 /// The complaint about the size that is at `position` among the [`numbers`] of `trace`.
 fn crooked(trace: &Trace, position: usize) -> String {
-    let of_steps = trace.steps.iter().flat_map(|step| step.sizes.iter().map(move |_| Some(step)));
     let maker = |value| trace.steps.iter().find(|step| step.outputs.contains(&value));
-    let of_values =
-        trace.values.iter().enumerate().flat_map(|(value, traced)| traced.spec.shape.iter().map(move |_| value));
-    let step = of_steps.chain(of_values.map(maker)).nth(position).flatten();
+    let of_values = trace.values.iter().enumerate().flat_map(|(value, it)| it.spec.shape.iter().map(move |_| value));
+    let step = numbers(trace).map_while(|(_, step)| step).map(Some).chain(of_values.map(maker)).nth(position).flatten();
     format!("the sizes of {} are no sums and products of the open dims", step.map_or("an input".into(), describe))
 }
 
@@ -62,7 +57,7 @@ pub(super) struct Polynomials(Vec<SymInt>);
 impl Polynomials {
     /// Those that hold for `trace` alone.
     pub(super) fn constant(trace: &Trace) -> Self {
-        Self(numbers(trace).map(SymInt::constant).collect())
+        Self(numbers(trace).map(|(size, _)| SymInt::constant(size)).collect())
     }
 
     /// Newton's interpolation: makes the polynomials hold for `trace` too, which was taken at the sizes `base + offsets`.
@@ -78,8 +73,8 @@ impl Polynomials {
             &term * &(&SymInt::dim(dim) + &SymInt::constant(-(root as i128)))
         });
         let unit = term.value(&point).expect("it is a product of a few small numbers");
-        for (position, (polynomial, size)) in zip(&mut self.0, numbers(trace)).enumerate() {
-            let excess = polynomial.value(&point).map(|value| size as i128 - value).filter(|excess| excess % unit == 0);
+        for (position, (polynomial, (size, _))) in zip(&mut self.0, numbers(trace)).enumerate() {
+            let excess = polynomial.value(&point).map(|value| size - value).filter(|excess| excess % unit == 0);
             match excess.ok_or_else(|| crooked(trace, position))? {
                 0 => {}
                 excess => *polynomial = &*polynomial + &(&term * &SymInt::constant(excess / unit)),
@@ -90,7 +85,12 @@ impl Polynomials {
 
     /// Whether the polynomials give the sizes of `trace`, which was taken at `point`.
     pub(super) fn check(&self, trace: &Trace, point: &[usize]) -> Result<(), String> {
-        let wrong = zip(&self.0, numbers(trace)).position(|(polynomial, size)| polynomial.at(point) != Some(size));
+        let agrees = |(polynomial, (size, step)): (&SymInt, (_, Option<&Step>))| {
+            // A count that is an operand may have been rounded to `f32`.
+            let is_operand = step.is_some_and(|step| matches!(step.kind, OpKind::Number(_)));
+            polynomial.value(point).is_some_and(|value| value == size || (is_operand && value as f32 as i128 == size))
+        };
+        let wrong = zip(&self.0, numbers(trace)).position(|pair| !agrees(pair));
         wrong.map_or(Ok(()), |position| Err(crooked(trace, position)))
     }
 

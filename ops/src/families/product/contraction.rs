@@ -115,7 +115,8 @@ fn cheapest_pair(terms: &[Term], output: &[Label], sizes: &Sizes) -> Option<(usi
         let numel: f64 = sizes.iter().filter(|(label, _)| stays(label)).map(|(_, &size)| size as f64).product();
         numel - a.tensor.numel() as f64 - b.tensor.numel() as f64
     };
-    pairs(terms.len()).map(|pair| (pair, growth(pair))).min_by(|a, b| a.1.total_cmp(&b.1)).map(|(pair, _)| pair)
+    let (cheapest, _) = pairs(terms.len()).map(growth).enumerate().min_by(|a, b| a.1.total_cmp(&b.1))?;
+    pairs(terms.len()).nth(dispatch::heuristic(cheapest, pairs(terms.len()).count()))
 }
 
 /// Multiplies `operands`, of which there is at least one, and sums over the labels that the result lacks.

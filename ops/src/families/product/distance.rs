@@ -39,6 +39,7 @@ fn by_differences(a: &Tensor, b: &Tensor, p: f64, per_point: usize) -> Result<Te
     let (points, step) = (a.size(-2)?, BLOCK.checked_div(per_point).unwrap_or(usize::MAX).max(1));
     let (a, b) = (a.widened()?.unsqueeze(-2)?, b.widened()?.unsqueeze(-3)?);
     let norms = |t: &[Tensor]| t[0].sub(&t[1])?.vector_norm_with(-1, VectorNormOptions::new().ord(p));
+    let step = if dispatch::heuristic(usize::from(step < points), 2) == 0 { usize::MAX } else { step };
     let block = |start: usize| checkpoint(norms, &[&a.narrow(-3, start, step.min(points - start))?, &b]);
     Tensor::cat((0..points.max(1)).step_by(step).map(block).collect::<Result<Vec<_>>>()?, -2)
 }
@@ -75,7 +76,8 @@ impl Tensor {
             let batch = shape::broadcast(batch, other_batch)?;
             let per_point = shape::checked_numel(&[&batch[..], &[*m, *width]].concat())?;
             // With no coordinates every distance is zero, though the greatest of none is not defined.
-            if *width == 0 || (p == 2.0 && options.matmul.unwrap_or(*n.max(m) > FEW_POINTS)) {
+            let has_many = || dispatch::heuristic(usize::from(*n.max(m) > FEW_POINTS), 2) == 1;
+            if *width == 0 || (p == 2.0 && options.matmul.unwrap_or_else(has_many)) {
                 without_casts(|| by_product(self, other))?.to(dtype)
             } else {
                 by_differences(self, other, p, per_point)?.to(dtype)

@@ -1,6 +1,6 @@
 //! The bookkeeping of a trace that is being taken: which number each tensor has, and what is known of its storage.
 
-use super::{Step, Trace, Traced};
+use super::{Guide, Step, Trace, Traced};
 use crate::backward::gradient::Node;
 use crate::dispatch::escape::Level;
 use crate::dispatch::origin::Origin;
@@ -28,28 +28,17 @@ pub(super) struct Recorder {
     pub recomputed: FxHashMap<(usize, bool), usize>,
     /// The thread's generator after the last step.
     generator: RandomKey,
-    most_steps: usize,
+    pub guide: Guide,
     /// The first refusal, in case the function passes over it.
     failure: Option<Error>,
 }
 
 impl Recorder {
-    pub(super) fn new(level: Level, inputs: &[Tensor], most_steps: usize) -> Self {
+    pub(super) fn new(level: Level, inputs: &[Tensor], guide: Guide) -> Self {
         let (trace, handles, storages, constant, written, makers, recomputed, failure) = Default::default();
         let generator = generator::state();
-        let mut recorder = Self {
-            trace,
-            level,
-            handles,
-            storages,
-            constant,
-            written,
-            makers,
-            recomputed,
-            generator,
-            most_steps,
-            failure,
-        };
+        let mut recorder =
+            Self { trace, level, handles, storages, constant, written, makers, recomputed, generator, guide, failure };
         for input in inputs {
             recorder.level.claim(input);
             recorder.add(input);
@@ -102,8 +91,8 @@ impl Recorder {
 
     /// The numbers of the inputs of a call that is about to be made.
     pub(super) fn begin_step(&mut self, inputs: &[Tensor]) -> Result<Vec<usize>> {
-        if self.trace.steps.len() >= self.most_steps {
-            return Err(self.fail(&format!("the function makes more than {} calls", self.most_steps)));
+        if let Some(most) = self.guide.most_steps.filter(|&most| self.trace.steps.len() >= most) {
+            return Err(self.fail(&format!("the function makes more than {most} calls")));
         }
         Ok(inputs.iter().map(|input| self.find(input)).collect())
     }

@@ -106,7 +106,7 @@ fn cholesky_and_eigh_read_one_triangle_and_give_a_symmetric_gradient() -> Result
 fn a_loss_that_depends_on_an_arbitrary_choice_has_no_gradient() -> Result<()> {
     wengert::manual_seed(0);
     let tall = random([3, 2], DType::F64)?.with_grad();
-    assert_refused(tall.svd()?.0.sum(..)?.backward(), ErrorKind::Autograd, &["first 2 vectors", "reduced"]);
+    assert_refused(tall.svd()?.0.sum(..)?.backward(), ErrorKind::Autograd, &["only complete a full basis", "reduced"]);
     let complex = random([3, 3], DType::ComplexF64)?.with_grad();
     assert_refused(complex.eigh()?.1.imag()?.sum(..)?.backward(), ErrorKind::Autograd, &["phases"]);
     assert_refused(complex.svd()?.0.imag()?.sum(..)?.backward(), ErrorKind::Autograd, &["phases"]);

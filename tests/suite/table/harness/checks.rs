@@ -4,11 +4,13 @@ mod autocast;
 #[allow(dead_code, reason = "the tests of `backends/emulator` use it")]
 mod devices;
 mod graphs;
+mod meta;
 
 pub use autocast::*;
 #[allow(unused_imports, reason = "likewise")]
 pub use devices::*;
 pub use graphs::*;
+pub use meta::*;
 
 use super::row::{Derivatives, Function, Reference};
 use super::{Input, Row};
@@ -301,8 +303,7 @@ pub fn write_in_place(row: &Row) -> Result<()> {
     })
 }
 
-/// A plain backward may use a fused kernel, and one with `create_graph` its composite twin. An untracked call may take
-/// a third path.
+/// Backward gives the same with and without `create_graph`, whichever inputs are tracked. So does an untracked call.
 pub fn record_the_same_backward(row: &Row) -> Result<()> {
     row.in_double_precision(|dtype| {
         let plain = Outcome::of(&row.call, &row.leaves(dtype)?)?;

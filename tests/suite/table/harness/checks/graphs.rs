@@ -1,12 +1,12 @@
 //! The checks of a row as a graph.
 
-use super::{Outcome, Row, compare, during, require};
-use crate::table::harness::row::Function;
+use super::meta::READ_VALUES;
+use super::{Derivatives, Outcome, Row, compare, during, each, require};
 use wengert::ErrorKind;
 use wengert::prelude::*;
 
-/// The ops that give a `bool`, or a shape that may depend on values.
-const UNTRACEABLE: &str = "equal allclose nonzero masked_select unique* bincount one_hot repeat_interleave index";
+/// The rows whose dim 0 is fixed though the op takes other sizes there, because it chooses what to do by that size.
+const FIXED: &str = "chunk diagonal fft* ifft* rfft* irfft* fill_diagonal_ pinv trace unfold";
 
 /// The ops that have no ONNX form for some arguments or dtypes. A name that ends in `*` is the start of several.
 const FORMLESS: &str = "det slogdet inv solve* cholesky* svd* eig* qr pinv matrix_* fft* ifft* rfft* irfft* ctc_loss \
@@ -27,7 +27,7 @@ impl Row {
     }
 
     /// The graph of `function`, in which dim 0 of the inputs that match the first is the batch.
-    fn graph(&self, function: &Function, dtype: DType) -> Result<Option<Graph>> {
+    fn graph(&self, function: impl FnMut(&[Tensor]) -> Result<Vec<Tensor>>, dtype: DType) -> Result<Option<Graph>> {
         let examples: Vec<_> =
             self.examples(dtype)?.into_iter().enumerate().map(|(n, x)| (format!("x{n}"), x)).collect();
         let batch = examples.first().and_then(|(_, x)| x.shape().first().filter(|&&size| size > 0));
@@ -35,7 +35,7 @@ impl Row {
         let options = batched.fold(TraceOptions::new(), |options, (name, _)| options.batch_dim(name, 0));
         wengert::manual_seed(0);
         match Graph::trace_with(function, examples.clone(), options) {
-            Err(error) if self.is_among(UNTRACEABLE) => {
+            Err(error) if self.is_among(READ_VALUES) => {
                 require!(error.to_string().contains("while tracing"), "{error}");
                 Ok(None)
             }
@@ -66,6 +66,9 @@ pub fn trace_to_graphs(row: &Row) -> Result<()> {
         for (function, writes) in [(Some(&row.call), false), (row.in_place.as_ref(), true)] {
             let Some(function) = function else { continue };
             let Some(graph) = row.graph(function, dtype)? else { continue };
+            let listing = graph.to_string();
+            let is_fixed = listing.contains("has a fixed size") && !listing.contains("is refused");
+            require!(!is_fixed || row.is_among(FIXED), "the batch should be open in {listing}");
             let outcome = |call: &dyn Fn(&[Tensor]) -> Result<Vec<Tensor>>, size| {
                 let on_a_copy = |inputs: &[Tensor]| {
                     let target = inputs[0].copy()?;
@@ -74,7 +77,7 @@ pub fn trace_to_graphs(row: &Row) -> Result<()> {
                 let feeds = row.track(row.feeds(&graph, dtype, size)?);
                 if writes { Outcome::of(on_a_copy, &feeds) } else { Outcome::of(call, &feeds) }
             };
-            for size in [4, 7] {
+            for size in [1, 4, 7] {
                 during(format!("a batch of {size} in {graph}"), || {
                     match (outcome(&|feeds| seeded(&graph, feeds), size), outcome(function, size)) {
                         (Err(_), Err(_)) => Ok(()),
@@ -88,10 +91,49 @@ pub fn trace_to_graphs(row: &Row) -> Result<()> {
                     }
                 })?;
             }
-            // Eager code may squeeze or broadcast a batch of one, so the graph need only not panic.
-            drop(outcome(&|feeds| seeded(&graph, feeds), 1));
         }
         Ok(())
+    })
+}
+
+/// A graph of the op's gradients, and of theirs, gives what eager code gives, on other values and for other batches.
+pub fn trace_their_gradients(row: &Row) -> Result<()> {
+    // The cotangents are the results, so that they follow the batch.
+    let gradients = |outputs: Vec<Tensor>, inputs: &[Tensor], create_graph| {
+        let roots: Vec<_> = outputs.into_iter().filter(Tensor::requires_grad).collect();
+        let options = GradOptions::new().gradients(each(&roots, |root| root.detach().mul(0.5)?.add(0.25))?);
+        let tracked = inputs.iter().filter(|input| input.requires_grad());
+        grad_with(roots, tracked, options.allow_unused(true).create_graph(create_graph))
+    };
+    let orders = [Derivatives::First, Derivatives::Second].into_iter().filter(|&order| order <= row.derivatives);
+    orders.into_iter().try_for_each(|order| {
+        let function = |inputs: &[Tensor]| {
+            let (inputs, twice) = (row.track(inputs.to_vec()), order == Derivatives::Second);
+            let first = gradients((row.call)(&inputs)?, &inputs, twice)?;
+            if twice { gradients(first, &inputs, false) } else { Ok(first) }
+        };
+        row.in_double_precision(|dtype| {
+            if function(&row.examples(dtype)?).map_or(true, |gradients| gradients.is_empty()) {
+                return Ok(());
+            }
+            let graph = match row.graph(function, dtype) {
+                Err(error)
+                    if row.is_among("masked_scatter index_put") && error.to_string().contains("through a mask") =>
+                {
+                    None
+                }
+                graph => graph?,
+            };
+            let Some(graph) = graph else { return Ok(()) };
+            [1, 7].into_iter().try_for_each(|size| {
+                let feeds = row.feeds(&graph, dtype, size)?;
+                wengert::manual_seed(0);
+                during(format!("a batch of {size} in {graph}"), || match (function(&feeds), seeded(&graph, &feeds)) {
+                    (Err(_), Err(_)) => Ok(()),
+                    (eager, traced) => compare("gradient", &traced?, &eager?, row.rounding()),
+                })
+            })
+        })
     })
 }
 
