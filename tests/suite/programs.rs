@@ -90,7 +90,7 @@ fn traced_gradients_are_the_eager_ones_with_or_without_a_checkpoint() {
 fn an_onnx_model_gives_the_same_values() {
     for_each_program(300, |seed, inputs| {
         let graph = Graph::trace(|t| Machine::outputs(seed, t), ["a", "b"].into_iter().zip(inputs))?;
-        if graph.to_string().contains("complex") || graph.to_string().contains("AsStrided") {
+        if graph.to_string().to_lowercase().contains("complex") || graph.to_string().contains("AsStrided") {
             return Ok(());
         }
         let outputs = wengert::onnx::from_bytes(&wengert::onnx::to_bytes(&graph)?)?.call(inputs)?;

@@ -121,7 +121,14 @@ impl wengert_autograd::Value for Gradient {
             {
                 Ok(Self::Sum(Box::new(Sum { spec: spec.clone(), ..*self.into_sum() })))
             }
-            _ => Ok(self.finish()?.sum_to_size(&spec.shape)?.to(spec.placement())?.into()),
+            _ => {
+                let gradient = self.finish()?.sum_to_size(&spec.shape)?.to(spec.placement())?;
+                // A mode may have kept it on the meta device.
+                if gradient.device() != spec.device {
+                    gradient.array().buffer().check_has_data()?;
+                }
+                Ok(gradient.into())
+            }
         }
     }
 

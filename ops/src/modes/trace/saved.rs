@@ -139,26 +139,27 @@ impl Recorder {
         Ok(())
     }
 
-    /// The step that made `value`, if it ran in a checkpoint and would give the same again.
-    fn repeatable_maker(&self, value: usize) -> Option<&Step> {
+    /// The step that made `value`, if it ran in this `checkpoint` and would give the same again.
+    fn repeatable_maker(&self, value: usize, checkpoint: usize) -> Option<&Step> {
         let step = &self.trace.steps[*self.makers.get(&value)?];
         let is_written = |&value: &usize| self.written.contains(&self.trace.values[value].storage);
         let has_state = matches!(step.kind, OpKind::Custom | OpKind::GeneratorState | OpKind::Same("with_grad"));
         let repeats = !step.draws && !has_state && !step.inputs.iter().chain(&step.outputs).any(is_written);
-        (step.checkpoint.is_some() && repeats).then_some(step)
+        (step.checkpoint == Some(checkpoint) && repeats).then_some(step)
     }
 
     /// A value that equals `wanted`. If that was made in a checkpoint, its steps are listed again here, so that the
     /// graph need not keep it from forward until now.
     fn recompute(&mut self, wanted: usize) -> usize {
+        let Some(checkpoint) = self.trace.steps[self.makers[&wanted]].checkpoint else { return wanted };
         let recorded = is_grad_enabled();
-        let known = |recorder: &Self, value: usize| match recorder.repeatable_maker(value) {
+        let known = |recorder: &Self, value: usize| match recorder.repeatable_maker(value, checkpoint) {
             Some(_) => recorder.recomputed.get(&(value, recorded)).copied(),
             None => Some(value),
         };
         let mut pending = vec![wanted];
         while let Some(&value) = pending.last() {
-            let Some(step) = self.repeatable_maker(value).filter(|_| known(self, value).is_none()).cloned() else {
+            let Some(step) = self.repeatable_maker(value, checkpoint).filter(|_| known(self, value).is_none()).cloned() else {
                 pending.pop();
                 continue;
             };

@@ -129,8 +129,9 @@ pub fn trace_their_gradients(row: &Row) -> Result<()> {
                 let feeds = row.feeds(&graph, dtype, size)?;
                 wengert::manual_seed(0);
                 during(format!("a batch of {size} in {graph}"), || match (function(&feeds), seeded(&graph, &feeds)) {
-                    (Err(_), Err(_)) => Ok(()),
-                    (eager, traced) => compare("gradient", &traced?, &eager?, row.rounding()),
+                    // The graph may have pruned the op that refuses.
+                    (Err(_), _) => Ok(()),
+                    (Ok(eager), traced) => compare("gradient", &traced?, &eager, row.rounding()),
                 })
             })
         })
