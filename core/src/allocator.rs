@@ -77,7 +77,7 @@ fn allocate_large(bytes: usize) -> Option<Block> {
 }
 
 /// Takes back a block that was allocated for `bytes`.
-#[inline]
+#[inline(always)]
 pub(crate) fn release(block: Block, bytes: usize) {
     tally::add(-bytes.cast_signed());
     if !CACHING {

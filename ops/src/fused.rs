@@ -36,11 +36,12 @@ pub fn optimizer_step(step: &OptimizerStep, parameter: &Tensor, gradient: &Tenso
          take `moments` and `start` from its rule",
         parameter.shape()
     );
-    let (step, inputs): (_, SmallVec<[_; 2 + MOST_MOMENTS]>) =
-        (*step, [parameter, gradient].into_iter().chain(moments).collect());
-    let write =
-        || opaque_many(|| OpKind::OptimizerStep(step), &inputs, move |inputs| write_step(&step, inputs).map(|()| []));
-    no_grad(|| call("optimizer_step", write)).map(drop)
+    let (step, mut inputs) = (*step, [parameter; 2 + MOST_MOMENTS]);
+    inputs[1] = gradient;
+    inputs[2..].iter_mut().zip(moments).for_each(|(input, moment)| *input = moment);
+    let write = move |inputs: &[&Tensor]| write_step(&step, inputs).map(|()| []);
+    let kind = || OpKind::OptimizerStep(step);
+    no_grad(|| call("optimizer_step", || opaque_many(kind, &inputs[..2 + wanted], write))).map(drop)
 }
 
 /// The `inputs` are the parameter, its gradient and its moments.
@@ -59,7 +60,7 @@ fn write_step(step: &OptimizerStep, inputs: &[&Tensor]) -> Result<()> {
     gradient.buffer().check_has_data()?;
     let mut moments = SmallVec::<[_; MOST_MOMENTS]>::new();
     for lock in &mut locks {
-        moments.extend(lock.elements()?);
+        moments.push(lock.elements()?.ok_or_else(|| wengert_core::error!(Device, "a moment has no data"))?);
     }
     backend.optimizer_step(step, &gradient, parameter, &mut moments)
 }

@@ -195,7 +195,7 @@ impl<P: Pullback> Rule<Gradient> for Recorded<P> {
 }
 
 /// Makes a node.
-#[inline]
+#[inline(always)]
 pub(crate) fn record(pullback: impl Pullback, inputs: Slots<Edge>, meta: NodeMeta) -> Node {
     Node::new(Recorded { meta, pullback }, inputs)
 }

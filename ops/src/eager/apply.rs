@@ -139,7 +139,7 @@ impl Edges {
     }
 
     /// Makes the node of `op`, which takes the edges.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn record(&mut self, op: impl Primitive, specs: Specs, saved: Option<SavedList>) -> Node {
         node::record(op, std::mem::take(&mut self.0), NodeMeta::new(Origin::current("an op"), specs, saved))
     }
@@ -163,11 +163,12 @@ pub(crate) fn apply<'a>(
     op: impl Primitive + Clone,
     inputs: impl IntoIterator<Item: Into<Input<'a>>>,
 ) -> Result<Tensor> {
-    let (mut values, mut inputs) = (Inputs::default(), inputs.into_iter().map(Into::into));
+    let mut inputs = inputs.into_iter().map(Into::into);
     if dispatch::is_active() {
         return Ok(through_modes(Op::new(op), &mut inputs)?.swap_remove(0));
     }
     let (first, order): (Option<Input>, _) = (inputs.next(), op.result_order());
+    let mut values = Inputs::default();
     values.read(first.into_iter().chain(inputs));
     let result = run(op, &mut values.arrays, &mut values.edges)?;
     Ok(order.present(result, first.into_iter()))
@@ -182,7 +183,9 @@ pub(crate) fn apply_to_few<'a, const N: usize>(
     if dispatch::is_active() {
         return Ok(through_modes(Op::new(op), &mut (0..N).map(input))?.swap_remove(0));
     }
-    let (mut arrays, mut edges, order) = ([Array::PLACEHOLDER; N], Edges::default(), op.result_order());
+    let mut arrays = [Array::PLACEHOLDER; N];
+    let mut edges = Edges::default();
+    let order = op.result_order();
     for (position, array) in arrays.iter_mut().enumerate() {
         input(position).read(position, array, &mut edges);
     }
@@ -206,7 +209,8 @@ fn through_modes(op: Op, inputs: &mut dyn Iterator<Item = Input>) -> Result<Vec<
 
 /// [`apply_many`] below all modes.
 pub(crate) fn execute<'a>(op: impl Primitive, inputs: impl Iterator<Item = Input<'a>>) -> Result<Vec<Tensor>> {
-    let (inputs, order, mut values) = (SmallVec::<[_; 4]>::from_iter(inputs), op.result_order(), Inputs::default());
+    let (inputs, order) = (SmallVec::<[_; 4]>::from_iter(inputs), op.result_order());
+    let mut values = Inputs::default();
     values.read(inputs.iter().copied());
     devices::unite(&mut values.arrays, op.takes_numbers())?;
     let (outputs, mut node) = (evaluate(&op, &values.arrays)?, None);
@@ -221,8 +225,10 @@ pub(crate) fn execute<'a>(op: impl Primitive, inputs: impl Iterator<Item = Input
 /// Runs and records a primitive with one result, whose inputs have been read.
 #[inline(always)]
 pub(crate) fn run(op: impl Primitive, inputs: &mut [Array], edges: &mut Edges) -> Result<Tensor> {
-    let has_data = devices::unite(inputs, op.takes_numbers())?;
-    let fast = if has_data { op.fast_path(inputs)? } else { None };
+    let fast = match devices::unite(inputs, op.takes_numbers())? {
+        Some(device) => op.fast_path(inputs, device)?,
+        None => None,
+    };
     let Some((buffer, layout, dtype)) = fast else { return run_general(op, inputs, edges) };
     if edges.0.is_empty() {
         return Ok(Tensor::base_over(buffer, layout, dtype, None));
@@ -237,7 +243,7 @@ fn run_general(op: impl Primitive, inputs: &[Array], edges: &mut Edges) -> Resul
 
 /// The specs of the results of `op`, which has checked `inputs`.
 #[inline(always)]
-pub(super) fn infer(op: &(impl Primitive + ?Sized), inputs: &[Array]) -> Result<Specs> {
+pub(super) fn infer(op: &impl Primitive, inputs: &[Array]) -> Result<Specs> {
     match inputs {
         [] => op.specs(&[]),
         [a] => op.specs(&[a.spec()]),
@@ -248,10 +254,11 @@ pub(super) fn infer(op: &(impl Primitive + ?Sized), inputs: &[Array]) -> Result<
 }
 
 /// `infer` and then `forward`. This is the only way to a primitive's general kernel, which never gets dataless arrays.
-fn evaluate(op: &dyn Primitive, inputs: &[Array]) -> Result<Outputs> {
+#[inline(always)]
+fn evaluate(op: &impl Primitive, inputs: &[Array]) -> Result<Outputs> {
     let specs = infer(op, inputs)?;
     if specs[0].device == Device::Meta || !inputs.iter().all(Array::has_data) {
-        return specs.iter().map(|spec| dataless_result(op.result_order(), inputs, spec)).collect();
+        return dataless_results(op.result_order(), inputs, &specs);
     }
     let outputs = op.forward(inputs, &specs)?;
     debug_assert_eq!(outputs.iter().map(Array::spec).collect::<Specs>(), specs, "{:?}", op.kind());
@@ -259,15 +266,18 @@ fn evaluate(op: &dyn Primitive, inputs: &[Array]) -> Result<Outputs> {
 }
 
 #[cold]
-fn dataless_result(order: ResultOrder, inputs: &[Array], spec: &Spec) -> Result<Array> {
-    if spec.device != Device::Meta {
+fn dataless_results(order: ResultOrder, inputs: &[Array], specs: &[Spec]) -> Result<Outputs> {
+    if specs[0].device != Device::Meta {
         let mut on_meta = inputs.iter().filter(|input| input.device() == Device::Meta);
         on_meta.try_for_each(|input| input.buffer().check_has_data())?;
     }
-    let is_model =
-        |input: &&Layout| order == ResultOrder::AsInput && input.shape() == spec.shape() && !input.is_expanded();
-    let layout = inputs.iter().map(Array::layout).find(is_model).map(Layout::to_dense);
-    Array::dataless(spec.device, layout.map_or_else(|| Layout::contiguous(&spec.shape), Ok)?, spec.dtype)
+    let result = |spec: &Spec| {
+        let is_model = |input: &&Layout| input.shape() == spec.shape() && !input.is_expanded();
+        let model = inputs.iter().map(Array::layout).find(is_model).filter(|_| order == ResultOrder::AsInput);
+        let layout = model.map_or_else(|| Layout::contiguous(&spec.shape), |model| Ok(model.to_dense()))?;
+        Array::dataless(spec.device, layout, spec.dtype)
+    };
+    specs.iter().map(result).collect()
 }
 
 /// The one result of `op` as a tensor, with a node if an input is tracked.

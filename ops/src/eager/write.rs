@@ -264,7 +264,8 @@ impl Tensor {
 
     /// [`apply_in_place`](Self::apply_in_place) below all modes.
     pub(crate) fn execute_in_place<O: InPlace>(&self, op: O, operands: &[Input]) -> Result<Self> {
-        let (mut inputs, all) = (Inputs::default(), std::iter::once(self.into()).chain(operands.iter().copied()));
+        let mut inputs = Inputs::default();
+        let all = std::iter::once(self.into()).chain(operands.iter().copied());
         let mut write = WriteGuard::begin(self, all, &mut inputs)?;
         devices::unite(&mut inputs.arrays, op.takes_numbers())?;
         let specs = apply::infer(&op, &inputs.arrays)?;

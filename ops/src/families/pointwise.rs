@@ -264,7 +264,7 @@ impl Primitive for Map {
     }
 
     #[inline(always)]
-    fn fast_path<'a>(&self, inputs: &'a [Array]) -> Result<Option<(Buffer, &'a Layout, DType)>> {
+    fn fast_path<'a>(&self, inputs: &'a [Array], device: Device) -> Result<Option<(Buffer, &'a Layout, DType)>> {
         let (kernel, layout) = (self.definition.kernel, inputs[0].layout());
         // A loop, because `all` would not be inlined.
         let mut alike = layout.is_fresh();
@@ -274,7 +274,7 @@ impl Primitive for Map {
         if !alike {
             return Ok(None);
         }
-        let (dtype, device) = (kernel.output(self.dtype), devices::device_of(inputs.iter().map(Array::device)));
+        let dtype = kernel.output(self.dtype);
         let mut buffer = Buffer::on(device, layout.numel().saturating_mul(dtype.size()))?;
         backend(device).map(kernel, self.dtype, inputs, Target::new(&mut buffer, layout, dtype))?;
         Ok(Some((buffer, layout, dtype)))

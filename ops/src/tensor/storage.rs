@@ -61,12 +61,10 @@ impl Storage {
 
     #[inline(always)]
     fn with(buffer: Buffer, reordering: Option<Box<Reordering>>) -> Counted<Self> {
-        Counted::new(move || Self {
-            buffer: Mutex::new(buffer),
-            epoch: undo::epoch(),
-            reordering,
-            reserved_by: 0.into(),
-        })
+        Counted::new(
+            #[inline(always)]
+            move || Self { buffer: Mutex::new(buffer), epoch: undo::epoch(), reordering, reserved_by: 0.into() },
+        )
     }
 
     /// Locks the buffer, once no other thread has it [reserved](Self::reserve).

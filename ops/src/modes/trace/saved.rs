@@ -159,7 +159,8 @@ impl Recorder {
         };
         let mut pending = vec![wanted];
         while let Some(&value) = pending.last() {
-            let Some(step) = self.repeatable_maker(value, checkpoint).filter(|_| known(self, value).is_none()).cloned() else {
+            let Some(step) = self.repeatable_maker(value, checkpoint).filter(|_| known(self, value).is_none()).cloned()
+            else {
                 pending.pop();
                 continue;
             };
