@@ -38,6 +38,18 @@ struct Header {
     dataless: Option<Nominal>,
 }
 
+impl Header {
+    /// The device of a buffer whose data does not follow this header.
+    fn remote_device(&self) -> Device {
+        match (self.remote, self.dataless) {
+            (Some((accelerator, _)), _) => accelerator.device(),
+            (_, Some(Nominal::Cuda(ordinal))) => Device::Cuda(ordinal.into()),
+            (_, Some(Nominal::Meta)) => Device::Meta,
+            _ => Device::Cpu,
+        }
+    }
+}
+
 /// A [`Device`] that is small enough for a [`Header`].
 #[derive(Clone, Copy)]
 enum Nominal {
@@ -114,16 +126,7 @@ impl Buffer {
     /// Where the memory lives.
     #[inline]
     pub fn device(&self) -> Device {
-        if self.is_local() { Device::Cpu } else { self.remote_device() }
-    }
-
-    fn remote_device(&self) -> Device {
-        match self.header().map(|header| (header.remote, header.dataless)) {
-            Some((Some((accelerator, _)), _)) => accelerator.device(),
-            Some((_, Some(Nominal::Cuda(ordinal)))) => Device::Cuda(ordinal.into()),
-            Some((_, Some(Nominal::Meta))) => Device::Meta,
-            _ => Device::Cpu,
-        }
+        self.header().filter(|_| !self.is_local()).map_or(Device::Cpu, Header::remote_device)
     }
 
     /// Where the memory starts on its accelerator.

@@ -87,20 +87,20 @@ pub(crate) fn device_of(mut inputs: impl Iterator<Item = Device>) -> Device {
     inputs.find(|&device| device != Device::Cpu).unwrap_or_default()
 }
 
-/// Refuses `inputs` on several devices, and gives the one on which a kernel can read them: none, if one has no data.
-/// Numbers are sent to the device of the others, unless the op `takes_numbers` as they are.
+/// Refuses `inputs` on several devices, and tells whether they all lie in main memory. Numbers are sent to the device
+/// of the others, unless the op `takes_numbers` as they are.
 #[inline(always)]
-pub(crate) fn unite(inputs: &mut [Array], takes_numbers: bool) -> Result<Option<Device>> {
+pub(crate) fn unite(inputs: &mut [Array], takes_numbers: bool) -> Result<bool> {
     // A loop, because `all` would not be inlined.
     let mut are_local = true;
     for input in &*inputs {
         are_local &= input.buffer().is_local();
     }
-    if are_local { Ok(Some(Device::Cpu)) } else { unite_remote(inputs, takes_numbers) }
+    if are_local { Ok(true) } else { unite_remote(inputs, takes_numbers).map(|()| false) }
 }
 
 #[inline(never)]
-fn unite_remote(inputs: &mut [Array], takes_numbers: bool) -> Result<Option<Device>> {
+fn unite_remote(inputs: &mut [Array], takes_numbers: bool) -> Result<()> {
     let device = device_of(inputs.iter().map(Array::device));
     for input in inputs.iter_mut().filter(|input| input.device() != device) {
         ensure!(
@@ -114,5 +114,5 @@ fn unite_remote(inputs: &mut [Array], takes_numbers: bool) -> Result<Option<Devi
             *input = copy_as(input, input.layout().to_dense(), (input.dtype(), device))?;
         }
     }
-    Ok(inputs.iter().all(Array::has_data).then_some(device))
+    Ok(())
 }

@@ -81,10 +81,10 @@ pub(crate) trait Primitive: Send + Sync + 'static {
         ResultOrder::RowMajor
     }
 
-    /// Stands in for `infer` and `forward` where the inputs are plainly valid, and the one result is laid out as one of
-    /// them is. On a few elements those two cost more than the kernel.
+    /// Stands in for `infer` and `forward` where the inputs, which lie in main memory, are plainly valid, and the one
+    /// result is laid out as one of them is. On a few elements those two cost more than the kernel.
     #[inline(always)]
-    fn fast_path<'a>(&self, _inputs: &'a [Array], _device: Device) -> Result<Option<(Buffer, &'a Layout, DType)>> {
+    fn fast_path<'a>(&self, _inputs: &'a [Array]) -> Result<Option<(Buffer, &'a Layout, DType)>> {
         Ok(None)
     }
 

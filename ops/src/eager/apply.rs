@@ -225,10 +225,7 @@ pub(crate) fn execute<'a>(op: impl Primitive, inputs: impl Iterator<Item = Input
 /// Runs and records a primitive with one result, whose inputs have been read.
 #[inline(always)]
 pub(crate) fn run(op: impl Primitive, inputs: &mut [Array], edges: &mut Edges) -> Result<Tensor> {
-    let fast = match devices::unite(inputs, op.takes_numbers())? {
-        Some(device) => op.fast_path(inputs, device)?,
-        None => None,
-    };
+    let fast = if devices::unite(inputs, op.takes_numbers())? { op.fast_path(inputs)? } else { None };
     let Some((buffer, layout, dtype)) = fast else { return run_general(op, inputs, edges) };
     if edges.0.is_empty() {
         return Ok(Tensor::base_over(buffer, layout, dtype, None));

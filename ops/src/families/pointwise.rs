@@ -264,7 +264,7 @@ impl Primitive for Map {
     }
 
     #[inline(always)]
-    fn fast_path<'a>(&self, inputs: &'a [Array], device: Device) -> Result<Option<(Buffer, &'a Layout, DType)>> {
+    fn fast_path<'a>(&self, inputs: &'a [Array]) -> Result<Option<(Buffer, &'a Layout, DType)>> {
         let (kernel, layout) = (self.definition.kernel, inputs[0].layout());
         // A loop, because `all` would not be inlined.
         let mut alike = layout.is_fresh();
@@ -275,8 +275,8 @@ impl Primitive for Map {
             return Ok(None);
         }
         let dtype = kernel.output(self.dtype);
-        let mut buffer = Buffer::on(device, layout.numel().saturating_mul(dtype.size()))?;
-        backend(device).map(kernel, self.dtype, inputs, Target::new(&mut buffer, layout, dtype))?;
+        let mut buffer = Buffer::new(layout.numel().saturating_mul(dtype.size()))?;
+        backend(Device::Cpu).map(kernel, self.dtype, inputs, Target::new(&mut buffer, layout, dtype))?;
         Ok(Some((buffer, layout, dtype)))
     }
 

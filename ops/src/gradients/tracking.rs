@@ -132,7 +132,9 @@ impl Tensor {
     /// [`retain_grad`](Self::retain_grad) was called. It is a handle: writing to it changes the stored gradient.
     pub fn grad(&self) -> Option<Self> {
         // A mode that refuses reports it when its scope ends.
-        drop(call("grad", || dispatch::notify(Event::StoredGradient)));
+        if dispatch::is_active() {
+            drop(call("grad", || dispatch::notify(Event::StoredGradient)));
+        }
         self.grad_store()?.0.lock().gradient.clone()
     }
 
