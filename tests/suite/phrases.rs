@@ -187,3 +187,10 @@ fn optimizers() -> Result<()> {
     assert!(p.iter().all(|parameter| parameter.grad().is_none()));
     Ok(())
 }
+
+#[test]
+fn scopes_for_shapes_and_for_time() -> Result<()> {
+    assert_eq!(wengert::shape_only(|| nn::Linear::new(2, 3))?.weight().device(), Device::Meta);
+    assert_eq!(wengert::profile(|| Tensor::new(1).add(1))?, Tensor::new(2));
+    Ok(())
+}
