@@ -32,8 +32,8 @@ pub(crate) trait Mode: Any + Send + Sync {
     fn call(&self, call: &Call, inputs: &[Tensor], next: Next) -> Result<Vec<Tensor>>;
 
     /// Where on the stack the mode goes.
-    fn rank(&self) -> Rank {
-        Rank::Middle
+    fn priority(&self) -> Priority {
+        Priority::Middle
     }
 
     /// Whether the mode also sees the calls that the body of an opaque op or a custom function makes.
@@ -74,9 +74,9 @@ pub(crate) trait Mode: Any + Send + Sync {
     }
 }
 
-/// Modes of a higher rank see a call first. Within one rank, the innermost scope does.
+/// Modes of a higher priority see a call first. Among equals, the innermost scope does.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
-pub(crate) enum Rank {
+pub(crate) enum Priority {
     /// For a mode that must see exactly what is executed.
     Bottom,
     Middle,
@@ -170,7 +170,7 @@ pub(crate) fn modes(keep: impl Fn(&dyn Mode) -> bool) -> Stack {
 /// Runs `body` with `mode` on as well.
 pub(crate) fn with_mode<T>(mode: Arc<dyn Mode>, body: impl FnOnce() -> T) -> T {
     let mut stack = modes(|_| true);
-    stack.insert(stack.partition_point(|other| other.rank() <= mode.rank()), mode);
+    stack.insert(stack.partition_point(|other| other.priority() <= mode.priority()), mode);
     with_stack(stack, body)
 }
 

@@ -1,6 +1,6 @@
 //! Mixed precision: the mode that casts the inputs of each primitive by the [`Precision`] that it declares.
 
-use crate::dispatch::{Call, Mode, Next, Rank};
+use crate::dispatch::{Call, Mode, Next, Priority};
 use crate::internal::*;
 use std::sync::Arc;
 
@@ -28,8 +28,8 @@ impl Mode for Autocast {
         }
     }
 
-    fn rank(&self) -> Rank {
-        Rank::Top
+    fn priority(&self) -> Priority {
+        Priority::Top
     }
 
     fn cast(&self, precision: Precision, dtype: DType) -> Option<DType> {

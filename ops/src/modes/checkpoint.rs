@@ -9,7 +9,7 @@
 mod segment;
 
 use crate::backward::node::{self, SavedValue};
-use crate::dispatch::{Call, Mode, Next, Rank};
+use crate::dispatch::{Call, Mode, Next, Priority};
 use crate::internal::*;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -120,8 +120,8 @@ impl Mode for Checkpoint {
         Ok(results)
     }
 
-    fn rank(&self) -> Rank {
-        Rank::Bottom
+    fn priority(&self) -> Priority {
+        Priority::Bottom
     }
 
     fn follows_jobs(&self) -> bool {

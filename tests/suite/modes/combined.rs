@@ -6,11 +6,12 @@ use wengert::autograd::checkpoint;
 use wengert::prelude::*;
 
 type Body<'a> = &'a dyn Fn(&[Tensor]) -> Result<Tensor>;
+type Scope = fn(Body, &[Tensor]) -> Result<Tensor>;
 
 #[test]
 fn the_order_of_the_scopes_changes_no_result() -> Result<()> {
     let (encoder, x) = (nn::TransformerEncoderLayer::new(8, 2)?, [Tensor::randn([5, 3, 8], DType::F32)?]);
-    let scopes: [fn(Body, &[Tensor]) -> Result<Tensor>; 4] = [
+    let scopes: [Scope; 4] = [
         |body, x| autocast(DType::BF16, || body(x)),
         |body, x| checkpoint(body, x),
         |body, x| Profile::of(|| body(x)).0,
