@@ -12,14 +12,15 @@ use wengert_core::Result;
 /// One of the gradients that a value receives.
 #[derive(Clone, Copy)]
 pub(crate) struct Term {
-    /// Tells the value from the others of the pass.
+    /// Identifies the value within the pass: the index of its node's task, and which output it is.
     pub value: (u32, u32),
     /// The position of the consumer among the `count` that the value has.
     pub rank: u32,
     pub count: u32,
 }
 
-/// The partial sums that wait for their sibling in the tree, by value, level and position of their parent.
+/// The partial sums that wait for their sibling in the tree. The key is the value, the level, and the position of their
+/// parent.
 pub(crate) struct PartialSums<V>(FxHashMap<((u32, u32), u32, u32), Option<V>>);
 
 impl<V: Value> PartialSums<V> {
@@ -27,7 +28,7 @@ impl<V: Value> PartialSums<V> {
         Self(FxHashMap::default())
     }
 
-    /// Takes a term, which is `None` if its consumer gave no gradient. After the last term, it gives the sum.
+    /// Adds a term, which is `None` if its consumer gave no gradient. Returns the sum once the last term is in.
     #[inline]
     pub(crate) fn add(&mut self, Term { value, mut rank, mut count }: Term, mut sum: Option<V>) -> Result<Option<V>> {
         let mut level = 0;

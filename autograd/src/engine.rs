@@ -1,7 +1,7 @@
 //! The backward pass.
 //!
-//! It first finds the nodes that lie between the roots and what is asked for, and refuses before anything has run if
-//! one of them cannot. Then it runs each node once all its consumers have, on the calling thread and with no recursion.
+//! A pass first finds the nodes between the roots and the wanted gradients, and fails before anything has run if one of
+//! them cannot run. Then it runs each node once all its consumers have, on the calling thread and with no recursion.
 
 use crate::accumulate::{PartialSums, Term};
 use crate::graph::{Edge, Node, Slots, Step, Value};
@@ -28,7 +28,7 @@ pub struct Backward<'a, V: Value> {
 }
 
 impl<'a, V: Value> Backward<'a, V> {
-    /// Finds the nodes to run, and refuses if one of them cannot.
+    /// Finds the nodes to run. Fails if an earlier pass freed what one of them needs.
     pub fn plan(roots: &'a [Edge<V>]) -> Result<Self> {
         Ok(Self { roots, plan: GraphTask::new(roots, 0, |node| node.body().observers.any())? })
     }
@@ -39,8 +39,8 @@ impl<'a, V: Value> Backward<'a, V> {
         wanted.flat_map(|task| task.node.stores())
     }
 
-    /// Sends each seed back from its root, and hands each store's gradient to `arrive` as soon as it is whole. The
-    /// stores themselves are left alone, so that a pass that fails need change no gradient.
+    /// Sends each seed back from its root, and hands each store's gradient to `arrive` as soon as it is complete. The
+    /// stores themselves are not written, so the caller can leave every gradient unchanged if the pass fails.
     pub fn run(self, seeds: Vec<V>, pass: Pass, mut arrive: impl FnMut(Arc<V::Store>, V) -> Result<()>) -> Result<()> {
         self.plan.run(self.roots, seeds, pass, |node, gradients, runs| {
             let stores = node.body().observers.stores();
@@ -71,7 +71,7 @@ pub fn gradients<V: Value>(
     }
     let oldest = inputs.iter().map(|input| input.node.sequence()).min().unwrap_or(u64::MAX);
     let plan = GraphTask::new(roots, oldest, |node| asked.contains_key(&node.id()))?;
-    // It goes by edges, since the roots may depend on one result of a node and not on another.
+    // Compare edges, not nodes: the roots may depend on one output of a node and not on another.
     let mut reached = vec![false; inputs.len()];
     for edge in roots.iter().chain(plan.tasks.iter().flat_map(|task| task.node.inputs().iter().flatten())) {
         let positions = asked.get(&edge.node.id()).into_iter().flatten();
@@ -104,13 +104,13 @@ fn hand_out<V: Value>(gradient: &mut Option<V>, still_needed: bool) -> Result<Op
 
 struct NodeTask<'a, V: Value> {
     node: &'a Node<V>,
-    /// Where the gradient of each input goes. Once the plan is made, only those that lead to something wanted are left.
+    /// Where the gradient of each input goes. After planning, an input that leads to no wanted node has `None`.
     inputs: Slots<Destination>,
     /// Whether the caller wants this node's own gradients.
     wanted: bool,
     /// Whether some input leads to something wanted.
     runs: bool,
-    /// The consumers that have yet to run.
+    /// How many of this node's consumers have yet to run.
     waiting_for: u32,
     /// How many gradients each output receives.
     terms: SmallVec<[u32; 4]>,
@@ -133,7 +133,8 @@ struct GraphTask<'a, V: Value> {
 
 impl<'a, V: Value> GraphTask<'a, V> {
     /// `oldest` is the least sequence number of a wanted node. A node that is no newer cannot depend on a wanted one,
-    /// so the search ends there: a gradient in an unrolled loop costs its own step, not all the steps before it.
+    /// so the search stops there. Taking a gradient in an unrolled loop thus visits its own step, not all earlier
+    /// steps.
     fn new(roots: &'a [Edge<V>], oldest: u64, wanted: impl Fn(&Node<V>) -> bool) -> Result<Self> {
         let index = FxHashMap::with_capacity_and_hasher(32, Default::default());
         let mut plan = Self { tasks: Vec::with_capacity(32), index, partial_sums: PartialSums::new() };
@@ -157,7 +158,7 @@ impl<'a, V: Value> GraphTask<'a, V> {
         Ok(plan)
     }
 
-    /// The task of `node`. A new one goes on the `path` that is being explored.
+    /// The index of the task of `node`. A new task is pushed on `path`, the stack of the depth-first search.
     fn visit(&mut self, node: &'a Node<V>, wanted: impl Fn(&Node<V>) -> bool, path: &mut Vec<usize>) -> u32 {
         *self.index.entry(node.id()).or_insert_with(|| {
             let (gradients, terms) = match node.rule().outputs().len() {
@@ -178,7 +179,7 @@ impl<'a, V: Value> GraphTask<'a, V> {
         })
     }
 
-    /// Decides whether a task runs, once that is known of all its inputs.
+    /// Decides whether a task runs, once that is decided for all its inputs.
     fn settle(&mut self, current: usize) -> Result<()> {
         let node = self.tasks[current].node;
         for (slot, edge) in node.inputs().iter().enumerate().take(self.tasks[current].inputs.len()) {
@@ -214,7 +215,7 @@ impl<'a, V: Value> GraphTask<'a, V> {
         Ok(())
     }
 
-    /// `arrive` sees the finished gradients of each wanted node, and whether the node will go on to use them.
+    /// `arrive` gets each wanted node, its complete gradients, and whether the node's rule still needs them.
     fn run(
         mut self,
         roots: &[Edge<V>],
@@ -228,8 +229,9 @@ impl<'a, V: Value> GraphTask<'a, V> {
             for ((root, to), seed) in roots.iter().zip(of_roots).zip(seeds) {
                 self.deliver(to, root, Some(seed))?;
             }
-            // The latest node goes first. That mirrors the forward pass, and so frees memory as early as it can be.
-            // A node that only receives, as a leaf does, goes before all, so that its gradient can be put to use.
+            // The latest node runs first, which mirrors the forward pass and so frees memory as early as possible. A
+            // node whose rule does not run, such as a leaf, goes before all others, so that its gradient is available
+            // early.
             let entry =
                 |task: &NodeTask<V>, index: usize| (if task.runs { task.node.sequence() } else { u64::MAX }, index);
             let starts =

@@ -20,13 +20,13 @@ pub trait Value: Sized + 'static {
     /// Where a [`Backward`](crate::Backward) pass leaves a gradient.
     type Store: Send + Sync;
 
-    /// Makes this a gradient of the output that `spec` describes.
+    /// Converts this to a gradient of the output that `spec` describes.
     fn conform(self, spec: &Self::Spec) -> Result<Self>;
 
     /// The sum of two gradients of one output.
     fn accumulate(self, other: Self) -> Result<Self>;
 
-    /// Two values equal to this one, of which neither is affected by what happens to the other.
+    /// Two independent values that equal this one: changing either does not affect the other.
     fn duplicate(self) -> Result<(Self, Self)>;
 }
 
@@ -75,9 +75,10 @@ pub struct Edge<V: Value> {
 
 thread_local! {
     static SEQUENCE: Cell<u64> = const { Cell::new(0) };
-    /// How many nodes are being dropped inside each other, and whether `DEFERRED` has any.
+    /// The depth of nested node drops, and whether `DEFERRED` holds any node.
     static DROPPING: Cell<(u32, bool)> = const { Cell::new((0, false)) };
-    /// It has no destructor, so it outlasts any thread-local that holds a graph. It owns no memory between drops.
+    /// The nodes whose drop was put off. The list has no destructor, so it outlasts any thread-local that holds a
+    /// graph. It owns no memory between drops.
     static DEFERRED: RefCell<ManuallyDrop<Vec<Box<dyn Any>>>> = const { RefCell::new(ManuallyDrop::new(Vec::new())) };
 }
 
@@ -102,13 +103,13 @@ impl<V: Value> Node<V> {
         &self.0
     }
 
-    /// Tells this node from all others that are alive.
+    /// An id that is unique among live nodes.
     #[inline]
     pub fn id(&self) -> usize {
         Counted::id(self.body())
     }
 
-    /// A Lamport clock: the number is greater than that of each input, and than that of each node that the same thread
+    /// A Lamport clock: this node's number is greater than those of its inputs, and of all nodes that the same thread
     /// made earlier.
     #[inline]
     pub fn sequence(&self) -> u64 {
@@ -138,7 +139,7 @@ impl<V: Value> Node<V> {
         self.ancestry_through(|_| true)
     }
 
-    /// As [`ancestry`](Self::ancestry), going on only to the inputs of the nodes that `enters` accepts.
+    /// As [`ancestry`](Self::ancestry), but follows a node's inputs only if `enters` accepts the node.
     pub fn ancestry_through(&self, enters: impl Fn(&Self) -> bool) -> impl Iterator<Item = &Self> {
         let (mut stack, mut seen) = (vec![self], FxHashSet::default());
         std::iter::from_fn(move || {
@@ -151,7 +152,7 @@ impl<V: Value> Node<V> {
 }
 
 impl<V: Value> Edge<V> {
-    /// Describes the value.
+    /// The spec of the output that this edge names.
     #[inline]
     pub fn spec(&self) -> &V::Spec {
         &self.node.rule().outputs()[self.output]
@@ -172,8 +173,8 @@ impl<V: Value> Clone for Edge<V> {
     }
 }
 
-/// Dropping a node drops its inputs, and whatever its rule and hooks captured. Past a small depth they are put off
-/// until the outermost drop gets to them, so that a chain of any length needs little stack.
+/// Dropping a node drops its inputs, and whatever its rule and hooks captured. Past a small depth, nested drops are
+/// queued for the outermost drop to run, so that a chain of any length needs little stack.
 impl<V: Value> Drop for Node<V> {
     #[inline]
     fn drop(&mut self) {
@@ -199,7 +200,7 @@ fn drop_body(body: impl Any) {
     drop(body);
 }
 
-/// Ends the drop that began at this depth, also if a user's destructor panics.
+/// Restores the drop depth, also if a user's destructor panics. The outermost guard runs the deferred drops.
 struct Leave(u32);
 
 impl Drop for Leave {
@@ -215,7 +216,7 @@ impl Drop for Leave {
 
 #[cold]
 fn drop_deferred() {
-    // If a destructor panics, this finishes the work as the stack unwinds.
+    // If a destructor panics, this guard drops the remaining nodes as the stack unwinds.
     let unwinding = Leave(0);
     while let Some(body) = DEFERRED.with_borrow_mut(|queue| queue.pop()) {
         drop(body);

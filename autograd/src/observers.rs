@@ -1,4 +1,4 @@
-//! Who watches the gradient of a node's outputs: hooks, which may replace it, and stores, which keep it.
+//! The observers of a node's gradients: hooks, which may replace a gradient, and stores, which keep it.
 
 use crate::graph::{Edge, Node, Slots, Value};
 use parking_lot::Mutex;
@@ -7,7 +7,7 @@ use wengert_core::Result;
 
 type Hook<V> = Arc<dyn Fn(V) -> Result<V> + Send + Sync>;
 
-/// Empty until something watches, so that an ordinary node pays one load.
+/// Empty until a hook or a store is added, so that an ordinary node pays one load.
 pub(crate) struct Observers<V: Value>(OnceLock<Arc<Mutex<Lists<V>>>>);
 
 struct Lists<V: Value> {
@@ -70,7 +70,8 @@ impl<V: Value> Edge<V> {
         }))
     }
 
-    /// Makes a [`Backward`](crate::Backward) pass hand this value's gradient to `store`, for as long as that lives.
+    /// Makes a [`Backward`](crate::Backward) pass hand this value's gradient to `store`, for as long as the store
+    /// lives.
     pub fn add_store(&self, store: &Arc<V::Store>) {
         let stores = &mut self.node.body().observers.lists().lock().stores;
         stores.retain(|(_, other)| other.strong_count() > 0 && other.as_ptr() != Arc::as_ptr(store));

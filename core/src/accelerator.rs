@@ -3,22 +3,22 @@
 use crate::{Backend, Device, Memory, Result, error};
 use once_cell::sync::OnceCell;
 
-/// A back end with memory of its own, which addresses name. It works through its calls in order, but may do so after
+/// A back end with memory of its own, which is referred to by address. Calls take effect in order, but may do so after
 /// they have returned.
 pub trait Accelerator: Backend + Send {
-    /// The address of `len` bytes that hold arbitrary values.
+    /// Allocates `len` uninitialised bytes, and returns their address.
     fn allocate(&self, len: usize) -> Result<u64>;
 
-    /// Takes back what [`allocate`](Self::allocate) gave for `len`.
+    /// Frees a block that [`allocate`](Self::allocate) returned for the same `len`.
     fn release(&self, address: u64, len: usize);
 
-    /// Copies some bytes within its memory.
+    /// Copies `len` bytes from device to device.
     fn duplicate(&self, from: u64, to: u64, len: usize) -> Result<()>;
 
-    /// Copies some bytes into its memory.
+    /// Copies `bytes` from the host to the device.
     fn upload(&self, bytes: &[u8], to: u64) -> Result<()>;
 
-    /// Copies out of its memory, once all earlier work is done. An error of that work stays to be reported.
+    /// Copies from the device to the host, once all earlier work is done. An error of that work stays pending.
     fn download(&self, from: u64, bytes: &mut [u8]) -> Result<()>;
 
     /// See [`Device::synchronize`].
@@ -46,13 +46,13 @@ pub fn of(device: Device) -> Option<&'static dyn Accelerator> {
     slot(device)?.get().map(Box::as_ref)
 }
 
-/// The back end of a GPU, which `start` makes if it is not open yet.
+/// The back end of a GPU. `start` creates it if the GPU is not open yet.
 pub fn open(device: Device, start: impl FnOnce() -> Result<Box<dyn Accelerator>>) -> Result<&'static dyn Accelerator> {
     let missing = || error!(Device, "there is no {device}; at most {} GPUs are used", GPUS.len());
     slot(device).ok_or_else(missing)?.get_or_try_init(start).map(Box::as_ref)
 }
 
-/// Makes the answer of [`Accelerator::memory`].
+/// Builds the result of [`Accelerator::memory`].
 pub fn memory(live: usize, peak: usize, cached: usize) -> Memory {
     Memory { live, peak, cached }
 }

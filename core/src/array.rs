@@ -9,7 +9,7 @@ pub struct Spec {
     pub shape: Shape,
     /// The type of the elements.
     pub dtype: DType,
-    /// Where they live.
+    /// The device that holds the elements.
     pub device: Device,
 }
 
@@ -20,7 +20,7 @@ impl Spec {
         Self { shape: shape.into(), dtype, device: Device::Cpu }
     }
 
-    /// The same on `device`.
+    /// This spec on `device`.
     #[inline]
     pub fn on(self, device: Device) -> Self {
         Self { device, ..self }
@@ -74,7 +74,7 @@ impl Array {
     /// A 0-d `false`, to hold a place until [`assign`](Self::assign) fills it.
     pub const PLACEHOLDER: Self = Self { buffer: Buffer::ZERO_BYTE, layout: Layout::SCALAR, dtype: DType::Bool };
 
-    /// Sees `buffer` through `layout`.
+    /// An array that views `buffer` through `layout`.
     ///
     /// # Panics
     /// If the layout reaches outside the buffer.
@@ -84,14 +84,14 @@ impl Array {
         Self { buffer, layout, dtype }
     }
 
-    /// As [`new`](Self::new) with a clone of `layout`, which is made in its place.
+    /// As [`new`](Self::new), but clones `layout` straight into the array.
     #[inline(always)]
     pub fn over(buffer: Buffer, layout: &Layout, dtype: DType) -> Self {
         assert!(fits(&buffer, layout, dtype), "a layout stays within its buffer");
         Self { buffer, layout: layout.clone(), dtype }
     }
 
-    /// Becomes what [`over`](Self::over) gives, without moving an array.
+    /// Sets this array to what [`over`](Self::over) would return, without moving an array.
     #[inline(always)]
     pub fn assign(&mut self, buffer: Buffer, layout: &Layout, dtype: DType) {
         assert!(fits(&buffer, layout, dtype), "a layout stays within its buffer");
@@ -132,7 +132,7 @@ impl Array {
         self.buffer.has_data()
     }
 
-    /// A contiguous copy of `values`, which are as many as `shape` has elements.
+    /// A contiguous copy of `values`, which must have one value for each element of `shape`.
     pub fn from_slice<T: Element>(values: &[T], shape: &[usize]) -> Result<Self> {
         let mut array = Self::empty(shape, T::DTYPE)?;
         array.buffer.bytes_mut().copy_from_slice(bytemuck::cast_slice(values));
@@ -295,13 +295,13 @@ impl<'a> Target<'a> {
         Self { buffer, layout, dtype }
     }
 
-    /// Some of these elements, as a view of this target's layout picks them.
+    /// A target for some of these elements. `layout` is a view of this target's layout.
     pub fn part<'b>(&'b mut self, layout: &'b Layout) -> Target<'b> {
         assert!(fits(self.buffer, layout, self.dtype), "a layout stays within its buffer");
         Target { buffer: self.buffer, layout, dtype: self.dtype }
     }
 
-    /// All of these elements, for one call.
+    /// Reborrows this target, to pass it to one call.
     #[inline]
     pub fn reborrow(&mut self) -> Target<'_> {
         Target { buffer: self.buffer, layout: self.layout, dtype: self.dtype }

@@ -14,8 +14,8 @@ pub enum Device {
     Cpu,
     /// The NVIDIA GPU with this number, counted from 0. It needs the `cuda` feature.
     Cuda(usize),
-    /// No device: tensors have shapes and dtypes but no data, so ops cost no memory and next to no time. Reading a value
-    /// is an error. `wengert::shape_only` builds a whole model here.
+    /// No device: tensors have shapes and dtypes but no data, so ops cost no memory and next to no time. Reading a
+    /// value is an error. `wengert::shape_only` builds a whole model here.
     Meta,
 }
 

@@ -1,4 +1,4 @@
-//! What a run gives.
+//! The results of running a graph.
 
 use crate::port::{Port, names};
 use std::fmt;
@@ -7,7 +7,7 @@ use std::sync::Arc;
 use wengert_core::{Result, error};
 use wengert_ops::Tensor;
 
-/// The results of a [`Graph`](crate::Graph). They are a slice in the order of its outputs, and can be had by name.
+/// The results of a [`Graph`](crate::Graph): a slice in the order of its outputs, which can also be looked up by name.
 #[derive(Clone)]
 pub struct Outputs {
     pub(crate) ports: Arc<[Port]>,

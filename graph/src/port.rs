@@ -14,16 +14,16 @@ pub struct Port {
     pub(crate) optional: bool,
 }
 
-/// What a [`Port`] tells of one dim.
+/// The size of one dim of a [`Port`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Size {
-    /// It has this size.
+    /// Exactly this size.
     Fixed(usize),
-    /// It has any size, which the feeds' other dims of this name share. An output may have a formula here instead, such
-    /// as `2*batch+1`, which is for people to read.
+    /// Any size, as long as all input dims of this name agree. An output may have a formula here instead, such as
+    /// `2*batch+1`, which is only for people to read.
     Named(String),
-    /// It has any size.
+    /// Any size.
     Any,
 }
 
@@ -35,27 +35,27 @@ impl Port {
         Self { name: name.into(), dtype, shape, optional: false }
     }
 
-    /// Its name.
+    /// The port's name.
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// Its dtype, unless the model's file leaves that out.
+    /// The port's dtype, unless the model's file leaves it out.
     pub fn dtype(&self) -> Option<DType> {
         self.dtype
     }
 
-    /// Its shape, unless the model's file leaves that out.
+    /// The port's shape, unless the model's file leaves it out.
     pub fn shape(&self) -> Option<&[Size]> {
         self.shape.as_deref()
     }
 
-    /// Whether it is an input that needs no feed, because the graph holds a value for it.
+    /// Whether this is an input that may be left out, because the graph holds a value for it.
     pub fn is_optional(&self) -> bool {
         self.optional
     }
 
-    /// Refuses a `feed` that does not fit, and notes the sizes that it gives to names.
+    /// Checks the dtype and shape of `feed`, and binds the named dims to its sizes.
     pub(crate) fn admit<'a>(&'a self, feed: &Tensor, bindings: &mut Bindings<'a>) -> Result<()> {
         let name = self.name.as_str();
         if let Some(dtype) = self.dtype {

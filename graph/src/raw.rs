@@ -1,4 +1,4 @@
-//! What importers and exporters work with. `wengert` does not show it.
+//! The internals that importers and exporters use. `wengert` does not re-export them.
 
 pub use crate::graph::Member;
 pub use crate::passes::functionalize::{Functional, PureNode, functionalize};
@@ -15,12 +15,13 @@ pub fn graph(program: Program, members: Vec<Member>) -> Graph {
     Graph::from_parts(program, members)
 }
 
-/// The program of `graph` and the tensors that it holds, unless they or the graph's mode no longer fit the program.
+/// The program of `graph` and the tensors that it holds. Fails if those tensors or the graph's training mode no longer
+/// fit the program.
 pub fn parts(graph: &Graph) -> Result<(&Program, &[Member])> {
     graph.check_unchanged().map(|()| graph.parts())
 }
 
-/// Whether the last call on `graph` was `train` rather than `eval`, if there has been one.
+/// `Some(true)` if `train` was called on `graph` last, `Some(false)` if `eval` was, and `None` if neither has been.
 pub fn training(graph: &Graph) -> Option<bool> {
     graph.training()
 }

@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
 /// A field that tells its module whether it is in training, as `self.training` does in PyTorch.
 ///
-/// [`train`](crate::Module::train) and [`eval`](crate::Module::eval) on any module around it set it. A clone starts in
-/// the same mode and then has its own, so a model's clone can be evaluated while the model trains.
+/// Calling [`train`](crate::Module::train) or [`eval`](crate::Module::eval) on any enclosing module sets the mode. A
+/// clone starts in the same mode and is then independent, so a model's clone can be evaluated while the model trains.
 ///
 /// ```
 /// # use wengert::prelude::*;
@@ -37,11 +37,11 @@ const TRAINING: u8 = 1;
 const EVALUATION: u8 = 2;
 
 thread_local! {
-    /// Whether this thread has read a mode that was never set, since [`reads_unset_mode`] cleared this.
+    /// Whether this thread has read a mode that was never set, since [`reads_unset_mode`] cleared this flag.
     static READ_UNSET: Cell<bool> = const { Cell::new(false) };
 }
 
-/// What `body` gives, and whether it used a module on which neither `train` nor `eval` was ever called.
+/// The result of `body`, and whether it used a module on which neither `train` nor `eval` was ever called.
 pub(crate) fn reads_unset_mode<T>(body: impl FnOnce() -> T) -> (T, bool) {
     let outer = READ_UNSET.replace(false);
     let result = body();
@@ -71,7 +71,7 @@ impl Clone for Mode {
     }
 }
 
-/// Whether the last call was `train` rather than `eval`, if there has been one.
+/// `Some(true)` if `train` was called last, `Some(false)` if `eval` was, and `None` if neither has been.
 pub fn chosen_mode(mode: &Mode) -> Option<bool> {
     Some(mode.0.load(Relaxed)).filter(|&mode| mode != UNSET).map(|mode| mode == TRAINING)
 }

@@ -1,7 +1,7 @@
 //! The walk over a module's tensors, on which every method of `Module` is built.
 //!
 //! Only the derive and this crate implement [`Visit`], so it can gain other walks without breaking a user's code. It is
-//! apart from `Module` so that tensors and numbers can be fields without gaining a module's methods.
+//! separate from `Module` so that tensors and numbers can be fields without gaining a module's methods.
 
 use crate::Mode;
 use std::collections::{BTreeMap, VecDeque};
@@ -21,43 +21,43 @@ use wengert_ops::Tensor;
     note = "a field may hold modules in a `Vec`, `VecDeque`, array, tuple, `BTreeMap`, `Option` or `Box`"
 )]
 pub trait Visit {
-    /// Shows `visitor` what is inside, in the order of the fields.
+    /// Passes each field to `visitor`, in the order of declaration.
     fn visit_fields(&self, visitor: &mut Visitor<'_>);
 
-    /// Lends out each tensor inside, in the same order, so that it can be replaced.
+    /// Pushes a mutable reference to each tensor inside, in the same order, so that the tensor can be replaced.
     fn lend<'a>(&'a mut self, lent: &mut Lent<'a>);
 }
 
-/// The places of a module that hold tensors.
+/// Mutable references to a module's tensors.
 pub type Lent<'a> = Vec<&'a mut Tensor>;
 
-/// What a tensor is to its module. Of the roles that the fields around it give it, the greatest holds.
+/// What a tensor is to its module. If the enclosing fields give it several roles, the greatest applies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Role {
     /// A tensor that is trained.
     Parameter,
-    /// One that is not.
+    /// A tensor that is not trained.
     Buffer,
-    /// A running mean or variance. In 16 bits, a state has it in `f32`, with the digits that its updates have kept.
+    /// A running mean or variance. If it is a 16-bit float, a state dict holds its `f32` master copy.
     Statistic,
-    /// A buffer that is no part of the state.
+    /// A buffer that is left out of the state dict.
     UnsavedBuffer,
 }
 
-/// What a tensor is loaded from if a state has no entry of its name, as states that were saved before it became a
-/// tensor of its own do not.
+/// What loading does if a state dict has no entry for a tensor, as when the state was saved before the tensor was added
+/// to its module.
 #[derive(Clone, Debug, Default)]
 pub enum Fallback {
-    /// Nothing: the entry is missing.
+    /// Report the entry as missing.
     #[default]
     None,
-    /// It keeps its value.
+    /// Keep the tensor's present value.
     Keep,
-    /// The entry of another tensor of the same module.
+    /// Load the entry of another tensor of the same module.
     Entry(String),
 }
 
-/// What a walk comes upon.
+/// An item that a walk reports.
 pub(crate) enum Found<'a> {
     /// The start of a module, with the name of its type.
     Module(&'static str),
@@ -65,7 +65,7 @@ pub(crate) enum Found<'a> {
     Mode(&'a Mode),
 }
 
-/// Calls `found` for each thing in `root`, with its dotted name.
+/// Calls `found` for each module, tensor and mode in `root`, with its dotted name.
 pub(crate) fn walk(root: &(impl Visit + ?Sized), mut found: impl FnMut(&str, Found)) {
     root.visit_fields(&mut Visitor { name: String::new(), role: Role::Parameter, found: &mut found });
 }
@@ -75,11 +75,11 @@ pub(crate) struct Place {
     pub name: String,
     pub role: Role,
     pub tensor: Tensor,
-    /// An entry here has its full name.
+    /// A [`Fallback::Entry`] here holds the full dotted name.
     pub fallback: Fallback,
 }
 
-/// The places in `root`, in the order in which it lends them.
+/// The places in `root`, in the order of [`Visit::lend`].
 pub(crate) fn places(root: &(impl Visit + ?Sized)) -> Vec<Place> {
     let mut places = Vec::new();
     walk(root, |name, found| {
@@ -153,7 +153,7 @@ impl Visit for Tensor {
     }
 }
 
-/// A buffer that keeps its value when a state lacks it.
+/// A buffer that keeps its value when a state dict lacks it.
 #[derive(Clone, Debug)]
 pub(crate) struct OptionalBuffer(pub Tensor);
 

@@ -15,7 +15,7 @@ pub use outputs::IntoOutputs;
 pub use placement::Placement;
 pub use shapes::IntoShape;
 
-/// The methods of the traits above.
+/// The sealed traits, imported unnamed so that their methods are in scope.
 pub(crate) mod methods {
     pub(crate) use super::dims::sealed::Dim as _;
     pub(crate) use super::operand::sealed::Operand as _;

@@ -9,18 +9,19 @@ use wengert_autograd::no_grad;
 use wengert_core::backend::optimizer::MOST_MOMENTS;
 pub use wengert_core::backend::optimizer::{Direction, OptimizerStep};
 
-/// Whether a product takes operands of these two dtypes: they are equal, or `autocast` makes them so.
+/// Whether a product accepts operands of these two dtypes: they are equal, or `autocast` makes them so.
 pub fn products_mix(a: DType, b: DType) -> bool {
     Precision::Low.of(a) == Precision::Low.of(b)
 }
 
-/// `embedding_with` for the layer, which refuses a negative id: one there is a mistake, such as an ignored label.
+/// `embedding_with` for the `Embedding` layer, where a negative id is refused: it is a mistake, such as an ignored
+/// label.
 #[track_caller]
 pub fn embedding(ids: &Tensor, weight: &Tensor, options: &options::EmbeddingOptions) -> Result<Tensor> {
     call("embedding", || ids.look_up(weight, options, false))
 }
 
-/// One step on `parameter`, given its stored gradient. Each moment has memory of its own, as `copy` makes it.
+/// One optimizer step on `parameter`, given its stored gradient. Each moment needs its own memory, as `copy` gives.
 pub fn optimizer_step(step: &OptimizerStep, parameter: &Tensor, gradient: &Tensor, moments: &[Tensor]) -> Result<()> {
     dispatch::notify(Event::StoredGradient)?;
     let (wanted, dtype) = (step.direction.moments(), dtype::widened(parameter.dtype()));

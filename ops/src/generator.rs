@@ -10,18 +10,19 @@ use wengert_core::kernel::RandomKey;
 
 /// The generator that a thread draws from.
 pub(crate) enum Stream {
-    /// The thread's own, once it has been seeded.
+    /// The thread's own generator; `None` until it is seeded.
     Thread(Option<RandomKey>),
     /// The state of a [`Generator`] whose scope is open. Other scopes may be drawing from it too.
     Shared(Arc<Mutex<RandomKey>>),
 }
 
 thread_local! {
-    /// It has no destructor, so that those of other thread-locals can draw. It owns nothing outside a scope.
+    /// This thread's generator. The cell has no destructor, so the destructors of other thread-locals can draw. It owns
+    /// nothing outside a scope.
     static STREAM: RefCell<ManuallyDrop<Stream>> = const { RefCell::new(ManuallyDrop::new(Stream::Thread(None))) };
 }
 
-/// Lets `body` change the state of this thread's generator, in one step for other threads that share it.
+/// Lets `body` change the state of this thread's generator, atomically if other threads share it.
 fn with_state<T>(body: impl FnOnce(&mut RandomKey) -> T) -> T {
     STREAM.with_borrow_mut(|stream| match &mut **stream {
         Stream::Thread(key) => body(key.get_or_insert_with(|| RandomKey { seed: rand::random(), draw: 0 })),
@@ -102,7 +103,7 @@ pub fn set_rng_state(state: &Tensor) -> Result<()> {
     })
 }
 
-/// A stream of random numbers apart from the thread's own.
+/// A stream of random numbers that is independent of the thread's own generator.
 ///
 /// ```
 /// # use wengert::prelude::*;
@@ -128,7 +129,7 @@ impl Generator {
         drawing_from(Stream::Shared(Arc::clone(&self.0)), body)
     }
 
-    /// Runs `body` on a copy of the thread's generator, which itself stays where it is.
+    /// Runs `body` on a copy of the thread's generator, so that the generator itself does not advance.
     pub(crate) fn rewinding<R>(body: impl FnOnce() -> R) -> R {
         drawing_from(Stream::Thread(Some(state())), body)
     }

@@ -21,7 +21,7 @@ pub fn spec(tensor: &Tensor) -> Spec {
     tensor.spec()
 }
 
-/// A tensor with the present elements and history of `tensor`, such that the writes of neither reach the other.
+/// A copy-on-write copy of `tensor`, with its present history. A write to either does not reach the other.
 pub fn snapshot(tensor: &Tensor) -> Tensor {
     tensor.snapshot()
 }
@@ -32,17 +32,17 @@ pub fn unshare<'a>(tensors: impl IntoIterator<Item = &'a Tensor>) -> Result<()> 
     tensors.into_iter().try_for_each(Tensor::unshare)
 }
 
-/// The values of a 16-bit running statistic in `f32`, with the digits that its updates kept, if they have kept any.
+/// The `f32` values of a 16-bit running statistic, if it has a master copy.
 pub fn unrounded(tensor: &Tensor) -> Option<Tensor> {
     tensor.master_copy().and_then(|_| tensor.unrounded().ok())
 }
 
-/// Rounds `values` into the 16-bit running statistic `tensor`, and keeps their `f32` digits for its next update.
+/// Rounds `values` into the 16-bit running statistic `tensor`, and keeps them as its `f32` master copy.
 pub fn store_unrounded(tensor: &Tensor, values: &Tensor) -> Result<()> {
     tensor.store_unrounded(values.detach().to((DType::F32, tensor.device()))?.snapshot())
 }
 
-/// The positions of two of `tensors` that have an element in the same place in memory, the later one second.
+/// The positions of two of `tensors` that share an element in memory, in ascending order.
 pub fn find_overlap(tensors: &[Tensor]) -> Result<Option<[usize; 2]>> {
     crate::tensor::overlap::find(tensors)
 }
@@ -52,12 +52,12 @@ pub fn check(holds: &Tensor, message: &'static str) -> Result<()> {
     dispatch::check(holds, wengert_core::ErrorKind::Value, message)
 }
 
-/// Refuses a tensor whose values a trace would have to keep.
+/// Refuses a tensor whose values are not known, because it is being traced.
 pub fn check_values_are_known(tensor: &Tensor) -> Result<()> {
     dispatch::notify(Event::Read(tensor))
 }
 
-/// The present elements in main memory and in row-major order. They are copied only if they lie otherwise.
+/// The present elements in main memory and in row-major order. They are copied only if they are not so already.
 pub fn row_major(tensor: &Tensor) -> Result<Array> {
     tensor.read(tensor.dtype())
 }

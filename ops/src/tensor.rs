@@ -1,7 +1,7 @@
 //! The tensor handle: a layout over a storage, and a history.
 //!
 //! A storage is a buffer behind a short lock. A reader takes a reference to the buffer and computes with no lock held.
-//! Locks are taken in one order, a storage before a history, and nobody holds two of a kind.
+//! Locks are taken in one order, a storage before a history, and only an optimizer's step holds two of a kind.
 
 pub(crate) mod close;
 mod compare;
@@ -61,7 +61,8 @@ pub(crate) enum Role {
     /// The tensor follows the history of its base, which is never itself a view.
     View(Tensor),
     /// The tensor has no history, though it shares the storage of this base: it was taken under `no_grad`, or shows
-    /// memory outside the base. A write through it cannot reach the base's history, so one that would have to is refused.
+    /// memory outside the base. A write through it cannot be recorded on the base, so a write that needs recording is
+    /// refused.
     Unrecorded(Weak<Inner>),
 }
 
@@ -69,7 +70,7 @@ pub(crate) enum Role {
 pub(crate) struct History {
     /// Where the present value came from.
     pub edge: Option<Edge>,
-    /// For a base, how often `edge` has been replaced. For a view, the base's count when `edge` was made.
+    /// For a base, how often `edge` has been replaced. For a view, the base's version when `edge` was made.
     pub version: u64,
     /// The leaf node, the stored gradient and the like. Most tensors have none of them.
     pub grad_meta: Option<Box<GradMeta>>,
@@ -77,10 +78,10 @@ pub(crate) struct History {
 
 #[derive(Default)]
 pub(crate) struct GradMeta {
-    /// The node that `with_grad` made. It outlasts freezing, and so do its hooks.
+    /// The node that `with_grad` made. It is kept, with its hooks, while the tensor is frozen.
     pub leaf: Option<Edge>,
     pub grad: Option<Arc<GradStore>>,
-    /// The views of a base on whose present values a hook or `retain_grad` waits.
+    /// The views of this base whose present values have a hook or `retain_grad`.
     pub watched: Vec<Weak<Inner>>,
     pub master: Option<MasterCopy>,
     pub lineage: Lineage,
@@ -167,7 +168,8 @@ impl Tensor {
         Value { array, edge: None }.into()
     }
 
-    /// The way to the elements, for all that reads, writes or shares them.
+    /// The storage, for any code that reads, writes or shares the elements. The use is noted, so that a tensor that
+    /// escaped its [`escape::Level`] is detected.
     #[inline(always)]
     pub(crate) fn storage(&self) -> &Counted<Storage> {
         if self.0.level.load(Ordering::Relaxed) != 0 {
@@ -200,8 +202,8 @@ impl Tensor {
         Value { array: self.array_in(&buffer), edge: if self.is_recorded() { self.edge() } else { None } }
     }
 
-    /// A copy-on-write copy, with this tensor's present history. A small part of a large buffer is copied at once, since
-    /// the next write would otherwise copy the whole buffer.
+    /// A copy-on-write copy, with this tensor's present history. A small part of a large buffer is copied at once,
+    /// since the next write would otherwise copy the whole buffer.
     pub(crate) fn snapshot(&self) -> Self {
         if dispatch::is_active() {
             return Call::Alias(Alias::Snapshot).dispatch_infallible(std::slice::from_ref(self));

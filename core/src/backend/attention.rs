@@ -14,12 +14,12 @@ pub struct Attention {
     pub dropout: Option<WeightDropout>,
 }
 
-/// Dropout whose choice for any weight can be made again from its position.
+/// Dropout of attention weights. Whether a weight is dropped can be recomputed from its position.
 #[derive(Clone, Copy, Debug)]
 pub struct WeightDropout {
     /// The probability of dropping a weight.
     pub p: f64,
-    /// Names the draw.
+    /// The key of the random draw.
     pub key: RandomKey,
 }
 
@@ -33,11 +33,12 @@ impl Attention {
 /// The `inputs` are queries, keys and values, all `f32` or all `f64`, not empty and with one batch shape; and perhaps a
 /// mask of the scores' shape, which is `bool` or has their dtype.
 pub trait AttentionKernels {
-    /// Fused: the result, and for each query the greatest score and the reciprocal of the softmax's denominator. They
-    /// stay apart, because the logarithm of the denominator would vanish beside a huge score.
+    /// Returns the output, and for each query the greatest score and the reciprocal of the softmax's denominator. The
+    /// two are not merged into a logsumexp, because the denominator's logarithm would vanish beside a huge score.
     fn attention(&self, attention: Attention, inputs: &[Array]) -> Result<[Array; 2]>;
 
-    /// Fused: the gradients of the queries, keys and values, given both `results` and the gradient of the first.
+    /// The gradients of the queries, keys and values, given both `results` of the forward kernel and the cotangent `g`
+    /// of the first.
     fn attention_backward(
         &self,
         attention: Attention,
@@ -46,6 +47,6 @@ pub trait AttentionKernels {
         g: &Array,
     ) -> Result<[Array; 3]>;
 
-    /// What `dropout` multiplies weights of this shape by.
+    /// The scaled mask by which `dropout` multiplies weights of this shape.
     fn attention_dropout(&self, dropout: WeightDropout, shape: &[usize], dtype: DType) -> Result<Array>;
 }

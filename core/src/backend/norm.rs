@@ -41,7 +41,7 @@ impl Norm {
         channels * positions * if self.statistics == Statistics::Batch { samples } else { 1 }
     }
 
-    /// The channels of all the groups.
+    /// The number of channels in all groups together.
     pub fn channels(&self) -> usize {
         self.sizes[1] * self.sizes[2]
     }
@@ -49,12 +49,12 @@ impl Norm {
 
 /// Fused norms of float arrays that are not empty. A 0-d weight or bias serves every channel.
 pub trait NormKernels {
-    /// The result, and in the widened dtype the means and the variances.
+    /// Returns the output, the means and the variances. The last two are in the widened dtype.
     ///
     /// `inputs` are `x`, the weight and the bias, and then for [`Statistics::Given`] the means and the variances.
     fn normalize(&self, norm: &Norm, inputs: &[Array]) -> Result<[Array; 3]>;
 
-    /// The gradient of `x`, and those of the weight and the bias in row-major order, all in the widened dtype.
+    /// The gradients of `x`, the weight and the bias, in the widened dtype. The last two are in row-major order.
     ///
     /// `saved` are `x`, the weight, the means and the variances.
     fn normalize_backward(&self, norm: &Norm, g: &Array, saved: [&Array; 4]) -> Result<[Array; 3]>;

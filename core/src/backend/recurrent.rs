@@ -12,10 +12,11 @@ pub enum Cell {
 }
 
 impl Cell {
-    /// How many vectors of the hidden size the record of one step holds before the state that the step began with.
+    /// How many vectors of the hidden size each step saves for backward. In the record, the step's initial state
+    /// follows them.
     pub const KEPT_GATES: usize = 4;
 
-    /// The name of its op.
+    /// The name of the cell's op.
     pub fn name(self) -> &'static str {
         match self {
             Self::Lstm => "lstm",
@@ -23,7 +24,7 @@ impl Cell {
         }
     }
 
-    /// The rows of a weight, over the hidden size.
+    /// The number of gates: a weight has `gates * hidden` rows.
     pub fn gates(self) -> usize {
         match self {
             Self::Lstm => 4,
@@ -31,7 +32,7 @@ impl Cell {
         }
     }
 
-    /// The vectors in a state, of which the first is the hidden one.
+    /// The number of vectors in a state. The first is the hidden vector.
     pub fn states(self) -> usize {
         match self {
             Self::Lstm => 2,
@@ -43,21 +44,21 @@ impl Cell {
 /// One direction of one recurrent layer.
 #[derive(Clone, Copy, Debug)]
 pub struct Recurrence {
-    /// Its step.
+    /// What each step computes.
     pub cell: Cell,
-    /// Whether it runs from the last time to the first.
+    /// Whether the layer runs from the last time step to the first.
     pub reverse: bool,
-    /// Whether it leaves a record from which gradients can be found.
+    /// Whether the forward kernel saves the record that backward needs.
     pub recorded: bool,
 }
 
-/// What comes back through a [`Recurrence`], in the widened dtype.
+/// The results of the backward kernel of a [`Recurrence`], in the widened dtype.
 pub struct RnnGradients {
-    /// The gradient of the first state.
+    /// The gradient of the initial state.
     pub of_state: Array,
-    /// That of the input's product, `[time * batch, gates * hidden]`.
+    /// The gradient of the input-to-hidden product, `[time * batch, gates * hidden]`.
     pub of_input_product: Array,
-    /// That of the hidden vector's product, if it is not the same.
+    /// The gradient of the hidden-to-hidden product, or `None` if it equals `of_input_product`.
     pub of_hidden_product: Option<Array>,
     /// The hidden vector that each step began with, `[time * batch, hidden]`.
     pub hidden: Array,
@@ -65,13 +66,14 @@ pub struct RnnGradients {
 
 /// Fused recurrent layers, on arrays of one float dtype that are not empty.
 pub trait RecurrentKernels: Sync {
-    /// The hidden vector at each time, the last state, and the record.
+    /// Returns the hidden vector at each time step, the final state, and the record for backward.
     ///
-    /// `inputs` are `[time, batch, features]`; the first state, `[batch, states, hidden]`; and the weight and the bias
-    /// of the input and then of the hidden vector.
+    /// `inputs` are the sequence, `[time, batch, features]`; the initial state, `[batch, states, hidden]`; the
+    /// input-to-hidden weight and bias; and the hidden-to-hidden weight and bias.
     fn rnn_forward(&self, recurrence: Recurrence, inputs: &[Array; 6]) -> Result<[Array; 3]>;
 
-    /// Goes back through a `record` with the hidden vector's `weight`, given the gradients of the other two results.
+    /// Backpropagates through time, given the `record`, the hidden-to-hidden `weight`, and the cotangents `g` of the
+    /// other two results of the forward kernel.
     fn rnn_backward(
         &self,
         recurrence: Recurrence,

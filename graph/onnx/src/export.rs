@@ -34,8 +34,8 @@ wengert_ops::options! {
 /// Writes `graph` with the present values of its tensors. An error or a crash leaves the earlier model whole, with its
 /// external data if it has any.
 ///
-/// A traced graph is written in opset 22, and the error for one with ops that have no ONNX form names them all. A
-/// loaded graph keeps its own opset and operators.
+/// A traced graph is written in opset 22. If it has ops that ONNX cannot express, the error names them all. A loaded
+/// graph keeps its own opset and operators.
 pub fn save(graph: &Graph, path: impl AsRef<Path>) -> Result<()> {
     save_with(graph, path, SaveOptions::new())
 }
@@ -47,7 +47,7 @@ pub fn save_with(graph: &Graph, path: impl AsRef<Path>, options: SaveOptions) ->
     Export::of(graph).and_then(save).map_err(|error| error.in_op("onnx::save"))
 }
 
-/// What [`save`] would write.
+/// The bytes that [`save`] would write.
 pub fn to_bytes(graph: &Graph) -> Result<Vec<u8>> {
     let encode = |export: Export| {
         let encoded = Encoded::new(&export.model, export.initializers.iter().map(Initializer::inline))?;
@@ -57,16 +57,16 @@ pub fn to_bytes(graph: &Graph) -> Result<Vec<u8>> {
     Export::of(graph).and_then(encode).map_err(|error| error.in_op("onnx::to_bytes"))
 }
 
-/// A model without its initializers, and those.
+/// A model, with its initializers kept apart from its message.
 struct Export {
     model: proto::Model,
     initializers: Vec<Initializer>,
 }
 
 struct Initializer {
-    /// All but the elements.
+    /// The tensor's message, without the elements.
     header: proto::Tensor,
-    /// A snapshot, so that a file gets the values of one moment however often they are written.
+    /// A snapshot, so that the file gets consistent values even if the tensor is written during the save.
     values: Tensor,
 }
 
@@ -85,7 +85,7 @@ impl Initializer {
     }
 }
 
-/// The label by which an import gives a member its role again. A frozen 0-d parameter needs none.
+/// The metadata label from which an import restores a member's role. A frozen 0-d parameter needs none.
 fn label(Member { tensor, role, .. }: &Member) -> Option<&'static str> {
     match role {
         Role::Parameter => (tensor.requires_grad() || tensor.ndim() > 0).then_some(labels::PARAMETER),
@@ -113,7 +113,7 @@ impl Export {
                     |(name, array): &(String, _)| Initializer::new(name, &raw::tensor(Clone::clone(array)), None);
                 initializers.extend(constants.iter().map(of_constant));
                 workspace::check_room(prost::Message::encoded_len(model))?;
-                // From version 4 on, initializers need not be inputs.
+                // From IR version 4 on, initializers need not be listed as inputs.
                 proto::Model { ir_version: model.ir_version.max(4), ..model.clone() }
             }
             None => traced::model(program)?,

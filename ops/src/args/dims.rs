@@ -20,7 +20,7 @@ pub trait Dim: sealed::Dim {}
 )]
 pub trait Dims: sealed::Dims {}
 
-/// Dims that a reduction keeps with size one. [`keep`] makes it.
+/// Dims that a reduction keeps with size one; see [`keep`].
 #[derive(Clone, Copy, Debug)]
 pub struct Keep<D>(D);
 
@@ -48,7 +48,7 @@ pub(crate) mod sealed {
             i64::try_from(self.exact()).unwrap_or(i64::MAX)
         }
 
-        /// The dim of a tensor with `ndim` dims.
+        /// Resolves this dim, which may be negative, for a tensor with `ndim` dims.
         #[inline]
         fn resolve(self, ndim: usize) -> Result<usize> {
             shape::resolve_dim(self.get(), ndim)
@@ -67,13 +67,13 @@ pub(crate) mod sealed {
             false
         }
 
-        /// For an op that leaves no dim to keep.
+        /// Refuses `keep(…)`, for an op that is not a reduction.
         fn refuse_keep(&self) -> Result<()> {
             ensure!(!self.keeps(), Value, "`keep` is only for reductions; give the dims alone");
             Ok(())
         }
 
-        /// The dims of a tensor with `ndim` dims.
+        /// Resolves these dims for a tensor with `ndim` dims.
         fn set(&self, ndim: usize) -> Result<DimSet> {
             self.list().map_or_else(|| Ok(DimSet::all(ndim)), |dims| DimSet::resolve(&dims, ndim))
         }

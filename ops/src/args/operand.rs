@@ -12,7 +12,7 @@ pub trait Operand: sealed::Operand {}
 
 impl<T: sealed::Operand> Operand for T {}
 
-/// An [`Operand`] with its type forgotten.
+/// A type-erased [`Operand`].
 #[derive(Clone, Copy)]
 pub enum Arg<'a> {
     Tensor(&'a Tensor),

@@ -2,10 +2,10 @@
 
 use wengert_core::{DType, Device};
 
-/// A [`DType`], a [`Device`], a `(DType, Device)` pair, or a `&Tensor` for its own two.
+/// A [`DType`], a [`Device`], a `(DType, Device)` pair, or a `&Tensor`, which stands for its dtype and device.
 ///
-/// Where this leaves something out, a converted tensor keeps its own. A new one is on the CPU, and is `F32` unless its
-/// maker says otherwise.
+/// If the dtype or the device is left out, a converted tensor keeps its own. A new tensor is on the CPU, and is `F32`
+/// unless its constructor says otherwise.
 pub trait Placement: sealed::Placement {}
 
 impl<T: sealed::Placement> Placement for T {}
@@ -14,7 +14,7 @@ pub(crate) mod sealed {
     use super::*;
 
     pub trait Placement: Copy {
-        /// The dtype and device, taking from the arguments whichever is not given.
+        /// The dtype and the device, with the arguments as defaults.
         fn or(self, dtype: DType, device: Device) -> (DType, Device);
 
         /// The dtype and device of a new tensor.

@@ -5,8 +5,8 @@ use super::dims::Signed;
 use smallvec::smallvec;
 use wengert_core::{Result, Shape, error};
 
-/// A shape, or another list of integers: an array, slice or `Vec`, a tuple of mixed integer types, one integer, or
-/// `()` for none. Ops that can work a size out take `-1` for it.
+/// A shape, or another list of integers: an array, slice or `Vec`, a tuple of mixed integer types, one integer, or `()`
+/// for none. Ops that can infer a size take `-1` for it.
 pub trait IntoShape: sealed::IntoShape {}
 
 impl<T: sealed::IntoShape> IntoShape for T {}

@@ -17,13 +17,14 @@ pub(crate) type Gradients = Slots<Gradient>;
 /// The gradient of one value.
 pub(crate) enum Gradient {
     Dense(Tensor),
-    /// A sum that is put off. So the gradient of `x[t]` costs only its own size, and 16-bit floats add up in `f32`.
+    /// A lazy sum of dense and sparse terms. With it the gradient of `x[t]` costs only the size of the slice, and
+    /// 16-bit floats accumulate in `f32`.
     Sum(Box<Sum>),
 }
 
 pub(crate) struct Sum {
     spec: Spec,
-    /// In the dtype of `spec`, or widened.
+    /// The dense term, in the dtype of `spec` or its widened dtype.
     dense: Option<Tensor>,
     sparse: SparseGrad,
 }
@@ -36,7 +37,7 @@ impl From<Tensor> for Gradient {
 }
 
 impl Gradient {
-    /// The gradient of a value of `spec` that is `sparse`.
+    /// A sparse gradient of the value that `spec` describes.
     pub(crate) fn sparse(spec: &Spec, sparse: SparseGrad) -> Self {
         Self::Sum(Box::new(Sum { spec: spec.clone(), dense: None, sparse }))
     }
@@ -45,7 +46,7 @@ impl Gradient {
         Self::sparse(spec, SparseGrad::default())
     }
 
-    /// A gradient that has no dense term, as a sparse one. Any other gradient comes back as the error.
+    /// This gradient as a sparse one, if it has no dense term and no mode is staging. Otherwise it comes back as `Err`.
     #[inline]
     pub(crate) fn into_sparse(self) -> Result<SparseGrad, Self> {
         match self {
@@ -62,8 +63,8 @@ impl Gradient {
         }
     }
 
-    /// As [`finish`](Self::finish), leaving 16-bit floats in `f32`. A rule that hands the gradient on with few changes
-    /// takes it so, or a loop of writes would round it at every step.
+    /// As [`finish`](Self::finish), but 16-bit floats come out in `f32`. Rules that pass the gradient on almost
+    /// unchanged use this, so that a loop of writes does not round it at every step.
     pub(crate) fn finish_wide(self) -> Result<Tensor> {
         match self {
             Self::Dense(tensor) => tensor.widened(),
@@ -90,7 +91,7 @@ impl Gradient {
 }
 
 impl Sum {
-    /// Takes all the terms out, added up.
+    /// Takes all the terms out, and returns their dense sum.
     fn settle(&mut self, widen: bool) -> Result<Tensor> {
         let dtype = if widen { dtype::widened(self.spec.dtype) } else { self.spec.dtype };
         let dense = self.dense.take().map(|dense| if widen { dense.to(dtype) } else { Ok(dense) }).transpose()?;
@@ -104,8 +105,9 @@ impl wengert_autograd::Value for Gradient {
     type Meta = NodeMeta;
     type Store = GradStore;
 
-    /// Unbroadcasts: sums over the dims that were broadcast. It then moves and casts, which takes the real part of a
-    /// complex gradient. The engine calls this for each gradient as it crosses an edge.
+    /// Unbroadcasts: sums over the dims that were broadcast, and then moves and casts to match `spec`. Casting a
+    /// complex gradient to a real dtype takes its real part. The engine calls this for each gradient as it crosses an
+    /// edge.
     #[inline]
     fn conform(self, spec: &Spec) -> Result<Self> {
         match &self {
@@ -123,7 +125,7 @@ impl wengert_autograd::Value for Gradient {
             }
             _ => {
                 let gradient = self.finish()?.sum_to_size(&spec.shape)?.to(spec.placement())?;
-                // A mode may have kept it on the meta device.
+                // A mode may have kept the gradient on the meta device.
                 if gradient.device() != spec.device {
                     gradient.array().buffer().check_has_data()?;
                 }
@@ -142,8 +144,8 @@ impl wengert_autograd::Value for Gradient {
             (a, b) => a.or(b),
         };
         sum.sparse.append(other.sparse);
-        // Patches may take twice the memory of the whole. Their sum can become a patch again, as in `rest = rest[1..]`, so
-        // a lower limit would add them up at every step.
+        // Densify once the patches take twice the memory of a dense gradient. The dense sum can become a patch again,
+        // as in `rest = rest[1..]`, so a lower limit would densify at every step.
         if sum.sparse.numel() / 2 > sum.spec.shape.iter().product() {
             sum.dense = Some(sum.settle(true)?);
         }
@@ -156,8 +158,8 @@ impl wengert_autograd::Value for Gradient {
     }
 }
 
-/// `a + b`, in the memory of one of them if nothing else can see it. The sum is laid out as `a` is in either case,
-/// because the order of later sums, and so their rounding, follows the layout.
+/// `a + b`, reusing the buffer of an operand that nothing else refers to. The sum always has the layout of `a`, because
+/// the order of later sums, and so their rounding, follows the layout.
 fn add(mut a: Tensor, mut b: Tensor) -> Result<Tensor> {
     match () {
         () if a.can_take_result(&b) => a.add_(&b),
@@ -167,8 +169,8 @@ fn add(mut a: Tensor, mut b: Tensor) -> Result<Tensor> {
 }
 
 impl Tensor {
-    /// Whether an elementwise op of this gradient and `other` may as well write over it. A small result costs less
-    /// anew.
+    /// Whether an elementwise op of this gradient and `other` should write its result over this gradient. For a small
+    /// result, a new buffer is cheaper.
     pub(crate) fn can_take_result(&mut self, other: &Self) -> bool {
         self.numel() >= 1024
             && !is_grad_enabled()
@@ -177,12 +179,12 @@ impl Tensor {
             && self.is_private()
     }
 
-    /// Whether an elementwise result of `other` would have this tensor's order in memory.
+    /// Whether this tensor and `other` have the same stride order in memory.
     fn lies_as(&self, other: &Self) -> bool {
         self.array().layout().to_dense() == other.array().layout().to_dense()
     }
 
-    /// Whether this is the only way to reach its memory, and each element has a place of its own there.
+    /// Whether this handle is the only reference to its buffer, and its layout is dense.
     fn is_private(&mut self) -> bool {
         let Some(inner) = Counted::get_mut(&mut self.0).filter(|inner| matches!(inner.role, Role::Base)) else {
             return false;
@@ -191,8 +193,8 @@ impl Tensor {
             && Counted::get_mut(&mut inner.storage).is_some_and(|storage| storage.buffer.get_mut().is_unique())
     }
 
-    /// A tensor with these values and this history that nothing else can see, so that a rule may write to it. It takes
-    /// over the buffer if nothing else holds that, and is a copy otherwise.
+    /// A tensor with the same values and history that nothing else refers to, so that a rule may write to it. It takes
+    /// over this tensor's buffer if that is unique and dense, and is a copy otherwise.
     pub(crate) fn into_owned(self) -> Result<Self> {
         if dispatch::is_staging() {
             return self.copy();

@@ -1,17 +1,18 @@
 //! Sparse gradients: values and their places, with no zeros around them.
 //!
-//! The gradient of `x[t]` is such a *patch* of the gradient of `x`. Patches pass through a view in constant time, because
-//! the view only wraps the list; the windows are composed when the patches are finally added up.
+//! A *patch* is a block of values and the place where they go. The gradient of `x[t]` is one patch of the gradient of
+//! `x`. Patches pass through a view in constant time, because the view only wraps the list; the windows are composed
+//! when the patches are finally added up.
 
 use super::window::Window;
 use crate::internal::*;
 
-/// Some elements of a tensor, which index tensors pick.
+/// The elements of a tensor that index tensors select.
 pub(crate) trait Picked: Send {
     /// Adds `values` to these elements of `target`.
     fn add(&self, target: &Tensor, values: &Tensor) -> Result<()>;
 
-    /// The same elements of the `view_as_real` of a tensor with `ndim` dims.
+    /// The same selection in the `view_as_real` of a complex tensor with `ndim` dims.
     fn split_complex(&self, ndim: usize) -> Result<Box<dyn Picked>>;
 }
 
@@ -42,8 +43,8 @@ pub(crate) struct SparseGrad {
 }
 
 impl Patch {
-    /// This patch of a view's gradient as a patch of the gradient of the tensor that `view` looks at, if strides can
-    /// express that.
+    /// Maps this patch's window from the gradient of `view` to the gradient of the viewed tensor, if strides can
+    /// express the result.
     fn window_through(&self, view: &Window) -> Option<Window> {
         let window =
             if self.as_real { view.split_complex().compose(&self.window) } else { view.compose(&self.window) }?;
@@ -90,13 +91,13 @@ impl SparseGrad {
         (self.count, self.numel) = (self.count + other.count, self.numel.saturating_add(other.numel));
     }
 
-    /// These patches of a view's gradient as patches of the gradient of the tensor that the `view` looks at.
+    /// Turns the sparse gradient of a `view` into a sparse gradient of the viewed tensor.
     pub(crate) fn through_view(self, view: Window) -> Self {
         Self::from_iter([Entry::View(view, self)])
     }
 
-    /// These patches of the gradient of a `view_as_real` or a `view_as_complex`, which has `dtype`, as patches of the
-    /// gradient of its input.
+    /// Turns the sparse gradient of a `view_as_real` or a `view_as_complex` into a sparse gradient of its input.
+    /// `dtype` is the dtype of the view.
     pub(crate) fn reinterpreted(self, dtype: DType) -> Result<Self> {
         let reinterpret = |patch: Patch| match dtype.is_complex() {
             true => patch.split_complex().map(Entry::Patch),

@@ -1,7 +1,8 @@
 //! The history of views and writes.
 //!
-//! Whatever chain of views led to it, a view is a strided region of its base. A write to it is recorded on the base,
-//! as that region being replaced; other views notice when they are next read, and hang themselves on the new base.
+//! Whatever chain of views led to it, a view is a strided region of its base. A write to a view is recorded on the
+//! base, as a replacement of that region. Other views notice when they are next read, and rebase their history on the
+//! base's new edge.
 
 use super::gradient::{Edge, Gradient};
 use super::node::{self, NodeMeta, Pullback, SavedList, link};
@@ -12,7 +13,8 @@ use crate::primitive::BackwardInPlace;
 use smallvec::smallvec;
 use wengert_autograd::Slots;
 
-/// Some elements of a tensor: those that `region` picks when the tensor is laid out as `frame`.
+/// Where a view lies in a tensor, called the *whole*: the elements that `region` addresses when the whole is laid out
+/// as `frame`.
 #[derive(Clone)]
 pub(crate) struct Window {
     frame: Layout,
@@ -26,12 +28,12 @@ impl Window {
         Self { frame: frame.rebased(start), region: region.rebased(start) }
     }
 
-    /// All of a tensor of this shape.
+    /// The window that covers all of a tensor of this shape.
     pub(crate) fn whole(shape: &[usize]) -> Result<Self> {
         Layout::contiguous(shape).map(|frame| Self { region: frame.clone(), frame })
     }
 
-    /// Lets `edit` read and write this window of `whole`, and gives the whole afterwards.
+    /// Lets `edit` read and write this window of `whole`. Returns the updated whole and the result of `edit`.
     pub(super) fn edit<T>(&self, whole: Tensor, edit: impl FnOnce(&Tensor) -> Result<T>) -> Result<(Tensor, T)> {
         if !dispatch::is_staging() {
             let (whole, view) = self.open(whole)?;
@@ -40,7 +42,7 @@ impl Window {
         if self.region == self.frame {
             return edit(&whole).map(|result| (whole, result));
         }
-        // Strides hold for one layout of the whole. Positions hold for any.
+        // Strides are valid for one layout of the whole, so a staged program uses positions, which are valid for any.
         let positions = self.positions(whole.device())?;
         let values = whole.take(&positions)?;
         let result = edit(&values)?;
@@ -48,7 +50,7 @@ impl Window {
         Ok((flat.reshape(whole.shape())?, result))
     }
 
-    /// Gives `whole` and this window on it as a view. If its layout has no such view, a copy takes its place.
+    /// Returns `whole` and a view of this window in it. If its layout has no such view, `whole` is copied first.
     fn open(&self, whole: Tensor) -> Result<(Tensor, Tensor)> {
         // The history of a view could not tell apart the elements of a base that overlaps itself.
         let usable = !(whole.is_recorded() && whole.layout().overlaps_itself());
@@ -96,7 +98,7 @@ impl Window {
         }
     }
 
-    /// Arbitrary values, laid out so that this window is a view of them.
+    /// An uninitialised whole, laid out so that this window is a view of it.
     fn blank(&self, (dtype, device): (DType, Device)) -> Result<Tensor> {
         let dense = self.frame.to_dense();
         let layout = if self.region_in(&dense).is_some() { dense } else { self.frame.clone() };
@@ -124,7 +126,7 @@ impl Window {
         view.add_(values).map(|_| whole)
     }
 
-    /// `inner`, which is a window on this window's elements, as a window on the whole, if strides can express that.
+    /// Maps `inner`, a window on this window's elements, to a window on the whole, if strides can express that.
     pub(super) fn compose(&self, inner: &Self) -> Option<Self> {
         Some(Self { frame: self.frame.clone(), region: inner.region_in(&self.region)? })
     }
@@ -142,13 +144,13 @@ impl Window {
         self.region.ndim()
     }
 
-    /// The gradient of the tensor that this window looks at, given the window's own.
+    /// The sparse gradient of the whole, given the gradient `values` of this window.
     pub(crate) fn spread(self, values: Tensor, whole: &Spec) -> Gradient {
         Gradient::sparse(whole, SparseGrad::one(self, None, values))
     }
 }
 
-/// The rule of reading a window.
+/// The backward rule of a view: the cotangent goes to the view's window of the input.
 impl Pullback for Window {
     fn only_moves(&self) -> bool {
         true
@@ -164,7 +166,7 @@ impl Pullback for Window {
     }
 }
 
-/// The node of a write: a window of the first input, or all of it, is replaced with the second. PyTorch's has this name.
+/// The node of a write, named as in PyTorch: the second input replaces a window of the first, or all of it.
 struct CopySlices(Option<Window>);
 
 impl Pullback for CopySlices {
@@ -189,7 +191,7 @@ impl Pullback for CopySlices {
     }
 }
 
-/// A write by `op` to a few elements of a window of the first input.
+/// The node of a write by `op` to a few elements of a window of the first input.
 struct SparseWrite<O> {
     window: Window,
     op: O,
@@ -210,7 +212,7 @@ impl<O: Primitive> Pullback for SparseWrite<O> {
     }
 }
 
-/// Seeing complex numbers as pairs of reals, or the reverse.
+/// The node of `view_as_real` or `view_as_complex`.
 pub(crate) enum Reinterpret {
     AsReal,
     AsComplex,
@@ -242,7 +244,8 @@ impl Tensor {
     }
 }
 
-/// A tensor as a window sees it. Where a view and its base differ in dtype, the complex one counts as pairs of reals.
+/// A view or its base, in the units that their window counts. If only one of the two is complex, it is `split` into
+/// pairs of reals.
 struct Units<'a> {
     tensor: &'a Tensor,
     split: bool,
@@ -300,7 +303,7 @@ pub(crate) fn history_after_write(target: &Tensor, old: Option<Edge>, new: Optio
 }
 
 /// The history of the base of the view `target`, once `op` has written a few of its elements. `inputs` are the edges of
-/// the op's inputs, of which the first is the view's. The base takes its place, so that backward never copies the view.
+/// the op's inputs. The first, the view's edge, is replaced with the base's, so that backward never copies the view.
 pub(crate) fn history_after_sparse_write<O: Primitive>(
     target: &Tensor,
     (op, backward): (O, BackwardInPlace<O>),
@@ -314,8 +317,8 @@ pub(crate) fn history_after_sparse_write<O: Primitive>(
     base.leave(node::record(write, inputs, meta).into_edge(0))
 }
 
-/// Before `base` is written, puts the nodes of its watched views into its history. Otherwise those views would hang
-/// themselves on the new base, and their hooks and retained gradients would be left off the path.
+/// Before `base` is written, puts the nodes of its watched views into its history. Otherwise those views would rebase
+/// on the new edge, and backward would bypass their hooks and retained gradients.
 pub(crate) fn route_through_watched_views(base: &Tensor) {
     let watched = base.0.history.lock().grad_meta.as_mut().map(|grad_meta| std::mem::take(&mut grad_meta.watched));
     let views = watched.into_iter().flatten().filter_map(|view| view.upgrade().map(Tensor));

@@ -20,7 +20,7 @@ impl ResultOrder {
         let mut tensors = inputs.filter_map(Input::tensor);
         let is_done = match self {
             Self::RowMajor => result.is_contiguous(),
-            // The kernel follows the physical layout of the same input.
+            // The kernel followed the same input's physical layout, which is the logical one unless it was reordered.
             Self::AsInput => !tensors.clone().any(|input| input.0.storage.was_reordered()),
             Self::AsImages => result.is_contiguous() && tensors.clone().all(Tensor::is_contiguous),
             Self::AsComputed => true,

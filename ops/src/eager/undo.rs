@@ -19,7 +19,8 @@ use wengert_core::{Buffer, Result};
 static EPOCH: AtomicU64 = AtomicU64::new(0);
 
 thread_local! {
-    /// The innermost open log. It has no destructor, so that those of other thread-locals can write to tensors.
+    /// The innermost open log. The cell has no destructor, so the destructors of other thread-locals can write to
+    /// tensors.
     static OPEN: RefCell<ManuallyDrop<Option<Arc<Log>>>> = const { RefCell::new(ManuallyDrop::new(None)) };
 }
 
@@ -64,7 +65,7 @@ pub(crate) fn within<T>(log: Option<Arc<Log>>, body: impl FnOnce() -> T) -> T {
     body()
 }
 
-/// Records in each open log that `base`, whose locked buffer this is, is about to be written.
+/// Records the old contents of `base` in each open log, before a write. `buffer` is the base's locked buffer.
 #[inline]
 pub(crate) fn record(base: &Tensor, buffer: &mut Buffer) -> Result<()> {
     current().map_or(Ok(()), |log| log.record(base, buffer))
@@ -76,7 +77,8 @@ impl Log {
         for log in std::iter::successors(Some(self), |log| log.outer.as_deref()) {
             let mut records = log.records.lock();
             if storage.epoch < log.epoch && !records.bases.contains(&base.id()) {
-                // A later view could reorder the storage, which the recorded buffer would then not fit.
+                // Reorder now: if a later view reordered the storage, the recorded buffer would no longer match its
+                // layout.
                 storage.restore_logical_order(buffer)?;
                 records.bases.insert(base.id());
                 let (edge, master) = (base.edge(), base.master_copy());
@@ -100,7 +102,7 @@ impl Log {
     }
 }
 
-/// Runs `body` with a new log, and rolls its writes back unless it returns a result that `keeps` them.
+/// Runs `body` with a new log, and rolls its writes back unless `keeps` accepts its result.
 fn logged<T>(body: impl FnOnce() -> T, keeps: impl FnOnce(&T) -> bool) -> T {
     let log = Log { epoch: EPOCH.fetch_add(1, Relaxed) + 1, outer: current(), records: Mutex::default() };
     let log = guard(Arc::new(log), |log| log.roll_back());

@@ -1,4 +1,4 @@
-//! Refusals that several families share. `what` names the argument in the message.
+//! Argument checks that several families share.
 
 use crate::internal::*;
 
@@ -17,7 +17,7 @@ pub(crate) fn check_mask(mask: &Tensor) -> Result<()> {
     Ok(())
 }
 
-/// Refuses a tensor with dims as a value to fill with. The op `for_many` takes one.
+/// Refuses a fill value that is not 0-d. The error suggests the op `for_many`, which takes a tensor of values.
 pub(crate) fn check_one_value(value: Arg, for_many: &str) -> Result<()> {
     let Arg::Tensor(value) = value else { return Ok(()) };
     ensure!(value.ndim() == 0, Shape, "the value must be 0-d, not of shape {:?}; use `{for_many}`", value.shape());

@@ -1,6 +1,6 @@
 //! Discrete Fourier transforms.
 //!
-//! One primitive transforms one dim of a `Complex<f64>` tensor. All the others are made of it.
+//! One primitive transforms one dim of a `Complex<f64>` tensor. All other transforms are composites of it.
 
 use crate::internal::*;
 use wengert_linalg::fourier;
@@ -112,7 +112,7 @@ impl Primitive for Dft {
     }
 }
 
-/// A kind of transform. The real ones hold only the first half of the spectrum in the last of their dims.
+/// A kind of transform. The real transforms keep only the first half of the spectrum along their last dim.
 #[derive(Clone, Copy, PartialEq)]
 enum Transform {
     Forward,
@@ -177,7 +177,8 @@ impl Transform {
     }
 }
 
-/// Doubles each frequency that has a mirror image in a signal of `len` points, since the two add the same real part.
+/// Doubles each frequency that has a conjugate partner in a signal of `len` points. The partner, which `half` leaves
+/// out, would add the same real part.
 fn with_mirror_images(half: &Tensor, dim: usize, len: usize) -> Result<Tensor> {
     let frequencies = Tensor::arange(0..half.shape()[dim], (DType::F64, half.device()))?;
     let copies = frequencies.mul(2)?.remainder(len)?.ne(0)?.to(DType::F64)?.add(1)?;

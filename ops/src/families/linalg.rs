@@ -31,7 +31,7 @@ pub enum Triangle {
 }
 
 impl Triangle {
-    /// `x` or its adjoint, whichever has this triangle as its lower one.
+    /// `x` for the lower triangle and its adjoint for the upper, so that this triangle becomes the lower one.
     fn lowered(self, x: &Tensor) -> Result<Tensor> {
         if self == Self::Upper { x.mh() } else { Ok(x.clone()) }
     }
@@ -60,12 +60,12 @@ fn check_dtype(dtype: DType) -> Result<()> {
     Ok(())
 }
 
-/// The rows and columns of the matrices of `a`, if the kernels take them.
+/// The numbers of rows and columns of the matrices of `a`, after checking that the kernels take its dtype.
 fn checked_sides(a: &Spec) -> Result<[usize; 2]> {
     sides(a.shape()).and_then(|sides| check_dtype(a.dtype).map(|()| sides))
 }
 
-/// The spec of a result that has these last `sizes` for each matrix of `a`.
+/// The spec of a result with the batch dims of `a`, followed by `sizes`.
 fn for_each_matrix(a: &Spec, sizes: &[usize], dtype: DType) -> Spec {
     Spec::new(a.shape()[..a.ndim() - 2].iter().chain(sizes).copied().collect::<Shape>(), dtype)
 }
@@ -75,7 +75,7 @@ fn double(dtype: DType) -> DType {
     if dtype.is_complex() { DType::ComplexF64 } else { DType::F64 }
 }
 
-/// A copy of `x` as the kernels take it, on the CPU.
+/// A copy of `x` for the kernels: on the CPU, in double precision and in their layout.
 fn workspace(x: &Array) -> Result<Array> {
     stretched_workspace(x, x.shape())
 }
@@ -86,7 +86,7 @@ fn stretched_workspace(x: &Array, shape: &[usize]) -> Result<Array> {
     backend(Device::Cpu).copy_as(&x, wengert_linalg::matrices::layout(shape)?, double(x.dtype()))
 }
 
-/// The result of a kernel in the dtype and on the device where it is wanted.
+/// Casts a kernel's result to `dtype` and moves it to `device`.
 fn delivered(result: &Array, (dtype, device): (DType, Device)) -> Result<Array> {
     backend(Device::Cpu).cast(result, dtype)?.moved_to(device)
 }
@@ -107,7 +107,8 @@ fn skew(x: &Tensor) -> Result<Tensor> {
     x.sub(x.mh()?)
 }
 
-/// The gradient of the first `rank` vectors of a basis, which `dim` counts. Any others are an arbitrary completion.
+/// Narrows the gradient of a basis to its first `rank` vectors along `dim`. The other vectors are an arbitrary
+/// completion, so a gradient of theirs that is not zero is refused.
 fn determined_part(g: Tensor, dim: i64, rank: usize) -> Result<Tensor> {
     let arbitrary = g.narrow(dim, rank, g.size(dim)? - rank)?;
     let refusal = "the vectors that only complete a full basis have no gradient; ask for the reduced decomposition";

@@ -19,8 +19,8 @@ pub(crate) mod options {
     pub use super::norm::{GroupNormOptions, LayerNormOptions, RmsNormOptions};
 }
 
-/// Runs `body` on `inputs` in the real float dtype that they meet in. 16-bit floats are rounded once, at the end,
-/// and under `autocast` not at all.
+/// Runs `body` on `inputs`, promoted to one real float dtype. 16-bit floats are computed in `f32` and rounded once at
+/// the end, or under `autocast` left in `f32`.
 fn in_floats<const N: usize>(inputs: [&Tensor; N], body: impl FnOnce([Tensor; N]) -> Result<Tensor>) -> Result<Tensor> {
     let dtype = promote(&inputs.map(Arg::Tensor))?;
     check_float("the input", dtype)?;
@@ -44,7 +44,7 @@ fn weighted(x: Tensor, weight: Option<&Tensor>) -> Result<Tensor> {
     weight.map_or_else(|| Ok(x.clone()), |weight| x.mul(weight))
 }
 
-/// `x` raised to at least `floor`, with the gradient passing as if it had not been.
+/// `x.clamp_min(floor)` with a straight-through gradient, which passes as if nothing were clamped.
 fn floored(x: &Tensor, floor: f64) -> Result<Tensor> {
     x.lt(floor)?.where_cond(x.sub(x.detach())?.add(floor)?, x)
 }

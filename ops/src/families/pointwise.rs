@@ -46,7 +46,7 @@ pub(crate) struct Definition {
     pub in_place_name: &'static str,
     pub kernel: Pointwise,
     pub domain: Domain,
-    /// One for each operand, as far as they have gradients.
+    /// The backward rule of each operand, up to the last that has a gradient.
     pub rules: &'static [Rule],
 }
 
@@ -56,7 +56,7 @@ impl std::fmt::Debug for Definition {
     }
 }
 
-/// The gradient of one operand, from that of the result and from the values that it saves.
+/// The backward rule of one operand: its gradient, from the cotangent and the values that the rule saves.
 pub(crate) struct Rule {
     pub saves: Saves,
     pub gradient: fn(&Operands, Tensor) -> Result<Tensor>,
@@ -105,7 +105,7 @@ impl Domain {
 }
 
 impl Definition {
-    /// The op, in the dtype that it computes in for these operands.
+    /// Checks `operands`, and builds the primitive with the dtype to compute in.
     #[inline(always)]
     fn prepare(&'static self, operands: &[Arg]) -> Result<Map> {
         let promoted = promote(operands)?;
@@ -122,7 +122,7 @@ impl Definition {
         Ok(Map { definition: self, dtype })
     }
 
-    /// Whether `autocast` runs it in `f32`, because its results or its slopes leave the range of `f16`.
+    /// Whether `autocast` runs this op in `f32`, because its results or its derivatives leave the range of `f16`.
     fn needs_range(&self) -> bool {
         use Pointwise::*;
         matches!(
@@ -147,12 +147,12 @@ impl Definition {
         )
     }
 
-    /// The dtype to compute in, if it would be `dtype` but for this operand.
+    /// The dtype to compute in, given the promoted `dtype` and a `scalar` operand that may not fit in it.
     fn admit(&self, scalar: &Scalar, dtype: DType) -> Result<DType> {
         if scalar.fits(dtype) {
             Ok(dtype)
         } else if self.kernel.output(dtype) == DType::Bool {
-            // A comparison has an answer for any number: take it in a dtype that holds both sides.
+            // A comparison is defined for any number, so compare in a dtype that holds both sides.
             Ok(if dtype != DType::U64 && scalar.fits(DType::I64) { DType::I64 } else { DType::F64 })
         } else {
             scalar.check_fits(dtype).map(|()| dtype)
@@ -175,7 +175,7 @@ impl Definition {
         apply_to_few::<N>(map, |position| map.input(&operands[position]))
     }
 
-    /// The op of a gradient and `other`, in the gradient's memory if nothing else can see that.
+    /// Applies the op to the gradient `g` and `other`, reusing the buffer of `g` if nothing else refers to it.
     pub(crate) fn apply_over(&'static self, mut g: Tensor, other: &Tensor) -> Result<Tensor> {
         if g.can_take_result(other) {
             return self.apply_in_place(&g, &[g.arg(), other.arg()]);
@@ -196,7 +196,7 @@ impl Definition {
     }
 }
 
-/// The dtype in which `operands` meet.
+/// The promoted dtype of `operands`.
 #[inline(always)]
 pub(crate) fn promote(operands: &[Arg]) -> Result<DType> {
     if let [Arg::Tensor(first), others @ ..] = operands
@@ -326,7 +326,7 @@ pub(crate) struct Operands<'a> {
 }
 
 impl Operands<'_> {
-    /// An operand in the dtype that the op computed in, or for `None` the result. Masks and scalars stay as they are.
+    /// A saved operand, cast to the dtype that the op computed in, or the saved result. Masks and scalars are not cast.
     pub(crate) fn get(&self, value: SavedAs) -> Result<Tensor> {
         let SavedAs::Input(input) = value else { return self.context.saved(value) };
         let operand = self.context.input(input)?;
@@ -346,7 +346,7 @@ pub(crate) fn mul_conj(g: &Tensor, derivative: Tensor) -> Result<Tensor> {
     g.mul(derivative.conj()?)
 }
 
-/// [`times`] for a rule that owns its gradient.
+/// [`mul_conj`] for a rule that owns its cotangent, whose buffer can then be reused.
 fn mul_conj_owned(g: Tensor, derivative: Tensor) -> Result<Tensor> {
     Elementwise::mul.apply_over(g, &derivative.conj()?)
 }
@@ -361,7 +361,7 @@ pub(crate) fn minus(number: f64, x: &Tensor) -> Result<Tensor> {
     Elementwise::sub.apply(&[Arg::Scalar(number.into()), Arg::Tensor(x)])
 }
 
-/// A composite `function` of `x` as floats. It runs in `f32` for 16-bit ones, which are thereby rounded only once.
+/// Runs a composite `function` on `x` as floats. 16-bit floats are computed in `f32`, and so are rounded only once.
 fn rounded_once(x: &Tensor, function: impl FnOnce(&Tensor) -> Result<Tensor>) -> Result<Tensor> {
     let dtype = dtype::floating(x.dtype());
     function(&x.to(dtype::widened(dtype))?)?.to(dtype)

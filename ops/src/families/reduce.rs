@@ -25,7 +25,7 @@ use crate::eager::view::View;
 use crate::internal::*;
 use wengert_core::kernel::Reduction;
 
-/// The dims that a reduction covers, and whether they stay.
+/// The dims that a reduction covers, and whether they are kept with size one.
 #[derive(Clone, Copy, Debug)]
 struct Reduced {
     dims: DimSet,
@@ -41,7 +41,7 @@ impl Reduced {
         self.dims.reduce(input, self.keep)
     }
 
-    /// Gives a result the shape that was asked for, whether it came with these dims or without them.
+    /// Reshapes `result` to the requested shape, whether or not it has the reduced dims.
     fn finish(self, result: Tensor, input: &[usize]) -> Result<Tensor> {
         let shape = self.shape(input);
         if result.shape() == shape.as_slice() { Ok(result) } else { result.reshape(&shape) }
@@ -64,7 +64,7 @@ impl Reduced {
         }
     }
 
-    /// Refuses to reduce nothing into something, for a reduction that has no value for nothing.
+    /// Refuses an empty reduced dim, for a reduction that has no identity element.
     fn check_not_empty(self, input: &[usize]) -> Result<()> {
         match self.dims.iter().find(|&dim| input[dim] == 0) {
             Some(dim) => {
@@ -93,7 +93,7 @@ fn check_ordered(dtype: DType) -> Result<()> {
 }
 
 impl Tensor {
-    /// The other dims in their order, and then `dims` as one.
+    /// A tensor with the other dims in their order, and then `dims` merged into one last dim.
     pub(crate) fn merge_last(&self, dims: DimSet) -> Result<Self> {
         let order = (0..self.ndim()).filter(|&dim| !dims.contains(dim)).chain(dims.iter()).collect();
         let mut shape = dims.reduce(self.shape(), false);

@@ -41,8 +41,8 @@ pub(crate) fn check(Origin { op, location }: Origin, needs: &[bool], gradients: 
     Ok(())
 }
 
-/// Refuses a NaN among the gradients that have reached the node from `origin`. No rule gave it, so it was given to the
-/// pass, or came of adding infinities.
+/// Refuses a NaN among the gradients that have reached the node from `origin`. No rule gave such a NaN, so it was in
+/// the gradient that the pass started from, or came from adding infinities.
 pub(crate) fn check_arrivals(Origin { op, location }: Origin, gradients: &Gradients) -> Result<()> {
     ensure!(
         !finds_nan(gradients.iter().flatten())?,

@@ -89,7 +89,7 @@ impl Tensor {
 const UNTRACKED: &str =
     "does not require a gradient: it depends on no tensor from `with_grad`, or was made under `no_grad`";
 
-/// Runs a backward pass. No mode casts in it, since rules choose their own dtypes.
+/// Runs `body` as a backward pass. Autocast is off in it, since rules choose their own dtypes.
 #[track_caller]
 fn in_a_pass<T>(create_graph: bool, body: impl FnOnce() -> T) -> T {
     origin::backward_pass(|| without_casts(|| with_grad_mode(create_graph, body)))

@@ -15,7 +15,8 @@ pub(crate) fn vjp(
     cotangents: Slots<Tensor>,
 ) -> Result<Vec<Tensor>> {
     let create_graph = is_grad_enabled();
-    // Each wanted input gets a node of its own, since one may be another, or be computed from it.
+    // Each wanted input gets a node of its own, since two inputs may be the same tensor, or one may be computed from
+    // another.
     let own = |(input, &wanted): (&Tensor, &bool)| match (create_graph && input.requires_grad(), wanted) {
         (true, _) => input.apply_view(View::Expand(input.shape().into())),
         (false, true) => Ok(input.detach().with_grad()),
@@ -28,7 +29,7 @@ pub(crate) fn vjp(
     grad_with(results, inputs.iter().zip(wanted).filter(|&(_, &wanted)| wanted).map(|(input, _)| input), options)
 }
 
-/// The backward rule of a primitive that saves its inputs, and that `decomposition` computes from them.
+/// The backward rule of a primitive that saves its inputs: differentiates its `decomposition` at those inputs.
 pub(crate) fn backward(
     context: &Context,
     g: Cotangents,

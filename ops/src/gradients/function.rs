@@ -45,12 +45,12 @@ pub trait Function: Send + Sync + 'static {
     /// caller's tensor.
     fn forward(&self, context: &mut Context, inputs: &[Tensor]) -> Result<Vec<Tensor>>;
 
-    /// Gives the gradient of each input, in its shape, or `None` for zero. `gradients` has that of each output, with
-    /// zeros for one that was not used. A rule that is written in tensor ops can be differentiated again.
-    /// It runs in the [`autocast`](crate::autocast()) scope that `forward` ran in.
+    /// Gives the gradient of each input, in its shape, or `None` for zero. `gradients` holds the gradient of each
+    /// output, with zeros for an output that was not used. A rule that is written in tensor ops can be differentiated
+    /// again. It runs in the [`autocast`](crate::autocast()) scope that `forward` ran in.
     fn backward(&self, context: &Context, gradients: &[Tensor]) -> Result<Vec<Option<Tensor>>>;
 
-    /// The name in errors and graphs. By default it is that of the type.
+    /// The op's name in errors and graphs. By default it is the name of the type.
     fn name(&self) -> &'static str {
         let path = std::any::type_name::<Self>();
         path.split('<').next().and_then(|path| path.rsplit("::").next()).unwrap_or(path)
@@ -68,12 +68,12 @@ pub trait Function: Send + Sync + 'static {
     }
 }
 
-/// What the two halves of a [`Function`] share.
+/// What the `forward` of a [`Function`] passes to its `backward`.
 #[derive(Debug)]
 pub struct Context {
     /// Each tensor as it was when it was saved.
     saved: Vec<Tensor>,
-    /// In forward, the handle that each was saved through, and how often it had been written by then.
+    /// During forward, the handle through which each tensor was saved, and its write count at that time.
     handles: Vec<(Tensor, u32)>,
     needs: Vec<bool>,
 }
@@ -186,7 +186,7 @@ fn forward(
 struct CustomRule {
     function: Arc<dyn Function>,
     inputs: Vec<Spec>,
-    /// The casting mode that `forward` ran in.
+    /// The autocast state that `forward` ran in.
     casts: Casts,
 }
 
@@ -233,7 +233,7 @@ fn restore(context: &context::Context, saved: &Saved) -> Result<Tensor> {
     context::Context::restore_with(saved, Some(edge))
 }
 
-/// Stands for the unknown way in which a saved intermediate depends on the function's inputs.
+/// The node of a saved intermediate, whose dependence on the function's inputs was not recorded. It refuses a gradient.
 struct Unrecorded;
 
 impl Pullback for Unrecorded {

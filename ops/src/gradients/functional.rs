@@ -1,7 +1,7 @@
 //! Derivatives of functions.
 //!
-//! Each of these behaves as an op does: its result is tracked if recording is on and the point, the vector or anything
-//! that the function captures is tracked. So they nest, and a loss may be made of them.
+//! Each transform here behaves as an op does: its result is tracked if recording is on and the point, the vector or
+//! anything that the function captures is tracked. So transforms nest, and a loss may be made of them.
 
 use super::options::GradOptions;
 use super::{enable_grad, grad_with, is_grad_enabled};
@@ -12,7 +12,7 @@ use wengert_core::error;
 struct Evaluated {
     x: Tensor,
     y: Tensor,
-    /// Whether the caller may want to differentiate what comes of this.
+    /// Whether the results must be tracked, because the caller may differentiate them.
     tracked: bool,
 }
 
@@ -28,11 +28,11 @@ impl Evaluated {
             false => Err(error!(DType, "{what} is {dtype}, and only floats have derivatives").in_op(op)),
         };
         check_dtype("the point", point.dtype())?;
-        // A node of its own sets the argument apart from any use that the function makes of the same tensor.
+        // The argument gets a node of its own, so that its gradient leaves out uses of `point` as a capture.
         let x = if point.is_recorded() { point.copy()? } else { point.snapshot().with_grad() };
         let y = enable_grad(|| function(&x.snapshot()))?;
         check_dtype("the function's value", y.dtype())?;
-        // Any other leaf is captured, and so is any node that is older than the argument.
+        // The function captures a tracked tensor if its graph has another leaf, or a node older than the argument.
         let captures = || {
             let (Some(x), Some(y)) = (x.edge(), y.edge()) else { return false };
             let mut others = y.node.ancestry().filter(|node| node.id() != x.node.id());
@@ -52,7 +52,7 @@ impl Evaluated {
         Ok(())
     }
 
-    /// The gradient of a one-element function, as a function that has been evaluated.
+    /// The gradient of this one-element function, evaluated at the same point.
     fn gradient(&self) -> Result<Self> {
         self.check_real()?;
         ensure!(self.y.numel() == 1, Shape, "the function must give one element, not shape {:?}", self.y.shape());
@@ -122,8 +122,8 @@ pub fn jvp(function: impl FnOnce(&Tensor) -> Result<Tensor>, x: &Tensor, vector:
     Ok((at.value(), push().map_err(|error| error.in_op("jvp"))?))
 }
 
-/// The derivative of each element of `function(x)` by each element of `x`: its shape is the value's, then that of `x`.
-/// It takes one backward pass for each element of the value.
+/// The derivative of each element of `function(x)` by each element of `x`. The result has the shape of `function(x)`
+/// followed by the shape of `x`. It takes one backward pass for each element of `function(x)`.
 ///
 /// ```
 /// # use wengert::prelude::*;

@@ -104,7 +104,7 @@ pub fn gradgradcheck_with<O: IntoOutputs>(
         let options = GradOptions::new().gradients(&seeds).create_graph(true).allow_unused(true);
         let targets = copies.iter().filter(|copy| copy.requires_grad()).chain(captured.iter().map(|&it| &inputs[it]));
         let mut found = grad_with(float_outputs()?, targets, options)?.into_iter();
-        // An empty stand-in for each untracked input keeps the numbers in messages those of the inputs.
+        // Each untracked input gets an empty placeholder, so that messages number the gradients as the inputs.
         let gradient = |copy: &Tensor| {
             copy.requires_grad().then(|| found.next()).flatten().unwrap_or_else(|| Tensor::new([0.0; 0]))
         };
@@ -153,7 +153,7 @@ pub fn gradcheck_parameters_with<O: IntoOutputs>(
     check("gradcheck", function, outputs, named.collect(), "output", &options)
 }
 
-/// Copies that can be nudged, tracked where the inputs are.
+/// Copies of `inputs` that can be perturbed. A copy is tracked if its input is.
 fn leaves(inputs: &[Tensor]) -> Result<Vec<Tensor>> {
     let leaf =
         |input: &Tensor| input.detach().copy().map(|copy| if input.requires_grad() { copy.with_grad() } else { copy });
@@ -165,7 +165,7 @@ fn arguments(inputs: &[Tensor]) -> Vec<Tensor> {
     inputs.iter().map(Tensor::snapshot).collect()
 }
 
-/// What is nudged, with its name in messages: the copy of each input, and then the inputs that are `captured`.
+/// The tensors to perturb, with their names in messages: the copy of each input, and then the `captured` inputs.
 fn variables(inputs: &[Tensor], copies: &[Tensor], captured: &[usize]) -> Vec<(String, Tensor)> {
     let of_copies = copies.iter().enumerate().map(|(position, copy)| (format!("input {position}"), copy.clone()));
     of_copies.chain(captured.iter().map(|&it| (format!("the captured input {it}"), inputs[it].clone()))).collect()
@@ -174,12 +174,12 @@ fn variables(inputs: &[Tensor], copies: &[Tensor], captured: &[usize]) -> Vec<(S
 /// The checked function, with its inputs bound.
 type Bound<'a> = &'a mut dyn FnMut() -> Result<Vec<Tensor>>;
 
-/// An error of the checked function keeps the name of its own op.
+/// Attributes gradcheck's own errors to `op`. An error of the checked function keeps the name of the op that raised it.
 fn named_if_ours(op: &'static str) -> impl Fn(Error) -> Error {
     move |error| if error.kind() == ErrorKind::Gradcheck { error.in_op(op) } else { error }
 }
 
-/// `outputs` are those of `function` at the point.
+/// Checks the derivatives by each tracked tensor in `named`. `outputs` are the results of `function` at the point.
 fn check(
     op: &'static str,
     function: Bound,

@@ -5,7 +5,8 @@ use rustc_hash::FxHashMap;
 use std::fmt::Write;
 
 /// The graph behind `tensor` in Graphviz's DOT language: one box for each node, with its op, dtype and shape, and
-/// arrows in the direction of the forward pass. An op that is made of others has a box for each, under its own name.
+/// arrows in the direction of the forward pass. A composite op has a box for each of its nodes, under the composite's
+/// name.
 ///
 /// ```
 /// # use wengert::prelude::*;

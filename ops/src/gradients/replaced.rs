@@ -1,8 +1,8 @@
 //! Which tensors have taken a parameter's place in a module, and which tensors optimizers hold.
 //!
 //! An optimizer holds tensors, not a module, so `to` and `set_tensor` can leave it training tensors that no module
-//! uses. That a tensor was replaced does not prove this, since a clone of the module may still hold it. This file keeps
-//! the facts, and the optimizers judge them.
+//! uses. A replacement does not prove this, since a clone of the module may still hold the old tensor. This file
+//! records the replacements, and the optimizers decide what they mean.
 
 use super::store::next_tick;
 use crate::internal::*;
@@ -10,7 +10,7 @@ use crate::tensor::Inner;
 use std::sync::Arc;
 use wengert_core::{Counted, Weak};
 
-/// The tensors that one has replaced, and those that have replaced it, directly or through others.
+/// The tensors that a tensor has replaced, and those that have replaced it, directly or through others.
 #[derive(Default)]
 pub(crate) struct Lineage {
     predecessors: Vec<Weak<Inner>>,
@@ -31,11 +31,11 @@ pub struct Successor {
     pub tensor: Tensor,
     /// The method of `Module` that put it there.
     pub op: &'static str,
-    /// It is equal for all the tensors that one call replaced.
+    /// Identifies the call: all the tensors that one call replaced have the same number.
     pub event: u64,
     /// Whether the replaced tensor has been written since, other than through `detach`.
     pub predecessor_was_written: bool,
-    /// The same for the successor.
+    /// Whether the successor has been written since, other than through `detach`.
     pub was_written: bool,
 }
 
@@ -81,7 +81,7 @@ pub fn successors(tensor: &Tensor) -> Vec<Successor> {
     history.grad_meta.iter().flat_map(|grad_meta| &grad_meta.lineage.successors).filter_map(successor).collect()
 }
 
-/// Gives `new` the stored gradient of `old`, in its own dtype and on its own device, as if it had arrived then too.
+/// Gives `new` the stored gradient of `old`, in the dtype and on the device of `new`, with the same arrival time.
 pub fn inherit_grad(new: &Tensor, old: &Tensor) -> Result<()> {
     if let Some(gradient) = old.grad() {
         new.set_grad(&gradient.detach().to(new.placement())?)?;
@@ -95,7 +95,7 @@ pub fn last_arrival(tensor: &Tensor) -> u64 {
     tensor.grad_store().map_or(0, |store| store.0.lock().arrival)
 }
 
-/// Marks tensors as the parameters of an optimizer, for as long as it lives.
+/// Marks tensors as the parameters of an optimizer, for as long as the mark lives.
 #[derive(Debug, Default)]
 pub struct OptimizerMark(Arc<()>);
 
@@ -113,7 +113,7 @@ impl OptimizerMark {
         tensor.grad_store().is_some_and(|store| store.is_optimized())
     }
 
-    /// Whether one has marked `tensor`, or a tensor that it was computed from.
+    /// Whether any live optimizer has marked `tensor`, or a tensor that it was computed from.
     pub fn is_behind(tensor: &Tensor) -> bool {
         tensor.edge().is_some_and(|edge| edge.node.ancestry().any(|node| node.stores().any(|it| it.is_optimized())))
     }

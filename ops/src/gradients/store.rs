@@ -12,9 +12,9 @@ pub(crate) struct GradStore(pub Mutex<Stored>);
 #[derive(Clone, Default)]
 pub(crate) struct Stored {
     pub gradient: Option<Tensor>,
-    /// The [`next_tick`] at which a gradient last arrived, or 0. `zero_grad` leaves it.
+    /// The [`next_tick`] at which a gradient last arrived, or 0. `zero_grad` does not reset it.
     pub arrival: u64,
-    /// One for each optimizer that has taken the tensor, which is live while that optimizer is.
+    /// One mark for each optimizer that holds the tensor. A mark is live as long as its optimizer is.
     pub optimizers: Vec<Weak<()>>,
 }
 
@@ -25,18 +25,18 @@ impl GradStore {
     }
 }
 
-/// A number that is greater than all that were given before, on any thread.
+/// Advances a clock that all threads share: each result is greater than all earlier ones.
 pub(crate) fn next_tick() -> u64 {
     static CLOCK: AtomicU64 = AtomicU64::new(1);
     CLOCK.fetch_add(1, Relaxed)
 }
 
-/// The last step of adding to one stored gradient, which allocates nothing.
+/// A prepared update of one stored gradient. Committing it allocates nothing.
 enum Deposit {
     Set(Tensor),
-    /// Adds in place, so that a handle on the stored gradient stays true.
+    /// Adds in place, so that handles on the stored gradient see the sum.
     Add(Tensor),
-    /// The `f32` total of a 16-bit gradient, whose own sum would stall.
+    /// Stores the `f32` total of a 16-bit gradient, because a sum in 16 bits would lose small terms.
     Round(Tensor),
 }
 

@@ -66,7 +66,7 @@ impl Tensor {
         self.set_edge(Some(edge));
     }
 
-    /// Moves the gradient to a new store, which no node knows yet.
+    /// Moves the gradient to a new store, to which no node refers yet.
     fn renew_grad_store(&self) -> Arc<GradStore> {
         let store = Arc::new(GradStore(self.grad_store().map(|old| old.0.lock().clone()).unwrap_or_default().into()));
         self.0.history.lock().grad_meta.get_or_insert_default().grad.insert(store).clone()
@@ -131,7 +131,7 @@ impl Tensor {
     /// The gradient that [`backward`](Self::backward) has added up. Only a leaf has one, or a tensor on which
     /// [`retain_grad`](Self::retain_grad) was called. It is a handle: writing to it changes the stored gradient.
     pub fn grad(&self) -> Option<Self> {
-        // A mode that refuses reports it when its scope ends.
+        // If a mode refuses this read, it reports the error when its scope ends.
         if dispatch::is_active() {
             drop(call("grad", || dispatch::notify(Event::StoredGradient)));
         }
@@ -183,7 +183,7 @@ impl Tensor {
         self.0.history.lock().grad_meta.as_ref()?.grad.clone()
     }
 
-    /// The store, which is made if there is none.
+    /// The gradient store, which is created if there is none.
     pub(super) fn own_grad_store(&self) -> Arc<GradStore> {
         Arc::clone(self.0.history.lock().grad_meta.get_or_insert_default().grad.get_or_insert_default())
     }
@@ -248,13 +248,14 @@ impl Tensor {
         Ok(self.watched_edge("register_hook")?.add_hook(move |gradient| run(gradient).map_err(located)))
     }
 
-    /// This gradient as a contiguous tensor that the user's code may write to. Other inputs may have been handed the
-    /// same one, and the gradient of a sum is expanded.
+    /// This gradient as a contiguous tensor that the user's code may write to. The gradient itself may be shared with
+    /// other inputs, or be expanded, as the gradient of a sum is.
     pub(super) fn for_user(&self) -> Result<Self> {
         if self.layout().is_dense() { self.snapshot() } else { self.copy()? }.row_major_if_dense()
     }
 
-    /// The edge of the present value, which later writes will keep on the path of its gradient.
+    /// The edge of the present value, for a hook or `retain_grad`. A view is noted on its base, so that later writes
+    /// keep this edge on the gradient's path.
     #[track_caller]
     fn watched_edge(&self, op: &'static str) -> Result<Edge> {
         call(op, || dispatch::notify(Event::StoredGradient))?;

@@ -5,9 +5,9 @@ use crate::backward::gradient::Node;
 use crate::internal::*;
 use wengert_autograd::last_sequence;
 
-/// Gives `function(x)`, and the shape of a parameter that `function` captures and that is left out of training: a leaf
-/// that `owned` does not list and that no optimizer holds, though one holds a tensor that `owned` lists or that `x`
-/// comes from.
+/// Returns `function(x)`, and the shape of a captured parameter that is left out of training, if there is one. Such a
+/// parameter is a leaf that `owned` does not list and that no optimizer holds. It is reported only if an optimizer does
+/// hold a tensor that `owned` lists or that `x` comes from.
 pub fn untrained_capture(
     function: impl FnOnce(&Tensor) -> Result<Tensor>,
     x: &Tensor,

@@ -1,4 +1,4 @@
-//! Lets data-parallel training follow a backward pass, and put other gradients in the place of those that it stores.
+//! Lets data-parallel training follow a backward pass, and replace the gradients that the pass stores.
 
 use super::store::GradStore;
 use crate::internal::*;
@@ -6,40 +6,40 @@ use parking_lot::RwLock;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::sync::{Arc, Weak};
 
-/// Takes an grad_meta in the gradients that `backward` stores for some leaves.
+/// An observer of the gradients that `backward` stores for some leaves.
 pub trait Watcher: Send + Sync {
-    /// The leaves.
+    /// The leaves to watch.
     fn leaves(&self) -> &[Tensor];
 
-    /// Called before a pass runs that has `reached` some of the leaves.
+    /// Called before a pass that reaches some of the leaves. `reached` has a flag for each leaf.
     fn follow(self: Arc<Self>, reached: Vec<bool>, create_graph: bool) -> Result<Option<Box<dyn Follower>>>;
 }
 
 /// A [`Watcher`] during one pass.
 pub trait Follower {
-    /// All that this pass will add to the gradient of a leaf. It is not stored yet.
+    /// Receives the complete gradient that this pass will add to a leaf, before it is stored.
     fn arrive(&mut self, leaf: usize, gradient: &Tensor) -> Result<()>;
 
-    /// Called when the pass has run, before anything is stored. It gives leaves with the gradients that they end with.
+    /// Called when the pass has run, before anything is stored. Returns leaves, each with the gradient to end up with.
     fn finish(self: Box<Self>) -> Result<Vec<(Tensor, Tensor)>>;
 }
 
 static WATCHERS: RwLock<Vec<Weak<dyn Watcher>>> = RwLock::new(Vec::new());
 
-/// Shows `watcher` the passes of all threads, for as long as it lives.
+/// Registers `watcher` for the backward passes of all threads, for as long as it lives.
 pub fn watch(watcher: Weak<dyn Watcher>) {
     let mut watchers = WATCHERS.write();
     watchers.retain(|watcher| watcher.strong_count() > 0);
     watchers.push(watcher);
 }
 
-/// Those who follow one pass, each with the number of the leaf that a store belongs to.
+/// The followers of one pass, each with a map from gradient stores to the positions of its leaves.
 pub(super) struct Followers(Vec<(Box<dyn Follower>, Leaves)>);
 
 type Leaves = FxHashMap<*const GradStore, usize>;
 
 impl Followers {
-    /// `stores` lists those that the pass leads to.
+    /// Starts a follower for each watcher that has a leaf among `stores`, the stores that the pass leads to.
     pub(super) fn gather(stores: impl Iterator<Item = Arc<GradStore>>, create_graph: bool) -> Result<Self> {
         let watchers: Vec<_> = WATCHERS.read().iter().filter_map(Weak::upgrade).collect();
         let mut followers = Vec::new();
@@ -65,14 +65,15 @@ impl Followers {
         })
     }
 
-    /// Lets the followers finish, then the pass `store` its gradients, and then puts the followers' in their place.
+    /// Finishes the followers, calls `store` to store the pass's gradients, and then overwrites those with the
+    /// gradients that the followers returned.
     pub(super) fn finish(self, store: impl FnOnce() -> Result<()>) -> Result<()> {
         let mut replaced = Vec::new();
         for (follower, _) in self.0 {
             replaced.extend(follower.finish()?.into_iter().map(|(leaf, gradient)| (leaf.grad(), leaf, gradient)));
         }
         store()?;
-        // A gradient that was there before is written in place, so that a handle on it stays true.
+        // An existing gradient is written in place, so that handles on it see the new values.
         replaced.into_iter().try_for_each(|(earlier, leaf, gradient)| match earlier {
             Some(stored) if !stored.requires_grad() => stored.copy_(&gradient).map(drop),
             _ => leaf.set_grad(&gradient),

@@ -105,7 +105,7 @@ fn element(array: &Array, position: usize) -> Scalar {
     array.at(array.layout().offset() + position)
 }
 
-/// An element with the fewest digits that tell it from its neighbours in `f32` or `f64`.
+/// Formats an element with the fewest digits that tell it from its neighbours in `f32` or `f64`.
 fn show(array: &Array, position: usize) -> String {
     match (element(array, position), dtype::widened(array.dtype())) {
         (value, DType::F32) => value.to::<f32>().to_string(),

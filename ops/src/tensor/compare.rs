@@ -14,7 +14,7 @@ impl PartialEq for Tensor {
 }
 
 impl Tensor {
-    /// A comparison has no way to report an error of the GPU, so it must not take one.
+    /// This tensor on the CPU. A pending GPU error stays pending, because a comparison has no way to report it.
     fn on_the_cpu(&self) -> Result<Self> {
         dispatch::notify(Event::Read(self))?;
         match self.device() {

@@ -110,7 +110,7 @@ impl Tensor {
         })
     }
 
-    /// The elements in main memory and in row-major order. They are copied only if they lie otherwise.
+    /// The elements in main memory and in row-major order. They are copied only if they are not so already.
     pub(crate) fn read(&self, dtype: DType) -> Result<Array> {
         dispatch::notify(Event::Read(self))?;
         backend(Device::Cpu).contiguous(&devices::transfer(&self.array(), Device::Cpu)?, dtype)

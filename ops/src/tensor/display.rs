@@ -7,7 +7,7 @@ use wengert_core::{Element, with_element};
 /// A tensor with more elements shows only the edges of each dim.
 const SHOWN_WHOLE: usize = 1000;
 const EDGE: usize = 3;
-/// Past this many, even the edges are too much to print.
+/// If even the edges have more elements than this, none are printed.
 const MOST_SHOWN: usize = 10_000;
 const LINE_WIDTH: usize = 80;
 const OPENING: &str = "tensor(";

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use std::num::NonZeroU64;
 use wengert_autograd::no_grad;
 
-/// The `f32` values of which a 16-bit tensor holds the rounding.
+/// The `f32` values behind a 16-bit tensor, which holds them rounded.
 #[derive(Clone, Debug)]
 pub struct MasterCopy {
     values: Tensor,
@@ -45,7 +45,7 @@ impl MasterCopy {
         }
     }
 
-    /// Rounds the `f32` `values` into `tensor`, unrecorded, and gives them as its master copy.
+    /// Rounds the `f32` `values` into `tensor` without recording, and returns them as its master copy.
     pub fn store(values: Tensor, tensor: &Tensor) -> Result<Self> {
         no_grad(|| tensor.copy_(&values))?;
         let buffer = tensor.array().into_parts().0;
@@ -67,12 +67,12 @@ impl Tensor {
         }
     }
 
-    /// The values of this 16-bit tensor in `f32`, with the digits that [`store_unrounded`](Self::store_unrounded) kept.
+    /// The values of this 16-bit tensor in `f32`, at the precision of its master copy if it has one.
     pub(crate) fn unrounded(&self) -> Result<Self> {
         MasterCopy::read(self.master_copy().as_ref(), self)
     }
 
-    /// Stores `change` of the [`unrounded`](Self::unrounded) values, in one step for other threads that do the same.
+    /// Stores `change` of the [`unrounded`](Self::unrounded) values, atomically with respect to other such updates.
     pub(crate) fn update_unrounded(&self, change: impl FnOnce(&Self) -> Result<Self>) -> Result<()> {
         static UPDATING: Mutex<()> = Mutex::new(());
         let _alone = UPDATING.lock();

@@ -24,7 +24,7 @@ pub(crate) struct Storage {
     reserved_by: AtomicUsize,
 }
 
-/// Tells this thread from all others that are alive, and is never 0.
+/// An id that is unique among live threads, and never 0.
 fn thread_id() -> usize {
     thread_local!(static ANCHOR: u8 = const { 0 });
     ANCHOR.with(|anchor| std::ptr::from_ref(anchor).addr())
@@ -77,7 +77,7 @@ impl Storage {
         buffer
     }
 
-    /// Keeps other threads from writing until the result is dropped, though the lock is released.
+    /// Keeps other threads from writing until the result is dropped, even while the lock is released.
     pub(crate) fn reserve(&self, _locked: &MutexGuard<Buffer>) -> impl Sized + use<'_> {
         guard(self.reserved_by.swap(thread_id(), Relaxed), |outer| self.reserved_by.store(outer, Relaxed))
     }
@@ -106,7 +106,7 @@ impl Storage {
         }
     }
 
-    /// Makes sure that a new view has a physical layout.
+    /// Makes sure that a new view has a physical layout, by restoring the logical order if strides cannot express one.
     #[inline]
     pub(crate) fn admit_view(&self, view: &Layout, dtype: DType) -> Result<()> {
         if self.was_reordered() {
@@ -146,12 +146,12 @@ impl Tensor {
         }
     }
 
-    /// This new tensor, which was made from the array of `model`, with the logical layout that `model` has.
+    /// Gives this new tensor, which was made from the array of `model`, the logical stride order of `model`.
     pub(crate) fn ordered_as(self, model: &Self) -> Self {
         if model.0.storage.was_reordered() { self.relabelled(model.layout().to_dense()) } else { self }
     }
 
-    /// This new tensor with a row-major logical layout, unless it has gaps or overlaps itself.
+    /// Gives this new tensor a row-major logical layout, unless it has gaps or overlaps itself.
     pub(crate) fn row_major_if_dense(&self) -> Result<Self> {
         let body = |x: &[&Self]| match x[0].layout() {
             layout if layout.is_contiguous() || !layout.is_dense() => Ok(x[0].clone()),

@@ -20,7 +20,7 @@ pub(super) use attributes;
 
 #[derive(Default)]
 pub(super) struct Builder {
-    /// The name of each wire. Those that are made here start with `%`, as no name in a traced graph's ports does.
+    /// The name of each wire. Generated names start with `%`, which no port name of a traced graph does.
     names: RefCell<Vec<String>>,
     nodes: RefCell<Vec<proto::Node>>,
     constants: RefCell<Vec<(usize, Array)>>,
@@ -34,7 +34,7 @@ pub(super) struct Wire<'a> {
     pub builder: &'a Builder,
     id: usize,
     pub dtype: DType,
-    /// Its value, if it is a 0-d constant.
+    /// The wire's value, if it is a 0-d constant.
     pub known: Option<Scalar>,
 }
 
@@ -97,13 +97,14 @@ impl Builder {
         wire
     }
 
-    /// Says that the size of an open `dim` is at this `position` in the shape of `input`.
+    /// Records that the size of the open `dim` can be read at `position` in the shape of `input`.
     pub(super) fn find_dim(&self, dim: usize, input: Wire, position: usize) {
         let size = || input.op_with("Shape", &[], attributes![start = position as i64, end = position as i64 + 1]).id;
         self.dims.borrow_mut().entry(dim).or_insert_with(size);
     }
 
-    /// A vector of `sizes`: the sum of a vector of coefficients for each product of open dims.
+    /// `sizes` as a vector in the model. Each product of open dims is multiplied by its vector of coefficients, and
+    /// these terms are summed.
     pub(super) fn sizes(&self, sizes: &[SymInt]) -> Wire<'_> {
         let mut terms = BTreeMap::from([(&[][..], vec![0; sizes.len()])]);
         for (position, size) in sizes.iter().enumerate() {
@@ -119,7 +120,7 @@ impl Builder {
         terms.into_iter().map(term).reduce(Wire::add).expect("there is a constant term")
     }
 
-    /// One size, 0-d.
+    /// `size` as a 0-d value in the model.
     pub(super) fn size(&self, size: &SymInt) -> Wire<'_> {
         size.number()
             .map_or_else(|| self.sizes(slice::from_ref(size)).reshape(&[]), |size| self.number(size, DType::I64))
@@ -159,7 +160,7 @@ impl Wire<'_> {
         output
     }
 
-    /// Corrects the dtype of an operator that does not keep it.
+    /// Relabels this wire's dtype, with no cast, after an operator whose output dtype differs from its input's.
     pub(super) fn giving(self, dtype: DType) -> Self {
         Self { dtype, ..self }
     }
@@ -193,7 +194,7 @@ impl Wire<'_> {
         self.op("Div", &[other])
     }
 
-    /// This times `factor`, with no node for a factor of one.
+    /// This wire times `factor`, with no node for a factor of one.
     pub(super) fn scaled(self, factor: impl Into<Scalar>) -> Self {
         let factor = factor.into();
         if factor.is(1.0) { self } else { self.mul(self.number(factor)) }
@@ -203,7 +204,7 @@ impl Wire<'_> {
         self.op(op_type, &[other]).giving(DType::Bool)
     }
 
-    /// Chooses by this mask. Runtimes lack `Where` for truth values.
+    /// `Where` with this wire as the mask. Runtimes lack `Where` for `bool` values, so those use logical operators.
     pub(super) fn choose(self, if_true: Self, if_false: Self) -> Self {
         match if_true.dtype {
             DType::Bool => self.op("And", &[if_true]).op("Or", &[self.op("Not", &[]).op("And", &[if_false])]),
@@ -211,12 +212,12 @@ impl Wire<'_> {
         }
     }
 
-    /// From zero up to this 0-d count.
+    /// `0..count`, where this 0-d wire is the count.
     pub(super) fn iota(self) -> Self {
         self.number(0).op("Range", &[self, self.number(1)])
     }
 
-    /// A lone size that follows open dims is written as -1.
+    /// Reshapes to `shape`. If only one size depends on open dims, it is written as -1.
     pub(super) fn reshape(self, shape: &[SymInt]) -> Self {
         let open = shape.iter().filter(|size| size.known().is_none()).count();
         if shape.contains(&SymInt::constant(0)) || open > 1 {

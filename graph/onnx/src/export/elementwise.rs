@@ -55,7 +55,7 @@ fn unary(kernel: Pointwise, x: Wire) -> Option<Wire> {
         }
         Erfc => one().sub(op("Erf")),
         Exp2 => x.number(2).op("Pow", &[x]),
-        // This and `Log1p` keep their accuracy near zero. Runtimes lack `Atanh` in `f64`.
+        // These formulas for `Expm1` and `Log1p` stay accurate near zero. Runtimes lack `Atanh` in `f64`.
         Expm1 if x.dtype == DType::F32 => x.scaled(0.5).op("Tanh", &[]).mul(op("Exp").add(one())),
         GeluTanh => x.op_with("Gelu", &[], attributes![approximate = "tanh".to_owned()]),
         Hardsigmoid => x.op_with("HardSigmoid", &[], attributes![alpha = 1.0 / 6.0, beta = 0.5]),

@@ -18,7 +18,7 @@ pub(super) struct Encoded<'a> {
     pieces: Vec<(Vec<u8>, Option<&'a Tensor>)>,
 }
 
-/// What goes before the `len` bytes of a field.
+/// The protobuf key and length that go before a field of `len` bytes.
 fn field_start(number: u32, len: usize) -> Vec<u8> {
     let mut bytes = Vec::new();
     encode_key(number, WireType::LengthDelimited, &mut bytes);
@@ -33,7 +33,7 @@ fn encode(message: &impl Message) -> Result<Vec<u8>> {
 }
 
 impl<'a> Encoded<'a> {
-    /// `model` with `initializers`, each a header and its elements unless they are external.
+    /// Encodes `model` with `initializers`. Each is a header and, unless they are external, its elements.
     pub(super) fn new(
         model: &proto::Model,
         initializers: impl Iterator<Item = (proto::Tensor, Option<&'a Tensor>)>,

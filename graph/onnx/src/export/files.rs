@@ -42,7 +42,7 @@ pub(super) fn save(export: Export, path: &Path, external_data: bool) -> Result<(
     } else {
         draft_model(&export, path, None)?.commit()?;
     }
-    // Until now the earlier model may have referred to such a file, if its own save was killed.
+    // If an earlier save was killed, the model that was just replaced may have referred to an interim file.
     clear_leftovers(&interim_prefix);
     Ok(())
 }

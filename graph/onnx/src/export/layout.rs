@@ -76,7 +76,7 @@ fn draw<'a>(call: &Call<'a>, distribution: Distribution) -> Option<Wire<'a>> {
 /// `len` items of a dim of `size`, from `start` on.
 pub(super) fn slice<'a>(x: Wire<'a>, size: &SymInt, dim: usize, [start, len]: [&SymInt; 2], step: i64) -> Wire<'a> {
     let step = if len.known().is_some_and(|len| len <= 1) { 1 } else { step };
-    // Going backward, the end counts from the end of the dim, since it may lie before the first item.
+    // With a negative step, `end` counts from the end of the dim, since it may lie before the first item.
     let end = &(start + &(len * &SymInt::constant(step))) + &(size * &SymInt::constant(-i64::from(step < 0)));
     let builder = x.builder;
     x.op(
@@ -101,10 +101,10 @@ fn at<'a>(x: Wire<'a>, coordinates: impl Iterator<Item = Wire<'a>>, shape: &[Sym
     x.op("GatherND", &[Wire::concat(&coordinates, -1)])
 }
 
-/// Picks from `source`, which has the shape of the first input, by the inputs from `first` on.
+/// Gathers from `source`, which has the shape of the first input. The indices are the inputs from `first` on.
 fn gather<'a>(call: &Call<'a>, source: Wire<'a>, Indexing { walked, indexed }: &Indexing, first: usize) -> Wire<'a> {
     let (own, picked, index) = (call.shapes[0], call.sizes, |which: usize| call.inputs[first + which].to(DType::I64));
-    // One index whose dims take the place of the dim that it chooses in is ONNX's `Gather`.
+    // A single index whose dims replace the indexed dim maps to ONNX's `Gather`.
     if let [dim] = indexed[..]
         && let Some(count) = (picked.len() + 1).checked_sub(own.len())
     {
@@ -131,7 +131,7 @@ fn positions<'a>(x: Wire<'a>, shape: &[SymInt]) -> Wire<'a> {
     x.op("Size", &[]).giving(DType::I64).iota().reshape(shape)
 }
 
-/// `x` with `values` written or reduced into it, at row-major `positions` of their shape.
+/// `x` with `values` written or reduced into it, at the row-major `positions`, which have the shape of `values`.
 fn put<'a>(
     x: Wire<'a>,
     shape: &[SymInt],

@@ -42,7 +42,7 @@ fn cross_entropy<'a>(
     if mean { sum.div(total(left_out.op("Not", &[]).to(sum.dtype))) } else { sum }.to(logits.dtype)
 }
 
-/// The result, the means and the variances. What nothing reads is dropped later.
+/// The output, the means and the variances. Nodes whose results nothing reads are pruned later.
 fn norm<'a>(call: &Call<'a>, statistics: Statistics, eps: f64) -> Vec<Wire<'a>> {
     let [samples, groups, channels, positions] = call.sizes.first_chunk().expect("a norm has four sizes");
     let (one, shaped) = (&SymInt::constant(1), |sizes: &[&SymInt]| sizes.iter().copied().cloned().collect::<Vec<_>>());

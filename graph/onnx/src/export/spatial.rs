@@ -13,7 +13,7 @@ pub(super) fn translate<'a>(call: &Call<'a>) -> Option<Vec<Wire<'a>>> {
     let result = match *call.kind {
         OpKind::Convolve { .. } | OpKind::MaxPool(_) if !x.dtype.is_float() => return None,
         OpKind::Convolve { transposed: false, groups, ref slides } => {
-            // `Padding::Same` puts an odd zero at the end.
+            // If the total of `Padding::Same` is odd, the extra zero goes at the end.
             let end = |slide: &Slide| slide.padding + usize::from(overhangs(slide));
             x.op_with("Conv", others, [motion(slides, end), attributes![group = groups as i64]].concat())
         }
@@ -49,7 +49,7 @@ pub(super) fn translate<'a>(call: &Call<'a>) -> Option<Vec<Wire<'a>>> {
     Some(vec![result])
 }
 
-/// The distance that the kernel covers at all its places.
+/// The length of padded input that all the kernel's positions cover together.
 fn covered(slide: &Slide) -> usize {
     (slide.output - 1) * slide.stride + (slide.size - 1) * slide.dilation + 1
 }
@@ -72,7 +72,7 @@ fn pool(slides: &[Slide]) -> Vec<Attribute> {
     [motion(slides, |slide| slide.padding), attributes![ceil_mode = slides.iter().any(overhangs)]].concat()
 }
 
-/// The positions come from a node of their own, so that the usual pool, which drops them, does not compute them.
+/// The indices come from a second node, so that a model that does not use them does not compute them.
 fn max_pool<'a>(x: Wire<'a>, slides: &[Slide]) -> Vec<Wire<'a>> {
     let (outputs, pixels) =
         ([x.builder.fresh(x.dtype), x.builder.fresh(DType::I64)], slides.iter().map(|slide| slide.input));
@@ -81,7 +81,7 @@ fn max_pool<'a>(x: Wire<'a>, slides: &[Slide]) -> Vec<Wire<'a>> {
     vec![x.op_with("MaxPool", &[], pool(slides)), in_channel.to(DType::U32)]
 }
 
-/// Gathers as many inputs for each output as the longest row has, and weighs them.
+/// For each output, gathers as many inputs as the band's longest row has, and takes their weighted sum.
 fn resample<'a>(x: Wire<'a>, dim: usize, rank: usize, Band { rows, weights }: &Band) -> Option<Wire<'a>> {
     let taps = rows.iter().map(|row| row.columns.len()).max().unwrap_or(0);
     let entries = rows.iter().flat_map(|row| {

@@ -1,4 +1,4 @@
-//! Translating a traced program, once its writes are functional, node by node.
+//! Translating a functionalized traced program, node by node.
 
 use super::builder::{Builder, Wire};
 use super::{elementwise, layout, neural, reduce, spatial};
@@ -9,7 +9,7 @@ use wengert_core::{Result, bail, ensure};
 use wengert_graph::raw::{Functional, Program, PureNode, Shaped, SymInt, functionalize};
 use wengert_ops::dispatch::OpKind;
 
-/// The first whose pools drop a window that starts in the padding, and the version of the format that goes with it.
+/// The first opset whose pools drop a window that starts in the padding, and the IR version that goes with it.
 const OPSET: i64 = 22;
 const IR_VERSION: i64 = 10;
 
@@ -20,12 +20,12 @@ pub(super) struct Call<'a> {
     pub sizes: &'a [SymInt],
     pub inputs: Vec<Wire<'a>>,
     pub shapes: Vec<&'a [SymInt]>,
-    /// Its first result.
+    /// The shape and dtype of the node's first result.
     pub result: &'a Shaped,
 }
 
 impl<'a> Call<'a> {
-    /// The results, or `None` if there is no ONNX form.
+    /// The node's results, or `None` if ONNX cannot express its op.
     fn translate(&self) -> Option<Vec<Wire<'a>>> {
         if self.inputs.iter().any(|input| input.dtype.is_complex()) || self.result.dtype.is_complex() {
             return None;
@@ -60,7 +60,7 @@ pub(super) fn model(program: &Program) -> Result<proto::Model> {
             .map(|&input| (wires[input].expect("a value is made before it is read"), &shapes[input].shape[..]))
             .unzip();
         let call = Call { builder, kind, sizes, inputs, shapes: of_inputs, result: &shapes[outputs[0]] };
-        // An op with no form gives wires that lead nowhere, so that the error can name all such ops.
+        // An unsupported op gets placeholder wires, so that translation goes on and the error names all such ops.
         let results = call.translate().filter(|results| results.len() == outputs.len()).unwrap_or_else(|| {
             formless.insert(format!("`{}` at {}", step.op(), step.location()));
             outputs.iter().map(|&output| builder.fresh(shapes[output].dtype)).collect()

@@ -11,9 +11,9 @@ use crate::options::BincountOptions;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum BagMode {
-    /// Their sum.
+    /// The sum of the rows.
     Sum,
-    /// Their mean.
+    /// The mean of the rows.
     Mean,
     /// The greatest in each column. Of ties, the first gets the gradient.
     Max,
@@ -36,7 +36,7 @@ options! {
         scale_grad_by_freq: bool = false;
         /// As [`EmbeddingOptions::max_norm`]: it writes to the weight. None by default.
         max_norm: Option<f64> = None, from |norm: f64| Some(norm);
-        /// The order of that norm; 2 by default.
+        /// The order of the norm that `max_norm` limits; 2 by default.
         norm_type: f64 = 2.0, from |p: impl Into<f64>| p.into();
     }
 }
@@ -85,7 +85,7 @@ impl EmbeddingBagOptions {
     }
 }
 
-/// The greatest of `rows` in each of their `bags`, and the row of `zeros` for an empty bag.
+/// The elementwise maximum of the `rows` in each of the `bags`. An empty bag gives zeros.
 fn greatest(zeros: &Tensor, bags: &Tensor, rows: &Tensor) -> Result<Tensor> {
     let (len, positions) = (bags.numel(), (DType::I64, rows.device()));
     let (bags, plain) = (bags.unsqueeze(1)?.expand(rows.shape())?, rows.detach());

@@ -11,11 +11,11 @@ use wengert_core::kernel::Reduction;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ScatterReduction {
-    /// Their sum.
+    /// The sum of the values.
     Sum,
-    /// Their product. Where three or more zeros meet, derivatives past the second are refused.
+    /// The product of the values. Where three or more zeros meet, derivatives past the second are refused.
     Prod,
-    /// Their mean, rounded down for integers.
+    /// The mean of the values, rounded down for integers.
     Mean,
     /// The greatest, or NaN if there is one. Ties share the gradient evenly.
     #[doc(alias = "amax")]
@@ -49,7 +49,7 @@ pub(super) fn combine_(
 fn average_(target: &Tensor, picks: &Picks, index: &[Tensor], values: &Tensor, include_self: bool) -> Result<Tensor> {
     let dtype = target.dtype();
     ensure!(dtype != DType::Bool, DType, "{dtype} tensors have no mean");
-    // Narrow integers add up in `i64`, so that a mean that fits is not spoiled by a sum that does not.
+    // Narrow integers are summed in `i64`, because their sum may overflow where their mean does not.
     let wide = if dtype.is_integer() && dtype != DType::U64 { DType::I64 } else { dtype::widened(dtype) };
     let totals = |first: Input, others: Input, dtype| {
         let totals = picks.scatter_(&Picks::scratch(target.shape(), dtype, target.device())?, index, first, false)?;
@@ -135,19 +135,19 @@ impl InPlace for Combine {
     }
 }
 
-/// Each element of the target with the values that were sent to it.
+/// The groups that a scatter reduces: each is one element of the target and the values that were sent to it.
 struct Groups<'a> {
     op: &'a Combine,
     index: [Tensor; 1],
 }
 
 impl Groups<'_> {
-    /// For each value, what `by_group` holds for its group.
+    /// For each value, the element of `by_group` that belongs to its group.
     fn of_each_value(&self, by_group: &Tensor) -> Result<Tensor> {
         self.op.picks.gather(by_group, &self.index)
     }
 
-    /// `own` with `filler` for the old values that took no part.
+    /// `own`, which has the target's shape, with `filler` where the scatter left out the target's old value.
     fn leave_out(&self, own: Tensor, filler: bool) -> Result<Tensor> {
         if self.op.include_self { Ok(own) } else { self.fill(&own, filler) }
     }
@@ -157,7 +157,7 @@ impl Groups<'_> {
         self.op.picks.scatter_(&own.copy()?, &self.index, Input::Scalar(filler.into(), own.dtype()), false)
     }
 
-    /// The `reduction` of each group, after `map` has been applied to the target's and the values' `members`.
+    /// The `reduction` of each group after `map`. `members` are in the shapes of the target and of the values.
     fn total(
         &self,
         reduction: Reduction,
@@ -177,8 +177,8 @@ impl Groups<'_> {
         Ok([only_where(&share, &own)?, only_where(&self.of_each_value(&share)?, &sent)?])
     }
 
-    /// Each factor gets the product of the others in its group. For a zero that cannot come from a division: it is the
-    /// product of those that are not zero, times that of the other zeros.
+    /// The gradient of each factor is the product of the others in its group. For a zero factor, division cannot give
+    /// that product, so it is the product of the nonzero factors times the product of the other zeros.
     fn pull_product(&self, g: &Tensor, target: &Tensor, values: &Tensor) -> Result<[Tensor; 2]> {
         ensure!(dtype::is_inexact(g.dtype()), Autograd, "a scattered product of {} tensors has no gradient", g.dtype());
         let untouched = self.fill(&Tensor::ones(g.shape(), (DType::Bool, g.device()))?, false)?;
@@ -205,8 +205,8 @@ impl Groups<'_> {
     }
 }
 
-/// A product of several zeros. It and its first `orders` derivatives are zero. The next may not be, and is refused
-/// unless the second input tells that no product has three zeros.
+/// A product of several zeros, whose value and first `orders` derivatives are zero. The next derivative may not be
+/// zero, so it is refused unless the second input says that no group has three zeros.
 #[derive(Clone, Debug)]
 struct Vanishing {
     orders: usize,

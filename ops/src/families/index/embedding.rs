@@ -13,15 +13,15 @@ options! {
         padding_idx: Option<i64> = None, from |row: impl Dim| Some(row.get());
         /// Whether each row's gradient is divided by how often the row was looked up. Off by default.
         scale_grad_by_freq: bool = false;
-        /// Rows that are looked up and have a greater norm are first scaled to this one, in the weight itself and
-        /// untracked. None by default.
+        /// Rows that are looked up and exceed this norm are first scaled down to it, in the weight itself and without
+        /// being recorded. None by default.
         max_norm: Option<f64> = None, from |norm: f64| Some(norm);
-        /// The order of that norm; 2 by default.
+        /// The order of the norm that `max_norm` limits; 2 by default.
         norm_type: f64 = 2.0, from |p: impl Into<f64>| p.into();
     }
 }
 
-/// A gather of rows whose gradient the options adjust.
+/// A gather of rows, whose gradient can skip a padding row and be scaled by frequency.
 #[derive(Clone, Debug)]
 struct Embedding {
     gather: Gather,

@@ -4,19 +4,20 @@ use super::picks::Picks;
 use crate::internal::*;
 
 impl Tensor {
-    /// This tensor, or a view with one dim if it has none. Indexing along a dim treats the two alike.
+    /// This tensor, or a 1-d view of it if it is 0-d. Indexing along a dim treats the two alike.
     pub(crate) fn with_a_dim(&self) -> Result<Self> {
         if self.ndim() == 0 { self.unsqueeze(0) } else { Ok(self.clone()) }
     }
 
-    /// The items of `dim` that a vector of indices names, and those indices as the picks take them.
+    /// The picks and the aligned index for `index_select`: the items of `dim` that the vector `index` names.
     pub(super) fn items(&self, dim: usize, index: &Self) -> Result<(Picks, [Self; 1])> {
         ensure!(index.ndim() <= 1, Shape, "the index must be a vector, not of shape {:?}", index.shape());
         let picks = Picks::replacing(self.shape(), [dim].as_slice().into(), &[index.numel()], dim, false);
         Ok((picks, [Picks::aligned(&index.with_a_dim()?, self.ndim() - dim - 1)?]))
     }
 
-    /// For each element of `index`, the element of this tensor at the same place, but at that index along `dim`.
+    /// The picks and the index for `gather`: each element of `index` picks the element at its own position, with the
+    /// coordinate along `dim` replaced by its value.
     pub(super) fn elements(&self, dim: usize, index: &Self) -> Result<(Picks, [Self; 1])> {
         let index = index.detach().with_a_dim()?;
         if index.numel() == 0 {

@@ -42,7 +42,8 @@ impl Tensor {
     #[track_caller]
     pub fn nonzero(&self) -> Result<Self> {
         call("nonzero", || {
-            // No `infer` could tell the shape, so this is no primitive: it reads the values, and makes a constant.
+            // The shape depends on the values, so `infer` cannot give it and this is not a primitive. It reads the
+            // values and makes a constant.
             dispatch::notify(Event::ShapeFrom(self))?;
             let array = self.array();
             array.buffer().check_has_data()?;

@@ -14,17 +14,18 @@ use wengert_core::{Strides, Target};
 pub(crate) struct Picks {
     /// The shape of what is picked. The indices broadcast to it.
     pub shape: Shape,
-    /// For each dim of `shape`, the dim of the tensor that it walks from the start, if any.
+    /// For each dim of `shape`, the dim of the source that it runs along from position 0, if any.
     pub walked: SmallVec<[Option<usize>; 4]>,
-    /// The dims of the tensor in which the indices choose.
+    /// The dims of the source that the index tensors select in.
     pub indexed: Shape,
     /// Whether a negative index counts from the end. If not, it is refused.
     pub wraps: bool,
 }
 
 impl Picks {
-    /// Indices of `index_shape` choose in the dims `indexed`, and their dims take the place `at` among those that are
-    /// left. Each index must then get one dim of size one for each that follows: see [`aligned`](Self::aligned).
+    /// The picks of advanced indexing: indices of `index_shape` select in the dims `indexed`, and their dims are
+    /// inserted at position `at` among the remaining dims. Each index then needs a trailing dim of size one for each
+    /// remaining dim after `at`: see [`aligned`](Self::aligned).
     pub(crate) fn replacing(source: &[usize], indexed: Shape, index_shape: &[usize], at: usize, wraps: bool) -> Self {
         let mut walked: SmallVec<[_; 4]> = (0..source.len()).filter(|dim| !indexed.contains(dim)).map(Some).collect();
         walked.insert_many(at, index_shape.iter().map(|_| None));
@@ -35,13 +36,13 @@ impl Picks {
         Self { shape: shape.collect(), walked, indexed, wraps }
     }
 
-    /// One index, which must not be negative, chooses in `dim`.
+    /// The picks of one index, which selects in `dim` and must not be negative.
     pub(super) fn along(dim: usize, shape: Shape, walked: SmallVec<[Option<usize>; 4]>) -> Self {
         Self { shape, walked, indexed: [dim].as_slice().into(), wraps: false }
     }
 
-    /// A tensor of which only picked elements are used, each written before it is read: the others need no value,
-    /// except in a trace, which would keep whatever the memory held.
+    /// An uninitialised tensor, for a caller that uses only picked elements and writes each before reading it. In a
+    /// trace it is zeroed, because the trace would keep whatever the memory held.
     pub(super) fn scratch(shape: &[usize], dtype: DType, device: Device) -> Result<Tensor> {
         if dispatch::is_staging() {
             return Tensor::zeros(shape, (dtype, device));
@@ -91,7 +92,7 @@ impl Picks {
         apply(Gather(self.clone()), [source].into_iter().chain(indices))
     }
 
-    /// The gradient of a tensor of `spec`, given that of its picked elements.
+    /// The sparse gradient of a source of `spec`, given the gradient `g` of its picked elements.
     pub(crate) fn spread(&self, g: Tensor, indices: Vec<Tensor>, spec: &Spec) -> Result<Gradient> {
         Ok(Gradient::sparse(
             spec,
@@ -111,7 +112,7 @@ impl Picks {
         target.apply_in_place(Scatter { picks: self.clone(), accumulate }, &operands)
     }
 
-    /// Whether each pick is the last of those that choose its element.
+    /// For each pick, whether it is the last one that writes to its element.
     fn winners(&self, target: &Spec, indices: &[Tensor]) -> Result<Tensor> {
         let turns = Tensor::arange(0..self.shape.iter().product::<usize>(), (DType::I64, target.device))?;
         let turns = turns.reshape(&self.shape)?;
@@ -120,7 +121,7 @@ impl Picks {
     }
 }
 
-/// The result of an op that writes over its first input, in new memory.
+/// Runs the in-place `op` on a copy of its first input, and returns the copy.
 pub(super) fn on_a_copy(op: &impl InPlace, inputs: &[Array]) -> Result<Array> {
     let target = &inputs[0];
     let mut copy = backend(target.device()).copy_as(target, target.layout().to_dense(), target.dtype())?;
@@ -164,7 +165,7 @@ impl Primitive for Gather {
     }
 }
 
-/// Inputs: the target, the values, then the indices. Where values replace and an element is picked twice, the last
+/// Inputs: the target, the values, then the indices. Without `accumulate`, if an element is picked twice, the last
 /// value wins, and it alone gets a gradient.
 #[derive(Clone, Debug)]
 struct Scatter {

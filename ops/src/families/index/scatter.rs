@@ -37,14 +37,14 @@ impl Destination {
         Ok(Self { target, picks, index })
     }
 
-    /// One element for each of `index`.
+    /// One element for each element of `index`, as in `gather`.
     fn elements(x: &Tensor, dim: impl Dim, index: &Tensor) -> Result<Self> {
         let target = x.with_a_dim()?;
         let (picks, index) = target.elements(dim.resolve(x.ndim())?, index)?;
         Ok(Self { target, picks, index })
     }
 
-    /// `source`, which must have one value for each pick.
+    /// Checks that `source` has exactly one value for each pick, and returns it with at least one dim.
     fn all_of(&self, source: &Tensor) -> Result<Tensor> {
         self.target.check_source(source)?;
         let (values, picked) = (source.with_a_dim()?, &self.picks.shape);
@@ -57,7 +57,7 @@ impl Destination {
         Ok(values)
     }
 
-    /// The first elements of `source` along each dim: one value for each pick.
+    /// `source` narrowed along each dim to its first elements, so that it has one value for each pick.
     fn corner_of(&self, source: &Tensor) -> Result<Tensor> {
         self.target.check_source(source)?;
         let (values, picked) = (source.with_a_dim()?, &self.picks.shape);

@@ -199,7 +199,7 @@ impl Bounds {
 }
 
 impl Kind {
-    /// How many dims of the tensor this subscript takes.
+    /// How many dims of the tensor this subscript consumes.
     fn takes(&self) -> usize {
         match self {
             Self::NewAxis | Self::Ellipsis => 0,
@@ -250,7 +250,7 @@ impl Selection {
             }
         }
         let Some(&first) = indexed.first() else { return Ok(Self { view, picked: None }) };
-        // The dims of the indices stand where those that they replace stood, or first if these were not side by side.
+        // The dims of the indices replace the indexed dims if those are adjacent, and otherwise come first.
         let at = if indexed.iter().copied().eq(first..first + indexed.len()) { first } else { 0 };
         let trailing = view.ndim() - indexed.len() - at;
         let picks = Picks::replacing(
@@ -265,7 +265,8 @@ impl Selection {
     }
 }
 
-/// The integer indices that `index` stands for: itself, or one for each dim of a mask over the first of `sizes`.
+/// The integer indices that `index` stands for: itself, or for a mask, one vector for each of its dims. A mask must
+/// match the leading `sizes`.
 fn positions(index: &Tensor, sizes: &[usize]) -> Result<Vec<Tensor>> {
     if index.dtype() != DType::Bool {
         return Ok(vec![index.clone()]);
@@ -390,7 +391,7 @@ impl Tensor {
         Ok(self.clone())
     }
 
-    /// How many elements an abstract mask picks is not known, so the write is one opaque call.
+    /// A write through an abstract mask. The number of picked elements is not known, so the write is one opaque call.
     fn opaque_put(&self, subscripts: &[Subscript], values: Arg, accumulate: bool) -> Result<Self> {
         let values = Input::tensors(&mut [self.as_values(values)?].into_iter());
         let inputs: Vec<_> =

@@ -16,9 +16,9 @@ fn scaled_inverse_adjoint(a: &Tensor, factors: &Tensor) -> Result<Tensor> {
 /// The gradient of the determinant, which is the conjugate of the matrix of cofactors, at matrices that may be
 /// singular.
 ///
-/// Let `shift` span the `k` directions that `a` loses. The cofactors of `a + t * shift` are polynomials in `t` of
-/// degree `k`, and the matrix is regular for `t` on a circle. So their value at zero is their mean over `k + 1` points
-/// of it. That holds for every `a` with the same `shift`, so derivatives of all orders are right.
+/// Let `shift` span the `k` null directions of `a`. The cofactors of `a + t * shift` are polynomials in `t` of degree
+/// `k`, and the matrix is invertible for `t` on a circle. So the cofactors at `t = 0` are their mean over `k + 1`
+/// points of that circle. This holds for every `a` with the same `shift`, so derivatives of all orders are right.
 fn gradient_near_singular(a: &Tensor) -> Result<Tensor> {
     // A term of degree `POINTS` or more does not cancel, but the circle is small enough to put it below rounding error.
     const POINTS: usize = 16;
@@ -66,13 +66,14 @@ impl Primitive for Det {
     }
 }
 
-/// The `inputs` are the matrices, their determinants and the cotangent. The method depends on which are singular.
+/// The `inputs` are the matrices, their determinants and the cotangent. The method depends on whether any matrix is
+/// singular.
 fn det_backward(inputs: &[&Tensor], smooth: bool) -> Result<Tensor> {
     let [a, det, g] = [inputs[0], inputs[1], inputs[2]];
     if let Some(gradient) = placeholder(inputs, a.shape(), a.dtype()) {
         return gradient;
     }
-    // `det * a⁻ᴴ` is accurate for any regular matrix, but its own derivative is not if that is nearly singular.
+    // `det * a⁻ᴴ` is accurate for any invertible matrix, but its own derivative is not accurate near a singular one.
     if a.numel() > 0 && (smooth || det.eq(0)?.any(..)?.item()?) {
         return gradient_near_singular(a)?.mul(g.unsqueeze(-1)?.unsqueeze(-1)?)?.to(a.dtype());
     }
@@ -103,7 +104,7 @@ impl Primitive for Slogdet {
 
     fn backward(&self, context: &Context, mut g: Cotangents) -> Result<Gradients> {
         let (a, sign) = (context.input(0)?, context.output(0)?);
-        // The sign of a real determinant is constant, and that of a complex one can only turn.
+        // The sign of a real determinant is constant. The sign of a complex one changes only in phase.
         let turn = |g: Tensor| g.mul(sign.conj()?)?.imag()?.mul(Complex::<f64>::I);
         let from_sign = g.take(0)?.filter(|_| a.dtype().is_complex()).map(turn).transpose()?;
         let g = match (from_sign, g.take(1)?) {

@@ -70,8 +70,9 @@ options! {
     }
 }
 
-/// Gives its second input, the pseudoinverse of the first, a rule that holds where singular values repeat or vanish,
-/// as that of the decomposition does not. The first has no more rows than columns, which keeps the products small.
+/// Passes on its second input, the pseudoinverse of the first, with a backward rule that holds where singular values
+/// repeat or vanish; the rule of the SVD does not. The first input has no more rows than columns, which keeps the
+/// products small.
 #[derive(Clone, Debug)]
 struct Pseudoinverse;
 
@@ -131,7 +132,7 @@ fn exp_series(a: &Tensor) -> Result<Tensor> {
 }
 
 impl Tensor {
-    /// The Moore-Penrose pseudoinverse of each matrix. Its gradient is that along matrices of the same rank.
+    /// The Moore-Penrose pseudoinverse of each matrix. Its gradient assumes that the rank stays the same.
     ///
     /// ```
     /// # use wengert::prelude::*;
@@ -228,7 +229,7 @@ impl Tensor {
     }
 }
 
-/// Each matrix is halved until its series converges fast, and the result is squared as often.
+/// Scaling and squaring: each matrix is halved until its series converges fast, and the result is squared as often.
 fn exp_by_squaring(a: &Tensor) -> Result<Tensor> {
     if let Some(result) = placeholder(&[a], a.shape(), a.dtype()) {
         return result;

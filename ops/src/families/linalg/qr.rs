@@ -9,9 +9,9 @@ use wengert_linalg::matrices::{self, Vectors};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum QrMode {
-    /// As many as the shorter side of the matrix is long.
+    /// `min(rows, columns)` of the matrix.
     Reduced,
-    /// As many as it has rows. Those beyond the reduced ones have no gradient.
+    /// As many as the matrix has rows. The columns beyond the reduced ones have no gradient.
     Complete,
 }
 
@@ -61,7 +61,8 @@ impl Primitive for Qr {
         let gq = g.take(0)?.map_or_else(|| q.zeros_like(), |g| determined_part(g, -1, rank))?;
         let gr = g.take(1)?.map_or_else(|| r.zeros_like(), |g| g.narrow(-2, 0, rank))?;
 
-        // `q` follows the first `rank` columns alone: it turns within its span, and leaves it if it is tall.
+        // `q` depends only on the first `rank` columns. It rotates within its span, and if it is tall it can also move
+        // out of its span.
         let within = q.mh()?.matmul(&gq)?;
         let turn = lower_half(&skew(&within.sub(gr.matmul(&r.mh()?)?)?)?)?;
         let moved = if rows > rank { q.matmul(&turn.sub(&within)?)?.add(&gq)? } else { q.matmul(&turn)? };

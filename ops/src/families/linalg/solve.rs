@@ -48,7 +48,7 @@ impl Solve {
     pub(super) const LOWER: Self = Self::Triangular { upper: false, unit: false };
     pub(super) const UPPER: Self = Self::Triangular { upper: true, unit: false };
 
-    /// The same for the transposed matrix.
+    /// The solver for the transposed matrix.
     fn transposed(self) -> Self {
         if let Self::Triangular { upper, unit } = self { Self::Triangular { upper: !upper, unit } } else { self }
     }
@@ -63,7 +63,7 @@ impl Solve {
         self.transposed().left(&a.mt()?, &b.mt()?)?.mt()
     }
 
-    /// [`left`](Self::left) or [`right`](Self::right), for shapes that the user gave.
+    /// [`left`](Self::left) or [`right`](Self::right), after checking the shapes as the user gave them.
     fn checked(self, a: &Tensor, b: &Tensor, left: bool) -> Result<Tensor> {
         let (size, [rows, columns]) = (square_side(a.shape())?, sides(b.shape())?);
         let batches = shape::broadcast(&a.shape()[..a.ndim() - 2], &b.shape()[..b.ndim() - 2]);
@@ -144,7 +144,7 @@ impl Primitive for Solve {
     }
 }
 
-/// The factor that fills a triangle, from the same triangle.
+/// The Cholesky factor that fills the given triangle. Only that triangle of the input is read.
 #[derive(Clone, Debug)]
 struct Cholesky(Triangle);
 
@@ -250,7 +250,7 @@ impl Tensor {
     }
 
     /// The lower triangular `l` with `l @ lᴴ = self`, for Hermitian matrices that are positive definite. Only the
-    /// triangle that the factor fills is read, and the gradient is that along Hermitian matrices.
+    /// triangle that the factor fills is read, and the gradient assumes that the input stays Hermitian.
     ///
     /// ```
     /// # use wengert::prelude::*;

@@ -22,8 +22,8 @@ options! {
     }
 }
 
-/// The vectors to compute when only the values of `a` are wanted: their gradient needs them, and a graph may
-/// be fed tracked tensors.
+/// Which vectors to compute when only the values of `a` are wanted. The gradient of the values needs the vectors, so
+/// they are computed if `a` is recorded, or is abstract: a graph may later be fed tracked tensors.
 fn vectors_for_values(a: &Tensor) -> Vectors {
     if a.is_recorded() || dispatch::is_abstract(a) { Vectors::Thin } else { Vectors::None }
 }
@@ -35,7 +35,7 @@ fn over_gaps(x: &Tensor, values: &Tensor) -> Result<Tensor> {
     x.masked_fill(&diagonal, 0)?.div(gaps.masked_fill(&diagonal, 1)?)
 }
 
-/// How fast the loss changes with the phase of each vector, given `vectorsᴴ @ gradient`.
+/// The derivative of the loss by the phase of each vector, given `vectorsᴴ @ gradient`.
 fn phase_slopes(within: &Tensor) -> Result<Tensor> {
     within.diagonal_with(crate::options::DiagonalOptions::new().dim1(-2).dim2(-1))?.imag()
 }
@@ -51,7 +51,7 @@ fn check_phase_is_free(within: &Tensor) -> Result<()> {
     Ok(())
 }
 
-/// Its results are `u`, `s` and `v`.
+/// The singular value decomposition. The results are `u`, `s` and `v`.
 #[derive(Clone, Debug)]
 struct Svd(Vectors);
 
@@ -89,7 +89,7 @@ impl Primitive for Svd {
             return context.first(u.mul(gs.unsqueeze(-2)?)?.matmul(&v.mh()?)?);
         }
 
-        // Each set of vectors turns within its span.
+        // The part of the gradient that rotates `u` and `v` within their spans.
         let within = |basis: &Tensor, g: &Option<Tensor>| match g {
             Some(g) => basis.mh()?.matmul(g),
             None => s.zeros_like()?.to(basis.dtype())?.diag_embed(),
@@ -103,7 +103,7 @@ impl Primitive for Svd {
         };
         let core = over_gaps(&turns, &s.square()?)?.add(diagonal.diag_embed()?)?;
 
-        // The longer ones can also leave it.
+        // Whichever of `u` and `v` is tall can also move out of its span.
         let leaving = |basis: &Tensor, g: Tensor, within| g.sub(basis.matmul(within)?)?.div(&s_row);
         context.first(match (gu, gv) {
             (Some(gu), _) if u.size(-2)? > rank => {
@@ -117,7 +117,7 @@ impl Primitive for Svd {
     }
 }
 
-/// Reads the lower triangle.
+/// The eigenvalues and eigenvectors of Hermitian matrices, of which the lower triangle is read.
 #[derive(Clone, Debug)]
 struct Eigh(Vectors);
 

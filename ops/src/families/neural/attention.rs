@@ -22,7 +22,8 @@ options! {
         dropout_p: f64 = 0.0;
         /// Lets query `i` see only the keys up to `i`. It can be combined with a mask.
         is_causal: bool = false;
-        /// With `is_causal`, how many keys come before that of the first query, as those in a cache do; 0 by default.
+        /// With `is_causal`, how many keys precede the first query's own key, such as those in a KV cache; 0 by
+        /// default.
         #[doc(alias = "causal_lower_right")]
         causal_offset: usize = 0;
         /// Multiplies the scores; by default `1 / sqrt(features)`.
@@ -49,7 +50,7 @@ impl AttentionOptions {
         }
     }
 
-    /// `mask`, hiding also the keys that lie ahead of each query after the offset.
+    /// `mask` combined with a causal mask that is shifted by `causal_offset`.
     fn hide_future(&self, mask: Option<Tensor>, scores: &[usize], device: Device) -> Result<Option<Tensor>> {
         ensure!(self.is_causal, Value, "`causal_offset` needs `is_causal`");
         let [queries, keys] = [2, 1].map(|back| scores[scores.len() - back]);
@@ -65,7 +66,7 @@ impl AttentionOptions {
         }))
     }
 
-    /// Keys or values with a head for each head of `query`.
+    /// For grouped-query attention, repeats the heads of the keys or values `x` to match the heads of `query`.
     fn shared_heads(&self, x: Tensor, query: &Tensor) -> Result<Tensor> {
         if !self.enable_gqa {
             return Ok(x);
@@ -113,14 +114,14 @@ fn scores_shape(inputs: &[&Tensor]) -> Result<Shape> {
     Ok(shape)
 }
 
-/// Of queries, keys, values and perhaps a mask, which are all checked.
+/// Attention on checked `inputs`: queries, keys, values and perhaps a mask.
 fn attend(attention: Attention, inputs: &[&Tensor]) -> Result<Tensor> {
     let (scores, mask) = (scores_shape(inputs)?, inputs.get(3).copied());
     let (batch, mut inputs) = (&scores[..scores.len() - 2], Tensor::handles(&inputs[..3]));
     for x in inputs.iter_mut().filter(|x| x.shape()[..x.ndim() - 2] != *batch) {
         *x = x.expand([batch, &x.shape()[x.ndim() - 2..]].concat())?;
     }
-    // One query has few weights, and is served best by products with a vector.
+    // A single query has few weights, so matrix-vector products serve it better than tiles.
     let in_tiles = inputs[0].size(-2)? > 1
         && backend(inputs[0].device()).attention_kernels().is_some()
         && inputs.iter().all(|x| x.numel() > 0 && x.shape()[x.ndim() - 1] <= Attention::MOST_FEATURES)

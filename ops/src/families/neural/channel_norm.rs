@@ -60,8 +60,7 @@ impl BatchNormOptions {
         }
     }
 
-    /// Moves the running statistics, if there are any, toward means and variances that were each taken of `count`
-    /// values.
+    /// Moves the running statistics, if there are any, toward `means` and `vars`, each computed from `count` values.
     fn track(&self, [means, vars]: [Tensor; 2], count: usize) -> Result<()> {
         let (Some(mean), Some(var)) = (&self.running_mean, &self.running_var) else { return Ok(()) };
         ensure!(
@@ -69,7 +68,7 @@ impl BatchNormOptions {
             Value,
             "the elements of a running statistic share memory, so it cannot be updated; pass a `copy` of it"
         );
-        // The two counts stay apart, so that a graph can follow them to another batch.
+        // Two ops, not one ratio, so that a trace can fit `count` and `count - 1` to its open dims.
         let unbiased = vars.mul(count)?.div(count - 1)?;
         let momentum = self.momentum;
         let moved = move |running: &Tensor, batch: &Tensor| running.mul(1.0 - momentum)?.add_product(batch, momentum);
@@ -89,7 +88,8 @@ impl BatchNormOptions {
         Ok(())
     }
 
-    /// Normalises each channel of `x` by statistics of its `own`, or by the running ones.
+    /// Normalises each channel of `x`, by the running statistics in evaluation, and otherwise by those that `own`
+    /// names.
     fn normalize(&self, x: &Tensor, own: Statistics) -> Result<Tensor> {
         let [batch, channels, positions] = x.by_channel()?;
         let norm = Norm { sizes: [batch, channels, 1, positions], statistics: own, eps: self.eps };

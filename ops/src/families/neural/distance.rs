@@ -17,7 +17,7 @@ options! {
 options! {
     /// Options of [`Tensor::cosine_similarity_with`].
     CosineSimilarityOptions {
-        /// A lesser length is raised to this, and keeps its gradient; 1e-8 by default.
+        /// A smaller norm is clamped to this, and keeps its gradient; 1e-8 by default.
         eps: f64 = 1e-8;
     }
 }
@@ -80,7 +80,7 @@ impl Tensor {
         call("cosine_similarity_with", || {
             let shape = shape::broadcast(self.shape(), other.shape())?;
             let dim = dim.resolve(shape.len())?;
-            // Each is stretched only along the vectors, so that comparing all pairs takes no length twice.
+            // Each operand is broadcast only along `dim`, so that comparing all pairs computes each norm once.
             let direction = |x: Self| {
                 let mut vectors = DimSet::all(shape.len()).reduce(&shape, true);
                 vectors.get_mut(dim).into_iter().for_each(|len| *len = shape[dim]);

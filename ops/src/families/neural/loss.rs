@@ -23,14 +23,14 @@ pub(crate) mod options {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Reduction {
-    /// They are returned as they are.
+    /// The losses are returned as they are.
     None,
-    /// Their mean. Some losses weight it, and say so.
+    /// The mean of the losses. Some functions weight it, and say so.
     #[default]
     Mean,
-    /// Their sum.
+    /// The sum of the losses.
     Sum,
-    /// Their sum over the size of their first dim.
+    /// The sum of the losses, divided by the size of their first dim.
     BatchMean,
 }
 

@@ -21,7 +21,7 @@ options! {
     RmsNormOptions {
         /// Multiplies the result. It has the normalised shape.
         weight: Option<Tensor> = None, from |weight: impl OptionalTensor| weight.handle();
-        /// Added to the mean square. By default it is the machine epsilon of `f64` for that dtype, and else of `f32`.
+        /// Added to the mean square. By default it is `f64::EPSILON` for an `f64` input, and otherwise `f32::EPSILON`.
         eps: Option<f64> = None, from |eps: f64| Some(eps);
     }
 }

@@ -12,7 +12,7 @@ use wengert_core::error;
 pub(super) struct Affine([Option<Tensor>; 2]);
 
 impl Affine {
-    /// Checks that `x` is a real float, and that both have `shape`.
+    /// Checks that `x` is a real float, and that the weight and the bias have `shape`.
     pub(super) fn new([weight, bias]: [&Option<Tensor>; 2], shape: &[usize], x: &Tensor) -> Result<Self> {
         check_float("the input", x.dtype())?;
         let prepare =
@@ -21,7 +21,7 @@ impl Affine {
     }
 }
 
-/// The result of `norm`, and its means and variances. `given` holds those for [`Statistics::Given`].
+/// The output of `norm`, its means and its variances. For [`Statistics::Given`], `given` holds the last two.
 pub(super) fn standardize(norm: Norm, x: &Tensor, Affine(affine): Affine, given: &[Tensor]) -> Result<[Tensor; 3]> {
     if x.numel() > 0 && backend(x.device()).norm_kernels().is_some() && !given.iter().any(Tensor::requires_grad) {
         let input = |which: usize, default: f64| {
@@ -45,7 +45,7 @@ fn by_channel(norm: &Norm, parameter: &Tensor) -> Result<Tensor> {
 /// The dims of the norm's sizes over which statistics are taken.
 fn dims(norm: &Norm) -> DimSet {
     match norm.statistics {
-        // The statistics of nothing are NaN, which must not reach a gradient.
+        // The statistics of an empty input are NaN, which must not reach a gradient.
         _ if norm.sizes.contains(&0) => DimSet::default(),
         Statistics::Batch => DimSet::from_iter([0, 2, 3]),
         _ => DimSet::from_iter([2, 3]),
@@ -143,7 +143,7 @@ impl Primitive for Norm {
     }
 
     fn precision(&self) -> Precision {
-        // The norms of channels stand between convolutions, and their kernels take statistics in `f32` anyway.
+        // Batch norms sit between convolutions, and their kernels compute statistics in `f32` anyway.
         if matches!(self.statistics, Statistics::Batch | Statistics::Given) {
             Precision::AsGiven
         } else {
@@ -152,8 +152,8 @@ impl Primitive for Norm {
     }
 }
 
-/// The fused gradients of the input, the weight and the bias of a [`Norm`]. Its inputs are the cotangent, and the input,
-/// the weight, the means and the variances of the norm.
+/// The fused gradients of the input, the weight and the bias of a [`Norm`]. Inputs: the cotangent, and then the norm's
+/// input, weight, means and variances.
 #[derive(Clone)]
 struct NormBackward(Norm);
 
@@ -181,7 +181,7 @@ impl Primitive for NormBackward {
         Ok(gradients.into_iter().zip(specs).map(shaped).collect())
     }
 
-    /// The decomposition takes the statistics anew from the input, so their gradient reaches it that way.
+    /// The means and the variances get no gradient: the decomposition recomputes them from the input.
     fn flow(&self, input: usize) -> Flow {
         if input < 3 { Flow::Passes } else { Flow::Stops }
     }

@@ -10,7 +10,7 @@ pointwise! {
     pub sigmoid(), sigmoid_: Sigmoid in AS_FLOAT, [|g, y: Out| g.sigmoid_grad(y.conj()?)]
     where [0.0, 1.0] => [0.5, 0.7311];
 
-    /// The gradient of `sigmoid`, from that of its result `y`, in one pass.
+    /// The fused backward of `sigmoid`, from the cotangent and the result `y`.
     pub(crate) sigmoid_grad(y): SigmoidGrad in AS_FLOAT,
     [|g, b: In1| g.sigmoid_grad(b.conj()?), |g, a: In0, b: In1| mul_conj(g, minus(1.0, &b.mul(2)?)?.mul(a)?)];
 
@@ -19,7 +19,7 @@ pointwise! {
     pub logsigmoid(), logsigmoid_: LogSigmoid in FLOATS, [|g, x: In0| g.logsigmoid_grad(x)]
     where [1.0, -1000.0] => [-0.3133, -1000.0];
 
-    /// The gradient of `logsigmoid` at `x`, from that of its result, in one pass.
+    /// The fused backward of `logsigmoid`, from the cotangent and the input `x`.
     pub(crate) logsigmoid_grad(x): LogSigmoidGrad in FLOATS,
     [|g, b: In1| g.logsigmoid_grad(b), |g, a: In0, b: In1| g.widened()?.mul(a)?.neg()?.sigmoid_grad(b.widened()?.sigmoid()?)];
 
@@ -28,7 +28,7 @@ pointwise! {
     pub silu(), silu_: Silu in FLOATS, [|g, x: In0| g.silu_grad(x)]
     where [-1.0, 1.0] => [-0.2689, 0.7311];
 
-    /// The gradient of `silu` at `x`, from that of its result, in one pass.
+    /// The fused backward of `silu`, from the cotangent and the input `x`.
     pub(crate) silu_grad(x): SiluGrad in FLOATS,
     [|g, b: In1| g.silu_grad(b), |g, a: In0, b: In1| g.mul(gate_curvature(&b.widened()?, [1.0, 0.0])?.mul(a)?)];
 
@@ -36,14 +36,14 @@ pointwise! {
     pub gelu(), gelu_: Gelu in FLOATS, [|g, x: In0| g.gelu_grad(x)]
     where [-1.0, 1.0] => [-0.1587, 0.8413];
 
-    /// The gradient of `gelu` at `x`, from that of its result, in one pass.
+    /// The fused backward of `gelu`, from the cotangent and the input `x`.
     pub(crate) gelu_grad(x): GeluGrad in FLOATS,
     [|g, b: In1| g.gelu_grad(b), |g, a: In0, b: In1| g.mul(gelu_curvature(&b.widened()?)?.mul(a)?)];
 
     /// `gelu` in its approximation by `tanh`.
     pub(crate) gelu_tanh(): GeluTanh in FLOATS, [|g, x: In0| g.gelu_tanh_grad(x)];
 
-    /// The gradient of `gelu_tanh` at `x`, from that of its result, in one pass.
+    /// The fused backward of `gelu_tanh`, from the cotangent and the input `x`.
     pub(crate) gelu_tanh_grad(x): GeluTanhGrad in FLOATS,
     [|g, b: In1| g.gelu_tanh_grad(b), |g, a: In0, b: In1| g.mul(gate_curvature(&b.widened()?, GELU_TANH)?.mul(a)?)];
 
@@ -51,21 +51,21 @@ pointwise! {
     pub mish(), mish_: Mish in FLOATS, [|g, x: In0| g.mish_grad(x)]
     where [-1.0, 1.0] => [-0.3034, 0.8651];
 
-    /// The gradient of `mish` at `x`, from that of its result, in one pass.
+    /// The fused backward of `mish`, from the cotangent and the input `x`.
     pub(crate) mish_grad(x): MishGrad in FLOATS,
     [|g, b: In1| g.mish_grad(b), |g, a: In0, b: In1| g.mul(mish_curvature(&b.widened()?)?.mul(a)?)];
 
     /// `elu` with its option as an operand.
     pub(crate) elu_of(alpha): Elu in FLOATS, [|g, a: In0, b: In1| g.elu_grad(a, b)];
 
-    /// The gradient of `elu` at `x`, from that of its result, in one pass.
+    /// The fused backward of `elu`, from the cotangent and the input `x`.
     pub(crate) elu_grad(x, alpha): EluGrad in FLOATS,
     [|g, b: In1, c: In2| g.elu_grad(b, c), |g, a: In0, b: In1, c: In2| up_to_zero(g, &a, &b)?.elu_grad(b, c)];
 
     /// `celu` with its option as an operand.
     pub(crate) celu_of(alpha): Celu in FLOATS, [|g, a: In0, b: In1| g.celu_grad(a, b)];
 
-    /// The gradient of `celu` at `x`, from that of its result, in one pass.
+    /// The fused backward of `celu`, from the cotangent and the input `x`.
     pub(crate) celu_grad(x, alpha): CeluGrad in FLOATS,
     [|g, b: In1, c: In2| g.celu_grad(b, c), |g, a: In0, b: In1, c: In2| up_to_zero(g, &a, &b)?.div(&c)?.celu_grad(b, c)];
 
@@ -73,7 +73,7 @@ pointwise! {
     pub selu(), selu_: Selu in FLOATS, [|g, x: In0| g.selu_grad(x)]
     where [-1.0, 1.0] => [-1.1113, 1.0507];
 
-    /// The gradient of `selu` at `x`, from that of its result, in one pass.
+    /// The fused backward of `selu`, from the cotangent and the input `x`.
     pub(crate) selu_grad(x): SeluGrad in FLOATS, [|g, b: In1| g.selu_grad(b), |g, a: In0, b: In1| up_to_zero(g, &a, &b)?.selu_grad(b)];
 
     /// `softplus` with its options as operands.
@@ -83,14 +83,14 @@ pointwise! {
     /// `softplus_of` for a `beta` of 1, whose rule saves a pass.
     pub(crate) unit_softplus(beta, threshold): Softplus in FLOATS, [|g, a: In0, c: In2| g.softplus_grad(a, c)];
 
-    /// The gradient of `softplus` at `beta * x`, from that of its result, in one pass.
+    /// The fused backward of `softplus`, from the cotangent and the `scaled` input `beta * x`.
     pub(crate) softplus_grad(scaled, threshold): SoftplusGrad in FLOATS, [
         |g, b: In1, c: In2| g.softplus_grad(b, c),
         |g, a: In0, b: In1, c: In2| g.widened()?.mul(a)?.sigmoid_grad(b.widened()?.sigmoid()?)?.masked_fill(&b.gt(c)?, 0),
     ];
 }
 
-/// `g * a`, or zero where `x` is positive: there the exponential units are straight.
+/// `g * a`, or zero where `x` is positive: there the exponential units are linear.
 fn up_to_zero(g: &Tensor, a: &Tensor, x: &Tensor) -> Result<Tensor> {
     g.widened()?.mul(a)?.masked_fill(&x.gt(0)?, 0)
 }
@@ -120,7 +120,7 @@ fn gate_curvature(x: &Tensor, [p, q]: [f64; 2]) -> Result<Tensor> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum GeluApproximation {
-    /// It is not approximated.
+    /// Exactly, with no approximation.
     None,
     /// As `(1 + tanh(√(2 / π) * (x + 0.044715 * x³))) / 2`.
     Tanh,

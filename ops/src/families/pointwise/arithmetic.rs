@@ -47,7 +47,7 @@ pointwise! {
     /// Each quotient rounded toward zero.
     pub(crate) trunc_divide(other): TruncDivide in REALS, [|g| g.zeros_like(), |g| g.zeros_like()];
 
-    /// `pow` with no short cuts.
+    /// `pow` without the fast kernels for common exponents.
     pub(crate) general_pow(exponent): Pow in NUMBERS,
     [|g, a: In0, b: In1| pow_base_gradient(g, &a, &b), |g, a: In0, b: In1, y: Out| pow_exponent_gradient(g, &a, &b, &y)];
 
@@ -125,7 +125,7 @@ impl DivOptions {
     }
 }
 
-/// A coefficient as a number of the kind in which `operands` meet. One of a higher kind is refused.
+/// Converts a coefficient such as `alpha` to the promoted kind of `operands`. A number of a higher kind is refused.
 pub(crate) fn coefficient(value: Scalar, operands: &[Arg]) -> Result<Scalar> {
     let dtype = promote(operands)?;
     value.check_fits(dtype)?;
@@ -226,7 +226,7 @@ impl Tensor {
         call("pow_into", || self.pow(exponent)?.deliver(out))
     }
 
-    /// The commonest exponents have faster kernels.
+    /// `pow` with a number as the exponent. The commonest exponents have faster kernels.
     fn scalar_pow(&self, exponent: Scalar) -> Result<Self> {
         let dtype = promote(&[self.arg(), exponent.arg()])?;
         ensure!(

@@ -53,7 +53,8 @@ composite! {
     }
     where [1.0, f64::NEG_INFINITY, f64::NAN] => [true, false, false];
 
-    /// Each NaN replaced by zero, and each infinity by the dtype's nearest finite number. They get no gradient.
+    /// Each NaN replaced by zero, and each infinity by the dtype's nearest finite number. Replaced elements get no
+    /// gradient.
     pub nan_to_num(), nan_to_num_ in ANY: |x| { x.nan_to_num_with(NanToNumOptions::new()) }
     where [1.0, f64::NAN, f64::INFINITY] => [1.0, 0.0, f64::MAX];
 

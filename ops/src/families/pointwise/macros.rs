@@ -9,10 +9,10 @@
 /// ```
 ///
 /// The in-place and `_into` forms are optional, and so is the `where` line, which becomes the method's example. A rule
-/// is a closure of the cotangent and of the values that it reads, which are thereby saved. Each says which value it is:
-/// `In0`, `In1` or `In2` for an operand, and `Out` for the result, as in `|g, x: In0, y: Out|`. A `move` closure owns
-/// the cotangent, and so may compute into its memory.
-/// Operands after the last rule have no gradient. With `(..)` for its operands, an op gets a definition and no method.
+/// is a closure of the cotangent and of the values that it reads, which are thereby saved. Each value is labelled
+/// `In0`, `In1` or `In2` for an operand, or `Out` for the result, as in `|g, x: In0, y: Out|`. A `move` closure owns
+/// the cotangent, and so may compute into its memory. Operands after the last rule have no gradient. With `(..)` for
+/// its operands, an op gets a definition and no method.
 macro_rules! pointwise {
     ($(
         $(#[$doc:meta])*

@@ -3,7 +3,7 @@
 use super::promote;
 use crate::internal::*;
 
-/// The tensors, and the dtype in which they meet.
+/// The tensors, and their promoted dtype.
 fn operands(tensors: impl IntoIterator<Item: AsRef<Tensor>>) -> Result<(Vec<Tensor>, DType)> {
     let tensors = Tensor::handles(tensors);
     ensure!(!tensors.is_empty(), Value, "the list of tensors is empty");

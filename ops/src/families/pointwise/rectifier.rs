@@ -1,4 +1,4 @@
-//! Activation functions that are made of straight pieces.
+//! Piecewise linear activation functions, and `hardswish`.
 
 use super::{coefficient, composite, pointwise, rounded_once};
 use crate::internal::*;
@@ -8,10 +8,10 @@ pointwise! {
     pub relu(), relu_: Relu in REALS, [|g, y: Out| g.relu_grad(y)]
     where [-1.0, 2.0] => [0.0, 2.0];
 
-    /// The gradient of `relu`, from that of its result `y`, in one pass.
+    /// The fused backward of `relu`, from the cotangent and the result `y`.
     pub(crate) relu_grad(y): ReluGrad in REALS, [|g, b: In1| g.relu_grad(b), |g| g.zeros_like()];
 
-    /// Each element where `gate` is positive, and elsewhere that times `slope`: `leaky_relu` and its gradient.
+    /// Each element, times `slope` where `gate` is not positive. This is both `leaky_relu` and its backward.
     pub(crate) leak(gate, slope): Leak in FLOATS, [
         |g, b: In1, c: In2| g.leak(b, c),
         |g| g.zeros_like(),
@@ -22,21 +22,21 @@ pointwise! {
     pub hardsigmoid(), hardsigmoid_: Hardsigmoid in FLOATS, [|g, x: In0| g.hardsigmoid_grad(x)]
     where [-4.0, 1.5, 4.0] => [0.0, 0.75, 1.0];
 
-    /// The gradient of `hardsigmoid` at `x`, from that of its result, in one pass.
+    /// The fused backward of `hardsigmoid`, from the cotangent and the input `x`.
     pub(crate) hardsigmoid_grad(x): HardsigmoidGrad in FLOATS, [|g, b: In1| g.hardsigmoid_grad(b), |g| g.zeros_like()];
 
     /// Each element times its [`hardsigmoid`](Self::hardsigmoid).
     pub hardswish(), hardswish_: Hardswish in FLOATS, [|g, x: In0| g.hardswish_grad(x)]
     where [-4.0, 1.5, 4.0] => [0.0, 1.125, 4.0];
 
-    /// The gradient of `hardswish` at `x`, from that of its result, in one pass.
+    /// The fused backward of `hardswish`, from the cotangent and the input `x`.
     pub(crate) hardswish_grad(x): HardswishGrad in FLOATS,
     [|g, b: In1| g.hardswish_grad(b), |g, a: In0, b: In1| g.widened()?.mul(a)?.mul(2)?.hardsigmoid_grad(b)];
 
-    /// `relu6` of floats, given 0 and 6.
+    /// `relu6` of floats, with the bounds 0 and 6 as operands.
     pub(crate) relu6_of(low, high): Clamp in FLOATS, [|g, y: Out| g.relu6_grad(y)];
 
-    /// The gradient of `relu6`, from that of its result `y`, in one pass.
+    /// The fused backward of `relu6`, from the cotangent and the result `y`.
     pub(crate) relu6_grad(y): Relu6Grad in FLOATS, [|g, b: In1| g.relu6_grad(b), |g| g.zeros_like()];
 }
 

@@ -21,7 +21,7 @@ pointwise! {
     pub round(), round_: Round in REALS, [|g| g.zeros_like()]
     where [0.6, 1.5, 2.5] => [1.0, 2.0, 2.0];
 
-    /// Each element rounded to a multiple of `down / up`, one of which is one.
+    /// Each element rounded to a multiple of `down / up`. Either `up` or `down` is 1.
     pub(crate) round_scaled(up, down): RoundScaled in FLOATS, [|g| g.zeros_like()];
 }
 
@@ -41,7 +41,7 @@ composite! {
     }
     where [1.234, 5.678], RoundOptions::new().decimals(1) => [1.2, 5.7];
 
-    /// What [`trunc`](Self::trunc) takes from each float.
+    /// The fractional part of each float: `x` minus its [`trunc`](Self::trunc).
     #[doc(alias = "fract")]
     pub frac(), frac_ in FLOATS: |x| { x.sub(x.detach().trunc()?) }
     where [1.25, -1.5] => [0.25, -0.5];

@@ -65,7 +65,7 @@ fn bound_share(g: &Tensor, wins: &Tensor, ties: &Tensor) -> Result<Tensor> {
     share(g, &wins.logical_or(ties)?.logical_not()?, ties)
 }
 
-/// The op that clamps to `bounds`, whose gradient depends on whether they are numbers.
+/// Chooses the definition of a clamp. The gradient at a bound depends on whether the `bounds` are numbers or tensors.
 fn clamping(bounds: &[Arg], to_numbers: &'static Definition, to_tensors: &'static Definition) -> &'static Definition {
     if bounds.iter().all(|bound| matches!(bound, Arg::Scalar(_))) { to_numbers } else { to_tensors }
 }

@@ -41,7 +41,7 @@ pointwise! {
     pub tanh(), tanh_: Tanh in AS_FLOAT, [|g, y: Out| g.tanh_grad(y.conj()?)]
     where [0.0, 1.0] => [0.0, 0.7616];
 
-    /// The gradient of `tanh`, from that of its result `y`, in one pass.
+    /// The fused backward of `tanh`, from the cotangent and the result `y`.
     pub(crate) tanh_grad(y): TanhGrad in AS_FLOAT,
     [|g, b: In1| g.tanh_grad(b.conj()?), |g, a: In0, b: In1| mul_conj(g, a.mul(b)?.mul(-2)?)];
 
@@ -57,8 +57,8 @@ pointwise! {
     pub atanh(), atanh_: Atanh in AS_FLOAT, [|g, x: In0| div_conj(g, minus(1.0, &x.square()?)?)]
     where [0.0, 0.5] => [0.0, 0.5493];
 
-    /// The angle in `-π..=π` of each point whose `y` is here and whose `x` is `other`.
-    /// The gradient at the origin is zero.
+    /// The angle in `-π..=π` of each point `(x, y)`, where `y` is `self` and `x` is `other`. The gradient at the origin
+    /// is zero.
     pub atan2(other), atan2_: Atan2 in AS_REAL_FLOAT,
     [|g, a: In0, b: In1| g.mul(turn(&b, &a)?), |g, a: In0, b: In1| g.mul(turn(&a, &b)?.neg()?)]
     where [0.0, -2.0], 1 => [0.0, -1.1071];
@@ -94,7 +94,7 @@ fn turn(a: &Tensor, b: &Tensor) -> Result<Tensor> {
     a.div(&radius)?.div(&radius)
 }
 
-/// `sin(t) / t`. Near zero it is Taylor's series, since the derivatives of the quotient cancel there.
+/// `sin(t) / t`. Near zero it uses the Taylor series, since the derivatives of the quotient suffer cancellation there.
 fn sine_ratio(t: &Tensor) -> Result<Tensor> {
     let is_near = t.detach().abs()?.lt(0.1)?;
     let (square, far) = (is_near.where_cond(t, 0)?.square()?, t.masked_fill(&is_near, 1)?);

@@ -48,7 +48,7 @@ composite! {
     where [-1.0, -0.0, 0.0] => [true, true, false];
 }
 
-/// Only the part of `g` that turns a complex number changes its sign.
+/// The gradient of `sgn`. Only the part of `g` that changes the phase of a complex number counts.
 fn sgn_gradient(g: &Tensor, x: &Tensor, y: &Tensor) -> Result<Tensor> {
     if !x.dtype().is_complex() {
         return g.zeros_like();

@@ -4,7 +4,7 @@ use super::matmul::{check_batches, check_inner, check_ranks};
 use crate::internal::*;
 use wengert_core::kernel::Product;
 
-/// `beta * added + alpha * a @ b` in `out_dtype`, where `a` and `b` are matrices that chain.
+/// `beta * added + alpha * a @ b` in `out_dtype`, where `a` and `b` are matrices whose inner sizes agree.
 fn accumulate(added: &Tensor, a: &Tensor, b: &Tensor, product: Product, out_dtype: DType) -> Result<Tensor> {
     let dtype = Precision::Low.of(a.dtype());
     ensure!(
@@ -32,7 +32,7 @@ fn addmv(added: &Tensor, matrix: &Tensor, vector: &Tensor, product: Product, out
     accumulate(&added.unsqueeze(-1)?, matrix, &vector.unsqueeze(-1)?, product, out_dtype)?.squeeze(-1)
 }
 
-/// The sum over the batch is one product, of the matrices side by side and the others on top of each other.
+/// The sum over the batch is one product: the matrices of `a` side by side, times those of `b` stacked vertically.
 fn addbmm(added: &Tensor, a: &Tensor, b: &Tensor, product: Product, out_dtype: DType) -> Result<Tensor> {
     check_batches(a, b)?;
     accumulate(added, &a.transpose(0, 1)?.flatten(1..)?, &b.flatten(..2)?, product, out_dtype)

@@ -44,7 +44,7 @@ impl Term {
         self.labels.iter().copied().filter(wanted).collect()
     }
 
-    /// Gets rid of the dims whose labels are not `kept`, by giving them to `remove` if there are any.
+    /// Drops the dims whose labels are not `kept`. `remove` gets those dims, and is not called if there are none.
     fn keeping(self, kept: impl Fn(&Label) -> bool, remove: fn(&Tensor, DimSet) -> Result<Tensor>) -> Result<Self> {
         let dims: DimSet = (0..self.labels.len()).filter(|&dim| !kept(&self.labels[dim])).collect();
         if dims.is_empty() {
@@ -59,7 +59,7 @@ impl Term {
         self.tensor.permute(labels.iter().filter_map(dim).collect::<Vec<_>>())
     }
 
-    /// Whether `output` has labels of this term alone and of `other` alone, and lists all of the former first.
+    /// Whether `output` has labels that only this term has and labels that only `other` has, with all the former first.
     fn leads(&self, other: &Self, output: &[Label]) -> bool {
         let own = output.iter().rposition(|label| self.has(label) && !other.has(label));
         let others = output.iter().position(|label| other.has(label) && !self.has(label));
@@ -93,7 +93,7 @@ fn pairs(len: usize) -> impl Iterator<Item = (usize, usize)> {
     (0..len).flat_map(|second| (0..second).map(move |first| (first, second)))
 }
 
-/// The size of each label, where a size of one stretches.
+/// The size of each label. A size of one broadcasts.
 fn sizes(terms: &[Term]) -> Result<Sizes> {
     let mut sizes = Sizes::new();
     for (&label, &size) in terms.iter().flat_map(|term| term.labels.iter().zip(term.tensor.shape())) {
@@ -127,7 +127,7 @@ fn contract(operands: &[Tensor], Equation { inputs, output }: Equation) -> Resul
     let term = |(x, labels): (&Tensor, _)| Term::new(x.to(if alone { dtype } else { dtype::widened(dtype) })?, labels);
     let terms = operands.iter().zip(inputs).map(term).collect::<Result<Vec<_>>>()?;
     let sizes = sizes(&terms)?;
-    // A dim of size one that stretches, or is summed over in a product, has no part to play.
+    // A dim of size one is dropped if it is broadcast, or is summed over in a product.
     let without_idle_dims = |term: Term| {
         let own: Sizes = term.labels.iter().copied().zip(term.tensor.shape().iter().copied()).collect();
         let kept = |label: &Label| own[label] != 1 || (sizes[label] == 1 && (alone || output.contains(label)));
@@ -145,7 +145,7 @@ fn contract(operands: &[Tensor], Equation { inputs, output }: Equation) -> Resul
     if dtype.is_float() { result.to(dtype) } else { Ok(result) }
 }
 
-/// Refuses operands that a product does not take together.
+/// Refuses operands whose dtypes differ after `autocast`.
 fn check_operands(a: &Tensor, b: &Tensor) -> Result<()> {
     check_same_dtype(Precision::Low.of(a.dtype()), Precision::Low.of(b.dtype()))
 }

@@ -5,7 +5,7 @@ use crate::gradients::checkpoint;
 use crate::internal::*;
 use crate::options::VectorNormOptions;
 
-/// How many differences of coordinates exist at a time, unless one point has more.
+/// The most coordinate differences that are in memory at a time, unless one point needs more.
 const BLOCK: usize = 1 << 20;
 
 /// Up to this many points, a matrix product saves nothing.
@@ -16,8 +16,8 @@ options! {
     CdistOptions {
         /// The order of the norm, from 0 to infinity; 2 by default.
         p: f64 = 2.0, from |p: impl Into<f64>| p.into();
-        /// Whether Euclidean distances come from a matrix product in `f64`. That is fast, but loses half of those
-        /// digits between points that nearly coincide. By default they do if either side has more than 25 points.
+        /// Whether Euclidean distances come from a matrix product in `f64`. That is fast, but loses half the digits
+        /// between points that nearly coincide. By default the product is used if either side has more than 25 points.
         #[doc(alias = "compute_mode")]
         matmul: Option<bool> = None, from |matmul: bool| Some(matmul);
     }
@@ -75,7 +75,8 @@ impl Tensor {
             ensure!(p >= 0.0, Value, "p must be at least 0, not {p}");
             let batch = shape::broadcast(batch, other_batch)?;
             let per_point = shape::checked_numel(&[&batch[..], &[*m, *width]].concat())?;
-            // With no coordinates every distance is zero, though the greatest of none is not defined.
+            // With no coordinates every distance is zero. The product gives that, where a maximum of nothing would
+            // fail.
             let has_many = || dispatch::heuristic(usize::from(*n.max(m) > FEW_POINTS), 2) == 1;
             if *width == 0 || (p == 2.0 && options.matmul.unwrap_or_else(has_many)) {
                 without_casts(|| by_product(self, other))?.to(dtype)

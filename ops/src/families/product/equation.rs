@@ -7,7 +7,7 @@ use std::fmt;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Label {
     Letter(char),
-    /// A dim with no letter. Those of an ellipsis count from its end, so that they line up as in broadcasting.
+    /// A dim with no letter. The dims of an ellipsis count from its end, so they line up as in broadcasting.
     Unnamed(usize),
 }
 

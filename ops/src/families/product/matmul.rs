@@ -10,8 +10,8 @@ use wengert_core::kernel::Product;
 #[derive(Clone, Debug)]
 struct MatMul {
     product: Product,
-    /// Whether the matrices of `a` and of `b` lie column by column. Their gradients are then made that way too, so that
-    /// the gradient of a transposed weight is contiguous.
+    /// Whether the matrices of `a` and of `b` are column-major. Their gradients are then column-major too, so that the
+    /// gradient of a transposed weight is contiguous.
     by_columns: [bool; 2],
 }
 
@@ -96,7 +96,7 @@ options! {
     }
 }
 
-/// Refuses two tensors whose shapes do not chain.
+/// Refuses two tensors whose inner sizes do not agree.
 pub(super) fn check_inner(a: &Tensor, b: &Tensor) -> Result<()> {
     let (inner, other) = (a.shape().last(), b.shape().get(b.ndim().saturating_sub(2)));
     let (Some(inner), Some(other)) = (inner, other) else {
@@ -124,7 +124,7 @@ pub(super) fn check_ranks(a: &Tensor, b: &Tensor, ranks @ [first, second]: [usiz
     Ok(())
 }
 
-/// Refuses two tensors that are not equally long batches of matrices that chain.
+/// Refuses two tensors that are not equally long batches of matrices whose inner sizes agree.
 pub(super) fn check_batches(a: &Tensor, b: &Tensor) -> Result<()> {
     ensure!(
         a.ndim() == 3 && b.ndim() == 3 && a.shape()[0] == b.shape()[0],
@@ -137,7 +137,7 @@ pub(super) fn check_batches(a: &Tensor, b: &Tensor) -> Result<()> {
 }
 
 impl Tensor {
-    /// The primitive. Both operands have at least two dims, and their inner sizes agree.
+    /// Applies [`MatMul`]. Both operands have at least two dims, and their inner sizes agree.
     pub(crate) fn product(&self, other: &Self, added: Option<&Self>, product: Product) -> Result<Self> {
         let by_columns = [self, other].map(|x| matches!(x.strides(), [.., 1, outer] if *outer > 1));
         let op = MatMul { product, by_columns };
@@ -147,7 +147,7 @@ impl Tensor {
         }
     }
 
-    /// `self @ matrix + bias` as one product, whatever dims come before the last.
+    /// `self @ matrix + bias` as one 2-d product, with the leading dims of `self` folded into rows.
     fn rows_times(&self, matrix: &Self, bias: Option<&Self>) -> Result<Self> {
         let product = Product { beta: bias.is_some().into(), ..Product::PLAIN };
         if self.ndim() == 2 {

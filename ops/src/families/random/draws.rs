@@ -8,7 +8,7 @@ use std::ops::{Range, RangeInclusive};
 use wengert_core::kernel::{Distribution, RandomKey};
 use wengert_core::{bf16, f16};
 
-/// One draw. It holds its key, so running it again gives the same numbers.
+/// One random draw. It holds its key, so running it again gives the same numbers.
 #[derive(Clone, Debug)]
 struct Draw(Distribution, RandomKey);
 
@@ -63,7 +63,7 @@ pub(crate) fn check_probability(p: f64) -> Result<()> {
     Ok(())
 }
 
-/// Whether each of `shape` trials succeeds. They are drawn in `f64`, so that tiny probabilities keep their meaning.
+/// A mask of `shape` that is true with probability `p`. The draw is in `f64`, so that tiny probabilities still count.
 fn trials(p: &Tensor, shape: &[usize]) -> Result<Tensor> {
     check_float("the probabilities", p.dtype())?;
     ensure!(shape::broadcasts_to(p.shape(), shape), Shape, "shape {:?} does not broadcast to {shape:?}", p.shape());
@@ -71,7 +71,7 @@ fn trials(p: &Tensor, shape: &[usize]) -> Result<Tensor> {
     draw(UNIT, shape, (DType::F64, p.device()))?.lt(p)
 }
 
-/// The positions of the random `bits`, in the order that these give.
+/// A permutation of `0..len` by a Fisher-Yates shuffle, which uses one of the `len` random `bits` for each swap.
 fn shuffled(bits: &Tensor) -> Result<Tensor> {
     if let Some(order) = placeholder(&[bits], bits.shape(), DType::I64) {
         return order;

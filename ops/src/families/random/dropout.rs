@@ -44,7 +44,7 @@ impl Tensor {
         self.dropped(p, &positions.reduce(self.shape(), true))
     }
 
-    /// Dropout by a mask of `shape`, which is all that backward keeps. With nothing to drop, nothing is drawn.
+    /// Dropout by a mask of `shape`, which is all that backward saves. If `p` is 0, no random numbers are drawn.
     fn dropped(&self, p: f64, shape: &[usize]) -> Result<Self> {
         check_probability(p)?;
         check_inexact("the tensor", self.dtype())?;

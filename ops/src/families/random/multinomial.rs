@@ -11,7 +11,8 @@ options! {
     }
 }
 
-/// Finds uniform numbers among the running shares of the total, in which a weight of zero takes no room.
+/// Inverse-CDF sampling: searches for uniform numbers in the normalised cumulative weights. A weight of zero spans an
+/// empty interval, so it is never drawn.
 fn with_replacement(weights: &Tensor, count: usize) -> Result<Tensor> {
     let totals = weights.div(weights.max(keep(-1))?)?.cumsum(-1)?;
     let shares = totals.div(totals.narrow(-1, -1, 1)?)?;
@@ -21,7 +22,7 @@ fn with_replacement(weights: &Tensor, count: usize) -> Result<Tensor> {
     shares.searchsorted_with(uniform, SearchsortedOptions::new().right(true))
 }
 
-/// The order of the log-weights plus Gumbel noise is that of drawing one category after another.
+/// The Gumbel top-k trick: ranking the log-weights plus Gumbel noise equals drawing one category after another.
 fn without_replacement(weights: &Tensor, count: usize) -> Result<Tensor> {
     let waits = weights.rand_like()?.clamp_min(f64::MIN_POSITIVE)?.log()?.neg()?;
     Ok(weights.log()?.sub(waits.log()?)?.topk(count, -1)?.1)

@@ -36,7 +36,8 @@ impl Primitive for Extremum {
     }
 }
 
-/// The rule of a reduction whose result is one of its elements: all that equal it share the gradient evenly.
+/// The rule of a reduction whose result is one of its elements: all elements that equal the result share the gradient
+/// evenly.
 pub(super) fn share_among_ties(reduced: Reduced, context: &Context, g: Tensor) -> Result<Gradients> {
     let x = context.input(0)?;
     let winners = x.eq(reduced.aligned(&context.output(0)?, x.shape())?)?.logical_or(x.isnan()?)?;

@@ -13,7 +13,7 @@ options! {
     }
 }
 
-/// `function(x)`, but the constant `limit` where `x` is `pole`, at which the derivative is not finite.
+/// `function(x)`, but the constant `limit` where `x` equals `pole`, a point where the derivative is not finite.
 fn except_at(x: &Tensor, pole: f64, limit: f64, function: impl FnOnce(&Tensor) -> Result<Tensor>) -> Result<Tensor> {
     let at_pole = x.eq(pole)?;
     function(&x.masked_fill(&at_pole, 1)?)?.masked_fill(&at_pole, limit)
@@ -24,7 +24,7 @@ pub(super) fn root(x: &Tensor) -> Result<Tensor> {
     except_at(x, 0.0, 0.0, Tensor::sqrt)
 }
 
-/// The sum of the squared magnitudes. Unlike one that goes through `abs`, it is smooth at zero.
+/// The sum of the squared magnitudes. It avoids `abs`, so it is smooth at zero.
 pub(super) fn sum_of_squares(x: &Tensor, dims: DimSet) -> Result<Tensor> {
     if x.dtype().is_complex() { x.view_as_real()?.square()?.sum(dims)?.sum(-1) } else { x.square()?.sum(dims) }
 }

@@ -1,4 +1,4 @@
-//! Medians and quantiles. Unlike a sort, they give NaN for a lane that has one.
+//! Medians and quantiles. Unlike a sort, they give NaN for a lane that holds a NaN.
 
 use super::Reduced;
 use super::extrema::share_among_ties;
@@ -10,13 +10,13 @@ use wengert_core::workspace;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum QuantileInterpolation {
-    /// The point on the line between them.
+    /// Linear interpolation between the two elements.
     Linear,
     /// The lesser.
     Lower,
     /// The greater.
     Higher,
-    /// Their mean.
+    /// The mean of the two.
     Midpoint,
     /// The nearer; halfway, the one with an even rank.
     Nearest,
@@ -30,7 +30,8 @@ options! {
     }
 }
 
-/// Inputs: a tensor, and one element of each of its lanes. Gives the latter, with a gradient that ties share.
+/// Inputs: a tensor, and one element of each of its lanes. Passes on the second, and shares its gradient among the
+/// elements that equal it.
 #[derive(Clone, Debug)]
 struct Tied(Reduced);
 

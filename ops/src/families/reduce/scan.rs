@@ -67,7 +67,7 @@ impl Primitive for Cumprod {
         Saves::INPUTS
     }
 
-    /// It never divides, so zeros are no special case.
+    /// This rule never divides, so zeros are no special case.
     fn backward(&self, context: &Context, g: Cotangents) -> Result<Gradients> {
         let g = g.only()?;
         if g.lane_len(self.dim) < 2 {
@@ -76,7 +76,7 @@ impl Primitive for Cumprod {
         let g = g.widened()?;
         let x = context.input(0)?.to(g.dtype())?;
         let (before, after) = (products_before(&x, self.dim)?, carry_back(&g, &neighbours(&x, self.dim)?.1, self.dim)?);
-        // What follows a zero may overflow, but cannot matter.
+        // The product after a zero may overflow, but the true gradient there is zero, not `0 * inf`.
         let overflowed = before.eq(0)?.logical_and(after.isinf()?)?;
         context.first(mul_conj(&after.masked_fill(&overflowed, 0)?, before)?)
     }
@@ -108,9 +108,9 @@ impl Primitive for Logcumsumexp {
         Saves::INPUTS
     }
 
-    /// Each total passes its gradient to the elements so far, by their shares of it. The shares are taken relative to
-    /// the running maximum, not to the result: beside a huge element, the result has rounded the logarithm of the sum
-    /// away.
+    /// Each running total passes its gradient to the elements so far, in proportion to their exponentials. The
+    /// proportions are relative to the running maximum, not to the result: beside a huge element, the logarithm of the
+    /// sum is rounded out of the result.
     fn backward(&self, context: &Context, g: Cotangents) -> Result<Gradients> {
         let g = g.only()?;
         let (x, dim) = (context.input(0)?, self.dim);
@@ -123,7 +123,7 @@ impl Primitive for Logcumsumexp {
         let (earlier, later) = neighbours(&peaks, dim)?;
         let rescaling = relative(&earlier, &later, later.isinf()?)?.to(x.dtype())?;
         let terms = relative(&x, &peaks, peaks.eq(f64::NEG_INFINITY)?)?;
-        // A total of nothing, or an infinite one, reaches no finite element, so any divisor serves.
+        // Where the running maximum is infinite, no finite element gets a gradient, so any divisor serves.
         let totals = apply(Recurrence { dim }, [&terms, &rescaling])?.masked_fill(&peaks.isinf()?, 1)?;
         context.first(mul_conj(&carry_back(&div_conj(&g, totals)?, &rescaling, dim)?, terms)?)
     }
@@ -131,7 +131,7 @@ impl Primitive for Logcumsumexp {
 
 /// Inputs: `terms`, and `links`, which has one item fewer. Gives `y[i + 1] = terms[i + 1] + links[i] * y[i]`.
 ///
-/// The gradient of a scan is such a recurrence run backward, and so is the gradient of that.
+/// The gradient of a scan is such a recurrence run backward, and so is the gradient of the recurrence itself.
 #[derive(Clone, Debug)]
 struct Recurrence {
     dim: usize,
@@ -164,12 +164,12 @@ impl Primitive for Recurrence {
     }
 }
 
-/// The whole gradient of each item of a scan, where `links` holds the derivative of each item by the one before it.
+/// The total gradient of each item of a scan. `links` holds the derivative of each item by the one before it.
 fn carry_back(g: &Tensor, links: &Tensor, dim: usize) -> Result<Tensor> {
     apply(Recurrence { dim }, [&g.reversed(dim)?, &links.conj()?.reversed(dim)?])?.reversed(dim)
 }
 
-/// All but the last item of `dim`, and all but the first. There is at least one.
+/// `x` without the last item of `dim`, and `x` without the first. `dim` must not be empty.
 fn neighbours(x: &Tensor, dim: usize) -> Result<(Tensor, Tensor)> {
     let pairs = x.shape()[dim] - 1;
     Ok((x.narrow(dim, 0, pairs)?, x.narrow(dim, 1, pairs)?))

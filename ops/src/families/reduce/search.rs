@@ -156,7 +156,7 @@ impl Tensor {
             }
             let dtype = promote(&[self.arg(), values.arg()])?;
             let values = match values.arg() {
-                // A 0-d tensor does not widen the promoted dtype, which must not make an integer wrap.
+                // Promotion ignores the width of a 0-d tensor, so widen here to keep an integer from wrapping.
                 Arg::Tensor(values) if dtype.is_integer() => values.to(dtype::promote(dtype, values.dtype())?)?,
                 Arg::Tensor(values) => values.detach().to(dtype)?,
                 Arg::Scalar(value) => {
@@ -171,7 +171,7 @@ impl Tensor {
             if !is_narrower || sorted.numel() <= values.numel() {
                 return search(&sorted.to(values.dtype())?, &values);
             }
-            // The fewer values are narrowed instead. One that the sorted dtype cannot hold goes to an end.
+            // The values are fewer, so narrow them instead. A value outside the sorted dtype's range goes to an end.
             let (least, greatest) = dtype::integer_range(sorted.dtype()).into_inner();
             let positions = search(&sorted, &values.detach().to(sorted.dtype())?)?;
             let positions = positions.masked_fill(&values.lt(Scalar::Int(least))?, 0)?;

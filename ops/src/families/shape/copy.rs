@@ -21,7 +21,7 @@ impl<const CONTIGUOUS: bool> Primitive for Copy<CONTIGUOUS> {
     fn forward(&self, inputs: &[Array], _: &[Spec]) -> Result<Outputs> {
         let source = &inputs[0];
         let layout = if CONTIGUOUS { source.layout().to_contiguous() } else { source.layout().to_dense() };
-        // Only the logical layout of the source is out of order, so copy-on-write can stand in for the copy.
+        // The source is already row-major in memory, so sharing its buffer copy-on-write stands in for the copy.
         if CONTIGUOUS && *source.layout() == layout && source.fills_buffer() {
             return one(source.clone());
         }
@@ -146,7 +146,7 @@ impl Tensor {
         call("zero_", || self.fill_(0))
     }
 
-    /// `values` as what is written to this tensor, refusing a number that its dtype cannot hold.
+    /// `values` as the input of a write to this tensor. A number that the tensor's dtype cannot hold is refused.
     pub(crate) fn as_values<'a>(&self, values: Arg<'a>) -> Result<Input<'a>> {
         match values {
             Arg::Tensor(tensor) => Ok(Input::Tensor(tensor)),

@@ -48,7 +48,7 @@ impl<S: Factory> Primitive for Create<S> {
     }
 }
 
-/// A tensor that `source` fills.
+/// A new tensor that `factory` fills.
 pub(crate) fn create(factory: impl Factory, shape: Shape, placement: impl Placement) -> Result<Tensor> {
     let (dtype, device) = placement.or_default();
     devices::open(device)?;

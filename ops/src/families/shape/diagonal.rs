@@ -107,7 +107,7 @@ impl Tensor {
     pub fn diagonal_with(&self, options: DiagonalOptions) -> Result<Self> {
         call("diagonal_with", || {
             let dims = options.dims((0, 1), self.ndim())?;
-            // Its length is that of the shorter side.
+            // The diagonal is as long as the shorter side.
             self.apply_view(View::Diagonal { dims, above: options.offset })
         })
     }
@@ -188,8 +188,9 @@ impl Tensor {
         })
     }
 
-    /// Sets the elements whose indices are all equal to `value`: a number, or a 0-d tensor. The tensor is a matrix, or
-    /// has more dims that are all of one size. No other element is touched, and those that are pass no gradient back.
+    /// Writes `value`, a number or a 0-d tensor, to the elements whose indices are all equal. The tensor is a matrix,
+    /// or has more dims that are all of one size. No other element is touched, and the old values pass no gradient
+    /// back.
     ///
     /// ```
     /// # use wengert::prelude::*;
@@ -261,8 +262,8 @@ impl Tensor {
         tril, tril_, tril_with, tril_with_: Self::gt
     }
 
-    /// A mask of the places in a matrix whose diagonal is `outside` the given one. It is a view of one flag for each
-    /// diagonal.
+    /// A mask of the matrix elements for which `outside(their diagonal, diagonal)` holds. It is a view of a vector with
+    /// one flag for each diagonal.
     fn beyond(&self, diagonal: i64, outside: fn(&Self, i64) -> Result<Self>) -> Result<Self> {
         let &[.., rows, columns] = self.shape() else { bail!(Shape, "shape {:?} holds no matrix", self.shape()) };
         if self.numel() == 0 {

@@ -29,7 +29,7 @@ options! {
     }
 }
 
-/// `steps` evenly spaced numbers between two `ends`, in double precision, on their way to `dtype`.
+/// `steps` evenly spaced numbers between two `ends`, in double precision. The caller casts them to `dtype`.
 fn spaced(ends: [Scalar; 2], steps: usize, (dtype, device): (DType, Device)) -> Result<Tensor> {
     ensure!(dtype != DType::Bool, DType, "{dtype} tensors are not supported");
     let wide = if dtype.is_complex() { DType::ComplexF64 } else { DType::F64 };

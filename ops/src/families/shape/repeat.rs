@@ -4,8 +4,8 @@ use crate::internal::*;
 use crate::options::BincountOptions;
 use std::iter::repeat_n;
 
-/// For each of `len` places that are cut into runs, the number of its run. `ends` are the `i64` places before which
-/// the runs end, none past `len`.
+/// For each of `len` positions that are cut into runs, the index of its run. `ends` holds the exclusive end of each
+/// run, in `i64` and at most `len`.
 pub(crate) fn run_numbers(ends: &Tensor, len: usize) -> Result<Tensor> {
     ends.bincount_with(BincountOptions::new().minlength(len))?.narrow(0, 0, len)?.cumsum(0)
 }
@@ -36,7 +36,8 @@ impl Tensor {
             );
             let sizes = padded(self.shape(), counts.len());
             let pairs = || counts.iter().copied().zip(sizes.iter().copied());
-            // Each dim gets one in front of it that counts the copies. Those of size one would only use up the rank.
+            // Each dim gets a new dim before it that counts the copies. Dims of size one are left out, to stay within
+            // the limit on dims.
             let (own, stretched): (Shape, Shape) = pairs()
                 .flat_map(|(count, size)| [(1, count), (size, size)])
                 .filter(|&(_, stretched)| stretched != 1)
@@ -101,7 +102,7 @@ impl Tensor {
         if repeats.numel() == 1 {
             return self.repeat_items(repeats.item::<u64>()? as usize, dim);
         }
-        // Added as floats, which cannot wrap, and are exact for any total that memory could hold.
+        // The repeats are summed as floats, which cannot wrap, and are exact for any total that memory could hold.
         let total: f64 = repeats.to(DType::F64)?.sum(..)?.item()?;
         ensure!(total < 2f64.powi(53), Memory, "the repeats add up to {total}, which no memory holds");
         self.index_select(dim, &run_numbers(&repeats.to(DType::I64)?.cumsum(0)?, total as usize)?)

@@ -3,7 +3,7 @@
 use crate::eager::view::View;
 use crate::internal::*;
 
-/// `shape` with its `-1` worked out, so that it has as many elements as `old`.
+/// `shape` with its `-1` inferred, so that it has as many elements as `old`.
 pub(crate) fn complete(shape: &[i64], old: &[usize]) -> Result<Shape> {
     let unknown = shape.iter().position(|&size| size == -1);
     ensure!(
@@ -27,8 +27,8 @@ pub(crate) fn complete(shape: &[i64], old: &[usize]) -> Result<Shape> {
 impl Tensor {
     /// The same elements in row-major order under another shape, of which one size may be `-1`.
     ///
-    /// It is a view if strides can express the new shape, as they always can for a contiguous tensor, and otherwise a
-    /// copy.
+    /// The result is a view if strides can express the new shape, as they always can for a contiguous tensor, and
+    /// otherwise a copy.
     ///
     /// ```
     /// # use wengert::prelude::*;

@@ -12,7 +12,7 @@ options! {
 }
 
 impl Tensor {
-    /// Resolves a dim that must exist, which those of a 0-d tensor do not.
+    /// Resolves `dim`, and unlike `resolve` refuses every dim of a 0-d tensor.
     pub(crate) fn existing_dim(&self, dim: impl Dim) -> Result<usize> {
         ensure!(self.ndim() > 0, Shape, "a 0-d tensor has no dim {}", dim.get());
         dim.resolve(self.ndim())

@@ -3,7 +3,7 @@
 use crate::internal::*;
 use wengert_core::error;
 
-/// Collects `count` views. An expanded or empty tensor can ask for more than any memory holds.
+/// Collects `count` views. The allocation is checked, because an expanded or empty tensor can have a huge `count`.
 fn pieces(count: usize, piece: impl FnMut(usize) -> Result<Tensor>) -> Result<Vec<Tensor>> {
     let mut pieces = Vec::new();
     pieces.try_reserve_exact(count).map_err(|_| error!(Memory, "there is no memory for {count} pieces"))?;

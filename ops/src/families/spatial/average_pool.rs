@@ -21,7 +21,7 @@ options! {
     }
 }
 
-/// The sum of each window, over `divisor` or else over its size.
+/// The filter that sums each window, and divides by `divisor` or else by the window's size.
 fn window_sums(slide: Slide, count_padding: bool, divisor: Option<i64>) -> Result<Filter> {
     let spans = table(slide.output, |place| {
         let window = slide.window(place);

@@ -8,9 +8,9 @@ use wengert_core::backend::spatial::Convolution;
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Padding {
-    /// None.
+    /// No padding.
     Valid,
-    /// As many as give the output the size of the input, an odd one going at the end. The stride must be 1.
+    /// Enough zeros to give the output the size of the input; an odd extra one goes at the end. The stride must be 1.
     Same,
     /// This many at both ends: one number for all the spatial dims, or one for each.
     Sizes(Vec<i64>),
@@ -75,10 +75,10 @@ impl Role {
     }
 }
 
-/// One tensor of a convolution from the other two, plus a bias if there is a third input.
+/// Computes one of a convolution's three tensors from the other two, plus a bias if there is a third input.
 ///
-/// The sum of `output * convolution(input, weight)` is linear in each of the three, and this is its derivative by
-/// `result`. So the gradients of any one are the other two, to every order.
+/// The sum of `output * convolution(input, weight)` is linear in each of the three, and this primitive is its
+/// derivative by `result`. So its gradients are the same primitive with the other two roles, to every order.
 #[derive(Clone, Debug)]
 struct Convolve {
     result: Role,
@@ -152,7 +152,7 @@ impl Primitive for Convolve {
     }
 }
 
-/// The first two sizes of `weight`, the first of them for one group, and the size of its kernel.
+/// Splits the shape of `weight` into dim 0 divided by `groups`, dim 1, and the size of the kernel.
 fn split_weight(weight: &Tensor, rank: usize, groups: usize) -> Result<(usize, usize, &[usize])> {
     let shape = weight.shape();
     ensure!(shape.len() == rank + 2, Shape, "the weight must have {} dims, not shape {shape:?}", rank + 2);

@@ -7,12 +7,14 @@ use std::sync::Arc;
 use wengert_core::backend::spatial::{Band, BandRow, table};
 use wengert_core::workspace;
 
-/// A matrix and its transpose. Each row covers a span of the input, and neither end of the spans ever moves back.
+/// A banded matrix and its transpose. Each row covers a span of the input, and neither the starts nor the ends of the
+/// spans decrease from row to row.
 #[derive(Debug)]
 pub(super) struct Filter([Band; 2]);
 
 impl Filter {
-    /// Each output is the sum of its span of `len` inputs, over its divisor. The tables do not grow with the spans.
+    /// A filter on `len` inputs, in which each output is the sum of its span divided by its `divisor`. Rows share their
+    /// weights, so the tables do not grow with the spans.
     pub(super) fn averaging(len: usize, spans: &[Range<usize>], divisor: impl Fn(usize) -> f64) -> Result<Self> {
         let longest = spans.iter().map(Range::len).max().unwrap_or(0);
         let rows =
@@ -33,7 +35,7 @@ impl Filter {
         Self::averaging(len, &spans, |place| spans[place].len() as f64)
     }
 
-    /// Each output is the sum of its span of `len` inputs, each times `weight(output, input)`.
+    /// A filter on `len` inputs, in which each output is the sum of its span weighted by `weight(output, input)`.
     pub(super) fn weighted(len: usize, spans: &[Range<usize>], weight: impl Fn(usize, usize) -> f64) -> Result<Self> {
         Ok(Self([
             band(spans.len(), |output| spans[output].clone(), &weight)?,
@@ -48,7 +50,7 @@ impl Filter {
         Self::weighted(len, spans, |output, input| weight(output, input) / totals[output])
     }
 
-    /// The filter that gives only `outputs`, from only the inputs that it also returns. It has no transpose.
+    /// This filter restricted to `outputs`, and the range of inputs that it reads. The result has no transpose.
     fn part(&self, outputs: Range<usize>) -> Result<(Self, Range<usize>)> {
         let (rows, weights) = (&self.0[0].rows[outputs], &self.0[0].weights);
         let inputs = rows[0].columns.start..rows[rows.len() - 1].columns.end;
@@ -64,7 +66,7 @@ impl Filter {
     }
 }
 
-/// The spans that hold `input`.
+/// The positions of the spans that contain `input`.
 fn covering(spans: &[Range<usize>], input: usize) -> Range<usize> {
     spans.partition_point(|span| span.end <= input)..spans.partition_point(|span| span.start <= input)
 }

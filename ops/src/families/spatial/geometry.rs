@@ -35,21 +35,21 @@ pub(super) fn for_each_dim<T: Copy + std::fmt::Debug>(
     Ok(values.iter().copied().cycle().take(rank))
 }
 
-/// How a kernel is to move, as the user wrote it.
+/// The stride, padding and dilation of a kernel, as the user wrote them.
 pub(super) struct Motion<'a> {
     pub stride: &'a Sizes,
     pub padding: &'a Sizes,
     pub dilation: &'a Sizes,
 }
 
-/// How many places a kernel stops at.
+/// Which positions of a kernel give an output.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Places {
-    /// Those where it fits in the padded input.
+    /// The positions where the kernel fits in the padded input.
     Fitting,
-    /// Also one where it hangs over the end, if it starts before the padding there.
+    /// For `ceil_mode`: also a last position that hangs over the end, if it starts before the end's padding.
     Overhanging,
-    /// One for each element of the input, which is padded to make it so.
+    /// One position for each element of the input, which is padded to make it so.
     Same,
 }
 
@@ -90,7 +90,8 @@ impl Motion<'_> {
         Ok(slides)
     }
 
-    /// The slide of `kernel` that gives each dim of `output`, from the shortest input that can plus `extra`.
+    /// For a transposed convolution: the slide of `kernel` that gives each dim of `output`. Its input is the shortest
+    /// that gives this output, plus the output padding `extra`.
     pub(super) fn giving(&self, output: &[usize], kernel: &[usize], extra: &Sizes) -> Result<Vec<Slide>> {
         let (mut slides, extra) = (self.unplaced(kernel)?, extra.each("output padding", kernel.len(), 0)?);
         for ((slide, &len), extra) in slides.iter_mut().zip(output).zip(extra) {
@@ -114,7 +115,7 @@ impl Motion<'_> {
         Ok(slides)
     }
 
-    /// As [`over`](Self::over), for a pool, none of whose windows may hold only padding.
+    /// As [`over`](Self::over), for a pool, whose padding may be at most half of the kernel size.
     pub(super) fn pooling(&self, x: &Tensor, kernel: &Sizes, ceil_mode: bool) -> Result<Vec<Slide>> {
         let (input, places) = (&x.shape()[2..], if ceil_mode { Places::Overhanging } else { Places::Fitting });
         let slides = self.over(input, &kernel.each("kernel size", input.len(), 1)?, places)?;
@@ -130,13 +131,13 @@ fn extent(slide: &Slide) -> i128 {
     (slide.size as i128 - 1) * slide.dilation as i128 + 1
 }
 
-/// A length that is not negative, refusing one that no dim can have.
+/// Converts a length that is not negative to `usize`, refusing one above `isize::MAX`.
 pub(super) fn addressable(len: i128) -> Result<usize> {
     ensure!(len <= isize::MAX as i128, Memory, "a dim of {len} elements overflows");
     Ok(len as usize)
 }
 
-/// `output` stretches that cover `0..input` as evenly as they can.
+/// `output` spans that cover `0..input` as evenly as they can.
 pub(super) fn adaptive_spans(input: usize, output: usize) -> Result<Vec<Range<usize>>> {
     let (scaled, parts) = (|part: usize| part as u128 * input as u128, output as u128);
     table(output, |part| (scaled(part) / parts) as usize..scaled(part + 1).div_ceil(parts) as usize)
@@ -165,7 +166,7 @@ impl Tensor {
         }
     }
 
-    /// As [`batched`](Self::batched), for an op that has no value for an empty item.
+    /// As [`batched`](Self::batched), but refuses an empty dim other than the batch dim.
     pub(super) fn pooled<R: Batch>(&self, rank: usize, op: impl FnOnce(&Self) -> Result<R>) -> Result<R> {
         self.batched(rank, |x| {
             ensure!(!x.shape()[1..].contains(&0), Shape, "only the batch dim of shape {:?} may be empty", self.shape());

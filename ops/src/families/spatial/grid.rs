@@ -29,7 +29,7 @@ options! {
 
 /// One neighbour of each point along one dim.
 struct Tap {
-    /// Its share of the position in a flattened channel.
+    /// This dim's term of the neighbour's position in a flattened channel.
     offset: Tensor,
     weight: Tensor,
 }
@@ -41,12 +41,13 @@ struct Axis<'a> {
 }
 
 impl Axis<'_> {
-    /// Where the coordinate -1 lies among the centres of the elements, and how far from there 1 does.
+    /// The position of the coordinate -1, and the distance from there to the coordinate 1. Position `i` is the centre
+    /// of element `i`.
     fn frame(&self) -> (f64, f64) {
         if self.options.align_corners { (0.0, self.len - 1.0) } else { (-0.5, self.len) }
     }
 
-    /// Brings positions into the input, unless zeros surround it.
+    /// Clamps or reflects positions into the input. Zero padding leaves them as they are.
     fn confine(&self, positions: &Tensor) -> Result<Tensor> {
         let (start, span) = self.frame();
         match self.options.padding_mode {
@@ -68,7 +69,7 @@ impl Axis<'_> {
         let ahead = positions.sub(&below)?;
         let behind = ahead.neg()?.add(1)?;
         match mode {
-            // The weight is one, and carries the grid's gradient of zero.
+            // The weight is one. It is computed from the grid, so that the grid gets a gradient of zero.
             Interpolation::Nearest => {
                 Ok((positions.detach().round()?, vec![ahead.masked_fill(&Tensor::new(true), 1)?]))
             }

@@ -108,7 +108,7 @@ options! {
 
 /// The parameter of [`cubic`] that PyTorch and OpenCV use.
 pub(super) const SHARPNESS: f64 = -0.75;
-/// The one that Pillow uses, and so antialiasing does.
+/// The parameter of [`cubic`] that Pillow uses. Antialiasing follows Pillow.
 const PILLOW_SHARPNESS: f64 = -0.5;
 
 /// Keys's cubic as polynomials in the distance, highest power first: one up to 1, and one from there to 2.
@@ -136,7 +136,8 @@ impl<'a> Axis<'a> {
         Self { input, output, step, options }
     }
 
-    /// Whether the mode and the two lengths tell all, with no position on a boundary that rounding decides.
+    /// Whether the mode and the two lengths alone determine the result, and no position lies on a boundary where
+    /// rounding would decide.
     fn is_plain(&self) -> bool {
         let nearest = matches!(self.options.mode, Interpolation::Nearest | Interpolation::NearestExact);
         !self.options.antialias
@@ -163,8 +164,8 @@ impl<'a> Axis<'a> {
         Filter::averaging(self.input, &spans, |_| 1.0)
     }
 
-    /// As in PyTorch, the same or twice the length overrides a scale factor, and positions are rounded to `f32`, which
-    /// decides where those on a boundary fall.
+    /// As in PyTorch, an output of the same or twice the length ignores the scale factor, and positions are rounded to
+    /// `f32`, which decides where those on a boundary fall.
     fn nearest(&self, shift: f64) -> Result<Filter> {
         self.picking(|output| match self.output {
             len if len == self.input && shift == 0.0 => output,
@@ -241,7 +242,7 @@ impl Tensor {
 
     fn resized(&self, size: &Resize, options: &InterpolateOptions) -> Result<Self> {
         match self.dtype() {
-            // The number of tiles follows the batch, which may be open or huge where there are no values.
+            // The number of tiles depends on the batch size, which may be an open dim in a trace, or huge without data.
             DType::U8 if dispatch::is_staging() || !self.has_data() => {
                 return self.to(DType::F32)?.resized(size, options)?.rounded_to_bytes();
             }

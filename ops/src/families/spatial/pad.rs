@@ -29,7 +29,7 @@ options! {
     }
 }
 
-/// What happens to one dim. Each pair is for its start and its end.
+/// The padding of one dim. Each pair holds the amounts at its start and at its end.
 struct Margins {
     dim: usize,
     added: [usize; 2],
@@ -50,7 +50,7 @@ impl Margins {
         Ok(Self { dim, added: amounts.map(|amount| amount.max(0) as usize), cut, len: addressable(len)? })
     }
 
-    /// Those of the last dims, from the very last on.
+    /// The margins of the last dims, starting with the very last.
     fn all(shape: &[usize], pairs: &[[i64; 2]]) -> Result<Vec<Self>> {
         (0..shape.len()).rev().zip(pairs).map(|(dim, &pair)| Self::new(shape, dim, pair)).collect()
     }
@@ -60,7 +60,8 @@ impl Margins {
         x.narrow(self.dim, self.cut[0], self.len - self.added[0] - self.added[1])
     }
 
-    /// Pads `x` with its own elements. As in PyTorch, a circle closes after the cut, and a mirror sees past it.
+    /// Pads `x` with its own elements. As in PyTorch, circular padding wraps what is left after a cut, while reflection
+    /// also reads the elements that were cut.
     fn extend(&self, x: &Tensor, mode: PadMode) -> Result<Tensor> {
         let (dim, [before, after], kept) = (self.dim, self.added, self.kept(x)?);
         let source = if mode == PadMode::Circular { &kept } else { x };

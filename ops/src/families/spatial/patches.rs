@@ -26,8 +26,8 @@ impl Im2colOptions {
     }
 }
 
-/// Copies images to patches of shape `[batch, channels, taps down, taps along, places down, places along]`, or sums
-/// such patches into images.
+/// `im2col`, which copies images to patches of shape `[batch, channels, kernel rows, kernel columns, output rows,
+/// output columns]`, or `col2im`, which sums such patches into images.
 #[derive(Clone, Debug)]
 struct Patches {
     slides: [Slide; 2],
@@ -37,7 +37,8 @@ struct Patches {
 impl Patches {
     /// For each tap, the parts of the images and of the patches that hold the same elements.
     fn parts(&self, images: &Layout, patches: &Layout) -> Result<impl Iterator<Item = [Layout; 2]> + use<>> {
-        // The places where one tap falls inside the image are a window too, with taps and places exchanged.
+        // The output positions where one tap falls inside the image form a window too: that of the slide with taps and
+        // positions exchanged.
         let [rows, cols] = self.slides.map(|slide @ Slide { output, size, stride, dilation, .. }| {
             Slide { output: size, size: output, stride: dilation, dilation: stride, ..slide }.windows()
         });

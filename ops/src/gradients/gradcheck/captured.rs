@@ -1,7 +1,7 @@
 //! Finding the inputs that the checked function captures instead of, or besides, using its arguments.
 //!
-//! Nudging the copy that is passed as an argument says nothing about such a use, so the input itself must be nudged. It
-//! cannot be nudged always: a function may rightly hold an untracked alias of an input as a constant.
+//! Perturbing the copy that is passed as an argument does not test such a use, so the input itself must be perturbed.
+//! That cannot be done for every input: a function may rightly hold an untracked alias of an input as a constant.
 
 use super::probe::{Variable, flatten_floats};
 use super::{Bound, search};
@@ -9,7 +9,7 @@ use crate::Generator;
 use crate::internal::*;
 use rustc_hash::FxHashSet;
 
-/// The positions of the captured ones among `inputs`. `function` gave `outputs` for the arguments `copies`.
+/// The positions of the `inputs` that `function` captures. `outputs` are its results for the arguments `copies`.
 pub(super) fn positions(
     inputs: &[Tensor],
     copies: &[Tensor],
@@ -35,7 +35,8 @@ pub(super) fn positions(
             );
             continue;
         }
-        // With both in the graph, the input may only lie behind a constant. With neither, its graph may have been cut.
+        // If the graph has both the input and its copy, the input may only lie behind a constant. If it has neither, it
+        // may have been cut. In those cases, perturb the input to find out.
         if uses_input != uses_argument || moves(function, outputs, input)? {
             captured.push(position);
         }

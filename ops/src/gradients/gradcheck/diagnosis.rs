@@ -9,7 +9,7 @@ use wengert_core::{Error, error};
 /// A step that rounding to `f32` does not swamp, for an element of magnitude one.
 const WIDE_STEP: f64 = 1e-3;
 
-/// Such as "the real part of input 0 at [1, 2]".
+/// Names one element for a message, as in "the real part of input 0 at [1, 2]".
 fn describe(name: &str, tensor: &Tensor, position: usize) -> String {
     let (part, element) = match tensor.dtype().is_complex() {
         true => (["the real part of ", "the imaginary part of "][position % 2], position / 2),
@@ -76,7 +76,8 @@ impl Probe<'_> {
         })
     }
 
-    /// Says that the derivative of output element `row` by element `column` of `variable` differs, and why if it can.
+    /// The error for a wrong derivative of output element `row` by element `column` of `variable`, with the likely
+    /// cause if one is found.
     pub(super) fn mismatch(
         &mut self,
         variable: &Variable,

@@ -1,4 +1,4 @@
-//! The two ways to take a derivative of the checked function, on flat vectors of real numbers.
+//! The numerical and the analytical derivatives of the checked function, on flat vectors of real numbers.
 //!
 //! A complex element counts as two real ones. The gradient of a complex tensor is made of the derivatives by those
 //! two, so one check serves both kinds.
@@ -65,7 +65,7 @@ impl Variable {
 
 impl Drop for Variable {
     fn drop(&mut self) {
-        // This can fail only where every earlier write failed too.
+        // This write can fail only if every earlier write failed too, and then there is nothing to restore.
         let _ = self.set(&self.original);
     }
 }
@@ -80,7 +80,7 @@ pub(super) struct Probe<'a> {
     pub eps: f64,
     /// The outputs at the point.
     pub outputs: FloatOutputs,
-    /// The same as one vector.
+    /// The elements of `outputs` as one vector.
     pub values: Vec<f64>,
 }
 

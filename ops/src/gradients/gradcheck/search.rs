@@ -24,8 +24,9 @@ pub(super) fn every_element(probe: &mut Probe, variable: &Variable) -> Result<()
     })
 }
 
-/// Compares `weights · Jacobian · direction` for random vectors. If the two differ, it halves first the direction and
-/// then the weights, following the larger difference, and judges the element that it ends at as the full check would.
+/// Compares `weights · Jacobian · direction` for random vectors. If the two derivatives differ, it bisects first the
+/// direction and then the weights toward the larger difference, and checks the element that is left as the full check
+/// would.
 pub(super) fn one_projection(probe: &mut Probe, variable: &Variable) -> Result<()> {
     let generator = Generator::new(0);
     let (weights, direction) =
@@ -50,7 +51,7 @@ pub(super) fn one_projection(probe: &mut Probe, variable: &Variable) -> Result<(
     }
 }
 
-/// Numbered weights of either sign, none of them near zero.
+/// `len` random weights of either sign, each with its position. None is near zero.
 pub(super) fn random_entries(generator: &Generator, len: usize) -> Result<Vec<(usize, f64)>> {
     let uniform = generator.scope(|| Tensor::rand(len, DType::F64))?.to_vec::<f64>()?;
     Ok(uniform.into_iter().map(|unit| if unit < 0.5 { unit - 1.0 } else { unit }).enumerate().collect())

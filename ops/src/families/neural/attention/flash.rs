@@ -1,4 +1,4 @@
-//! The primitives of attention in tiles, which never stores its weights, and their decomposition.
+//! The primitives of flash attention, which works in tiles and never stores its weights, and their decomposition.
 
 use crate::eager::apply::apply_many;
 use crate::families::shape::creation::{Factory, create};
@@ -8,7 +8,7 @@ use wengert_core::backend::attention::{Attention, AttentionKernels, WeightDropou
 use wengert_core::error;
 use wengert_core::kernel::Distribution;
 
-/// Its inputs are queries, keys, values and perhaps a mask, which all have one batch shape. Its second result holds the
+/// Inputs: queries, keys, values and perhaps a mask, which all have one batch shape. Results: the output, and the
 /// statistics of each query's softmax.
 #[derive(Clone)]
 pub(super) struct FlashAttention(pub Attention);
@@ -90,7 +90,7 @@ impl Primitive for FlashAttentionBackward {
             .collect())
     }
 
-    /// The decomposition computes the results anew, so their gradient reaches the inputs that way.
+    /// The first two inputs get no gradient: the decomposition recomputes them from the queries, keys and values.
     fn flow(&self, input: usize) -> Flow {
         match input {
             0..2 => Flow::Stops,
@@ -129,7 +129,7 @@ pub(super) fn weights(attention: Attention, query: &Tensor, key: &Tensor, mask: 
         let positions = |dim: i64| Tensor::arange(0..scores.size(dim)?, (DType::I64, scores.device()));
         scores = scores.masked_fill(&positions(-1)?.gt(positions(-2)?.unsqueeze(1)?)?, f64::NEG_INFINITY)?;
     }
-    // The softmax of a query that sees nothing would be NaN, so it sees everything and its weights are dropped.
+    // The softmax of a fully masked query would be NaN, so its scores are zeroed before and its weights after.
     let blind = scores.eq(f64::NEG_INFINITY)?.all(keep(-1))?;
     scores.masked_fill(&blind, 0)?.softmax(-1)?.masked_fill(&blind, 0)
 }

@@ -10,14 +10,14 @@ options! {
     CtcLossOptions {
         /// The class that stands for no label; 0 by default.
         blank: usize = 0;
-        /// By default the mean, of each loss over the length of its target.
+        /// By default each loss is divided by the length of its target, and the mean is taken.
         reduction: Reduction = Reduction::Mean;
         /// Gives a sample that cannot be aligned a loss and a gradient of zero, rather than infinity and NaN.
         zero_infinity: bool = false;
     }
 }
 
-/// The loss of each sample, from the inputs of the kernel.
+/// The loss of each sample. Inputs: batch-first log-probabilities, targets, input lengths and target lengths.
 impl Primitive for Ctc {
     fn kind(&self) -> OpKind {
         OpKind::Ctc(*self)
@@ -53,7 +53,8 @@ impl Primitive for Ctc {
     }
 }
 
-/// It is an op so that `create_graph` records it, and a pass that then reaches it is refused.
+/// The derivative of [`Ctc`]. It is a primitive so that `create_graph` records it, and a second derivative gets an
+/// error.
 #[derive(Clone, Debug)]
 struct CtcDerivative(Ctc);
 
@@ -83,8 +84,8 @@ impl Tensor {
     /// are padded to `[batch, longest]` or joined into a vector, and hold no blank. Each sample has one length of each
     /// kind.
     ///
-    /// The gradient is the loss's own, whether or not the input came from `log_softmax`. To differentiate that
-    /// gradient again is an error.
+    /// The gradient is the true gradient of the loss, whether or not the input came from `log_softmax`. Differentiating
+    /// it again is an error.
     ///
     /// ```
     /// # use wengert::{approx::assert_abs_diff_eq, prelude::*};

@@ -37,13 +37,13 @@ options! {
     }
 }
 
-/// The logarithms of `p` and `1 - p`, each raised to at least -100.
+/// The logarithms of `p` and `1 - p`, each clamped to at least -100.
 fn bounded_logs(p: &Tensor) -> Result<[Tensor; 2]> {
     Ok([p.log()?.clamp_min(-100)?, p.neg()?.log1p()?.clamp_min(-100)?])
 }
 
-/// Takes probabilities, targets and their binary cross-entropy, and passes on the last with a gradient that is finite
-/// at probabilities of 0 and 1, where the chain rule would divide zero by zero.
+/// Inputs: probabilities, targets and their binary cross-entropy. Passes on the last, with a gradient that is finite at
+/// probabilities of 0 and 1, where the chain rule would divide zero by zero.
 #[derive(Clone, Debug)]
 struct BoundedSlope;
 
@@ -82,7 +82,7 @@ fn check_same_shape(input: &Tensor, target: &Tensor) -> Result<()> {
     Ok(())
 }
 
-/// `losses` times an optional weight, which must not make them larger.
+/// `losses` times an optional weight, which must broadcast to their shape.
 fn weigh_each(losses: Tensor, weight: Option<&Tensor>) -> Result<Tensor> {
     if let Some(weight) = weight {
         check_float("a weight", weight.dtype())?;

@@ -52,7 +52,7 @@ options! {
     GaussianNllLossOptions {
         /// Adds the constant `log(2π) / 2`.
         full: bool = false;
-        /// A lesser variance is raised to this, and keeps its gradient; 1e-6 by default.
+        /// A smaller variance is clamped to this, and keeps its gradient; 1e-6 by default.
         eps: f64 = 1e-6;
         /// The mean by default.
         reduction: Reduction = Reduction::Mean;
@@ -72,7 +72,7 @@ fn log_factorial(count: &Tensor) -> Result<Tensor> {
 }
 
 impl Tensor {
-    /// Combines `loss(self - target)`.
+    /// Applies `reduction` to `loss(self - target)`.
     fn error_loss(
         &self,
         target: &Self,
@@ -85,8 +85,8 @@ impl Tensor {
 
     /// The mean squared difference from `target`.
     ///
-    /// In this loss and its kin, one of the two may broadcast to the shape of the other. Shapes that would both have to
-    /// grow, such as `[n, 1]` and `[n]`, are refused.
+    /// In this loss and the other regression losses, one tensor may broadcast to the shape of the other. Shapes that
+    /// would both have to grow, such as `[n, 1]` and `[n]`, are refused.
     ///
     /// ```
     /// # use wengert::prelude::*;
