@@ -46,7 +46,7 @@ impl<'a, V: Value> Backward<'a, V> {
             let stores = node.body().observers.stores();
             let count = stores.len();
             for (index, (output, store)) in stores.into_iter().enumerate() {
-                if let Some(value) = hand_out(&mut gradients[output], runs || index + 1 < count)? {
+                if let Some(value) = take_or_duplicate(&mut gradients[output], runs || index + 1 < count)? {
                     arrive(store, value)?;
                 }
             }
@@ -83,7 +83,8 @@ pub fn gradients<V: Value>(
     plan.run(roots, seeds, pass, |node, gradients, runs| {
         let positions = &asked[&node.id()];
         for (index, &position) in positions.iter().enumerate() {
-            found[position] = hand_out(&mut gradients[inputs[position].output], runs || index + 1 < positions.len())?;
+            found[position] =
+                take_or_duplicate(&mut gradients[inputs[position].output], runs || index + 1 < positions.len())?;
         }
         Ok(())
     })?;
@@ -91,7 +92,7 @@ pub fn gradients<V: Value>(
 }
 
 /// Takes the gradient, leaving a duplicate if it is `still_needed`.
-fn hand_out<V: Value>(gradient: &mut Option<V>, still_needed: bool) -> Result<Option<V>> {
+fn take_or_duplicate<V: Value>(gradient: &mut Option<V>, still_needed: bool) -> Result<Option<V>> {
     match gradient.take() {
         Some(value) if still_needed => {
             let (kept, given) = value.duplicate()?;
@@ -111,7 +112,7 @@ struct NodeTask<'a, V: Value> {
     /// Whether some input leads to something wanted.
     runs: bool,
     /// How many of this node's consumers have yet to run.
-    waiting_for: u32,
+    dependencies: u32,
     /// How many gradients each output receives.
     terms: SmallVec<[u32; 4]>,
     gradients: Slots<V>,
@@ -150,7 +151,7 @@ impl<'a, V: Value> GraphTask<'a, V> {
                     }
                     None => {
                         path.pop();
-                        plan.settle(current)?;
+                        plan.finish_visit(current)?;
                     }
                 }
             }
@@ -171,7 +172,7 @@ impl<'a, V: Value> GraphTask<'a, V> {
                 inputs: smallvec![],
                 wanted: wanted(node),
                 runs: false,
-                waiting_for: 0,
+                dependencies: 0,
                 terms,
                 gradients,
             });
@@ -180,7 +181,7 @@ impl<'a, V: Value> GraphTask<'a, V> {
     }
 
     /// Decides whether a task runs, once that is decided for all its inputs.
-    fn settle(&mut self, current: usize) -> Result<()> {
+    fn finish_visit(&mut self, current: usize) -> Result<()> {
         let node = self.tasks[current].node;
         for (slot, edge) in node.inputs().iter().enumerate().take(self.tasks[current].inputs.len()) {
             let (Some(Destination { task, .. }), Some(edge)) = (self.tasks[current].inputs[slot], edge) else {
@@ -188,7 +189,7 @@ impl<'a, V: Value> GraphTask<'a, V> {
             };
             let input = &mut self.tasks[task as usize];
             if input.wanted || input.runs {
-                input.waiting_for += 1;
+                input.dependencies += 1;
                 self.tasks[current].inputs[slot] = Some(self.add_term(task, edge));
                 self.tasks[current].runs = true;
             } else {
@@ -235,7 +236,7 @@ impl<'a, V: Value> GraphTask<'a, V> {
             let entry =
                 |task: &NodeTask<V>, index: usize| (if task.runs { task.node.sequence() } else { u64::MAX }, index);
             let starts =
-                self.tasks.iter().zip(0..).filter(|(task, _)| task.waiting_for == 0 && (task.wanted || task.runs));
+                self.tasks.iter().zip(0..).filter(|(task, _)| task.dependencies == 0 && (task.wanted || task.runs));
             let mut ready: BinaryHeap<_> = starts.map(|(task, index)| entry(task, index)).collect();
 
             while let Some((_, current)) = ready.pop() {
@@ -259,8 +260,8 @@ impl<'a, V: Value> GraphTask<'a, V> {
                     let (Some(to), Some(edge)) = (*input, edge) else { continue };
                     self.deliver(to, edge, results.get_mut(slot).and_then(Option::take))?;
                     let input = to.task as usize;
-                    self.tasks[input].waiting_for -= 1;
-                    if self.tasks[input].waiting_for == 0 {
+                    self.tasks[input].dependencies -= 1;
+                    if self.tasks[input].dependencies == 0 {
                         ready.push(entry(&self.tasks[input], input));
                     }
                 }

@@ -196,14 +196,14 @@ fn drop_body(body: impl Any) {
         return;
     }
     DROPPING.set((depth + 1, deferred));
-    let _leave = Leave(depth);
+    let _leave = DepthGuard(depth);
     drop(body);
 }
 
 /// Restores the drop depth, also if a user's destructor panics. The outermost guard runs the deferred drops.
-struct Leave(u32);
+struct DepthGuard(u32);
 
-impl Drop for Leave {
+impl Drop for DepthGuard {
     #[inline]
     fn drop(&mut self) {
         let deferred = DROPPING.get().1;
@@ -217,7 +217,7 @@ impl Drop for Leave {
 #[cold]
 fn drop_deferred() {
     // If a destructor panics, this guard drops the remaining nodes as the stack unwinds.
-    let unwinding = Leave(0);
+    let unwinding = DepthGuard(0);
     while let Some(body) = DEFERRED.with_borrow_mut(|queue| queue.pop()) {
         drop(body);
     }

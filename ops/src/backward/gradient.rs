@@ -59,7 +59,7 @@ impl Gradient {
     pub(crate) fn finish(self) -> Result<Tensor> {
         match self {
             Self::Dense(tensor) => Ok(tensor),
-            Self::Sum(mut sum) => sum.settle(sum.sparse.count() > 1)?.to(sum.spec.placement()),
+            Self::Sum(mut sum) => sum.materialize(sum.sparse.count() > 1)?.to(sum.spec.placement()),
         }
     }
 
@@ -68,7 +68,7 @@ impl Gradient {
     pub(crate) fn finish_wide(self) -> Result<Tensor> {
         match self {
             Self::Dense(tensor) => tensor.widened(),
-            Self::Sum(mut sum) => sum.settle(true),
+            Self::Sum(mut sum) => sum.materialize(true),
         }
     }
 
@@ -92,7 +92,7 @@ impl Gradient {
 
 impl Sum {
     /// Takes all the terms out, and returns their dense sum.
-    fn settle(&mut self, widen: bool) -> Result<Tensor> {
+    fn materialize(&mut self, widen: bool) -> Result<Tensor> {
         let dtype = if widen { dtype::widened(self.spec.dtype) } else { self.spec.dtype };
         let dense = self.dense.take().map(|dense| if widen { dense.to(dtype) } else { Ok(dense) }).transpose()?;
         let total = std::mem::take(&mut self.sparse).add_to(dense, dtype)?;
@@ -147,7 +147,7 @@ impl wengert_autograd::Value for Gradient {
         // Densify once the patches take twice the memory of a dense gradient. The dense sum can become a patch again,
         // as in `rest = rest[1..]`, so a lower limit would densify at every step.
         if sum.sparse.numel() / 2 > sum.spec.shape.iter().product() {
-            sum.dense = Some(sum.settle(true)?);
+            sum.dense = Some(sum.materialize(true)?);
         }
         Ok(Self::Sum(sum))
     }
@@ -162,8 +162,8 @@ impl wengert_autograd::Value for Gradient {
 /// the order of later sums, and so their rounding, follows the layout.
 fn add(mut a: Tensor, mut b: Tensor) -> Result<Tensor> {
     match () {
-        () if a.can_take_result(&b) => a.add_(&b),
-        () if b.can_take_result(&a) && b.lies_as(&a) => b.add_(&a),
+        () if a.can_reuse_buffer(&b) => a.add_(&b),
+        () if b.can_reuse_buffer(&a) && b.has_stride_order_of(&a) => b.add_(&a),
         () => a.add(&b),
     }
 }
@@ -171,21 +171,21 @@ fn add(mut a: Tensor, mut b: Tensor) -> Result<Tensor> {
 impl Tensor {
     /// Whether an elementwise op of this gradient and `other` should write its result over this gradient. For a small
     /// result, a new buffer is cheaper.
-    pub(crate) fn can_take_result(&mut self, other: &Self) -> bool {
+    pub(crate) fn can_reuse_buffer(&mut self, other: &Self) -> bool {
         self.numel() >= 1024
             && !is_grad_enabled()
             && (other.dtype() == self.dtype() || dtype::widened(other.dtype()) == self.dtype())
             && shape::broadcasts_to(other.shape(), self.shape())
-            && self.is_private()
+            && self.owns_buffer()
     }
 
     /// Whether this tensor and `other` have the same stride order in memory.
-    fn lies_as(&self, other: &Self) -> bool {
+    fn has_stride_order_of(&self, other: &Self) -> bool {
         self.array().layout().to_dense() == other.array().layout().to_dense()
     }
 
     /// Whether this handle is the only reference to its buffer, and its layout is dense.
-    fn is_private(&mut self) -> bool {
+    fn owns_buffer(&mut self) -> bool {
         let Some(inner) = Counted::get_mut(&mut self.0).filter(|inner| matches!(inner.role, Role::Base)) else {
             return false;
         };

@@ -57,7 +57,7 @@ impl Window {
         let (whole, region) = match self.region_in(whole.layout()).filter(|_| usable) {
             Some(region) => (whole, region),
             None => {
-                let copy = self.blank(whole.placement())?.copy_(&whole)?;
+                let copy = self.empty_whole(whole.placement())?.copy_(&whole)?;
                 let region = self.region_in(copy.layout()).expect("a blank has this window");
                 (copy, region)
             }
@@ -94,12 +94,12 @@ impl Window {
         if dispatch::is_staging() {
             Tensor::zeros(self.frame.shape(), placement)
         } else {
-            self.blank(placement)?.zero_()
+            self.empty_whole(placement)?.zero_()
         }
     }
 
     /// An uninitialised whole, laid out so that this window is a view of it.
-    fn blank(&self, (dtype, device): (DType, Device)) -> Result<Tensor> {
+    fn empty_whole(&self, (dtype, device): (DType, Device)) -> Result<Tensor> {
         let dense = self.frame.to_dense();
         let layout = if self.region_in(&dense).is_some() { dense } else { self.frame.clone() };
         Array::empty_on(device, layout, dtype).map(Tensor::from_array)
@@ -118,7 +118,7 @@ impl Window {
             return flat.index_add_(0, &positions.flatten(..)?, &values.flatten(..)?.to(flat.dtype())?)?.reshape(shape);
         }
         let Some(whole) = whole else {
-            let blank = self.blank((dtype, values.device()))?;
+            let blank = self.empty_whole((dtype, values.device()))?;
             let (whole, view) = self.open(if self.region.numel() < blank.numel() { blank.zero_()? } else { blank })?;
             return view.copy_(values).map(|_| whole);
         };

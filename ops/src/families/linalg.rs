@@ -87,14 +87,14 @@ fn stretched_workspace(x: &Array, shape: &[usize]) -> Result<Array> {
 }
 
 /// Casts a kernel's result to `dtype` and moves it to `device`.
-fn delivered(result: &Array, (dtype, device): (DType, Device)) -> Result<Array> {
+fn cast_and_move(result: &Array, (dtype, device): (DType, Device)) -> Result<Array> {
     backend(Device::Cpu).cast(result, dtype)?.moved_to(device)
 }
 
 /// The results of a kernel in the precision and on the device of its input.
 fn rounded(results: impl IntoIterator<Item = Array>, input: &Array) -> Result<Outputs> {
     let dtype = |result: &Array| if result.dtype().is_complex() { input.dtype() } else { dtype::real(input.dtype()) };
-    results.into_iter().map(|result| delivered(&result, (dtype(&result), input.device()))).collect()
+    results.into_iter().map(|result| cast_and_move(&result, (dtype(&result), input.device()))).collect()
 }
 
 /// An identity matrix with as many rows as the matrices of `x`, and its dtype.

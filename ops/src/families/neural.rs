@@ -45,6 +45,6 @@ fn weighted(x: Tensor, weight: Option<&Tensor>) -> Result<Tensor> {
 }
 
 /// `x.clamp_min(floor)` with a straight-through gradient, which passes as if nothing were clamped.
-fn floored(x: &Tensor, floor: f64) -> Result<Tensor> {
+fn clamp_min_straight_through(x: &Tensor, floor: f64) -> Result<Tensor> {
     x.lt(floor)?.where_cond(x.sub(x.detach())?.add(floor)?, x)
 }

@@ -176,8 +176,8 @@ impl Definition {
     }
 
     /// Applies the op to the gradient `g` and `other`, reusing the buffer of `g` if nothing else refers to it.
-    pub(crate) fn apply_over(&'static self, mut g: Tensor, other: &Tensor) -> Result<Tensor> {
-        if g.can_take_result(other) {
+    pub(crate) fn apply_reusing(&'static self, mut g: Tensor, other: &Tensor) -> Result<Tensor> {
+        if g.can_reuse_buffer(other) {
             return self.apply_in_place(&g, &[g.arg(), other.arg()]);
         }
         self.apply(&[g.arg(), other.arg()])
@@ -348,7 +348,7 @@ pub(crate) fn mul_conj(g: &Tensor, derivative: Tensor) -> Result<Tensor> {
 
 /// [`mul_conj`] for a rule that owns its cotangent, whose buffer can then be reused.
 fn mul_conj_owned(g: Tensor, derivative: Tensor) -> Result<Tensor> {
-    Elementwise::mul.apply_over(g, &derivative.conj()?)
+    Elementwise::mul.apply_reusing(g, &derivative.conj()?)
 }
 
 /// The chain rule for a derivative of one over `denominator`.

@@ -62,7 +62,7 @@ pub fn gradcheck_with<O: IntoOutputs>(
     let copies = leaves(&inputs)?;
     let function = &mut || function(&arguments(&copies)).map(O::into_tensors);
     let outputs = evaluate(function)?;
-    let captured = captured::positions(&inputs, &copies, &outputs, function).map_err(named_if_ours("gradcheck"))?;
+    let captured = captured::positions(&inputs, &copies, &outputs, function).map_err(attribute_to("gradcheck"))?;
     check("gradcheck", function, outputs, variables(&inputs, &copies, &captured), "output", &options)
 }
 
@@ -94,7 +94,7 @@ pub fn gradgradcheck_with<O: IntoOutputs>(
     };
     let outputs = evaluate(&mut float_outputs)?;
     let captured =
-        captured::positions(&inputs, &copies, &outputs, &mut float_outputs).map_err(named_if_ours("gradgradcheck"))?;
+        captured::positions(&inputs, &copies, &outputs, &mut float_outputs).map_err(attribute_to("gradgradcheck"))?;
     let (generator, tracked) = (Generator::new(0), inputs.iter().any(Tensor::requires_grad));
     let seed = |output: &Tensor| generator.scope(|| Tensor::randn(output.shape(), output.placement()));
     let seeds: Vec<_> = outputs.iter().map(seed).collect::<Result<_>>()?;
@@ -175,7 +175,7 @@ fn variables(inputs: &[Tensor], copies: &[Tensor], captured: &[usize]) -> Vec<(S
 type Bound<'a> = &'a mut dyn FnMut() -> Result<Vec<Tensor>>;
 
 /// Attributes gradcheck's own errors to `op`. An error of the checked function keeps the name of the op that raised it.
-fn named_if_ours(op: &'static str) -> impl Fn(Error) -> Error {
+fn attribute_to(op: &'static str) -> impl Fn(Error) -> Error {
     move |error| if error.kind() == ErrorKind::Gradcheck { error.in_op(op) } else { error }
 }
 
@@ -197,5 +197,5 @@ fn check(
             false => search::every_element(&mut probe, variable),
         })
     })
-    .map_err(named_if_ours(op))
+    .map_err(attribute_to(op))
 }

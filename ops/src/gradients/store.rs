@@ -32,7 +32,7 @@ pub(crate) fn next_tick() -> u64 {
 }
 
 /// A prepared update of one stored gradient. Committing it allocates nothing.
-enum Deposit {
+enum AccumulateGrad {
     Set(Tensor),
     /// Adds in place, so that handles on the stored gradient see the sum.
     Add(Tensor),
@@ -40,7 +40,7 @@ enum Deposit {
     Round(Tensor),
 }
 
-impl Deposit {
+impl AccumulateGrad {
     fn prepare(old: Option<&Tensor>, new: &Tensor) -> Result<Self> {
         let Some(old) = old else { return Ok(Self::Set(new.snapshot())) };
         if old.requires_grad() || new.requires_grad() {
@@ -76,7 +76,7 @@ pub(super) fn deposit(mut arrivals: Vec<(Arc<GradStore>, Tensor)>) -> Result<()>
     for terms in arrivals.chunk_by(|a, b| Arc::ptr_eq(&a.0, &b.0)) {
         let new = terms[1..].iter().try_fold(terms[0].1.clone(), |sum, (_, term)| sum.add(term))?;
         let stored = terms[0].0.0.lock();
-        prepared.push((Deposit::prepare(stored.gradient.as_ref(), &new)?, stored));
+        prepared.push((AccumulateGrad::prepare(stored.gradient.as_ref(), &new)?, stored));
     }
     let arrival = next_tick();
     prepared.into_iter().try_for_each(|(deposit, mut stored)| {

@@ -105,7 +105,7 @@ impl Tensor {
     #[track_caller]
     pub fn from_vec<T: Element>(values: Vec<T>, shape: impl IntoShape) -> Result<Self> {
         call("from_vec", || {
-            let shape = crate::families::shape::reshape::complete(&shape.signed(), &[values.len()])?;
+            let shape = crate::families::shape::reshape::infer_size(&shape.signed(), &[values.len()])?;
             Array::from_slice(&values, &shape).map(Self::from_array)
         })
     }

@@ -44,7 +44,7 @@ pub(super) fn signed(sizes: impl IntoIterator<Item = usize>) -> Vec<i64> {
 }
 
 /// The dtype to compute in. As in our kernels, it has at least 32 bits; many operators take no narrower one.
-pub(super) fn computing(dtype: DType) -> DType {
+pub(super) fn compute_dtype(dtype: DType) -> DType {
     if dtype.size() < 4 && !dtype.is_float() { DType::I32 } else { dtype::widened(dtype) }
 }
 
@@ -161,7 +161,7 @@ impl Wire<'_> {
     }
 
     /// Relabels this wire's dtype, with no cast, after an operator whose output dtype differs from its input's.
-    pub(super) fn giving(self, dtype: DType) -> Self {
+    pub(super) fn with_dtype(self, dtype: DType) -> Self {
         Self { dtype, ..self }
     }
 
@@ -174,7 +174,7 @@ impl Wire<'_> {
         match self.known {
             _ if dtype == self.dtype => self,
             Some(number) => self.builder.number(number, dtype),
-            None => self.op_with("Cast", &[], attributes![to = i64::from(code_of(dtype))]).giving(dtype),
+            None => self.op_with("Cast", &[], attributes![to = i64::from(code_of(dtype))]).with_dtype(dtype),
         }
     }
 
@@ -201,14 +201,14 @@ impl Wire<'_> {
     }
 
     pub(super) fn compare(self, op_type: &str, other: Self) -> Self {
-        self.op(op_type, &[other]).giving(DType::Bool)
+        self.op(op_type, &[other]).with_dtype(DType::Bool)
     }
 
     /// `Where` with this wire as the mask. Runtimes lack `Where` for `bool` values, so those use logical operators.
-    pub(super) fn choose(self, if_true: Self, if_false: Self) -> Self {
+    pub(super) fn where_cond(self, if_true: Self, if_false: Self) -> Self {
         match if_true.dtype {
             DType::Bool => self.op("And", &[if_true]).op("Or", &[self.op("Not", &[]).op("And", &[if_false])]),
-            dtype => self.op("Where", &[if_true, if_false]).giving(dtype),
+            dtype => self.op("Where", &[if_true, if_false]).with_dtype(dtype),
         }
     }
 

@@ -1,6 +1,6 @@
 //! Elementwise kernels as nodes.
 
-use super::builder::{Wire, attributes, computing};
+use super::builder::{Wire, attributes, compute_dtype};
 use super::traced::Call;
 use std::f64::consts::{LN_2, LN_10};
 use wengert_core::kernel::Pointwise;
@@ -20,13 +20,13 @@ pub(super) fn translate<'a>(call: &Call<'a>) -> Option<Wire<'a>> {
     let in_dtype = |dtype| call.inputs.iter().map(|input| input.to(dtype)).collect::<Vec<_>>();
     if kernel == Pointwise::Replace {
         let [kept, mask, new] = [0, 1, 2].map(|input| call.inputs[input]);
-        let wide = if dtype.is_integer() { computing(dtype) } else { dtype };
-        return Some(mask.choose(new.to(wide), kept.to(wide)).to(dtype));
+        let wide = if dtype.is_integer() { compute_dtype(dtype) } else { dtype };
+        return Some(mask.where_cond(new.to(wide), kept.to(wide)).to(dtype));
     }
     if let (Some(name), [first, others @ ..]) = (logical, &in_dtype(dtype)[..]) {
         return Some(first.op(name, others));
     }
-    let wide = computing(dtype);
+    let wide = compute_dtype(dtype);
     let operands =
         if kernel.rounds_scalars() { in_dtype(dtype).iter().map(|x| x.to(wide)).collect() } else { in_dtype(wide) };
     let result = match operands[..] {
@@ -64,7 +64,7 @@ fn unary(kernel: Pointwise, x: Wire) -> Option<Wire> {
         Log10 => op("Log").div(x.number(LN_10)),
         Log1p if x.dtype == DType::F32 => {
             let near_zero = x.div(x.add(x.number(2))).op("Atanh", &[]).scaled(2);
-            op("Abs").compare("Less", x.number(0.5)).choose(near_zero, x.add(one()).op("Log", &[]))
+            op("Abs").compare("Less", x.number(0.5)).where_cond(near_zero, x.add(one()).op("Log", &[]))
         }
         Log1p => x.add(one()).op("Log", &[]),
         Log2 => op("Log").div(x.number(LN_2)),
@@ -82,7 +82,7 @@ fn unary(kernel: Pointwise, x: Wire) -> Option<Wire> {
 fn binary<'a>(kernel: Pointwise, a: Wire<'a>, b: Wire<'a>) -> Option<Wire<'a>> {
     use Pointwise::*;
     let (op, zero, whole) = (|name| a.op(name, &[b]), || a.number(0), a.dtype.is_integer());
-    let nan = |x: Wire<'a>| x.op("IsNaN", &[]).giving(DType::Bool);
+    let nan = |x: Wire<'a>| x.op("IsNaN", &[]).with_dtype(DType::Bool);
     Some(match kernel {
         Add | BitwiseAnd | BitwiseOr | BitwiseXor | Div | Mul | Pow | Sub => a.op(&format!("{kernel:?}"), &[b]),
         Eq => a.compare("Equal", b),
@@ -91,31 +91,35 @@ fn binary<'a>(kernel: Pointwise, a: Wire<'a>, b: Wire<'a>) -> Option<Wire<'a>> {
         Le => a.compare("LessOrEqual", b),
         Gt => a.compare("Greater", b),
         Ge => a.compare("GreaterOrEqual", b),
-        Fmax | Fmin if !whole => nan(a).choose(b, nan(b).choose(a, op(if kernel == Fmax { "Max" } else { "Min" }))),
+        Fmax | Fmin if !whole => {
+            nan(a).where_cond(b, nan(b).where_cond(a, op(if kernel == Fmax { "Max" } else { "Min" })))
+        }
         Maximum | Fmax => op("Max"),
         Minimum | Fmin => op("Min"),
         Fmod => a.op_with("Mod", &[b], attributes![fmod = true]),
         Remainder if whole => op("Mod"),
         Remainder => {
             let rest = binary(Fmod, a, b)?;
-            rest.op("Sign", &[]).mul(b).compare("Less", zero()).choose(rest.add(b), rest)
+            rest.op("Sign", &[]).mul(b).compare("Less", zero()).where_cond(rest.add(b), rest)
         }
         FloorDivide => {
             let exact = unary(Round, a.sub(binary(Remainder, a, b)?).div(b))?;
-            if whole { exact } else { b.compare("Equal", zero()).choose(a.div(b), exact) }
+            if whole { exact } else { b.compare("Equal", zero()).where_cond(a.div(b), exact) }
         }
         TruncDivide => unary(Trunc, a.div(b))?,
-        Celu if a.dtype == DType::F64 => a.compare("Greater", zero()).choose(a, unary(Expm1, a.div(b))?.mul(b)),
+        Celu if a.dtype == DType::F64 => a.compare("Greater", zero()).where_cond(a, unary(Expm1, a.div(b))?.mul(b)),
         Elu | Celu => a.op_with(&format!("{kernel:?}"), &[], attributes![alpha = b.known?.to::<f64>()]),
-        ReluGrad => b.compare("LessOrEqual", zero()).choose(zero(), a),
+        ReluGrad => b.compare("LessOrEqual", zero()).where_cond(zero(), a),
         SigmoidGrad => a.mul(b.mul(b.number(1).sub(b))),
         TanhGrad => a.mul(b.number(1).sub(b.mul(b))),
         Hypot => a.mul(a).add(b.mul(b)).op("Sqrt", &[]),
         LogAddExp => {
-            let gap = a.compare("Equal", b).choose(zero(), a.sub(b).op("Abs", &[]));
+            let gap = a.compare("Equal", b).where_cond(zero(), a.sub(b).op("Abs", &[]));
             op("Max").add(gap.op("Neg", &[]).op("Softplus", &[]))
         }
-        Xlogy => a.compare("Equal", zero()).op("And", &[nan(b).op("Not", &[])]).choose(zero(), a.mul(b.op("Log", &[]))),
+        Xlogy => {
+            a.compare("Equal", zero()).op("And", &[nan(b).op("Not", &[])]).where_cond(zero(), a.mul(b.op("Log", &[])))
+        }
         _ => return None,
     })
 }
@@ -127,13 +131,13 @@ fn ternary<'a>(kernel: Pointwise, a: Wire<'a>, b: Wire<'a>, c: Wire<'a>) -> Opti
         (Pointwise::Leak, Some(slope)) if a.is(b) => {
             a.op_with("LeakyRelu", &[], attributes![alpha = slope.to::<f64>()])
         }
-        (Pointwise::Leak, _) => b.compare("Greater", b.number(0)).choose(a, a.mul(c)),
+        (Pointwise::Leak, _) => b.compare("Greater", b.number(0)).where_cond(a, a.mul(c)),
         (Pointwise::Lerp, _) => a.add(c.mul(b.sub(a))),
         (Pointwise::MulScaled, _) => a.mul(b.mul(c)),
         (Pointwise::RoundScaled, _) => a.mul(b).div(c).op("Round", &[]).mul(c).div(b),
         (Pointwise::Softplus, _) => {
             let steep = a.mul(b);
-            steep.compare("Greater", c).choose(a, steep.op("Softplus", &[]).div(b))
+            steep.compare("Greater", c).where_cond(a, steep.op("Softplus", &[]).div(b))
         }
         _ => return None,
     })

@@ -34,7 +34,7 @@ pub(super) fn translate<'a>(call: &Call<'a>) -> Option<Wire<'a>> {
                 _ if dim == columns => places.add(places.number(above.max(0))),
                 _ => counting(call, shape, others.next().unwrap_or(0)),
             };
-            at(x[0], (0..call.shapes[0].len()).map(coordinate), shape)
+            gather_nd(x[0], (0..call.shapes[0].len()).map(coordinate), shape)
         }
         &OpKind::Unfold { dim, step } => {
             let starts = builder.range(&shape[dim], 1).scaled(step.min(i64::MAX as usize));
@@ -51,7 +51,7 @@ pub(super) fn translate<'a>(call: &Call<'a>) -> Option<Wire<'a>> {
         OpKind::Scatter(indexing, reduction) => {
             let is_flat = shape.len() == 1 && call.shapes[2] == call.sizes && indexing.indexed == [0];
             let picked = if is_flat { x[2].to(DType::I64) } else { gather(call, positions(x[0], shape), indexing, 2) };
-            put(x[0], shape, picked, x[1].to(dtype).expand(call.sizes), *reduction)
+            scatter_flat(x[0], shape, picked, x[1].to(dtype).expand(call.sizes), *reduction)
         }
         _ => return None,
     })
@@ -96,7 +96,7 @@ fn counting<'a>(call: &Call<'a>, shape: &[SymInt], dim: usize) -> Wire<'a> {
 }
 
 /// The elements of `x` at one coordinate for each of its dims, all of which broadcast to `shape`.
-fn at<'a>(x: Wire<'a>, coordinates: impl Iterator<Item = Wire<'a>>, shape: &[SymInt]) -> Wire<'a> {
+fn gather_nd<'a>(x: Wire<'a>, coordinates: impl Iterator<Item = Wire<'a>>, shape: &[SymInt]) -> Wire<'a> {
     let coordinates: Vec<_> = coordinates.map(|coordinate| coordinate.expand(shape).unsqueeze(-1)).collect();
     x.op("GatherND", &[Wire::concat(&coordinates, -1)])
 }
@@ -123,16 +123,16 @@ fn gather<'a>(call: &Call<'a>, source: Wire<'a>, Indexing { walked, indexed }: &
             (None, Some(walker)) => counting(call, picked, walker),
             (None, None) => call.builder.number(0, DType::I64),
         };
-    at(source, (0..own.len()).map(coordinate), picked)
+    gather_nd(source, (0..own.len()).map(coordinate), picked)
 }
 
 /// The row-major position of each element of `x`.
 fn positions<'a>(x: Wire<'a>, shape: &[SymInt]) -> Wire<'a> {
-    x.op("Size", &[]).giving(DType::I64).iota().reshape(shape)
+    x.op("Size", &[]).with_dtype(DType::I64).iota().reshape(shape)
 }
 
 /// `x` with `values` written or reduced into it, at the row-major `positions`, which have the shape of `values`.
-fn put<'a>(
+fn scatter_flat<'a>(
     x: Wire<'a>,
     shape: &[SymInt],
     positions: Wire<'a>,

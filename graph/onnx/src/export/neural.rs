@@ -37,8 +37,8 @@ fn cross_entropy<'a>(
         (softmax(logits.to(dtype::widened(logits.dtype)), dim, true), classes.to(DType::I64).unsqueeze(dim));
     let left_out = classes.compare("Equal", classes.number(ignored));
     let picked =
-        logs.op_with("GatherElements", &[left_out.choose(classes.number(0), classes)], attributes![axis = dim]);
-    let sum = total(left_out.choose(logs.number(0), picked.op("Neg", &[])));
+        logs.op_with("GatherElements", &[left_out.where_cond(classes.number(0), classes)], attributes![axis = dim]);
+    let sum = total(left_out.where_cond(logs.number(0), picked.op("Neg", &[])));
     if mean { sum.div(total(left_out.op("Not", &[]).to(sum.dtype))) } else { sum }.to(logits.dtype)
 }
 
@@ -91,16 +91,16 @@ fn attention<'a>(call: &Call<'a>, scale: f64, causal: bool, dropout: f64) -> Wir
         (query.op("MatMul", &[key.permute(&order)]).scaled(scale), query.number(f64::NEG_INFINITY));
     let mask = call.inputs.get(3).copied();
     if let Some(mask) = mask {
-        scores = if mask.dtype == DType::Bool { mask.choose(scores, hidden) } else { scores.add(mask) };
+        scores = if mask.dtype == DType::Bool { mask.where_cond(scores, hidden) } else { scores.add(mask) };
     }
     if causal {
         let [queries, keys] = [0, 1].map(|input| &call.shapes[input][call.shapes[input].len() - 2]);
-        scores = builder.range(keys, 0).compare("Greater", builder.range(queries, 1)).choose(hidden, scores);
+        scores = builder.range(keys, 0).compare("Greater", builder.range(queries, 1)).where_cond(hidden, scores);
     }
     let mut weights = softmax(scores, -1, false);
     if mask.is_some() {
         let blind = scores.reduce("ReduceMax", &[-1], true).compare("Equal", hidden);
-        weights = blind.choose(weights.number(0), weights);
+        weights = blind.where_cond(weights.number(0), weights);
     }
     if dropout > 0.0 {
         weights = weights.op("Dropout", &[builder.number(dropout, DType::F32), builder.number(true, DType::Bool)]);

@@ -1,6 +1,6 @@
 //! Reductions, selection and products as nodes.
 
-use super::builder::{Wire, attributes, computing, signed};
+use super::builder::{Wire, attributes, compute_dtype, signed};
 use super::layout::slice;
 use super::traced::Call;
 use wengert_core::DType;
@@ -12,7 +12,7 @@ pub(super) fn translate<'a>(call: &Call<'a>) -> Option<Wire<'a>> {
     let reduce = |x: Wire<'a>, name, dims: &[usize]| {
         x.reduce(name, &signed(dims.iter().copied().filter(|&dim| dim < rank)), call.result.shape.len() == rank)
     };
-    let (wide, ordered) = (computing(dtype), computing(x.dtype));
+    let (wide, ordered) = (compute_dtype(dtype), compute_dtype(x.dtype));
     let result = match *call.kind {
         OpKind::Reduce(Reduction::Sum | Reduction::Max, ref dims) if dtype == DType::Bool => {
             reduce(x.to(dtype).to(DType::I64), "ReduceSum", dims)
@@ -25,9 +25,10 @@ pub(super) fn translate<'a>(call: &Call<'a>) -> Option<Wire<'a>> {
         OpKind::Prod => x.to(wide).reduce("ReduceProd", &[-1], false),
         OpKind::Cumsum { .. } if rank == 0 => x,
         OpKind::Cumsum { dim } => x.to(wide).op("CumSum", &[builder.number(dim, DType::I64)]),
-        OpKind::Position { greatest } => {
-            x.to(ordered).op_with(if greatest { "ArgMax" } else { "ArgMin" }, &[], attributes![axis = -1]).giving(dtype)
-        }
+        OpKind::Position { greatest } => x
+            .to(ordered)
+            .op_with(if greatest { "ArgMax" } else { "ArgMin" }, &[], attributes![axis = -1])
+            .with_dtype(dtype),
         OpKind::Ranked { dim, descending } => {
             let (start, end, outputs) =
                 (&call.sizes[0], &call.sizes[1], [builder.fresh(ordered), builder.fresh(dtype)]);
@@ -47,7 +48,7 @@ pub(super) fn translate<'a>(call: &Call<'a>) -> Option<Wire<'a>> {
 
 fn matmul<'a>(call: &Call<'a>, Product { alpha, beta }: Product) -> Wire<'a> {
     let x: Vec<_> =
-        call.inputs.iter().map(|x| if x.dtype.is_float() { *x } else { x.to(computing(x.dtype)) }).collect();
+        call.inputs.iter().map(|x| if x.dtype.is_float() { *x } else { x.to(compute_dtype(x.dtype)) }).collect();
     let (a, b, added) = (x[0], x[1], x.get(2).filter(|_| !beta.is(0.0)));
     // The coefficients of `Gemm` are `f32`.
     let is_exact = [alpha, beta].iter().all(|it| a.dtype != DType::F64 || it.is(it.to::<f32>().into()));

@@ -15,12 +15,12 @@ pub(super) fn translate<'a>(call: &Call<'a>) -> Option<Vec<Wire<'a>>> {
         OpKind::Convolve { transposed: false, groups, ref slides } => {
             // If the total of `Padding::Same` is odd, the extra zero goes at the end.
             let end = |slide: &Slide| slide.padding + usize::from(overhangs(slide));
-            x.op_with("Conv", others, [motion(slides, end), attributes![group = groups as i64]].concat())
+            x.op_with("Conv", others, [window_attributes(slides, end), attributes![group = groups as i64]].concat())
         }
         OpKind::Convolve { transposed: true, groups, ref slides } => {
             let extra = signed(slides.iter().map(|slide| slide.input + 2 * slide.padding - covered(slide)));
             let own = attributes![group = groups as i64, output_padding = extra];
-            x.op_with("ConvTranspose", others, [motion(slides, |slide| slide.padding), own].concat())
+            x.op_with("ConvTranspose", others, [window_attributes(slides, |slide| slide.padding), own].concat())
         }
         OpKind::MaxPool(ref slides) => return Some(max_pool(x, slides)),
         OpKind::AveragePool { ref slides, count_padding } => {
@@ -58,7 +58,7 @@ fn overhangs(slide: &Slide) -> bool {
     covered(slide) > slide.input + 2 * slide.padding
 }
 
-fn motion(slides: &[Slide], end: impl Fn(&Slide) -> usize) -> Vec<Attribute> {
+fn window_attributes(slides: &[Slide], end: impl Fn(&Slide) -> usize) -> Vec<Attribute> {
     let each = |number: fn(&Slide) -> usize| signed(slides.iter().map(number));
     attributes![
         kernel_shape = each(|slide| slide.size),
@@ -69,7 +69,7 @@ fn motion(slides: &[Slide], end: impl Fn(&Slide) -> usize) -> Vec<Attribute> {
 }
 
 fn pool(slides: &[Slide]) -> Vec<Attribute> {
-    [motion(slides, |slide| slide.padding), attributes![ceil_mode = slides.iter().any(overhangs)]].concat()
+    [window_attributes(slides, |slide| slide.padding), attributes![ceil_mode = slides.iter().any(overhangs)]].concat()
 }
 
 /// The indices come from a second node, so that a model that does not use them does not compute them.

@@ -45,7 +45,7 @@ pub(super) fn model(program: &Program) -> Result<proto::Model> {
             program.names[*held]
         );
     }
-    let (mut wires, mut formless) = (vec![None; shapes.len()], BTreeSet::new());
+    let (mut wires, mut unsupported) = (vec![None; shapes.len()], BTreeSet::new());
     for value in program.inputs.iter().map(|&(_, value)| value).chain(program.held.iter().map(|held| held.value)) {
         let wire = *wires[value].insert(builder.named(&program.names[value], shapes[value].dtype));
         for (position, size) in shapes[value].shape.iter().enumerate() {
@@ -62,12 +62,12 @@ pub(super) fn model(program: &Program) -> Result<proto::Model> {
         let call = Call { builder, kind, sizes, inputs, shapes: of_inputs, result: &shapes[outputs[0]] };
         // An unsupported op gets placeholder wires, so that translation goes on and the error names all such ops.
         let results = call.translate().filter(|results| results.len() == outputs.len()).unwrap_or_else(|| {
-            formless.insert(format!("`{}` at {}", step.op(), step.location()));
+            unsupported.insert(format!("`{}` at {}", step.op(), step.location()));
             outputs.iter().map(|&output| builder.fresh(shapes[output].dtype)).collect()
         });
         outputs.iter().zip(results).for_each(|(&output, wire)| wires[output] = Some(wire));
     }
-    ensure!(formless.is_empty(), Value, "these ops have no ONNX form: {}", Vec::from_iter(formless).join(", "));
+    ensure!(unsupported.is_empty(), Value, "these ops have no ONNX form: {}", Vec::from_iter(unsupported).join(", "));
     let mut graph = proto::Graph { name: "main".into(), ..Default::default() };
     let info = |name: &str| proto::ValueInfo::new(name, None);
     for ((port, _), value) in program.outputs.iter().zip(outputs) {

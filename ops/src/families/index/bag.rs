@@ -86,7 +86,7 @@ impl EmbeddingBagOptions {
 }
 
 /// The elementwise maximum of the `rows` in each of the `bags`. An empty bag gives zeros.
-fn greatest(zeros: &Tensor, bags: &Tensor, rows: &Tensor) -> Result<Tensor> {
+fn bag_max(zeros: &Tensor, bags: &Tensor, rows: &Tensor) -> Result<Tensor> {
     let (len, positions) = (bags.numel(), (DType::I64, rows.device()));
     let (bags, plain) = (bags.unsqueeze(1)?.expand(rows.shape())?, rows.detach());
     let only_rows = ScatterReduceOptions::new().include_self(false);
@@ -176,7 +176,7 @@ impl Tensor {
             BagMode::Mean => zeros
                 .index_add_(0, &bags, &rows)?
                 .div(bags.bincount_with(BincountOptions::new().minlength(count))?.clamp_min(1)?.unsqueeze(1)?)?,
-            BagMode::Max => greatest(&zeros, &bags, &rows)?,
+            BagMode::Max => bag_max(&zeros, &bags, &rows)?,
         };
         pooled.to(dtype)
     }

@@ -80,7 +80,7 @@ impl Primitive for Combine {
     }
 
     fn forward(&self, inputs: &[Array], _: &[Spec]) -> Result<Outputs> {
-        one(super::picks::on_a_copy(self, inputs)?)
+        one(super::picks::out_of_place(self, inputs)?)
     }
 
     fn flow(&self, input: usize) -> Flow {
@@ -195,7 +195,7 @@ impl Groups<'_> {
         let pull = |factor: &Tensor, align: &dyn Fn(&Tensor) -> Result<Tensor>| {
             let [product, of_nonzeros, zeros, sum_of_zeros] = totals.each_ref().map(align);
             let (zeros, partner) = (zeros?, sum_of_zeros?.sub(factor)?);
-            let many = apply(Vanishing { orders: 1 }, [&partner, &few_zeros])?;
+            let many = apply(ProductOfZeros { orders: 1 }, [&partner, &few_zeros])?;
             let of_other_zeros = zeros.eq(2)?.where_cond(partner, many)?.masked_fill(&zeros.eq(1)?, 1)?;
             let others =
                 factor.eq(0)?.where_cond(of_nonzeros?.mul(of_other_zeros)?, product?.div(nonzero(factor)?)?)?;
@@ -208,11 +208,11 @@ impl Groups<'_> {
 /// A product of several zeros, whose value and first `orders` derivatives are zero. The next derivative may not be
 /// zero, so it is refused unless the second input says that no group has three zeros.
 #[derive(Clone, Debug)]
-struct Vanishing {
+struct ProductOfZeros {
     orders: usize,
 }
 
-impl Primitive for Vanishing {
+impl Primitive for ProductOfZeros {
     fn kind(&self) -> OpKind {
         OpKind::ProductOfZeros { orders: self.orders }
     }

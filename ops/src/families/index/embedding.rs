@@ -79,7 +79,7 @@ pub(super) fn padding_row(weight: &Tensor, padding_idx: Option<i64>) -> Result<O
 }
 
 /// Scales down, in place, the rows of `weight` at `indices` whose norm exceeds `max_norm`.
-fn limit_norms(weight: &Tensor, indices: &Tensor, max_norm: f64, order: f64, wraps: bool) -> Result<Tensor> {
+fn renorm_rows(weight: &Tensor, indices: &Tensor, max_norm: f64, order: f64, wraps: bool) -> Result<Tensor> {
     ensure!(max_norm >= 0.0, Value, "max_norm must be at least zero, not {max_norm}");
     let indices = indices.flatten(..)?;
     let rows = indices.look_up(weight, &EmbeddingOptions::new(), wraps)?;
@@ -114,7 +114,7 @@ impl Tensor {
         let padding = padding_row(weight, options.padding_idx)?;
         let indices = Picks::aligned(self, 1)?;
         if let Some(max_norm) = options.max_norm {
-            no_grad(|| limit_norms(weight, self, max_norm, options.norm_type, wraps))?;
+            no_grad(|| renorm_rows(weight, self, max_norm, options.norm_type, wraps))?;
         }
         let gather = Gather(Picks::replacing(weight.shape(), [0].as_slice().into(), self.shape(), 0, wraps));
         apply(Embedding { gather, padding, by_frequency: options.scale_grad_by_freq }, [weight, &indices])

@@ -5,7 +5,7 @@ use crate::internal::*;
 
 impl Tensor {
     /// This tensor, or a 1-d view of it if it is 0-d. Indexing along a dim treats the two alike.
-    pub(crate) fn with_a_dim(&self) -> Result<Self> {
+    pub(crate) fn atleast_1d(&self) -> Result<Self> {
         if self.ndim() == 0 { self.unsqueeze(0) } else { Ok(self.clone()) }
     }
 
@@ -13,13 +13,13 @@ impl Tensor {
     pub(super) fn items(&self, dim: usize, index: &Self) -> Result<(Picks, [Self; 1])> {
         ensure!(index.ndim() <= 1, Shape, "the index must be a vector, not of shape {:?}", index.shape());
         let picks = Picks::replacing(self.shape(), [dim].as_slice().into(), &[index.numel()], dim, false);
-        Ok((picks, [Picks::aligned(&index.with_a_dim()?, self.ndim() - dim - 1)?]))
+        Ok((picks, [Picks::aligned(&index.atleast_1d()?, self.ndim() - dim - 1)?]))
     }
 
     /// The picks and the index for `gather`: each element of `index` picks the element at its own position, with the
     /// coordinate along `dim` replaced by its value.
     pub(super) fn elements(&self, dim: usize, index: &Self) -> Result<(Picks, [Self; 1])> {
-        let index = index.detach().with_a_dim()?;
+        let index = index.detach().atleast_1d()?;
         if index.numel() == 0 {
             let walked = index.shape().iter().map(|_| None).collect();
             return Ok((Picks::along(dim, index.shape().into(), walked), [index]));
@@ -47,7 +47,7 @@ impl Tensor {
     #[track_caller]
     pub fn index_select(&self, dim: impl Dim, index: &Self) -> Result<Self> {
         call("index_select", || {
-            let source = self.with_a_dim()?;
+            let source = self.atleast_1d()?;
             let (picks, index) = source.items(dim.resolve(self.ndim())?, index)?;
             let picked = picks.gather(&source, &index)?;
             if self.ndim() == 0 { picked.reshape(()) } else { Ok(picked) }
@@ -65,7 +65,7 @@ impl Tensor {
     #[track_caller]
     pub fn gather(&self, dim: impl Dim, index: &Self) -> Result<Self> {
         call("gather", || {
-            let source = self.with_a_dim()?;
+            let source = self.atleast_1d()?;
             let (picks, indices) = source.elements(dim.resolve(self.ndim())?, index)?;
             let picked = picks.gather(&source, &indices)?;
             if index.ndim() == 0 { picked.reshape(()) } else { Ok(picked) }

@@ -113,7 +113,7 @@ impl Picks {
     }
 
     /// For each pick, whether it is the last one that writes to its element.
-    fn winners(&self, target: &Spec, indices: &[Tensor]) -> Result<Tensor> {
+    fn is_last_write(&self, target: &Spec, indices: &[Tensor]) -> Result<Tensor> {
         let turns = Tensor::arange(0..self.shape.iter().product::<usize>(), (DType::I64, target.device))?;
         let turns = turns.reshape(&self.shape)?;
         let last_turns = Self::scratch(&target.shape, DType::I64, target.device)?;
@@ -122,7 +122,7 @@ impl Picks {
 }
 
 /// Runs the in-place `op` on a copy of its first input, and returns the copy.
-pub(super) fn on_a_copy(op: &impl InPlace, inputs: &[Array]) -> Result<Array> {
+pub(super) fn out_of_place(op: &impl InPlace, inputs: &[Array]) -> Result<Array> {
     let target = &inputs[0];
     let mut copy = backend(target.device()).copy_as(target, target.layout().to_dense(), target.dtype())?;
     op.overwrite(copy.target(), &inputs[1..])?;
@@ -190,7 +190,7 @@ impl Primitive for Scatter {
     }
 
     fn forward(&self, inputs: &[Array], _: &[Spec]) -> Result<Outputs> {
-        one(on_a_copy(self, inputs)?)
+        one(out_of_place(self, inputs)?)
     }
 
     fn flow(&self, input: usize) -> Flow {
@@ -225,7 +225,8 @@ impl Scatter {
         let mut of_values = context.needs[1].then(|| picks.gather(g, &indices)).transpose()?;
         if !self.accumulate {
             if let Some(picked) = of_values.as_ref().filter(|_| indices.iter().any(|index| index.numel() > 1)) {
-                of_values = Some(crate::families::pointwise::only_where(picked, &picks.winners(&g.spec(), &indices)?)?);
+                of_values =
+                    Some(crate::families::pointwise::only_where(picked, &picks.is_last_write(&g.spec(), &indices)?)?);
             }
             if context.needs[0] {
                 picks.scatter_(g, &indices, Input::Scalar(0.into(), g.dtype()), false)?;

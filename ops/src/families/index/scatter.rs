@@ -32,14 +32,14 @@ struct Destination {
 impl Destination {
     /// The items of `dim` that the vector `index` names.
     fn items(x: &Tensor, dim: impl Dim, index: &Tensor) -> Result<Self> {
-        let target = x.with_a_dim()?;
+        let target = x.atleast_1d()?;
         let (picks, index) = target.items(dim.resolve(x.ndim())?, index)?;
         Ok(Self { target, picks, index })
     }
 
     /// One element for each element of `index`, as in `gather`.
     fn elements(x: &Tensor, dim: impl Dim, index: &Tensor) -> Result<Self> {
-        let target = x.with_a_dim()?;
+        let target = x.atleast_1d()?;
         let (picks, index) = target.elements(dim.resolve(x.ndim())?, index)?;
         Ok(Self { target, picks, index })
     }
@@ -47,7 +47,7 @@ impl Destination {
     /// Checks that `source` has exactly one value for each pick, and returns it with at least one dim.
     fn all_of(&self, source: &Tensor) -> Result<Tensor> {
         self.target.check_source(source)?;
-        let (values, picked) = (source.with_a_dim()?, &self.picks.shape);
+        let (values, picked) = (source.atleast_1d()?, &self.picks.shape);
         ensure!(
             values.shape() == picked.as_slice(),
             Shape,
@@ -60,7 +60,7 @@ impl Destination {
     /// `source` narrowed along each dim to its first elements, so that it has one value for each pick.
     fn corner_of(&self, source: &Tensor) -> Result<Tensor> {
         self.target.check_source(source)?;
-        let (values, picked) = (source.with_a_dim()?, &self.picks.shape);
+        let (values, picked) = (source.atleast_1d()?, &self.picks.shape);
         if picked.contains(&0) {
             return values.flatten(..)?.narrow(0, 0, 0)?.reshape(picked);
         }

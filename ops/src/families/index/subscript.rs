@@ -277,7 +277,7 @@ fn positions(index: &Tensor, sizes: &[usize]) -> Result<Vec<Tensor>> {
         "a mask of shape {:?} does not match the dims {sizes:?}",
         index.shape()
     );
-    let found = index.with_a_dim()?.nonzero()?;
+    let found = index.atleast_1d()?.nonzero()?;
     (0..found.shape()[1]).map(|dim| found.select(1, dim)).collect()
 }
 

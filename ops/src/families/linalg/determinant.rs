@@ -53,7 +53,7 @@ impl Primitive for Det {
     }
 
     fn forward(&self, inputs: &[Array], specs: &[Spec]) -> Result<Outputs> {
-        one(delivered(&matrices::det(workspace(&inputs[0])?)?, specs[0].placement())?)
+        one(cast_and_move(&matrices::det(workspace(&inputs[0])?)?, specs[0].placement())?)
     }
 
     fn saves(&self, _: &[bool]) -> Saves {

@@ -114,7 +114,7 @@ impl Primitive for Solve {
             Self::General { strict } => matrices::solve(a, b, strict)?,
             Self::Triangular { upper, unit } => matrices::solve_triangular(a, b, upper, unit)?,
         };
-        one(delivered(&x, spec.placement())?)
+        one(cast_and_move(&x, spec.placement())?)
     }
 
     fn saves(&self, needs: &[bool]) -> Saves {
@@ -164,7 +164,7 @@ impl Primitive for Cholesky {
             Triangle::Upper => x.view(x.layout().transpose(x.ndim() - 2, x.ndim() - 1)),
         };
         let factor = lowered(&matrices::cholesky(workspace(&lowered(&inputs[0]))?)?);
-        one(delivered(&factor, specs[0].placement())?)
+        one(cast_and_move(&factor, specs[0].placement())?)
     }
 
     fn saves(&self, _: &[bool]) -> Saves {

@@ -29,7 +29,7 @@ fn vectors_for_values(a: &Tensor) -> Vectors {
 }
 
 /// `x[i, j] / (values[j] - values[i])`, with zeros on the diagonal.
-fn over_gaps(x: &Tensor, values: &Tensor) -> Result<Tensor> {
+fn div_by_gaps(x: &Tensor, values: &Tensor) -> Result<Tensor> {
     let diagonal = Tensor::eye(values.size(-1)?, (DType::Bool, x.device()))?;
     let gaps = values.unsqueeze(-2)?.sub(values.unsqueeze(-1)?)?;
     x.masked_fill(&diagonal, 0)?.div(gaps.masked_fill(&diagonal, 1)?)
@@ -101,7 +101,7 @@ impl Primitive for Svd {
             true => phase_slopes(&within_u)?.div(&s)?.mul(Complex::<f64>::I)?.add(gs)?,
             false => gs,
         };
-        let core = over_gaps(&turns, &s.square()?)?.add(diagonal.diag_embed()?)?;
+        let core = div_by_gaps(&turns, &s.square()?)?.add(diagonal.diag_embed()?)?;
 
         // Whichever of `u` and `v` is tall can also move out of its span.
         let leaving = |basis: &Tensor, g: Tensor, within| g.sub(basis.matmul(within)?)?.div(&s_row);
@@ -158,7 +158,7 @@ impl Primitive for Eigh {
         if let Some(g) = g.take(1)? {
             let within = vectors.mh()?.matmul(&g)?;
             check_phase_is_free(&within)?;
-            moved = moved.add(vectors.matmul(&over_gaps(&skew(&within)?.mul(0.5)?, &values)?)?)?;
+            moved = moved.add(vectors.matmul(&div_by_gaps(&skew(&within)?.mul(0.5)?, &values)?)?)?;
         }
         context.first(moved.matmul(&vectors.mh()?)?)
     }

@@ -7,7 +7,7 @@ use crate::eager::apply::apply_many;
 use crate::families::random::check_probability;
 use crate::generator::with_next_key;
 use crate::internal::*;
-use flash::{FlashAttention, dropped, weights};
+use flash::{FlashAttention, apply_dropout, weights};
 use smallvec::SmallVec;
 use wengert_core::backend::attention::{Attention, WeightDropout};
 use wengert_core::error;
@@ -127,7 +127,7 @@ fn attend(attention: Attention, inputs: &[&Tensor]) -> Result<Tensor> {
         && inputs.iter().all(|x| x.numel() > 0 && x.shape()[x.ndim() - 1] <= Attention::MOST_FEATURES)
         && !mask.is_some_and(Tensor::is_recorded);
     if !in_tiles {
-        return dropped(attention, weights(attention, &inputs[0], &inputs[1], mask)?)?.matmul(&inputs[2]);
+        return apply_dropout(attention, weights(attention, &inputs[0], &inputs[1], mask)?)?.matmul(&inputs[2]);
     }
     inputs.extend(mask.map(|mask| mask.expand(&scores)).transpose()?);
     Ok(apply_many(FlashAttention(attention), &inputs)?.swap_remove(0))

@@ -1,6 +1,6 @@
 //! Lengths of vectors, and distances and angles between them.
 
-use super::{floored, in_floats};
+use super::{clamp_min_straight_through, in_floats};
 use crate::internal::*;
 use crate::options::VectorNormOptions;
 
@@ -85,7 +85,7 @@ impl Tensor {
                 let mut vectors = DimSet::all(shape.len()).reduce(&shape, true);
                 vectors.get_mut(dim).into_iter().for_each(|len| *len = shape[dim]);
                 let x = x.broadcast_against(&vectors)?;
-                x.div(floored(&x.vector_norm(keep(dim))?, options.eps)?)
+                x.div(clamp_min_straight_through(&x.vector_norm(keep(dim))?, options.eps)?)
             };
             in_floats([self, other], |[a, b]| direction(a)?.mul(direction(b)?)?.sum(dim))
         })

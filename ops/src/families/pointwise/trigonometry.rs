@@ -60,7 +60,7 @@ pointwise! {
     /// The angle in `-π..=π` of each point `(x, y)`, where `y` is `self` and `x` is `other`. The gradient at the origin
     /// is zero.
     pub atan2(other), atan2_: Atan2 in AS_REAL_FLOAT,
-    [|g, a: In0, b: In1| g.mul(turn(&b, &a)?), |g, a: In0, b: In1| g.mul(turn(&a, &b)?.neg()?)]
+    [|g, a: In0, b: In1| g.mul(atan2_partial(&b, &a)?), |g, a: In0, b: In1| g.mul(atan2_partial(&a, &b)?.neg()?)]
     where [0.0, -2.0], 1 => [0.0, -1.1071];
 
     /// `sqrt(a² + b²)` of each pair of elements, without overflow. The gradient at the origin is zero.
@@ -89,7 +89,7 @@ fn nonzero(radius: &Tensor) -> Result<Tensor> {
 }
 
 /// `a / (a² + b²)`
-fn turn(a: &Tensor, b: &Tensor) -> Result<Tensor> {
+fn atan2_partial(a: &Tensor, b: &Tensor) -> Result<Tensor> {
     let radius = nonzero(&a.widened()?.hypot(b.widened()?)?)?;
     a.div(&radius)?.div(&radius)
 }

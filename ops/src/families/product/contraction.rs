@@ -67,7 +67,7 @@ impl Term {
     }
 
     /// The product of two terms, summed over the labels that are not `needed` later.
-    fn times(self, other: Self, needed: impl Fn(&Label) -> bool, sizes: &Sizes) -> Result<Self> {
+    fn contract_with(self, other: Self, needed: impl Fn(&Label) -> bool, sizes: &Sizes) -> Result<Self> {
         let sum = |x: &Tensor, dims| x.sum(dims);
         let a = self.keeping(|label| needed(label) || other.has(label), sum)?;
         let b = other.keeping(|label| needed(label) || a.has(label), sum)?;
@@ -138,7 +138,8 @@ fn contract(operands: &[Tensor], Equation { inputs, output }: Equation) -> Resul
         let (b, a) = (terms.remove(second), terms.remove(first));
         let needed = |label: &Label| output.contains(label) || terms.iter().any(|term| term.has(label));
         // As in PyTorch, the factors are swapped if that makes the result contiguous.
-        let product = if b.leads(&a, &output) { b.times(a, needed, &sizes) } else { a.times(b, needed, &sizes) }?;
+        let product =
+            if b.leads(&a, &output) { b.contract_with(a, needed, &sizes) } else { a.contract_with(b, needed, &sizes) }?;
         terms.insert(first, product);
     }
     let result = terms.remove(0).keeping(|label| output.contains(label), |x, dims| x.sum(dims))?.ordered(&output)?;

@@ -148,7 +148,7 @@ impl Tensor {
     }
 
     /// `self @ matrix + bias` as one 2-d product, with the leading dims of `self` folded into rows.
-    fn rows_times(&self, matrix: &Self, bias: Option<&Self>) -> Result<Self> {
+    fn folded_matmul(&self, matrix: &Self, bias: Option<&Self>) -> Result<Self> {
         let product = Product { beta: bias.is_some().into(), ..Product::PLAIN };
         if self.ndim() == 2 {
             return self.product(matrix, bias, product);
@@ -171,8 +171,8 @@ impl Tensor {
         call("matmul", || {
             check_inner(self, other)?;
             match (self.ndim(), other.ndim()) {
-                (_, 1) => self.rows_times(&other.unsqueeze(1)?, None)?.squeeze(-1),
-                (_, 2) => self.rows_times(other, None),
+                (_, 1) => self.folded_matmul(&other.unsqueeze(1)?, None)?.squeeze(-1),
+                (_, 2) => self.folded_matmul(other, None),
                 (1, _) => self.unsqueeze(0)?.product(other, None, Product::PLAIN)?.squeeze(-2),
                 _ => self.product(other, None, Product::PLAIN),
             }
@@ -264,7 +264,7 @@ impl Tensor {
             );
             match &options.bias {
                 bias if weight.ndim() == 2 && bias.as_ref().is_none_or(|bias| bias.ndim() <= 1) => {
-                    self.rows_times(&weight.t()?, bias.as_ref())
+                    self.folded_matmul(&weight.t()?, bias.as_ref())
                 }
                 Some(bias) => self.matmul(&weight.t()?)?.add_(bias),
                 None => self.matmul(weight),

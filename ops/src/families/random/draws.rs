@@ -64,7 +64,7 @@ pub(crate) fn check_probability(p: f64) -> Result<()> {
 }
 
 /// A mask of `shape` that is true with probability `p`. The draw is in `f64`, so that tiny probabilities still count.
-fn trials(p: &Tensor, shape: &[usize]) -> Result<Tensor> {
+fn bernoulli_mask(p: &Tensor, shape: &[usize]) -> Result<Tensor> {
     check_float("the probabilities", p.dtype())?;
     ensure!(shape::broadcasts_to(p.shape(), shape), Shape, "shape {:?} does not broadcast to {shape:?}", p.shape());
     p.check_probabilities("every probability must be between 0 and 1")?;
@@ -241,7 +241,7 @@ impl Tensor {
     /// ```
     #[track_caller]
     pub fn bernoulli(&self) -> Result<Self> {
-        call("bernoulli", || trials(self, self.shape())?.to(self.dtype()))
+        call("bernoulli", || bernoulli_mask(self, self.shape())?.to(self.dtype()))
     }
 
     /// Fills this tensor with ones with probability `p`, and otherwise zeros. A tensor `p` broadcasts to this shape.
@@ -255,7 +255,7 @@ impl Tensor {
     #[track_caller]
     pub fn bernoulli_(&self, p: impl Operand) -> Result<Self> {
         call("bernoulli_", || match p.arg() {
-            Arg::Tensor(p) => self.update([p], |target, [p]| trials(p, target.shape())),
+            Arg::Tensor(p) => self.update([p], |target, [p]| bernoulli_mask(p, target.shape())),
             Arg::Scalar(p) => {
                 ensure!(!matches!(p, Scalar::Complex(_)), DType, "the probability must be real, not {p}");
                 check_probability(p.to())?;

@@ -50,11 +50,11 @@ pub(super) fn share_among_ties(reduced: Reduced, context: &Context, g: Tensor) -
 
 /// Where the greatest or least element of the last dim lies.
 #[derive(Clone, Debug)]
-struct Position {
+struct ArgExtremum {
     greatest: bool,
 }
 
-impl Primitive for Position {
+impl Primitive for ArgExtremum {
     fn infer(&self, inputs: &[Spec]) -> Result<Specs> {
         check_ordered(inputs[0].dtype)?;
         ensure!(inputs[0].shape().last() != Some(&0), Shape, "an empty dim has no greatest or least element");
@@ -109,7 +109,7 @@ impl Tensor {
     /// ```
     #[track_caller]
     pub fn argmax(&self, dims: impl Dims) -> Result<Self> {
-        call("argmax", || self.position(Position { greatest: true }, Reduced::new(&dims, self)?))
+        call("argmax", || self.position(ArgExtremum { greatest: true }, Reduced::new(&dims, self)?))
     }
 
     /// As [`argmax`](Self::argmax), for the least element.
@@ -121,7 +121,7 @@ impl Tensor {
     /// ```
     #[track_caller]
     pub fn argmin(&self, dims: impl Dims) -> Result<Self> {
-        call("argmin", || self.position(Position { greatest: false }, Reduced::new(&dims, self)?))
+        call("argmin", || self.position(ArgExtremum { greatest: false }, Reduced::new(&dims, self)?))
     }
 
     /// The greatest element over `dims`, and its position as [`argmax`](Self::argmax) gives it. That element alone gets
@@ -151,7 +151,7 @@ impl Tensor {
         call("min_dim", || Reduced::new(&dims, self)?.pick(self, |lanes| lanes.argmin(keep(-1))))
     }
 
-    fn position(&self, position: Position, reduced: Reduced) -> Result<Self> {
+    fn position(&self, position: ArgExtremum, reduced: Reduced) -> Result<Self> {
         reduced.check_not_empty(self.shape())?;
         reduced.finish(apply(position, [&self.detach().merge_last(reduced.dims)?])?, self.shape())
     }

@@ -20,7 +20,7 @@ fn except_at(x: &Tensor, pole: f64, limit: f64, function: impl FnOnce(&Tensor) -
 }
 
 /// The square root, with a gradient of zero at zero.
-pub(super) fn root(x: &Tensor) -> Result<Tensor> {
+pub(super) fn safe_sqrt(x: &Tensor) -> Result<Tensor> {
     except_at(x, 0.0, 0.0, Tensor::sqrt)
 }
 
@@ -33,7 +33,7 @@ fn norm(x: &Tensor, dims: DimSet, ord: f64) -> Result<Tensor> {
     match ord {
         0.0 => x.abs()?.masked_fill(&x.isnan()?, 1)?.sgn()?.sum(dims),
         _ if ord == 1.0 || dims.count(x.shape()) == 1 => x.abs()?.sum(dims),
-        2.0 => root(&sum_of_squares(x, dims)?),
+        2.0 => safe_sqrt(&sum_of_squares(x, dims)?),
         f64::INFINITY => x.abs()?.max(dims),
         f64::NEG_INFINITY => x.abs()?.min(dims),
         _ => {

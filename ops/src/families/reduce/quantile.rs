@@ -147,7 +147,7 @@ impl Tensor {
             let rank_dtype = if too_long_for_f32 { DType::F64 } else { dtype::widened(self.dtype()) };
             let values = opaque(
                 || OpKind::Quantile(options.interpolation),
-                &[&lanes, &q.with_a_dim()?],
+                &[&lanes, &q.atleast_1d()?],
                 move |inputs| {
                     let shape = [&inputs[0].shape()[..inputs[0].ndim() - 1], inputs[1].shape()].concat();
                     if let Some(values) = placeholder(inputs, &shape, dtype::widened(inputs[0].dtype())) {

@@ -75,7 +75,8 @@ impl Primitive for Cumprod {
         }
         let g = g.widened()?;
         let x = context.input(0)?.to(g.dtype())?;
-        let (before, after) = (products_before(&x, self.dim)?, carry_back(&g, &neighbours(&x, self.dim)?.1, self.dim)?);
+        let (before, after) =
+            (exclusive_cumprod(&x, self.dim)?, reverse_scan(&g, &neighbours(&x, self.dim)?.1, self.dim)?);
         // The product after a zero may overflow, but the true gradient there is zero, not `0 * inf`.
         let overflowed = before.eq(0)?.logical_and(after.isinf()?)?;
         context.first(mul_conj(&after.masked_fill(&overflowed, 0)?, before)?)
@@ -124,8 +125,8 @@ impl Primitive for Logcumsumexp {
         let rescaling = relative(&earlier, &later, later.isinf()?)?.to(x.dtype())?;
         let terms = relative(&x, &peaks, peaks.eq(f64::NEG_INFINITY)?)?;
         // Where the running maximum is infinite, no finite element gets a gradient, so any divisor serves.
-        let totals = apply(Recurrence { dim }, [&terms, &rescaling])?.masked_fill(&peaks.isinf()?, 1)?;
-        context.first(mul_conj(&carry_back(&div_conj(&g, totals)?, &rescaling, dim)?, terms)?)
+        let totals = apply(LinearRecurrence { dim }, [&terms, &rescaling])?.masked_fill(&peaks.isinf()?, 1)?;
+        context.first(mul_conj(&reverse_scan(&div_conj(&g, totals)?, &rescaling, dim)?, terms)?)
     }
 }
 
@@ -133,11 +134,11 @@ impl Primitive for Logcumsumexp {
 ///
 /// The gradient of a scan is such a recurrence run backward, and so is the gradient of the recurrence itself.
 #[derive(Clone, Debug)]
-struct Recurrence {
+struct LinearRecurrence {
     dim: usize,
 }
 
-impl Primitive for Recurrence {
+impl Primitive for LinearRecurrence {
     fn kind(&self) -> OpKind {
         OpKind::LinearRecurrence { dim: self.dim }
     }
@@ -156,7 +157,7 @@ impl Primitive for Recurrence {
 
     fn backward(&self, context: &Context, g: Cotangents) -> Result<Gradients> {
         let g = g.only()?;
-        let carried = carry_back(&g, &context.input(1)?, self.dim)?;
+        let carried = reverse_scan(&g, &context.input(1)?, self.dim)?;
         context.each(|input| match input {
             0 => Ok(carried.clone()),
             _ => mul_conj(&neighbours(&carried, self.dim)?.1, neighbours(&context.output(0)?, self.dim)?.0),
@@ -165,8 +166,8 @@ impl Primitive for Recurrence {
 }
 
 /// The total gradient of each item of a scan. `links` holds the derivative of each item by the one before it.
-fn carry_back(g: &Tensor, links: &Tensor, dim: usize) -> Result<Tensor> {
-    apply(Recurrence { dim }, [&g.reversed(dim)?, &links.conj()?.reversed(dim)?])?.reversed(dim)
+fn reverse_scan(g: &Tensor, links: &Tensor, dim: usize) -> Result<Tensor> {
+    apply(LinearRecurrence { dim }, [&g.reversed(dim)?, &links.conj()?.reversed(dim)?])?.reversed(dim)
 }
 
 /// `x` without the last item of `dim`, and `x` without the first. `dim` must not be empty.
@@ -176,19 +177,19 @@ fn neighbours(x: &Tensor, dim: usize) -> Result<(Tensor, Tensor)> {
 }
 
 /// For each element, the product of those before it along `dim`.
-pub(super) fn products_before(x: &Tensor, dim: usize) -> Result<Tensor> {
+pub(super) fn exclusive_cumprod(x: &Tensor, dim: usize) -> Result<Tensor> {
     let ones = Tensor::ones(&DimSet::from_iter([dim]).reduce(x.shape(), true), (x.dtype(), x.device()))?;
     neighbours(&Tensor::cat([&ones, x], dim)?, dim)?.0.cumprod(dim)
 }
 
 /// Where the greatest or least element so far lies.
 #[derive(Clone, Debug)]
-struct RunningPosition {
+struct RunningArgExtremum {
     dim: usize,
     greatest: bool,
 }
 
-impl Primitive for RunningPosition {
+impl Primitive for RunningArgExtremum {
     fn kind(&self) -> OpKind {
         OpKind::RunningPosition { dim: self.dim, greatest: self.greatest }
     }
@@ -291,7 +292,7 @@ impl Tensor {
     }
 
     fn running_extremum(&self, dim: usize, greatest: bool) -> Result<(Self, Self)> {
-        let positions = apply(RunningPosition { dim, greatest }, [self])?;
+        let positions = apply(RunningArgExtremum { dim, greatest }, [self])?;
         Ok((self.gather(dim, &positions)?, positions))
     }
 

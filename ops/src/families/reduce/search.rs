@@ -54,11 +54,11 @@ pub struct Unique {
 
 /// Inputs: sorted lanes, and values of the same dtype.
 #[derive(Clone, Debug)]
-struct Search {
+struct Searchsorted {
     right: bool,
 }
 
-impl Primitive for Search {
+impl Primitive for Searchsorted {
     fn kind(&self) -> OpKind {
         OpKind::Searchsorted { right: self.right }
     }
@@ -165,7 +165,7 @@ impl Tensor {
                     Self::full((), value, (holder.unwrap_or(DType::F64), self.device()))?
                 }
             };
-            let search = |sorted: &Self, values: &Self| apply(Search { right: options.right }, [sorted, values]);
+            let search = |sorted: &Self, values: &Self| apply(Searchsorted { right: options.right }, [sorted, values]);
             let is_narrower =
                 sorted.dtype().is_integer() && values.dtype().is_integer() && sorted.dtype() != values.dtype();
             if !is_narrower || sorted.numel() <= values.numel() {

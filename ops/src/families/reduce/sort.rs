@@ -56,7 +56,7 @@ impl Primitive for Ranked {
 impl Tensor {
     /// Runs [`Ranked`]. The one element of a 0-d tensor has a 0-d position.
     pub(super) fn ranked(&self, dim: usize, ranks: Range<usize>, descending: bool) -> Result<Self> {
-        let positions = apply(Ranked { dim, ranks, descending }, [&self.detach().with_a_dim()?])?;
+        let positions = apply(Ranked { dim, ranks, descending }, [&self.detach().atleast_1d()?])?;
         if self.ndim() == 0 { positions.squeeze(..) } else { Ok(positions) }
     }
 

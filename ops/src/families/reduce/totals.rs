@@ -1,6 +1,6 @@
 //! Sums, products and counts.
 
-use super::scan::products_before;
+use super::scan::exclusive_cumprod;
 use super::{Reduced, reduce, total_dtype};
 use crate::eager::view::View;
 use crate::families::pointwise::mul_conj;
@@ -73,8 +73,8 @@ impl Primitive for Prod {
     fn backward(&self, context: &Context, g: Cotangents) -> Result<Gradients> {
         let g = g.only()?;
         let (x, dim) = (context.input(0)?.to(dtype::widened(g.dtype()))?, g.ndim());
-        let after = products_before(&x.reversed(dim)?, dim)?.reversed(dim)?;
-        context.first(mul_conj(&g.unsqueeze(dim)?, products_before(&x, dim)?.mul(after)?)?)
+        let after = exclusive_cumprod(&x.reversed(dim)?, dim)?.reversed(dim)?;
+        context.first(mul_conj(&g.unsqueeze(dim)?, exclusive_cumprod(&x, dim)?.mul(after)?)?)
     }
 
     fn kind(&self) -> OpKind {

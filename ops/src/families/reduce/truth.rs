@@ -7,9 +7,9 @@ use wengert_core::kernel::Reduction;
 
 /// Whether any or all elements are not zero.
 #[derive(Clone, Debug)]
-struct Truth(Reduction, Reduced);
+struct AnyAll(Reduction, Reduced);
 
-impl Primitive for Truth {
+impl Primitive for AnyAll {
     fn infer(&self, inputs: &[Spec]) -> Result<Specs> {
         one(Spec::new(self.1.shape(inputs[0].shape()), DType::Bool))
     }
@@ -35,7 +35,7 @@ impl Tensor {
     /// ```
     #[track_caller]
     pub fn all(&self, dims: impl Dims) -> Result<Self> {
-        call("all", || apply(Truth(Reduction::Prod, Reduced::new(&dims, self)?), [self]))
+        call("all", || apply(AnyAll(Reduction::Prod, Reduced::new(&dims, self)?), [self]))
     }
 
     /// Whether some element over `dims` is not zero.
@@ -47,7 +47,7 @@ impl Tensor {
     /// ```
     #[track_caller]
     pub fn any(&self, dims: impl Dims) -> Result<Self> {
-        call("any", || apply(Truth(Reduction::Sum, Reduced::new(&dims, self)?), [self]))
+        call("any", || apply(AnyAll(Reduction::Sum, Reduced::new(&dims, self)?), [self]))
     }
 
     /// Whether the shapes and all the elements are equal. Unlike `==`, it compares across dtypes.

@@ -1,7 +1,7 @@
 //! Variance and standard deviation.
 
 use super::Reduced;
-use super::norm::{root, sum_of_squares};
+use super::norm::{safe_sqrt, sum_of_squares};
 use crate::internal::*;
 
 options! {
@@ -44,7 +44,7 @@ impl Moments {
     }
 
     fn std(&self) -> Result<Tensor> {
-        root(&self.variance)?.to(dtype::real(self.dtype))
+        safe_sqrt(&self.variance)?.to(dtype::real(self.dtype))
     }
 
     fn mean(&self) -> Result<Tensor> {

@@ -78,13 +78,15 @@ macro_rules! triangle {
         #[doc = concat!("[`", stringify!($name), "`](Self::", stringify!($name), ") up to another diagonal.")]
         #[track_caller]
         pub fn $with(&self, options: TrilOptions) -> Result<Self> {
-            call(stringify!($with), || self.masked_fill(&self.beyond(options.diagonal, $outside)?, false))
+            call(stringify!($with), || self.masked_fill(&self.triangle_mask(options.diagonal, $outside)?, false))
         }
 
         #[doc = concat!("[`", stringify!($with), "`](Self::", stringify!($with), ") in place.")]
         #[track_caller]
         pub fn $with_in_place(&self, options: TrilOptions) -> Result<Self> {
-            call(stringify!($with_in_place), || self.masked_fill_(&self.beyond(options.diagonal, $outside)?, false))
+            call(stringify!($with_in_place), || {
+                self.masked_fill_(&self.triangle_mask(options.diagonal, $outside)?, false)
+            })
         }
     };
 }
@@ -264,7 +266,7 @@ impl Tensor {
 
     /// A mask of the matrix elements for which `outside(their diagonal, diagonal)` holds. It is a view of a vector with
     /// one flag for each diagonal.
-    fn beyond(&self, diagonal: i64, outside: fn(&Self, i64) -> Result<Self>) -> Result<Self> {
+    fn triangle_mask(&self, diagonal: i64, outside: fn(&Self, i64) -> Result<Self>) -> Result<Self> {
         let &[.., rows, columns] = self.shape() else { bail!(Shape, "shape {:?} holds no matrix", self.shape()) };
         if self.numel() == 0 {
             return Ok(Self::new(false));

@@ -4,7 +4,7 @@ use crate::eager::view::View;
 use crate::internal::*;
 
 /// `shape` with its `-1` inferred, so that it has as many elements as `old`.
-pub(crate) fn complete(shape: &[i64], old: &[usize]) -> Result<Shape> {
+pub(crate) fn infer_size(shape: &[i64], old: &[usize]) -> Result<Shape> {
     let unknown = shape.iter().position(|&size| size == -1);
     ensure!(
         shape.iter().enumerate().all(|(dim, &size)| size >= 0 || Some(dim) == unknown),
@@ -38,7 +38,7 @@ impl Tensor {
     #[doc(alias = "view")]
     #[track_caller]
     pub fn reshape(&self, shape: impl IntoShape) -> Result<Self> {
-        call("reshape", || self.apply_view(View::Reshape(complete(&shape.signed(), self.shape())?)))
+        call("reshape", || self.apply_view(View::Reshape(infer_size(&shape.signed(), self.shape())?)))
     }
 
     /// Merges a range of dims into one, as [`reshape`](Self::reshape) would. A 0-d tensor gets one dim.
@@ -78,7 +78,7 @@ impl Tensor {
     pub fn unflatten(&self, dim: impl Dim, sizes: impl IntoShape) -> Result<Self> {
         call("unflatten", || {
             let (dim, old) = (self.existing_dim(dim)?, self.shape());
-            let sizes = complete(&sizes.signed(), &old[dim..=dim])?;
+            let sizes = infer_size(&sizes.signed(), &old[dim..=dim])?;
             ensure!(!sizes.is_empty(), Shape, "the list of sizes is empty");
             self.reshape(&old[..dim].iter().chain(&sizes).chain(&old[dim + 1..]).copied().collect::<Shape>())
         })

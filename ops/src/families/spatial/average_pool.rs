@@ -1,7 +1,7 @@
 //! The means of windows.
 
 use super::filter::Filter;
-use super::geometry::{Motion, Sizes, even_slides};
+use super::geometry::{KernelOptions, Sizes, even_slides};
 use crate::internal::*;
 use wengert_core::backend::spatial::{Slide, table};
 
@@ -40,8 +40,8 @@ impl Tensor {
         ensure!(options.divisor_override != Some(0), Value, "the divisor must not be zero");
         self.pooled(rank, |x| {
             let stride = options.stride.as_ref().unwrap_or(&kernel);
-            let motion = Motion { stride, padding: &options.padding, dilation: &Sizes::of(1) };
-            let (slides, count_padding) = (motion.pooling(x, &kernel, options.ceil_mode)?, options.count_include_pad);
+            let window = KernelOptions { stride, padding: &options.padding, dilation: &Sizes::of(1) };
+            let (slides, count_padding) = (window.pooling(x, &kernel, options.ceil_mode)?, options.count_include_pad);
             match options.divisor_override {
                 None => x.sliding_means(slides, count_padding),
                 divisor => x.filtered(|axis, _| {

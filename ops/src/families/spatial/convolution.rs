@@ -1,6 +1,6 @@
 //! Convolution and its transpose.
 
-use super::geometry::{Motion, Places, Sizes};
+use super::geometry::{KernelOptions, Places, Sizes};
 use crate::internal::*;
 use wengert_core::backend::spatial::Convolution;
 
@@ -174,7 +174,7 @@ impl Tensor {
         };
         self.batched(rank, |x| {
             let (outputs, inputs, kernel) = split_weight(weight, rank, *groups)?;
-            let slides = Motion { stride, padding: &padding, dilation }.over(&x.shape()[2..], kernel, places)?;
+            let slides = KernelOptions { stride, padding: &padding, dilation }.over(&x.shape()[2..], kernel, places)?;
             ensure!(
                 places != Places::Same || slides.iter().all(|slide| slide.stride == 1),
                 Value,
@@ -189,7 +189,11 @@ impl Tensor {
         let ConvTransposeOptions { bias, stride, padding, output_padding, dilation, groups } = &options;
         self.batched(rank, |x| {
             let (outputs, inputs, kernel) = split_weight(weight, rank, *groups)?;
-            let slides = Motion { stride, padding, dilation }.giving(&x.shape()[2..], kernel, output_padding)?;
+            let slides = KernelOptions { stride, padding, dilation }.transposed_slides(
+                &x.shape()[2..],
+                kernel,
+                output_padding,
+            )?;
             let geometry = Convolution { batch: x.shape()[0], groups: *groups, inputs, outputs, slides };
             x.convolve(Convolve { result: Role::Input, geometry }, groups * outputs, weight, bias.as_ref())
         })

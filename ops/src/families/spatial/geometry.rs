@@ -36,7 +36,7 @@ pub(super) fn for_each_dim<T: Copy + std::fmt::Debug>(
 }
 
 /// The stride, padding and dilation of a kernel, as the user wrote them.
-pub(super) struct Motion<'a> {
+pub(super) struct KernelOptions<'a> {
     pub stride: &'a Sizes,
     pub padding: &'a Sizes,
     pub dilation: &'a Sizes,
@@ -53,7 +53,7 @@ pub(super) enum Places {
     Same,
 }
 
-impl Motion<'_> {
+impl KernelOptions<'_> {
     /// The slide of `kernel` along each dim, with no input or output yet.
     fn unplaced(&self, kernel: &[usize]) -> Result<Vec<Slide>> {
         ensure!(!kernel.contains(&0), Shape, "the kernel's size must be at least 1, not {kernel:?}");
@@ -92,7 +92,7 @@ impl Motion<'_> {
 
     /// For a transposed convolution: the slide of `kernel` that gives each dim of `output`. Its input is the shortest
     /// that gives this output, plus the output padding `extra`.
-    pub(super) fn giving(&self, output: &[usize], kernel: &[usize], extra: &Sizes) -> Result<Vec<Slide>> {
+    pub(super) fn transposed_slides(&self, output: &[usize], kernel: &[usize], extra: &Sizes) -> Result<Vec<Slide>> {
         let (mut slides, extra) = (self.unplaced(kernel)?, extra.each("output padding", kernel.len(), 0)?);
         for ((slide, &len), extra) in slides.iter_mut().zip(output).zip(extra) {
             ensure!(len > 0, Shape, "the spatial dims {output:?} must not be empty");

@@ -1,6 +1,6 @@
 //! The maxima of windows.
 
-use super::geometry::{Motion, Sizes, adaptive_spans, even_slides};
+use super::geometry::{KernelOptions, Sizes, adaptive_spans, even_slides};
 use crate::eager::apply::apply_many;
 use crate::internal::*;
 use std::sync::Arc;
@@ -130,8 +130,8 @@ impl Tensor {
 
     fn max_pool(&self, rank: usize, kernel: impl IntoShape, options: MaxPoolOptions) -> Result<(Self, Self)> {
         let (kernel, MaxPoolOptions { stride, padding, dilation, ceil_mode }) = (Sizes::of(kernel), &options);
-        let motion = Motion { stride: stride.as_ref().unwrap_or(&kernel), padding, dilation };
-        self.pooled(rank, |x| x.sliding_maxima(motion.pooling(x, &kernel, *ceil_mode)?))
+        let window = KernelOptions { stride: stride.as_ref().unwrap_or(&kernel), padding, dilation };
+        self.pooled(rank, |x| x.sliding_maxima(window.pooling(x, &kernel, *ceil_mode)?))
     }
 
     fn adaptive_max_pool(&self, rank: usize, size: impl IntoShape) -> Result<(Self, Self)> {

@@ -123,10 +123,10 @@ impl Tensor {
         }
         let kind = || OpKind::Pad { amounts: amounts.to_vec(), value };
         let pairs = pairs.to_vec();
-        opaque(kind, &[self], move |x| x[0].framed(&Margins::all(x[0].shape(), &pairs)?, value))
+        opaque(kind, &[self], move |x| x[0].constant_pad(&Margins::all(x[0].shape(), &pairs)?, value))
     }
 
-    fn framed(&self, margins: &[Margins], value: Scalar) -> Result<Self> {
+    fn constant_pad(&self, margins: &[Margins], value: Scalar) -> Result<Self> {
         let mut shape = Shape::from(self.shape());
         margins.iter().for_each(|margins| shape[margins.dim] = margins.len);
         let padded = Self::full(&shape, value, (self.dtype(), self.device()))?;

@@ -1,6 +1,6 @@
 //! Moving elements between the spatial dims and the channels.
 
-use super::geometry::{Motion, Places, Sizes, addressable};
+use super::geometry::{KernelOptions, Places, Sizes, addressable};
 use crate::internal::*;
 use wengert_core::backend::spatial::Slide;
 use wengert_core::kernel::Pointwise;
@@ -20,8 +20,8 @@ options! {
 
 impl Im2colOptions {
     fn slides(&self, image: &[usize], kernel: impl IntoShape) -> Result<[Slide; 2]> {
-        let motion = Motion { stride: &self.stride, padding: &self.padding, dilation: &self.dilation };
-        let slides = motion.over(image, &Sizes::of(kernel).each("kernel size", 2, 1)?, Places::Fitting)?;
+        let options = KernelOptions { stride: &self.stride, padding: &self.padding, dilation: &self.dilation };
+        let slides = options.over(image, &Sizes::of(kernel).each("kernel size", 2, 1)?, Places::Fitting)?;
         Ok([slides[0], slides[1]])
     }
 }

@@ -37,7 +37,7 @@ pub(super) fn positions(
         }
         // If the graph has both the input and its copy, the input may only lie behind a constant. If it has neither, it
         // may have been cut. In those cases, perturb the input to find out.
-        if uses_input != uses_argument || moves(function, outputs, input)? {
+        if uses_input != uses_argument || depends_on(function, outputs, input)? {
             captured.push(position);
         }
     }
@@ -45,7 +45,7 @@ pub(super) fn positions(
 }
 
 /// Whether the float `outputs` of `function` change when `input` does.
-fn moves(function: Bound, outputs: &[Tensor], input: &Tensor) -> Result<bool> {
+fn depends_on(function: Bound, outputs: &[Tensor], input: &Tensor) -> Result<bool> {
     let variable = Variable::new(String::new(), input.clone())?;
     let direction = search::random_entries(&Generator::new(0), variable.point.len())?;
     let step = if dtype::real(input.dtype()) == DType::F64 { 1e-6 } else { 1e-2 };

@@ -40,9 +40,9 @@ pub(super) fn one_projection(probe: &mut Probe, variable: &Variable) -> Result<(
     if gap(&direction)?.abs() <= atol {
         return Ok(());
     }
-    let column = worst(&direction, gap)?;
+    let column = bisect(&direction, gap)?;
     let numerical = probe.numerical(variable, &[(column, 1.0)])?;
-    let row = worst(&weights, |part| Ok(probe.analytical(variable, part)?[column] - dot(part, &numerical)))?;
+    let row = bisect(&weights, |part| Ok(probe.analytical(variable, part)?[column] - dot(part, &numerical)))?;
     let analytical = probe.analytical(variable, &[(row, 1.0)])?[column];
     if probe.agree(analytical, numerical[row]) {
         Ok(())
@@ -62,7 +62,7 @@ fn dot(entries: &[(usize, f64)], values: &[f64]) -> f64 {
 }
 
 /// The position that is left after halving `entries` again and again toward the larger `gap`. NaN is the largest.
-fn worst(mut entries: &[(usize, f64)], mut gap: impl FnMut(&[(usize, f64)]) -> Result<f64>) -> Result<usize> {
+fn bisect(mut entries: &[(usize, f64)], mut gap: impl FnMut(&[(usize, f64)]) -> Result<f64>) -> Result<usize> {
     while entries.len() > 1 {
         let (first, second) = entries.split_at(entries.len() / 2);
         entries = if gap(first)?.abs().total_cmp(&gap(second)?.abs()).is_ge() { first } else { second };

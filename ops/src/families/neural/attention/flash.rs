@@ -106,9 +106,9 @@ impl Primitive for FlashAttentionBackward {
         decomposition::backward(context, g, |inputs| {
             let [g, query, key, value] = [2, 3, 4, 5].map(|input| &inputs[input]);
             let weights = weights(self.0, query, key, inputs.get(6))?;
-            let slopes = dropped(self.0, g.matmul(&value.mt()?)?)?;
+            let slopes = apply_dropout(self.0, g.matmul(&value.mt()?)?)?;
             let slopes = slopes.sub(slopes.mul(&weights)?.sum(keep(-1))?)?.mul(&weights)?.mul(self.0.scale)?;
-            Ok(vec![slopes.matmul(key)?, slopes.mt()?.matmul(query)?, dropped(self.0, weights)?.mt()?.matmul(g)?])
+            Ok(vec![slopes.matmul(key)?, slopes.mt()?.matmul(query)?, apply_dropout(self.0, weights)?.mt()?.matmul(g)?])
         })
     }
 
@@ -134,7 +134,7 @@ pub(super) fn weights(attention: Attention, query: &Tensor, key: &Tensor, mask: 
     scores.masked_fill(&blind, 0)?.softmax(-1)?.masked_fill(&blind, 0)
 }
 
-pub(super) fn dropped(attention: Attention, weights: Tensor) -> Result<Tensor> {
+pub(super) fn apply_dropout(attention: Attention, weights: Tensor) -> Result<Tensor> {
     let Some(dropout) = attention.dropout else { return Ok(weights) };
     weights.mul(create(dropout, weights.shape().into(), (weights.dtype(), weights.device()))?)
 }

@@ -48,17 +48,16 @@ impl Primitive for Ctc {
     }
 
     fn backward(&self, context: &Context, g: Cotangents) -> Result<Gradients> {
-        context
-            .first(apply(CtcDerivative(*self), &context.inputs_from(0)?)?.mul(g.only()?.unsqueeze(1)?.unsqueeze(2)?)?)
+        context.first(apply(CtcBackward(*self), &context.inputs_from(0)?)?.mul(g.only()?.unsqueeze(1)?.unsqueeze(2)?)?)
     }
 }
 
 /// The derivative of [`Ctc`]. It is a primitive so that `create_graph` records it, and a second derivative gets an
 /// error.
 #[derive(Clone, Debug)]
-struct CtcDerivative(Ctc);
+struct CtcBackward(Ctc);
 
-impl Primitive for CtcDerivative {
+impl Primitive for CtcBackward {
     fn kind(&self) -> OpKind {
         OpKind::CtcBackward(self.0)
     }

@@ -45,9 +45,9 @@ fn bounded_logs(p: &Tensor) -> Result<[Tensor; 2]> {
 /// Inputs: probabilities, targets and their binary cross-entropy. Passes on the last, with a gradient that is finite at
 /// probabilities of 0 and 1, where the chain rule would divide zero by zero.
 #[derive(Clone, Debug)]
-struct BoundedSlope;
+struct BinaryCrossEntropy;
 
-impl Primitive for BoundedSlope {
+impl Primitive for BinaryCrossEntropy {
     fn kind(&self) -> OpKind {
         OpKind::BinaryCrossEntropy
     }
@@ -123,7 +123,7 @@ impl Tensor {
                 target.check_probabilities("the target must be in 0..=1")?;
                 let ([log_yes, log_no], yes) = (bounded_logs(&p.detach())?, target.detach());
                 let losses = yes.sub(1)?.mul(log_no)?.sub(yes.mul(log_yes)?)?;
-                let losses = apply(BoundedSlope, [&p, &target, &losses])?;
+                let losses = apply(BinaryCrossEntropy, [&p, &target, &losses])?;
                 options.reduction.of(weigh_each(losses, options.weight.as_ref())?)
             })
         })

@@ -1,7 +1,7 @@
 //! Losses between predicted and observed numbers.
 
 use super::{Reduction, check_no_outer_product};
-use crate::families::neural::{floored, in_floats};
+use crate::families::neural::{clamp_min_straight_through, in_floats};
 use crate::internal::*;
 use std::f64::consts::TAU;
 
@@ -234,7 +234,7 @@ impl Tensor {
                     x.shape()
                 );
                 check(&var.lt(0)?.logical_not()?, ErrorKind::Value, "the variance has a negative element")?;
-                let var = floored(&var, options.eps)?;
+                let var = clamp_min_straight_through(&var, options.eps)?;
                 let doubled = x.sub(target)?.square()?.div(&var)?.add(var.log()?)?;
                 options.reduction.of(if options.full { doubled.add(TAU.ln())? } else { doubled }.mul(0.5)?)
             })
