@@ -60,7 +60,7 @@ impl FftnOptions {
 }
 
 /// The transform of one dim, padded with zeros to `len`, times `scale`. The result is `Complex<f64>`.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 struct Dft {
     dim: usize,
     len: usize,

@@ -50,12 +50,6 @@ pub(crate) struct Definition {
     pub rules: &'static [Rule],
 }
 
-impl std::fmt::Debug for Definition {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str(self.name)
-    }
-}
-
 /// The backward rule of one operand: its gradient, from the cotangent and the values that the rule saves.
 pub(crate) struct Rule {
     pub saves: Saves,
@@ -222,7 +216,7 @@ fn promote_mixed(operands: &[Arg]) -> Result<DType> {
 }
 
 /// Applies an elementwise kernel to inputs that broadcast together.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 struct Map {
     definition: &'static Definition,
     dtype: DType,

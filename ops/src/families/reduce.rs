@@ -26,7 +26,7 @@ use crate::internal::*;
 use wengert_core::kernel::Reduction;
 
 /// The dims that a reduction covers, and whether they are kept with size one.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 struct Reduced {
     dims: DimSet,
     keep: bool,

@@ -64,7 +64,7 @@ fn average_(target: &Tensor, picks: &Picks, index: &[Tensor], values: &Tensor, i
 }
 
 /// Inputs: the target, the values, the index.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 struct Combine {
     picks: Picks,
     reduction: Reduction,
@@ -207,7 +207,7 @@ impl Groups<'_> {
 
 /// A product of several zeros, whose value and first `orders` derivatives are zero. The next derivative may not be
 /// zero, so it is refused unless the second input says that no group has three zeros.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 struct ProductOfZeros {
     orders: usize,
 }

@@ -22,7 +22,7 @@ options! {
 }
 
 /// A gather of rows, whose gradient can skip a padding row and be scaled by frequency.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 struct Embedding {
     gather: Gather,
     padding: Option<usize>,

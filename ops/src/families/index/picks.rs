@@ -10,7 +10,7 @@ use wengert_core::kernel::{IndexedDim, Reduction};
 use wengert_core::{Strides, Target};
 
 /// Which elements of a tensor are picked, given one index tensor for each of `indexed`.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(crate) struct Picks {
     /// The shape of what is picked. The indices broadcast to it.
     pub shape: Shape,
@@ -130,7 +130,7 @@ pub(super) fn out_of_place(op: &impl InPlace, inputs: &[Array]) -> Result<Array>
 }
 
 /// Inputs: the source, then the indices.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(crate) struct Gather(pub Picks);
 
 impl Primitive for Gather {
@@ -167,7 +167,7 @@ impl Primitive for Gather {
 
 /// Inputs: the target, the values, then the indices. Without `accumulate`, if an element is picked twice, the last
 /// value wins, and it alone gets a gradient.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 struct Scatter {
     picks: Picks,
     accumulate: bool,

@@ -38,7 +38,7 @@ fn gradient_near_singular(a: &Tensor) -> Result<Tensor> {
     if a.dtype().is_complex() { Ok(mean) } else { mean.real() }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 struct Det;
 
 impl Primitive for Det {
@@ -80,7 +80,7 @@ fn det_backward(inputs: &[&Tensor], smooth: bool) -> Result<Tensor> {
     scaled_inverse_adjoint(a, &g.mul(det.conj()?)?)
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 struct Slogdet;
 
 impl Primitive for Slogdet {

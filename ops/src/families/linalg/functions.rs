@@ -73,7 +73,7 @@ options! {
 /// Passes on its second input, the pseudoinverse of the first, with a backward rule that holds where singular values
 /// repeat or vanish; the rule of the SVD does not. The first input has no more rows than columns, which keeps the
 /// products small.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 struct Pseudoinverse;
 
 impl Primitive for Pseudoinverse {

@@ -28,7 +28,7 @@ fn lower_half(x: &Tensor) -> Result<Tensor> {
     x.tril()?.div(identity(x)?.real()?.add(1)?)
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 struct Qr(Vectors);
 
 impl Primitive for Qr {

@@ -32,7 +32,7 @@ options! {
 }
 
 /// The `x` in `a @ x = b`. The batch dims broadcast.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 pub(super) enum Solve {
     /// A singular matrix is refused if `strict`, and otherwise gives NaNs.
     General {
@@ -145,7 +145,7 @@ impl Primitive for Solve {
 }
 
 /// The Cholesky factor that fills the given triangle. Only that triangle of the input is read.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 struct Cholesky(Triangle);
 
 impl Primitive for Cholesky {

@@ -52,7 +52,7 @@ fn check_phase_is_free(within: &Tensor) -> Result<()> {
 }
 
 /// The singular value decomposition. The results are `u`, `s` and `v`.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 struct Svd(Vectors);
 
 impl Primitive for Svd {
@@ -118,7 +118,7 @@ impl Primitive for Svd {
 }
 
 /// The eigenvalues and eigenvectors of Hermitian matrices, of which the lower triangle is read.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 struct Eigh(Vectors);
 
 impl Eigh {

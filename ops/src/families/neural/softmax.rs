@@ -3,7 +3,7 @@
 use crate::gradients::decomposition;
 use crate::internal::*;
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 struct Softmax {
     dim: usize,
     log: bool,

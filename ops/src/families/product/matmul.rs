@@ -7,7 +7,7 @@ use wengert_core::kernel::Product;
 
 /// `alpha * a @ b`, plus `beta * c` if there is a third input. The batch dims of `a` and `b` broadcast together, and
 /// `c` broadcasts to the result.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 struct MatMul {
     product: Product,
     /// Whether the matrices of `a` and of `b` are column-major. Their gradients are then column-major too, so that the

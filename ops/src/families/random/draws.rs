@@ -9,7 +9,7 @@ use wengert_core::kernel::{Distribution, RandomKey};
 use wengert_core::{bf16, f16};
 
 /// One random draw. It holds its key, so running it again gives the same numbers.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 struct Draw(Distribution, RandomKey);
 
 impl Factory for Draw {

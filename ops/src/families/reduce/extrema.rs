@@ -6,7 +6,7 @@ use crate::internal::*;
 use wengert_core::kernel::Reduction;
 
 /// The greatest or least value; on `bool`, whether any or all are true.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 struct Extremum {
     reduction: Reduction,
     reduced: Reduced,
@@ -49,7 +49,7 @@ pub(super) fn share_among_ties(reduced: Reduced, context: &Context, g: Tensor) -
 }
 
 /// Where the greatest or least element of the last dim lies.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 struct ArgExtremum {
     greatest: bool,
 }

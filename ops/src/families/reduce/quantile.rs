@@ -32,7 +32,7 @@ options! {
 
 /// Inputs: a tensor, and one element of each of its lanes. Passes on the second, and shares its gradient among the
 /// elements that equal it.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 struct Tied(Reduced);
 
 impl Primitive for Tied {

@@ -18,7 +18,7 @@ options! {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 struct Cumsum {
     dim: usize,
 }
@@ -45,7 +45,7 @@ impl Primitive for Cumsum {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 struct Cumprod {
     dim: usize,
 }
@@ -87,7 +87,7 @@ impl Primitive for Cumprod {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 struct Logcumsumexp {
     dim: usize,
 }
@@ -133,7 +133,7 @@ impl Primitive for Logcumsumexp {
 /// Inputs: `terms`, and `links`, which has one item fewer. Gives `y[i + 1] = terms[i + 1] + links[i] * y[i]`.
 ///
 /// The gradient of a scan is such a recurrence run backward, and so is the gradient of the recurrence itself.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 struct LinearRecurrence {
     dim: usize,
 }
@@ -183,7 +183,7 @@ pub(super) fn exclusive_cumprod(x: &Tensor, dim: usize) -> Result<Tensor> {
 }
 
 /// Where the greatest or least element so far lies.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 struct RunningArgExtremum {
     dim: usize,
     greatest: bool,

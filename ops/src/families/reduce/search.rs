@@ -53,7 +53,7 @@ pub struct Unique {
 }
 
 /// Inputs: sorted lanes, and values of the same dtype.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 struct Searchsorted {
     right: bool,
 }
@@ -83,7 +83,7 @@ impl Primitive for Searchsorted {
 }
 
 /// The positions that put the rows of a matrix in dictionary order.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 struct RowOrder;
 
 impl Primitive for RowOrder {

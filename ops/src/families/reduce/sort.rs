@@ -21,7 +21,7 @@ options! {
 }
 
 /// The positions along `dim` of the elements that a sort would put at `ranks`.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 struct Ranked {
     dim: usize,
     ranks: Range<usize>,

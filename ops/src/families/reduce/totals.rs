@@ -7,7 +7,7 @@ use crate::families::pointwise::mul_conj;
 use crate::internal::*;
 use wengert_core::kernel::{Pointwise, Reduction};
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 struct Sum {
     reduced: Reduced,
     dtype: DType,
@@ -53,7 +53,7 @@ impl Primitive for Sum {
 }
 
 /// The product along the last dim.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 struct Prod;
 
 impl Primitive for Prod {

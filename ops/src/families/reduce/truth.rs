@@ -6,7 +6,7 @@ use crate::options::IscloseOptions;
 use wengert_core::kernel::Reduction;
 
 /// Whether any or all elements are not zero.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 struct AnyAll(Reduction, Reduced);
 
 impl Primitive for AnyAll {

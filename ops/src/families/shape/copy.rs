@@ -3,7 +3,7 @@
 use crate::internal::*;
 
 /// Copies into new memory: in row-major order if `CONTIGUOUS`, and otherwise in the stride order of the source.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 struct Copy<const CONTIGUOUS: bool> {
     dtype: DType,
     device: Device,

@@ -15,7 +15,7 @@ pub(crate) trait Factory: Clone + Send + Sync + 'static {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 struct Create<S> {
     factory: S,
     spec: Spec,
@@ -70,7 +70,7 @@ impl Factory for Scalar {
 }
 
 /// `0, 1, 2, …`
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 struct Iota;
 
 impl Factory for Iota {

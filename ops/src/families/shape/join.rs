@@ -2,7 +2,7 @@
 
 use crate::internal::*;
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 struct Cat {
     dim: usize,
     /// Where each input starts along `dim`.

@@ -57,7 +57,7 @@ options! {
 }
 
 /// One of the three tensors that a convolution relates.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, PartialEq)]
 enum Role {
     Input,
     Output,
@@ -79,7 +79,7 @@ impl Role {
 ///
 /// The sum of `output * convolution(input, weight)` is linear in each of the three, and this primitive is its
 /// derivative by `result`. So its gradients are the same primitive with the other two roles, to every order.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 struct Convolve {
     result: Role,
     geometry: Convolution,

@@ -9,7 +9,6 @@ use wengert_core::workspace;
 
 /// A banded matrix and its transpose. Each row covers a span of the input, and neither the starts nor the ends of the
 /// spans decrease from row to row.
-#[derive(Debug)]
 pub(super) struct Filter([Band; 2]);
 
 impl Filter {
@@ -85,7 +84,7 @@ fn band(len: usize, columns: impl Fn(usize) -> Range<usize>, entry: impl Fn(usiz
     Ok(Band { rows, weights })
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 struct Resample {
     dim: usize,
     filter: Arc<Filter>,

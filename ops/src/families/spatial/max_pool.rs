@@ -22,7 +22,7 @@ options! {
 }
 
 /// The maximum of each window, and its position.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 struct MaxPool {
     windows: Arc<[Vec<Window>]>,
     /// How the windows move, if they all have one size.
@@ -76,7 +76,7 @@ impl Primitive for MaxPool {
 }
 
 /// Adds values to zeros of `shape`, at the positions of the maxima.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 struct MaxUnpool {
     shape: Shape,
     windows: Arc<[Vec<Window>]>,

@@ -28,7 +28,7 @@ impl Im2colOptions {
 
 /// `im2col`, which copies images to patches of shape `[batch, channels, kernel rows, kernel columns, output rows,
 /// output columns]`, or `col2im`, which sums such patches into images.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 struct Patches {
     slides: [Slide; 2],
     to_images: bool,

@@ -54,7 +54,7 @@ impl Primitive for Ctc {
 
 /// The derivative of [`Ctc`]. It is a primitive so that `create_graph` records it, and a second derivative gets an
 /// error.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 struct CtcBackward(Ctc);
 
 impl Primitive for CtcBackward {

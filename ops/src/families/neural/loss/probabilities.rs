@@ -44,7 +44,7 @@ fn bounded_logs(p: &Tensor) -> Result<[Tensor; 2]> {
 
 /// Inputs: probabilities, targets and their binary cross-entropy. Passes on the last, with a gradient that is finite at
 /// probabilities of 0 and 1, where the chain rule would divide zero by zero.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 struct BinaryCrossEntropy;
 
 impl Primitive for BinaryCrossEntropy {
