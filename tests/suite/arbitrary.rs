@@ -13,11 +13,11 @@
 mod layers;
 mod ops;
 mod rows;
-mod source;
+mod sampler;
 
 use crate::heap;
 use crate::support::panic_message;
-use source::Source;
+use sampler::ArgSampler;
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use wengert::Unique;
@@ -57,7 +57,7 @@ outputs! {
     Unique => |unique| vec![unique.values, unique.inverse, unique.counts];
 }
 
-type Body = Box<dyn Fn(&Source) -> Result<Vec<Tensor>>>;
+type Body = Box<dyn Fn(&ArgSampler) -> Result<Vec<Tensor>>>;
 
 /// A call that draws its arguments.
 struct Call {
@@ -65,33 +65,37 @@ struct Call {
     body: Body,
 }
 
-fn call<O: Outputs>(name: &str, body: impl Fn(&Source) -> Result<O> + 'static) -> Call {
-    Call { name: name.into(), body: Box::new(move |source| body(source).map(O::tensors)) }
+fn call<O: Outputs>(name: &str, body: impl Fn(&ArgSampler) -> Result<O> + 'static) -> Call {
+    Call { name: name.into(), body: Box::new(move |sampler| body(sampler).map(O::tensors)) }
 }
 
-/// Reads `outputs`, and gives their gradients by the leaves of `source`.
-fn read_and_differentiate(source: &Source, outputs: &[Tensor], create_graph: bool) -> Result<Vec<Tensor>> {
+/// Reads `outputs`, and gives their gradients by the leaves of `sampler`.
+fn read_and_differentiate(sampler: &ArgSampler, outputs: &[Tensor], create_graph: bool) -> Result<Vec<Tensor>> {
     let readable = outputs.iter().filter(|output| output.numel() <= READABLE);
     let mut roots = readable.map(Tensor::copy).collect::<Result<Vec<_>>>()?;
     roots.retain(Tensor::requires_grad);
-    let seeds = roots.iter().map(|root| Ok(source.laid_out(root.ones_like()?))).collect::<Result<Vec<_>>>()?;
-    grad_with(roots, source.leaves(), GradOptions::new().gradients(seeds).allow_unused(true).create_graph(create_graph))
+    let seeds = roots.iter().map(|root| Ok(sampler.laid_out(root.ones_like()?))).collect::<Result<Vec<_>>>()?;
+    grad_with(
+        roots,
+        sampler.leaves(),
+        GradOptions::new().gradients(seeds).allow_unused(true).create_graph(create_graph),
+    )
 }
 
 impl Call {
     /// Whether the call gave a result, or else what it did wrong.
-    fn attempt(&self, source: &Source) -> Result<bool, String> {
-        let run = || match autocast(source.precision(), || (self.body)(source)) {
+    fn attempt(&self, sampler: &ArgSampler) -> Result<bool, String> {
+        let run = || match autocast(sampler.precision(), || (self.body)(sampler)) {
             Ok(outputs) => {
-                if let Ok(gradients) = read_and_differentiate(source, &outputs, source.chance(0.3)) {
-                    read_and_differentiate(source, &gradients, false).ok();
+                if let Ok(gradients) = read_and_differentiate(sampler, &outputs, sampler.chance(0.3)) {
+                    read_and_differentiate(sampler, &gradients, false).ok();
                 }
                 Ok(true)
             }
-            Err(error) => match source.change() {
+            Err(error) => match sampler.change() {
                 Some(change) => Err(format!("was refused with \"{error}\", but changed a tensor: {change}")),
                 None => {
-                    source.echo(&format!("refused: {error}"));
+                    sampler.echo(&format!("refused: {error}"));
                     Ok(false)
                 }
             },
@@ -113,12 +117,12 @@ fn survive(mut calls: Vec<Call>, tries: u64) {
     let (mut faults, mut results) = (BTreeMap::new(), 0);
     for seed in first..first + tries {
         for call in &calls {
-            let source = Source::new(&call.name, seed, echoes);
-            match call.attempt(&source) {
+            let sampler = ArgSampler::new(&call.name, seed, echoes);
+            match call.attempt(&sampler) {
                 Ok(gave_a_result) => results += u64::from(gave_a_result),
                 Err(fault) => {
-                    source.echo(&fault);
-                    faults.entry(&call.name).or_insert_with(|| format!("{source}\n  {fault}"));
+                    sampler.echo(&fault);
+                    faults.entry(&call.name).or_insert_with(|| format!("{sampler}\n  {fault}"));
                 }
             }
         }

@@ -1,50 +1,50 @@
 //! Layers that are built with arbitrary sizes and options and then run, and the initialisers.
 
-use super::{Source, call, survive};
+use super::{ArgSampler, call, survive};
 use wengert::nn::{init, *};
 use wengert::options::{PadMode, Padding};
 use wengert::{Result, Tensor};
 
 /// A size that is usually four.
-fn four(a: &Source) -> usize {
+fn four(a: &ArgSampler) -> usize {
     a.size(4..=4)
 }
 
 /// A sequence of three steps for a batch of two.
-fn steps(a: &Source) -> Tensor {
+fn steps(a: &ArgSampler) -> Tensor {
     a.of(&[3, 2, 4])
 }
 
-fn conv(a: &Source, rank: usize) -> Conv2dOptions {
+fn conv(a: &ArgSampler, rank: usize) -> Conv2dOptions {
     let mode = a.one_of([PadMode::Constant, PadMode::Reflect, PadMode::Replicate, PadMode::Circular]);
     let options = Conv2dOptions::new().dtype(a.dtype()).groups(a.size(1..=2)).dilation(a.ints(rank, 1..=2));
     let options = options.padding_mode(mode).padding(Padding::Same);
     a.maybe(options, |o| o.stride(a.ints(rank, 1..=2)).padding(a.ints(rank, 0..=2)))
 }
 
-fn conv_transpose(a: &Source) -> Result<ConvTranspose1d> {
+fn conv_transpose(a: &ArgSampler) -> Result<ConvTranspose1d> {
     let options = ConvTranspose1dOptions::new().dtype(a.dtype()).groups(a.size(1..=2)).dilation(a.int(1..=2));
     let options = options.stride(a.int(2..=3)).padding(a.int(0..=1)).output_padding(a.int(0..=1));
     ConvTranspose1d::new_with(four(a), four(a), a.int(1..=3), options)
 }
 
-fn embedding(a: &Source) -> EmbeddingOptions {
+fn embedding(a: &ArgSampler) -> EmbeddingOptions {
     let options = a.maybe(EmbeddingOptions::new().dtype(a.dtype()), |o| o.padding_idx(a.int(-2..=2)));
     a.maybe(options, |o| o.max_norm(a.fraction()).norm_type(a.order()))
 }
 
-fn attention(a: &Source) -> Result<MultiheadAttention> {
+fn attention(a: &ArgSampler) -> Result<MultiheadAttention> {
     let options = MultiheadAttentionOptions::new().dtype(a.dtype()).dropout(a.fraction()).batch_first(a.flag());
     let options = a.maybe(options.add_bias_kv(a.flag()).add_zero_attn(a.flag()), |o| o.kdim(four(a)).vdim(four(a)));
     MultiheadAttention::new_with(four(a), a.size(1..=2), options)
 }
 
-fn masks(a: &Source) -> Masks {
+fn masks(a: &ArgSampler) -> Masks {
     let masks = a.maybe(Masks::new().is_causal(a.flag()), |o| o.attn_mask(a.mask(&[3, 3])));
     a.maybe(masks, |o| o.key_padding_mask(a.mask(&[2, 3])))
 }
 
-fn transformer(a: &Source) -> TransformerEncoderLayerOptions {
+fn transformer(a: &ArgSampler) -> TransformerEncoderLayerOptions {
     let options = TransformerEncoderLayerOptions::new().dtype(a.dtype()).dim_feedforward(four(a));
     options.dropout(a.fraction()).layer_norm_eps(a.fraction()).norm_first(a.flag())
 }
@@ -56,7 +56,7 @@ macro_rules! recurrent {
     }};
 }
 
-fn state(a: &Source) -> Option<Tensor> {
+fn state(a: &ArgSampler) -> Option<Tensor> {
     a.flag().then(|| a.of(&[2, 2, 4]))
 }
 
@@ -101,7 +101,7 @@ fn layers() {
 
 #[test]
 fn initialisers() {
-    let fan = |a: &Source| a.one_of([init::Fan::In, init::Fan::Out]);
+    let fan = |a: &ArgSampler| a.one_of([init::Fan::In, init::Fan::Out]);
     let calls = vec![
         call("trunc_normal_", |a| init::trunc_normal_(&a.any(), a.order(), a.fraction(), a.fraction()..a.order())),
         call("xavier_uniform_", |a| init::xavier_uniform_(&a.any(), a.order())),

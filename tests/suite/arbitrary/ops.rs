@@ -1,6 +1,6 @@
 //! A line for each op that takes more than tensors. Functions of `Tensor` that take the same arguments share one.
 
-use super::{Call, Source, call, survive};
+use super::{ArgSampler, Call, call, survive};
 use crate::table::coverage;
 use wengert::prelude::*;
 

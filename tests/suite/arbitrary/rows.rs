@@ -1,18 +1,18 @@
 //! The rows of the op table, with arbitrary tensors in place of their inputs.
 
-use super::{Call, Source, call, survive};
+use super::{ArgSampler, Call, call, survive};
 use crate::table::{self, Row};
 use std::rc::Rc;
 use wengert::prelude::*;
 
 /// Tensors near the inputs of `row`, which start from its values so that indices are mostly in range.
-fn inputs(row: &Row) -> impl Fn(&Source) -> Vec<Tensor> + use<> {
+fn inputs(row: &Row) -> impl Fn(&ArgSampler) -> Vec<Tensor> + use<> {
     let model = |x: Tensor| {
         let dtype = (x.dtype() != DType::F64).then(|| x.dtype());
         (x.shape().to_vec(), dtype, x.real().unwrap_or(x).to_vec::<f64>().unwrap())
     };
     let models: Vec<_> = row.constants(DType::F64).unwrap().into_iter().map(model).collect();
-    move |source| models.iter().map(|(shape, dtype, values)| source.tensor(shape, *dtype, values)).collect()
+    move |sampler| models.iter().map(|(shape, dtype, values)| sampler.tensor(shape, *dtype, values)).collect()
 }
 
 fn calls(row: Row) -> impl Iterator<Item = Call> {
@@ -20,7 +20,7 @@ fn calls(row: Row) -> impl Iterator<Item = Call> {
     let forms = [(row.name.clone(), Some(row.call)), (row.name + " in place", row.in_place)];
     forms.into_iter().filter_map(move |(name, form)| {
         let (form, inputs) = (form?, inputs.clone());
-        Some(call(&name, move |source| form(&inputs(source))))
+        Some(call(&name, move |sampler| form(&inputs(sampler))))
     })
 }
 

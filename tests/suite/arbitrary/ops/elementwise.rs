@@ -1,14 +1,14 @@
 use super::*;
 
-fn div(a: &Source) -> DivOptions {
+fn div(a: &ArgSampler) -> DivOptions {
     a.maybe(DivOptions::new(), |o| o.rounding_mode(a.one_of([RoundingMode::Trunc, RoundingMode::Floor])))
 }
 
-fn isclose(a: &Source) -> IscloseOptions {
+fn isclose(a: &ArgSampler) -> IscloseOptions {
     IscloseOptions::new().rtol(a.fraction()).atol(a.fraction()).equal_nan(a.flag())
 }
 
-fn nan_to_num(a: &Source) -> NanToNumOptions {
+fn nan_to_num(a: &ArgSampler) -> NanToNumOptions {
     NanToNumOptions::new().nan(a.fraction()).posinf(a.fraction()).neginf(a.fraction())
 }
 

@@ -1,14 +1,14 @@
 use super::*;
 
-fn fft_norm(a: &Source) -> FftNorm {
+fn fft_norm(a: &ArgSampler) -> FftNorm {
     a.one_of([FftNorm::Backward, FftNorm::Forward, FftNorm::Ortho])
 }
 
-fn fft(a: &Source) -> FftOptions {
+fn fft(a: &ArgSampler) -> FftOptions {
     a.maybe(FftOptions::new().dim(a.dim()).norm(fft_norm(a)), |o| o.n(a.size(1..=6)))
 }
 
-fn fftn(a: &Source) -> FftnOptions {
+fn fftn(a: &ArgSampler) -> FftnOptions {
     let options = a.maybe(FftnOptions::new().norm(fft_norm(a)), |o| o.shape(a.ints(2, 1..=5)));
     a.maybe(options, |o| o.dims(a.dims_of(2)))
 }

@@ -1,10 +1,10 @@
 use super::*;
 
-fn triangle(a: &Source) -> Triangle {
+fn triangle(a: &ArgSampler) -> Triangle {
     a.one_of([Triangle::Lower, Triangle::Upper])
 }
 
-fn matrix_norm(a: &Source) -> MatrixNormOptions {
+fn matrix_norm(a: &ArgSampler) -> MatrixNormOptions {
     use MatrixNorm::*;
     let sums = [MaxColumnSum, MinColumnSum, MaxRowSum, MinRowSum];
     let others = [Frobenius, Nuclear, MaxSingularValue, MinSingularValue];
@@ -12,7 +12,7 @@ fn matrix_norm(a: &Source) -> MatrixNormOptions {
 }
 
 /// Usually a batch of positive definite matrices.
-fn square(a: &Source) -> Tensor {
+fn square(a: &ArgSampler) -> Tensor {
     a.tensor(&[2, 3, 3], None, &[4.0, 1.0, 0.0, 1.0, 5.0, 1.0, 0.0, 1.0, 6.0])
 }
 

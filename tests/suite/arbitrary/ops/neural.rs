@@ -3,36 +3,36 @@ use super::*;
 const ROWS: &[usize] = &[4, 3];
 const IMAGES: &[usize] = &[2, 4, 3, 5];
 
-fn reduction(a: &Source) -> Reduction {
+fn reduction(a: &ArgSampler) -> Reduction {
     a.one_of([Reduction::None, Reduction::Mean, Reduction::Sum, Reduction::Mean, Reduction::BatchMean])
 }
 
-fn attention(a: &Source) -> AttentionOptions {
+fn attention(a: &ArgSampler) -> AttentionOptions {
     let options = AttentionOptions::new().dropout_p(a.fraction()).enable_gqa(a.flag());
     let options = a.maybe(options, |o| o.is_causal(true).causal_offset(a.size(0..=3)));
     let options = a.maybe(options, |o| o.attn_mask(if a.flag() { a.mask(&[3, 6]) } else { a.of(&[3, 6]) }));
     a.maybe(options, |o| o.scale(a.order()))
 }
 
-fn cross_entropy(a: &Source) -> CrossEntropyOptions {
+fn cross_entropy(a: &ArgSampler) -> CrossEntropyOptions {
     let options = CrossEntropyOptions::new().ignore_index(a.int(-1..=2)).reduction(reduction(a));
     a.maybe(a.maybe(options, |o| o.label_smoothing(a.fraction())), |o| o.weight(a.of(&[3])))
 }
 
-fn nll(a: &Source) -> NllLossOptions {
+fn nll(a: &ArgSampler) -> NllLossOptions {
     a.maybe(NllLossOptions::new().ignore_index(a.int(-1..=2)).reduction(reduction(a)), |o| o.weight(a.of(&[3])))
 }
 
-fn ctc(a: &Source) -> CtcLossOptions {
+fn ctc(a: &ArgSampler) -> CtcLossOptions {
     CtcLossOptions::new().blank(a.size(3..=3)).reduction(reduction(a)).zero_infinity(a.flag())
 }
 
-fn triplet(a: &Source) -> TripletMarginLossOptions {
+fn triplet(a: &ArgSampler) -> TripletMarginLossOptions {
     let options = TripletMarginLossOptions::new().margin(a.fraction()).p(a.order()).eps(a.fraction());
     options.swap(a.flag()).reduction(reduction(a))
 }
 
-fn poisson(a: &Source) -> PoissonNllLossOptions {
+fn poisson(a: &ArgSampler) -> PoissonNllLossOptions {
     PoissonNllLossOptions::new().log_input(a.flag()).full(a.flag()).eps(a.fraction()).reduction(reduction(a))
 }
 

@@ -1,20 +1,20 @@
 use super::*;
 
-fn quantile(a: &Source) -> QuantileOptions {
+fn quantile(a: &ArgSampler) -> QuantileOptions {
     use QuantileInterpolation::*;
     QuantileOptions::new().interpolation(a.one_of([Linear, Lower, Higher, Midpoint, Nearest]))
 }
 
-fn diff(a: &Source) -> DiffOptions {
+fn diff(a: &ArgSampler) -> DiffOptions {
     let options = a.maybe(DiffOptions::new().n(a.size(0..=4)), |o| o.prepend(a.of(&[2, 3])));
     a.maybe(options, |o| o.append(a.of(&[2, 3])))
 }
 
-fn searchsorted(a: &Source) -> SearchsortedOptions {
+fn searchsorted(a: &ArgSampler) -> SearchsortedOptions {
     a.maybe(SearchsortedOptions::new().right(a.flag()), |o| o.sorter(a.indices(a.first().shape(), 4)))
 }
 
-fn bincount(a: &Source) -> BincountOptions {
+fn bincount(a: &ArgSampler) -> BincountOptions {
     a.maybe(BincountOptions::new().minlength(a.size(0..=9)), |o| o.weights(a.of(&[5])))
 }
 

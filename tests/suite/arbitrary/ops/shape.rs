@@ -3,11 +3,11 @@ use wengert::{rng_state, set_rng_state};
 
 const SQUARE: &[usize] = &[3, 3];
 
-fn diagonal(a: &Source) -> DiagonalOptions {
+fn diagonal(a: &ArgSampler) -> DiagonalOptions {
     a.maybe(DiagonalOptions::new().offset(a.int(-2..=2)), |o| o.dim1(a.dim()).dim2(a.dim()))
 }
 
-fn reduction(a: &Source) -> ScatterReduction {
+fn reduction(a: &ArgSampler) -> ScatterReduction {
     use ScatterReduction::*;
     a.one_of([Sum, Prod, Mean, Max, Min])
 }
@@ -19,12 +19,12 @@ macro_rules! lookup {
     }};
 }
 
-fn bag(a: &Source) -> EmbeddingBagOptions {
+fn bag(a: &ArgSampler) -> EmbeddingBagOptions {
     let options = lookup!(a, EmbeddingBagOptions).mode(a.one_of([BagMode::Sum, BagMode::Mean, BagMode::Max]));
     a.maybe(options, |o| o.mode(BagMode::Sum).per_sample_weights(a.of(a.first().shape())))
 }
 
-fn bag_at_offsets(a: &Source) -> EmbeddingBagOptions {
+fn bag_at_offsets(a: &ArgSampler) -> EmbeddingBagOptions {
     bag(a).offsets(a.exactly(&[0.0, 2.0, 6.0])).include_last_offset(a.flag())
 }
 

@@ -1,10 +1,10 @@
 use super::*;
 
-fn images(a: &Source, rank: usize) -> Tensor {
+fn images(a: &ArgSampler, rank: usize) -> Tensor {
     a.spatial([2, 4], [7, 5, 3][rank - 1], rank)
 }
 
-fn kernel(a: &Source, rank: usize) -> Vec<i64> {
+fn kernel(a: &ArgSampler, rank: usize) -> Vec<i64> {
     a.ints(rank, 2..=3)
 }
 
@@ -19,7 +19,7 @@ macro_rules! sliding {
 }
 
 /// The shape of a weight is asked for in a way that suits `groups`.
-fn conv(a: &Source, rank: usize, op: fn(&Tensor, &Tensor, ConvOptions) -> Result<Tensor>) -> Result<Tensor> {
+fn conv(a: &ArgSampler, rank: usize, op: fn(&Tensor, &Tensor, ConvOptions) -> Result<Tensor>) -> Result<Tensor> {
     let (x, groups) = (images(a, rank), a.one_of([1, 1, 2, 4]));
     let options = sliding!(a, ConvOptions, rank, dilation).groups(a.size(groups..=groups));
     let options = a.maybe(options, |o| a.maybe(o, |o| o.padding(Padding::Same)));
@@ -29,7 +29,7 @@ fn conv(a: &Source, rank: usize, op: fn(&Tensor, &Tensor, ConvOptions) -> Result
 
 type Transposed = fn(&Tensor, &Tensor, ConvTransposeOptions) -> Result<Tensor>;
 
-fn conv_transpose(a: &Source, rank: usize, op: Transposed) -> Result<Tensor> {
+fn conv_transpose(a: &ArgSampler, rank: usize, op: Transposed) -> Result<Tensor> {
     let (x, groups) = (images(a, rank), a.one_of([1, 1, 2, 4]));
     let options = sliding!(a, ConvTransposeOptions, rank, dilation).groups(a.size(groups..=groups));
     let options = a.maybe(options, |o| o.output_padding(a.ints(rank, 0..=1)));
@@ -37,31 +37,31 @@ fn conv_transpose(a: &Source, rank: usize, op: Transposed) -> Result<Tensor> {
     op(&x, &weight, a.maybe(options, |o| o.bias(a.of(&[4]))))
 }
 
-fn max_pool(a: &Source, rank: usize) -> MaxPoolOptions {
+fn max_pool(a: &ArgSampler, rank: usize) -> MaxPoolOptions {
     sliding!(a, MaxPoolOptions, rank, dilation).ceil_mode(a.flag())
 }
 
-fn avg_pool(a: &Source, rank: usize) -> AvgPoolOptions {
+fn avg_pool(a: &ArgSampler, rank: usize) -> AvgPoolOptions {
     let options = sliding!(a, AvgPoolOptions, rank).ceil_mode(a.flag()).count_include_pad(a.flag());
     a.maybe(options, |o| o.divisor_override(a.int(1..=3)))
 }
 
-fn interpolation(a: &Source) -> Interpolation {
+fn interpolation(a: &ArgSampler) -> Interpolation {
     use Interpolation::*;
     a.one_of([Nearest, NearestExact, Linear, Linear, Cubic, Cubic, Area])
 }
 
-fn interpolate(a: &Source) -> InterpolateOptions {
+fn interpolate(a: &ArgSampler) -> InterpolateOptions {
     let options = InterpolateOptions::new().mode(interpolation(a));
     a.maybe(options, |o| o.align_corners(a.flag()).antialias(a.flag()).recompute_scale_factor(a.flag()))
 }
 
-fn grid_sample(a: &Source) -> GridSampleOptions {
+fn grid_sample(a: &ArgSampler) -> GridSampleOptions {
     let padding = a.one_of([GridPadding::Zeros, GridPadding::Border, GridPadding::Reflection]);
     GridSampleOptions::new().mode(interpolation(a)).padding_mode(padding).align_corners(a.flag())
 }
 
-fn pad_mode(a: &Source) -> PadOptions {
+fn pad_mode(a: &ArgSampler) -> PadOptions {
     PadOptions::new().mode(a.one_of([PadMode::Reflect, PadMode::Replicate, PadMode::Circular]))
 }
 

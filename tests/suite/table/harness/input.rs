@@ -10,14 +10,14 @@ use wengert::prelude::*;
 #[derive(Clone)]
 pub struct Input {
     shape: Vec<usize>,
-    source: Source,
+    kind: InputKind,
     tracked: bool,
     /// Whether it is complex, where that does not follow the check's dtype.
     complex: Option<bool>,
 }
 
 #[derive(Clone)]
-enum Source {
+enum InputKind {
     Floats(Range<f64>),
     Values(Tensor),
     Indices(Range<i64>),
@@ -25,13 +25,13 @@ enum Source {
     Constant(Tensor),
 }
 
-fn input(shape: &[usize], source: Source) -> Input {
-    let tracked = matches!(source, Source::Floats(_) | Source::Values(_));
-    Input { shape: shape.to_vec(), source, tracked, complex: None }
+fn input(shape: &[usize], kind: InputKind) -> Input {
+    let tracked = matches!(kind, InputKind::Floats(_) | InputKind::Values(_));
+    Input { shape: shape.to_vec(), kind, tracked, complex: None }
 }
 
 pub fn within<const N: usize>(shape: [usize; N], range: Range<f64>) -> Input {
-    input(&shape, Source::Floats(range))
+    input(&shape, InputKind::Floats(range))
 }
 
 pub fn any<const N: usize>(shape: [usize; N]) -> Input {
@@ -44,20 +44,20 @@ pub fn positive<const N: usize>(shape: [usize; N]) -> Input {
 
 pub fn values(data: impl TensorData) -> Input {
     let tensor = Tensor::new(data);
-    input(tensor.shape(), Source::Values(tensor.clone()))
+    input(tensor.shape(), InputKind::Values(tensor.clone()))
 }
 
 pub fn indices<const N: usize>(shape: [usize; N], range: Range<i64>) -> Input {
-    input(&shape, Source::Indices(range))
+    input(&shape, InputKind::Indices(range))
 }
 
 pub fn mask<const N: usize>(shape: [usize; N]) -> Input {
-    input(&shape, Source::Mask)
+    input(&shape, InputKind::Mask)
 }
 
 pub fn constant(data: impl TensorData) -> Input {
     let tensor = Tensor::new(data);
-    input(tensor.shape(), Source::Constant(tensor.clone()))
+    input(tensor.shape(), InputKind::Constant(tensor.clone()))
 }
 
 /// One value from each of `count` or `count + 1` equal parts of `range`, shuffled, and never near a part's edge. So no
@@ -96,10 +96,10 @@ impl Input {
     /// The dtype of this input in a check of `dtype`.
     pub(super) fn dtype_for(&self, dtype: DType) -> DType {
         let wide = matches!(dtype, DType::F64 | DType::ComplexF64);
-        match (&self.source, self.complex) {
-            (Source::Indices(_), _) => DType::I64,
-            (Source::Mask, _) => DType::Bool,
-            (Source::Constant(tensor), _) => tensor.dtype(),
+        match (&self.kind, self.complex) {
+            (InputKind::Indices(_), _) => DType::I64,
+            (InputKind::Mask, _) => DType::Bool,
+            (InputKind::Constant(tensor), _) => tensor.dtype(),
             (_, Some(true)) => [DType::ComplexF32, DType::ComplexF64][usize::from(wide)],
             (_, Some(false)) if dtype.is_complex() => [DType::F32, DType::F64][usize::from(wide)],
             _ => dtype,
@@ -110,21 +110,23 @@ impl Input {
     pub(super) fn make(&self, dtype: DType, seed: usize) -> Result<Tensor> {
         let (dtype, count) = (self.dtype_for(dtype), self.shape.iter().product());
         let rng = &mut StdRng::seed_from_u64(seed as u64);
-        let flat = match &self.source {
-            Source::Floats(range) if dtype.is_complex() => {
+        let flat = match &self.kind {
+            InputKind::Floats(range) if dtype.is_complex() => {
                 let parts = spread(count, range, rng).into_iter().zip(spread(count, &(-1.0..1.0), rng));
                 Tensor::new(parts.map(|(re, im)| Complex::new(re, im)).collect::<Vec<_>>())
             }
             // Away from zero, so that it can divide.
-            Source::Floats(range) if dtype.is_integer() => {
+            InputKind::Floats(range) if dtype.is_integer() => {
                 Tensor::new(spread(count, range, rng).iter().map(|x| x.abs().ceil().copysign(*x)).collect::<Vec<_>>())
             }
-            Source::Floats(range) => Tensor::new(spread(count, range, rng)),
-            Source::Indices(range) => {
+            InputKind::Floats(range) => Tensor::new(spread(count, range, rng)),
+            InputKind::Indices(range) => {
                 Tensor::new((0..count).map(|_| rng.random_range(range.clone())).collect::<Vec<_>>())
             }
-            Source::Mask => Tensor::new(spread(count, &(-1.0..1.0), rng).iter().map(|&x| x > 0.0).collect::<Vec<_>>()),
-            Source::Values(tensor) | Source::Constant(tensor) => tensor.copy()?,
+            InputKind::Mask => {
+                Tensor::new(spread(count, &(-1.0..1.0), rng).iter().map(|&x| x > 0.0).collect::<Vec<_>>())
+            }
+            InputKind::Values(tensor) | InputKind::Constant(tensor) => tensor.copy()?,
         };
         flat.to(dtype)?.reshape(&self.shape[..])
     }

@@ -18,7 +18,7 @@ const EXTREME_FLOATS: [f64; 14] = {
 };
 
 /// Draws the arguments of one call, and keeps a record of them.
-pub struct Source {
+pub struct ArgSampler {
     title: String,
     echoes: bool,
     rng: RefCell<SmallRng>,
@@ -37,7 +37,7 @@ pub struct Source {
     leaves: RefCell<Vec<Tensor>>,
 }
 
-impl Display for Source {
+impl Display for ArgSampler {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{}, with {}", self.title, self.notes.borrow().join(", "))?;
         let values = |x: &Tensor| x.to_vec::<Complex<f64>>().unwrap().iter().take(24).map(|z| z.re).collect::<Vec<_>>();
@@ -45,13 +45,13 @@ impl Display for Source {
     }
 }
 
-impl Source {
+impl ArgSampler {
     pub fn new(name: &str, seed: u64, echoes: bool) -> Self {
         let mut rng =
             SmallRng::seed_from_u64(name.bytes().fold(seed, |hash, byte| hash.wrapping_mul(257) ^ byte as u64));
         manual_seed(rng.random());
         let dtypes = if rng.random_bool(0.6) { FLOATS.to_vec() } else { all_dtypes() };
-        let source = Self {
+        let sampler = Self {
             title: format!("`{name}` at WENGERT_TEST_SEED={seed}"),
             echoes,
             wildness: *[0.05, 0.15, 0.3].choose(&mut rng).unwrap(),
@@ -64,8 +64,8 @@ impl Source {
             tensors: RefCell::default(),
             leaves: RefCell::default(),
         };
-        source.echo(&source.title);
-        source
+        sampler.echo(&sampler.title);
+        sampler
     }
 
     pub fn echo(&self, line: &str) {
@@ -136,7 +136,7 @@ impl Source {
 }
 
 /// Numbers and choices.
-impl Source {
+impl ArgSampler {
     pub fn flag(&self) -> bool {
         self.note(self.chance(0.5))
     }
@@ -205,7 +205,7 @@ impl Source {
 }
 
 /// Arguments that suit the first tensor of the call.
-impl Source {
+impl ArgSampler {
     pub fn first(&self) -> Tensor {
         self.tensors.borrow()[0].0.clone()
     }
@@ -284,7 +284,7 @@ impl Source {
 }
 
 /// Tensors. Each takes the shape that the call expects, and may depart from it.
-impl Source {
+impl ArgSampler {
     fn any_size(&self) -> usize {
         if self.chance(0.2) { self.pick(&HUGE) } else { self.pick(&[0, 0, 0, 1, 1, 1, 2, 3, 4, 5, 9, 17, 70]) }
     }
