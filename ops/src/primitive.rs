@@ -122,7 +122,8 @@ pub(crate) enum Flow {
     Refused,
 }
 
-/// The gradient methods of a [`Primitive`] whose result is not tracked, because it is made of truth values or positions.
+/// The gradient methods of a [`Primitive`] whose result is not tracked, because it is made of truth values or
+/// positions.
 macro_rules! no_gradient {
     () => {
         fn flow(&self, _: usize) -> Flow {

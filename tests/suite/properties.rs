@@ -1,7 +1,8 @@
 //! Kernels at the sizes and strides that the small rows of the op table do not reach.
 //!
-//! Fused kernels are held to their decompositions, in `fused`. All others are held to plain `ndarray` loops, over seeded
-//! random shapes, strides and dtypes. Their elements are small whole numbers, which every dtype holds and adds exactly, so results are compared exactly.
+//! Fused kernels are held to their decompositions, in `fused`. All others are held to plain `ndarray` loops, over
+//! seeded random shapes, strides and dtypes. Their elements are small whole numbers, which every dtype holds and adds
+//! exactly, so results are compared exactly.
 
 mod convolutions;
 mod copies;

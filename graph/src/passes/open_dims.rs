@@ -22,7 +22,8 @@ use wengert_ops::modes::trace::{Guide, Trace, record};
 /// The greatest size of an open dim.
 pub(crate) const LARGEST: usize = u32::MAX as usize;
 
-/// Above this size, counts overflow 32-bit types and ops widen theirs. So a probe that differs there only ends the range.
+/// Above this size, counts overflow 32-bit types and ops widen theirs. So a probe that differs there only ends the
+/// range.
 const HUGE: usize = 1 << 24;
 
 /// The sizes that test the polynomials. They are dense where remainders and thresholds are common.

@@ -2,7 +2,8 @@
 //!
 //! A writer holds the storage's lock from reading the target to replacing its history, so other threads see one step.
 //! Buffers are copy-on-write: the writer first copies one that anything else holds, so saved values and running readers
-//! never see a write. To the tape, `x.op_(a)` is the ordinary op followed by one assignment: no op has an in-place rule.
+//! never see a write. To the tape, `x.op_(a)` is the ordinary op followed by one assignment: no op has an in-place
+//! rule.
 
 use super::apply::{self, Inputs, gradient_crosses};
 use super::undo;

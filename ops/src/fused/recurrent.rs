@@ -1,4 +1,5 @@
-//! One direction of a recurrent layer as one primitive, and its gradient as another. The layers bring the decomposition.
+//! One direction of a recurrent layer as one primitive, and its gradient as another. The layers bring the
+//! decomposition.
 
 use crate::eager::apply::apply_many;
 use crate::gradients::decomposition;

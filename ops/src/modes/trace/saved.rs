@@ -51,7 +51,8 @@ pub(super) fn with_known_saves(
     Ok((results.into_iter().zip(&outputs).map(|(result, output)| result.ordered_as(output)).collect(), vec![node]))
 }
 
-/// The rule of a composite as one opaque call, which runs the composite again with the same draws and differentiates it.
+/// The rule of a composite as one opaque call, which runs the composite again with the same draws and differentiates
+/// it.
 struct Rerun(Step);
 
 impl Pullback for Rerun {
