@@ -1,5 +1,6 @@
 //! The graph: a program and the tensors that it holds, as a module.
 
+mod at_one;
 mod display;
 mod trace;
 
@@ -156,6 +157,13 @@ impl Graph {
             values[held.value] = Some(member.tensor.clone());
         }
         for (&(_, value), feed) in program.inputs.iter().zip(feeds).filter(|(_, feed)| feed.is_some()) {
+            ensure!(
+                !program.needs_contiguous_feeds || feed.as_ref().is_some_and(Tensor::is_contiguous),
+                Value,
+                "`{}` must be contiguous, because the graph holds a gradient through writes or strides; feed its \
+                 `contiguous()`",
+                program.names[value]
+            );
             values[value] = feed;
         }
         for &(value, device) in &program.devices {

@@ -53,12 +53,22 @@ pub struct Held {
 pub struct Range {
     /// The position of the dim.
     pub dim: usize,
-    /// The least size, and what happens below it.
-    pub least: (usize, String),
-    /// The greatest size, and what happens above it.
-    pub most: (usize, String),
+    /// Its size in the examples.
+    pub example: usize,
+    /// The least size.
+    pub least: Bound,
+    /// The greatest size.
+    pub most: Bound,
     /// The program for a size of 1, if the function does other ops then. It holds the same tensors.
     pub at_one: Option<Program>,
+}
+
+/// One end of a [`Range`].
+pub struct Bound {
+    /// The last size in the range.
+    pub size: usize,
+    /// What happens past it.
+    pub beyond: String,
 }
 
 /// Nodes over numbered values. Each value is an input, held, or made by one node before any reads it.
@@ -86,6 +96,8 @@ pub struct Program {
     pub fixed: Vec<String>,
     /// Whether some nodes hold only in evaluation, and whether some hold only in training.
     pub modes: [bool; 2],
+    /// Whether it holds a backward pass whose steps count on which tensors aliased, and so on contiguous feeds.
+    pub needs_contiguous_feeds: bool,
     /// What an importer keeps for its exporter.
     pub imported: Option<Box<dyn Any + Send + Sync>>,
     /// For each node, the values that nothing needs after it. The first run fills this in.
@@ -104,10 +116,12 @@ impl Program {
             let (name, size) = (&self.dims[*dim], dims[*dim]);
             match size {
                 0 => bail!(Shape, "`{name}` is 0, and an open dim cannot be empty"),
-                _ if size < least.0 => {
-                    bail!(Shape, "`{name}` is {size}, but must be at least {}: {}", least.0, least.1)
+                _ if size < least.size => {
+                    bail!(Shape, "`{name}` is {size}, but must be at least {}: {}", least.size, least.beyond)
                 }
-                _ if size > most.0 => bail!(Shape, "`{name}` is {size}, but must be at most {}: {}", most.0, most.1),
+                _ if size > most.size => {
+                    bail!(Shape, "`{name}` is {size}, but must be at most {}: {}", most.size, most.beyond)
+                }
                 _ => {}
             }
         }

@@ -2,7 +2,7 @@
 
 pub use crate::graph::Member;
 pub use crate::passes::functionalize::{Functional, PureNode, functionalize};
-pub use crate::program::{Conditions, Held, Node, Operator, Program, Range};
+pub use crate::program::{Bound, Conditions, Held, Node, Operator, Program, Range};
 pub use crate::sym_int::SymInt;
 pub use crate::traced::Shaped;
 pub use wengert_nn::raw::{Fallback, Role};
@@ -19,6 +19,11 @@ pub fn graph(program: Program, members: Vec<Member>) -> Graph {
 /// fit the program.
 pub fn parts(graph: &Graph) -> Result<(&Program, &[Member])> {
     graph.check_unchanged().map(|()| graph.parts())
+}
+
+/// The one program of `graph` that holds for its examples, and the open dims for which it is wrong at a size of 1.
+pub fn single_program(graph: &Graph) -> (&Program, Vec<usize>) {
+    graph.single_program()
 }
 
 /// `Some(true)` if `train` was called on `graph` last, `Some(false)` if `eval` was, and `None` if neither has been.

@@ -16,7 +16,7 @@ impl SymInt {
     }
 
     /// The size of one open dim.
-    pub(crate) fn dim(dim: usize) -> Self {
+    pub fn dim(dim: usize) -> Self {
         Self::from_terms([(vec![dim], 1)])
     }
 

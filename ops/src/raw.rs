@@ -1,7 +1,7 @@
 //! What the other inner crates need of tensors and backward passes. This is no part of the public API.
 
 pub use crate::args::outputs::sealed::Outputs;
-pub use crate::eager::undo::transaction;
+pub use crate::eager::undo::{discarding_writes, transaction};
 pub use crate::gradients::replaced::{
     OptimizerMark, Successor, inherit_grad, last_arrival, note_replacements, successors,
 };

@@ -17,8 +17,8 @@ use crate::tensors::{header, info_of};
 use encoding::Encoded;
 use std::path::Path;
 use wengert_core::{Result, bail, workspace};
-use wengert_graph::Graph;
 use wengert_graph::raw::{Held, Member, Role};
+use wengert_graph::{Graph, Port};
 use wengert_io::raw::about;
 use wengert_ops::{Tensor, raw};
 
@@ -95,7 +95,9 @@ fn label(Member { tensor, role, .. }: &Member) -> Option<&'static str> {
 
 impl Export {
     fn of(graph: &Graph) -> Result<Self> {
-        let (program, members) = wengert_graph::raw::parts(graph)?;
+        let (_, members) = wengert_graph::raw::parts(graph)?;
+        let (program, wrong_at_one) = wengert_graph::raw::single_program(graph);
+        let ports = |ports: &[(Port, usize)]| ports.iter().map(|(port, _)| info_of(port)).collect::<Result<_>>();
         let of_held = |(held, member): (&Held, &Member)| {
             Initializer::new(&program.names[held.value], &member.tensor, label(member))
         };
@@ -116,14 +118,14 @@ impl Export {
                 // From IR version 4 on, initializers need not be listed as inputs.
                 proto::Model { ir_version: model.ir_version.max(4), ..model.clone() }
             }
-            None => traced::model(program)?,
+            None => traced::model(program, &wrong_at_one)?,
         };
         (model.producer_name, model.producer_version) = ("wengert".into(), env!("CARGO_PKG_VERSION").into());
         let body = model.graph.get_or_insert_default();
         body.metadata_props =
             vec![Entry::new(labels::MODE, if program.modes[1] { labels::TRAINING } else { labels::ANY })];
-        body.input = graph.inputs().iter().map(info_of).collect::<Result<_>>()?;
-        body.output = graph.outputs().iter().map(info_of).collect::<Result<_>>()?;
+        body.input = ports(&program.inputs)?;
+        body.output = ports(&program.outputs)?;
         Ok(Self { model, initializers })
     }
 }

@@ -18,10 +18,10 @@ impl fmt::Display for Graph {
         };
         writeln!(f, "{self:?} {{")?;
         program.fixed.iter().try_for_each(|why| writeln!(f, "    // {why}."))?;
-        for Range { dim, least, most, at_one } in &program.ranges {
-            let (dim, least) = (&program.dims[*dim], if at_one.is_some() && least.0 == 2 { 1 } else { least.0 });
-            if (least, most.0) != (1, LARGEST) {
-                writeln!(f, "    // `{dim}` is from {least} to {}.", most.0)?;
+        for Range { dim, least, most, at_one, .. } in &program.ranges {
+            let (dim, least) = (&program.dims[*dim], if at_one.is_some() && least.size == 2 { 1 } else { least.size });
+            if (least, most.size) != (1, LARGEST) {
+                writeln!(f, "    // `{dim}` is from {least} to {}.", most.size)?;
             }
             if at_one.is_some() {
                 writeln!(f, "    // Other ops run if `{dim}` is 1.")?;

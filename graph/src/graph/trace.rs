@@ -25,6 +25,7 @@ pub struct TraceOptions {
     outputs: Option<Vec<String>>,
     /// Each is an input, one of its dims, and the name of that dim.
     open_dims: Vec<(String, i64, String)>,
+    max_sizes: HashMap<String, usize>,
     named: Vec<(String, Tensor, Role)>,
 }
 
@@ -42,10 +43,10 @@ impl TraceOptions {
 
     /// Lets `dim` of `input` have any size that the function allows. All dims of one `name` have the same size.
     ///
-    /// The function then runs some dozens of times more, for shapes only, at sizes from 1 to 2³². The dim is left open
-    /// if each run does the same ops, on sizes that are sums and products of the open dims. Otherwise it keeps the
-    /// examples' size, and the graph says why when it is printed or fed another. The graph refuses the sizes that the
-    /// function refuses.
+    /// The function then runs some dozens of times more, for shapes only, at sizes from 1 to
+    /// [`max_size`](Self::max_size). The dim is left open if each run does the same ops, on sizes that are sums and
+    /// products of the open dims. Otherwise it keeps the examples' size, and the graph says why when it is printed or
+    /// fed another. The graph refuses the sizes that the function refuses.
     ///
     /// ```
     /// # use wengert::prelude::*;
@@ -63,6 +64,13 @@ impl TraceOptions {
     /// [`open_dim`](Self::open_dim) with the name `batch`. Call this for each input that has a batch.
     pub fn batch_dim(self, input: &str, dim: impl Dim) -> Self {
         self.open_dim(input, dim, "batch")
+    }
+
+    /// The greatest size of the open dim `name`; 2²⁴ by default. The function is not run at larger sizes, and the
+    /// graph refuses them.
+    pub fn max_size(mut self, name: &str, size: usize) -> Self {
+        self.max_sizes.insert(name.into(), size);
+        self
     }
 
     /// Gives the tensors of `module` their names and roles in the graph. Any other that the function captures is
@@ -129,7 +137,7 @@ fn build(
     options: &TraceOptions,
 ) -> Result<Graph> {
     let ours = |error: wengert_core::Error| error.in_op("Graph::trace");
-    let dims = resolve_dims(inputs, examples, &options.open_dims).map_err(ours)?;
+    let dims = resolve_dims(inputs, examples, options).map_err(ours)?;
     let (fitted, fixed) = open_dims::trace(function, examples, &dims)?;
     let (held, members) = members(&fitted, options);
     let outputs = output_names(fitted.trace.outputs.len(), options.outputs.as_deref()).map_err(ours)?;
@@ -141,9 +149,9 @@ fn build(
 }
 
 /// The named dims, in the order in which they were first given.
-fn resolve_dims(inputs: &[String], examples: &[Tensor], given: &[(String, i64, String)]) -> Result<Vec<OpenDim>> {
+fn resolve_dims(inputs: &[String], examples: &[Tensor], options: &TraceOptions) -> Result<Vec<OpenDim>> {
     let mut dims = Vec::<OpenDim>::new();
-    for (input_name, dim, name) in given {
+    for (input_name, dim, name) in &options.open_dims {
         let is_word = name.starts_with(char::is_alphabetic) && name.chars().all(|c| c.is_alphanumeric() || c == '_');
         ensure!(is_word, Value, "the name of a dim is a letter and then letters, digits or `_`, not `{name}`");
         let Some(input) = inputs.iter().position(|input| input == input_name) else {
@@ -167,8 +175,15 @@ fn resolve_dims(inputs: &[String], examples: &[Tensor], given: &[(String, i64, S
                 );
                 open.places.push((input, dim));
             }
-            None => dims.push(OpenDim { name: name.clone(), size, places: vec![(input, dim)] }),
+            None => {
+                let most = options.max_sizes.get(name).copied().unwrap_or(size.max(open_dims::LARGEST));
+                ensure!(size <= most, Shape, "`{name}` is {size} in `{input_name}`, above its `max_size` of {most}");
+                dims.push(OpenDim { name: name.clone(), size, most, places: vec![(input, dim)] });
+            }
         }
+    }
+    if let Some(name) = options.max_sizes.keys().find(|name| dims.iter().all(|dim| dim.name != **name)) {
+        bail!(Value, "`{name}` is given a `max_size`, but no open dim has that name");
     }
     Ok(dims)
 }
@@ -242,6 +257,7 @@ impl Names<'_> {
         let port = |(name, value): (&String, usize)| (shapes[value].port(name, &self.dims), value);
         program.inputs = self.inputs.iter().zip(0..).map(port).collect();
         program.outputs = self.outputs.iter().zip(trace.outputs).map(port).collect();
+        program.needs_contiguous_feeds = trace.counts_on_strides;
         for (step, sizes) in trace.steps.into_iter().zip(sizes) {
             let [inputs, outputs] =
                 [&step.inputs, &step.outputs].map(|values| values.iter().copied().map(Some).collect());
@@ -249,8 +265,9 @@ impl Names<'_> {
             let operator = Box::new(TracedCall { step, sizes, results, dims: self.dims.clone() });
             program.nodes.push(Node { operator, inputs, outputs });
         }
-        for open_dims::Limits { dim, least, most, at_one } in limits {
-            program.ranges.push(Range { dim, least, most, at_one: at_one.map(|fitted| self.program(fitted, members)) });
+        for open_dims::Limits { dim, example, least, most, at_one } in limits {
+            let at_one = at_one.map(|fitted| self.program(fitted, members));
+            program.ranges.push(Range { dim, example, least, most, at_one });
         }
         (program.shapes, program.dims, program.modes) = (shapes, self.dims.to_vec(), trace.modes);
         program

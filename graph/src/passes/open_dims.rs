@@ -1,12 +1,14 @@
 //! Finding how the sizes in a trace follow its open dims, by *probing*: tracing again at other sizes, for shapes only.
 //!
 //! Probes next to the example give a polynomial for each size. Probes along a ladder from 1 to [`LARGEST`] then test
-//! them, one dim at a time. A probe that does other ops or has other sizes fixes its dim. One that the function refuses
-//! ends the dim's range. A size of 1 broadcasts and is squeezed away, so it may get a trace of its own.
+//! them, one dim at a time, and a few more test the dims together. A probe that does other ops or has other sizes fixes
+//! its dim. One that the function refuses ends the dim's range. A size of 1 broadcasts and is squeezed away, so it may
+//! get a trace of its own.
 
 mod fit;
 
 use super::prune::pruned;
+use crate::program::Bound;
 use crate::sym_int::SymInt;
 use crate::traced::Shaped;
 use fit::{Polynomials, describe, same_steps};
@@ -19,16 +21,19 @@ use wengert_ops::gradients::enable_grad;
 use wengert_ops::modes::shape_only::{dataless, skipping_large_ops};
 use wengert_ops::modes::trace::{Guide, Trace, record};
 
-/// The greatest size of an open dim.
-pub(crate) const LARGEST: usize = u32::MAX as usize;
+/// The greatest size of an open dim, unless the user gives one. A function that keeps a Rust value for each item of the
+/// dim still fits in memory at this size.
+pub(crate) const LARGEST: usize = 1 << 24;
 
-/// Above this size, counts overflow 32-bit types and ops widen theirs. So a probe that differs there only ends the
-/// range.
-const HUGE: usize = 1 << 24;
+/// The first sizes that test the polynomials. They are dense where remainders and thresholds are common.
+const LADDER: [usize; 18] = [2, 3, 4, 5, 6, 7, 8, 9, 12, 16, 17, 31, 64, 100, 127, 256, 500, 1000];
 
-/// The sizes that test the polynomials. They are dense where remainders and thresholds are common.
-const LADDER: [usize; 23] =
-    [2, 3, 4, 5, 6, 7, 8, 9, 12, 16, 17, 31, 64, 100, 127, 256, 1000, 4099, 65_536, 1_048_583, HUGE, 1 << 31, LARGEST];
+/// The sizes that test the polynomials, up to `most`. Past [`LADDER`] they double, so that a cache which the function
+/// grows in a probe stays within twice its size.
+fn ladder(most: usize) -> Vec<usize> {
+    let doubling = (11..usize::BITS - 1).map(|power| (1 << power) + 3);
+    LADDER.into_iter().chain(doubling).take_while(|&size| size < most).chain([most]).collect()
+}
 
 /// How many dims may each have a trace for a size of 1 at once. There are up to `dims^MOST_ONES` such traces.
 const MOST_ONES: usize = 3;
@@ -40,6 +45,8 @@ pub(crate) struct OpenDim {
     pub name: String,
     /// Its size in the examples.
     pub size: usize,
+    /// The greatest size to probe.
+    pub most: usize,
     /// Each input that has it, with its position there.
     pub places: Vec<(usize, usize)>,
 }
@@ -57,8 +64,9 @@ pub(crate) struct Fitted {
 /// The fields are those of a [`Range`](crate::program::Range).
 pub(crate) struct Limits {
     pub dim: usize,
-    pub least: (usize, String),
-    pub most: (usize, String),
+    pub example: usize,
+    pub least: Bound,
+    pub most: Bound,
     pub at_one: Option<Fitted>,
 }
 
@@ -110,6 +118,13 @@ enum Misfit {
     Refused(String),
     /// The function did something that the fitted trace does not.
     Differs(String),
+}
+
+/// A trace and the polynomials of its sizes, to which probes are held.
+#[derive(Clone, Copy)]
+struct Model<'a> {
+    trace: &'a Trace,
+    polynomials: &'a Polynomials,
 }
 
 /// `point` with another `size` for one dim.
@@ -172,14 +187,9 @@ impl Prober<'_, '_> {
         Ok(trace)
     }
 
-    fn test(
-        &mut self,
-        (model, polynomials): (&Trace, &Polynomials),
-        dim: usize,
-        point: &[usize],
-    ) -> Result<(), Misfit> {
-        let trace = self.probe_like(model, dim, point)?;
-        polynomials.check(&trace, point).map_err(Misfit::Differs)
+    fn test(&mut self, model: Model, dim: usize, point: &[usize]) -> Result<(), Misfit> {
+        let trace = self.probe_like(model.trace, dim, point)?;
+        model.polynomials.check(&trace, point).map_err(Misfit::Differs)
     }
 
     /// A trace with the `open` dims symbolic that agrees with `example`, which was taken at `point`. In `point`, `ones`
@@ -199,26 +209,25 @@ impl Prober<'_, '_> {
                 .map_err(|(Misfit::Refused(why) | Misfit::Differs(why))| (dim, why))?;
             polynomials.include(&probe, &base, offsets).map_err(|why| (dim, why))?;
         }
-        let model = (&trace, &polynomials);
+        let model = Model { trace: &trace, polynomials: &polynomials };
         let mut limits =
             open.iter().map(|&dim| self.limits(model, &base, dim, degree)).collect::<Result<Vec<_>, _>>()?;
-        if let [.., _, last] = *open {
-            for first in [37, 1031] {
-                let mut apart = base.clone();
-                limits.iter().for_each(|it| apart[it.dim] = (first + 6 * it.dim).clamp(it.least.0, it.most.0));
-                if let Err(Misfit::Differs(why)) = self.test(model, last, &apart) {
-                    return Err((last, why));
-                }
-            }
-        }
+        self.test_together(model, &base, &limits)?;
+        // The dims at which the model holds for a size of 1 stay 1 here, so that they are also tested together.
+        let mut with_ones = base.clone();
         for limits in &mut limits {
-            self.settle_one(model, (&base, open, ones), limits);
-            if point[limits.dim] < limits.least.0 && limits.at_one.is_none() {
-                return Err((limits.dim, limits.least.1.clone()));
+            let dim = limits.dim;
+            if self.holds_at_one(model, [&base, &with_ones], limits) {
+                (limits.least.size, with_ones[dim]) = (1, 1);
+            } else if ones < MOST_ONES {
+                limits.at_one = self.fit_at_one(model, &with(&base, dim, 1), dim, open, ones);
+            }
+            if point[dim] < limits.least.size && limits.at_one.is_none() {
+                return Err((dim, limits.least.beyond.clone()));
             }
         }
         // An example of size 1 is held to its own trace, further down.
-        if limits.iter().all(|limits| point[limits.dim] >= limits.least.0) {
+        if limits.iter().all(|limits| point[limits.dim] >= limits.least.size) {
             let agrees = same_steps(example, &trace).and_then(|()| polynomials.check(example, point));
             agrees.map_err(|why| (open[0], format!("{why} when it runs again for shapes only")))?;
         }
@@ -231,7 +240,8 @@ impl Prober<'_, '_> {
         let mut base = point.to_vec();
         open.iter().for_each(|&dim| base[dim] = base[dim].max(2));
         for &dim in open {
-            let mut sizes = base[dim].saturating_sub(degree).max(2) + degree..=base[dim] + degree;
+            let lowest = base[dim].saturating_sub(degree).max(2) + degree;
+            let mut sizes = lowest..=(base[dim] + degree).min(self.dims[dim].most.max(lowest));
             let Some(top) = sizes.rfind(|&top| self.probe(&with(&base, dim, top)).is_ok()) else { continue };
             base[dim] = top - degree;
         }
@@ -239,68 +249,83 @@ impl Prober<'_, '_> {
     }
 
     /// The range of `dim` from 2 up in which `model` holds, given that it holds from `base` to `degree` more.
-    fn limits(
-        &mut self,
-        model: (&Trace, &Polynomials),
-        base: &[usize],
-        dim: usize,
-        degree: usize,
-    ) -> Result<Limits, Stuck> {
-        let (below, above) = (
-            LADDER.iter().rev().filter(|&&size| size < base[dim]),
-            LADDER.iter().filter(|&&size| size > base[dim] + degree),
-        );
-        let mut climb = |mut good: usize, sizes: &mut dyn Iterator<Item = &usize>| {
-            let mut test = |size| match self.test(model, dim, &with(base, dim, size)) {
-                Ok(()) => Ok(None),
-                Err(Misfit::Differs(why)) if size <= HUGE => Err((dim, why)),
-                Err(Misfit::Refused(why) | Misfit::Differs(why)) => Ok(Some(why)),
-            };
-            for &size in sizes {
-                let Some(why) = test(size)? else {
-                    good = size;
-                    continue;
-                };
-                // Bisect, to the exact size unless it is so large that a few percent make no difference.
-                let mut bad = (size, why);
-                while bad.0.abs_diff(good) > if good > HUGE { good / 16 } else { 1 } {
-                    let middle = good.midpoint(bad.0);
-                    match test(middle)? {
-                        Some(why) => bad = (middle, why),
-                        None => good = middle,
-                    }
-                }
-                return Ok((good, bad.1));
-            }
-            Ok((good, "no larger size was probed".into()))
-        };
-        let least = climb(base[dim], &mut { below })?;
-        Ok(Limits { dim, least, most: climb(base[dim] + degree, &mut { above })?, at_one: None })
+    fn limits(&mut self, model: Model, base: &[usize], dim: usize, degree: usize) -> Result<Limits, Stuck> {
+        let (top, example, most) = (base[dim] + degree, self.dims[dim].size, self.dims[dim].most);
+        let below = ladder(most).into_iter().rev().filter(|&size| size < base[dim]);
+        let least = self.climb(model, base, dim, below)?;
+        let above = ladder(most).into_iter().filter(|&size| size > top);
+        let most = self.climb(model, &with(base, dim, top), dim, above)?;
+        Ok(Limits { dim, example, least, most, at_one: None })
     }
 
-    /// Extends `limits` to a size of 1 if `model` holds there, or else gives that size a trace of its own if it can.
-    fn settle_one(
+    /// The last size of `dim` at which `model` holds, on the way from `start` through `sizes`.
+    fn climb(
         &mut self,
-        model: (&Trace, &Polynomials),
-        (base, open, ones): (&[usize], &[usize], usize),
-        limits: &mut Limits,
-    ) {
-        let (dim, point) = (limits.dim, with(base, limits.dim, 1));
-        let why = match self.test(model, dim, &point) {
-            Ok(()) if limits.least.0 == 2 => return limits.least.0 = 1,
-            Ok(()) => None,
-            Err(Misfit::Refused(why) | Misfit::Differs(why)) => Some(why),
+        model: Model,
+        start: &[usize],
+        dim: usize,
+        sizes: impl Iterator<Item = usize>,
+    ) -> Result<Bound, Stuck> {
+        let mut refusal = |size| match self.test(model, dim, &with(start, dim, size)) {
+            Ok(()) => Ok(None),
+            Err(Misfit::Differs(why)) if size < LARGEST => Err((dim, why)),
+            // Counts this large overflow `f32`, and ops widen theirs.
+            Err(Misfit::Refused(why) | Misfit::Differs(why)) => Ok(Some(why)),
         };
-        limits.least.1 = why.filter(|_| limits.least.0 == 2).unwrap_or_else(|| limits.least.1.clone());
-        let Some(trace) = (ones < MOST_ONES).then(|| self.probe(&point).ok()).flatten() else { return };
-        let is_held = |(_, tensor): &(usize, Tensor)| model.0.captured.iter().any(|(_, held)| held.is(tensor));
-        let others: Vec<_> = open.iter().copied().filter(|&other| other != dim).collect();
-        if trace.captured.iter().all(is_held) && trace.outputs.len() == model.0.outputs.len() {
-            limits.at_one = if others.is_empty() {
-                Some(Fitted::fixed(trace))
-            } else {
-                self.fit(&trace, &point, &others, ones + 1).ok()
+        let mut good = start[dim];
+        for mut bad in sizes {
+            let Some(mut beyond) = refusal(bad)? else {
+                good = bad;
+                continue;
             };
+            while bad.abs_diff(good) > 1 {
+                let middle = good.midpoint(bad);
+                match refusal(middle)? {
+                    Some(why) => (bad, beyond) = (middle, why),
+                    None => good = middle,
+                }
+            }
+            return Ok(Bound { size: good, beyond });
         }
+        Ok(Bound { size: good, beyond: "no larger size was probed; see `TraceOptions::max_size`".into() })
+    }
+
+    /// Tests `model` where several dims are far from `base` at once: each dim small beside the others large, and the
+    /// reverse. That finds what depends on which of two dims is the greater.
+    fn test_together(&mut self, model: Model, base: &[usize], limits: &[Limits]) -> Result<(), Stuck> {
+        // The large sizes differ, so that swapping two dims shows.
+        let size = |it: &Limits, is_large| if is_large { (1031 + it.dim).min(it.most.size) } else { it.least.size };
+        let odd_ones = limits.iter().map(|it| Some(it.dim)).chain([None]).filter(|_| limits.len() > 1);
+        for (odd, is_large) in odd_ones.flat_map(|odd| [(odd, false), (odd, true)]) {
+            let mut point = base.to_vec();
+            limits.iter().for_each(|it| point[it.dim] = size(it, is_large == (odd == Some(it.dim))));
+            let blamed = odd.unwrap_or(limits[limits.len() - 1].dim);
+            if let Err(Misfit::Differs(why)) = self.test(model, blamed, &point) {
+                return Err((blamed, why));
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether the range of `limits` extends to a size of 1, beside the other sizes of each of `points`. If not, its
+    /// lower bound says why.
+    fn holds_at_one(&mut self, model: Model, points: [&[usize]; 2], limits: &mut Limits) -> bool {
+        if limits.least.size > 2 {
+            return false;
+        }
+        let (dim, distinct) = (limits.dim, if points[0] == points[1] { &points[..1] } else { &points });
+        let outcome = distinct.iter().try_for_each(|point| self.test(model, dim, &with(point, dim, 1)));
+        outcome.map_err(|(Misfit::Refused(why) | Misfit::Differs(why))| limits.least.beyond = why).is_ok()
+    }
+
+    /// A trace of its own for `point`, where `dim` is 1, if the function takes that size and uses no other tensors.
+    fn fit_at_one(&mut self, model: Model, point: &[usize], dim: usize, open: &[usize], ones: usize) -> Option<Fitted> {
+        let trace = self.probe(point).ok()?;
+        let is_held = |(_, tensor): &(usize, Tensor)| model.trace.captured.iter().any(|(_, held)| held.is(tensor));
+        if !trace.captured.iter().all(is_held) || trace.outputs.len() != model.trace.outputs.len() {
+            return None;
+        }
+        let others: Vec<_> = open.iter().copied().filter(|&other| other != dim).collect();
+        if others.is_empty() { Some(Fitted::fixed(trace)) } else { self.fit(&trace, point, &others, ones + 1).ok() }
     }
 }

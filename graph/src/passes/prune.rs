@@ -6,7 +6,7 @@ use wengert_ops::modes::trace::{Trace, Traced};
 /// `trace` without the steps whose results and writes nothing sees, and with its values numbered anew. Two traces that
 /// differ only in what was dropped then have the same numbers.
 pub(crate) fn pruned(trace: Trace, inputs: usize) -> Trace {
-    let Trace { values, mut captured, mut steps, mut outputs, modes, choices } = trace;
+    let Trace { values, mut captured, mut steps, mut outputs, .. } = trace;
     // A step that copied here may give a view of a feed with other strides.
     let mut memory: Vec<_> = values.iter().map(|value| value.storage).collect();
     for step in &steps {
@@ -43,5 +43,5 @@ pub(crate) fn pruned(trace: Trace, inputs: usize) -> Trace {
     for value in of_steps.chain(&mut outputs).chain(captured.iter_mut().map(|(value, _)| value)) {
         *value = numbers[*value];
     }
-    Trace { values: kept, captured, steps, outputs, modes, choices }
+    Trace { values: kept, captured, steps, outputs, ..trace }
 }

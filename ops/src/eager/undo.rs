@@ -114,7 +114,7 @@ fn logged<T>(body: impl FnOnce() -> T, keeps: impl FnOnce(&T) -> bool) -> T {
 }
 
 /// Runs `body`, and then undoes its writes to the tensors that existed before it.
-pub(crate) fn discarding_writes<T>(body: impl FnOnce() -> T) -> T {
+pub fn discarding_writes<T>(body: impl FnOnce() -> T) -> T {
     logged(body, |_| false)
 }
 

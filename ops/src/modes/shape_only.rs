@@ -38,6 +38,11 @@ impl Mode for OnMeta {
                 };
                 stays(&op.infer(inputs)?[0])
             }
+            // A view of a number is the one tensor with dims that can be left on the CPU.
+            (Call::Op(_), _) if inputs.iter().any(|input| input.device() == Device::Meta) => {
+                let moved = |x: &Tensor| if x.ndim() > 0 { x.to(Device::Meta) } else { Ok(x.clone()) };
+                next.call(call, &inputs.iter().map(moved).collect::<Result<Vec<_>>>()?)
+            }
             (Call::Constant(array), _) if array.ndim() > 0 => {
                 next.call(&Call::Constant(array.moved_to(Device::Meta)?), &[])
             }

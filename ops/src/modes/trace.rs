@@ -4,6 +4,7 @@
 //! A graph dispatches the same [`Call`]s on other tensors, so views, writes and gradients need no second
 //! implementation. Backward rules are made of calls too, so a trace follows `grad`; see [`saved`].
 
+mod kept;
 mod recorder;
 mod saved;
 
@@ -35,6 +36,9 @@ pub struct Trace {
     pub outputs: Vec<usize>,
     /// Whether some module chose its ops by being in evaluation, and whether one did by being in training.
     pub modes: [bool; 2],
+    /// Whether it took a gradient after a step whose effect depends on strides. The gradient's steps then hold for
+    /// contiguous inputs alone.
+    pub counts_on_strides: bool,
     /// The answers to its [`heuristic`](dispatch::heuristic)s, in order.
     pub choices: Vec<usize>,
 }
@@ -205,9 +209,12 @@ pub fn record(
     let run = || escape::within(Some(id), || dispatch::with_mode(tracer.clone(), || enable_grad(|| function(&inputs))));
     // A checkpoint around the trace is no part of the function.
     let run = || dispatch::suspend(|mode| !mode.follows_jobs(), run);
+    let kept = scopeguard::guard((), |()| tracer.0.lock().fill_kept_tensors());
     let outputs = Generator::rewinding(|| undo::discarding_writes(run))?;
-    let trace = tracer.0.lock().finish(&outputs)?;
-    drop((tracer, inputs, outputs));
+    tracer.0.lock().set_outputs(outputs);
+    drop(kept);
+    let trace = tracer.0.lock().finish()?;
+    drop((tracer, inputs));
     // What nothing else holds did not come from outside: it was made where the mode could not see.
     if let Some((_, stray)) = trace.captured.iter().find(|(_, tensor)| Counted::is_unique(&tensor.0)) {
         bail!(

@@ -98,6 +98,16 @@ impl Storage {
         self.reordering.as_deref().filter(|reordering| reordering.active.load(Relaxed))
     }
 
+    /// Takes the data of `model`, whose storage has this one's size and is in its logical order.
+    pub(crate) fn adopt(&self, model: &Tensor) {
+        let data = model.0.storage.buffer.lock().clone();
+        if data.size() == self.size() {
+            let mut buffer = self.buffer.lock();
+            self.reordering.iter().for_each(|reordering| reordering.active.store(false, Relaxed));
+            *buffer = data;
+        }
+    }
+
     /// The size in bytes that logical layouts can address.
     pub(crate) fn size(&self) -> usize {
         match &self.reordering {

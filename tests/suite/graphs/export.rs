@@ -87,3 +87,21 @@ fn saving_takes_no_copy_of_the_weights() -> Result<()> {
         Ok(())
     })
 }
+
+#[test]
+fn a_model_is_right_at_a_size_of_one_or_refuses_it() -> Result<()> {
+    let centered = |x: &[Tensor]| if x[0].size(0)? > 1 { x[0].sub(x[0].mean(0)?) } else { x[0].copy() };
+    let export = |function: &dyn Fn(&[Tensor]) -> Result<Tensor>, example: &Tensor| {
+        round_trip(&Graph::trace_with(function, [("x", example)], TraceOptions::new().batch_dim("x", 0))?)
+    };
+    let (one, two) = (Tensor::new([[1.0, 2.0]]), Tensor::new([[1.0, 2.0], [3.0, 6.0]]));
+    let (from_one, from_two) = (export(&centered, &one)?, export(&centered, &two)?);
+    assert_eq!(from_one.forward(&one)?, one);
+    assert_eq!(from_two.forward(&two)?, Tensor::new([[-1.0, -2.0], [1.0, 2.0]]));
+    assert_refused(from_one.forward(&two), ErrorKind::Shape, &["[1, 2]"]);
+    assert_refused(from_two.forward(&one), ErrorKind::Index, &["out of range"]);
+
+    let harmless = export(&|x| if x[0].size(0)? > 1 { x[0].mean(0) } else { x[0].select(0, 0) }, &one)?;
+    assert_eq!([harmless.forward(&one)?, harmless.forward(&two)?], [one.mean(0)?, two.mean(0)?]);
+    Ok(())
+}

@@ -136,3 +136,18 @@ fn a_graph_keeps_its_checkpoints_with_the_gradient_outside_it_or_inside() -> Res
         Ok(())
     })
 }
+
+#[test]
+fn a_gradient_through_a_write_refuses_feeds_that_would_alias_otherwise() -> Result<()> {
+    let function = |x: &[Tensor]| {
+        let x = x[0].detach().with_grad();
+        let y = x.mul(1)?;
+        y.flatten(..)?.mul_(2)?;
+        grad(&y.sum(..)?, [&x])
+    };
+    let x = Tensor::ones([2, 2], DType::F64)?;
+    let graph = Graph::trace(function, [("x", &x)])?;
+    assert_eq!(graph.forward(&x)?, x.mul(2)?);
+    assert_refused(graph.forward(&x.t()?), ErrorKind::Value, &["`x` must be contiguous"]);
+    Ok(())
+}

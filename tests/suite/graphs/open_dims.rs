@@ -178,3 +178,64 @@ fn probes_take_no_memory_and_stop_a_loop_over_a_huge_dim() -> Result<()> {
         Ok(())
     })
 }
+
+#[test]
+fn dims_are_probed_against_each_other_and_as_ones_together() -> Result<()> {
+    let table = normal_leaf([32], 2);
+    let function = |x: &[Tensor]| {
+        let [seq, past] = x[0].dims()?;
+        table.narrow(0, past, seq)?.sum(..)?.mul(seq.min(past))
+    };
+    let x = [normal_leaf([10, 5], 1)];
+    assert!(two_dims(function, [1, 20])?.call(&x).map_or(true, |y| Some(&y[0]) == function(&x).ok().as_ref()));
+
+    let graph = two_dims(|x| x[0].flatten(..)?.squeeze(0), [3, 4])?;
+    assert_eq!(graph.forward(&normal_leaf([1, 1], 1))?.ndim(), 0);
+    assert_eq!(graph.forward(&normal_leaf([1, 2], 1))?.shape(), [2]);
+    Ok(())
+}
+
+#[test]
+fn a_cache_that_grows_in_a_probe_has_its_data() -> Result<()> {
+    let cache = std::cell::RefCell::new(Tensor::ones([300, 300], DType::F64)?.tril()?);
+    let function = |x: &Tensor| {
+        let len = x.size(0)?;
+        if cache.borrow().size(0)? < len {
+            cache.replace(Tensor::ones([len, len], DType::F64)?.tril()?);
+        }
+        cache.borrow().index(s![..len, ..len])?.matmul(x)
+    };
+    batched(function, 4)?;
+    let x = normal_leaf([400, 6], 1);
+    assert_close(&function(&x)?, &x.cumsum(0)?, 1e-12);
+    Ok(())
+}
+
+#[test]
+fn no_probe_passes_the_greatest_size() -> Result<()> {
+    let trace = |options: TraceOptions, most: usize| {
+        let function = |x: &[Tensor]| {
+            assert!(x[0].size(0)? <= most);
+            x[0].neg()
+        };
+        Graph::trace_with(function, [("x", normal_leaf([8], 0))], options.batch_dim("x", 0))
+    };
+    let graph = trace(TraceOptions::new().max_size("batch", 9), 9)?;
+    assert_eq!(graph.forward(&normal_leaf([9], 1))?.shape(), [9]);
+    assert_refused(graph.forward(&normal_leaf([10], 1)), ErrorKind::Shape, &["at most 9", "max_size"]);
+    assert!(trace(TraceOptions::new().max_size("batch", 1 << 40), 1 << 40)?.to_string().contains("to 1099511627776"));
+    assert_refused(trace(TraceOptions::new().max_size("batch", 7), 8), ErrorKind::Shape, &["`max_size` of 7"]);
+    assert_refused(trace(TraceOptions::new().max_size("seq", 7), 8), ErrorKind::Value, &["`seq`"]);
+    Ok(())
+}
+
+#[test]
+fn a_resized_dim_is_open() -> Result<()> {
+    let linear = InterpolateOptions::new().mode(Interpolation::Linear);
+    let function = |x: &[Tensor]| x[0].interpolate(Resize::by(2.0))?.interpolate_with([8, 8], linear.clone());
+    let options = TraceOptions::new().open_dim("x", 2, "height");
+    let graph = Graph::trace_with(function, [("x", normal_leaf([1, 1, 4, 4], 0))], options)?;
+    let x = [normal_leaf([1, 1, 7, 4], 1)];
+    assert_close(&graph.call(&x)?[0], &function(&x)?, 1e-14);
+    Ok(())
+}

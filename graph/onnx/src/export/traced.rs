@@ -5,7 +5,7 @@ use super::{elementwise, layout, neural, reduce, spatial};
 use crate::import::order::arrange;
 use crate::proto;
 use std::collections::BTreeSet;
-use wengert_core::{Result, bail, ensure};
+use wengert_core::{DType, Result, bail, ensure};
 use wengert_graph::raw::{Functional, Program, PureNode, Shaped, SymInt, functionalize};
 use wengert_ops::dispatch::OpKind;
 
@@ -35,7 +35,15 @@ impl<'a> Call<'a> {
     }
 }
 
-pub(super) fn model(program: &Program) -> Result<proto::Model> {
+/// `output`, in a form that a runtime cannot compute if the open `dim` has a size of 1: an index is then out of range.
+fn refusing_one<'a>(builder: &'a Builder, output: Wire<'a>, dim: usize) -> Wire<'a> {
+    let is_one = builder.size(&SymInt::dim(dim)).compare("Equal", builder.number(1, DType::I64));
+    let zero = builder.ints(&[0]).gather(0, is_one.to(DType::I64));
+    output.op("Reshape", &[output.op("Shape", &[]).with_dtype(DType::I64).add(zero)])
+}
+
+/// The model of `program`. It fails where one of the dims `wrong_at_one` has a size of 1.
+pub(super) fn model(program: &Program, wrong_at_one: &[usize]) -> Result<proto::Model> {
     let (Functional { shapes, nodes, outputs, mutations }, builder) = (functionalize(program), &Builder::default());
     if let Some((held, step)) = mutations.iter().find(|&&(storage, _)| storage >= program.inputs.len()) {
         bail!(
@@ -71,7 +79,13 @@ pub(super) fn model(program: &Program) -> Result<proto::Model> {
     let mut graph = proto::Graph { name: "main".into(), ..Default::default() };
     let info = |name: &str| proto::ValueInfo::new(name, None);
     for ((port, _), value) in program.outputs.iter().zip(outputs) {
-        builder.node("Identity", &[wires[value]], &[builder.named(port.name(), shapes[value].dtype)], Vec::new());
+        let guarded = |output| wrong_at_one.iter().fold(output, |output, &dim| refusing_one(builder, output, dim));
+        builder.node(
+            "Identity",
+            &[wires[value].map(guarded)],
+            &[builder.named(port.name(), shapes[value].dtype)],
+            Vec::new(),
+        );
         graph.output.push(info(port.name()));
     }
     graph.node = builder.finish()?;

@@ -274,10 +274,21 @@ impl Tensor {
                 return x.adaptive_avg_pool(sizes.len(), Sizes::of(sizes.iter().map(|it| it.0).collect::<Vec<_>>()));
             }
             let plain = |(&len, &size): (&usize, _)| Axis::new(len, size, options).is_plain();
-            let (plain, options) = (x.shape()[2..].iter().zip(&sizes).all(plain), options.clone());
-            let kind = OpKind::Resize { mode: options.mode, align_corners: options.align_corners };
-            let resize = move |x: &[&Self]| x[0].filtered(|axis, len| Axis::new(len, sizes[axis], &options).filter());
-            if plain { opaque(|| kind, &[x], resize) } else { resize(&[x]) }
+            if !(dispatch::is_active() && x.shape()[2..].iter().zip(&sizes).all(plain)) {
+                return x.filtered(|axis, len| Axis::new(len, sizes[axis], options).filter());
+            }
+            let (kind, options) =
+                (OpKind::Resize { mode: options.mode, align_corners: options.align_corners }, options.clone());
+            let resize = move |sizes: &[usize], x: &[Self]| {
+                let (x, shape) = (&x[0], [&x[0].shape()[..2], sizes].concat());
+                // A filter's tables grow with its dim, which may be huge without data.
+                let is_long = x.shape()[2..].iter().chain(sizes).any(|&len| len > 1 << 12);
+                let skipped = if is_long { placeholder(&[x], &shape, x.dtype()) } else { None };
+                let filter = |axis: usize, len| Axis::new(len, (sizes[axis], None), &options).filter();
+                Ok(vec![skipped.unwrap_or_else(|| x.filtered(filter))?])
+            };
+            let sizes = Vec::from_iter(sizes.iter().map(|&(len, _)| len));
+            dispatch::Opaque::call(kind, &sizes, resize).dispatch_one(std::slice::from_ref(x))
         })
     }
 }

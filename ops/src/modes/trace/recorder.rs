@@ -3,7 +3,7 @@
 use super::{Guide, Step, Trace, Traced};
 use crate::backward::gradient::Node;
 use crate::dispatch::escape::Level;
-use crate::dispatch::origin::Origin;
+use crate::dispatch::origin::{self, Origin};
 use crate::generator;
 use crate::internal::*;
 use crate::tensor::{self, Inner};
@@ -17,11 +17,15 @@ pub(super) struct Recorder {
     /// The number of each tensor, by its address, which the weak handle keeps from being used again.
     handles: FxHashMap<usize, (Weak<Inner>, usize)>,
     /// The number of the first value in each storage, by its address.
-    storages: FxHashMap<usize, (Weak<tensor::Storage>, usize)>,
+    pub storages: FxHashMap<usize, (Weak<tensor::Storage>, usize)>,
     /// The storages whose values are the same in every run, each by the number of its first value.
     constant: FxHashSet<usize>,
     /// The storages that a step has written to.
     pub written: FxHashSet<usize>,
+    /// The storages that a step viewed or copied, as their strides allowed, and those copies.
+    reshaped: FxHashSet<usize>,
+    /// Whether a step outside backward has read memory by its strides.
+    has_read_strides: bool,
     /// The step that made each value.
     pub makers: FxHashMap<usize, usize>,
     /// The recomputed copy of each checkpointed value, for passes that are recorded and for those that are not.
@@ -35,10 +39,21 @@ pub(super) struct Recorder {
 
 impl Recorder {
     pub(super) fn new(level: Level, inputs: &[Tensor], guide: Guide) -> Self {
-        let (trace, handles, storages, constant, written, makers, recomputed, failure) = Default::default();
-        let generator = generator::state();
-        let mut recorder =
-            Self { trace, level, handles, storages, constant, written, makers, recomputed, generator, guide, failure };
+        let mut recorder = Self {
+            trace: Trace::default(),
+            level,
+            handles: FxHashMap::default(),
+            storages: FxHashMap::default(),
+            constant: FxHashSet::default(),
+            written: FxHashSet::default(),
+            reshaped: FxHashSet::default(),
+            has_read_strides: false,
+            makers: FxHashMap::default(),
+            recomputed: FxHashMap::default(),
+            generator: generator::state(),
+            guide,
+            failure: None,
+        };
         for input in inputs {
             recorder.level.claim(input);
             recorder.add(input);
@@ -128,15 +143,33 @@ impl Recorder {
             }
             step.outputs.push(value);
         }
+        self.note_strides(&step);
         let results = if step.writes { step.inputs[..1].to_vec() } else { step.outputs.clone() };
         self.push(step);
         self.tag_outputs(&results, nodes);
         Ok(())
     }
 
-    /// The trace of a function that has returned `outputs`.
-    pub(super) fn finish(&mut self, outputs: &[Tensor]) -> Result<Trace> {
+    /// Keeps [`Trace::counts_on_strides`] up to date.
+    fn note_strides(&mut self, step: &Step) {
+        if origin::is_in_backward() {
+            self.trace.counts_on_strides |= self.has_read_strides;
+            return;
+        }
+        let storages = || step.inputs.iter().chain(&step.outputs).map(|&value| self.trace.values[value].storage);
+        match step.kind {
+            OpKind::Reshape | OpKind::Same("contiguous") => self.reshaped.extend(storages()),
+            OpKind::AsStrided { .. } => self.has_read_strides = true,
+            _ => self.has_read_strides |= step.writes && storages().take(1).any(|it| self.reshaped.contains(&it)),
+        }
+    }
+
+    pub(super) fn set_outputs(&mut self, outputs: Vec<Tensor>) {
         self.trace.outputs = outputs.iter().map(|output| self.find(output)).collect();
+    }
+
+    /// The trace of a function that has returned.
+    pub(super) fn finish(&mut self) -> Result<Trace> {
         ensure!(
             !self.level.has_escaped(),
             Value,

@@ -155,7 +155,8 @@ pub fn export_to_onnx(row: &Row) -> Result<()> {
             }
             bytes => bytes?,
         };
-        let (imported, feeds) = (wengert::onnx::from_bytes(&bytes)?, || row.feeds(&graph, dtype, 7));
+        let imported = wengert::onnx::from_bytes(&bytes)?;
+        let feeds = || row.feeds(&imported, dtype, 7);
         let Ok(expected) = function(&feeds()?) else { continue };
         let outputs = during(&imported, || imported.call(feeds()?))?;
         // Its draws are not ours.
