@@ -112,6 +112,7 @@
 //! | Load batches | [`data`] |
 //! | Save a run, or load PyTorch's weights | [`io`] |
 //! | Train in 16 bits | [`autocast`] and [`optim::GradScaler`] |
+//! | Get per-sample gradients, Jacobians or ensembles | [`vmap`] and [`autograd`] |
 //! | Record a function, print it and run it again | [`Graph`] |
 //! | See where the time goes | [`profile`] |
 //! | Get shapes without computing | [`Device::Meta`] and [`shape_only`] |
@@ -132,7 +133,7 @@ pub use wengert_core::{Complex, DType, Device, Element, Error, ErrorKind, Memory
 pub use wengert_graph::Graph;
 pub use wengert_ops::gradients::{self as autograd, enable_grad, grad, grad_with, is_grad_enabled, no_grad};
 pub use wengert_ops::gradients::{gradcheck, gradcheck_with, gradgradcheck, gradgradcheck_with};
-pub use wengert_ops::{Ellipsis, Generator, NewAxis, Subscript, Tensor, Unique, keep, s};
+pub use wengert_ops::{Ellipsis, Generator, NewAxis, Subscript, Tensor, Tree, Unique, keep, s, vmap, vmap_with};
 pub use wengert_ops::{Profile, ProfileRow, check_close, check_close_with, par_map, profile, shape_only};
 pub use wengert_ops::{autocast, autocast_dtype, manual_seed, num_threads, rng_state, set_num_threads, set_rng_state};
 pub use {approx, half, ndarray, num_complex};

@@ -5,7 +5,7 @@
 
 use crate::accumulate::{PartialSums, Term};
 use crate::graph::{Edge, Node, Slots, Step, Value};
-use crate::with_grad_mode;
+use crate::with_tape;
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 use std::collections::BinaryHeap;
@@ -224,7 +224,7 @@ impl<'a, V: Value> GraphTask<'a, V> {
         pass: Pass,
         mut arrive: impl FnMut(&Node<V>, &mut Slots<V>, bool) -> Result<()>,
     ) -> Result<()> {
-        with_grad_mode(pass.create_graph, || {
+        with_tape(pass.create_graph, || {
             let of_roots: SmallVec<[_; 2]> =
                 roots.iter().map(|root| self.add_term(self.index[&root.node.id()], root)).collect();
             for ((root, to), seed) in roots.iter().zip(of_roots).zip(seeds) {

@@ -38,6 +38,11 @@ pub trait Rule<V: Value>: Send + Sync {
     /// The node's metadata.
     fn meta(&self) -> &V::Meta;
 
+    /// Whether the rule calls code that the framework does not know.
+    fn runs_user_code(&self) -> bool {
+        false
+    }
+
     /// Refuses if an earlier pass freed what the rule needs.
     fn check_ready(&self) -> Result<()>;
 
@@ -141,7 +146,15 @@ impl<V: Value> Node<V> {
 
     /// As [`ancestry`](Self::ancestry), but follows a node's inputs only if `enters` accepts the node.
     pub fn ancestry_through(&self, enters: impl Fn(&Self) -> bool) -> impl Iterator<Item = &Self> {
-        let (mut stack, mut seen) = (vec![self], FxHashSet::default());
+        Self::ancestry_of([self], enters)
+    }
+
+    /// As [`ancestry_through`](Self::ancestry_through), for several `roots`. A root may come twice.
+    pub fn ancestry_of<'a>(
+        roots: impl IntoIterator<Item = &'a Self>,
+        enters: impl Fn(&Self) -> bool,
+    ) -> impl Iterator<Item = &'a Self> {
+        let (mut stack, mut seen) = (Vec::from_iter(roots), FxHashSet::default());
         std::iter::from_fn(move || {
             let node = stack.pop()?;
             let inputs = if enters(node) { node.inputs() } else { &[] };

@@ -10,5 +10,5 @@ mod observers;
 
 pub use engine::{Backward, Pass, gradients};
 pub use graph::{Edge, Node, Rule, Slots, Step, Value, last_sequence};
-pub use mode::{enable_grad, is_grad_enabled, no_grad, with_grad_mode};
+pub use mode::{GradMode, enable_grad, grad_mode, is_grad_enabled, no_grad, with_grad_mode, with_tape};
 pub use observers::HookHandle;

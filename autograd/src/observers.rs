@@ -49,6 +49,12 @@ impl<V: Value> Observers<V> {
 }
 
 impl<V: Value> Node<V> {
+    /// Whether a hook sees the gradient of some output.
+    pub fn has_hooks(&self) -> bool {
+        let observers = &self.body().observers;
+        observers.any() && !observers.lists().lock().hooks.is_empty()
+    }
+
     /// The live stores that keep the gradients of this node's outputs.
     pub fn stores(&self) -> impl Iterator<Item = Arc<V::Store>> {
         let observers = &self.body().observers;

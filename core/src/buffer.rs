@@ -166,7 +166,7 @@ impl Buffer {
         ensure!(
             self.has_data(),
             Device,
-            "the tensor has a shape but no data: it comes from the meta device, or from a shape-only run"
+            "the tensor has a shape but no data: it comes from the meta device, from a shape-only run, or from inside a `vmap`"
         );
         Ok(())
     }

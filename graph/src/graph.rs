@@ -11,10 +11,11 @@ use crate::program::{Conditions, Program};
 use crate::{Outputs, Port};
 use std::sync::Arc;
 use wengert_core::{Error, ErrorKind, Result, bail, ensure};
-use wengert_nn::raw::{Fallback, Lent, Role, Visit, Visitor, chosen_mode};
+use wengert_nn::raw::{Fallback, Lent, Role, Visit, Visitor, chosen_mode, tree_places};
 use wengert_nn::{Layer, Mode, Module};
-use wengert_ops::Tensor;
 use wengert_ops::dispatch::note_module_mode;
+use wengert_ops::raw::Place;
+use wengert_ops::{Tensor, Tree};
 
 /// A list of ops with named inputs and outputs. It is [traced](Self::trace) from a function, or imported from ONNX.
 ///
@@ -229,6 +230,12 @@ impl Visit for Graph {
 }
 
 impl Module for Graph {}
+
+impl Tree for Graph {
+    fn places<'a>(&'a mut self, places: &mut Vec<Place<'a>>) {
+        tree_places(self, places);
+    }
+}
 
 impl Layer for Graph {
     fn forward(&self, x: &Tensor) -> Result<Tensor> {

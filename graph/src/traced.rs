@@ -69,7 +69,7 @@ impl Operator for TracedCall {
 impl Display for TracedCall {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(if self.step.checkpoint.is_some() { "checkpointed " } else { "" })?;
-        f.write_str(if self.step.untracked { "no_grad " } else { "" })?;
+        f.write_str(if self.step.is_untracked() { "no_grad " } else { "" })?;
         match (&self.step.kind, &self.sizes[..]) {
             (OpKind::Number(_), [count]) => f.write_str(&count.show(&self.dims)),
             (OpKind::Slice { dim, step }, [start, _]) => {

@@ -3,7 +3,8 @@
 use crate::Module;
 use std::any::Any;
 use wengert_core::Result;
-use wengert_ops::Tensor;
+use wengert_ops::raw::Place;
+use wengert_ops::{Tensor, Tree};
 
 /// A module that maps one tensor to another. A module with other inputs or outputs has a `forward` method of its own.
 ///
@@ -85,6 +86,12 @@ pub(crate) fn boxed(layer: impl AnyLayer) -> Box<dyn AnyLayer> {
 impl Clone for Box<dyn AnyLayer> {
     fn clone(&self) -> Self {
         (**self).clone_box()
+    }
+}
+
+impl Tree for Box<dyn AnyLayer> {
+    fn places<'a>(&'a mut self, places: &mut Vec<Place<'a>>) {
+        crate::tree::tree_places(self, places);
     }
 }
 

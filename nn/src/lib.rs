@@ -15,25 +15,31 @@ mod module;
 mod replace;
 mod state;
 mod summary;
+mod tree;
 mod visit;
 
 pub use layer::{AnyLayer, Layer};
 pub use layers::*;
 pub use mode::Mode;
 pub use module::Module;
+pub use tree::{stack, unstack};
 pub use wengert_derive::Module;
 
 /// What `#[derive(Module)]` expands to. It is no part of the public API.
 #[doc(hidden)]
 pub mod __derive {
     pub use crate::module::Module;
+    pub use crate::tree::tree_places;
     pub use crate::visit::{Lent, Visit, Visitor};
+    pub use wengert_ops::Tree;
+    pub use wengert_ops::raw::Place;
 }
 
 /// What another inner crate needs to implement [`Module`] by hand. It is no part of the public API.
 #[doc(hidden)]
 pub mod raw {
     pub use crate::mode::chosen_mode;
+    pub use crate::tree::tree_places;
     pub use crate::visit::{Fallback, Lent, Role, Visit, Visitor};
 }
 

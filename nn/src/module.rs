@@ -1,7 +1,7 @@
 //! The trait of everything that owns parameters.
 
 use crate::visit::{Place, Role, Visit, places};
-use crate::{mode, replace, state, summary};
+use crate::{mode, replace, state, summary, tree};
 use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::fmt::Display;
 use wengert_core::{Result, dtype};
@@ -228,6 +228,26 @@ pub trait Module: Visit {
         let mut copy = self.clone();
         replace::by_copies(&mut copy).map_err(|error| error.in_op("deep_copy"))?;
         Ok(copy)
+    }
+
+    /// A clone that runs with `tensors` in the places of its [`parameters`](Self::parameters), in their order.
+    ///
+    /// Gradients flow to whatever the tensors were computed from. Tied weights stay tied, and buffers are shared.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// let (layer, x) = (nn::Linear::new(3, 2)?, Tensor::randn([3], DType::F32)?);
+    /// let doubled = layer.with_parameters(layer.parameters().iter().map(|parameter| parameter * 2))?;
+    /// assert_close!(doubled.forward(&x)?, layer.forward(&x)? * 2);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[doc(alias = "functional_call")]
+    fn with_parameters(&self, tensors: impl IntoIterator<Item: AsRef<Tensor>>) -> Result<Self>
+    where
+        Self: Clone,
+    {
+        let tensors = tensors.into_iter().map(|tensor| tensor.as_ref().clone()).collect();
+        tree::with_parameters(self, tensors).map_err(|error| error.in_op("with_parameters"))
     }
 
     /// A table of the modules inside, with the shapes and numbers of their parameters. It is for people to read, and

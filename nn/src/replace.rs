@@ -23,13 +23,16 @@ pub(crate) fn one(module: &mut (impl Visit + ?Sized), name: &str, tensor: &Tenso
     Ok(())
 }
 
-/// Replaces each tensor with the result of `make`, or replaces none if any call fails. Tied tensors stay tied. Returns
+/// Replaces each tensor with the result of `make` for its first place and that place's position, or replaces none if any call fails. Tied tensors stay tied. Returns
 /// the `(old, new)` pairs.
-fn all(module: &mut dyn Visit, make: impl Fn(&Place) -> Result<Tensor>) -> Result<Vec<(Tensor, Tensor)>> {
+pub(crate) fn all(
+    module: &mut dyn Visit,
+    make: impl Fn(usize, &Place) -> Result<Tensor>,
+) -> Result<Vec<(Tensor, Tensor)>> {
     let (places, mut made) = (places(module), HashMap::new());
-    for place in &places {
+    for (position, place) in places.iter().enumerate() {
         if let Entry::Vacant(entry) = made.entry(place.tensor.id()) {
-            entry.insert((place.tensor.clone(), make(place)?));
+            entry.insert((place.tensor.clone(), make(position, place)?));
         }
     }
     lent(module).into_iter().for_each(|tensor| *tensor = made[&tensor.id()].1.clone());
@@ -48,14 +51,14 @@ fn successor(Place { name, tensor, .. }: &Place, values: Tensor) -> Result<Tenso
 }
 
 pub(crate) fn by_copies(module: &mut dyn Visit) -> Result<()> {
-    all(module, |place| successor(place, place.tensor.detach().copy()?)).map(drop)
+    all(module, |_, place| successor(place, place.tensor.detach().copy()?)).map(drop)
 }
 
 /// `placement` gives a new dtype and device from the present ones.
 pub(crate) fn by_moved(module: &mut dyn Visit, placement: &dyn Fn(DType, Device) -> (DType, Device)) -> Result<()> {
     let (asked, _) = placement(DType::F32, Device::Cpu);
     ensure!(dtype::is_inexact(asked), DType, "a module can be cast to floats or complex numbers, not to {asked}");
-    let pairs = all(module, |place @ Place { tensor, .. }| {
+    let pairs = all(module, |_, place @ Place { tensor, .. }| {
         let (dtype, device) = placement(tensor.dtype(), tensor.device());
         let dtype = match tensor.dtype() {
             own if own.is_complex() => dtype::promote(dtype, DType::ComplexF32)?,

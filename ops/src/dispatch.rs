@@ -5,6 +5,7 @@
 //! [`dispatch`] hands that down the stack, from mode to mode, and then to eager execution, where autograd records it.
 
 mod call;
+pub(crate) mod companion;
 pub(crate) mod escape;
 mod kind;
 mod opaque;
@@ -52,6 +53,12 @@ pub(crate) trait Mode: Any + Send + Sync {
         false
     }
 
+    /// Whether Rust cannot read some of the values that the mode's calls run on. Ops then stay on this thread, and make
+    /// each random draw a call of its own.
+    fn hides_values(&self) -> bool {
+        self.is_staging()
+    }
+
     /// Whether `tensor` stands for values that are not known yet.
     fn is_abstract(&self, _tensor: &Tensor) -> bool {
         false
@@ -90,8 +97,12 @@ pub(crate) enum Event<'a> {
     Read(&'a Tensor),
     /// The values of a tensor are about to decide the shape of a result.
     ShapeFrom(&'a Tensor),
-    /// A stored gradient is about to be read or changed, or a hook added.
+    /// A stored gradient is about to be read or changed.
     StoredGradient,
+    /// A gradient is about to go into a store that was created in this [`epoch`](crate::eager::undo::epoch).
+    Store { gradient: &'a Tensor, epoch: u64 },
+    /// A tensor is about to get a hook, or to retain its gradient.
+    Watch(&'a Tensor),
     /// A module chooses its ops by whether it is in training.
     ModuleMode { training: bool },
     /// A backward rule has taken a saved value out of its node, as this new tensor.
@@ -103,8 +114,8 @@ pub(crate) enum Event<'a> {
 /// A mode's name for a saved value, by which it knows that value again in backward.
 #[derive(Clone, Copy)]
 pub(crate) struct Tag {
-    /// The [`Level`](escape::Level) of the mode.
-    pub level: NonZeroU32,
+    /// The mode's [`unique_id`](escape::unique_id).
+    pub mode: NonZeroU32,
     pub value: u32,
 }
 
@@ -148,6 +159,12 @@ impl Next<'_> {
             return with_stack(nested.cloned().collect(), || call.execute(inputs));
         };
         with_stack(below.to_vec(), || mode.call(call, inputs, Self { left: below.len(), ..self }))
+    }
+
+    /// Runs `body` in the place of the call. The present mode and all below it see the calls that `body` makes.
+    pub(crate) fn inline<T>(self, body: impl FnOnce() -> T) -> T {
+        let (below, above) = self.stack.split_at(self.left + 1);
+        with_stack(below.iter().chain(above.iter().filter(|mode| mode.sees_nested_calls())).cloned().collect(), body)
     }
 }
 
@@ -205,6 +222,12 @@ pub(crate) fn notify(event: Event) -> Result<()> {
 #[inline]
 pub(crate) fn is_staging() -> bool {
     ask(|mode| mode.is_staging().then_some(())).is_some()
+}
+
+/// Whether some mode [hides values](Mode::hides_values).
+#[inline]
+pub(crate) fn hides_values() -> bool {
+    ask(|mode| mode.hides_values().then_some(())).is_some()
 }
 
 /// Whether the values of `tensor` are unknown: it has no data, or a mode takes it to [be abstract](Mode::is_abstract).

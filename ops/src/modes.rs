@@ -3,6 +3,8 @@
 pub(crate) mod autocast;
 pub(crate) mod captures;
 pub(crate) mod checkpoint;
+pub(crate) mod forward;
 pub(crate) mod profile;
 pub mod shape_only;
 pub mod trace;
+pub(crate) mod vmap;

@@ -10,13 +10,16 @@ use crate::generator::{self, Stream};
 use crate::gradients::anomaly;
 use crate::internal::*;
 use rayon::prelude::*;
+use std::num::NonZeroU32;
 use std::sync::Arc;
-use wengert_autograd::{is_grad_enabled, with_grad_mode};
+use wengert_autograd::{GradMode, grad_mode, with_grad_mode};
 use wengert_core::kernel::RandomKey;
 
 /// The modes that a job takes over from its caller.
 struct Modes {
-    grad: bool,
+    grad: GradMode,
+    /// The [`escape::scope`].
+    scope: Option<NonZeroU32>,
     stack: Stack,
     detect_anomaly: bool,
     undo_log: Option<Arc<undo::Log>>,
@@ -24,11 +27,13 @@ struct Modes {
 
 impl Modes {
     /// The modes of a new thread.
-    const DEFAULT: Self = Self { grad: true, stack: Stack::new(), detect_anomaly: false, undo_log: None };
+    const DEFAULT: Self =
+        Self { grad: GradMode::On, scope: None, stack: Stack::new(), detect_anomaly: false, undo_log: None };
 
     fn current() -> Self {
         Self {
-            grad: is_grad_enabled(),
+            grad: grad_mode(),
+            scope: escape::scope(),
             stack: dispatch::modes(|mode| mode.follows_jobs()),
             detect_anomaly: anomaly::is_detecting(),
             undo_log: undo::current(),
@@ -39,14 +44,14 @@ impl Modes {
     fn run<T>(&self, stream: Stream, body: impl FnOnce() -> T) -> T {
         let body = || origin::within(None, || generator::drawing_from(stream, body));
         let body = || anomaly::within(self.detect_anomaly, || undo::within(self.undo_log.clone(), body));
-        with_grad_mode(self.grad, || dispatch::with_stack(self.stack.clone(), || escape::within(None, body)))
+        with_grad_mode(self.grad, || dispatch::with_stack(self.stack.clone(), || escape::within(self.scope, body)))
     }
 }
 
 /// Gives `job(item)` for each of `items`, in their order, computed in parallel on rayon's current pool.
 ///
 /// Each job runs in the caller's [`no_grad`](crate::gradients::no_grad), [`autocast`](crate::autocast()),
-/// `detect_anomaly`, `profile` and `shape_only` modes, and no mode leaks from one job into another. Use it instead of
+/// `jvp`, `detect_anomaly`, `profile` and `shape_only` modes, and no mode leaks from one job into another. Use it instead of
 /// rayon's `par_iter` wherever a job runs tensor ops: rayon's own jobs run in the modes of whichever thread takes them.
 ///
 /// The call takes one draw from the caller's generator, which seeds a generator for each job. So one seed gives the
@@ -60,13 +65,14 @@ impl Modes {
 /// # Ok::<(), Error>(())
 /// ```
 ///
-/// While a `Graph` is being traced, the jobs run one after another on the calling thread, and draw from its generator.
+/// Under [`vmap`](crate::vmap()), and while a `Graph` is being traced, the jobs run one after another on the calling
+/// thread, and draw from its generator.
 #[doc(alias = "par_iter", alias = "parallel_map")]
 pub fn par_map<T: Send, R: Send>(
     items: impl IntoIterator<Item = T>,
     job: impl Fn(T) -> Result<R> + Sync,
 ) -> Result<Vec<R>> {
-    if dispatch::is_staging() {
+    if dispatch::hides_values() {
         return items.into_iter().map(job).collect();
     }
     let (items, modes) = (Vec::from_iter(items), Modes::current());

@@ -1,5 +1,11 @@
 //! The trait that every primitive op implements.
 
+mod batch;
+mod duals;
+
+pub(crate) use batch::{Batch, Batched};
+pub(crate) use duals::{Duals, Pushed, Tangents};
+
 use crate::backward::context::{Context, Cotangents, Saves};
 use crate::backward::gradient::Gradients;
 use crate::dispatch::{OpKind, Precision};
@@ -20,6 +26,9 @@ pub(crate) fn one<T>(result: T) -> Result<SmallVec<[T; 1]>> {
     Ok(SmallVec::from_buf([result]))
 }
 
+/// A function of other ops that computes the results of a primitive, or the first few, from its inputs.
+pub(crate) type Decomposition<'a> = Box<dyn Fn(&[Tensor]) -> Result<Vec<Tensor>> + 'a>;
+
 /// An op with a kernel and a backward rule: a struct of attributes, run by [`apply`](crate::eager::apply::apply).
 pub(crate) trait Primitive: Send + Sync + 'static {
     /// The op and its attributes as data that a transform can match on, without its [`sizes`](Self::sizes).
@@ -37,6 +46,29 @@ pub(crate) trait Primitive: Send + Sync + 'static {
     /// It is written in tensor ops and reads no value into Rust, so it can be differentiated and traced. A gradient may
     /// be larger than its input by broadcasting, and of any dtype: it is unbroadcast and cast as it crosses its edge.
     fn backward(&self, context: &Context, g: Cotangents) -> Result<Gradients>;
+
+    /// The Jacobian-vector product: the tangents of the results. Without this rule, forward mode applies a linear op to
+    /// the tangents, goes through the [`decomposition`](Self::decomposition), or else transposes `backward`.
+    fn jvp(&self, _duals: &Duals) -> Pushed {
+        Ok(None)
+    }
+
+    /// The results for a whole batch, with the samples first. Without this rule, `vmap` goes through the
+    /// [`decomposition`](Self::decomposition), or else runs the op for each sample.
+    fn batch(&self, _batch: &Batch) -> Batched {
+        Ok(None)
+    }
+
+    /// Whether the op is linear in all the inputs whose gradient [passes](Self::flow), taken together. It then saves
+    /// no other values than the other inputs.
+    fn is_linear(&self) -> bool {
+        false
+    }
+
+    /// The op in terms of other ops, if it is a fused one.
+    fn decomposition(&self) -> Option<Decomposition<'_>> {
+        None
+    }
 
     /// What `backward` reads, given which inputs are tracked.
     fn saves(&self, _needs: &[bool]) -> Saves {
@@ -149,4 +181,21 @@ macro_rules! gives_input {
     };
 }
 
-pub(crate) use {gives_input, no_gradient};
+/// The methods of a fused [`Primitive`] that is differentiated through its method `decomposed`.
+macro_rules! by_decomposition {
+    () => {
+        fn saves(&self, _: &[bool]) -> Saves {
+            Saves::INPUTS
+        }
+
+        fn backward(&self, context: &Context, g: Cotangents) -> Result<Gradients> {
+            crate::gradients::decomposition::backward(context, g, |inputs| self.decomposed(inputs))
+        }
+
+        fn decomposition(&self) -> Option<Decomposition<'_>> {
+            Some(Box::new(|inputs| self.decomposed(inputs)))
+        }
+    };
+}
+
+pub(crate) use {by_decomposition, gives_input, no_gradient};

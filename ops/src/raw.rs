@@ -8,6 +8,7 @@ pub use crate::gradients::replaced::{
 pub use crate::gradients::untrained::untrained_capture;
 pub use crate::gradients::watchers::{Follower, Watcher, watch};
 pub use crate::tensor::MasterCopy;
+pub use crate::tree::{LeafKind, Place};
 
 use crate::internal::*;
 

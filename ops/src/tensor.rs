@@ -8,6 +8,7 @@ mod compare;
 mod convert;
 mod display;
 mod master;
+mod mirror;
 mod operators;
 pub(crate) mod overlap;
 mod storage;
@@ -20,6 +21,7 @@ use crate::args::Dim;
 use crate::backward::gradient::Edge;
 use crate::backward::window;
 use crate::devices;
+use crate::dispatch::companion::Companions;
 use crate::dispatch::{self, Alias, Call, escape};
 use crate::gradients::replaced::Lineage;
 use crate::gradients::store::GradStore;
@@ -85,6 +87,7 @@ pub(crate) struct GradMeta {
     pub watched: Vec<Weak<Inner>>,
     pub master: Option<MasterCopy>,
     pub lineage: Lineage,
+    pub companions: Companions,
 }
 
 impl History {

@@ -70,13 +70,20 @@ macro_rules! tests {
                 match_their_references, pass_gradcheck, pass_gradgradcheck, take_strided_inputs,
                 survive_empty_and_0d_inputs, agree_across_dtypes, write_in_place, record_the_same_backward,
                 leave_their_inputs_alone, give_contiguous_results, trace_to_graphs, trace_their_gradients,
-                export_to_onnx, run_in_mixed_precision, run_on_the_meta_device);
+                export_to_onnx, run_in_mixed_precision, run_on_the_meta_device, push_tangents, map_over_samples,
+                nest_transforms);
         })*
 
         #[test]
         fn every_op_has_a_row() {
             let missing = coverage::ops_without_a_row([$($family::rows()),*].iter().flatten());
             assert!(missing.is_empty(), "these ops have no row in the table:\n{}", missing.join("\n"));
+        }
+
+        #[test]
+        fn every_in_place_method_has_an_in_place_check() {
+            let missing = coverage::in_place_methods_without_a_check([$($family::rows()),*].iter().flatten());
+            assert!(missing.is_empty(), "no row of these ops has `in_place`:\n{}", missing.join("\n"));
         }
     };
     (@checks $family:ident: $($check:ident),*) => {$(

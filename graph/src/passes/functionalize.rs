@@ -176,7 +176,12 @@ impl<'a> Pass<'a> {
     /// Whether `view` shows each element of its input once.
     fn only_rearranges(&self, view: &TracedCall) -> bool {
         match view.step.kind {
-            OpKind::Reshape | OpKind::Permute(_) | OpKind::Same(_) | OpKind::ViewAsReal | OpKind::ViewAsComplex => true,
+            OpKind::Reshape
+            | OpKind::Permute(_)
+            | OpKind::Same(_)
+            | OpKind::Relayout(_)
+            | OpKind::ViewAsReal
+            | OpKind::ViewAsComplex => true,
             OpKind::Expand => self.program.shapes[view.step.inputs[0]].shape == view.results[0].shape,
             _ => false,
         }

@@ -8,7 +8,8 @@ use quote::{ToTokens, quote};
 use syn::ext::IdentExt;
 use syn::{Data, DeriveInput, Error, Generics, Result, parse_macro_input, parse_quote};
 
-/// Implements `Module` for a struct or an enum, from its fields. The `Module` trait lists what a field may be.
+/// Implements `Module` for a struct or an enum, from its fields. The `Module` trait lists what a field may be. A
+/// module that is `Clone` is also a `Tree`, which transforms take.
 #[proc_macro_derive(Module, attributes(module))]
 pub fn derive_module(input: proc_macro::TokenStream) -> proc_macro::TokenStream {
     expand(&parse_macro_input!(input)).unwrap_or_else(Error::into_compile_error).into()
@@ -24,6 +25,10 @@ fn expand(input: &DeriveInput) -> Result<TokenStream> {
     let variants = variants(input)?;
     let generics = bounded_generics(input, &variants);
     let (parameters, arguments, bounds) = generics.split_for_impl();
+    let mut of_tree = generics.clone();
+    // Under `for`, a bound that does not hold leaves the impl out instead of being an error.
+    of_tree.make_where_clause().predicates.push(parse_quote!(for<'__any> Self: ::core::clone::Clone));
+    let tree_bounds = &of_tree.where_clause;
     let (name, title) = (&input.ident, input.ident.unraw().to_string());
     let visits = variants.iter().map(|variant| arm(variant, quote!(ref), visit));
     let lends = variants.iter().map(|variant| arm(variant, quote!(ref mut), lend));
@@ -42,6 +47,13 @@ fn expand(input: &DeriveInput) -> Result<TokenStream> {
 
         #[automatically_derived]
         impl #parameters ::wengert::__derive::Module for #name #arguments #bounds {}
+
+        #[automatically_derived]
+        impl #parameters ::wengert::__derive::Tree for #name #arguments #tree_bounds {
+            fn places<'__all>(&'__all mut self, __places: &mut ::std::vec::Vec<::wengert::__derive::Place<'__all>>) {
+                ::wengert::__derive::tree_places(self, __places);
+            }
+        }
     })
 }
 

@@ -4,6 +4,7 @@ use super::gradient::{Edge, Gradient, Gradients, Node};
 use super::node::{self, Saved, SavedAs, SavedList};
 use crate::Tensor;
 use crate::dispatch::{self, Event};
+use crate::primitive::Duals;
 use wengert_autograd::{Slots, is_grad_enabled};
 use wengert_core::{Array, Result, Spec, error};
 
@@ -104,6 +105,8 @@ pub(crate) struct Context<'a> {
     /// Whether the gradient of each input is wanted in this pass.
     pub needs: &'a [bool],
     pub saved: &'a [Saved],
+    /// The inputs and results themselves, in the place of saved values, for a rule that forward mode transposes.
+    pub given: Option<&'a Duals<'a>>,
 }
 
 impl Context<'_> {
@@ -125,6 +128,11 @@ impl Context<'_> {
     }
 
     pub(crate) fn saved(&self, role: SavedAs) -> Result<Tensor> {
+        match (self.given, role) {
+            (Some(given), SavedAs::Input(input)) => return Ok(given.inputs[input].clone()),
+            (Some(given), SavedAs::Output(output)) => return Ok(given.outputs[output].clone()),
+            _ => {}
+        }
         let saved = self.saved.iter().find(|saved| saved.role == role);
         self.restore(saved.ok_or_else(|| error!(Autograd, "the rule reads {role:?}, which was not saved"))?)
     }
@@ -146,7 +154,10 @@ impl Context<'_> {
     #[inline]
     pub(crate) fn restore_with(saved: &Saved, edge: Option<Edge>) -> Result<Tensor> {
         let array = saved.array();
-        let tensor = Tensor::base_over(array.buffer().clone(), array.layout(), array.dtype(), edge);
+        let mut tensor = Tensor::base_over(array.buffer().clone(), array.layout(), array.dtype(), edge);
+        if let Some(companions) = &saved.companions {
+            tensor = companions.restore(tensor);
+        }
         dispatch::notify(Event::Restored { tensor: &tensor, tag: saved.tag })?;
         Ok(tensor)
     }

@@ -199,6 +199,9 @@ impl Tensor {
         if dispatch::is_staging() {
             return self.copy();
         }
+        if dispatch::is_active() {
+            return if self.layout().is_dense() { Ok(self.snapshot()) } else { self.copy() };
+        }
         let value = self.value();
         drop(self);
         let reusable = value.array.buffer().is_unique() && value.array.layout().is_dense();

@@ -5,12 +5,13 @@ use super::gradient::{Edge, Gradient, Gradients, Node};
 use crate::Tensor;
 use crate::devices::compact_if_small;
 use crate::dispatch::Tag;
+use crate::dispatch::companion::SavedCompanions;
 use crate::dispatch::origin::{self, Origin};
 use crate::gradients::anomaly;
 use crate::primitive::{Primitive, Specs};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
-use wengert_autograd::{Rule, Slots, Step, last_sequence};
+use wengert_autograd::{Rule, Slots, Step, is_grad_enabled, last_sequence};
 use wengert_core::{Array, Counted, DType, Error, Result, Spec, dtype, error};
 
 /// How a node turns the cotangents of its outputs into the gradients of its inputs.
@@ -18,6 +19,11 @@ pub(crate) trait Pullback: Send + Sync + 'static {
     /// Whether the rule only moves elements, and so cannot make a NaN. `detect_anomaly` passes over such rules: each
     /// write in a loop over rows hands the whole gradient on, and scanning it each time would take quadratic time.
     fn only_moves(&self) -> bool {
+        false
+    }
+
+    /// Whether the rule calls a user's code, which may read values or be nonlinear in its cotangents.
+    fn runs_user_code(&self) -> bool {
         false
     }
 
@@ -48,6 +54,7 @@ pub(crate) struct Saved {
     pub value: SavedValue,
     /// The name by which a mode knows this value.
     pub tag: Option<Tag>,
+    pub companions: SavedCompanions,
 }
 
 pub(crate) enum SavedValue {
@@ -79,7 +86,7 @@ impl Saved {
             SavedValue::Array(array) => array.clone(),
             SavedValue::Packed(packed) => packed.unpack()?,
         };
-        Ok(Self { value: SavedValue::Array(array), ..*self })
+        Ok(Self { value: SavedValue::Array(array), companions: self.companions.clone(), ..*self })
     }
 }
 
@@ -89,7 +96,7 @@ pub(crate) fn save<'a>(arrays: impl Iterator<Item = (SavedAs, &'a Array)>) -> Re
     let mut list = SavedList::new(SmallVec::new);
     let saved = Counted::get_mut(&mut list).expect("it is new");
     for (role, array) in arrays {
-        saved.push(Saved { role, value: SavedValue::Array(to_keep(array)?), tag: None });
+        saved.push(Saved { role, value: SavedValue::Array(to_keep(array)?), tag: None, companions: None });
     }
     Ok((!list.is_empty()).then_some(list))
 }
@@ -159,7 +166,8 @@ impl NodeMeta {
             anomaly::check_arrivals(self.origin, &gradients)?;
         }
         let saved = self.saved(step.retain)?;
-        let context = Context { node: step.node, needs: step.needs, saved: saved.as_ref().map_or(&[], |saved| saved) };
+        let saved = saved.as_ref().map_or(&[][..], |saved| saved);
+        let context = Context { node: step.node, needs: step.needs, saved, given: None };
         let Origin { op, location } = self.origin;
         let pull = || pullback.pull(&context, Cotangents(gradients));
         let results = origin::within(Some(self.origin), pull).map_err(|cause| {
@@ -179,6 +187,10 @@ impl<P: Pullback> Rule<Gradient> for Recorded<P> {
 
     fn meta(&self) -> &NodeMeta {
         &self.meta
+    }
+
+    fn runs_user_code(&self) -> bool {
+        self.pullback.runs_user_code()
     }
 
     fn check_ready(&self) -> Result<()> {
@@ -207,11 +219,27 @@ pub(crate) fn link(op: &'static str, pullback: impl Pullback, inputs: Slots<Edge
     record(pullback, inputs, NodeMeta::new(Origin::current(op), [output].into(), None)).into_edge(0)
 }
 
+/// Lets `edit` see each value that `nodes` have just saved, until it fails.
+pub(crate) fn try_edit_saved(nodes: &[Node], mut edit: impl FnMut(&mut Saved) -> Result<()>) -> Result<()> {
+    let mut outcome = Ok(());
+    for node in nodes {
+        node.rule().meta().edit_saved(|saved| {
+            if outcome.is_ok() {
+                outcome = edit(saved);
+            }
+        });
+    }
+    outcome
+}
+
 /// The results of `call`, and the nodes that it recorded for them or for a write to the first of its `inputs`.
 pub(crate) fn recorded_by(
     inputs: &[Tensor],
     call: impl FnOnce() -> Result<Vec<Tensor>>,
 ) -> Result<(Vec<Tensor>, Vec<Node>)> {
+    if !is_grad_enabled() {
+        return Ok((call()?, Vec::new()));
+    }
     let newest = inputs.iter().filter_map(Tensor::edge).map(|edge| edge.node.sequence()).max();
     let since = last_sequence().max(newest.unwrap_or(0));
     let (results, mut nodes) = (call()?, Vec::<Node>::new());

@@ -77,6 +77,10 @@ impl Op {
         Self(Arc::new(primitive))
     }
 
+    pub(crate) fn primitive(&self) -> &dyn Primitive {
+        &*self.0
+    }
+
     pub(crate) fn precision(&self) -> Precision {
         self.0.precision()
     }
@@ -167,8 +171,28 @@ impl Call {
         matches!(self, Self::Opaque(_) | Self::Custom(_))
     }
 
-    /// Makes the call below all modes.
-    pub(super) fn execute(&self, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+    /// Whether this is a composite whose body would read one of `inputs` that [is abstract](super::is_abstract).
+    pub(crate) fn reads_abstract(&self, inputs: &[Tensor]) -> bool {
+        let kind = self.kind();
+        inputs.iter().enumerate().any(|(position, x)| kind.reads(position, x.dtype()) && super::is_abstract(x))
+    }
+
+    /// Makes a call that writes to its first input as two: one that computes the new values, and an assignment.
+    pub(crate) fn write_in_two_steps(&self, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+        let write = self.clone();
+        let on_a_copy = move |_: &[usize], inputs: &[Tensor]| {
+            let inputs = [&[inputs[0].copy()?], &inputs[1..]].concat();
+            super::dispatch(&write, &inputs).map(|_| inputs[..1].to_vec())
+        };
+        let compute = match self {
+            Self::Write(Write::InPlace(op, _)) => Self::Op(op.clone()),
+            _ => Opaque::call(OpKind::OutOfPlace(Box::new(self.kind())), &[], on_a_copy),
+        };
+        inputs[0].update([], |_, []| compute.dispatch_one(inputs)).map(|_| Vec::new())
+    }
+
+    /// Makes the call itself, not through the modes. They see the calls in its body.
+    pub(crate) fn execute(&self, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
         let written = |target: Result<Tensor>| target.map(|_| Vec::new());
         match self {
             Self::Op(op) => op.0.execute(inputs),

@@ -16,31 +16,53 @@ thread_local! {
     static CURRENT: Cell<u32> = const { Cell::new(0) };
 }
 
-/// One run of a mode that must see every use of the tensors that it makes.
-pub(crate) struct Level(pub NonZeroU32);
+/// One run of a mode that must see every use of the tensors that it makes. A level inside another shares its id.
+pub(crate) struct Level {
+    id: NonZeroU32,
+    is_outermost: bool,
+}
+
+/// A number that no other call gives.
+pub(crate) fn unique_id() -> NonZeroU32 {
+    static LAST: AtomicU32 = AtomicU32::new(0);
+    NonZeroU32::MIN.saturating_add(LAST.fetch_add(1, Relaxed))
+}
 
 impl Level {
     pub(crate) fn new() -> Self {
-        static LAST: AtomicU32 = AtomicU32::new(0);
-        let id = NonZeroU32::MIN.saturating_add(LAST.fetch_add(1, Relaxed));
+        if let Some(id) = scope() {
+            return Self { id, is_outermost: false };
+        }
+        let id = unique_id();
         LIVE.lock().push((id.get(), false));
-        Self(id)
+        Self { id, is_outermost: true }
+    }
+
+    pub(crate) fn id(&self) -> NonZeroU32 {
+        self.id
     }
 
     /// Marks `tensor` as made at this level.
     pub(crate) fn claim(&self, tensor: &Tensor) {
-        tensor.0.level.store(self.0.get(), Relaxed);
+        tensor.0.level.store(self.id.get(), Relaxed);
     }
 
     pub(crate) fn has_escaped(&self) -> bool {
-        LIVE.lock().contains(&(self.0.get(), true))
+        LIVE.lock().contains(&(self.id.get(), true))
     }
 }
 
 impl Drop for Level {
     fn drop(&mut self) {
-        LIVE.lock().retain(|&(id, _)| id != self.0.get());
+        if self.is_outermost {
+            LIVE.lock().retain(|&(id, _)| id != self.id.get());
+        }
     }
+}
+
+/// The id of the level whose tensors this thread may use.
+pub(crate) fn scope() -> Option<NonZeroU32> {
+    NonZeroU32::new(CURRENT.get())
 }
 
 /// Runs `body`, in which using a tensor of any level but this one counts as an escape.

@@ -37,6 +37,8 @@ pub enum OpKind {
 
     /// The values of its input, in the same memory or in other.
     Same(&'static str),
+    /// The values of its input in a new storage, whose dims are nested in this order.
+    Relayout(Vec<usize>),
     Cast,
     /// Writes its second input, broadcast and cast, to its first.
     Assign,
@@ -235,6 +237,7 @@ pub enum OpKind {
     RnnBackward {
         recurrence: Recurrence,
         wanted: [bool; 6],
+        samples: Option<usize>,
     },
     /// Writes to a parameter, given its gradient, and to the moments that follow.
     OptimizerStep(OptimizerStep),
@@ -277,7 +280,18 @@ pub enum OpKind {
     Vjp {
         of: Box<OpKind>,
         wanted: Vec<bool>,
+        /// Which results have a cotangent among the inputs.
+        reached: Vec<bool>,
     },
+    /// The results of a composite and then their tangents, from its inputs and then the tangents that are `given`.
+    Jvp {
+        of: Box<OpKind>,
+        given: Vec<bool>,
+    },
+    /// A composite that draws from the generator that its last input seeds.
+    Seeded(Box<OpKind>),
+    /// A composite that writes, on a copy of its target, which is the result.
+    OutOfPlace(Box<OpKind>),
     /// A user's function, whose attributes cannot be seen.
     Custom,
 }
@@ -296,6 +310,34 @@ impl OpKind {
     pub(crate) fn reads_values(&self) -> bool {
         use OpKind::*;
         matches!(self, Isin | EmbeddingBag(_) | Quantile(_) | MatrixExp | DetBackward { .. })
+    }
+
+    /// Whether this is an opaque op whose body may run a user's function, and so read any input or draw.
+    pub(crate) fn may_run_user_code(&self) -> bool {
+        matches!(self, Self::Custom | Self::Vjp { .. } | Self::Jvp { .. } | Self::Seeded(_))
+    }
+
+    /// Whether the body of an opaque op of this kind reads the values of its input number `position` into Rust.
+    pub(crate) fn reads(&self, position: usize, dtype: DType) -> bool {
+        match self {
+            Self::Isin | Self::MaskedScatter | Self::Quantile(_) => position == 1,
+            Self::MatrixExp | Self::Shuffle | Self::Check | Self::OutOfPlace(_) => true,
+            Self::DetBackward { .. } => position < 2,
+            Self::EmbeddingBag(options) if position == 1 => options.padding_idx.is_some(),
+            Self::EmbeddingBag(_) => position == 2 && dtype.is_integer(),
+            Self::MaskedPut { .. } => position > 1 && dtype == DType::Bool,
+            kind => kind.may_run_user_code(),
+        }
+    }
+
+    /// Whether this is an opaque op that gives a view of its input.
+    pub(crate) fn is_opaque_view(&self) -> bool {
+        matches!(self, Self::AsStrided { .. } | Self::ViewAsReal | Self::ViewAsComplex)
+    }
+
+    /// Whether the result is the input itself, or a new storage over its buffer, with its history.
+    pub(crate) fn is_snapshot(&self) -> bool {
+        matches!(self, Self::Same("snapshot" | "row_major") | Self::Relayout(_))
     }
 
     /// Whether both are known to do the same. Attributes are compared as text, so that NaN equals NaN.
@@ -324,6 +366,7 @@ impl Display for OpKind {
             Self::Fill(number) => write!(f, "Fill({number})"),
             Self::Same(name) | Self::Map { name, .. } => f.write_str(name),
             Self::Vjp { of, .. } => write!(f, "Vjp({of})"),
+            Self::Jvp { of, .. } => write!(f, "Jvp({of})"),
             Self::UnevenMaxPool(_) => f.write_str("UnevenMaxPool"),
             Self::MaxUnpool(_) => f.write_str("MaxUnpool"),
             Self::ConvolveToWeight { .. } => f.write_str("ConvolveToWeight"),

@@ -26,6 +26,11 @@ impl Opaque {
         Call::Opaque(Self { kind, sizes: sizes.to_vec(), body: Arc::new(body) })
     }
 
+    /// This call with one more size before the others.
+    pub(crate) fn with_leading(&self, size: usize) -> Call {
+        Call::Opaque(Self { sizes: [&[size], &self.sizes[..]].concat(), ..self.clone() })
+    }
+
     pub(super) fn execute(&self, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
         (self.body)(&self.sizes, inputs)
     }
@@ -78,7 +83,7 @@ pub(crate) fn check(holds: &Tensor, kind: ErrorKind, message: &'static str) -> R
 /// The result of an op that reads values, if one of its `inputs` has no data: a tensor of this shape and dtype, which
 /// has no data either.
 pub(crate) fn placeholder(inputs: &[&Tensor], shape: &[usize], dtype: DType) -> Option<Result<Tensor>> {
-    let lacks_data = inputs.iter().any(|input| !input.has_data());
+    let lacks_data = inputs.iter().any(|input| !input.has_data() && !input.is_batched());
     lacks_data.then(|| apply(Placeholder(Spec::new(shape, dtype)), inputs.iter().copied()))
 }
 
@@ -105,5 +110,9 @@ impl Primitive for Placeholder {
     fn backward(&self, context: &Context, g: Cotangents) -> Result<Gradients> {
         let g = g.only()?;
         context.each(|input| apply(Self(context.input_spec(input).clone()), [&g]))
+    }
+
+    fn batch(&self, batch: &Batch) -> Batched {
+        batch.leading(Self(Spec::new(batch.with_batch(self.0.shape()), self.0.dtype)))
     }
 }

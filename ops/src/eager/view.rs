@@ -38,6 +38,25 @@ impl View {
         })
     }
 
+    /// Whether this is a reshape that the strides of `input` cannot express.
+    pub(crate) fn copies(&self, input: &Tensor) -> bool {
+        matches!(self, Self::Reshape(_)) && self.of(input.layout()).is_none()
+    }
+
+    /// The same view of each sample in a batch of `size`. An expansion needs samples of its own rank.
+    pub(crate) fn batched(&self, size: usize) -> Self {
+        let with_batch = |shape: &Shape| std::iter::once(size).chain(shape.iter().copied()).collect();
+        match *self {
+            Self::Permute(ref order) => Self::Permute([0].into_iter().chain(order.iter().map(|dim| dim + 1)).collect()),
+            Self::Reshape(ref shape) => Self::Reshape(with_batch(shape)),
+            Self::Expand(ref shape) => Self::Expand(with_batch(shape)),
+            Self::Slice { dim, start, len, step } => Self::Slice { dim: dim + 1, start, len, step },
+            Self::Select { dim, index } => Self::Select { dim: dim + 1, index },
+            Self::Diagonal { dims: (a, b), above } => Self::Diagonal { dims: (a + 1, b + 1), above },
+            Self::Unfold { dim, size, step } => Self::Unfold { dim: dim + 1, size, step },
+        }
+    }
+
     pub(crate) fn kind(&self) -> OpKind {
         match *self {
             Self::Permute(ref order) => OpKind::Permute(order.to_vec()),

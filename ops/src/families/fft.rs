@@ -110,6 +110,14 @@ impl Primitive for Dft {
         let adjoint = apply(Self { inverse: !self.inverse, ..*self }, [&g.only()?])?;
         context.first(adjoint.narrow(self.dim, 0, context.input_spec(0).shape[self.dim])?)
     }
+
+    fn is_linear(&self) -> bool {
+        true
+    }
+
+    fn batch(&self, batch: &Batch) -> Batched {
+        batch.along(Self { dim: self.dim + 1, ..*self })
+    }
 }
 
 /// A kind of transform. The real transforms keep only the first half of the spectrum along their last dim.

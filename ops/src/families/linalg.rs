@@ -9,6 +9,7 @@ mod qr;
 mod solve;
 mod spectral;
 
+use crate::gradients::transpose::jvp_by_backward;
 use crate::internal::*;
 
 pub(crate) mod options {
@@ -114,4 +115,22 @@ fn determined_part(g: Tensor, dim: i64, rank: usize) -> Result<Tensor> {
     let refusal = "the vectors that only complete a full basis have no gradient; ask for the reduced decomposition";
     check(&arbitrary.eq(0)?, ErrorKind::Autograd, refusal)?;
     g.narrow(dim, 0, rank)
+}
+
+/// The tangents of a factorization whose results at the positions `bases` have orthonormal columns.
+///
+/// The vectors that only complete a full basis are arbitrary, and the transposed backward rule leaves them still. They
+/// get the least motion that keeps them orthogonal to the others, which is right for any function of their span.
+fn jvp_of_bases(op: &dyn Primitive, duals: &Duals, bases: &[usize]) -> Pushed {
+    let mut tangents = jvp_by_backward(op, duals)?;
+    let rank = sides(duals.inputs[0].shape())?.into_iter().min().unwrap_or(0);
+    for &position in bases {
+        let (basis, count) = (&duals.outputs[position], duals.outputs[position].size(-1)?);
+        if let Some(tangent) = tangents[position].as_mut().filter(|_| count > rank) {
+            let (moving, rest) = (tangent.narrow(-1, 0, rank)?, basis.narrow(-1, rank, count - rank)?);
+            let of_rest = basis.narrow(-1, 0, rank)?.matmul(&moving.mh()?.matmul(&rest)?)?.neg()?;
+            *tangent = Tensor::cat([moving, of_rest], -1)?;
+        }
+    }
+    Ok(Some(tangents))
 }

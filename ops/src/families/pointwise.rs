@@ -288,7 +288,7 @@ impl Primitive for Map {
 
     fn backward(&self, context: &Context, g: Cotangents) -> Result<Gradients> {
         let g = g.only()?;
-        let operands = Operands { context, kernel: self.definition.kernel, dtype: self.dtype };
+        let operands = Operands { values: Values::Saved(context), kernel: self.definition.kernel, dtype: self.dtype };
         let (last, mut g) = (context.needs.iter().rposition(|&needed| needed), Some(g));
         context.each(|input| {
             let g = if Some(input) == last { g.take() } else { g.clone() };
@@ -304,6 +304,25 @@ impl Primitive for Map {
     fn result_order(&self) -> ResultOrder {
         ResultOrder::AsInput
     }
+
+    /// The Jacobian is diagonal, so the backward rules apply it too, but conjugated. That needs a holomorphic kernel.
+    fn jvp(&self, duals: &Duals) -> Pushed {
+        let kernel = self.definition.kernel;
+        if self.dtype.is_complex() && matches!(kernel, Pointwise::Abs | Pointwise::Conj | Pointwise::Sgn) {
+            return Ok(None);
+        }
+        let (operands, shape) =
+            (Operands { values: Values::Given(duals), kernel, dtype: self.dtype }, duals.outputs[0].shape());
+        duals.sum(|input, tangent| {
+            let tangent = tangent.to(self.dtype)?.conj()?;
+            let tangent = if tangent.shape() == shape { tangent } else { tangent.expand(shape)? };
+            (self.definition.rules[input].gradient)(&operands, tangent)?.conj()
+        })
+    }
+
+    fn batch(&self, batch: &Batch) -> Batched {
+        batch.apply(*self, &batch.broadcast()?)
+    }
 }
 
 impl InPlace for Map {
@@ -312,9 +331,15 @@ impl InPlace for Map {
     }
 }
 
-/// The saved values of a [`Map`].
+/// Where the rules of a [`Map`] find its operands and its result.
+enum Values<'a> {
+    Saved(&'a Context<'a>),
+    Given(&'a Duals<'a>),
+}
+
+/// The values that the rules of a [`Map`] read.
 pub(crate) struct Operands<'a> {
-    context: &'a Context<'a>,
+    values: Values<'a>,
     kernel: Pointwise,
     dtype: DType,
 }
@@ -322,8 +347,12 @@ pub(crate) struct Operands<'a> {
 impl Operands<'_> {
     /// A saved operand, cast to the dtype that the op computed in, or the saved result. Masks and scalars are not cast.
     pub(crate) fn get(&self, value: SavedAs) -> Result<Tensor> {
-        let SavedAs::Input(input) = value else { return self.context.saved(value) };
-        let operand = self.context.input(input)?;
+        let operand = match (&self.values, value) {
+            (Values::Saved(context), SavedAs::Input(input)) => context.input(input)?,
+            (Values::Saved(context), _) => return context.saved(value),
+            (Values::Given(duals), SavedAs::Input(input)) => duals.inputs[input].clone(),
+            (Values::Given(duals), _) => return Ok(duals.outputs[0].clone()),
+        };
         let stays = |dtype| dtype == self.dtype || (operand.ndim() == 0 && dtype == dtype::widened(self.dtype));
         let takes_masks =
             matches!(self.kernel, Pointwise::Mul | Pointwise::MulScaled | Pointwise::AddProduct | Pointwise::Replace);

@@ -37,6 +37,11 @@ impl Reduced {
         Ok(Self { dims: dims.set(x.ndim())?, keep: dims.keeps() })
     }
 
+    /// The same dims of each sample in a batch.
+    fn batched(self) -> Self {
+        Self { dims: self.dims.iter().map(|dim| dim + 1).collect(), ..self }
+    }
+
     fn shape(self, input: &[usize]) -> Shape {
         self.dims.reduce(input, self.keep)
     }

@@ -5,7 +5,7 @@ use super::{anomaly, store};
 use crate::backward::gradient::{Edge, Gradient};
 use crate::dispatch::origin;
 use crate::internal::*;
-use wengert_autograd::{Backward, Pass, with_grad_mode};
+use wengert_autograd::{Backward, Pass, with_tape};
 use wengert_core::error;
 
 options! {
@@ -76,6 +76,7 @@ impl Tensor {
             let (mut followers, mut arrivals) = (Followers::gather(backward.stores(), pass.create_graph)?, Vec::new());
             backward.run(seeds, pass, |store, gradient| {
                 let gradient = finish(gradient)?.contiguous()?;
+                store.announce(&gradient)?;
                 followers.arrive(&store, &gradient)?;
                 arrivals.push((store, gradient));
                 Ok(())
@@ -92,7 +93,7 @@ const UNTRACKED: &str =
 /// Runs `body` as a backward pass. Autocast is off in it, since rules choose their own dtypes.
 #[track_caller]
 fn in_a_pass<T>(create_graph: bool, body: impl FnOnce() -> T) -> T {
-    origin::backward_pass(|| without_casts(|| with_grad_mode(create_graph, body)))
+    origin::backward_pass(|| without_casts(|| with_tape(create_graph, body)))
 }
 
 fn pass(retain_graph: Option<bool>, create_graph: bool) -> Pass {

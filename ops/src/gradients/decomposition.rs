@@ -4,7 +4,7 @@ use super::grad_with;
 use crate::eager::view::View;
 use crate::internal::*;
 use crate::options::GradOptions;
-use wengert_autograd::{Slots, enable_grad, is_grad_enabled};
+use wengert_autograd::{Slots, enable_grad, is_grad_enabled, with_tape};
 
 /// The gradients of those `inputs` of `function` that are `wanted`, given the `cotangents` of its results. They can be
 /// differentiated in turn if this thread is recording.
@@ -19,14 +19,21 @@ pub(crate) fn vjp(
     // another.
     let own = |(input, &wanted): (&Tensor, &bool)| match (create_graph && input.requires_grad(), wanted) {
         (true, _) => input.apply_view(View::Expand(input.shape().into())),
-        (false, true) => Ok(input.detach().with_grad()),
-        (false, false) => Ok(input.detach()),
+        (false, true) => Ok(input.off_the_tape().with_grad()),
+        (false, false) => Ok(input.off_the_tape()),
     };
     let inputs = enable_grad(|| inputs.iter().zip(wanted).map(own).collect::<Result<Vec<_>>>())?;
     let results = enable_grad(|| function(&inputs))?.into_iter().zip(cotangents);
     let (results, cotangents): (Vec<_>, Vec<_>) = results.filter_map(|(result, g)| Some((result, g?))).unzip();
     let options = GradOptions::new().gradients(cotangents).create_graph(create_graph).allow_unused(true);
     grad_with(results, inputs.iter().zip(wanted).filter(|&(_, &wanted)| wanted).map(|(input, _)| input), options)
+}
+
+impl Tensor {
+    /// An untracked snapshot. Unlike the result of `detach`, it keeps its tangents.
+    pub(crate) fn off_the_tape(&self) -> Self {
+        with_tape(false, || self.snapshot())
+    }
 }
 
 /// The backward rule of a primitive that saves its inputs: differentiates its `decomposition` at those inputs.

@@ -1,5 +1,7 @@
 //! Ops that users define.
 
+mod tangents;
+
 use crate::Tensor;
 use crate::backward::context::{self, Cotangents};
 use crate::backward::gradient::{Gradient, Gradients};
@@ -10,6 +12,7 @@ use crate::eager::apply::{self, Inputs};
 use crate::modes::captures;
 use crate::primitive::Outputs;
 use std::sync::Arc;
+use tangents::ForwardMode;
 use wengert_autograd::{is_grad_enabled, no_grad};
 use wengert_core::{Array, Result, Spec, bail, dtype, ensure, error};
 
@@ -50,6 +53,14 @@ pub trait Function: Send + Sync + 'static {
     /// again. It runs in the [`autocast`](crate::autocast()) scope that `forward` ran in.
     fn backward(&self, context: &Context, gradients: &[Tensor]) -> Result<Vec<Option<Tensor>>>;
 
+    /// Gives the tangent of each output, in its shape, or `None` for zero. `tangents` holds the tangent of each input,
+    /// with zeros for one that has none. It is called under [`jvp`](super::jvp()), right after `forward`.
+    ///
+    /// By default it transposes `backward`, which must then be linear in its gradients and written in tensor ops.
+    fn jvp(&self, context: &Context, tangents: &[Tensor]) -> Result<Vec<Option<Tensor>>> {
+        tangents::by_backward(self, context, tangents)
+    }
+
     /// The op's name in errors and graphs. By default it is the name of the type.
     fn name(&self) -> &'static str {
         let path = std::any::type_name::<Self>();
@@ -63,19 +74,21 @@ pub trait Function: Send + Sync + 'static {
         Self: Sized,
     {
         let (origin, inputs) = (Origin::current(self.name()), Tensor::handles(inputs));
-        let call = Call::Custom(CustomCall { function: Arc::new(self), origin });
+        let call = Call::Custom(CustomCall { function: Arc::new(self), origin, forward_mode: None });
         origin::within(Some(origin), || dispatch::dispatch(&call, &inputs)).map_err(wengert_core::in_call(origin.op))
     }
 }
 
-/// What the `forward` of a [`Function`] passes to its `backward`.
-#[derive(Debug)]
+/// What the `forward` of a [`Function`] passes to its `backward` and its `jvp`.
+#[derive(Debug, Default)]
 pub struct Context {
     /// Each tensor as it was when it was saved.
     saved: Vec<Tensor>,
     /// During forward, the handle through which each tensor was saved, and its write count at that time.
     handles: Vec<(Tensor, u32)>,
     needs: Vec<bool>,
+    /// During `jvp`, the inputs and the outputs.
+    primals: [Vec<Tensor>; 2],
 }
 
 impl Context {
@@ -97,7 +110,7 @@ impl Context {
         self.saved.get(index).ok_or_else(missing)?.snapshot().row_major_if_dense()
     }
 
-    /// Whether the gradient of this input is wanted. If not, `backward` may give `None` for it.
+    /// Whether the gradient of this input is wanted, or it has a tangent. If not, `backward` may give `None` for it.
     #[doc(alias = "needs_input_grad")]
     pub fn needs_grad(&self, input: usize) -> bool {
         self.needs.get(input) == Some(&true)
@@ -109,25 +122,27 @@ impl Context {
 pub struct CustomCall {
     function: Arc<dyn Function>,
     origin: Origin,
+    forward_mode: Option<ForwardMode>,
 }
 
 impl CustomCall {
     pub(crate) fn execute(&self, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
-        run(self.function.clone(), self.origin, inputs)
+        run(self, inputs)
     }
 }
 
-fn run(function: Arc<dyn Function>, origin: Origin, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+fn run(CustomCall { function, origin, forward_mode }: &CustomCall, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
     let mut values = Inputs::default();
     values.read(inputs);
     values.edges.pad(inputs.len());
-    let mut context =
-        Context { saved: Vec::new(), handles: Vec::new(), needs: values.edges.0.iter().map(Option::is_some).collect() };
+    let has_tangent = |input: usize| forward_mode.as_ref().is_some_and(|mode| mode.has_tangent[input]);
+    let needs = values.edges.0.iter().enumerate().map(|(input, edge)| edge.is_some() || has_tangent(input));
+    let mut context = Context { needs: needs.collect(), ..Context::default() };
     let argument = |(array, input): (&Array, &Tensor)| {
         Tensor::execute_constant(array.clone()).execute_snapshot().ordered_as(input)
     };
     let arguments: Vec<_> = values.arrays.iter().zip(inputs).map(argument).collect();
-    let results = forward(&*function, &mut context, &arguments, inputs)?;
+    let results = forward(&**function, &mut context, &arguments, inputs)?;
     let outputs: Outputs = results.iter().map(Tensor::array).collect();
     let with_history = |outputs, node| {
         apply::with_history(outputs, node).into_iter().zip(&results).map(|(y, result)| y.ordered_as(result)).collect()
@@ -141,23 +156,27 @@ fn run(function: Arc<dyn Function>, origin: Origin, inputs: &[Tensor]) -> Result
             *edge = None;
         }
     }
-    if !values.edges.any() {
-        return Ok(with_history(outputs, None));
-    }
     let role = |(handle, written): &(Tensor, u32)| {
         let position = |tensors: &[Tensor]| tensors.iter().position(|tensor| tensor.is(handle));
         let input = position(&arguments).filter(|_| *written == 0).map(SavedAs::Input);
         let output = position(&results).filter(|_| *written == handle.writes()).map(SavedAs::Output);
         input.or(output).unwrap_or(SavedAs::Intermediate)
     };
+    if let Some(mode) = forward_mode {
+        *mode.saved.lock() = context.handles.iter().map(role).zip(context.saved.iter().cloned()).collect();
+    }
+    if !values.edges.any() {
+        return Ok(with_history(outputs, None));
+    }
     let saved: Vec<_> = context.saved.iter().map(Tensor::array).collect();
     let meta = NodeMeta::new(
-        origin,
+        *origin,
         outputs.iter().map(Array::spec).collect(),
         node::save(context.handles.iter().map(role).zip(&saved))?,
     );
     let inputs = values.arrays.iter().map(Array::spec).collect();
-    let node = node::record(CustomRule { function, inputs, casts: Casts::current() }, values.edges.0, meta);
+    let node =
+        node::record(CustomRule { function: function.clone(), inputs, casts: Casts::current() }, values.edges.0, meta);
     Ok(with_history(outputs, Some(&node)))
 }
 
@@ -191,6 +210,10 @@ struct CustomRule {
 }
 
 impl Pullback for CustomRule {
+    fn runs_user_code(&self) -> bool {
+        true
+    }
+
     fn pull(&self, context: &context::Context, g: Cotangents) -> Result<Gradients> {
         let given = |(gradient, spec): (Option<Tensor>, &Spec)| match gradient {
             Some(gradient) => gradient.for_user(),
@@ -199,7 +222,7 @@ impl Pullback for CustomRule {
         let gradients = g.all()?.into_iter().zip(context.node.rule().outputs());
         let gradients: Vec<_> = gradients.map(given).collect::<Result<_>>()?;
         let saved = context.saved.iter().map(|saved| restore(context, saved)).collect::<Result<_>>()?;
-        let shared = Context { saved, handles: Vec::new(), needs: context.needs.to_vec() };
+        let shared = Context { saved, needs: context.needs.to_vec(), ..Context::default() };
         let results = origin::within(None, || self.casts.scope(|| self.function.backward(&shared, &gradients)))?;
 
         ensure!(

@@ -1,95 +1,82 @@
-//! Derivatives of functions.
+//! Derivatives of functions of trees.
 //!
 //! Each transform here behaves as an op does: its result is tracked if recording is on and the point, the vector or
 //! anything that the function captures is tracked. So transforms nest, and a loss may be made of them.
 
-use super::options::GradOptions;
-use super::{enable_grad, grad_with, is_grad_enabled};
+use super::taped::Taped;
+use crate::Tree;
 use crate::internal::*;
-use wengert_core::error;
+use crate::modes::forward;
+use crate::tree::Flat;
 
-/// A function that has been evaluated at a point, with its graph.
-struct Evaluated {
-    x: Tensor,
-    y: Tensor,
-    /// Whether the results must be tracked, because the caller may differentiate them.
-    tracked: bool,
+/// What the function of [`value_and_grad`] or [`hvp`] returns: a loss of one real element, or a pair of such a loss and
+/// a [`Tree`] of values that are not differentiated. This trait is sealed.
+pub trait Loss: Tree + sealed::Loss {}
+
+impl<T: Tree + sealed::Loss> Loss for T {}
+
+mod sealed {
+    /// A tree whose first tensor is a loss.
+    pub trait Loss {}
+
+    impl Loss for crate::Tensor {}
+    impl<A> Loss for (crate::Tensor, A) {}
 }
 
-impl Evaluated {
-    fn new(
-        op: &'static str,
-        function: impl FnOnce(&Tensor) -> Result<Tensor>,
-        point: &Tensor,
-        vector: Option<&Tensor>,
-    ) -> Result<Self> {
-        let check_dtype = |what: &str, dtype: DType| match dtype::is_inexact(dtype) {
-            true => Ok(()),
-            false => Err(error!(DType, "{what} is {dtype}, and only floats have derivatives").in_op(op)),
-        };
-        check_dtype("the point", point.dtype())?;
-        // The argument gets a node of its own, so that its gradient leaves out uses of `point` as a capture.
-        let x = if point.is_recorded() { point.copy()? } else { point.snapshot().with_grad() };
-        let y = enable_grad(|| function(&x.snapshot()))?;
-        check_dtype("the function's value", y.dtype())?;
-        // The function captures a tracked tensor if its graph has another leaf, or a node older than the argument.
-        let captures = || {
-            let (Some(x), Some(y)) = (x.edge(), y.edge()) else { return false };
-            let mut others = y.node.ancestry().filter(|node| node.id() != x.node.id());
-            others.any(|node| node.inputs().is_empty() || node.sequence() < x.node.sequence())
-        };
-        let tracked =
-            is_grad_enabled() && (point.requires_grad() || vector.is_some_and(Tensor::requires_grad) || captures());
-        Ok(Self { x, y, tracked })
-    }
-
-    fn value(&self) -> Tensor {
-        if self.tracked { self.y.clone() } else { self.y.detach() }
-    }
-
-    fn check_real(&self) -> Result<()> {
-        ensure!(!self.y.dtype().is_complex(), DType, "the function gives complex values; take `view_as_real` of them");
-        Ok(())
-    }
-
-    /// The gradient of this one-element function, evaluated at the same point.
-    fn gradient(&self) -> Result<Self> {
-        self.check_real()?;
-        ensure!(self.y.numel() == 1, Shape, "the function must give one element, not shape {:?}", self.y.shape());
-        Ok(Self { x: self.x.clone(), y: pull(&self.y, &self.x, &self.y.ones_like()?, true)?, tracked: self.tracked })
-    }
-
-    fn vjp(&self, vector: &Tensor) -> Result<Tensor> {
-        ensure!(
-            vector.shape() == self.y.shape(),
-            Shape,
-            "the vector has shape {:?}, not {:?}",
-            vector.shape(),
-            self.y.shape()
-        );
-        pull(&self.y, &self.x, vector, self.tracked)
-    }
-
-    fn jacobian(&self) -> Result<Tensor> {
-        self.check_real()?;
-        let shape = [self.y.shape(), self.x.shape()].concat();
-        let rows = Tensor::zeros((self.y.numel(), self.x.numel()), self.x.placement())?;
-        for row in 0..self.y.numel() {
-            let unit = Tensor::zeros(self.y.numel(), self.y.placement())?;
-            unit.select(0, row)?.fill_(1)?;
-            rows.select(0, row)?.copy_(&self.vjp(&unit.reshape(self.y.shape())?)?.flatten(..)?)?;
+/// `tree` as a list, unless it has tensors and none of them has derivatives. Errors call it `name`.
+fn differentiable<T: Tree>(op: &'static str, name: &str, tree: &T) -> Result<Flat<T>> {
+    let flat = Flat::of(tree);
+    match flat.tensors.first() {
+        Some(first) if !flat.tensors.iter().any(|x| dtype::is_inexact(x.dtype())) => {
+            call(op, || bail!(DType, "{name} is {}, and only floats have derivatives", first.dtype()))
         }
-        rows.reshape(shape)
+        _ => Ok(flat),
     }
 }
 
-fn pull(y: &Tensor, x: &Tensor, vector: &Tensor, create_graph: bool) -> Result<Tensor> {
-    let options =
-        GradOptions::new().gradients([vector]).retain_graph(true).allow_unused(true).create_graph(create_graph);
-    Ok(grad_with([y], [x], options)?.remove(0))
+/// Runs `function` at `point` on the tape.
+fn taped<I: Tree, O: Tree>(
+    op: &'static str,
+    function: impl FnOnce(&I) -> Result<O>,
+    point: &Flat<I>,
+) -> Result<(Taped, Flat<O>)> {
+    let mut value = None;
+    let flat_function = |tensors: &[Tensor]| {
+        let flat = differentiable(op, "the function's value", &function(&point.rebuild(tensors))?)?;
+        Ok(value.insert(flat).tensors.clone())
+    };
+    Ok((Taped::new(flat_function, &point.tensors, &point.is_variable)?, value.expect("the function has run")))
 }
 
-/// `function(x)`, and `vector` times its Jacobian. `vector` has the shape of the function's value.
+/// `function(point)`, and its gradient by each float tensor of `point`, as a [`Tree`] of the same type. Nothing is
+/// stored in any tensor.
+///
+/// The function returns a loss, or a pair of a loss and other values. What it captures is not differentiated by. The
+/// gradient of a module is a module whose parameters are the gradients.
+///
+/// ```
+/// # use wengert::prelude::*;
+/// use wengert::autograd::value_and_grad;
+///
+/// let (layer, x) = (nn::Linear::new(2, 1)?, Tensor::new([[3f32, 4.0]]));
+/// let with_outputs = |layer: &nn::Linear| layer.forward(&x).and_then(|y| Ok((y.sum(..)?, y)));
+/// let ((loss, outputs), gradient) = value_and_grad(with_outputs, &layer)?;
+/// assert_eq!((loss, gradient.weight()), (outputs.sum(..)?, &x));
+/// # Ok::<(), Error>(())
+/// ```
+///
+/// A module's parameters are tracked, so its gradients are too. Call this under [`no_grad`](super::no_grad) unless
+/// they are to be differentiated again: it then takes less time and memory.
+#[doc(alias = "grad_and_value", alias = "has_aux")]
+#[track_caller]
+pub fn value_and_grad<I: Tree, O: Loss>(function: impl FnOnce(&I) -> Result<O>, point: &I) -> Result<(O, I)> {
+    let point = differentiable("value_and_grad", "the point", point)?;
+    let (taped, value) = taped("value_and_grad", function, &point)?;
+    let gradients = taped.unit_cotangent().and_then(|unit| taped.gradients(&unit));
+    Ok((value.rebuild(&taped.values()), point.of_derivatives(&gradients.map_err(in_call("value_and_grad"))?)?))
+}
+
+/// `function(point)`, and `vector` times its Jacobian. `vector` is a [`Tree`] with the shapes of the function's value.
 ///
 /// ```
 /// # use wengert::prelude::*;
@@ -97,67 +84,82 @@ fn pull(y: &Tensor, x: &Tensor, vector: &Tensor, create_graph: bool) -> Result<T
 /// assert_eq!((y, pulled), (Tensor::new([1.0, 4.0]), Tensor::new([2.0, 40.0])));
 /// # Ok::<(), Error>(())
 /// ```
-pub fn vjp(function: impl FnOnce(&Tensor) -> Result<Tensor>, x: &Tensor, vector: &Tensor) -> Result<(Tensor, Tensor)> {
-    let at = Evaluated::new("vjp", function, x, Some(vector))?;
-    Ok((at.value(), at.vjp(vector).map_err(|error| error.in_op("vjp"))?))
+#[track_caller]
+pub fn vjp<I: Tree, O: Tree>(function: impl FnOnce(&I) -> Result<O>, point: &I, vector: &O) -> Result<(O, I)> {
+    vjp_with_aux(|point| Ok((function(point)?, ())), point, vector).map(|((value, ()), pulled)| (value, pulled))
 }
 
-/// `function(x)`, and its Jacobian times `vector`: the derivative in that direction. `vector` has the shape of `x`.
-///
-/// It takes two backward passes, so every rule in the function must be differentiable.
+/// [`vjp`] of a function that returns a pair, whose second item is not differentiated.
 ///
 /// ```
 /// # use wengert::prelude::*;
-/// let (_, slope) = wengert::autograd::jvp(|x| x.square()?.sum(..), &Tensor::new([1.0, 2.0]), &Tensor::new([1.0, 10.0]))?;
+/// let (x, ones) = (Tensor::new([1.0, 2.0]), Tensor::new([1.0, 1.0]));
+/// let ((_, total), pulled) = wengert::autograd::vjp_with_aux(|x| Ok((x.square()?, x.sum(..)?)), &x, &ones)?;
+/// assert_eq!((total, pulled), (Tensor::new(3.0), Tensor::new([2.0, 4.0])));
+/// # Ok::<(), Error>(())
+/// ```
+#[track_caller]
+pub fn vjp_with_aux<I: Tree, O: Tree, A: Tree>(
+    function: impl FnOnce(&I) -> Result<(O, A)>,
+    point: &I,
+    vector: &O,
+) -> Result<((O, A), I)> {
+    let (point, mut cotangents) = (differentiable("vjp", "the point", point)?, Vec::new());
+    let function = |point: &I| {
+        let pair = function(point)?;
+        cotangents = Flat::of(&pair.0).counterparts(vector, "vector").map_err(in_call("vjp"))?;
+        Ok(pair)
+    };
+    let (mut taped, value) = taped("vjp", function, &point)?;
+    taped.is_tracked |= cotangents.iter().flatten().any(Tensor::is_recorded);
+    let gradients = taped.gradients(&cotangents).map_err(in_call("vjp"))?;
+    Ok((value.rebuild(&taped.values()), point.of_derivatives(&gradients)?))
+}
+
+/// `function(point)`, and its Jacobian times `vector`: the derivative in that direction. `vector` is a [`Tree`] with the
+/// shapes of `point`.
+///
+/// This is forward mode: each op computes the tangent of its result at once, and nothing is kept for later. Only what
+/// is tracked is recorded, as elsewhere.
+///
+/// ```
+/// # use wengert::prelude::*;
+/// let (x, direction) = (Tensor::new([1.0, 2.0]), Tensor::new([1.0, 10.0]));
+/// let (_, slope) = wengert::autograd::jvp(|x| x.square()?.sum(..), &x, &direction)?;
 /// assert_eq!(slope, Tensor::new(42.0));
 /// # Ok::<(), Error>(())
 /// ```
-pub fn jvp(function: impl FnOnce(&Tensor) -> Result<Tensor>, x: &Tensor, vector: &Tensor) -> Result<(Tensor, Tensor)> {
-    let at = Evaluated::new("jvp", function, x, Some(vector))?;
-    // The vector-Jacobian product is linear in its vector, and its own Jacobian is the transpose of the function's.
-    let push = || {
-        let probe = at.y.zeros_like()?.with_grad();
-        Evaluated { y: pull(&at.y, &at.x, &probe, true)?, x: probe, tracked: at.tracked }.vjp(vector)
+#[doc(alias = "forward_ad", alias = "make_dual")]
+#[track_caller]
+pub fn jvp<I: Tree, O: Tree>(function: impl FnOnce(&I) -> Result<O>, point: &I, vector: &I) -> Result<(O, O)> {
+    let (point, mut value) = (differentiable("jvp", "the point", point)?, None);
+    let tangents = point.counterparts(vector, "vector").map_err(in_call("jvp"))?;
+    let flat_function = |tensors: &[Tensor]| {
+        let flat = differentiable("jvp", "the function's value", &function(&point.rebuild(tensors))?)?;
+        Ok(value.insert(flat).tensors.clone())
     };
-    Ok((at.value(), push().map_err(|error| error.in_op("jvp"))?))
+    let (outputs, tangents) = forward::jvp(flat_function, &point.tensors, &tangents)?;
+    let value = value.expect("the function has run");
+    Ok((value.rebuild(&outputs), value.of_derivatives(&tangents)?))
 }
 
-/// The derivative of each element of `function(x)` by each element of `x`. The result has the shape of `function(x)`
-/// followed by the shape of `x`. It takes one backward pass for each element of `function(x)`.
+/// `function(point)`, which is a [`Loss`], and its Hessian times `vector`, without forming the Hessian.
 ///
 /// ```
 /// # use wengert::prelude::*;
-/// let jacobian = wengert::autograd::jacobian(|x| x.cumsum(0), &Tensor::new([1.0, 2.0]))?;
-/// assert_eq!(jacobian, Tensor::new([[1.0, 0.0], [1.0, 1.0]]));
-/// # Ok::<(), Error>(())
-/// ```
-pub fn jacobian(function: impl FnOnce(&Tensor) -> Result<Tensor>, x: &Tensor) -> Result<Tensor> {
-    Evaluated::new("jacobian", function, x, None)?.jacobian().map_err(|error| error.in_op("jacobian"))
-}
-
-/// The second derivatives of a function with one real value: the result has the shape of `x` twice over.
-///
-/// ```
-/// # use wengert::prelude::*;
-/// let hessian = wengert::autograd::hessian(|x| x.sum(..)?.square(), &Tensor::new([1.0, 2.0]))?;
-/// assert_eq!(hessian, Tensor::new([[2.0, 2.0], [2.0, 2.0]]));
-/// # Ok::<(), Error>(())
-/// ```
-pub fn hessian(function: impl FnOnce(&Tensor) -> Result<Tensor>, x: &Tensor) -> Result<Tensor> {
-    let at = Evaluated::new("hessian", function, x, None)?;
-    at.gradient().and_then(|gradient| gradient.jacobian()).map_err(|error| error.in_op("hessian"))
-}
-
-/// `function(x)`, which is one real value, and its Hessian times `vector`, without forming the Hessian.
-///
-/// ```
-/// # use wengert::prelude::*;
-/// let (_, curved) = wengert::autograd::hvp(|x| x.pow(3)?.sum(..), &Tensor::new([1.0, 2.0]), &Tensor::new([1.0, 10.0]))?;
+/// let (x, direction) = (Tensor::new([1.0, 2.0]), Tensor::new([1.0, 10.0]));
+/// let (_, curved) = wengert::autograd::hvp(|x| x.pow(3)?.sum(..), &x, &direction)?;
 /// assert_eq!(curved, Tensor::new([6.0, 120.0]));
 /// # Ok::<(), Error>(())
 /// ```
 #[doc(alias = "vhp")]
-pub fn hvp(function: impl FnOnce(&Tensor) -> Result<Tensor>, x: &Tensor, vector: &Tensor) -> Result<(Tensor, Tensor)> {
-    let at = Evaluated::new("hvp", function, x, Some(vector))?;
-    Ok((at.value(), at.gradient().and_then(|gradient| gradient.vjp(vector)).map_err(|error| error.in_op("hvp"))?))
+#[track_caller]
+pub fn hvp<I: Tree, O: Loss>(function: impl FnOnce(&I) -> Result<O>, point: &I, vector: &I) -> Result<(O, I)> {
+    let point = differentiable("hvp", "the point", point)?;
+    let mut cotangents = point.counterparts(vector, "vector").map_err(in_call("hvp"))?;
+    cotangents.retain(Option::is_some);
+    let (mut taped, value) = taped("hvp", function, &point)?;
+    taped.is_tracked |= cotangents.iter().flatten().any(Tensor::is_recorded);
+    let curved = taped.of_gradient().and_then(|gradient| gradient.gradients(&cotangents)).map_err(in_call("hvp"))?;
+    Ok((value.rebuild(&taped.values()), point.of_derivatives(&curved)?))
 }

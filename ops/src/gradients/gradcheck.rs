@@ -25,6 +25,10 @@ options! {
         /// Checks one random projection of the Jacobian for each input instead of all of it, and searches for the
         /// element only if that differs. It takes a few calls of the function however large the inputs are.
         fast_mode: bool = false;
+        /// Checks the tangents of forward mode too, which takes one more call of the function for each element. Off by
+        /// default.
+        #[doc(alias = "check_forward_ad")]
+        check_forward: bool = false;
     }
 }
 

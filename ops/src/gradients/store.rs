@@ -1,13 +1,20 @@
 //! Where a tensor keeps its gradient, and how a backward pass adds to it.
 
+use crate::eager::undo;
 use crate::internal::*;
 use crate::tensor::MasterCopy;
 use parking_lot::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
-#[derive(Default)]
-pub(crate) struct GradStore(pub Mutex<Stored>);
+/// It holds the [`undo::epoch`] in which it was created, too.
+pub(crate) struct GradStore(pub Mutex<Stored>, u64);
+
+impl Default for GradStore {
+    fn default() -> Self {
+        Self(Mutex::default(), undo::epoch())
+    }
+}
 
 #[derive(Clone, Default)]
 pub(crate) struct Stored {
@@ -19,6 +26,16 @@ pub(crate) struct Stored {
 }
 
 impl GradStore {
+    /// A new store with the same contents.
+    pub(super) fn duplicate(&self) -> Self {
+        Self(self.0.lock().clone().into(), self.1)
+    }
+
+    /// Tells the modes that `gradient` is about to be stored here. They may refuse it.
+    pub(super) fn announce(&self, gradient: &Tensor) -> Result<()> {
+        dispatch::notify(Event::Store { gradient, epoch: self.1 })
+    }
+
     /// Whether a live optimizer has the tensor among its parameters.
     pub(crate) fn is_optimized(&self) -> bool {
         self.0.lock().optimizers.iter().any(|optimizer| optimizer.strong_count() > 0)

@@ -13,7 +13,7 @@ use wengert_autograd::HookHandle;
 use wengert_core::{Counted, Error, error};
 
 /// The node of a leaf. It has no inputs, so it never runs.
-struct Leaf;
+pub(super) struct Leaf;
 
 impl Pullback for Leaf {
     fn pull(&self, _: &Context, _: Cotangents) -> Result<Gradients> {
@@ -68,7 +68,7 @@ impl Tensor {
 
     /// Moves the gradient to a new store, to which no node refers yet.
     fn renew_grad_store(&self) -> Arc<GradStore> {
-        let store = Arc::new(GradStore(self.grad_store().map(|old| old.0.lock().clone()).unwrap_or_default().into()));
+        let store = Arc::new(self.grad_store().map(|old| old.duplicate()).unwrap_or_default());
         self.0.history.lock().grad_meta.get_or_insert_default().grad.insert(store).clone()
     }
 
@@ -168,6 +168,7 @@ impl Tensor {
             let (given, own) = (gradient.device(), self.device());
             ensure!(given == own, Device, "the gradient is on {given}, not {own}; move it with `to`");
             let (gradient, store) = (gradient.contiguous()?.snapshot(), self.own_grad_store());
+            store.announce(&gradient)?;
             let mut stored = store.0.lock();
             (stored.gradient, stored.arrival) = (Some(gradient), next_tick());
             Ok(())
@@ -250,7 +251,7 @@ impl Tensor {
 
     /// This gradient as a contiguous tensor that the user's code may write to. The gradient itself may be shared with
     /// other inputs, or be expanded, as the gradient of a sum is.
-    pub(super) fn for_user(&self) -> Result<Self> {
+    pub(crate) fn for_user(&self) -> Result<Self> {
         if self.layout().is_dense() { self.snapshot() } else { self.copy()? }.row_major_if_dense()
     }
 
@@ -258,7 +259,7 @@ impl Tensor {
     /// keep this edge on the gradient's path.
     #[track_caller]
     fn watched_edge(&self, op: &'static str) -> Result<Edge> {
-        call(op, || dispatch::notify(Event::StoredGradient))?;
+        call(op, || dispatch::notify(Event::Watch(self)))?;
         let untracked = || error!(Autograd, "the tensor does not require a gradient; see `with_grad`");
         let edge = call(op, || self.edge().ok_or_else(untracked))?;
         if !self.is(self.base()) {

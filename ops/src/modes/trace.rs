@@ -20,7 +20,7 @@ use crate::internal::*;
 use parking_lot::Mutex;
 use recorder::Recorder;
 use std::sync::Arc;
-use wengert_autograd::{enable_grad, is_grad_enabled, no_grad};
+use wengert_autograd::{GradMode, enable_grad, grad_mode, no_grad, with_tape};
 use wengert_core::Counted;
 
 /// What a function did. Its inputs are the first values.
@@ -68,8 +68,8 @@ pub struct Step {
     pub writes: bool,
     /// Whether it drew random numbers.
     pub draws: bool,
-    /// Whether it ran under `no_grad`.
-    pub untracked: bool,
+    /// The mode that it ran in. A graph never runs it in one that differentiates more.
+    pub grad_mode: GradMode,
     /// The checkpoint that it ran in, if any. Steps with the same number share one.
     pub checkpoint: Option<usize>,
     /// The casting mode of a composite's body. The casts of a primitive are steps of their own.
@@ -81,8 +81,13 @@ impl Step {
     /// A step that neither writes nor draws, in the modes that this thread is in.
     fn new(call: Call, inputs: Vec<usize>, outputs: Vec<usize>) -> Self {
         let (kind, sizes, origin) = (call.kind(), call.sizes(), Origin::current("an op"));
-        let (untracked, checkpoint, casts) = (!is_grad_enabled(), checkpoint::current(), Casts::default());
-        Self { call, kind, sizes, inputs, outputs, writes: false, draws: false, untracked, checkpoint, casts, origin }
+        let (grad_mode, checkpoint, casts) = (grad_mode(), checkpoint::current(), Casts::default());
+        Self { call, kind, sizes, inputs, outputs, writes: false, draws: false, grad_mode, checkpoint, casts, origin }
+    }
+
+    /// Whether it ran without being recorded.
+    pub fn is_untracked(&self) -> bool {
+        self.grad_mode != GradMode::On
     }
 
     /// The name of the public op that the call is part of.
@@ -102,7 +107,12 @@ impl Step {
             false => dispatch::dispatch(&self.call.resized(sizes)?, inputs),
         };
         let run = || origin::within(Some(self.origin), || self.casts.scope(dispatch));
-        if self.untracked { no_grad(run) } else { run() }.map_err(|error| error.in_op(self.op()))
+        match self.grad_mode {
+            GradMode::On => run(),
+            GradMode::ForwardOnly => with_tape(false, run),
+            GradMode::Off => no_grad(run),
+        }
+        .map_err(|error| error.in_op(self.op()))
     }
 }
 
@@ -171,7 +181,7 @@ impl Mode for Tracer {
                 "the shape of the result depends on values, but the shapes in a graph are settled while tracing; keep \
                  every element, and use `masked_fill` or `where_cond`",
             )),
-            Event::StoredGradient => Err(recorder.fail(
+            Event::StoredGradient | Event::Watch(_) => Err(recorder.fail(
                 "a graph keeps no stored gradients, hooks or optimizers, so this cannot be traced; return the results \
                  of `grad`, or call this outside, around the graph's `run`",
             )),
@@ -204,7 +214,7 @@ pub fn record(
         if example.requires_grad() { enable_grad(|| copy.with_grad().copy()) } else { Ok(copy) }
     };
     let (inputs, level) = (examples.iter().map(copy).collect::<Result<Vec<_>>>()?, Level::new());
-    let (id, tracer) = (level.0, Arc::new(Tracer(Mutex::new(Recorder::new(level, &inputs, guide)))));
+    let (id, tracer) = (level.id(), Arc::new(Tracer(Mutex::new(Recorder::new(level, &inputs, guide)))));
 
     let run = || escape::within(Some(id), || dispatch::with_mode(tracer.clone(), || enable_grad(|| function(&inputs))));
     // A checkpoint around the trace is no part of the function.

@@ -7,6 +7,7 @@
 //! order, once and for all of its tensors.
 
 use super::{History, Role, Tensor, Value};
+use crate::dispatch::companion::Companions;
 use crate::dispatch::{self, Event, OpKind, opaque};
 use crate::{devices, eager::undo};
 use parking_lot::{Mutex, MutexGuard};
@@ -20,6 +21,8 @@ pub(crate) struct Storage {
     /// The [`undo::epoch`] in which this storage was created.
     pub epoch: u64,
     reordering: Option<Box<Reordering>>,
+    /// The companions of the storage as a whole. Those of a tensor lie in its history.
+    pub companions: Mutex<Option<Box<Companions>>>,
     /// The [`thread_id`] of the only thread that may write now; 0 if any may.
     reserved_by: AtomicUsize,
 }
@@ -63,7 +66,13 @@ impl Storage {
     fn with(buffer: Buffer, reordering: Option<Box<Reordering>>) -> Counted<Self> {
         Counted::new(
             #[inline(always)]
-            move || Self { buffer: Mutex::new(buffer), epoch: undo::epoch(), reordering, reserved_by: 0.into() },
+            move || Self {
+                buffer: Mutex::new(buffer),
+                epoch: undo::epoch(),
+                reordering,
+                companions: Mutex::new(None),
+                reserved_by: 0.into(),
+            },
         )
     }
 

@@ -17,7 +17,7 @@ pub(super) fn translate<'a>(call: &Call<'a>) -> Option<Wire<'a>> {
         OpKind::Fill(number) => builder.number(*number, dtype).expand(shape),
         OpKind::Iota => builder.range(&shape[0], 0),
         OpKind::Draw(distribution) => draw(call, *distribution)?,
-        OpKind::Same(_) => x[0],
+        OpKind::Same(_) | OpKind::Relayout(_) => x[0],
         OpKind::Cast => x[0].to(dtype),
         OpKind::Reshape | OpKind::Expand if call.shapes[0] == shape => x[0],
         OpKind::Reshape => x[0].reshape(shape),

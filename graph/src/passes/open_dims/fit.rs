@@ -18,7 +18,7 @@ pub(super) fn same_steps(a: &Trace, b: &Trace) -> Result<(), String> {
         let value = &trace.values[value];
         (value.spec.placement(), value.spec.ndim(), writes.then_some(value.storage))
     };
-    let flags = |step: &Step| (step.untracked, step.writes, step.checkpoint.is_some(), step.sizes.len());
+    let flags = |step: &Step| (step.grad_mode, step.writes, step.checkpoint.is_some(), step.sizes.len());
     for (x, y) in zip(&a.steps, &b.steps) {
         let same = (&x.inputs, &x.outputs, flags(x)) == (&y.inputs, &y.outputs, flags(y))
             && x.kind.matches(&y.kind)

@@ -117,6 +117,17 @@ impl Primitive for Combine {
     fn sizes(&mut self) -> Vec<&mut usize> {
         self.picks.shape.iter_mut().collect()
     }
+
+    fn is_linear(&self) -> bool {
+        self.reduction == Reduction::Sum
+    }
+
+    fn batch(&self, batch: &Batch) -> Batched {
+        let (picks, mut inputs) = self.picks.batched(batch, true)?;
+        // The rules need a value for each pick.
+        inputs[1] = inputs[1].expand(&picks.shape)?;
+        batch.apply(Self { picks, ..*self }, &inputs)
+    }
 }
 
 impl InPlace for Combine {
@@ -235,5 +246,9 @@ impl Primitive for ProductOfZeros {
             check(&context.input(1)?, ErrorKind::Autograd, refusal)?;
         }
         context.first(apply(Self { orders: self.orders.saturating_sub(1) }, &context.inputs_from(0)?)?)
+    }
+
+    fn batch(&self, batch: &Batch) -> Batched {
+        batch.leading(self.clone())
     }
 }

@@ -68,6 +68,27 @@ impl Primitive for Embedding {
     fn sizes(&mut self) -> Vec<&mut usize> {
         self.gather.sizes()
     }
+
+    fn is_linear(&self) -> bool {
+        self.padding.is_none() && !self.by_frequency
+    }
+
+    /// Frequencies are counted in each sample by itself, so they have no rule.
+    fn batch(&self, batch: &Batch) -> Batched {
+        if self.by_frequency {
+            return Ok(None);
+        }
+        let (picks, inputs) = self.gather.0.batched(batch, batch.is_batched[0])?;
+        let rows = match (batch.is_batched[0], self.padding) {
+            (false, padding) => apply(Self { gather: Gather(picks), padding, by_frequency: false }, &inputs)?,
+            (true, None) => apply(Gather(picks), &inputs)?,
+            (true, Some(padding)) => {
+                let (rows, ids) = (apply(Gather(picks), &inputs)?, inputs[1].to(DType::I64)?);
+                ids.remainder(batch.shape(0)[0])?.eq(padding)?.where_cond(rows.detach(), &rows)?
+            }
+        };
+        Ok(Some(vec![rows]))
+    }
 }
 
 /// Checks that `weight` is a table, and finds the row that `padding_idx` names.

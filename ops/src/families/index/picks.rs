@@ -87,6 +87,24 @@ impl Picks {
         Ok((Layout::strided(&self.shape, &strides, source.offset())?, offsets))
     }
 
+    /// These picks for each sample of `batch`, whose first input is their source, and its other inputs aligned with them.
+    pub(super) fn batched(&self, batch: &Batch, source_is_batched: bool) -> Result<(Self, Vec<Tensor>)> {
+        let shift = usize::from(source_is_batched);
+        let walked = self.walked.iter().map(|dim| dim.map(|dim| dim + shift));
+        let picks = Self {
+            shape: batch.with_batch(&self.shape),
+            walked: std::iter::once(source_is_batched.then_some(0)).chain(walked).collect(),
+            indexed: self.indexed.iter().map(|dim| dim + shift).collect(),
+            wraps: self.wraps,
+        };
+        let input = |input| match input {
+            0 if source_is_batched => batch.expanded(0),
+            0 => Ok(batch.inputs[0].clone()),
+            _ => batch.aligned(input, self.shape.len()),
+        };
+        Ok((picks, batch.each(input)?))
+    }
+
     /// The picked elements of `source`.
     pub(crate) fn gather(&self, source: &Tensor, indices: &[Tensor]) -> Result<Tensor> {
         apply(Gather(self.clone()), [source].into_iter().chain(indices))
@@ -163,6 +181,15 @@ impl Primitive for Gather {
     fn sizes(&mut self) -> Vec<&mut usize> {
         self.0.shape.iter_mut().collect()
     }
+
+    fn is_linear(&self) -> bool {
+        true
+    }
+
+    fn batch(&self, batch: &Batch) -> Batched {
+        let (picks, inputs) = self.0.batched(batch, batch.is_batched[0])?;
+        Ok(Some(vec![apply(Self(picks), &inputs)?]))
+    }
 }
 
 /// Inputs: the target, the values, then the indices. Without `accumulate`, if an element is picked twice, the last
@@ -215,6 +242,15 @@ impl Primitive for Scatter {
 
     fn sizes(&mut self) -> Vec<&mut usize> {
         self.picks.shape.iter_mut().collect()
+    }
+
+    fn is_linear(&self) -> bool {
+        true
+    }
+
+    fn batch(&self, batch: &Batch) -> Batched {
+        let (picks, inputs) = self.picks.batched(batch, true)?;
+        batch.apply(Self { picks, ..*self }, &inputs)
     }
 }
 

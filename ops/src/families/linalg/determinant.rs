@@ -3,7 +3,6 @@
 use super::solve::Solve;
 use super::*;
 use crate::eager::apply::apply_many;
-use crate::gradients::is_grad_enabled;
 use std::f64::consts::TAU;
 use wengert_core::Complex;
 use wengert_linalg::matrices;
@@ -61,8 +60,13 @@ impl Primitive for Det {
     }
 
     fn backward(&self, context: &Context, g: Cotangents) -> Result<Gradients> {
-        let (inputs, smooth) = ([&context.input(0)?, &context.output(0)?, &g.only()?], is_grad_enabled());
+        let inputs = [&context.input(0)?, &context.output(0)?, &g.only()?];
+        let smooth = inputs[0].is_differentiated();
         context.first(opaque(|| OpKind::DetBackward { smooth }, &inputs, move |inputs| det_backward(inputs, smooth))?)
+    }
+
+    fn batch(&self, batch: &Batch) -> Batched {
+        batch.leading(self.clone())
     }
 }
 
@@ -113,6 +117,10 @@ impl Primitive for Slogdet {
             (None, None) => return context.first(a.zeros_like()?),
         };
         context.first(scaled_inverse_adjoint(&a, &g)?)
+    }
+
+    fn batch(&self, batch: &Batch) -> Batched {
+        batch.leading(self.clone())
     }
 }
 

@@ -99,6 +99,10 @@ impl Primitive for Pseudoinverse {
     fn result_order(&self) -> ResultOrder {
         ResultOrder::AsComputed
     }
+
+    fn batch(&self, batch: &Batch) -> Batched {
+        batch.leading(self.clone())
+    }
 }
 
 /// The pseudoinverse of matrices that are not tracked.

@@ -70,6 +70,14 @@ impl Primitive for Qr {
         let ga = q.matmul(&gr)?;
         context.first(Tensor::cat([ga.narrow(-1, 0, rank)?.add(leading)?, ga.narrow(-1, rank, columns - rank)?], -1)?)
     }
+
+    fn jvp(&self, duals: &Duals) -> Pushed {
+        jvp_of_bases(self, duals, &[0])
+    }
+
+    fn batch(&self, batch: &Batch) -> Batched {
+        batch.leading(self.clone())
+    }
 }
 
 impl Tensor {

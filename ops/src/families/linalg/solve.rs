@@ -142,6 +142,11 @@ impl Primitive for Solve {
     fn result_order(&self) -> ResultOrder {
         ResultOrder::AsComputed
     }
+
+    fn batch(&self, batch: &Batch) -> Batched {
+        let inputs = batch.broadcast()?;
+        Ok(Some(vec![apply(*self, &inputs)?]))
+    }
 }
 
 /// The Cholesky factor that fills the given triangle. Only that triangle of the input is read.
@@ -181,6 +186,10 @@ impl Primitive for Cholesky {
 
     fn result_order(&self) -> ResultOrder {
         ResultOrder::AsComputed
+    }
+
+    fn batch(&self, batch: &Batch) -> Batched {
+        batch.leading(self.clone())
     }
 }
 

@@ -23,9 +23,9 @@ options! {
 }
 
 /// Which vectors to compute when only the values of `a` are wanted. The gradient of the values needs the vectors, so
-/// they are computed if `a` is recorded, or is abstract: a graph may later be fed tracked tensors.
+/// they are computed if `a` is differentiated, or is abstract: a graph may later be fed tracked tensors.
 fn vectors_for_values(a: &Tensor) -> Vectors {
-    if a.is_recorded() || dispatch::is_abstract(a) { Vectors::Thin } else { Vectors::None }
+    if a.is_differentiated() || dispatch::is_abstract(a) { Vectors::Thin } else { Vectors::None }
 }
 
 /// `x[i, j] / (values[j] - values[i])`, with zeros on the diagonal.
@@ -115,6 +115,14 @@ impl Primitive for Svd {
             _ => u.matmul(&core)?.matmul(&v.mh()?)?,
         })
     }
+
+    fn jvp(&self, duals: &Duals) -> Pushed {
+        jvp_of_bases(self, duals, &[0, 2])
+    }
+
+    fn batch(&self, batch: &Batch) -> Batched {
+        batch.leading(self.clone())
+    }
 }
 
 /// The eigenvalues and eigenvectors of Hermitian matrices, of which the lower triangle is read.
@@ -161,6 +169,10 @@ impl Primitive for Eigh {
             moved = moved.add(vectors.matmul(&div_by_gaps(&skew(&within)?.mul(0.5)?, &values)?)?)?;
         }
         context.first(moved.matmul(&vectors.mh()?)?)
+    }
+
+    fn batch(&self, batch: &Batch) -> Batched {
+        batch.leading(self.clone())
     }
 }
 

@@ -96,6 +96,14 @@ impl AttentionOptions {
             &inputs,
             move |inputs| match p {
                 0.0 => attend(Attention { scale, causal, dropout: None }, inputs),
+                // A mode that makes the draws cannot see a key in a kernel.
+                _ if dispatch::hides_values() => {
+                    let (scores, attention) = (scores_shape(inputs)?, Attention { scale, causal, dropout: None });
+                    weights(attention, inputs[0], inputs[1], inputs.get(3).copied())?
+                        .expand(&scores)?
+                        .dropout(p)?
+                        .matmul(inputs[2])
+                }
                 _ => with_next_key(|key| {
                     attend(Attention { scale, causal, dropout: Some(WeightDropout { p, key }) }, inputs)
                 }),
@@ -125,7 +133,7 @@ fn attend(attention: Attention, inputs: &[&Tensor]) -> Result<Tensor> {
     let in_tiles = inputs[0].size(-2)? > 1
         && backend(inputs[0].device()).attention_kernels().is_some()
         && inputs.iter().all(|x| x.numel() > 0 && x.shape()[x.ndim() - 1] <= Attention::MOST_FEATURES)
-        && !mask.is_some_and(Tensor::is_recorded);
+        && !mask.is_some_and(Tensor::is_differentiated);
     if !in_tiles {
         return apply_dropout(attention, weights(attention, &inputs[0], &inputs[1], mask)?)?.matmul(&inputs[2]);
     }

@@ -1,6 +1,5 @@
 //! Softmax and its logarithm.
 
-use crate::gradients::decomposition;
 use crate::internal::*;
 
 #[derive(Clone)]
@@ -34,11 +33,34 @@ impl Primitive for Softmax {
     fn precision(&self) -> Precision {
         Precision::Full
     }
+
+    fn jvp(&self, duals: &Duals) -> Pushed {
+        let (tangent, y) = (duals.only(), &duals.outputs[0]);
+        // The Jacobian of softmax is symmetric.
+        Ok(Some(vec![Some(match self.log {
+            true => tangent.sub(y.widened()?.exp()?.mul(tangent)?.sum(keep(self.dim))?)?,
+            false => apply(SoftmaxBackward(self.clone()), [tangent, y])?,
+        })]))
+    }
+
+    fn batch(&self, batch: &Batch) -> Batched {
+        batch.along(Self { dim: self.dim + 1, ..*self })
+    }
 }
 
 /// The fused gradient of [`Softmax`], from the cotangent and the result.
 #[derive(Clone)]
 struct SoftmaxBackward(Softmax);
+
+impl SoftmaxBackward {
+    fn decomposed(&self, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+        let (g, y, dim) = (inputs[0].widened()?, inputs[1].widened()?, keep(self.0.dim));
+        Ok(vec![match self.0.log {
+            true => g.sub(y.exp()?.mul(g.sum(dim)?)?)?,
+            false => g.sub(g.mul(&y)?.sum(dim)?)?.mul(y)?,
+        }])
+    }
+}
 
 impl Primitive for SoftmaxBackward {
     fn kind(&self) -> OpKind {
@@ -54,22 +76,14 @@ impl Primitive for SoftmaxBackward {
         one(backend(inputs[1].device()).softmax_backward(&inputs[0], &inputs[1], self.0.dim, self.0.log)?)
     }
 
-    fn saves(&self, _: &[bool]) -> Saves {
-        Saves::INPUTS
-    }
-
-    fn backward(&self, context: &Context, g: Cotangents) -> Result<Gradients> {
-        decomposition::backward(context, g, |inputs| {
-            let (g, y, dim) = (inputs[0].widened()?, inputs[1].widened()?, keep(self.0.dim));
-            Ok(vec![match self.0.log {
-                true => g.sub(y.exp()?.mul(g.sum(dim)?)?)?,
-                false => g.sub(g.mul(&y)?.sum(dim)?)?.mul(y)?,
-            }])
-        })
-    }
+    by_decomposition!();
 
     fn result_order(&self) -> ResultOrder {
         ResultOrder::AsComputed
+    }
+
+    fn batch(&self, batch: &Batch) -> Batched {
+        batch.along(Self(Softmax { dim: self.0.dim + 1, ..self.0 }))
     }
 }
 

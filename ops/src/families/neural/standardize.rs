@@ -1,8 +1,9 @@
 //! What every norm computes: the fused primitive, and its composite decomposition.
 
+mod batch;
+
 use super::{parameter, weighted};
 use crate::eager::apply::apply_many;
-use crate::gradients::decomposition;
 use crate::internal::*;
 use smallvec::smallvec;
 use wengert_core::backend::norm::{Norm, NormKernels, Statistics};
@@ -23,15 +24,23 @@ impl Affine {
 
 /// The output of `norm`, its means and its variances. For [`Statistics::Given`], `given` holds the last two.
 pub(super) fn standardize(norm: Norm, x: &Tensor, Affine(affine): Affine, given: &[Tensor]) -> Result<[Tensor; 3]> {
-    if x.numel() > 0 && backend(x.device()).norm_kernels().is_some() && !given.iter().any(Tensor::requires_grad) {
+    if x.numel() > 0
+        && backend(x.device()).norm_kernels().is_some()
+        && !given.iter().any(|it| it.requires_grad() || it.is_differentiated())
+    {
         let input = |which: usize, default: f64| {
             affine[which].as_ref().map_or(Input::Scalar(default.into(), dtype::widened(x.dtype())), Input::Tensor)
         };
         let inputs = [x.into(), input(0, 1.0), input(1, 0.0)].into_iter().chain(given.iter().map(Input::Tensor));
         return Ok(apply_many(norm, inputs)?.try_into().expect("a norm has three results"));
     }
-    let [weight, bias] = affine.map(|parameter| parameter.map(|parameter| by_channel(&norm, &parameter)).transpose());
-    let (standard, [mean, var]) = standard_scores(&norm, x, given)?;
+    decomposed(&norm, x, affine, given)
+}
+
+/// [`standardize`] in plain ops.
+fn decomposed(norm: &Norm, x: &Tensor, affine: [Option<Tensor>; 2], given: &[Tensor]) -> Result<[Tensor; 3]> {
+    let [weight, bias] = affine.map(|parameter| parameter.map(|parameter| by_channel(norm, &parameter)).transpose());
+    let (standard, [mean, var]) = standard_scores(norm, x, given)?;
     let y = weighted(standard, weight?.as_ref())?;
     let y = if let Some(bias) = bias? { y.add(bias)? } else { y };
     Ok([y.reshape(x.shape())?.to(x.dtype())?, mean, var])
@@ -64,23 +73,6 @@ fn standard_scores(norm: &Norm, x: &Tensor, given: &[Tensor]) -> Result<(Tensor,
     let centered = x.sub(&mean)?;
     let var = given.get(1).map_or_else(|| centered.square()?.mean(keep(dims(norm))), |var| var.reshape(shape))?;
     Ok((centered.mul(var.add(norm.eps)?.rsqrt()?)?, [mean, var]))
-}
-
-/// The decomposition of [`NormBackward`].
-fn decomposed_backward(norm: &Norm, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
-    let [g, x, weight, mean, var] = inputs else { unreachable!("a norm's backward has five inputs") };
-    let given = if norm.statistics == Statistics::Given { vec![mean.detach(), var.detach()] } else { Vec::new() };
-    let (standard, [_, var]) = standard_scores(norm, x, &given)?;
-    let g = g.widened()?.reshape(norm.sizes)?;
-    let of_standard = g.mul(by_channel(norm, weight)?)?;
-    let less_slope = || of_standard.sub(standard.mul(of_standard.mul(&standard)?.mean(keep(dims(norm)))?)?);
-    let unscaled = match norm.statistics {
-        Statistics::Given => of_standard.clone(),
-        Statistics::AboutZero => less_slope()?,
-        Statistics::Sample | Statistics::Batch => less_slope()?.sub(of_standard.mean(keep(dims(norm)))?)?,
-    };
-    let of_x = unscaled.mul(var.add(norm.eps)?.rsqrt()?)?.reshape(x.shape())?;
-    Ok(vec![of_x, g.mul(standard)?.sum([0, 3])?.flatten(..)?, g.sum([0, 3])?.flatten(..)?])
 }
 
 fn kernels(device: Device) -> Result<&'static dyn NormKernels> {
@@ -150,12 +142,58 @@ impl Primitive for Norm {
             Precision::Full
         }
     }
+
+    /// The Jacobian of the standard scores is symmetric, and the result is linear in the weight and the bias. So the
+    /// fused kernels give both parts.
+    fn jvp(&self, duals: &Duals) -> Pushed {
+        let ([x, weight, _, given @ ..], [_, mean, var]) = (duals.inputs, duals.outputs) else {
+            unreachable!("`infer` has passed")
+        };
+        let number = |number: usize| Tensor::full((), number, mean.dtype());
+        let of_standard =
+            |tangent| apply_many(NormBackward(*self), [tangent, x, &number(1)?, mean, var])?[0].reshape(self.sizes);
+        let by_input = duals.tangents[0]
+            .as_ref()
+            .map(|tangent| of_standard(tangent)?.mul(by_channel(self, weight)?)?.reshape(x.shape()));
+        let by_parameters = duals.tangents[1..3].iter().any(Option::is_some).then(|| {
+            let [weight, bias] = [1, 2].map(|input| duals.tangents[input].clone().map_or_else(|| number(0), Ok));
+            Ok(apply_many(*self, [x, &weight?, &bias?].into_iter().chain(given))?.swap_remove(0))
+        });
+        Ok(Some(vec![Some(Tensor::sum_of(by_input.into_iter().chain(by_parameters).collect::<Result<Vec<_>>>()?)?)]))
+    }
+
+    fn batch(&self, batch: &Batch) -> Batched {
+        batch::forward(self, batch)
+    }
+
+    fn decomposition(&self) -> Option<Decomposition<'_>> {
+        Some(Box::new(|x| decomposed(self, &x[0], [1, 2].map(|input| Some(x[input].clone())), &x[3..]).map(Vec::from)))
+    }
 }
 
 /// The fused gradients of the input, the weight and the bias of a [`Norm`]. Inputs: the cotangent, and then the norm's
 /// input, weight, means and variances.
 #[derive(Clone)]
 struct NormBackward(Norm);
+
+impl NormBackward {
+    fn decomposed(&self, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+        let norm = &self.0;
+        let [g, x, weight, mean, var] = inputs else { unreachable!("a norm's backward has five inputs") };
+        let given = if norm.statistics == Statistics::Given { vec![mean.detach(), var.detach()] } else { Vec::new() };
+        let (standard, [_, var]) = standard_scores(norm, x, &given)?;
+        let g = g.widened()?.reshape(norm.sizes)?;
+        let of_standard = g.mul(by_channel(norm, weight)?)?;
+        let less_slope = || of_standard.sub(standard.mul(of_standard.mul(&standard)?.mean(keep(dims(norm)))?)?);
+        let unscaled = match norm.statistics {
+            Statistics::Given => of_standard.clone(),
+            Statistics::AboutZero => less_slope()?,
+            Statistics::Sample | Statistics::Batch => less_slope()?.sub(of_standard.mean(keep(dims(norm)))?)?,
+        };
+        let of_x = unscaled.mul(var.add(norm.eps)?.rsqrt()?)?.reshape(x.shape())?;
+        Ok(vec![of_x, g.mul(standard)?.sum([0, 3])?.flatten(..)?, g.sum([0, 3])?.flatten(..)?])
+    }
+}
 
 impl Primitive for NormBackward {
     fn kind(&self) -> OpKind {
@@ -186,13 +224,7 @@ impl Primitive for NormBackward {
         if input < 3 { Flow::Passes } else { Flow::Stops }
     }
 
-    fn saves(&self, _: &[bool]) -> Saves {
-        Saves::INPUTS
-    }
-
-    fn backward(&self, context: &Context, g: Cotangents) -> Result<Gradients> {
-        decomposition::backward(context, g, |inputs| decomposed_backward(&self.0, inputs))
-    }
+    by_decomposition!();
 
     fn sizes(&mut self) -> Vec<&mut usize> {
         self.0.sizes()
@@ -200,5 +232,9 @@ impl Primitive for NormBackward {
 
     fn result_order(&self) -> ResultOrder {
         ResultOrder::AsComputed
+    }
+
+    fn batch(&self, batch: &Batch) -> Batched {
+        batch::backward(&self.0, batch)
     }
 }

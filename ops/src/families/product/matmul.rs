@@ -86,6 +86,36 @@ impl Primitive for MatMul {
     fn precision(&self) -> Precision {
         Precision::Low
     }
+
+    fn jvp(&self, duals: &Duals) -> Pushed {
+        let (inputs, product) = (duals.inputs, Product { alpha: self.product.alpha, ..Product::PLAIN });
+        duals.sum(|input, tangent| match input {
+            0 => tangent.product(&inputs[1], None, product),
+            1 => inputs[0].product(tangent, None, product),
+            _ if self.product.beta.is(1.0) => Ok(tangent.clone()),
+            _ if self.product.beta.is(0.0) => tangent.zeros_like(),
+            _ => tangent.mul(self.product.beta),
+        })
+    }
+
+    /// A shared matrix multiplies all samples in one product.
+    fn batch(&self, batch: &Batch) -> Batched {
+        let (a, b, added) = (&batch.inputs[0], &batch.inputs[1], batch.inputs.get(2));
+        let is_shared = |input: usize, ndim| !batch.is_batched[input] && batch.shape(input).len() <= ndim;
+        let result = if batch.is_batched[0] && is_shared(1, 2) && (added.is_none() || is_shared(2, 1)) {
+            a.flatten(..=-2)?.product(b, added, self.product)?
+        } else if is_shared(0, 2) && added.is_none() && b.size(-1)? == 1 {
+            b.mt()?.flatten(..=-2)?.product(&a.t()?, None, self.product)?
+        } else {
+            let mut inputs = batch.broadcast()?;
+            if !batch.is_batched[0] && !batch.is_batched[1] {
+                let ones = vec![1; b.ndim().saturating_sub(a.ndim())];
+                inputs[0] = a.expand(&batch.with_batch(&[&ones, a.shape()].concat()))?;
+            }
+            inputs[0].product(&inputs[1], inputs.get(2), self.product)?
+        };
+        Ok(Some(vec![result]))
+    }
 }
 
 options! {

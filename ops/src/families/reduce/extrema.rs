@@ -34,6 +34,10 @@ impl Primitive for Extremum {
     fn kind(&self) -> OpKind {
         OpKind::Reduce(self.reduction, self.reduced.dims.iter().collect())
     }
+
+    fn batch(&self, batch: &Batch) -> Batched {
+        batch.leading(Self { reduced: self.reduced.batched(), ..*self })
+    }
 }
 
 /// The rule of a reduction whose result is one of its elements: all elements that equal the result share the gradient
@@ -69,6 +73,10 @@ impl Primitive for ArgExtremum {
 
     fn kind(&self) -> OpKind {
         OpKind::Position { greatest: self.greatest }
+    }
+
+    fn batch(&self, batch: &Batch) -> Batched {
+        batch.leading(self.clone())
     }
 }
 

@@ -49,6 +49,10 @@ impl Primitive for Tied {
     fn backward(&self, context: &Context, g: Cotangents) -> Result<Gradients> {
         share_among_ties(self.0, context, g.only()?)
     }
+
+    fn batch(&self, batch: &Batch) -> Batched {
+        batch.leading(Self(self.0.batched()))
+    }
 }
 
 /// The positions along the last dim of the elements with `ranks`, or else of the lane's first NaN.

@@ -43,6 +43,14 @@ impl Primitive for Cumsum {
     fn precision(&self) -> Precision {
         Precision::Full
     }
+
+    fn is_linear(&self) -> bool {
+        true
+    }
+
+    fn batch(&self, batch: &Batch) -> Batched {
+        batch.along(Self { dim: self.dim + 1 })
+    }
 }
 
 #[derive(Clone)]
@@ -84,6 +92,10 @@ impl Primitive for Cumprod {
 
     fn precision(&self) -> Precision {
         Precision::Full
+    }
+
+    fn batch(&self, batch: &Batch) -> Batched {
+        batch.along(Self { dim: self.dim + 1 })
     }
 }
 
@@ -128,6 +140,10 @@ impl Primitive for Logcumsumexp {
         let totals = apply(LinearRecurrence { dim }, [&terms, &rescaling])?.masked_fill(&peaks.isinf()?, 1)?;
         context.first(mul_conj(&reverse_scan(&div_conj(&g, totals)?, &rescaling, dim)?, terms)?)
     }
+
+    fn batch(&self, batch: &Batch) -> Batched {
+        batch.along(Self { dim: self.dim + 1 })
+    }
 }
 
 /// Inputs: `terms`, and `links`, which has one item fewer. Gives `y[i + 1] = terms[i + 1] + links[i] * y[i]`.
@@ -162,6 +178,10 @@ impl Primitive for LinearRecurrence {
             0 => Ok(carried.clone()),
             _ => mul_conj(&neighbours(&carried, self.dim)?.1, neighbours(&context.output(0)?, self.dim)?.0),
         })
+    }
+
+    fn batch(&self, batch: &Batch) -> Batched {
+        batch.along(Self { dim: self.dim + 1 })
     }
 }
 
@@ -204,6 +224,10 @@ impl Primitive for RunningArgExtremum {
     }
 
     no_gradient!();
+
+    fn batch(&self, batch: &Batch) -> Batched {
+        batch.along(Self { dim: self.dim + 1, ..*self })
+    }
 }
 
 impl Tensor {

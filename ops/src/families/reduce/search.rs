@@ -80,6 +80,17 @@ impl Primitive for Searchsorted {
     }
 
     no_gradient!();
+
+    fn batch(&self, batch: &Batch) -> Batched {
+        let inputs = match (batch.is_batched[0], batch.shape(0).len()) {
+            (false, 1) => batch.inputs.to_vec(),
+            (true, 1) => {
+                vec![batch.expanded(0)?, batch.expanded(1)?.reshape([batch.size, batch.shape(1).iter().product()])?]
+            }
+            _ => return batch.leading(self.clone()),
+        };
+        Ok(Some(vec![apply(self.clone(), &inputs)?]))
+    }
 }
 
 /// The positions that put the rows of a matrix in dictionary order.

@@ -51,6 +51,10 @@ impl Primitive for Ranked {
     fn sizes(&mut self) -> Vec<&mut usize> {
         vec![&mut self.ranks.start, &mut self.ranks.end]
     }
+
+    fn batch(&self, batch: &Batch) -> Batched {
+        batch.along(Self { dim: self.dim + 1, ..self.clone() })
+    }
 }
 
 impl Tensor {

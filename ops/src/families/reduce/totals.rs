@@ -50,6 +50,14 @@ impl Primitive for Sum {
         let dims = self.reduced.dims.iter().collect();
         if self.mean { OpKind::Mean(dims) } else { OpKind::Reduce(Reduction::Sum, dims) }
     }
+
+    fn is_linear(&self) -> bool {
+        true
+    }
+
+    fn batch(&self, batch: &Batch) -> Batched {
+        batch.leading(Self { reduced: self.reduced.batched(), ..*self })
+    }
 }
 
 /// The product along the last dim.
@@ -83,6 +91,10 @@ impl Primitive for Prod {
 
     fn precision(&self) -> Precision {
         Precision::Full
+    }
+
+    fn batch(&self, batch: &Batch) -> Batched {
+        batch.leading(self.clone())
     }
 }
 

@@ -23,6 +23,10 @@ impl Primitive for AnyAll {
     fn kind(&self) -> OpKind {
         OpKind::Reduce(self.0, self.1.dims.iter().collect())
     }
+
+    fn batch(&self, batch: &Batch) -> Batched {
+        batch.leading(Self(self.0, self.1.batched()))
+    }
 }
 
 impl Tensor {

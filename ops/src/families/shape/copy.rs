@@ -44,6 +44,14 @@ impl<const CONTIGUOUS: bool> Primitive for Copy<CONTIGUOUS> {
     fn result_order(&self) -> ResultOrder {
         if CONTIGUOUS { ResultOrder::RowMajor } else { ResultOrder::AsInput }
     }
+
+    fn is_linear(&self) -> bool {
+        true
+    }
+
+    fn batch(&self, batch: &Batch) -> Batched {
+        batch.leading(self.clone())
+    }
 }
 
 impl Tensor {

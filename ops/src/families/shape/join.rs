@@ -53,6 +53,14 @@ impl Primitive for Cat {
     fn sizes(&mut self) -> Vec<&mut usize> {
         self.starts.iter_mut().collect()
     }
+
+    fn is_linear(&self) -> bool {
+        true
+    }
+
+    fn batch(&self, batch: &Batch) -> Batched {
+        batch.leading(Self { dim: self.dim + 1, starts: self.starts.clone() })
+    }
 }
 
 impl Tensor {

@@ -124,7 +124,7 @@ impl Tensor {
             .find(|parent| parent.dtype() == self.dtype() && holds(parent.layout(), &layout))
         {
             Some(parent) => parent.alias(layout),
-            None if !self.is_recorded() => self.beyond_base(layout),
+            None if !self.is_differentiated() => self.beyond_base(layout),
             None => bail!(
                 Autograd,
                 "the view shows memory that is not this tracked tensor's alone; call `contiguous` first"

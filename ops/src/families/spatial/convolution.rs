@@ -1,5 +1,7 @@
 //! Convolution and its transpose.
 
+mod batch;
+
 use super::geometry::{KernelOptions, Places, Sizes};
 use crate::internal::*;
 use wengert_core::backend::spatial::Convolution;
@@ -149,6 +151,25 @@ impl Primitive for Convolve {
 
     fn result_order(&self) -> ResultOrder {
         ResultOrder::AsImages
+    }
+
+    fn jvp(&self, duals: &Duals) -> Pushed {
+        duals.sum(|input, tangent| match input {
+            0 => apply(self.clone(), [tangent, &duals.inputs[1]]),
+            1 => apply(self.clone(), [&duals.inputs[0], tangent]),
+            _ => self.along_channels(tangent),
+        })
+    }
+
+    fn batch(&self, batch: &Batch) -> Batched {
+        self.batched(batch).map(|result| Some(vec![result]))
+    }
+}
+
+impl Convolve {
+    /// A bias, or one for each sample, in a shape that broadcasts along the channels of the result.
+    fn along_channels(&self, bias: &Tensor) -> Result<Tensor> {
+        bias.reshape([bias.shape(), &vec![1; self.geometry.slides.len()]].concat())
     }
 }
 

@@ -127,6 +127,14 @@ impl Primitive for Resample {
     fn result_order(&self) -> ResultOrder {
         ResultOrder::AsImages
     }
+
+    fn is_linear(&self) -> bool {
+        true
+    }
+
+    fn batch(&self, batch: &Batch) -> Batched {
+        batch.folding(self.clone())
+    }
 }
 
 impl Tensor {

@@ -73,6 +73,19 @@ impl Primitive for MaxPool {
     fn kind(&self) -> OpKind {
         self.slides.clone().map_or_else(|| OpKind::UnevenMaxPool(self.windows.clone()), OpKind::MaxPool)
     }
+
+    fn jvp(&self, duals: &Duals) -> Pushed {
+        Ok(Some(vec![Some(at_positions(duals.only(), &duals.outputs[1].detach())?)]))
+    }
+
+    fn batch(&self, batch: &Batch) -> Batched {
+        batch.folding(self.clone())
+    }
+}
+
+/// The elements of each channel of `images` at the `positions` of its maxima.
+fn at_positions(images: &Tensor, positions: &Tensor) -> Result<Tensor> {
+    images.flatten(2..)?.gather(2, &positions.flatten(2..)?)?.reshape(positions.shape())
 }
 
 /// Adds values to zeros of `shape`, at the positions of the maxima.
@@ -110,8 +123,21 @@ impl Primitive for MaxUnpool {
     }
 
     fn backward(&self, context: &Context, g: Cotangents) -> Result<Gradients> {
-        let positions = context.input(1)?;
-        context.first(g.only()?.flatten(2..)?.gather(2, &positions.flatten(2..)?)?.reshape(positions.shape())?)
+        context.first(at_positions(&g.only()?, &context.input(1)?)?)
+    }
+
+    fn flow(&self, input: usize) -> Flow {
+        if input == 0 { Flow::Passes } else { Flow::Stops }
+    }
+
+    fn is_linear(&self) -> bool {
+        true
+    }
+
+    fn batch(&self, batch: &Batch) -> Batched {
+        let mut unpool = self.clone();
+        unpool.shape[0] *= batch.size;
+        batch.folding(unpool)
     }
 }
 

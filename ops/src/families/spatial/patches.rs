@@ -93,6 +93,14 @@ impl Primitive for Patches {
     fn backward(&self, context: &Context, g: Cotangents) -> Result<Gradients> {
         context.first(apply(Self { to_images: !self.to_images, ..*self }, [&g.only()?])?)
     }
+
+    fn is_linear(&self) -> bool {
+        true
+    }
+
+    fn batch(&self, batch: &Batch) -> Batched {
+        batch.folding(self.clone())
+    }
 }
 
 impl Tensor {

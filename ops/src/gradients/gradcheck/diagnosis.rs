@@ -76,6 +76,36 @@ impl Probe<'_> {
         })
     }
 
+    /// The output that holds element `row` of all outputs, and the name of that element.
+    fn output_at(&self, row: usize) -> (Tensor, String) {
+        let mut element = row;
+        let holds_it = |(_, output): &&(usize, Tensor)| {
+            element.checked_sub(real_len(output)).map(|later| element = later).is_none()
+        };
+        let (position, output) = self.outputs.iter().find(holds_it).expect("the row is an element of an output");
+        (output.clone(), describe(&format!("{} {position}", self.output_name), output, element))
+    }
+
+    /// The error for a wrong tangent of output element `row` along `direction`, where backward is right.
+    pub(super) fn forward_mismatch(
+        &self,
+        variable: &Variable,
+        row: usize,
+        direction: &[(usize, f64)],
+        pushed: f64,
+        numerical: f64,
+    ) -> Error {
+        let input = match *direction {
+            [(column, 1.0)] => format!("by {}", describe(&variable.name, &variable.tensor, column)),
+            _ => format!("along a random direction of {}", variable.name),
+        };
+        error!(
+            Gradcheck,
+            "the derivative of {} {input} is {pushed} by forward mode, but {numerical} by finite differences",
+            self.output_at(row).1
+        )
+    }
+
     /// The error for a wrong derivative of output element `row` by element `column` of `variable`, with the likely
     /// cause if one is found.
     pub(super) fn mismatch(
@@ -85,18 +115,12 @@ impl Probe<'_> {
         analytical: f64,
         numerical: f64,
     ) -> Result<Error> {
-        let mut element = row;
-        let holds_it = |(_, output): &&(usize, Tensor)| {
-            element.checked_sub(real_len(output)).map(|later| element = later).is_none()
-        };
-        let (position, output) =
-            self.outputs.iter().find(holds_it).expect("the row is an element of an output").clone();
+        let (output, name) = self.output_at(row);
         let cause = self.cause(variable, &output, (row, column), analytical)?;
-        let output = describe(&format!("{} {position}", self.output_name), &output, element);
         let input = describe(&variable.name, &variable.tensor, column);
         Ok(error!(
             Gradcheck,
-            "the derivative of {output} by {input} is {analytical} by backward, but {numerical} by finite \
+            "the derivative of {name} by {input} is {analytical} by backward, but {numerical} by finite \
              differences{cause}"
         ))
     }

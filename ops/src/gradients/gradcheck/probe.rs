@@ -6,9 +6,11 @@
 use super::{Bound, GradcheckOptions};
 use crate::Generator;
 use crate::eager::undo;
+use crate::gradients::jacobian::Passes;
 use crate::gradients::options::GradOptions;
 use crate::gradients::{enable_grad, grad_with, no_grad};
 use crate::internal::*;
+use crate::modes::forward;
 
 /// The outputs of `function`, with their graph. The call leaves the generator and all other tensors as they were.
 pub(super) fn evaluate(function: Bound) -> Result<Vec<Tensor>> {
@@ -22,14 +24,26 @@ pub(super) fn flatten_floats(outputs: &[Tensor]) -> Result<Vec<f64>> {
     Ok(floats.map(flatten).collect::<Result<Vec<_>>>()?.concat())
 }
 
-fn flatten(tensor: &Tensor) -> Result<Vec<f64>> {
-    if tensor.dtype().is_complex() { tensor.detach().view_as_real()?.to_vec() } else { tensor.to_vec() }
+fn as_reals(tensor: &Tensor) -> Result<Tensor> {
+    if tensor.dtype().is_complex() { tensor.detach().view_as_real()? } else { tensor.detach() }.flatten(..)
 }
 
-fn unflatten(values: &[f64], like: &Tensor) -> Result<Tensor> {
-    let flat = Tensor::new(values);
-    let flat = if like.dtype().is_complex() { flat.reshape((like.numel(), 2))?.view_as_complex()? } else { flat };
+fn flatten(tensor: &Tensor) -> Result<Vec<f64>> {
+    as_reals(tensor)?.to_vec()
+}
+
+/// A tensor like `like`, from the contiguous vector of its reals.
+fn unflatten(flat: &Tensor, like: &Tensor) -> Result<Tensor> {
+    let flat =
+        if like.dtype().is_complex() { flat.reshape((like.numel(), 2))?.view_as_complex()? } else { flat.clone() };
     flat.reshape(like.shape())?.to(like.placement())
+}
+
+/// The vector of `len` numbers that has these nonzero `entries`.
+fn dense(entries: &[(usize, f64)], len: usize) -> Tensor {
+    let mut values = vec![0.0; len];
+    entries.iter().for_each(|&(position, weight)| values[position] = weight);
+    Tensor::new(values)
 }
 
 pub(super) fn real_len(tensor: &Tensor) -> usize {
@@ -57,7 +71,7 @@ impl Variable {
     pub(super) fn values_after(&self, function: Bound, direction: &[(usize, f64)], step: f64) -> Result<Vec<f64>> {
         let mut point = self.point.clone();
         direction.iter().for_each(|&(position, weight)| point[position] += step * weight);
-        self.set(&unflatten(&point, &self.tensor)?)?;
+        self.set(&unflatten(&Tensor::new(point), &self.tensor)?)?;
         let values = flatten_floats(&evaluate(function)?)?;
         self.set(&self.original).map(|()| values)
     }
@@ -144,18 +158,48 @@ impl<'a> Probe<'a> {
         Ok(after.into_iter().zip(before).map(slope).collect())
     }
 
+    /// The gradient of `variable` as a vector of reals, given the vector of the `weights` of [`values`](Self::values).
+    fn pull(&self, variable: &Variable, weights: &Tensor) -> Result<Tensor> {
+        let parts = weights.split_with_sizes(Vec::from_iter(self.outputs.iter().map(|(_, it)| real_len(it))), 0)?;
+        let seeds = parts.iter().zip(&self.outputs).map(|(part, (_, output))| unflatten(&part.copy()?, output));
+        let options =
+            GradOptions::new().gradients(seeds.collect::<Result<Vec<_>>>()?).retain_graph(true).allow_unused(true);
+        as_reals(&grad_with(self.outputs.iter().map(|(_, output)| output), [&variable.tensor], options)?[0])
+    }
+
     /// `weights`, given as their nonzero entries, times the Jacobian, by the backward rules.
     pub(super) fn analytical(&self, variable: &Variable, weights: &[(usize, f64)]) -> Result<Vec<f64>> {
-        let mut flat = vec![0.0; self.values.len()];
-        weights.iter().for_each(|&(position, weight)| flat[position] = weight);
-        let (mut rest, mut seeds) = (flat.as_slice(), Vec::new());
-        for (_, output) in &self.outputs {
-            let own;
-            (own, rest) = rest.split_at(real_len(output));
-            seeds.push(unflatten(own, output)?);
+        self.pull(variable, &dense(weights, self.values.len()))?.to_vec()
+    }
+
+    /// The whole Jacobian by the backward rules, row by row.
+    pub(super) fn jacobian(&self, variable: &Variable) -> Result<Vec<f64>> {
+        if self.values.is_empty() {
+            return Ok(Vec::new());
         }
-        let options = GradOptions::new().gradients(seeds).retain_graph(true).allow_unused(true);
-        flatten(&grad_with(self.outputs.iter().map(|(_, output)| output), [&variable.tensor], options)?[0])
+        let passes = Passes::through(&Vec::from_iter(self.outputs.iter().map(|(_, output)| output.clone())), 0);
+        passes.for_each_unit(self.values.len(), (DType::F64, Device::Cpu), |unit| self.pull(variable, unit))?.to_vec()
+    }
+
+    /// Refuses unless forward mode gives the `numerical` derivatives along `direction`, if it is to be checked.
+    pub(super) fn check_forward(
+        &mut self,
+        variable: &Variable,
+        direction: &[(usize, f64)],
+        numerical: &[f64],
+    ) -> Result<()> {
+        if !self.options.check_forward {
+            return Ok(());
+        }
+        let tangent = unflatten(&dense(direction, variable.point.len()), &variable.tensor)?;
+        let (outputs, tangents) = forward::jvp_of_capture(|| evaluate(self.function), &variable.tensor, &tangent)?;
+        let tangents =
+            tangents.into_iter().zip(&outputs).map(|(it, output)| it.map_or_else(|| output.zeros_like(), Ok));
+        let pushed = flatten_floats(&tangents.collect::<Result<Vec<_>>>()?)?;
+        match pushed.iter().zip(numerical).position(|(&pushed, &numerical)| !self.agree(pushed, numerical)) {
+            Some(row) => Err(self.forward_mismatch(variable, row, direction, pushed[row], numerical[row])),
+            None => Ok(()),
+        }
     }
 
     pub(super) fn agree(&self, analytical: f64, numerical: f64) -> bool {

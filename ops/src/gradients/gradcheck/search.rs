@@ -14,12 +14,13 @@ pub(super) fn every_element(probe: &mut Probe, variable: &Variable) -> Result<()
         Gradcheck,
         "a Jacobian of {rows} by {columns} is too large to compare whole; set `fast_mode` in the options"
     );
-    let analytical: Vec<_> = (0..rows).map(|row| probe.analytical(variable, &[(row, 1.0)])).collect::<Result<_>>()?;
+    let jacobian = probe.jacobian(variable)?;
     (0..columns).try_for_each(|column| {
-        let numerical = probe.numerical(variable, &[(column, 1.0)])?;
-        match (0..rows).find(|&row| !probe.agree(analytical[row][column], numerical[row])) {
-            Some(row) => Err(probe.mismatch(variable, (row, column), analytical[row][column], numerical[row])?),
-            None => Ok(()),
+        let (numerical, analytical) =
+            (probe.numerical(variable, &[(column, 1.0)])?, |row| jacobian[row * columns + column]);
+        match (0..rows).find(|&row| !probe.agree(analytical(row), numerical[row])) {
+            Some(row) => Err(probe.mismatch(variable, (row, column), analytical(row), numerical[row])?),
+            None => probe.check_forward(variable, &[(column, 1.0)], &numerical),
         }
     })
 }
@@ -35,17 +36,17 @@ pub(super) fn one_projection(probe: &mut Probe, variable: &Variable) -> Result<(
         return Ok(());
     }
     let pulled = probe.analytical(variable, &weights)?;
-    let atol = probe.options.atol;
-    let mut gap = |part: &[(usize, f64)]| Ok(dot(part, &pulled) - dot(&weights, &probe.numerical(variable, part)?));
-    if gap(&direction)?.abs() <= atol {
-        return Ok(());
+    let gap = |part: &[(usize, f64)], numerical: &[f64]| dot(part, &pulled) - dot(&weights, numerical);
+    let along_all = probe.numerical(variable, &direction)?;
+    if gap(&direction, &along_all).abs() <= probe.options.atol {
+        return probe.check_forward(variable, &direction, &along_all);
     }
-    let column = bisect(&direction, gap)?;
+    let column = bisect(&direction, |part| Ok(gap(part, &probe.numerical(variable, part)?)))?;
     let numerical = probe.numerical(variable, &[(column, 1.0)])?;
     let row = bisect(&weights, |part| Ok(probe.analytical(variable, part)?[column] - dot(part, &numerical)))?;
     let analytical = probe.analytical(variable, &[(row, 1.0)])?[column];
     if probe.agree(analytical, numerical[row]) {
-        Ok(())
+        probe.check_forward(variable, &direction, &along_all)
     } else {
         Err(probe.mismatch(variable, (row, column), analytical, numerical[row])?)
     }

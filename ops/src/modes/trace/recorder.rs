@@ -2,20 +2,23 @@
 
 use super::{Guide, Step, Trace, Traced};
 use crate::backward::gradient::Node;
-use crate::dispatch::escape::Level;
+use crate::dispatch::escape::{self, Level};
 use crate::dispatch::origin::{self, Origin};
 use crate::generator;
 use crate::internal::*;
 use crate::tensor::{self, Inner};
 use rustc_hash::{FxHashMap, FxHashSet};
+use std::num::NonZeroU32;
 use wengert_core::kernel::RandomKey;
 use wengert_core::{Counted, Error, Weak, error};
 
 pub(super) struct Recorder {
     pub trace: Trace,
     pub level: Level,
+    /// Tells this trace's tags from those of others.
+    pub id: NonZeroU32,
     /// The number of each tensor, by its address, which the weak handle keeps from being used again.
-    handles: FxHashMap<usize, (Weak<Inner>, usize)>,
+    pub handles: FxHashMap<usize, (Weak<Inner>, usize)>,
     /// The number of the first value in each storage, by its address.
     pub storages: FxHashMap<usize, (Weak<tensor::Storage>, usize)>,
     /// The storages whose values are the same in every run, each by the number of its first value.
@@ -42,6 +45,7 @@ impl Recorder {
         let mut recorder = Self {
             trace: Trace::default(),
             level,
+            id: escape::unique_id(),
             handles: FxHashMap::default(),
             storages: FxHashMap::default(),
             constant: FxHashSet::default(),

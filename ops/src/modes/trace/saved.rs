@@ -7,18 +7,13 @@
 use super::recorder::Recorder;
 use super::{Step, Traced};
 use crate::backward::gradient::Node;
-use crate::backward::node::{self, NodeMeta, Pullback, SavedAs};
+use crate::backward::node::SavedAs;
 use crate::dispatch::{Alias, Call, Opaque, Tag};
-use crate::eager::apply::with_history;
-use crate::generator::{self, Stream};
-use crate::gradients::decomposition;
+use crate::generator;
+use crate::gradients::rerun::{Rerun, key_array};
 use crate::internal::*;
-use wengert_autograd::is_grad_enabled;
+use wengert_autograd::{GradMode, is_grad_enabled};
 use wengert_core::kernel::RandomKey;
-
-fn key_array(RandomKey { seed, draw }: RandomKey) -> Result<Array> {
-    Array::from_slice(&[seed, draw], &[2])
-}
 
 /// The results of a call, and the nodes whose saved values are the call's own inputs and results.
 ///
@@ -41,46 +36,10 @@ pub(super) fn with_known_saves(
     if step.writes {
         return Ok((outputs, Vec::new()));
     }
-    let (arrays, key): (Vec<_>, _) = (inputs.iter().map(Tensor::array).collect(), key_array(key)?);
-    let roles = arrays.iter().enumerate().map(|(input, array)| (SavedAs::Input(input), array));
-    let saved = node::save(roles.chain([(SavedAs::Intermediate, &key)]))?;
-    let meta = NodeMeta::new(step.origin, outputs.iter().map(Tensor::spec).collect(), saved);
-    let edge = |input: &Tensor| input.edge().filter(|_| dtype::is_inexact(input.dtype()));
-    let node = node::record(Rerun(step.clone()), inputs.iter().map(edge).collect(), meta);
-    let results = with_history(outputs.iter().map(Tensor::array).collect(), Some(&node));
+    let again = step.clone();
+    let rerun = Rerun::new(step.kind.clone(), move |inputs| again.run(&again.sizes, inputs));
+    let (results, node) = rerun.record(inputs, Some(key), outputs.iter().map(Tensor::array).collect())?;
     Ok((results.into_iter().zip(&outputs).map(|(result, output)| result.ordered_as(output)).collect(), vec![node]))
-}
-
-/// The rule of a composite as one opaque call, which runs the composite again with the same draws and differentiates
-/// it.
-struct Rerun(Step);
-
-impl Pullback for Rerun {
-    fn pull(&self, context: &Context, g: Cotangents) -> Result<Gradients> {
-        let (step, wanted, count) = (self.0.clone(), context.needs.to_vec(), context.needs.len());
-        let mut inputs = context.inputs_from(0)?;
-        inputs.push(context.saved(SavedAs::Intermediate)?);
-        for (g, spec) in g.all()?.into_iter().zip(context.node.rule().outputs()) {
-            inputs.push(g.map_or_else(|| Tensor::zeros(&spec.shape, spec.placement()), Ok)?);
-        }
-        let kind = OpKind::Vjp { of: Box::new(step.kind.clone()), wanted: wanted.clone() };
-        let call = Opaque::call(kind, &[], move |_, inputs| {
-            let [seed, draw] = inputs[count].to_vec()?[..] else { unreachable!("a key has two numbers") };
-            let rerun = |inputs: &[Tensor]| {
-                generator::drawing_from(Stream::Thread(Some(RandomKey { seed, draw })), || {
-                    step.run(&step.sizes, inputs)
-                })
-            };
-            decomposition::vjp(
-                rerun,
-                &inputs[..count],
-                &wanted,
-                inputs[count + 1..].iter().cloned().map(Some).collect(),
-            )
-        });
-        let mut gradients = dispatch::dispatch(&call, &inputs)?.into_iter();
-        context.each(|_| Ok(gradients.next().expect("one for each wanted input")))
-    }
 }
 
 impl Recorder {
@@ -89,7 +48,7 @@ impl Recorder {
         let value = self.trace.values.len();
         self.trace.values.push(Traced { spec, storage: value });
         self.push(Step::new(call, inputs, vec![value]));
-        Some(Tag { level: self.level.0, value: value.try_into().ok()? })
+        Some(Tag { mode: self.id, value: value.try_into().ok()? })
     }
 
     fn snapshot(&mut self, value: usize) -> Option<Tag> {
@@ -128,7 +87,11 @@ impl Recorder {
 
     /// Makes a `tensor` that a rule has restored stand for the value that `tag` names.
     pub(super) fn restore(&mut self, tensor: &Tensor, tag: Option<Tag>) -> Result<()> {
-        let Some(tag) = tag.filter(|tag| tag.level == self.level.0) else {
+        let Some(tag) = tag.filter(|tag| tag.mode == self.id) else {
+            // A transform inside the trace restores its own tensors, or ones that the trace has numbered.
+            if tensor.is_batched() || self.handles.contains_key(&tensor.id()) {
+                return Ok(());
+            }
             return Err(self.fail(
                 "this gradient needs a value that the trace has not seen, so it cannot be traced: the op ran before the \
                  trace began, wrote through a mask, or wrote a wider result into its target",
@@ -178,7 +141,9 @@ impl Recorder {
                 self.recomputed.insert((output, recorded), copy);
                 outputs.push(copy);
             }
-            self.push(Step { inputs, outputs, untracked: step.untracked || !recorded, checkpoint: None, ..step });
+            let grad_mode =
+                if step.grad_mode == GradMode::On && !recorded { GradMode::ForwardOnly } else { step.grad_mode };
+            self.push(Step { inputs, outputs, grad_mode, checkpoint: None, ..step });
         }
         known(self, wanted).expect("it has just been listed")
     }

@@ -5,12 +5,14 @@ mod autocast;
 mod devices;
 mod graphs;
 mod meta;
+mod transforms;
 
 pub use autocast::*;
 #[allow(unused_imports, reason = "likewise")]
 pub use devices::*;
 pub use graphs::*;
 pub use meta::*;
+pub use transforms::*;
 
 use super::row::{Derivatives, Function, Reference};
 use super::{Input, Row};
@@ -186,7 +188,7 @@ pub fn pass_gradcheck(row: &Row) -> Result<()> {
             Ok(())
         }
         Derivatives::Unconfirmed => Ok(()),
-        _ => gradcheck_with(&row.call, &row.leaves(dtype)?, row.gradcheck_options(40)),
+        _ => gradcheck_with(&row.call, &row.leaves(dtype)?, row.gradcheck_options(40).check_forward(true)),
     })
 }
 

@@ -53,6 +53,17 @@ pub fn ops_without_a_row<'a>(rows: impl Iterator<Item = &'a Row>) -> Vec<String>
     ops_but(rows.map(|row| &row.name[..]), |_| true)
 }
 
+/// A line for each source file with in-place methods whose op has no row with an in-place form.
+pub fn in_place_methods_without_a_check<'a>(rows: impl Iterator<Item = &'a Row>) -> Vec<String> {
+    ops_but(rows.filter(|row| row.in_place.is_some()).map(|row| &row.name[..]), names_an_in_place_method)
+}
+
+/// Whether a declaration is that of an in-place method, or lists one after its op.
+fn names_an_in_place_method(declaration: &str) -> bool {
+    let mut words = declaration.split(|c: char| !c.is_alphanumeric() && c != '_');
+    words.any(|word| word.ends_with('_') && base_name(word) == base_name(declaration))
+}
+
 /// A line for each source file with ops that take more than tensors and are not among `names`.
 pub fn ops_with_arguments_but<'a>(names: impl Iterator<Item = &'a str>) -> Vec<String> {
     ops_but(names, |declaration| !takes_only_tensors(declaration))
@@ -97,5 +108,7 @@ impl Generator {
     pub fn new(seed: u64) {}
 }";
     let ops: Vec<_> = declarations_in(source).into_iter().map(|op| (base_name(op), takes_only_tensors(op))).collect();
+    let in_place = declarations_in(source).into_iter().filter(|op| names_an_in_place_method(op)).map(base_name);
+    assert_eq!(Vec::from_iter(in_place), ["sin", "add"]);
     assert_eq!(ops, [("sin", true), ("add", false), ("bmm", true), ("max_pool", false), ("avg_pool", false)]);
 }

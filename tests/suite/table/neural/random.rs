@@ -30,12 +30,15 @@ pub fn rows() -> Vec<Row> {
     vec![
         draw("rand", rand, |x| x.zeros_like()?.uniform_(0.0..1.0)).depends_on_dtype(BITS),
         draw("rand_like", Tensor::rand_like, rand).depends_on_dtype(BITS),
-        draw("uniform_", |x| x.zeros_like()?.uniform_(2.0..5.0), |x| rand(x)?.mul(3)?.add(2)).depends_on_dtype(BITS),
+        draw("uniform_", |x| x.zeros_like()?.uniform_(2.0..5.0), |x| rand(x)?.mul(3)?.add(2))
+            .in_place(|t| t[0].uniform_(2.0..5.0))
+            .depends_on_dtype(BITS),
         draw("randn", randn, |x| x.zeros_like()?.normal_(0.0, 1.0)).complex(),
         draw("randn_like", Tensor::randn_like, randn).complex(),
-        draw("normal_", |x| x.zeros_like()?.normal_(2.0, 3.0), |x| randn(x)?.mul(3)?.add(2)),
+        draw("normal_", |x| x.zeros_like()?.normal_(2.0, 3.0), |x| randn(x)?.mul(3)?.add(2))
+            .in_place(|t| t[0].normal_(2.0, 3.0)),
         draw("randint", randint, |x| Tensor::randint(0..12, x.shape(), x.dtype())?.sub(3)).integers(),
-        draw("random_", |x| x.zeros_like()?.random_(-3..9), randint).integers(),
+        draw("random_", |x| x.zeros_like()?.random_(-3..9), randint).in_place(|t| t[0].random_(-3..9)).integers(),
         row("randperm", [any([5])], |t| Tensor::randperm(t[0].numel(), (t[0].dtype(), t[0].device())))
             .identity(|_, out| Ok((out[0].sort(0)?.0, Tensor::arange(0..5, DType::F64)?)))
             .not_differentiable()

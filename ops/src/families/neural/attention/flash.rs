@@ -2,7 +2,6 @@
 
 use crate::eager::apply::apply_many;
 use crate::families::shape::creation::{Factory, create};
-use crate::gradients::decomposition;
 use crate::internal::*;
 use wengert_core::backend::attention::{Attention, AttentionKernels, WeightDropout};
 use wengert_core::error;
@@ -63,12 +62,39 @@ impl Primitive for FlashAttention {
     fn result_order(&self) -> ResultOrder {
         ResultOrder::AsInput
     }
+
+    fn jvp(&self, duals: &Duals) -> Pushed {
+        let ([query, key, value], mask) = ([0, 1, 2].map(|input| &duals.inputs[input]), duals.inputs.get(3));
+        let weights = weights(self.0, query, key, mask)?;
+        let of_scores = Duals { tangents: &duals.tangents[..2], ..*duals }.total(|input, tangent| match input {
+            0 => tangent.matmul(&key.mt()?),
+            _ => query.matmul(&tangent.mt()?),
+        })?;
+        let by_weights = of_scores
+            .map(|of_scores| apply_dropout(self.0, through_softmax(self.0, &of_scores, &weights)?)?.matmul(value));
+        let by_values =
+            duals.tangents[2].as_ref().map(|tangent| apply_dropout(self.0, weights.clone())?.matmul(tangent));
+        Ok(Some(vec![Some(Tensor::sum_of(by_weights.into_iter().chain(by_values).collect::<Result<Vec<_>>>()?)?)]))
+    }
+
+    fn batch(&self, batch: &Batch) -> Batched {
+        if self.0.dropout.is_some() { Ok(None) } else { batch.leading(self.clone()) }
+    }
 }
 
 /// The fused gradients of the queries, keys and values. Its inputs are both results of [`FlashAttention`], the
 /// cotangent of the first, and then that primitive's inputs.
 #[derive(Clone)]
 struct FlashAttentionBackward(Attention);
+
+impl FlashAttentionBackward {
+    fn decomposed(&self, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+        let [g, query, key, value] = [2, 3, 4, 5].map(|input| &inputs[input]);
+        let weights = weights(self.0, query, key, inputs.get(6))?;
+        let slopes = through_softmax(self.0, &apply_dropout(self.0, g.matmul(&value.mt()?)?)?, &weights)?;
+        Ok(vec![slopes.matmul(key)?, slopes.mt()?.matmul(query)?, apply_dropout(self.0, weights)?.mt()?.matmul(g)?])
+    }
+}
 
 impl Primitive for FlashAttentionBackward {
     fn kind(&self) -> OpKind {
@@ -98,22 +124,15 @@ impl Primitive for FlashAttentionBackward {
         }
     }
 
-    fn saves(&self, _: &[bool]) -> Saves {
-        Saves::INPUTS
-    }
-
-    fn backward(&self, context: &Context, g: Cotangents) -> Result<Gradients> {
-        decomposition::backward(context, g, |inputs| {
-            let [g, query, key, value] = [2, 3, 4, 5].map(|input| &inputs[input]);
-            let weights = weights(self.0, query, key, inputs.get(6))?;
-            let slopes = apply_dropout(self.0, g.matmul(&value.mt()?)?)?;
-            let slopes = slopes.sub(slopes.mul(&weights)?.sum(keep(-1))?)?.mul(&weights)?.mul(self.0.scale)?;
-            Ok(vec![slopes.matmul(key)?, slopes.mt()?.matmul(query)?, apply_dropout(self.0, weights)?.mt()?.matmul(g)?])
-        })
-    }
+    by_decomposition!();
 
     fn result_order(&self) -> ResultOrder {
         ResultOrder::AsComputed
+    }
+
+    /// A dropout key belongs to an op that ran outside the batch, whose mask all samples must share.
+    fn batch(&self, batch: &Batch) -> Batched {
+        if self.0.dropout.is_some() { Ok(None) } else { batch.leading(self.clone()) }
     }
 }
 
@@ -132,6 +151,11 @@ pub(super) fn weights(attention: Attention, query: &Tensor, key: &Tensor, mask: 
     // The softmax of a fully masked query would be NaN, so its scores are zeroed before and its weights after.
     let blind = scores.eq(f64::NEG_INFINITY)?.all(keep(-1))?;
     scores.masked_fill(&blind, 0)?.softmax(-1)?.masked_fill(&blind, 0)
+}
+
+/// `vector` times the Jacobian of the `weights` by the unscaled scores, which is symmetric.
+fn through_softmax(attention: Attention, vector: &Tensor, weights: &Tensor) -> Result<Tensor> {
+    vector.sub(vector.mul(weights)?.sum(keep(-1))?)?.mul(weights)?.mul(attention.scale)
 }
 
 pub(super) fn apply_dropout(attention: Attention, weights: Tensor) -> Result<Tensor> {

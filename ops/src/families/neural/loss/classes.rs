@@ -2,7 +2,6 @@
 
 use super::Reduction;
 use crate::families::neural::{in_floats, parameter, weighted};
-use crate::gradients::decomposition;
 use crate::internal::*;
 use wengert_core::backend::neural::CrossEntropy;
 
@@ -86,11 +85,37 @@ impl Primitive for CrossEntropy {
     fn precision(&self) -> Precision {
         Precision::Full
     }
+
+    fn jvp(&self, duals: &Duals) -> Pushed {
+        let [logits, classes] = [0, 1].map(|input| &duals.inputs[input]);
+        let gradient = apply(CrossEntropyBackward(*self), [&duals.outputs[0].ones_like()?, logits, classes])?;
+        Ok(Some(vec![Some(gradient.widened()?.mul(duals.only())?.sum(..)?)]))
+    }
+
+    fn decomposition(&self) -> Option<Decomposition<'_>> {
+        let reduction = if self.mean { Reduction::Mean } else { Reduction::Sum };
+        let options = CrossEntropyOptions::new().ignore_index(self.ignored).reduction(reduction);
+        Some(Box::new(move |x| {
+            Ok(vec![options.against_classes(x[0].widened()?.log_softmax(self.dim)?, self.dim, &x[1])?])
+        }))
+    }
 }
 
 /// The fused gradient of [`CrossEntropy`], from the cotangent, the logits and the classes.
 #[derive(Clone)]
 struct CrossEntropyBackward(CrossEntropy);
+
+impl CrossEntropyBackward {
+    fn decomposed(&self, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+        let CrossEntropy { dim, ignored, mean } = self.0;
+        let (g, logits, classes) = (inputs[0].widened()?, &inputs[1], inputs[2].to(DType::I64)?.unsqueeze(dim)?);
+        let (counted, probabilities) = (classes.ne(ignored)?, logits.widened()?.softmax(dim)?);
+        let all = Tensor::arange(0..logits.shape()[dim], (DType::I64, logits.device()))?;
+        let one_hot = along_classes(&all, logits)?.eq(classes)?.to(probabilities.dtype())?;
+        let g = if mean { g.div(counted.sum(..)?.clamp_min(1)?)? } else { g };
+        Ok(vec![counted.where_cond(probabilities.sub(one_hot)?.mul(g)?, 0)?])
+    }
+}
 
 impl Primitive for CrossEntropyBackward {
     fn kind(&self) -> OpKind {
@@ -110,21 +135,7 @@ impl Primitive for CrossEntropyBackward {
         if input < 2 { Flow::Passes } else { Flow::Stops }
     }
 
-    fn saves(&self, _: &[bool]) -> Saves {
-        Saves::INPUTS
-    }
-
-    fn backward(&self, context: &Context, g: Cotangents) -> Result<Gradients> {
-        let CrossEntropy { dim, ignored, mean } = self.0;
-        decomposition::backward(context, g, |inputs| {
-            let (g, logits, classes) = (inputs[0].widened()?, &inputs[1], inputs[2].to(DType::I64)?.unsqueeze(dim)?);
-            let (counted, probabilities) = (classes.ne(ignored)?, logits.widened()?.softmax(dim)?);
-            let all = Tensor::arange(0..logits.shape()[dim], (DType::I64, logits.device()))?;
-            let one_hot = along_classes(&all, logits)?.eq(classes)?.to(probabilities.dtype())?;
-            let g = if mean { g.div(counted.sum(..)?.clamp_min(1)?)? } else { g };
-            Ok(vec![counted.where_cond(probabilities.sub(one_hot)?.mul(g)?, 0)?])
-        })
-    }
+    by_decomposition!();
 
     fn result_order(&self) -> ResultOrder {
         ResultOrder::AsComputed

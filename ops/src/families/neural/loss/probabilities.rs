@@ -69,6 +69,11 @@ impl Primitive for BinaryCrossEntropy {
             g.mul(log_no.sub(log_yes)?)
         })
     }
+
+    fn batch(&self, batch: &Batch) -> Batched {
+        let inputs = batch.broadcast()?;
+        Ok(Some(vec![apply(Self, &inputs)?]))
+    }
 }
 
 fn check_same_shape(input: &Tensor, target: &Tensor) -> Result<()> {

@@ -1,0 +1,91 @@
+//! Modules as the arguments of transforms.
+
+use crate::Module;
+use crate::replace;
+use crate::visit::{Lent, Place, Role, Visit, places};
+use wengert_core::{Result, bail, ensure, named};
+use wengert_ops::Tensor;
+use wengert_ops::raw::{self, LeafKind};
+
+/// Pushes each place of `module` that holds a tensor. It is the body of a module's `Tree`.
+pub fn tree_places<'a>(module: &'a mut impl Visit, found: &mut Vec<raw::Place<'a>>) {
+    let (roles, mut lent) = (Vec::from_iter(places(module).into_iter().map(|place| place.role)), Lent::new());
+    module.lend(&mut lent);
+    let kind = |role| if role == Role::Parameter { LeafKind::Parameter } else { LeafKind::Buffer };
+    found.extend(lent.into_iter().zip(roles).map(|(tensor, role)| raw::Place { tensor, kind: kind(role) }));
+}
+
+/// A clone of `module` that holds `tensors` in the places of its parameters.
+pub(crate) fn with_parameters<M: Module + Clone>(module: &M, tensors: Vec<Tensor>) -> Result<M> {
+    let (own, mut clone) = (module.named_parameters(), module.clone());
+    ensure!(own.len() == tensors.len(), Value, "there are {} tensors for {} parameters", tensors.len(), own.len());
+    for ((name, old), new) in own.iter().zip(&tensors) {
+        ensure!(old.shape() == new.shape(), Shape, "`{name}` must have shape {:?}, not {:?}", old.shape(), new.shape());
+    }
+    let new: std::collections::HashMap<_, _> = own.iter().map(|(_, old)| old.id()).zip(tensors).collect();
+    replace::all(&mut clone, |_, Place { tensor, .. }| Ok(new.get(&tensor.id()).unwrap_or(tensor).clone()))?;
+    Ok(clone)
+}
+
+/// One module whose parameters and buffers hold those of all `modules`, along a new first dim.
+///
+/// It runs only under `vmap`, which gives the function each member in turn: an ensemble in one pass. Its parameters are
+/// new leaves, tracked if those of the first module are, so an optimizer can train all members at once.
+///
+/// ```
+/// # use wengert::prelude::*;
+/// let members = [nn::Linear::new(3, 2)?, nn::Linear::new(3, 2)?];
+/// let (ensemble, x) = (nn::stack(&members)?, Tensor::randn([5, 3], DType::F32)?);
+/// let outputs = wengert::vmap(|member| member.forward(&x), &ensemble)?;
+/// assert_close!(outputs.select(0, 1)?, members[1].forward(&x)?);
+/// # Ok::<(), Error>(())
+/// ```
+///
+/// The modules must have the same tensors, by name and shape. All else, such as the mode, is taken from the first.
+#[doc(alias = "stack_module_state")]
+pub fn stack<M: Module + Clone>(modules: &[M]) -> Result<M> {
+    named("nn::stack", || {
+        let Some(mut stacked) = modules.first().cloned() else { bail!(Value, "there is no module to stack") };
+        let all = Vec::from_iter(modules.iter().map(places));
+        let outline = |places: &[Place]| {
+            let first_holder = |tensor: &Tensor| places.iter().position(|place| place.tensor.is(tensor));
+            Vec::from_iter(places.iter().map(|it| (it.name.clone(), raw::spec(&it.tensor), first_holder(&it.tensor))))
+        };
+        let first = outline(&all[0]);
+        if let Some(member) = all.iter().position(|places| outline(places) != first) {
+            bail!(Value, "module {member} differs from the first in the names, shapes, dtypes or ties of its tensors");
+        }
+        replace::all(&mut stacked, |position, Place { tensor, .. }| {
+            let values = Tensor::stack(all.iter().map(|places| places[position].tensor.detach()), 0)?;
+            Ok(if tensor.requires_grad() { values.with_grad() } else { values })
+        })?;
+        Ok(stacked)
+    })
+}
+
+/// The members of a module that [`stack`] made, as modules with memory of their own.
+///
+/// ```
+/// # use wengert::prelude::*;
+/// let members = [nn::Linear::new(3, 2)?, nn::Linear::new(3, 2)?];
+/// assert_eq!(nn::unstack(&nn::stack(&members)?)?[1].weight(), members[1].weight());
+/// # Ok::<(), Error>(())
+/// ```
+pub fn unstack<M: Module + Clone>(stacked: &M) -> Result<Vec<M>> {
+    named("nn::unstack", || {
+        let lens = Vec::from_iter(places(stacked).iter().map(|place| place.tensor.shape().first().copied()));
+        let Some(count) = lens.first().copied().flatten().filter(|&count| lens.iter().all(|&len| len == Some(count)))
+        else {
+            bail!(Shape, "the module's tensors do not share a first dim, as those from `nn::stack` do")
+        };
+        let member = |member: usize| {
+            let mut module = stacked.clone();
+            replace::all(&mut module, |_, Place { tensor, .. }| {
+                let values = tensor.detach().select(0, member)?.copy()?;
+                Ok(if tensor.requires_grad() { values.with_grad() } else { values })
+            })?;
+            Ok(module)
+        };
+        (0..count).map(member).collect()
+    })
+}

@@ -1,0 +1,115 @@
+//! Opaque composites and custom functions under `vmap`. Most are batched by the calls in their bodies.
+
+use super::mode::Vmap;
+use crate::dispatch::{Call, Casts, Next};
+use crate::generator;
+use crate::gradients::rerun::{Rerun, seeded};
+use crate::internal::*;
+
+/// The results of `call` for each sample in turn, stacked.
+pub(super) fn sample_by_sample(call: &Call, batch: &Batch) -> Result<Vec<Tensor>> {
+    // An empty batch takes its shapes from a sample of zeros.
+    let input = |input: usize, sample: usize| match &batch.inputs[input] {
+        x if !batch.is_batched[input] => Ok(x.clone()),
+        x if batch.size == 0 => x.sum(0)?.to(x.dtype()),
+        x => x.select(0, sample),
+    };
+    let of_sample = |sample| dispatch::dispatch(call, &batch.each(|position| input(position, sample))?);
+    let results = (0..batch.size.max(1)).map(of_sample).collect::<Result<Vec<_>>>()?;
+    let alike = |other: &Vec<Tensor>| other.iter().map(Tensor::spec).eq(results[0].iter().map(Tensor::spec));
+    ensure!(results.iter().all(alike), Shape, "under `vmap` the results must have the same shapes for all samples");
+    let stacked =
+        |output: usize| Tensor::stack(results.iter().map(|of_sample| &of_sample[output]), 0)?.narrow(0, 0, batch.size);
+    (0..results[0].len()).map(stacked).collect()
+}
+
+/// The results of a `call` that takes the batch as one more leading dim.
+fn all_at_once(call: &Call, batch: &Batch) -> Result<Vec<Tensor>> {
+    let results = dispatch::dispatch(call, &batch.each(|input| batch.expanded(input))?)?;
+    results.iter().map(|result| result.laid_out(&result.layout().to_contiguous())).collect()
+}
+
+impl Vmap {
+    pub(super) fn composite(&self, call: &Call, inputs: &[Tensor], next: Next) -> Result<Vec<Tensor>> {
+        let (kind, inline) = (call.kind(), || next.inline(|| call.execute(inputs)));
+        match (call, &kind) {
+            (Call::Opaque(draw), OpKind::Draw(_)) => {
+                let draw = draw.clone();
+                let physical = self.run(&[], move |batch| dispatch::dispatch(&draw.with_leading(batch.size), &[]))?;
+                physical.into_iter().map(|physical| self.proxy(physical)).collect()
+            }
+            (_, OpKind::Attention { dropout, .. }) if *dropout > 0.0 => inline(),
+            _ if !inputs.iter().any(|input| self.is_proxy(input)) => match kind.may_run_user_code() {
+                true => self.shared_unless_it_draws(call, inputs, next),
+                false => next.call(call, inputs),
+            },
+            (_, OpKind::AsStrided { .. }) => {
+                let physical = self.physical(&inputs[0])?.expect("it is a proxy");
+                let results = dispatch::with_stack(Vec::new(), || call.execute(inputs))?;
+                self.bind(&results[0], self.view_of(&physical, &results[0])?);
+                Ok(results)
+            }
+            _ if kind.is_opaque_view() => {
+                let view = call.clone();
+                self.alias(call, &inputs[0], move |batch| view.dispatch_one(batch.inputs))
+            }
+            _ if kind.is_snapshot() => self.snapshot(call, &inputs[0]),
+            (_, OpKind::OptimizerStep(_) | OpKind::RunningAverage { .. }) => self.update(call, inputs),
+            _ if !call.reads_abstract(inputs) => inline(),
+            (_, OpKind::MaskedPut { .. } | OpKind::MaskedScatter) => next.inline(|| call.write_in_two_steps(inputs)),
+            _ => self.on_physical(call, inputs, next),
+        }
+    }
+
+    /// An elementwise update whose kernel writes to all inputs but the second. It records nothing.
+    fn update(&self, call: &Call, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+        for target in inputs[..1].iter().chain(&inputs[2..]) {
+            self.promote(target)?;
+            self.note_write(target);
+        }
+        let call = call.clone();
+        self.run(inputs, move |batch| all_at_once(&call, batch))
+    }
+
+    /// A user's function of shared inputs. It runs once, unless it turns out to draw: each sample then draws for itself.
+    fn shared_unless_it_draws(&self, call: &Call, inputs: &[Tensor], next: Next) -> Result<Vec<Tensor>> {
+        let before = generator::state();
+        let results = Casts::among(next.stack).scope(|| dispatch::dispatch(call, inputs))?;
+        if generator::state() == before {
+            return Ok(results);
+        }
+        ensure!(
+            !matches!(call, Call::Custom(custom) if custom.is_expected()),
+            Autograd,
+            "under `vmap` and `jvp`, a custom function that draws needs an input or a tangent that is mapped over"
+        );
+        self.on_physical(call, inputs, next)
+    }
+
+    /// A composite that reads values, and so runs on the physical tensors. Its proxies get one node, which runs it again.
+    fn on_physical(&self, call: &Call, inputs: &[Tensor], next: Next) -> Result<Vec<Tensor>> {
+        let (kind, casts, before) = (call.kind(), Casts::among(next.stack), generator::state());
+        let run = match kind {
+            OpKind::Check | OpKind::MatrixExp | OpKind::DetBackward { .. } => all_at_once,
+            _ => sample_by_sample,
+        };
+        let physical = self.run(inputs, {
+            let (call, casts) = (call.clone(), casts.clone());
+            move |batch| casts.scope(|| run(&call, batch))
+        })?;
+        let has_floats = physical.iter().any(|result| dtype::is_inexact(result.dtype()));
+        if !(has_floats && inputs.iter().any(Tensor::is_recorded)) {
+            return physical.into_iter().map(|physical| self.proxy(physical)).collect();
+        }
+        if generator::state() != before {
+            // Backward must draw the same again, so each sample gets a generator whose state is an input.
+            let key = next.inline(|| Tensor::randint(0..i64::MAX, [2], DType::U64))?;
+            return self.on_physical(&seeded(call.clone()), &[inputs, &[key]].concat(), next);
+        }
+        let (call, arrays) = (call.clone(), physical.iter().map(Self::sample_of).collect::<Result<_>>()?);
+        let rerun = Rerun::new(kind, move |inputs| casts.scope(|| dispatch::dispatch(&call, inputs)));
+        let (results, node) = rerun.record(inputs, None, arrays)?;
+        results.iter().zip(physical).for_each(|(result, physical)| self.bind(result, physical));
+        self.save(&[node], inputs, &results).map(|()| results)
+    }
+}
