@@ -32,7 +32,7 @@ struct Request {
     fetch: Vec<Json>,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 struct Step {
     op: String,
     #[serde(default)]
@@ -58,13 +58,18 @@ fn run(step: &Step, values: &mut [Value]) -> Result<Value, Failure> {
     Ok(result)
 }
 
-/// The values that the request fetches, or what it needs that is not supported.
-fn answer(request: &Request) -> Result<Json, String> {
-    let mut values = Vec::new();
-    for step in &request.steps {
+/// `values` followed by those of `steps`, or what they need that is not supported.
+fn run_all(steps: &[Step], mut values: Vec<Value>) -> Result<Vec<Value>, String> {
+    for step in steps {
         let value = run(step, &mut values).or_else(Failure::into_value)?;
         values.push(value);
     }
+    Ok(values)
+}
+
+/// The values that the request fetches, or what it needs that is not supported.
+fn answer(request: &Request) -> Result<Json, String> {
+    let values = run_all(&request.steps, Vec::new())?;
     let fetch = |arg| wire::decode(arg, &values).or_else(Failure::into_value).map(|value| wire::encode(&value));
     request.fetch.iter().map(fetch).collect()
 }

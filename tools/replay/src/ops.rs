@@ -16,6 +16,7 @@ mod optim;
 mod reduce;
 mod shape;
 mod spatial;
+pub mod transforms;
 
 use crate::call::{Call, Failure, Result};
 use crate::value::Value;
@@ -40,6 +41,7 @@ const FAMILIES: &[Family] = &[
     reduce::run,
     shape::run,
     spatial::run,
+    transforms::run,
 ];
 
 pub fn run(call: &mut Call) -> Result {

@@ -15,6 +15,7 @@ pub enum Value {
     Subscripts(Vec<Subscript>),
     Dict(Vec<(String, Value)>),
     Module(crate::ops::module::Shared),
+    Function(crate::ops::transforms::Function),
     /// The value of a step that was refused.
     Error(String),
 }
@@ -69,6 +70,7 @@ from_value! {
     f64 { Value::Number(Scalar::Float(number)) => Some(number), Value::Number(Scalar::Int(number)) => Some(number as f64) }
     (f64, f64) { pair => Vec::from_value(pair)?.try_into().ok().map(<[f64; 2]>::into) }
     SharedOptimizer { Value::Optimizer(optimizer) => Some(optimizer) }
+    crate::ops::transforms::Function { Value::Function(function) => Some(function) }
     String { Value::Text(text) => Some(text) }
     DType { Value::DType(dtype) => Some(dtype) }
     Subscripts { Value::Subscripts(subscripts) => Some(Self(subscripts)) }

@@ -105,6 +105,7 @@ pub fn decode(arg: &Json, steps: &[Value]) -> Result {
             .map(|(name, item)| Ok((name.clone(), decode(item, steps)?)))
             .collect::<Result<_>>()
             .map(Value::Dict),
+        ("function", body) => crate::ops::transforms::Function::new(body, steps).map(Value::Function),
         ("index", Json::Array(parts)) => {
             parts.iter().map(|part| subscript(part, steps)).collect::<Result<_>>().map(Value::Subscripts)
         }
