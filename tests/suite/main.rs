@@ -26,5 +26,6 @@ mod support;
 mod table;
 mod tensors;
 mod training;
+mod transforms;
 mod watch;
 mod working_memory;

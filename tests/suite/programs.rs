@@ -20,7 +20,7 @@ fn for_each_program(by_default: u64, check: impl Fn(u64, &[Tensor]) -> Result<()
 }
 
 fn options() -> GradcheckOptions {
-    GradcheckOptions::new().fast_mode(true).rtol(1e-5)
+    GradcheckOptions::new().fast_mode(true).check_forward(true).rtol(1e-5)
 }
 
 fn gradients(outputs: &[Tensor], inputs: &[Tensor]) -> Result<Vec<Tensor>> {
@@ -55,6 +55,34 @@ fn a_checkpoint_changes_no_gradient() {
             inputs,
         )?;
         plain.iter().zip(&again).try_for_each(|(plain, again)| machine::require_close(again, plain))
+    });
+}
+
+/// A shared input is copied by the program, so each sample's values are then written into a tensor that was made inside.
+#[test]
+fn vmap_gives_what_a_loop_gives() {
+    for_each_program(200, |seed, inputs| {
+        let dims = [[Some(0), Some(0)], [Some(0), None], [None, Some(0)]][seed as usize % 3];
+        let program = |t: &Vec<Tensor>| {
+            let outputs = Machine::outputs(seed, t)?;
+            Ok([if seed % 2 == 0 { gradients(&outputs, t)? } else { Vec::new() }, outputs].concat())
+        };
+        let sample =
+            |scale: f64| Vec::from_iter(inputs.iter().zip(dims).map(|(x, dim)| x * dim.map_or(1.0, |_| scale)));
+        let stacked = |lists: [Vec<Tensor>; 2]| {
+            Vec::from_iter(lists[0].iter().zip(&lists[1]).map(|(a, b)| Tensor::stack([a, b], 0).unwrap()))
+        };
+        let mut arguments = stacked([sample(1.0), sample(0.5)]);
+        (0..2).filter(|&input| dims[input].is_none()).for_each(|input| arguments[input] = inputs[input].clone());
+        let options = VmapOptions::new().in_dims(dims).chunk_size(1 + seed as usize % 5);
+        let (batched, looped) = (
+            wengert::vmap_with(program, &arguments, options)?,
+            stacked([program(&sample(1.0))?, program(&sample(0.5))?]),
+        );
+        let from_outside = |outputs: &[Tensor]| if seed % 2 == 0 { Ok(Vec::new()) } else { gradients(outputs, inputs) };
+        let [batched, looped] =
+            [[from_outside(&batched)?, batched].concat(), [from_outside(&looped)?, looped].concat()];
+        batched.iter().zip(&looped).try_for_each(|(batched, looped)| machine::require_close(batched, looped))
     });
 }
 

@@ -55,9 +55,8 @@ impl Companions {
 
 /// A list of the companions of a value that a node has saved.
 pub(crate) struct SavedCompanion {
-    run: Weak<Run>,
-    /// Whether `tensor` is no companion, but the value itself as the modes below the transform know it.
-    stands_in: bool,
+    /// Without one, `tensor` is a [stand-in](Self::stand_in).
+    run: Option<Weak<Run>>,
     tensor: Mutex<Option<Tensor>>,
     rest: SavedCompanions,
 }
@@ -65,14 +64,25 @@ pub(crate) struct SavedCompanion {
 pub(crate) type SavedCompanions = Option<Arc<SavedCompanion>>;
 
 impl SavedCompanion {
+    fn push(list: &mut SavedCompanions, run: Option<Weak<Run>>, tensor: Option<Tensor>) -> &Arc<Self> {
+        let rest = list.take();
+        list.insert(Arc::new(Self { run, tensor: tensor.into(), rest }))
+    }
+
+    /// Makes rules get a snapshot of `input` in the place of the saved value with this `list`. It is for a mode that
+    /// records a node itself, which the modes below do not see: they do know the snapshot.
+    pub(crate) fn stand_in(list: &mut SavedCompanions, input: &Tensor) {
+        Self::push(list, None, Some(input.snapshot()));
+    }
+
     /// The tensor that a rule gets for the saved `value`.
     #[cold]
     pub(crate) fn restore(&self, value: Tensor) -> Tensor {
         let all = || std::iter::successors(Some(self), |saved| saved.rest.as_deref());
         let restored =
-            all().find(|saved| saved.stands_in).and_then(|saved| saved.tensor.lock().clone()).unwrap_or(value);
-        for saved in all().filter(|saved| !saved.stands_in) {
-            restored.set_companion(saved.run.clone(), saved.tensor.lock().clone());
+            all().find(|saved| saved.run.is_none()).and_then(|saved| saved.tensor.lock().clone()).unwrap_or(value);
+        for (run, saved) in all().filter_map(|saved| Some((saved.run.clone()?, saved))) {
+            restored.set_companion(run, saved.tensor.lock().clone());
         }
         restored
     }
@@ -122,10 +132,9 @@ impl Key {
         tensor.0.storage.companions.lock().get_or_insert_default().set(Arc::downgrade(&self.0), Some(companion));
     }
 
-    /// Adds a companion to the `list` of a saved value, or a tensor that `stands_in` for the value.
-    pub(crate) fn save(&self, list: &mut SavedCompanions, tensor: Option<Tensor>, stands_in: bool) {
-        let (run, tensor) = (Arc::downgrade(&self.0), tensor.into());
-        let saved = list.insert(Arc::new(SavedCompanion { run, stands_in, tensor, rest: list.clone() }));
+    /// Adds a companion to the `list` of a saved value.
+    pub(crate) fn save(&self, list: &mut SavedCompanions, companion: Option<Tensor>) {
+        let saved = SavedCompanion::push(list, Some(Arc::downgrade(&self.0)), companion);
         let mut all = self.0.saved.lock();
         if all.len() == all.capacity() {
             all.retain(|saved| saved.strong_count() > 0);

@@ -1,7 +1,6 @@
 //! Differentiating an op through its decomposition: a function of other ops that computes the same.
 
 use super::grad_with;
-use crate::eager::view::View;
 use crate::internal::*;
 use crate::options::GradOptions;
 use wengert_autograd::{Slots, enable_grad, is_grad_enabled, with_tape};
@@ -17,23 +16,15 @@ pub(crate) fn vjp(
     let create_graph = is_grad_enabled();
     // Each wanted input gets a node of its own, since two inputs may be the same tensor, or one may be computed from
     // another.
-    let own = |(input, &wanted): (&Tensor, &bool)| match (create_graph && input.requires_grad(), wanted) {
-        (true, _) => input.apply_view(View::Expand(input.shape().into())),
-        (false, true) => Ok(input.off_the_tape().with_grad()),
-        (false, false) => Ok(input.off_the_tape()),
+    let own = |(input, &wanted): (&Tensor, &bool)| match wanted || (create_graph && input.requires_grad()) {
+        true => input.variable(create_graph),
+        false => Ok(with_tape(create_graph, || input.snapshot())),
     };
     let inputs = enable_grad(|| inputs.iter().zip(wanted).map(own).collect::<Result<Vec<_>>>())?;
     let results = enable_grad(|| function(&inputs))?.into_iter().zip(cotangents);
     let (results, cotangents): (Vec<_>, Vec<_>) = results.filter_map(|(result, g)| Some((result, g?))).unzip();
     let options = GradOptions::new().gradients(cotangents).create_graph(create_graph).allow_unused(true);
     grad_with(results, inputs.iter().zip(wanted).filter(|&(_, &wanted)| wanted).map(|(input, _)| input), options)
-}
-
-impl Tensor {
-    /// An untracked snapshot. Unlike the result of `detach`, it keeps its tangents.
-    pub(crate) fn off_the_tape(&self) -> Self {
-        with_tape(false, || self.snapshot())
-    }
 }
 
 /// The backward rule of a primitive that saves its inputs: differentiates its `decomposition` at those inputs.

@@ -80,7 +80,7 @@ impl Taped {
             return self.rows(&passes)?.reshape(shape);
         }
         // A backward pass is linear in its cotangent, so a pass back through it carries a tangent forward.
-        let probe = y.zeros_like()?.with_grad();
+        let probe = y.zeros_like()?.variable(false)?;
         let outputs = vec![super::enable_grad(|| self.pull_one(&probe, true))?];
         let transpose = Self { variables: vec![Some(probe)], outputs, is_tracked: self.is_tracked };
         transpose.rows(&passes)?.t()?.to(x.placement())?.contiguous()?.reshape(shape)

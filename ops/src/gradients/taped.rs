@@ -3,8 +3,8 @@
 use super::options::GradOptions;
 use super::{enable_grad, grad_with, is_grad_enabled};
 use crate::backward::gradient::Node;
-use crate::eager::view::View;
 use crate::internal::*;
+use wengert_autograd::with_tape;
 
 pub(super) struct Taped {
     /// The tracked stand-in of each tensor of the point that is differentiated by.
@@ -32,11 +32,8 @@ impl Taped {
         is_variable: &[bool],
     ) -> Result<Self> {
         // With a node of its own, the gradient of a variable leaves out the uses of its tensor as a capture.
-        let variable = |(x, &is_variable): (&Tensor, &bool)| match is_variable {
-            false => Ok(None),
-            true if x.is_recorded() => Ok(Some(x.apply_view(View::Expand(x.shape().into()))?.snapshot())),
-            true => Ok(Some(x.off_the_tape().with_grad())),
-        };
+        let variable =
+            |(x, &is_variable): (&Tensor, &bool)| is_variable.then(|| x.variable(is_grad_enabled())).transpose();
         let variables = point.iter().zip(is_variable).map(variable).collect::<Result<Vec<_>>>()?;
         let argument = |(variable, x): (&Option<Tensor>, &Tensor)| match variable {
             Some(variable) if variable.layout().overlaps_itself() => variable.copy(),
@@ -46,7 +43,9 @@ impl Taped {
         let outputs =
             enable_grad(|| function(&variables.iter().zip(point).map(argument).collect::<Result<Vec<_>>>()?))?;
         let mut taped = Self { variables, outputs, is_tracked: false };
-        taped.is_tracked = is_grad_enabled() && (point.iter().any(Tensor::requires_grad) || taped.captures());
+        // A traced graph may be fed tracked tensors.
+        taped.is_tracked = is_grad_enabled()
+            && (dispatch::is_staging() || point.iter().any(Tensor::requires_grad) || taped.captures());
         Ok(taped)
     }
 
@@ -68,7 +67,10 @@ impl Taped {
 
     /// The outputs as the caller gets them.
     pub(super) fn values(&self) -> Vec<Tensor> {
-        self.outputs.iter().map(|y| if self.is_tracked { y.clone() } else { y.off_the_tape() }).collect()
+        self.outputs
+            .iter()
+            .map(|y| if self.is_tracked { y.clone() } else { with_tape(false, || y.snapshot()) })
+            .collect()
     }
 
     /// The gradient of each variable, given the cotangents of some outputs.

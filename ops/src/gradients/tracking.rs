@@ -4,12 +4,13 @@ use super::store::{GradStore, next_tick};
 use crate::backward::gradient::{Edge, Gradient};
 use crate::backward::node::{Pullback, link};
 use crate::dispatch::{Alias, Call, origin};
+use crate::eager::view::View;
 use crate::internal::*;
 use crate::tensor::{History, Role};
 use smallvec::smallvec;
 use std::panic::Location;
 use std::sync::Arc;
-use wengert_autograd::HookHandle;
+use wengert_autograd::{HookHandle, with_tape};
 use wengert_core::{Counted, Error, error};
 
 /// The node of a leaf. It has no inputs, so it never runs.
@@ -54,6 +55,20 @@ impl Tensor {
     }
 
     #[track_caller]
+    /// A snapshot with a node of its own, to differentiate by. Its history goes on behind that node if it
+    /// `keeps_history`, and it keeps its tangents in any case.
+    pub(super) fn variable(&self, keeps_history: bool) -> Result<Self> {
+        with_tape(keeps_history, || {
+            if self.is_recorded() {
+                return Ok(self.apply_view(View::Expand(self.shape().into()))?.snapshot());
+            }
+            // This is no call, so a trace keeps the snapshot alone, and follows the history of a tracked feed.
+            let leaf = self.snapshot();
+            leaf.become_leaf();
+            Ok(leaf)
+        })
+    }
+
     fn become_leaf(&self) {
         let mut history = self.0.history.lock();
         let grad_meta = history.grad_meta.get_or_insert_default();

@@ -7,7 +7,7 @@ use crate::dispatch::origin::Origin;
 use crate::internal::*;
 use crate::primitive::Tangents;
 use smallvec::smallvec;
-use wengert_autograd::{Value, with_tape};
+use wengert_autograd::{Value, is_grad_enabled, with_tape};
 
 /// The tangents of `outputs`, given `pull`, which maps their cotangents to the gradients of the inputs whose `tangents`
 /// are present. That map is linear, so its own backward pass applies its transpose: the Jacobian.
@@ -17,7 +17,9 @@ pub(crate) fn transposed(
 ) -> Result<Tangents> {
     let floats = Vec::from_iter(outputs.iter().map(|output| dtype::is_inexact(output.dtype())));
     let probes = outputs.iter().map(Tensor::zeros_like).collect::<Result<Vec<_>>>()?;
-    let is_recorded = inputs.iter().chain(tangents.iter().flatten()).any(Tensor::is_recorded);
+    // A traced graph may be fed tracked tensors.
+    let is_recorded = is_grad_enabled()
+        && (dispatch::is_staging() || inputs.iter().chain(tangents.iter().flatten()).any(Tensor::requires_grad));
     let seeds = tangents.iter().flatten().cloned().map(Some).collect();
     let mut pushed = with_tape(is_recorded, || vjp(pull, &probes, &floats, seeds))?.into_iter();
     Ok(floats.iter().map(|&is_float| if is_float { pushed.next() } else { None }).collect())

@@ -3,6 +3,7 @@
 use super::solve::Solve;
 use super::*;
 use crate::eager::apply::apply_many;
+use crate::gradients::is_grad_enabled;
 use std::f64::consts::TAU;
 use wengert_core::Complex;
 use wengert_linalg::matrices;
@@ -61,7 +62,7 @@ impl Primitive for Det {
 
     fn backward(&self, context: &Context, g: Cotangents) -> Result<Gradients> {
         let inputs = [&context.input(0)?, &context.output(0)?, &g.only()?];
-        let smooth = inputs[0].is_differentiated();
+        let smooth = inputs[0].is_differentiated() || (is_grad_enabled() && dispatch::is_staging());
         context.first(opaque(|| OpKind::DetBackward { smooth }, &inputs, move |inputs| det_backward(inputs, smooth))?)
     }
 

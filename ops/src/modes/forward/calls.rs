@@ -142,7 +142,7 @@ impl Forward {
             };
             let is_float = !matches!(&saved.value, SavedValue::Array(array) if !dtype::is_inexact(array.dtype()));
             if tangent.is_some() || (saved.role == SavedAs::Intermediate && is_float) {
-                self.key.save(&mut saved.companions, tangent.as_ref().map(Tensor::snapshot), false);
+                self.key.save(&mut saved.companions, tangent.as_ref().map(Tensor::snapshot));
             }
             Ok(())
         })?;

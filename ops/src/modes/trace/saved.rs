@@ -8,6 +8,7 @@ use super::recorder::Recorder;
 use super::{Step, Traced};
 use crate::backward::gradient::Node;
 use crate::backward::node::SavedAs;
+use crate::dispatch::companion::SavedCompanion;
 use crate::dispatch::{Alias, Call, Opaque, Tag};
 use crate::generator;
 use crate::gradients::rerun::{Rerun, key_array};
@@ -39,7 +40,17 @@ pub(super) fn with_known_saves(
     let again = step.clone();
     let rerun = Rerun::new(step.kind.clone(), move |inputs| again.run(&again.sizes, inputs));
     let (results, node) = rerun.record(inputs, Some(key), outputs.iter().map(Tensor::array).collect())?;
-    Ok((results.into_iter().zip(&outputs).map(|(result, output)| result.ordered_as(output)).collect(), vec![node]))
+    node.rule().meta().edit_saved(|saved| {
+        if let SavedAs::Input(input) = saved.role {
+            SavedCompanion::stand_in(&mut saved.companions, &inputs[input]);
+        }
+    });
+    let in_place_of = |(result, output): (Tensor, &Tensor)| {
+        let result = result.ordered_as(output);
+        result.share_companions(output);
+        result
+    };
+    Ok((results.into_iter().zip(&outputs).map(in_place_of).collect(), vec![node]))
 }
 
 impl Recorder {

@@ -4,6 +4,7 @@ use super::composites::sample_by_sample;
 use super::mode::{Vmap, with_batch_dim};
 use crate::backward::gradient::Node;
 use crate::backward::node::{self, SavedAs};
+use crate::dispatch::companion::SavedCompanion;
 use crate::dispatch::{Alias, Call, Next, Op, Write};
 use crate::eager::view::View;
 use crate::internal::*;
@@ -93,8 +94,7 @@ impl Vmap {
         self.save(&nodes, inputs, &results).map(|()| results)
     }
 
-    /// Gives each value that `nodes` have saved of a call its physical tensor. A shared value gets a stand-in, since the
-    /// modes below have not seen these nodes.
+    /// Gives each value that `nodes` have saved of a call its physical tensor, or a stand-in if it is shared.
     pub(super) fn save(&self, nodes: &[Node], inputs: &[Tensor], results: &[Tensor]) -> Result<()> {
         node::try_edit_saved(nodes, |saved| {
             let value = match saved.role {
@@ -102,9 +102,12 @@ impl Vmap {
                 SavedAs::Output(output) => &results[output],
                 SavedAs::Intermediate => return Ok(()),
             };
-            let (is_proxy, snapshot) = (self.is_proxy(value), |batch: &Batch| Ok(vec![batch.inputs[0].snapshot()]));
-            let kept = if is_proxy { self.run(slice::from_ref(value), snapshot)?.remove(0) } else { value.snapshot() };
-            self.key.save(&mut saved.companions, Some(kept), !is_proxy);
+            if self.is_proxy(value) {
+                let snapshot = |batch: &Batch| Ok(vec![batch.inputs[0].snapshot()]);
+                self.key.save(&mut saved.companions, self.run(slice::from_ref(value), snapshot)?.pop());
+            } else {
+                SavedCompanion::stand_in(&mut saved.companions, value);
+            }
             Ok(())
         })
     }
