@@ -12,7 +12,7 @@ from collections.abc import Callable
 from functools import partial
 
 import torch
-from torch import Tensor, nn, randn
+from torch import Tensor, func, nn, randn
 from torch.nn import functional
 
 Job = Callable[[], object]
@@ -114,6 +114,34 @@ def attention() -> Job:
     return lambda: torch.autograd.grad(functional.scaled_dot_product_attention(x, x, x, is_causal=True).sum(), x)
 
 
+def tanh_mlp(inputs: int, width: int, outputs: int) -> nn.Module:
+    hidden = [nn.Linear(inputs, width), nn.Tanh(), nn.Linear(width, width), nn.Tanh()]
+    return nn.Sequential(*hidden, nn.Linear(width, outputs)).requires_grad_(False)
+
+
+def jacobian(inputs: int, width: int, outputs: int) -> Job:
+    transform = func.jacfwd if inputs < outputs else func.jacrev
+    return partial(transform(tanh_mlp(inputs, width, outputs)), randn(inputs))
+
+
+def gradients(model: nn.Module, loss: Callable[[Tensor, Tensor], Tensor]) -> Callable[..., object]:
+    return func.grad(lambda parameters, x, y: loss(func.functional_call(model, parameters, (x,)), y))
+
+
+def per_sample(size: int = 64) -> Job:
+    first = [nn.Conv2d(1, 16, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2)]
+    second = [nn.Conv2d(16, 32, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten()]
+    model = nn.Sequential(*first, *second, nn.Linear(128, 128), nn.ReLU(), nn.Linear(128, CLASSES))
+    mapped = func.vmap(gradients(model.requires_grad_(False), functional.cross_entropy), in_dims=(None, 0, 0))
+    return partial(mapped, dict(model.named_parameters()), randn(size, 1, 1, 8, 8), torch.randint(CLASSES, (size, 1)))
+
+
+def ensemble(size: int = 200) -> Job:
+    members = [tanh_mlp(10, 32, 1) for _ in range(size)]
+    mapped = func.vmap(gradients(members[0], functional.mse_loss), in_dims=(0, None, None))
+    return partial(mapped, func.stack_module_state(members)[0], randn(32, 10), randn(32, 1))
+
+
 WORKLOADS: dict[str, Callable[[], Job]] = {
     "mlp-tiny": lambda: mlp(25, 20, 50),
     "mlp": lambda: mlp(100, 1000, 600),
@@ -133,6 +161,10 @@ WORKLOADS: dict[str, Callable[[], Job]] = {
     "matmul-bf16": lambda: product(torch.bfloat16),
     "matmul-f16": lambda: product(torch.float16),
     "attention": attention,
+    "jacobian-tall": lambda: jacobian(2, 200, 2000),
+    "jacobian-square": lambda: jacobian(200, 200, 200),
+    "per-sample": per_sample,
+    "ensemble": ensemble,
 }
 
 SIDE = 8192

@@ -9,6 +9,7 @@ mod large;
 mod loops;
 mod ops;
 mod steps;
+mod transforms;
 
 use clap::Parser;
 use std::hint::black_box;
@@ -49,7 +50,11 @@ static DEVICE: LazyLock<Device> = LazyLock::new(|| Arguments::parse().device);
 fn main() -> Result<()> {
     let arguments = Arguments::parse();
     let is_named = |(name, _): &&Workload| arguments.names.iter().any(|wanted| wanted == name);
-    let usual = steps::ALL.iter().chain(ops::ALL).filter(|workload| arguments.names.is_empty() || is_named(workload));
+    let usual = steps::ALL
+        .iter()
+        .chain(ops::ALL)
+        .chain(transforms::ALL)
+        .filter(|workload| arguments.names.is_empty() || is_named(workload));
     for (name, set_up) in usual.chain(large::ALL.iter().chain(loops::ALL).filter(is_named)) {
         wengert::manual_seed(0);
         DEVICE.reset_peak_memory();
