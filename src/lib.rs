@@ -188,6 +188,7 @@ pub mod prelude {
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/autograd.md")]
+#[doc = include_str!("../docs/transforms.md")]
 #[doc = include_str!("../docs/modules.md")]
 #[doc = include_str!("../docs/training.md")]
 #[doc = include_str!("../docs/data.md")]

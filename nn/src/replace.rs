@@ -23,8 +23,8 @@ pub(crate) fn one(module: &mut (impl Visit + ?Sized), name: &str, tensor: &Tenso
     Ok(())
 }
 
-/// Replaces each tensor with the result of `make` for its first place and that place's position, or replaces none if any call fails. Tied tensors stay tied. Returns
-/// the `(old, new)` pairs.
+/// Replaces each tensor with the result of `make` for its first place and that place's position, or replaces none if
+/// any call fails. Tied tensors stay tied. Returns the `(old, new)` pairs.
 pub(crate) fn all(
     module: &mut dyn Visit,
     make: impl Fn(usize, &Place) -> Result<Tensor>,

@@ -3,8 +3,8 @@
 //! Every op on a tracked tensor records a node. [`Tensor::backward`](crate::Tensor::backward) walks the nodes back and
 //! adds to the gradient of each leaf, and [`grad`] returns gradients instead of storing them.
 //!
-//! [`value_and_grad`], [`vjp`], [`jvp`] and [`hvp`] differentiate a function of any [`Tree`](crate::Tree) of tensors, and
-//! store nothing. They nest with each other and with [`vmap`](crate::vmap()).
+//! [`value_and_grad`], [`vjp`], [`jvp`] and [`hvp`] differentiate a function of any [`Tree`](crate::Tree) of tensors,
+//! and store nothing. They nest with each other and with [`vmap`](crate::vmap()).
 
 pub(crate) mod anomaly;
 mod backward;

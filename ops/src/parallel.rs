@@ -51,8 +51,9 @@ impl Modes {
 /// Gives `job(item)` for each of `items`, in their order, computed in parallel on rayon's current pool.
 ///
 /// Each job runs in the caller's [`no_grad`](crate::gradients::no_grad), [`autocast`](crate::autocast()),
-/// `jvp`, `detect_anomaly`, `profile` and `shape_only` modes, and no mode leaks from one job into another. Use it instead of
-/// rayon's `par_iter` wherever a job runs tensor ops: rayon's own jobs run in the modes of whichever thread takes them.
+/// `jvp`, `detect_anomaly`, `profile` and `shape_only` modes, and no mode leaks from one job into another. Use it
+/// instead of rayon's `par_iter` wherever a job runs tensor ops: rayon's own jobs run in the modes of whichever thread
+/// takes them.
 ///
 /// The call takes one draw from the caller's generator, which seeds a generator for each job. So one seed gives the
 /// same results on any number of threads. If jobs fail, the error is that of the first such item.

@@ -58,7 +58,8 @@ fn a_checkpoint_changes_no_gradient() {
     });
 }
 
-/// A shared input is copied by the program, so each sample's values are then written into a tensor that was made inside.
+/// A shared input is copied by the program, so each sample's values are then written into a tensor that was made
+/// inside.
 #[test]
 fn vmap_gives_what_a_loop_gives() {
     for_each_program(200, |seed, inputs| {

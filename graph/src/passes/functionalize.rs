@@ -55,7 +55,8 @@ pub fn functionalize(program: &Program) -> Functional<'_> {
 struct Pass<'a> {
     program: &'a Program,
     pure: Functional<'a>,
-    /// For each of the program's values, the pure one that stands for it, and how often its storage had been written then.
+    /// For each of the program's values, the pure one that stands for it, and how often its storage had been written
+    /// then.
     present: Vec<Option<(usize, usize)>>,
     /// How often each storage has been written.
     writes: Vec<usize>,

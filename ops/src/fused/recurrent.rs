@@ -146,7 +146,8 @@ impl Primitive for RnnForward {
 struct RnnBackward {
     forward: RnnForward,
     wanted: [bool; 6],
-    /// If the batch is made of this many equal parts, the gradients of the weights are given for each, along a first dim.
+    /// If the batch is made of this many equal parts, the gradients of the weights are given for each, along a first
+    /// dim.
     samples: Option<usize>,
 }
 

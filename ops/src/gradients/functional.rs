@@ -116,8 +116,8 @@ pub fn vjp_with_aux<I: Tree, O: Tree, A: Tree>(
     Ok((value.rebuild(&taped.values()), point.of_derivatives(&gradients)?))
 }
 
-/// `function(point)`, and its Jacobian times `vector`: the derivative in that direction. `vector` is a [`Tree`] with the
-/// shapes of `point`.
+/// `function(point)`, and its Jacobian times `vector`: the derivative in that direction. `vector` is a [`Tree`] with
+/// the shapes of `point`.
 ///
 /// This is forward mode: each op computes the tangent of its result at once, and nothing is kept for later. Only what
 /// is tracked is recorded, as elsewhere.

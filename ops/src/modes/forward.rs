@@ -1,8 +1,8 @@
 //! Forward mode: the mode that carries a tangent beside each value, and so needs no tape.
 //!
 //! A tangent is a [companion](crate::dispatch::companion) of its tensor, with the same strides. So a view's tangent is
-//! the same view of its base's, and a write to a tensor is the same write to its tangent. Tangents follow the paths that
-//! gradients do: `detach` and `no_grad` stop them.
+//! the same view of its base's, and a write to a tensor is the same write to its tangent. Tangents follow the paths
+//! that gradients do: `detach` and `no_grad` stop them.
 //!
 //! Each run has a key of its own, and computes its tangents with only the modes below it on. So runs nest without
 //! confusing their perturbations.

@@ -14,8 +14,8 @@ use mode::Vmap;
 options! {
     /// Options of [`vmap_with`].
     VmapOptions {
-        /// The dim of the samples in the argument; 0 by default. Give one dim, or one for each item of a tuple, array or
-        /// `Vec`. An item whose dim is `None` is shared by all samples.
+        /// The dim of the samples in the argument; 0 by default. Give one dim, or one for each item of a tuple, array
+        /// or `Vec`. An item whose dim is `None` is shared by all samples.
         #[doc(alias = "in_axes")]
         in_dims: Vec<Option<i64>> = vec![Some(0)],
             from |dims: impl IntoIterator<Item: Into<Option<i64>>>| dims.into_iter().map(Into::into).collect();

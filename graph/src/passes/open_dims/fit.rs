@@ -60,9 +60,9 @@ impl Polynomials {
         Self(numbers(trace).map(|(size, _)| SymInt::constant(size)).collect())
     }
 
-    /// Newton's interpolation: makes the polynomials hold for `trace` too, which was taken at the sizes `base + offsets`.
-    /// The term that this adds is zero unless every size is at least that large, so if offsets come in the order of
-    /// their sums, the earlier points still hold.
+    /// Newton's interpolation: makes the polynomials hold for `trace` too, which was taken at the sizes `base +
+    /// offsets`. The term that this adds is zero unless every size is at least that large, so if offsets come in the
+    /// order of their sums, the earlier points still hold.
     pub(super) fn include(&mut self, trace: &Trace, base: &[usize], offsets: &[usize]) -> Result<(), String> {
         let point: Vec<_> = zip(base, offsets).map(|(base, offset)| base + offset).collect();
         let roots = offsets

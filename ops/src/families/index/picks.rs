@@ -87,7 +87,8 @@ impl Picks {
         Ok((Layout::strided(&self.shape, &strides, source.offset())?, offsets))
     }
 
-    /// These picks for each sample of `batch`, whose first input is their source, and its other inputs aligned with them.
+    /// These picks for each sample of `batch`, whose first input is their source, and its other inputs aligned with
+    /// them.
     pub(super) fn batched(&self, batch: &Batch, source_is_batched: bool) -> Result<(Self, Vec<Tensor>)> {
         let shift = usize::from(source_is_batched);
         let walked = self.walked.iter().map(|dim| dim.map(|dim| dim + shift));

@@ -391,9 +391,17 @@ impl Tensor {
         Ok(self.clone())
     }
 
-    /// A write through an abstract mask. The number of picked elements is not known, so the write is one opaque call.
+    /// A write through an abstract mask. The number of picked elements is not known, so the write is one opaque call,
+    /// unless it only fills with one value.
     fn opaque_put(&self, subscripts: &[Subscript], values: Arg, accumulate: bool) -> Result<Self> {
         let values = Input::tensors(&mut [self.as_values(values)?].into_iter());
+        if let [subscript] = subscripts
+            && let Some(mask) = subscript.tensor().filter(|mask| self.shape().starts_with(mask.shape()))
+            && values[0].ndim() == 0
+            && !accumulate
+        {
+            return self.masked_fill_(&Picks::aligned(mask, self.ndim() - mask.ndim())?, values[0].to(self.dtype())?);
+        }
         let inputs: Vec<_> =
             [self, &values[0]].into_iter().chain(subscripts.iter().filter_map(Subscript::tensor)).collect();
         let others: Vec<_> = subscripts.iter().map(|it| it.tensor().is_none().then(|| it.clone())).collect();

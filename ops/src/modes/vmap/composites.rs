@@ -23,6 +23,14 @@ pub(super) fn sample_by_sample(call: &Call, batch: &Batch) -> Result<Vec<Tensor>
     (0..results[0].len()).map(stacked).collect()
 }
 
+/// Whether a composite takes a batch as one more leading dim of all its inputs.
+fn takes_batches(kind: &OpKind) -> bool {
+    match kind {
+        OpKind::Vjp { of, .. } | OpKind::Jvp { of, .. } => takes_batches(of),
+        kind => matches!(kind, OpKind::Check | OpKind::MatrixExp | OpKind::DetBackward { .. }),
+    }
+}
+
 /// The results of a `call` that takes the batch as one more leading dim.
 fn all_at_once(call: &Call, batch: &Batch) -> Result<Vec<Tensor>> {
     let results = dispatch::dispatch(call, &batch.each(|input| batch.expanded(input))?)?;
@@ -71,7 +79,8 @@ impl Vmap {
         self.run(inputs, move |batch| all_at_once(&call, batch))
     }
 
-    /// A user's function of shared inputs. It runs once, unless it turns out to draw: each sample then draws for itself.
+    /// A user's function of shared inputs. It runs once, unless it turns out to draw: each sample then draws for
+    /// itself.
     fn shared_unless_it_draws(&self, call: &Call, inputs: &[Tensor], next: Next) -> Result<Vec<Tensor>> {
         let before = generator::state();
         let results = Casts::among(next.stack).scope(|| dispatch::dispatch(call, inputs))?;
@@ -86,13 +95,11 @@ impl Vmap {
         self.on_physical(call, inputs, next)
     }
 
-    /// A composite that reads values, and so runs on the physical tensors. Its proxies get one node, which runs it again.
+    /// A composite that reads values, and so runs on the physical tensors. Its proxies get one node, which runs it
+    /// again.
     fn on_physical(&self, call: &Call, inputs: &[Tensor], next: Next) -> Result<Vec<Tensor>> {
         let (kind, casts, before) = (call.kind(), Casts::among(next.stack), generator::state());
-        let run = match kind {
-            OpKind::Check | OpKind::MatrixExp | OpKind::DetBackward { .. } => all_at_once,
-            _ => sample_by_sample,
-        };
+        let run = if takes_batches(&kind) { all_at_once } else { sample_by_sample };
         let physical = self.run(inputs, {
             let (call, casts) = (call.clone(), casts.clone());
             move |batch| casts.scope(|| run(&call, batch))

@@ -1,7 +1,7 @@
 //! Storages that all samples shared until a value of each was written to them.
 //!
-//! Such a storage is *promoted*: it loses its data, and gets a physical storage with a copy for each sample. Its tensors
-//! become proxies, and each finds its physical tensor when it is next used.
+//! Such a storage is *promoted*: it loses its data, and gets a physical storage with a copy for each sample. Its
+//! tensors become proxies, and each finds its physical tensor when it is next used.
 
 use super::mode::{Vmap, with_batch_dim};
 use crate::eager::write::WriteGuard;
