@@ -9,6 +9,8 @@ mod vmap;
 
 use wengert::prelude::*;
 
+type Function<'a> = &'a dyn Fn(&Tensor) -> Result<Tensor>;
+
 /// What `vmap` of one tensor means.
 fn looped(function: impl Fn(&Tensor) -> Result<Tensor>, x: &Tensor) -> Result<Tensor> {
     Tensor::stack(x.unbind(0)?.iter().map(|sample| function(&sample.copy()?)).collect::<Result<Vec<_>>>()?, 0)

@@ -1,12 +1,10 @@
 //! Every short stack of transforms and modes, against the same stack made of loops and backward passes.
 
-use super::{looped, normal};
+use super::{Function, looped, normal};
 use crate::support::{assert_close, normal_leaf};
 use wengert::autograd::{checkpoint, jacobian, jvp, value_and_grad, vjp};
 use wengert::prelude::*;
 use wengert::{vmap, vmap_with};
-
-type Function<'a> = &'a dyn Fn(&Tensor) -> Result<Tensor>;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Transform {

@@ -86,7 +86,7 @@ fn writes_to_the_argument_reach_the_input() -> Result<()> {
 #[test]
 fn a_tensor_made_inside_takes_each_samples_values_through_any_alias() -> Result<()> {
     let weight = normal_leaf([4], 1);
-    let functions: [&dyn Fn(&Tensor) -> Result<Tensor>; 5] = [
+    let functions: [super::Function; 5] = [
         &|x| weight.exp().and_then(|y| y.detach().narrow(0, 0, 2)?.mul_(x).and(y.square())),
         &|x| weight.exp().and_then(|y| no_grad(|| y.narrow(0, 1, 2)?.add_(x)).and(y.square())),
         &|x| weight.exp().and_then(|y| y.index(s![..;2])?.detach().copy_(x).and(y.mul(&weight))),
