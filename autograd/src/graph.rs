@@ -43,6 +43,11 @@ pub trait Rule<V: Value>: Send + Sync {
         false
     }
 
+    /// Whether the rule may multiply a gradient by an infinite derivative.
+    fn is_singular(&self) -> bool {
+        false
+    }
+
     /// Refuses if an earlier pass freed what the rule needs.
     fn check_ready(&self) -> Result<()>;
 

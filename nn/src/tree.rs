@@ -21,6 +21,8 @@ pub(crate) fn with_parameters<M: Module + Clone>(module: &M, tensors: Vec<Tensor
     ensure!(own.len() == tensors.len(), Value, "there are {} tensors for {} parameters", tensors.len(), own.len());
     for ((name, old), new) in own.iter().zip(&tensors) {
         ensure!(old.shape() == new.shape(), Shape, "`{name}` must have shape {:?}, not {:?}", old.shape(), new.shape());
+        let (from, to) = (old.dtype(), new.dtype());
+        ensure!(from.is_float() == to.is_float(), DType, "`{name}` is {from}, so its new tensor cannot be {to}");
     }
     let new: std::collections::HashMap<_, _> = own.iter().map(|(_, old)| old.id()).zip(tensors).collect();
     replace::all(&mut clone, |_, Place { tensor, .. }| Ok(new.get(&tensor.id()).unwrap_or(tensor).clone()))?;

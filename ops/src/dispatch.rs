@@ -100,7 +100,7 @@ pub(crate) enum Event<'a> {
     /// A stored gradient is about to be read or changed.
     StoredGradient,
     /// A gradient is about to go into a store that was created in this [`epoch`](crate::eager::undo::epoch).
-    Store { gradient: &'a Tensor, epoch: u64 },
+    Store { epoch: u64 },
     /// A tensor is about to get a hook, or to retain its gradient.
     Watch(&'a Tensor),
     /// A module chooses its ops by whether it is in training.

@@ -3,7 +3,7 @@
 use crate::internal::*;
 use parking_lot::Mutex;
 use scopeguard::guard;
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
 use wengert_core::kernel::RandomKey;
@@ -20,6 +20,7 @@ thread_local! {
     /// This thread's generator. The cell has no destructor, so the destructors of other thread-locals can draw. It owns
     /// nothing outside a scope.
     static STREAM: RefCell<ManuallyDrop<Stream>> = const { RefCell::new(ManuallyDrop::new(Stream::Thread(None))) };
+    static DRAWS: Cell<u64> = const { Cell::new(0) };
 }
 
 /// Lets `body` change the state of this thread's generator, atomically if other threads share it.
@@ -34,11 +35,23 @@ pub(crate) fn state() -> RandomKey {
     with_state(|key| *key)
 }
 
+/// How many draws this thread has made, from any generator.
+pub(crate) fn draws() -> u64 {
+    DRAWS.get()
+}
+
+/// The stream with this `number` among those that branch off at `key`. They are independent of each other.
+pub(crate) fn branch(RandomKey { seed, draw }: RandomKey, number: u64) -> Stream {
+    let mix = |seed: u64, with: u64| (seed ^ with).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(32).wrapping_add(1);
+    Stream::Thread(Some(RandomKey { seed: [0, draw, number].into_iter().fold(seed, mix), draw: 0 }))
+}
+
 /// Runs `draw` with the next key of the thread's generator. If it fails, the key is given back, unless another thread
 /// has drawn from the same generator meanwhile.
 pub(crate) fn with_next_key<T>(draw: impl FnOnce(RandomKey) -> Result<T>) -> Result<T> {
     let after = |key: RandomKey| RandomKey { draw: key.draw.wrapping_add(1), ..key };
     let key = with_state(|state| std::mem::replace(state, after(*state)));
+    DRAWS.set(DRAWS.get() + 1);
     draw(key).inspect_err(|_| with_state(|state| *state = if *state == after(key) { key } else { *state }))
 }
 
@@ -108,8 +121,8 @@ pub fn set_rng_state(state: &Tensor) -> Result<()> {
 /// ```
 /// # use wengert::prelude::*;
 /// let draw = |generator: &wengert::Generator| generator.scope(|| Tensor::randn([3], DType::F32));
-/// let (generator, decomposition) = (wengert::Generator::new(7), wengert::Generator::new(7));
-/// assert_eq!(draw(&generator)?, draw(&decomposition)?);
+/// let (generator, twin) = (wengert::Generator::new(7), wengert::Generator::new(7));
+/// assert_eq!(draw(&generator)?, draw(&twin)?);
 /// # Ok::<(), Error>(())
 /// ```
 #[derive(Debug)]

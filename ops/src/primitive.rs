@@ -65,6 +65,11 @@ pub(crate) trait Primitive: Send + Sync + 'static {
         false
     }
 
+    /// Whether a derivative is infinite at some finite point, as that of `sqrt` is at zero.
+    fn is_singular(&self) -> bool {
+        false
+    }
+
     /// The op in terms of other ops, if it is a fused one.
     fn decomposition(&self) -> Option<Decomposition<'_>> {
         None

@@ -53,6 +53,11 @@ pub fn check(holds: &Tensor, message: &'static str) -> Result<()> {
     dispatch::check(holds, wengert_core::ErrorKind::Value, message)
 }
 
+/// Whether `tensor` stands for a value of each sample under `vmap`, and so cannot be read.
+pub fn is_batched(tensor: &Tensor) -> bool {
+    tensor.is_batched()
+}
+
 /// Refuses a tensor whose values are not known, because it is being traced.
 pub fn check_values_are_known(tensor: &Tensor) -> Result<()> {
     dispatch::notify(Event::Read(tensor))

@@ -197,7 +197,9 @@ impl<T: Tree> Flat<T> {
         let (mut spread, of_places) =
             (Vec::new(), settings.iter().zip(sizes).flat_map(|(it, size)| std::iter::repeat_n(it, size)));
         for (&setting, &number) in of_places.zip(&self.numbers) {
-            spread.extend((number == spread.len()).then_some(setting));
+            if number == spread.len() {
+                spread.push(setting);
+            }
             ensure!(spread[number] == setting, Value, "`{name}` differs between two items that have a tied weight");
         }
         Ok(spread)

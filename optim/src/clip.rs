@@ -5,7 +5,7 @@ use crate::flat;
 use wengert_core::{DType, Device, Result, dtype, ensure, named};
 use wengert_ops::gradients::no_grad;
 use wengert_ops::options::VectorNormOptions;
-use wengert_ops::raw::unshare;
+use wengert_ops::raw::{is_batched, unshare};
 use wengert_ops::{Tensor, options};
 
 options! {
@@ -55,7 +55,7 @@ pub fn clip_grad_norm_with_(
         let p = options.norm_type;
         ensure!(!p.is_nan(), Value, "norm_type must be a number, not NaN");
         if let Some(first) = gradients.first().filter(|_| p == 2.0 && !options.error_if_nonfinite)
-            && first.device() != Device::Cpu
+            && (first.device() != Device::Cpu || gradients.iter().any(is_batched))
             && gradients.iter().all(|gradient| gradient.device() == first.device())
         {
             return clip_without_sync(gradients, max_norm);
@@ -76,7 +76,7 @@ pub fn clip_grad_norm_with_(
     named("clip_grad_norm_with_", || no_grad(|| clip(&gradients(parameters, max_norm, dtype::is_inexact)?)))
 }
 
-/// Clips by the Euclidean norm without reading a value back, so that the host never waits for the GPU.
+/// Clips by the Euclidean norm without reading a value back, which would wait for a GPU and fail under `vmap`.
 fn clip_without_sync(gradients: &[Tensor], max_norm: f64) -> Result<Tensor> {
     /// Gradients are concatenated in batches of about this many elements, which takes few launches and little memory.
     const AT_ONCE: usize = 1 << 24;

@@ -194,3 +194,18 @@ fn scopes_for_shapes_and_for_time() -> Result<()> {
     assert_eq!(wengert::profile(|| Tensor::new(1).add(1))?, Tensor::new(2));
     Ok(())
 }
+
+#[test]
+fn transforms() -> Result<()> {
+    let (x, w) = (Tensor::new([[1f32, 2.0], [3.0, 4.0]]), Tensor::new([10f32, 1.0]));
+    let f = |x: &Tensor| x.square()?.sum(..);
+    assert_eq!(wengert::autograd::value_and_grad(f, &x)?, (Tensor::new(30f32), &x * 2));
+    let f = |x: &Tensor, w: &Tensor| x.dot(w);
+    assert_values(&wengert::vmap(|x| f(x, &w), &x)?, [12.0, 34.0]);
+
+    let (m, tensors) = (nn::Linear::new(2, 1)?, [w.unsqueeze(0)?, Tensor::new([1f32])]);
+    assert_values(&m.with_parameters(tensors)?.forward(&x)?, [[13.0], [35.0]]);
+    let ms = [m, nn::Linear::new(2, 1)?];
+    assert_eq!(nn::stack(&ms)?.weight().shape(), [2, 1, 2]);
+    Ok(())
+}

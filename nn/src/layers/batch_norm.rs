@@ -62,14 +62,24 @@ impl BatchNorm {
         // Without running statistics the modes do not differ, so a trace need not depend on the mode.
         let training = self.running_mean.is_none() || self.mode.is_training();
         let batches = self.num_batches_tracked.as_ref().filter(|_| training).map(|batches| &batches.0);
-        let momentum = match (self.momentum, batches) {
-            (None, Some(batches)) => (batches.item::<f64>()? + 1.0).recip(),
-            (momentum, _) => momentum.unwrap_or(0.0),
+        let normalize = |momentum: f64, [mean, var]: [Option<&Tensor>; 2]| {
+            let options = op::BatchNormOptions::new().training(training).momentum(momentum).eps(self.eps);
+            x.batch_norm_with(options.weight(&self.weight).bias(&self.bias).running_mean(mean).running_var(var))
         };
-        let options = op::BatchNormOptions::new().training(training).momentum(momentum).eps(self.eps);
-        let options = options.weight(&self.weight).bias(&self.bias);
-        let [mean, var] = [&self.running_mean, &self.running_var].map(|running| running.as_ref().map(|it| &it.0));
-        let y = x.batch_norm_with(options.running_mean(mean).running_var(var))?;
+        let running = [&self.running_mean, &self.running_var].map(|running| running.as_ref().map(|it| &it.0));
+        let y = match (self.momentum, batches, running) {
+            // Under `vmap` each member of an ensemble has a count of its own, which cannot be read into Rust.
+            (None, Some(batches), [Some(mean), Some(var)]) if wengert_ops::raw::is_batched(batches) => {
+                let (newest_mean, newest_var) = (mean.copy()?, var.copy()?);
+                let y = normalize(1.0, [Some(&newest_mean), Some(&newest_var)])?;
+                let weight = batches.add(1)?.to(wengert_core::dtype::widened(mean.dtype()))?.reciprocal()?;
+                mean.lerp_(&newest_mean, &weight)?;
+                var.lerp_(&newest_var, &weight)?;
+                y
+            }
+            (None, Some(batches), _) => normalize((batches.item::<f64>()? + 1.0).recip(), running)?,
+            (momentum, ..) => normalize(momentum.unwrap_or(0.0), running)?,
+        };
         if let Some(batches) = batches {
             batches.add_(1)?;
         }

@@ -27,12 +27,21 @@ pub(crate) trait Pullback: Send + Sync + 'static {
         false
     }
 
+    /// See [`Primitive::is_singular`].
+    fn is_singular(&self) -> bool {
+        false
+    }
+
     fn pull(&self, context: &Context, g: Cotangents) -> Result<Gradients>;
 }
 
 impl<P: Primitive> Pullback for P {
     fn only_moves(&self) -> bool {
         Primitive::only_moves(self)
+    }
+
+    fn is_singular(&self) -> bool {
+        Primitive::is_singular(self)
     }
 
     fn pull(&self, context: &Context, g: Cotangents) -> Result<Gradients> {
@@ -191,6 +200,10 @@ impl<P: Pullback> Rule<Gradient> for Recorded<P> {
 
     fn runs_user_code(&self) -> bool {
         self.pullback.runs_user_code()
+    }
+
+    fn is_singular(&self) -> bool {
+        self.pullback.is_singular()
     }
 
     fn check_ready(&self) -> Result<()> {

@@ -141,6 +141,14 @@ impl Definition {
         )
     }
 
+    /// Whether a derivative is infinite at some finite point.
+    fn is_singular(&self) -> bool {
+        use Pointwise::*;
+        let is_inverse = matches!(self.kernel, Acos | Acosh | Asin | Atanh | Erfinv | Logit);
+        let is_logarithm = matches!(self.kernel, Log | Log10 | Log1p | Log2 | Xlogy | Lgamma | Polygamma);
+        is_inverse || is_logarithm || matches!(self.kernel, Div | Pow | Reciprocal | Rsqrt | Sqrt)
+    }
+
     /// The dtype to compute in, given the promoted `dtype` and a `scalar` operand that may not fit in it.
     fn admit(&self, scalar: &Scalar, dtype: DType) -> Result<DType> {
         if scalar.fits(dtype) {
@@ -314,14 +322,30 @@ impl Primitive for Map {
         let (operands, shape) =
             (Operands { values: Values::Given(duals), kernel, dtype: self.dtype }, duals.outputs[0].shape());
         duals.sum(|input, tangent| {
-            let tangent = tangent.to(self.dtype)?.conj()?;
+            // The tangent of a 0-d operand keeps its precision, as the operand does.
+            let tangent =
+                tangent.to(if tangent.ndim() == 0 { dtype::widened(self.dtype) } else { self.dtype })?.conj()?;
             let tangent = if tangent.shape() == shape { tangent } else { tangent.expand(shape)? };
-            (self.definition.rules[input].gradient)(&operands, tangent)?.conj()
+            let pushed = (self.definition.rules[input].gradient)(&operands, tangent.clone())?.conj()?;
+            if !self.definition.is_singular() {
+                return Ok(pushed);
+            }
+            // A zero tangent stays zero at an infinite derivative: `relu` then `sqrt` is constant below zero.
+            pushed.masked_fill(&pushed.isnan()?.logical_and(&tangent.eq(0)?)?, 0)
         })
     }
 
+    fn is_singular(&self) -> bool {
+        self.definition.is_singular()
+    }
+
     fn batch(&self, batch: &Batch) -> Batched {
-        batch.apply(*self, &batch.broadcast()?)
+        // Only a comparison rounds a 0-d operand to a 16-bit dtype. A batch of such operands must be treated alike.
+        let is_wider = |input: usize| batch.shape(input).is_empty() && batch.inputs[input].dtype() != self.dtype;
+        let widens = self.definition.kernel.output(self.dtype) != DType::Bool
+            && (0..batch.inputs.len()).any(|input| batch.is_batched[input] && is_wider(input));
+        let dtype = if widens { dtype::widened(self.dtype) } else { self.dtype };
+        batch.apply(Self { dtype, ..*self }, &batch.broadcast()?)
     }
 }
 

@@ -64,9 +64,14 @@ pub(super) fn check_result(gradient: Tensor) -> Result<Tensor> {
     Ok(gradient)
 }
 
+const NAN_IN_A_SAMPLE: &str = "a sample's gradient is NaN; to find the op and its line, run that sample without `vmap`";
+
+/// Whether one of `gradients` has a NaN. Under `vmap`, which cannot read a sample's values, a NaN is an error at once.
 fn finds_nan<'a>(gradients: impl IntoIterator<Item = &'a Gradient>) -> Result<bool> {
     for term in gradients.into_iter().flat_map(Gradient::terms) {
-        if !dispatch::is_abstract(term) && term.isnan()?.any(..)?.item()? {
+        if term.is_batched() {
+            dispatch::check(&term.isnan()?.logical_not()?, wengert_core::ErrorKind::Autograd, NAN_IN_A_SAMPLE)?;
+        } else if !dispatch::is_abstract(term) && term.isnan()?.any(..)?.item()? {
             return Ok(true);
         }
     }

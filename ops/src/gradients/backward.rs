@@ -76,7 +76,7 @@ impl Tensor {
             let (mut followers, mut arrivals) = (Followers::gather(backward.stores(), pass.create_graph)?, Vec::new());
             backward.run(seeds, pass, |store, gradient| {
                 let gradient = finish(gradient)?.contiguous()?;
-                store.announce(&gradient)?;
+                store.announce()?;
                 followers.arrive(&store, &gradient)?;
                 arrivals.push((store, gradient));
                 Ok(())

@@ -1,5 +1,6 @@
 //! Whole Jacobians and Hessians, by batched passes.
 
+use super::anomaly::is_detecting;
 use super::options::GradOptions;
 use super::taped::{Taped, check_real, graph_of};
 use crate::internal::*;
@@ -12,6 +13,8 @@ const MOST_ELEMENTS: usize = 1 << 24;
 pub(super) struct Passes {
     /// Whether a pass calls a hook or a custom function's rule. Those may read values, or be nonlinear.
     runs_user_code: bool,
+    /// Whether some op has an infinite derivative at a finite point.
+    is_singular: bool,
     /// The elements of all the graph's values.
     elements: usize,
 }
@@ -19,10 +22,11 @@ pub(super) struct Passes {
 impl Passes {
     /// For the graph of `outputs`, back to the nodes whose sequence number is `since`.
     pub(super) fn through(outputs: &[Tensor], since: u64) -> Self {
-        let mut passes = Self { runs_user_code: false, elements: 1 };
+        let mut passes = Self { runs_user_code: false, is_singular: false, elements: 1 };
         graph_of(outputs, since, |nodes| {
             for node in nodes.filter(|node| node.sequence() > since) {
                 passes.runs_user_code |= node.has_hooks() || node.rule().runs_user_code();
+                passes.is_singular |= node.rule().is_singular();
                 passes.elements += node.rule().outputs().iter().map(Spec::numel).sum::<usize>();
             }
         });
@@ -38,7 +42,7 @@ impl Passes {
     ) -> Result<Tensor> {
         let positions = Tensor::arange(0..count, (DType::I64, placement.1))?;
         let pass = |position: &Tensor| pass(&positions.eq(position)?.to(placement)?);
-        if self.runs_user_code || count == 1 {
+        if self.runs_user_code || is_detecting() || count == 1 {
             return Tensor::stack(positions.unbind(0)?.iter().map(pass).collect::<Result<Vec<_>>>()?, 0);
         }
         vmap::over(pass, &positions, (MOST_ELEMENTS / self.elements).max(1))
@@ -69,6 +73,21 @@ impl Taped {
         passes.for_each_unit(y.numel(), y.placement(), |unit| self.pull_one(unit, self.is_tracked)?.flatten(..))
     }
 
+    /// The same matrix as [`rows`](Self::rows), by a pass for each element of the variable. It is `None` if a zero
+    /// tangent may have met an infinite derivative, which gives NaN where a backward pass gives zero.
+    fn columns(&self, passes: &Passes) -> Result<Option<Tensor>> {
+        let y = &self.outputs[0];
+        if passes.is_singular && (dispatch::hides_values() || dispatch::is_abstract(y)) {
+            return Ok(None);
+        }
+        // A backward pass is linear in its cotangent, so a pass back through it carries a tangent forward.
+        let probe = y.zeros_like()?.variable(false)?;
+        let outputs = vec![super::enable_grad(|| self.pull_one(&probe, true))?];
+        let columns = Self { variables: vec![Some(probe)], outputs, is_tracked: self.is_tracked }.rows(passes)?;
+        let has_nan = !dispatch::is_abstract(&columns) && columns.isnan()?.any(..)?.item()?;
+        if has_nan { Ok(None) } else { columns.t().map(Some) }
+    }
+
     fn jacobian(&self) -> Result<Tensor> {
         let (x, y) = (self.variables[0].as_ref().expect("it is a variable"), &self.outputs[0]);
         check_real(y)?;
@@ -76,14 +95,14 @@ impl Taped {
         if x.numel() == 0 || y.numel() == 0 {
             return Tensor::zeros(shape, x.placement());
         }
-        if passes.runs_user_code || x.dtype().is_complex() || y.numel() <= 2 * x.numel() {
-            return self.rows(&passes)?.reshape(shape);
+        let can_go_forward = !(passes.runs_user_code || is_detecting() || x.dtype().is_complex());
+        if can_go_forward
+            && y.numel() > 2 * x.numel()
+            && let Some(columns) = self.columns(&passes)?
+        {
+            return columns.to(x.placement())?.contiguous()?.reshape(shape);
         }
-        // A backward pass is linear in its cotangent, so a pass back through it carries a tangent forward.
-        let probe = y.zeros_like()?.variable(false)?;
-        let outputs = vec![super::enable_grad(|| self.pull_one(&probe, true))?];
-        let transpose = Self { variables: vec![Some(probe)], outputs, is_tracked: self.is_tracked };
-        transpose.rows(&passes)?.t()?.to(x.placement())?.contiguous()?.reshape(shape)
+        self.rows(&passes)?.reshape(shape)
     }
 }
 

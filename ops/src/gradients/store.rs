@@ -31,9 +31,9 @@ impl GradStore {
         Self(self.0.lock().clone().into(), self.1)
     }
 
-    /// Tells the modes that `gradient` is about to be stored here. They may refuse it.
-    pub(super) fn announce(&self, gradient: &Tensor) -> Result<()> {
-        dispatch::notify(Event::Store { gradient, epoch: self.1 })
+    /// Tells the modes that a gradient is about to be stored here. They may refuse it.
+    pub(super) fn announce(&self) -> Result<()> {
+        dispatch::notify(Event::Store { epoch: self.1 })
     }
 
     /// Whether a live optimizer has the tensor among its parameters.

@@ -14,7 +14,8 @@ pub(super) struct Taped {
     pub is_tracked: bool,
 }
 
-/// The nodes of `outputs` and their ancestors, back to and with the first whose sequence number is at most `since`.
+/// Lets `look` see the nodes of `outputs` and their ancestors. A node whose sequence number is at most `since` is
+/// included, but its own ancestors are not.
 pub(super) fn graph_of<T>(
     outputs: &[Tensor],
     since: u64,

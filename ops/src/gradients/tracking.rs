@@ -183,7 +183,7 @@ impl Tensor {
             let (given, own) = (gradient.device(), self.device());
             ensure!(given == own, Device, "the gradient is on {given}, not {own}; move it with `to`");
             let (gradient, store) = (gradient.contiguous()?.snapshot(), self.own_grad_store());
-            store.announce(&gradient)?;
+            store.announce()?;
             let mut stored = store.0.lock();
             (stored.gradient, stored.arrival) = (Some(gradient), next_tick());
             Ok(())

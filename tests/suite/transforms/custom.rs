@@ -177,3 +177,27 @@ fn a_hook_sees_each_row_of_a_jacobian() -> Result<()> {
     assert_eq!(jacobian(clipped, &Tensor::new(1.0))?, expected);
     Ok(())
 }
+
+/// Multiplies by noise from a generator of its own.
+struct Noise(wengert::Generator);
+
+impl Function for Noise {
+    fn forward(&self, context: &mut Context, x: &[Tensor]) -> Result<Vec<Tensor>> {
+        let noise = self.0.scope(|| x[0].rand_like())?;
+        context.save(&noise);
+        Ok(vec![x[0].mul(noise)?])
+    }
+
+    fn backward(&self, context: &Context, g: &[Tensor]) -> Result<Vec<Option<Tensor>>> {
+        Ok(vec![Some(g[0].mul(context.saved(0)?)?)])
+    }
+}
+
+#[test]
+fn a_forward_that_does_not_repeat_has_no_gradient_under_vmap() -> Result<()> {
+    let noisy = |x: &Tensor| Ok(Noise(wengert::Generator::new(1)).apply([x])?.remove(0));
+    let (ones, one) = (Tensor::ones([3], DType::F64)?, Tensor::new(1.0));
+    assert_refused(vmap(|x| value_and_grad(noisy, x), &ones), ErrorKind::Autograd, &["another result"]);
+    assert_eq!(vmap(|_| noisy(&one), &ones)?.unique()?.numel(), 3);
+    Ok(())
+}

@@ -117,3 +117,24 @@ fn jacobians_agree_in_both_directions_and_in_chunks() -> Result<()> {
     assert_close(&jacobian(through_much, &x)?, &x.mul(2)?.diag_embed()?, 1e-12);
     Ok(())
 }
+
+#[test]
+fn a_zero_tangent_stays_zero_at_an_infinite_derivative() -> Result<()> {
+    assert_values(&slope(|x| x.sub(5)?.relu()?.sqrt(), &Tensor::new([4.0, 9.0]))?, [0.0, 0.25]);
+    assert_values(&slope(|x| x.pad([1, 0])?.pow(0.5), &Tensor::new([4.0]))?, [0.0, 0.25]);
+    assert_values(&slope(Tensor::sqrt, &Tensor::new([0.0]))?, [f64::INFINITY]);
+
+    let signs = Tensor::new([1.0, -1.0, 4.0]);
+    let tall = |x: &Tensor| jacobian(|x| signs.mul(x)?.relu()?.sqrt(), x);
+    assert_values(&tall(&Tensor::new(4.0))?, [0.25, 0.0, 0.5]);
+    assert_values(&wengert::vmap(tall, &Tensor::new([4.0]))?, [[0.25, 0.0, 0.5]]);
+    Ok(())
+}
+
+#[test]
+fn the_tangent_of_a_number_keeps_its_precision() -> Result<()> {
+    let (half, scale) = (Tensor::new([0.001, 0.002]).to(DType::F16)?, Tensor::new(1e6f32));
+    let (value, tangent) = jvp(|scale| half.mul(scale), &scale, &scale)?;
+    assert_eq!(tangent, value);
+    Ok(())
+}

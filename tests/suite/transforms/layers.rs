@@ -129,3 +129,19 @@ fn tangents_of_parameters_agree_with_their_gradients() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn each_member_keeps_a_cumulative_average_of_its_own() -> Result<()> {
+    let member = || nn::BatchNorm1d::new_with(2, nn::BatchNormOptions::new().momentum(None));
+    let (members, x) = ([member()?, member()?], Tensor::randn([2, 5, 2], DType::F32)?);
+    members[0].forward(&x.select(0, 0)?)?;
+    let ensemble = nn::stack(&members)?;
+    vmap(|member| member.forward(&x.select(0, 1)?), &ensemble)?;
+    for (member, stacked) in members.iter().zip(nn::unstack(&ensemble)?) {
+        member.forward(&x.select(0, 1)?)?;
+        for ((_, alone), (_, stacked)) in member.named_buffers().iter().zip(stacked.named_buffers()) {
+            assert_close(&stacked, alone, 1e-6);
+        }
+    }
+    Ok(())
+}

@@ -184,3 +184,87 @@ fn each_sample_can_train_a_model_of_its_own() -> Result<()> {
     assert_close(&vmap(fit, &normal([3, 2], 0))?, &looped(fit, &normal([3, 2], 0))?, 1e-14);
     Ok(())
 }
+
+#[test]
+fn a_samples_number_is_not_rounded_to_sixteen_bits() -> Result<()> {
+    let (half, numbers) = (Tensor::new([0.001, 1000.0]).to(DType::F16)?, Tensor::new([1e6f32, 1000.2]));
+    let functions: [super::Function; 5] =
+        [&|s| half.mul(s), &|s| half.copy()?.mul_(s), &|s| half.sub(s), &|s| half.div(s), &|s| half.lt(s)];
+    for function in functions {
+        assert_eq!(vmap(function, &numbers)?, looped(function, &numbers)?);
+    }
+    Ok(())
+}
+
+#[test]
+fn chunks_draw_from_the_generator_that_the_function_chose() -> Result<()> {
+    let (ones, options) = (Tensor::ones([6], DType::F64)?, || VmapOptions::new().chunk_size(2));
+    let draw =
+        || vmap_with(|x| wengert::Generator::new(5).scope(|| x.randn_like()?.sub(x.randn_like()?)), &ones, options());
+    assert_eq!(draw()?, draw()?);
+    assert_eq!(draw()?.unique()?.numel(), 6);
+    Ok(())
+}
+
+#[test]
+fn the_argument_holds_the_values_on_entry_in_every_chunk() -> Result<()> {
+    let x = Tensor::ones([6], DType::F64)?;
+    let y = vmap_with(|sample| x.mul_(2).and(sample.add(0)), &x, VmapOptions::new().chunk_size(2))?;
+    assert_eq!(y * 2, x);
+    Ok(())
+}
+
+#[test]
+fn two_ways_of_writing_to_one_argument_are_refused() -> Result<()> {
+    let x = Tensor::zeros([2, 3], DType::F64)?;
+    let twice = vmap(|(p, q)| p.select(0, 0)?.fill_(1).and(q.select(0, 1)?.fill_(2)), &(x.clone(), x.clone()));
+    assert_refused(twice, ErrorKind::Value, &["through one argument"]);
+    let captured = vmap(|p| p.select(0, 0)?.fill_(1).and(x.select(1, 2)?.fill_(2)), &x);
+    assert_refused(captured, ErrorKind::Value, &["through one argument"]);
+    assert_eq!(x, x.zeros_like()?);
+    vmap(|(p, q)| p.fill_(1).and(q.fill_(2)), &(x.select(1, 0)?, x.select(1, 1)?))?;
+    assert_values(&x, [[1, 2, 0], [1, 2, 0]]);
+    Ok(())
+}
+
+#[test]
+fn training_a_parameter_from_outside_is_refused() -> Result<()> {
+    let (x, weight, twin) = (normal([3], 0), leaf([1.0, 2.0]), leaf([1.0, 2.0]));
+    assert_refused(vmap(|_| weight.sum(..)?.backward(), &x), ErrorKind::Value, &["value_and_grad"]);
+    assert!(weight.grad().is_none());
+
+    let (mut optimizer, mut undisturbed) = (optim::Adam::new([&weight], 0.1)?, optim::Adam::new([&twin], 0.1)?);
+    weight.dot(&twin)?.backward()?;
+    assert_refused(vmap(|_| optimizer.step(), &x), ErrorKind::Value, &["after `vmap`"]);
+    optimizer.step().and(undisturbed.step())?;
+    assert_eq!(weight, twin);
+    Ok(())
+}
+
+#[test]
+fn anomalies_are_found_in_batched_passes() {
+    let (x, function) = (Tensor::new([0.0, 1.0]), |x: &Tensor| x.sqrt()?.mul(0));
+    wengert::autograd::detect_anomaly(|| {
+        assert_refused(wengert::autograd::jacobian(function, &x), ErrorKind::Autograd, &["`sqrt`"]);
+        assert_refused(vmap(|x| value_and_grad(function, x), &x), ErrorKind::Autograd, &["NaN"]);
+    });
+}
+
+#[test]
+fn an_empty_batch_has_no_singular_matrix() -> Result<()> {
+    assert_eq!(vmap(Tensor::inv, &normal([0, 2, 2], 0))?.shape(), [0, 2, 2]);
+    Ok(())
+}
+
+#[test]
+fn each_sample_clips_its_own_gradient() -> Result<()> {
+    let clipped = |x: &Tensor| {
+        let weight = x.ones_like()?.with_grad();
+        weight.dot(x)?.backward()?;
+        optim::clip_grad_norm_([&weight], 1.0)?;
+        Ok(weight.grad().unwrap())
+    };
+    let x = Tensor::new([[3.0, 4.0], [0.3, 0.4]]);
+    assert_close(&vmap(clipped, &x)?, &looped(clipped, &x)?, 1e-14);
+    Ok(())
+}

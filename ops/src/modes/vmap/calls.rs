@@ -26,7 +26,8 @@ fn numbers_moved(batch: &Batch, device: Device) -> Result<Vec<Tensor>> {
 /// The first few physical results of `op`, in any shapes, by the first method that applies.
 fn by_rule(op: &Op, batch: &Batch) -> Result<Vec<Tensor>> {
     if batch.size == 0 {
-        return sample_by_sample(&Call::Op(op.clone()), batch);
+        // The shapes have been checked, so a failure is about the stand-in values, such as a singular matrix of zeros.
+        return Ok(sample_by_sample(&Call::Op(op.clone()), batch).unwrap_or_default());
     }
     match (op.primitive().batch(batch)?, op.primitive().decomposition()) {
         (Some(results), _) => Ok(results),

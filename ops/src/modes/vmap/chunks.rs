@@ -2,10 +2,12 @@
 
 use super::mode::Action;
 use crate::dispatch::origin::{self, Origin};
+use crate::generator;
 use crate::internal::*;
 use crate::tensor::Inner;
 use rustc_hash::FxHashMap;
 use wengert_autograd::{GradMode, grad_mode, with_grad_mode};
+use wengert_core::kernel::RandomKey;
 use wengert_core::{Counted, Weak};
 
 /// Actions on numbered physical tensors, of which the arguments are the first.
@@ -24,6 +26,8 @@ struct Step {
     results: Vec<usize>,
     grad_mode: GradMode,
     origin: Origin,
+    /// The state of the generator before the first chunk's action. Later chunks draw from streams that branch off here.
+    key: RandomKey,
 }
 
 enum Operand {
@@ -47,8 +51,8 @@ impl Recording {
         arguments.iter().for_each(|argument| _ = self.add(argument));
     }
 
-    /// Lists an `action` that has given `results` for `batch`.
-    pub(super) fn push(&mut self, action: Box<dyn Action>, batch: &Batch, results: &[Tensor]) {
+    /// Lists an `action` that has given `results` for `batch`, starting with the generator in the state `key`.
+    pub(super) fn push(&mut self, action: Box<dyn Action>, key: RandomKey, batch: &Batch, results: &[Tensor]) {
         let mut operand = |(x, &is_batched): (&Tensor, &bool)| {
             if !is_batched {
                 return Operand::Shared(x.snapshot());
@@ -59,7 +63,8 @@ impl Recording {
         };
         let operands = batch.inputs.iter().zip(batch.is_batched).map(&mut operand).collect();
         let results = results.iter().map(|result| self.add(result)).collect();
-        self.steps.push(Step { action, operands, results, grad_mode: grad_mode(), origin: Origin::current("vmap") });
+        let (grad_mode, origin) = (grad_mode(), Origin::current("vmap"));
+        self.steps.push(Step { action, operands, results, grad_mode, origin, key });
     }
 
     /// Replaces the `wanted` physical tensors, which hold the first `chunk_size` samples, with those of all `size`.
@@ -80,7 +85,7 @@ impl Recording {
         }
         for start in (chunk_size..size).step_by(chunk_size) {
             let len = chunk_size.min(size - start);
-            let values = without_casts(|| self.run(arguments(start, len)?, len))?;
+            let values = without_casts(|| self.run(arguments(start, len)?, start, len))?;
             for (whole, &number) in wanted.iter().flatten().zip(&numbers) {
                 whole.narrow(0, start, len)?.copy_(values[number].as_ref().expect("it has no last step"))?;
             }
@@ -88,16 +93,17 @@ impl Recording {
         Ok(())
     }
 
-    /// Runs the steps for `size` samples, dropping each value after its last one.
-    fn run(&self, arguments: Vec<Tensor>, size: usize) -> Result<Vec<Option<Tensor>>> {
+    /// Runs the steps for `size` samples from `start` on, dropping each value after its last one.
+    fn run(&self, arguments: Vec<Tensor>, start: usize, size: usize) -> Result<Vec<Option<Tensor>>> {
         let mut values = Vec::from_iter(arguments.into_iter().map(Some));
-        for (position, Step { action, operands, results, grad_mode, origin }) in self.steps.iter().enumerate() {
+        for (position, Step { action, operands, results, grad_mode, origin, key }) in self.steps.iter().enumerate() {
             let read = |operand: &Operand| match operand {
                 Operand::Batched(number) => (values[*number].clone().expect("it lives until its last step"), true),
                 Operand::Shared(tensor) => (tensor.clone(), false),
             };
             let (inputs, is_batched): (Vec<_>, Vec<_>) = operands.iter().map(read).unzip();
             let run = || action(&Batch { size, inputs: &inputs, is_batched: &is_batched, writes: false });
+            let run = || generator::drawing_from(generator::branch(*key, start as u64), run);
             let made = origin::within(Some(*origin), || with_grad_mode(*grad_mode, run)).map_err(in_call(origin.op))?;
             ensure!(made.len() == results.len(), Value, "{}: the number of results differs among samples", origin.op);
             values.extend(made.into_iter().map(Some));

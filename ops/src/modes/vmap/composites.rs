@@ -37,6 +37,16 @@ fn all_at_once(call: &Call, batch: &Batch) -> Result<Vec<Tensor>> {
     results.iter().map(|result| result.laid_out(&result.layout().to_contiguous())).collect()
 }
 
+/// Refuses `results` of a custom function that differ from those of its `first` run.
+fn check_repeats(results: &[Tensor], first: &[Tensor]) -> Result<()> {
+    const MESSAGE: &str = "a gradient under `vmap` runs a custom function's `forward` again, and it gave another result; \
+                           draw from the thread's generator, or pass what varies as an input";
+    results.iter().zip(first).try_for_each(|(result, first)| {
+        let same = result.detach().isclose_with(first, crate::options::IscloseOptions::new().equal_nan(true))?;
+        dispatch::check(&same, wengert_core::ErrorKind::Autograd, MESSAGE)
+    })
+}
+
 impl Vmap {
     pub(super) fn composite(&self, call: &Call, inputs: &[Tensor], next: Next) -> Result<Vec<Tensor>> {
         let (kind, inline) = (call.kind(), || next.inline(|| call.execute(inputs)));
@@ -47,6 +57,9 @@ impl Vmap {
                 physical.into_iter().map(|physical| self.proxy(physical)).collect()
             }
             (_, OpKind::Attention { dropout, .. }) if *dropout > 0.0 => inline(),
+            (_, OpKind::OptimizerStep(_)) if !self.is_proxy(&inputs[0]) && inputs[0].storage().epoch < self.epoch => {
+                bail!(Value, "under `vmap` an optimizer cannot step a parameter from outside; call `step` after `vmap`")
+            }
             _ if !inputs.iter().any(|input| self.is_proxy(input)) => match kind.may_run_user_code() {
                 true => self.shared_unless_it_draws(call, inputs, next),
                 false => next.call(call, inputs),
@@ -69,7 +82,8 @@ impl Vmap {
         }
     }
 
-    /// An elementwise update whose kernel writes to all inputs but the second. It records nothing.
+    /// An elementwise update, which records nothing. Its inputs are a target, the values that drive the update (a
+    /// gradient, or a batch's statistic), and further state that it writes to.
     fn update(&self, call: &Call, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
         for target in inputs[..1].iter().chain(&inputs[2..]) {
             self.promote(target)?;
@@ -82,9 +96,9 @@ impl Vmap {
     /// A user's function of shared inputs. It runs once, unless it turns out to draw: each sample then draws for
     /// itself.
     fn shared_unless_it_draws(&self, call: &Call, inputs: &[Tensor], next: Next) -> Result<Vec<Tensor>> {
-        let before = generator::state();
+        let before = (generator::state(), generator::draws());
         let results = Casts::among(next.stack).scope(|| dispatch::dispatch(call, inputs))?;
-        if generator::state() == before {
+        if (generator::state(), generator::draws()) == before {
             return Ok(results);
         }
         ensure!(
@@ -114,9 +128,18 @@ impl Vmap {
             return self.on_physical(&seeded(call.clone()), &[inputs, &[key]].concat(), next);
         }
         let (call, arrays) = (call.clone(), physical.iter().map(Self::sample_of).collect::<Result<_>>()?);
-        let rerun = Rerun::new(kind, move |inputs| casts.scope(|| dispatch::dispatch(&call, inputs)));
-        let (results, node) = rerun.record(inputs, None, arrays)?;
+        // The results of a user's function are further inputs of the node, which checks its second run against them.
+        let (count, mut inputs) = (inputs.len(), inputs.to_vec());
+        for result in physical.iter().filter(|_| kind.may_run_user_code()) {
+            let keep = |batch: &Batch| Ok(vec![batch.inputs[0].detach().copy()?]);
+            inputs.push(self.proxy(self.run_physical(std::slice::from_ref(result), &[true], keep)?.remove(0))?);
+        }
+        let rerun = Rerun::new(kind, move |inputs| {
+            let results = casts.scope(|| dispatch::dispatch(&call, &inputs[..count]))?;
+            check_repeats(&results, &inputs[count..]).map(|()| results)
+        });
+        let (results, node) = rerun.record(&inputs, None, arrays)?;
         results.iter().zip(physical).for_each(|(result, physical)| self.bind(result, physical));
-        self.save(&[node], inputs, &results).map(|()| results)
+        self.save(&[node], &inputs, &results).map(|()| results)
     }
 }

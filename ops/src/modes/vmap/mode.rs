@@ -14,11 +14,13 @@ use crate::dispatch::escape::{self, Level};
 use crate::dispatch::origin::Origin;
 use crate::dispatch::{Call, Mode, Next};
 use crate::eager::undo;
+use crate::generator;
 use crate::internal::*;
-use crate::tensor::Value;
+use crate::tensor::{Value, overlap};
 use parking_lot::Mutex;
 use smallvec::smallvec;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use wengert_autograd::{GradMode, grad_mode, no_grad};
 use wengert_core::{Error, error};
 
@@ -65,7 +67,7 @@ impl Mode for Vmap {
                 "the shape of the result depends on values, but under `vmap` all samples have one shape; keep every \
                  element, and use `masked_fill` or `where_cond`"
             }
-            Event::Store { gradient, epoch } if epoch < self.epoch && self.is_proxy(gradient) => {
+            Event::Store { epoch } if epoch < self.epoch => {
                 "under `vmap` each sample has its own gradient, which a tensor from outside cannot store; return the \
                  results of `value_and_grad` or `grad`, or call `backward` outside, on the result of `vmap`"
             }
@@ -98,6 +100,28 @@ impl Pullback for Sample {
     }
 }
 
+/// A mapped input whose proxy the function has written to.
+struct Written {
+    proxy: Tensor,
+    /// The mode that differentiates most among those of the writes.
+    mode: GradMode,
+    input: Tensor,
+    dim: usize,
+}
+
+impl Written {
+    /// Copies the proxy's physical `values` to the input.
+    fn write_back(&self, values: &Tensor) -> Result<()> {
+        let write = || self.input.copy_(&values.movedim(0, self.dim)?).map(drop).map_err(in_call("vmap"));
+        if self.mode == GradMode::Off { no_grad(write) } else { write() }
+    }
+}
+
+/// How many writes the base of `x` has taken, itself or through a view.
+fn writes_to(x: &Tensor) -> u64 {
+    x.base().0.writes.load(Relaxed).into()
+}
+
 /// `layout` for each of `size` samples that lie `stride` elements apart.
 pub(super) fn with_batch_dim(layout: &Layout, size: usize, stride: usize) -> Result<Layout> {
     let (shape, strides) = ([&[size], layout.shape()].concat(), [&[stride as isize], layout.strides()].concat());
@@ -106,8 +130,8 @@ pub(super) fn with_batch_dim(layout: &Layout, size: usize, stride: usize) -> Res
 
 /// The physical tensors of `len` samples from `start` on: those of each of `mapped`, and then their positions if they
 /// are `numbered`.
-fn samples(mapped: &[(&Tensor, usize)], numbered: bool, start: usize, len: usize) -> Result<Vec<Tensor>> {
-    let physical = |&(x, dim): &(&Tensor, usize)| {
+fn samples(mapped: &[(Tensor, usize)], numbered: bool, start: usize, len: usize) -> Result<Vec<Tensor>> {
+    let physical = |&(ref x, dim): &(Tensor, usize)| {
         let x = if len == x.shape()[dim] { x.clone() } else { x.narrow(dim, start, len)? };
         let x = if dim == 0 { x } else { x.movedim(dim, 0)? };
         x.laid_out(&x.layout().to_contiguous())
@@ -149,7 +173,12 @@ impl Vmap {
     ) -> Result<Vec<Tensor>> {
         let mapped = Vec::from_iter(inputs.iter().zip(dims).filter_map(|(x, &dim)| Some((x, dim?))));
         let numbered = mapped.iter().any(|(x, _)| x.is_recorded());
-        let first = samples(&mapped, numbered, 0, self.size)?;
+        let writes_before = Vec::from_iter(mapped.iter().map(|(x, _)| writes_to(x)));
+        // The function may write to an input that it has captured too, which later chunks must not see.
+        let on_entry = Vec::from_iter(
+            mapped.iter().map(|&(x, dim)| (if self.size < size { x.snapshot() } else { x.clone() }, dim)),
+        );
+        let first = samples(&on_entry, numbered, 0, self.size)?;
         self.recording.iter().for_each(|recording| recording.lock().begin(&first));
         let mut proxies = self.enter(&mapped, first)?.into_iter();
         let argument =
@@ -158,19 +187,16 @@ impl Vmap {
 
         let outputs = dispatch::with_mode(self.clone(), || function(&arguments))?;
         self.check_success()?;
-        let written = std::mem::take(&mut *self.arguments.lock()).into_iter().zip(&mapped);
-        let written = Vec::from_iter(written.filter_map(|((proxy, mode), &input)| Some((proxy, mode?, input))));
-        let wanted = outputs.iter().chain(written.iter().map(|(proxy, ..)| proxy));
+        let written = self.written(&mapped, &writes_before)?;
+        let wanted = outputs.iter().chain(written.iter().map(|written| &written.proxy));
         let mut physical = wanted.map(|x| self.physical(x)).collect::<Result<Vec<_>>>()?;
         if let Some(recording) = &self.recording {
-            let later = |start, len| samples(&mapped, numbered, start, len);
+            let later = |start, len| samples(&on_entry, numbered, start, len);
             std::mem::take(&mut *recording.lock()).complete(&mut physical, self.size, size, later)?;
         }
 
-        for ((_, mode, (input, dim)), values) in written.iter().zip(physical.drain(outputs.len()..).flatten()) {
-            let write = || input.copy_(&values.movedim(0, *dim)?).map_err(in_call("vmap"));
-            if *mode == GradMode::Off { no_grad(write) } else { write() }?;
-        }
+        let new_values = physical.split_off(outputs.len()).into_iter().flatten();
+        written.iter().zip(new_values).try_for_each(|(written, values)| written.write_back(&values))?;
         let stacked = |(physical, output): (Option<Tensor>, &Tensor)| match physical {
             Some(physical) => Ok(physical),
             None => output.expand([&[size], output.shape()].concat())?.copy_contiguous(),
@@ -178,10 +204,31 @@ impl Vmap {
         physical.into_iter().zip(&outputs).map(stacked).collect()
     }
 
+    /// The `mapped` inputs whose proxies the function has written to. Each is about to be overwritten as a whole, so
+    /// any other write to it is refused.
+    fn written(&self, mapped: &[(&Tensor, usize)], writes_before: &[u64]) -> Result<Vec<Written>> {
+        let (mut written, mut conflicts) = (Vec::new(), false);
+        let arguments = std::mem::take(&mut *self.arguments.lock());
+        for (((proxy, mode), &(input, dim)), &before) in arguments.into_iter().zip(mapped).zip(writes_before) {
+            if let Some(mode) = mode {
+                conflicts |= writes_to(input) != before;
+                written.push(Written { proxy, mode, input: input.clone(), dim });
+            }
+        }
+        let inputs = Vec::from_iter(written.iter().map(|written| written.input.clone()));
+        ensure!(
+            !conflicts && overlap::find(&inputs)?.is_none(),
+            Value,
+            "vmap: the function writes to an argument, and to the same tensor as another argument or a capture; make all \
+             those writes through one argument"
+        );
+        Ok(written)
+    }
+
     /// The proxies of the `mapped` inputs, given the results of [`samples`].
     fn enter(&self, mapped: &[(&Tensor, usize)], physical: Vec<Tensor>) -> Result<Vec<Tensor>> {
         let mut proxies = physical.into_iter().map(|physical| self.proxy(physical)).collect::<Result<Vec<_>>>()?;
-        for position in proxies.split_off(mapped.len()) {
+        if let Some(position) = proxies.split_off(mapped.len()).pop() {
             for (proxy, &(x, dim)) in proxies.iter().zip(mapped) {
                 let (edge, sample) = (x.value().edge, Sample { dim, position: position.clone() });
                 proxy.set_edge(edge.map(|edge| link("vmap", sample, smallvec![Some(edge)], proxy.spec())));
@@ -257,10 +304,9 @@ impl Vmap {
         action: impl Action,
     ) -> Result<Vec<Tensor>> {
         let batch = Batch { size: self.size, inputs, is_batched, writes: false };
-        let results = action(&batch)?;
-        if let Some(recording) = &self.recording {
-            recording.lock().push(Box::new(action), &batch, &results);
-        }
+        let Some(recording) = &self.recording else { return action(&batch) };
+        let (key, results) = (generator::state(), action(&batch)?);
+        recording.lock().push(Box::new(action), key, &batch, &results);
         Ok(results)
     }
 }

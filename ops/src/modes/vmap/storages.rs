@@ -47,6 +47,7 @@ impl Vmap {
         );
         let history = Tensor::from(Value { array: x.zeros_like()?.array(), edge: x.edge() });
         history.share_companions(x);
+        // The first write gives the alias its history, and the second, which is not recorded, restores its values.
         let graft = |batch: &Batch| {
             let (alias, values) = (batch.inputs[0].detach(), batch.inputs[0].snapshot());
             alias.copy_(&batch.inputs[1])?.detach().copy_(&values)?;
@@ -65,7 +66,7 @@ impl Vmap {
             Value,
             "under `vmap` this writes each sample's values to one tensor from outside, of shape {:?}; map over that tensor \
              too, or write to a `copy` of it. For the running statistics of a norm, call `eval`, use a `GroupNorm`, or map \
-             over modules from `nn::stack`",
+             over modules from `nn::stack`. For an embedding with `max_norm`, look the rows up outside",
             target.shape()
         );
         let (base, bytes) = (target.owner(), target.storage().size());
