@@ -125,7 +125,11 @@ def jacobian(inputs: int, width: int, outputs: int) -> Job:
 
 
 def gradients(model: nn.Module, loss: Callable[[Tensor, Tensor], Tensor]) -> Callable[..., object]:
-    return func.grad(lambda parameters, x, y: loss(func.functional_call(model, parameters, (x,)), y))
+    def of_parameters(parameters: dict[str, Tensor], x: Tensor, y: Tensor) -> Tensor:
+        return loss(func.functional_call(model, parameters, (x,)), y)
+
+    gradient: Callable[..., object] = func.grad(of_parameters)
+    return gradient
 
 
 def per_sample(size: int = 64) -> Job:

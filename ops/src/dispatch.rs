@@ -1,8 +1,8 @@
 //! The seam between ops and transforms. This is no part of the public API.
 //!
-//! Each thread has a stack of [`Mode`]s. While it is empty, which one flag tells, ops take their fast path and nothing
+//! Each thread has a stack of `Mode`s. While it is empty, which one flag tells, ops take their fast path and nothing
 //! here runs. Otherwise every primitive, view, write, constant and custom function is packed into a [`Call`], and
-//! [`dispatch`] hands that down the stack, from mode to mode, and then to eager execution, where autograd records it.
+//! `dispatch` hands that down the stack, from mode to mode, and then to eager execution, where autograd records it.
 
 mod call;
 pub(crate) mod companion;

@@ -1,4 +1,4 @@
-//! The [modes](crate::dispatch::Mode), each in its own files. `Tensor`, eager execution and the ops name none of them.
+//! The modes, each in its own files. `Tensor`, eager execution and the ops name none of them.
 
 pub(crate) mod autocast;
 pub(crate) mod captures;

@@ -2,7 +2,7 @@
 //! part of the public API.
 //!
 //! A graph dispatches the same [`Call`]s on other tensors, so views, writes and gradients need no second
-//! implementation. Backward rules are made of calls too, so a trace follows `grad`; see [`saved`].
+//! implementation. Backward rules are made of calls too, so a trace follows `grad`; see `saved`.
 
 mod kept;
 mod recorder;
@@ -39,7 +39,7 @@ pub struct Trace {
     /// Whether it took a gradient after a step whose effect depends on strides. The gradient's steps then hold for
     /// contiguous inputs alone.
     pub counts_on_strides: bool,
-    /// The answers to its [`heuristic`](dispatch::heuristic)s, in order.
+    /// The answers to its calls of `dispatch::heuristic`, in order.
     pub choices: Vec<usize>,
 }
 

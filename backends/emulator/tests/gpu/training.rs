@@ -193,12 +193,13 @@ fn a_model_is_traced_exported_and_imported_there() -> Result<()> {
 }
 
 #[test]
-fn a_trace_keeps_its_device_and_sees_the_errors_of_its_probes() -> Result<()> {
+fn a_trace_keeps_its_device_and_checks_its_indices_in_each_run() -> Result<()> {
     let device = gpu();
     let (x, last) = (Tensor::ones([8], device)?, Tensor::new([7]).to(device)?);
     let graph = Graph::trace_with(|x| x[0].index_select(0, &last), [("x", &x)], TraceOptions::new().batch_dim("x", 0))?;
     device.synchronize()?;
-    assert_refused(graph.forward(&x.index(s![1..])?), ErrorKind::Shape, &["fixed size", "index 7"]);
+    assert_eq!(graph.forward(&Tensor::ones([9], device)?)?.to_vec::<f32>()?, [1.0]);
+    assert_refused(graph.forward(&x.index(s![1..])?)?.to_vec::<f32>(), ErrorKind::Index, &["index 7"]);
     assert_refused(graph.forward(&x.to(Device::Cpu)?), ErrorKind::Device, &["`x` is on cpu", "trace it where"]);
     Ok(())
 }
