@@ -1,6 +1,7 @@
 //! Kernels that depend on the order of the elements along a dim.
 
 mod extremum;
+mod long_lanes;
 mod scan;
 mod sort;
 

@@ -3,8 +3,10 @@
 //! Each element becomes an integer key with the same order. With the position in the low bits no two keys are equal, so
 //! the fast unstable algorithms give a stable result.
 
+use super::long_lanes::{self, Keys};
 use crate::lanes::Lanes;
 use crate::number::with_ordered;
+use crate::simd::vectorized;
 use crate::{Cpu, pool};
 use std::ops::Range;
 use wengert_core::dtype::widened;
@@ -54,7 +56,7 @@ fn float_key(bits: u64, is_nan: bool) -> u64 {
 }
 
 /// A key in the high bits and a position in the low bits. `u64` sorts faster, and is used where both fit in 32 bits.
-trait Entry: Ord + Copy {
+pub(super) trait Entry: Ord + Copy {
     fn new(key: u64, position: usize) -> Self;
     fn position(self) -> i64;
 }
@@ -88,11 +90,26 @@ pub(crate) fn ranked(x: &Array, dim: usize, ranks: Range<usize>, descending: boo
     let lanes = Lanes::new(x, dim, compute)?;
     let mut out = lanes.output(ranks.len(), DType::I64)?;
     let flip = if descending { u64::MAX } else { 0 };
-    with_ordered!(compute, T => match compute.size() <= 4 && u32::try_from(lanes.len).is_ok() {
-        true => rank::<u64>(&lanes, &|lane, it| enter(lanes.get::<T>(lane), flip, it), &ranks, &mut out),
-        false => rank::<u128>(&lanes, &|lane, it| enter(lanes.get::<T>(lane), flip, it), &ranks, &mut out),
-    })?;
+    if let Some(method) = long_lanes::method(lanes.len, &ranks) {
+        let keys: &Keys =
+            with_ordered!(compute, T => &|lane, first, keys| write_keys(&lanes.get::<T>(lane)[first..], flip, keys));
+        long_lanes::rank(method, &lanes, keys, &ranks, &mut out)?;
+    } else {
+        with_ordered!(compute, T => match compute.size() <= 4 && u32::try_from(lanes.len).is_ok() {
+            true => rank::<u64>(&lanes, &|lane, it| enter(lanes.get::<T>(lane), flip, it), &ranks, &mut out),
+            false => rank::<u128>(&lanes, &|lane, it| enter(lanes.get::<T>(lane), flip, it), &ranks, &mut out),
+        })?;
+    }
     lanes.restore(out, DType::I64)
+}
+
+/// Fills `keys` with those of the first of `values`, XORed with `flip`.
+fn write_keys<T: Ordered>(values: &[T], flip: u64, keys: &mut [u64]) {
+    vectorized! {
+        for (key, x) in keys.iter_mut().zip(values) {
+            *key = x.key() ^ flip;
+        }
+    }
 }
 
 /// Appends an entry for each element of `lane`, with its key XORed with `flip`.
@@ -120,7 +137,7 @@ fn rank<E: Entry>(
 }
 
 /// Writes the positions of the entries of ranks `first..first + out.len()` to `out`, sorting only those entries.
-fn select(entries: &mut [impl Entry], first: usize, out: &mut [i64]) {
+pub(super) fn select(entries: &mut [impl Entry], first: usize, out: &mut [i64]) {
     let end = first + out.len();
     if end < entries.len() {
         entries.select_nth_unstable(end);
