@@ -6,6 +6,7 @@ mod float;
 mod integer;
 mod special;
 mod stream;
+mod widened;
 
 pub(crate) use complex::log_add_exp;
 

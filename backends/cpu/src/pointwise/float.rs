@@ -1,8 +1,9 @@
 //! Elementwise kernels on `f32` and `f64`.
 
-use super::{Absent, activation, find_ordered, guarded_loop, lanewise, one_by_one, special};
+use super::{Absent, activation, find_ordered, guarded_loop, lanewise, one_by_one, special, widened};
 use crate::math::{self, Real};
 use crate::walk::Loop;
+use wengert_core::DType;
 use wengert_core::kernel::Pointwise::{self, *};
 
 pub(super) fn find<T: Real>(kernel: Pointwise) -> Option<Loop> {
@@ -36,16 +37,22 @@ pub(super) fn find<T: Real>(kernel: Pointwise) -> Option<Loop> {
             |x: T, _: Absent| math::sine(x, 1),
             |x, _| x.cos(),
         ),
-        Log10 => one_by_one!(|x: T| x.log10()),
-        Tan => one_by_one!(|x: T| x.tan()),
-        Asin => one_by_one!(|x: T| x.asin()),
-        Acos => one_by_one!(|x: T| x.acos()),
-        Atan => one_by_one!(|x: T| x.atan()),
-        Sinh => one_by_one!(|x: T| x.sinh()),
-        Cosh => one_by_one!(|x: T| x.cosh()),
-        Asinh => one_by_one!(|x: T| x.either(libm::asinhf, libm::asinh)),
-        Acosh => one_by_one!(|x: T| if x < T::one() { T::nan() } else { x.either(libm::acoshf, libm::acosh) }),
-        Atanh => one_by_one!(|x: T| x.either(libm::atanhf, libm::atanh)),
+        Log10 | Logit | Tan | Asin | Acos | Atan | Atan2 | Sinh | Cosh | Asinh | Acosh | Atanh | Hypot | Pow
+        | Lgamma | Polygamma
+            if T::DTYPE == DType::F32 =>
+        {
+            return widened::find(kernel);
+        }
+        Log10 => one_by_one!(|x: f64| x.log10()),
+        Tan => one_by_one!(|x: f64| x.tan()),
+        Asin => one_by_one!(|x: f64| x.asin()),
+        Acos => one_by_one!(|x: f64| x.acos()),
+        Atan => one_by_one!(|x: f64| x.atan()),
+        Sinh => one_by_one!(|x: f64| x.sinh()),
+        Cosh => one_by_one!(|x: f64| x.cosh()),
+        Asinh => one_by_one!(|x: f64| libm::asinh(x)),
+        Acosh => one_by_one!(|x: f64| if x < 1.0 { f64::NAN } else { libm::acosh(x) }),
+        Atanh => one_by_one!(|x: f64| libm::atanh(x)),
 
         Sub => super::updating_loop(
             #[inline(always)]
@@ -56,9 +63,9 @@ pub(super) fn find<T: Real>(kernel: Pointwise) -> Option<Loop> {
         FloorDivide => guarded_loop(2, floor_divide::<T>, exact_floor_divide),
         Remainder => guarded_loop(2, remainder::<T>, |a, b| with_sign_of(a % b, b, b)),
         Fmod => guarded_loop(2, fmod::<T>, |a, b| a % b),
-        Pow => one_by_one!(|a: T, b: T| a.powf(b)),
-        Atan2 => one_by_one!(|a: T, b: T| a.atan2(b)),
-        Hypot => one_by_one!(|a: T, b: T| a.hypot(b)),
+        Pow => one_by_one!(|a: f64, b: f64| a.powf(b)),
+        Atan2 => one_by_one!(|a: f64, b: f64| a.atan2(b)),
+        Hypot => one_by_one!(|a: f64, b: f64| a.hypot(b)),
         Copysign => lanewise!(|a: T, b: T| a.copysign(b)),
         Fmax => lanewise!(|a: T, b: T| a.max(b)),
         Fmin => lanewise!(|a: T, b: T| a.min(b)),

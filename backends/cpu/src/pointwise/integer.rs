@@ -1,6 +1,6 @@
 //! Elementwise kernels on integers and `bool`. Arithmetic wraps.
 
-use super::{find_ordered, lanewise, one_by_one};
+use super::{find_ordered, guarded_loop, lanewise, one_by_one};
 use crate::number::Number;
 use crate::walk::Loop;
 use num_traits::{PrimInt, WrappingNeg, WrappingSub};
@@ -21,10 +21,10 @@ pub(super) fn find<T: Integer>(kernel: Pointwise) -> Option<Loop> {
         BitwiseAnd => lanewise!(|a: T, b: T| a & b),
         BitwiseOr => lanewise!(|a: T, b: T| a | b),
         BitwiseXor => lanewise!(|a: T, b: T| a ^ b),
-        TruncDivide => one_by_one!(|a: T, b: T| divide(a, b).0),
-        Fmod => one_by_one!(|a: T, b: T| divide(a, b).1),
-        FloorDivide => one_by_one!(|a: T, b: T| floor_divide(a, b).0),
-        Remainder => one_by_one!(|a: T, b: T| floor_divide(a, b).1),
+        TruncDivide => guarded_loop(4, divide_in_f64::<T, false, false>, |a, b| divide(a, b).0),
+        Fmod => guarded_loop(4, divide_in_f64::<T, false, true>, |a, b| divide(a, b).1),
+        FloorDivide => guarded_loop(4, divide_in_f64::<T, true, false>, |a, b| floor_divide(a, b).0),
+        Remainder => guarded_loop(4, divide_in_f64::<T, true, true>, |a, b| floor_divide(a, b).1),
         Pow => one_by_one!(|a: T, b: T| pow(a, b)),
         ShiftLeft => one_by_one!(|a: T, b: T| shift(b).map_or(T::zero(), |bits| a << bits)),
         ShiftRight => one_by_one!(|a: T, b: T| shift(b).map_or(sign_fill(a), |bits| a >> bits)),
@@ -55,6 +55,21 @@ fn shift<T: Integer>(count: T) -> Option<usize> {
 
 fn sign_fill<T: Integer>(x: T) -> T {
     if x < T::zero() { !T::zero() } else { T::zero() }
+}
+
+/// The quotient or the `REMAINDER` of a division that rounds down or toward zero, and whether the operands are small
+/// enough for it to be exact. Processors divide floats in vectors, but integers only one at a time.
+#[inline(always)]
+fn divide_in_f64<T: Integer, const FLOORS: bool, const REMAINDER: bool>(a: T, b: T) -> (T, bool) {
+    /// Below this magnitude no quotient is rounded up to a whole number, and adding [`SHIFT`] keeps the exponent.
+    const LIMIT: f64 = (1u64 << 51) as f64;
+    /// Adding this to a whole number moves it to the lowest bits of the float.
+    const SHIFT: f64 = 3.0 * LIMIT;
+    let (a, b) = (a.to_f64().unwrap_or(LIMIT), b.to_f64().unwrap_or(LIMIT));
+    let quotient = if FLOORS { (a / b).floor() } else { (a / b).trunc() };
+    let value = if REMAINDER { a - quotient * b } else { quotient };
+    let result = T::from((value + SHIFT).to_bits().wrapping_sub(SHIFT.to_bits()) as i64);
+    (result.unwrap_or_default(), (a.abs() < LIMIT) & (b.abs() < LIMIT) & result.is_some())
 }
 
 /// The quotient rounded toward zero, and the remainder. `MIN / -1` wraps.

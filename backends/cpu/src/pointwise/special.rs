@@ -1,4 +1,4 @@
-//! The error and gamma functions and their kin. All but `erf` and `logit` are computed in double precision.
+//! The error and gamma functions and their kin. All but `erf` are computed in double precision.
 
 use super::{lanewise, one_by_one};
 use crate::math::{self, Real};
@@ -14,7 +14,7 @@ pub(super) fn find<T: Real>(kernel: Pointwise) -> Option<Loop> {
         Erfc => one_by_one!(|x: f64| libm::erfc(x)),
         Erfinv => one_by_one!(|x: f64| erfinv(x.abs()).copysign(x)),
         Lgamma => one_by_one!(|x: f64| libm::lgamma(x)),
-        Logit => one_by_one!(|x: T| (x / (T::one() - x)).ln()),
+        Logit => one_by_one!(|x: f64| (x / (1.0 - x)).ln()),
         Polygamma => one_by_one!(|x: f64, order: f64| polygamma(order as i32, x)),
         _ => return None,
     })
@@ -36,12 +36,13 @@ fn erfinv(y: f64) -> f64 {
 }
 
 /// The Bernoulli numbers `B₂`, `B₄` and so on.
-const BERNOULLI: [f64; 7] = [1.0 / 6.0, -1.0 / 30.0, 1.0 / 42.0, -1.0 / 30.0, 5.0 / 66.0, -691.0 / 2730.0, 7.0 / 6.0];
+pub(super) const BERNOULLI: [f64; 7] =
+    [1.0 / 6.0, -1.0 / 30.0, 1.0 / 42.0, -1.0 / 30.0, 5.0 / 66.0, -691.0 / 2730.0, 7.0 / 6.0];
 
 /// From this argument on, [`BERNOULLI`] has enough terms for the asymptotic series.
 const ASYMPTOTIC: f64 = 12.0;
 
-fn polygamma(order: i32, x: f64) -> f64 {
+pub(super) fn polygamma(order: i32, x: f64) -> f64 {
     if order == 0 {
         return digamma(x);
     }

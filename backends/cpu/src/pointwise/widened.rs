@@ -1,0 +1,160 @@
+//! Vectorised `f32` kernels that compute in `f64`.
+//!
+//! The spare range and precision let a textbook formula stand in for a branching library function: no square
+//! overflows, and cancellation leaves enough bits for a result within one unit in the last place.
+
+use super::special::{BERNOULLI, polygamma};
+use super::{Absent, guarded_loop, lanewise};
+use crate::math::{self, polynomial, within};
+use crate::walk::Loop;
+use std::f64::consts::{FRAC_PI_2, FRAC_PI_4, LOG10_E, PI, SQRT_2};
+use wengert_core::kernel::Pointwise::{self, *};
+
+/// A loop over a function of `f64` operands.
+macro_rules! in_f64 {
+    ($cost:literal, |$($x:ident),+| $body:expr) => {
+        lanewise!($cost, |$($x: f32),+| {
+            $(let $x = f64::from($x);)+
+            $body as f32
+        })
+    };
+}
+
+pub(super) fn find(kernel: Pointwise) -> Option<Loop> {
+    Some(match kernel {
+        Log10 => in_f64!(8, |x| (math::log(x) * LOG10_E)),
+        Logit => in_f64!(8, |x| math::log(x / (1.0 - x))),
+        Asin => in_f64!(8, |x| atan2(x, (1.0 - x * x).sqrt())),
+        Acos => in_f64!(8, |x| atan2((1.0 - x * x).sqrt(), x)),
+        Atan => in_f64!(8, |x| atan2(x, 1.0)),
+        Atan2 => in_f64!(8, |y, x| atan2(y, x)),
+        Sinh => in_f64!(8, |x| sinh(x)),
+        Cosh => in_f64!(8, |x| cosh(x)),
+        Asinh => in_f64!(12, |x| asinh(x)),
+        Acosh => in_f64!(12, |x| acosh(x)),
+        Atanh => in_f64!(12, |x| (0.5 * math::log1p(2.0 * x.abs() / (1.0 - x.abs()))).copysign(x)),
+        Hypot => in_f64!(4, |a, b| hypot(a, b)),
+        Pow => in_f64!(12, |base, exponent| pow(base, exponent)),
+        Tan => guarded_loop(8, tan, |x, _| x.tan()),
+        Lgamma => guarded_loop(16, lgamma, |x, _| libm::lgamma(x.into()) as f32),
+        Polygamma => guarded_loop(16, digamma, |x, order| polygamma(order as i32, x.into()) as f32),
+        _ => return None,
+    })
+}
+
+/// `atan(r) / r` in `r²`: enough of its Taylor series for `|r| <= tan(π / 8)`.
+const ATAN: [f64; 12] = {
+    let (mut terms, mut n) = ([0.0; 12], 0);
+    while n < terms.len() {
+        terms[n] = if n % 2 == 0 { 1.0 } else { -1.0 } / (2 * n + 1) as f64;
+        n += 1;
+    }
+    terms
+};
+
+#[inline(always)]
+fn atan2(y: f64, x: f64) -> f64 {
+    // A bound far beyond every `f32` stands for infinity, which gives two infinities the ratio 1.
+    let (rise, run) = (within(y.abs(), (0.0, 1e300)), within(x.abs(), (0.0, 1e300)));
+    let (above, below, base) = match (rise > (SQRT_2 + 1.0) * run, rise > (SQRT_2 - 1.0) * run) {
+        (true, _) => (-run, rise, FRAC_PI_2),
+        (_, true) => (rise - run, rise + run, FRAC_PI_4),
+        _ => (rise, run, 0.0),
+    };
+    let r = above / if below == 0.0 { 1.0 } else { below };
+    let angle = polynomial(r * r, &ATAN).mul_add(r, base);
+    (if x.is_sign_negative() { PI - angle } else { angle }).copysign(y)
+}
+
+#[inline(always)]
+fn tan(x: f32, _: Absent) -> (f32, bool) {
+    let ((sin, is_accurate), (cos, _)) = (math::sine(f64::from(x), 0), math::sine(f64::from(x), 1));
+    (if x == 0.0 { x } else { (sin / cos) as f32 }, is_accurate)
+}
+
+/// The magnitudes for which `sinh` and `cosh` are computed. Both overflow `f32` before the upper end.
+const HYPERBOLIC: (f64, f64) = (0.0, 100.0);
+
+#[inline(always)]
+fn sinh(x: f64) -> f64 {
+    let grown = math::expm1(within(x.abs(), HYPERBOLIC));
+    (0.5 * (grown + grown / (grown + 1.0))).copysign(x)
+}
+
+#[inline(always)]
+fn cosh(x: f64) -> f64 {
+    let grown = math::exp(within(x.abs(), HYPERBOLIC));
+    0.5 * (grown + grown.recip())
+}
+
+#[inline(always)]
+fn asinh(x: f64) -> f64 {
+    let size = math::log1p(x.abs() + x * x / (1.0 + (1.0 + x * x).sqrt()));
+    if x.is_infinite() { x } else { size.copysign(x) }
+}
+
+#[inline(always)]
+fn acosh(x: f64) -> f64 {
+    let value = math::log(x + (x * x - 1.0).sqrt());
+    if x < 1.0 { f64::NAN } else { value }
+}
+
+#[inline(always)]
+fn hypot(a: f64, b: f64) -> f64 {
+    if a.is_infinite() | b.is_infinite() { f64::INFINITY } else { (a * a + b * b).sqrt() }
+}
+
+/// With the special cases of IEEE 754.
+#[inline(always)]
+fn pow(base: f64, exponent: f64) -> f64 {
+    let size = math::exp(within(exponent * math::log(base.abs()), (-200.0, 200.0)));
+    let is_one = (exponent == 0.0) | (base == 1.0) | ((base == -1.0) & exponent.is_infinite());
+    let (is_whole, is_even) = (exponent.trunc() == exponent, (0.5 * exponent).trunc() == 0.5 * exponent);
+    let value = if is_whole & !is_even { size.copysign(base) } else { size };
+    let value = if (base < 0.0) & base.is_finite() & !is_whole { f64::NAN } else { value };
+    if is_one { 1.0 } else { value }
+}
+
+/// The asymptotic series of the gamma functions are used from this argument on.
+const SHIFT: u8 = 8;
+
+/// For a positive `x`: a `z` of at least [`SHIFT`], the product `Γ(z) / Γ(x)`, and the derivative of that by `x`.
+#[inline(always)]
+fn shifted(x: f64) -> (f64, f64, f64) {
+    let (mut product, mut slope) = (x, 1.0f64);
+    for step in 1..SHIFT {
+        let factor = x + f64::from(step);
+        (product, slope) = (product * factor, slope.mul_add(factor, product));
+    }
+    if x < f64::from(SHIFT) { (x + f64::from(SHIFT), product, slope) } else { (x, 1.0, 0.0) }
+}
+
+/// Each Bernoulli number `B₂ₖ` over `2k`, and also over `2k - 1` in Stirling's series.
+const fn asymptotic_series(is_stirlings: bool) -> [f64; 7] {
+    let (mut terms, mut index) = (BERNOULLI, 0);
+    while index < terms.len() {
+        let n = (2 * index + 2) as f64;
+        terms[index] /= if is_stirlings { n * (n - 1.0) } else { n };
+        index += 1;
+    }
+    terms
+}
+
+#[inline(always)]
+fn lgamma(x: f32, _: Absent) -> (f32, bool) {
+    const LOG_SQRT_TAU: f64 = 0.9189385332046728;
+    let (z, product, _) = shifted(x.into());
+    let inverse = z.recip();
+    let series = polynomial(inverse * inverse, &const { asymptotic_series(true) }).mul_add(inverse, LOG_SQRT_TAU);
+    let value = (z - 0.5).mul_add(math::log(z), series - z) - math::log(product);
+    (if (x == 1.0) | (x == 2.0) { 0.0 } else { value as f32 }, (x > 0.0) & x.is_finite())
+}
+
+/// `polygamma`, where its `order` is zero.
+#[inline(always)]
+fn digamma(x: f32, order: f32) -> (f32, bool) {
+    let (z, product, slope) = shifted(x.into());
+    let inverse = z.recip();
+    let series = polynomial(inverse * inverse, &const { asymptotic_series(false) }).mul_add(inverse, 0.5) * inverse;
+    ((math::log(z) - series - slope / product) as f32, (x > 0.0) & (order == 0.0))
+}
