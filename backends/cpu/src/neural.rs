@@ -1,5 +1,6 @@
 //! Neural-network kernels.
 
+mod columns;
 mod cross_entropy;
 mod ctc;
 mod norm;

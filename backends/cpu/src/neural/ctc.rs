@@ -3,7 +3,8 @@
 //! The states of a sample are its labels with a blank before, between and after them. A path stays in its state at
 //! each step, moves on by one, or skips a blank between two different labels.
 
-use crate::{Cpu, pool};
+use crate::simd::vectorized;
+use crate::{Cpu, math, pool};
 use std::ops::Range;
 use wengert_core::backend::neural::Ctc;
 use wengert_core::kernel::BadData;
@@ -66,7 +67,7 @@ impl Batch {
 
     /// Refuses unless each thread has memory for the states, the paths and the frames of a sample.
     fn check_room(&self) -> Result<()> {
-        pool::check_room_for_tasks(self.most_states().saturating_add(self.time), 32)
+        pool::check_room_for_tasks(self.most_states().saturating_add(self.time), 48)
     }
 
     /// The approximate cost of one sweep over a sample.
@@ -79,26 +80,43 @@ fn check_up_to(bad: BadData, value: i64, most: usize) -> Result<()> {
     if (0..=most as i64).contains(&value) { Ok(()) } else { Err(bad.error(value, most as i64)) }
 }
 
-fn log_sum_exp(terms: &[f64]) -> f64 {
-    let max = terms.iter().copied().fold(IMPOSSIBLE, f64::max);
+#[inline(always)]
+fn log_sum_exp([a, b, c]: [f64; 3]) -> f64 {
+    let max = a.max(b).max(c);
     let shift = if max == IMPOSSIBLE { 0.0 } else { max };
-    terms.iter().map(|term| (term - shift).exp()).sum::<f64>().ln() + shift
+    // A term this far below the greatest cannot change the sum. The bound keeps slow subnormal numbers out.
+    let scaled = std::convert::identity(
+        #[inline(always)]
+        |term: f64| math::exp(math::within(term - shift, (-100.0, 0.0))),
+    );
+    math::log(scaled(a) + scaled(b) + scaled(c)) + max
 }
 
 /// The forward recursion over `frames`. Returns the log-probability of all paths through `states`. At each step,
 /// `visit` gets the log-probability of arriving in each state, before that step's frame is added.
 fn sweep<'a>(states: &[usize], frames: impl Iterator<Item = &'a [f64]>, mut visit: impl FnMut(usize, &[f64])) -> f64 {
-    let mut paths = vec![IMPOSSIBLE; states.len()];
-    paths[0] = 0.0;
+    let can_skip = Vec::from_iter((0..states.len()).map(|state| state >= 2 && states[state] != states[state - 2]));
+    // Two impossible states come first, so that each real one has two predecessors.
+    let (mut paths, mut arrivals) = (vec![IMPOSSIBLE; states.len() + 2], vec![IMPOSSIBLE; states.len()]);
+    paths[2] = 0.0;
     for (step, frame) in frames.enumerate() {
-        for state in (1..states.len()).rev() {
-            let skips = state >= 2 && states[state] != states[state - 2];
-            paths[state] = log_sum_exp(&paths[state - 1 - usize::from(skips)..=state]);
+        advance(&paths, &can_skip, &mut arrivals);
+        visit(step, &arrivals);
+        for ((path, arrival), &class) in paths[2..].iter_mut().zip(&arrivals).zip(states) {
+            *path = arrival + frame[class];
         }
-        visit(step, &paths);
-        paths.iter_mut().zip(states).for_each(|(path, &class)| *path += frame[class]);
     }
-    log_sum_exp(&paths[states.len().saturating_sub(2)..])
+    log_sum_exp([IMPOSSIBLE, paths[states.len()], paths[states.len() + 1]])
+}
+
+/// Sums for each state the `paths` that stay in it, that move on to it, and that skip to it.
+fn advance(paths: &[f64], can_skip: &[bool], arrivals: &mut [f64]) {
+    vectorized! {
+        let predecessors = paths.iter().zip(&paths[1..]).zip(&paths[2..]);
+        for ((arrival, &can_skip), ((&skip, &step), &stay)) in arrivals.iter_mut().zip(can_skip).zip(predecessors) {
+            *arrival = log_sum_exp([if can_skip { skip } else { IMPOSSIBLE }, step, stay]);
+        }
+    }
 }
 
 pub(crate) fn losses(ctc: Ctc, inputs: &[Array]) -> Result<Array> {

@@ -2,23 +2,43 @@
 //!
 //! The exponentials of several short lanes are taken in one loop, which a single short lane would not fill.
 
+use super::columns::{BLOCK, Block, Columns};
 use crate::lanes::Lanes;
 use crate::math::{self, Real};
 use crate::simd::{self, vectorized};
-use crate::{pool, with_real};
+use crate::{Cpu, pool, with_real};
 use std::ops::Range;
-use wengert_core::{Array, Result, dtype};
+use wengert_core::{Array, Backend, Result, dtype};
 
 pub(crate) fn forward(x: &Array, dim: usize, log: bool) -> Result<Array> {
     let compute = dtype::widened(x.dtype());
+    if let Some(columns) = Columns::of(x, dim) {
+        let (xs, mut out) = (Cpu.contiguous(x, compute)?, Array::empty(x.shape(), compute)?);
+        with_real!(compute, T => {
+            let x = xs.as_slice::<T>();
+            columns.for_blocks(out.as_mut_slice(), &|block, out| normalize_columns(x, block, out, log));
+        });
+        return Cpu.cast(&out, x.dtype());
+    }
     let lanes = Lanes::new(x, dim, compute)?;
     let mut out = lanes.output(lanes.len, compute)?;
-    with_real!(compute, T => for_groups(&lanes, out.as_mut_slice::<T>(), |rows, out| normalize(&lanes, rows, out, log)));
+    with_real!(compute, T => {
+        for_groups(&lanes, out.as_mut_slice::<T>(), |rows, out| normalize(&lanes, rows, out, log));
+    });
     lanes.restore(out, x.dtype())
 }
 
 pub(crate) fn backward(g: &Array, y: &Array, dim: usize, log: bool) -> Result<Array> {
     let compute = dtype::widened(y.dtype());
+    if let Some(columns) = Columns::of(y, dim) {
+        let (gs, ys) = (Cpu.contiguous(g, compute)?, Cpu.contiguous(y, compute)?);
+        let mut out = Array::empty(y.shape(), compute)?;
+        with_real!(compute, T => {
+            let (g, y) = (gs.as_slice::<T>(), ys.as_slice::<T>());
+            columns.for_blocks(out.as_mut_slice(), &|block, out| column_gradients(g, y, block, out, log));
+        });
+        return Cpu.cast(&out, y.dtype());
+    }
     let (gs, ys) = (Lanes::new(g, dim, compute)?, Lanes::new(y, dim, compute)?);
     let mut out = ys.output(ys.len, compute)?;
     with_real!(compute, T => for_groups(&ys, out.as_mut_slice::<T>(), |rows, out| gradient(&gs, &ys, rows, out, log)));
@@ -116,6 +136,43 @@ fn gradient<T: Real>(g: &Lanes, y: &Lanes, rows: Range<usize>, out: &mut [T], lo
             } else {
                 let total = simd::sum([g, y], |[g, y]| g * y);
                 for ((out, &g), &y) in out.iter_mut().zip(g).zip(y) {
+                    *out = y * (g - total);
+                }
+            }
+        }
+    }
+}
+
+fn normalize_columns<T: Real>(x: &[T], block: Block, out: &mut [&mut [T]], log: bool) {
+    vectorized! {
+        let [maxima, mut totals] = block.shifted_exps(x, out);
+        for total in &mut totals[..block.width] {
+            *total = if log { math::log(*total) } else { total.recip() };
+        }
+        for (row, out) in block.rows().zip(out) {
+            for (((out, &total), &max), &x) in out.iter_mut().zip(&totals).zip(&maxima).zip(&x[row]) {
+                *out = if log { (x - max) - total } else { *out * total };
+            }
+        }
+    }
+}
+
+fn column_gradients<T: Real>(g: &[T], y: &[T], block: Block, out: &mut [&mut [T]], log: bool) {
+    vectorized! {
+        let mut totals = [T::zero(); BLOCK];
+        for row in block.rows() {
+            for ((total, &g), &y) in totals.iter_mut().zip(&g[row.clone()]).zip(&y[row]) {
+                *total += if log { g } else { g * y };
+            }
+        }
+        for (row, out) in block.rows().zip(out) {
+            let elements = out.iter_mut().zip(&totals).zip(&g[row.clone()]).zip(&y[row]);
+            if log {
+                for (((out, &total), &g), &y) in elements {
+                    *out = math::exp_nonpositive(y).mul_add(-total, g);
+                }
+            } else {
+                for (((out, &total), &g), &y) in elements {
                     *out = y * (g - total);
                 }
             }
