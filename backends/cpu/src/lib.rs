@@ -23,7 +23,7 @@ mod spatial;
 mod tile;
 mod walk;
 
-pub use pool::{num_threads, set_num_threads};
+pub use pool::{num_threads, run as run_tasks, set_num_threads};
 
 use wengert_core::backend::optimizer::OptimizerStep;
 use wengert_core::kernel::{Distribution, Pointwise, Product, RandomKey, Reduction};

@@ -137,7 +137,7 @@ fn spin_until(ready: impl Fn() -> bool) -> bool {
 /// Runs `task(0)` to `task(tasks - 1)`, in parallel if the helpers are free.
 ///
 /// A call from any rayon worker runs inline: that program is parallel already.
-pub(crate) fn run(tasks: usize, task: &(dyn Fn(usize) + Sync)) {
+pub fn run(tasks: usize, task: &(dyn Fn(usize) + Sync)) {
     if tasks > 1 && rayon::current_thread_index().is_none() {
         let threads = num_threads().min(tasks);
         if let Some(helpers) = POOL.helpers.as_ref().filter(|_| threads > 1 && !POOL.taken.0.swap(true, Acquire)) {

@@ -1,7 +1,7 @@
 //! The CPU kernels that rest on `faer` and `rustfft`.
 //!
 //! Both libraries are generic and slow to compile. So they are kept apart from the other kernels, behind functions that
-//! are not generic, and are used in double precision only. Each kernel runs on the calling thread.
+//! are not generic, and are used in double precision only. The decompositions run on the calling thread.
 
 #[cfg(feature = "fft")]
 pub mod fourier;

@@ -152,10 +152,11 @@ pub enum OpKind {
     Tied(Vec<usize>),
     Quantile(QuantileInterpolation),
 
-    /// Its size is the length of the signal.
+    /// Its size is the length of the signal. A `one_sided` one gives only the frequencies that are not negative.
     Dft {
         dim: usize,
         inverse: bool,
+        one_sided: bool,
         scale: f64,
     },
     /// A `strict` one refuses a singular matrix.

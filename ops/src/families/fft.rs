@@ -1,6 +1,6 @@
 //! Discrete Fourier transforms.
 //!
-//! One primitive transforms one dim of a `Complex<f64>` tensor. All other transforms are composites of it.
+//! One primitive transforms one dim, in double precision. All other transforms are composites of it.
 
 use crate::internal::*;
 use wengert_linalg::fourier;
@@ -59,18 +59,22 @@ impl FftnOptions {
     }
 }
 
-/// The transform of one dim, padded with zeros to `len`, times `scale`. The result is `Complex<f64>`.
+/// The transform of one dim, padded with zeros to `len`, times `scale`.
 #[derive(Clone)]
 struct Dft {
     dim: usize,
     len: usize,
     inverse: bool,
+    /// Whether only the frequencies that are not negative are kept.
+    one_sided: bool,
     scale: f64,
+    /// The complex dtype that the result is rounded to.
+    dtype: DType,
 }
 
 impl Primitive for Dft {
     fn kind(&self) -> OpKind {
-        OpKind::Dft { dim: self.dim, inverse: self.inverse, scale: self.scale }
+        OpKind::Dft { dim: self.dim, inverse: self.inverse, one_sided: self.one_sided, scale: self.scale }
     }
 
     fn sizes(&mut self) -> Vec<&mut usize> {
@@ -86,28 +90,25 @@ impl Primitive for Dft {
             shape[self.dim],
             self.len
         );
-        shape[self.dim] = self.len;
-        one(Spec::new(shape, DType::ComplexF64))
+        shape[self.dim] = if self.one_sided { self.len / 2 + 1 } else { self.len };
+        one(Spec::new(shape, self.dtype))
     }
 
     fn forward(&self, inputs: &[Array], specs: &[Spec]) -> Result<Outputs> {
-        let spec = &specs[0];
-        let (x, backend, last) =
-            (&devices::transfer(&inputs[0], Device::Cpu)?, backend(Device::Cpu), spec.shape.len() - 1);
-        let mut moved = spec.shape.clone();
+        let (spec, x) = (&specs[0], devices::transfer(&inputs[0], Device::Cpu)?);
+        let is_read_as_it_is = dtype::widened(dtype::floating(x.dtype())) == x.dtype();
+        let x = if is_read_as_it_is { x } else { backend(Device::Cpu).cast(&x, DType::F64)? };
+        let (last, mut moved) = (spec.ndim() - 1, spec.shape.clone());
         moved[self.dim..].rotate_left(1);
-        let layout = Layout::contiguous(&moved)?.move_dim(last, self.dim);
-        let mut out = Array::empty_as(layout.clone(), spec.dtype)?;
-        let given = x.shape()[self.dim];
-        backend.copy(x, out.target().part(&layout.slice(self.dim, 0, given, 1)))?;
-        let zero = Array::scalar(0.into(), spec.dtype);
-        backend.copy(&zero, out.target().part(&layout.slice(self.dim, given, self.len - given, 1)))?;
-        fourier::transform(&mut out, self.len, self.inverse, self.scale)?;
-        one(out.moved_to(spec.device)?)
+        let mut out = Array::empty(&moved, spec.dtype)?;
+        let transform = fourier::Transform { len: self.len, inverse: self.inverse, scale: self.scale };
+        transform.apply(&x.view(x.layout().move_dim(self.dim, last)), &mut out, wengert_cpu::run_tasks)?;
+        one(out.view(out.layout().move_dim(last, self.dim)).moved_to(spec.device)?)
     }
 
     fn backward(&self, context: &Context, g: Cotangents) -> Result<Gradients> {
-        let adjoint = apply(Self { inverse: !self.inverse, ..*self }, [&g.only()?])?;
+        let dtype = dtype::complex(dtype::widened(context.input_spec(0).dtype));
+        let adjoint = apply(Self { inverse: !self.inverse, one_sided: false, dtype, ..*self }, [&g.only()?])?;
         context.first(adjoint.narrow(self.dim, 0, context.input_spec(0).shape[self.dim])?)
     }
 
@@ -148,40 +149,44 @@ impl Transform {
         dims.iter().zip(lens).map(axis).collect()
     }
 
-    /// Transforms one dim as a complex signal of `len` points.
-    fn along(self, x: Tensor, &(dim, len): &(usize, usize), norm: FftNorm) -> Result<Tensor> {
+    /// Transforms one dim as a complex signal of `len` points, to a result of `dtype`.
+    fn along(self, x: Tensor, (dim, len): (usize, usize), norm: FftNorm, dtype: DType) -> Result<Tensor> {
         let inverse = matches!(self, Self::Inverse | Self::ToReal);
         let scale = match (norm, inverse) {
             (FftNorm::Ortho, _) => (len as f64).sqrt().recip(),
             (FftNorm::Backward, true) | (FftNorm::Forward, false) => (len as f64).recip(),
             _ => 1.0,
         };
-        apply(Dft { dim, len, inverse, scale }, [&x.narrow(dim, 0, len.min(x.shape()[dim]))?])
+        let one_sided = self == Self::FromReal;
+        apply(Dft { dim, len, inverse, one_sided, scale, dtype }, [&x.narrow(dim, 0, len.min(x.shape()[dim]))?])
+    }
+
+    /// Transforms each of `axes` in turn. Only the last result is rounded to `dtype`.
+    fn along_each(self, x: Tensor, axes: &[(usize, usize)], norm: FftNorm, dtype: DType) -> Result<Tensor> {
+        let Some((&last, others)) = axes.split_last() else { return x.to(dtype) };
+        let x = others.iter().try_fold(x, |x, &axis| self.along(x, axis, norm, DType::ComplexF64))?;
+        self.along(x, last, norm, dtype)
     }
 
     fn of(self, x: &Tensor, options: FftnOptions) -> Result<Tensor> {
         let axes = self.axes(x, &options)?;
-        let precision = dtype::widened(dtype::floating(x.dtype()));
-        let along = |x, axis| self.along(x, axis, options.norm);
-        let (result, dtype) = match (self, &axes[..]) {
-            (Self::Forward | Self::Inverse, _) => (axes.iter().try_fold(x.clone(), along)?, dtype::complex(precision)),
-            (Self::FromReal, [others @ .., last @ (dim, len)]) => {
+        let (norm, dtype) = (options.norm, dtype::complex(dtype::widened(dtype::floating(x.dtype()))));
+        match (self, &axes[..]) {
+            (Self::Forward | Self::Inverse, _) => self.along_each(x.clone(), &axes, norm, dtype),
+            (Self::FromReal, &[ref others @ .., last]) => {
                 ensure!(!x.dtype().is_complex(), DType, "the signal must be real, not {}", x.dtype());
-                let half = along(x.clone(), last)?.narrow(*dim, 0, len / 2 + 1)?;
-                (others.iter().try_fold(half, along)?, dtype::complex(precision))
+                let half =
+                    self.along(x.clone(), last, norm, if others.is_empty() { dtype } else { DType::ComplexF64 })?;
+                Self::Forward.along_each(half, others, norm, dtype)
             }
-            (Self::ToReal, [others @ .., last @ (dim, len)]) => {
-                let half = x.narrow(*dim, 0, x.shape()[*dim].min(len / 2 + 1))?;
-                let half = with_mirror_images(&others.iter().try_fold(half, along)?, *dim, *len)?;
-                (along(half, last)?.real()?, dtype::real(precision))
+            (Self::ToReal, &[ref others @ .., last @ (dim, len)]) => {
+                let half = x.narrow(dim, 0, x.shape()[dim].min(len / 2 + 1))?;
+                let half = with_mirror_images(&self.along_each(half, others, norm, DType::ComplexF64)?, dim, len)?;
+                // A view would keep the imaginary parts alive.
+                self.along(half, last, norm, dtype)?.real()?.copy()
             }
             _ => bail!(Shape, "a real transform needs at least one dim"),
-        };
-        if result.dtype() == dtype && matches!(self, Self::FromReal | Self::ToReal) {
-            // A view would keep the unused half alive.
-            return result.copy();
         }
-        result.to(dtype)
     }
 }
 
