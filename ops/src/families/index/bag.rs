@@ -170,6 +170,11 @@ impl Tensor {
         if let Some(weights) = &options.per_sample_weights {
             rows = rows.mul(members(weights)?.unsqueeze(1)?)?;
         }
+        if let (&[_, size], None, BagMode::Sum | BagMode::Mean) = (self.shape(), &kept, options.mode) {
+            // Bags of one size are a dim to reduce, which needs no scatter and whose gradient is a view.
+            let sums = rows.reshape([count, size, weight.shape()[1]])?.sum(1)?;
+            return if options.mode == BagMode::Mean { sums.div(size.max(1))? } else { sums }.to(dtype);
+        }
         let zeros = Self::zeros((count, weight.shape()[1]), (rows.dtype(), rows.device()))?;
         let pooled = match options.mode {
             BagMode::Sum => zeros.index_add_(0, &bags, &rows)?,
