@@ -6,6 +6,7 @@ mod diagonals;
 mod domains;
 mod elementwise;
 mod embedding;
+mod large;
 mod linalg;
 mod neural;
 mod reduce;

@@ -1,0 +1,148 @@
+//! The kernels that only long or vectorised inputs reach, each against a plain computation.
+
+use crate::support::assert_close;
+use wengert::prelude::*;
+
+/// The positions of `values` in a stable order.
+fn stable_order<T: PartialOrd + Copy>(values: &[T], descending: bool) -> Vec<i64> {
+    let mut order = Vec::from_iter(0..values.len() as i64);
+    let is_nan = |x: T| x.partial_cmp(&x).is_none();
+    order.sort_by(|&a, &b| {
+        let (a, b) = if descending {
+            (values[b as usize], values[a as usize])
+        } else {
+            (values[a as usize], values[b as usize])
+        };
+        a.partial_cmp(&b).unwrap_or_else(|| is_nan(a).cmp(&is_nan(b)))
+    });
+    order
+}
+
+#[test]
+fn long_lanes_are_sorted_and_selected_stably() -> Result<()> {
+    manual_seed(0);
+    let (shape, floats) = ([2, 5000], Tensor::randn([2, 5000], DType::F64)?);
+    let inputs = [
+        floats.to(DType::F32)?,
+        floats.to(DType::BF16)?,
+        floats.mul(3)?.round()?.log()?,
+        floats.mul(1e-13)?.add(1)?.masked_fill(&floats.gt(3)?, -1e300)?,
+        Tensor::randint(-100..100, shape, DType::I8)?,
+        Tensor::randint(-1_000_000..1_000_000, shape, DType::I64)?,
+        Tensor::randint(i64::MIN..i64::MAX, shape, DType::I64)?,
+        Tensor::arange(0..10_000, DType::I32)?.reshape(shape)?,
+        Tensor::ones(shape, DType::U64)?,
+        floats,
+    ];
+    for (x, descending) in inputs.iter().flat_map(|x| [(x, false), (x, true)]) {
+        let sorted = x.argsort_with(1, SortOptions::new().descending(descending))?;
+        for row in 0..2 {
+            let lane = x.select(0, row)?;
+            let expected = match x.dtype().is_float() {
+                true => stable_order(&lane.to_vec::<f64>()?, descending),
+                false => stable_order(&lane.to_vec::<i64>()?, descending),
+            };
+            assert_eq!(sorted.select(0, row)?.to_vec::<i64>()?, expected, "{}", x.dtype());
+            for k in [1, 7, 150] {
+                let (_, chosen) = x.topk_with(k, 1, TopkOptions::new().largest(descending))?;
+                assert_eq!(chosen.select(0, row)?.to_vec::<i64>()?, expected[..k], "{}", x.dtype());
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Checks that `function` in `f32` is within one unit in the last place of `function` in `f64`, signs of zero included.
+fn assert_rounds_well(name: &str, function: impl Fn(DType) -> Result<Tensor>) -> Result<()> {
+    let (single, double) = (function(DType::F32)?.to_vec::<f32>()?, function(DType::F64)?.to_vec::<f32>()?);
+    for (position, (got, want)) in single.into_iter().zip(double).enumerate() {
+        let is_near = got.to_bits().abs_diff(want.to_bits()) <= u32::from(want.is_finite());
+        assert!(is_near || (got.is_nan() && want.is_nan()), "{name} gives {got:e}, not {want:e}, at {position}");
+    }
+    Ok(())
+}
+
+#[test]
+fn functions_in_f32_are_within_one_unit_in_the_last_place() -> Result<()> {
+    let special = [0.0, 0.5, 1.0, 2.0, 3.0, 1000.0, 1.0 + f32::EPSILON, 1e-45, f32::MAX, f32::INFINITY, f32::NAN];
+    let floats = |step| {
+        let values = (0..=u32::MAX).step_by(step).map(f32::from_bits).chain(special).chain(special.map(|x| -x));
+        Tensor::new(Vec::from_iter(values.chain((-40..40).map(|n| n as f32 * 0.173))))
+    };
+    macro_rules! check {
+        ($x:expr, $arguments:tt: $($name:ident)*) => {$(
+            assert_rounds_well(stringify!($name), |dtype| check!(@call $x.to(dtype)?, $name, $arguments))?;
+        )*};
+        (@call $x:expr, $name:ident, ($($other:expr)?)) => { $x.$name($($other)?) };
+    }
+    let (x, y) = (floats(40_009), floats(20_000_003));
+    check!(x, (): log10 logit tan asin acos atan sinh cosh asinh acosh atanh lgamma digamma);
+    let column = y.unsqueeze(1)?;
+    check!(column, (&y): atan2 hypot pow);
+    Ok(())
+}
+
+#[test]
+fn integers_of_every_size_divide_exactly() -> Result<()> {
+    let around = |power: u32| [-1, 0, 1].map(|step| (1i64 << power) + step);
+    let sizes = [1, 3, 26, 31, 50, 51, 53, 62].into_iter().flat_map(around);
+    let values = Vec::from_iter(sizes.flat_map(|size| [size, -size]).chain([i64::MIN, i64::MAX]));
+    let (a, b) = (Tensor::new(values.clone()).unsqueeze(1)?, Tensor::new(values.clone()));
+    let each = |rule: fn(i128, i128) -> i128| {
+        Vec::from_iter(values.iter().flat_map(|&a| values.iter().map(move |&b| rule(a.into(), b.into()) as i64)))
+    };
+    assert_eq!(a.fmod(&b)?.to_vec::<i64>()?, each(|a, b| a % b));
+    assert_eq!(a.remainder(&b)?.to_vec::<i64>()?, each(|a, b| (a % b + b) % b));
+    assert_eq!(a.floor_divide(&b)?.to_vec::<i64>()?, each(|a, b| (a - (a % b + b) % b) / b));
+    let truncating = || DivOptions::new().rounding_mode(RoundingMode::Trunc);
+    assert_eq!(a.div_with(&b, truncating())?.to_vec::<i64>()?, each(|a, b| a / b));
+    assert_eq!(Tensor::new([i32::MIN, 7]).div_with(-1, truncating())?, Tensor::new([i32::MIN, -7]));
+    Ok(())
+}
+
+#[test]
+fn softmax_over_an_inner_dim_is_that_over_the_last() -> Result<()> {
+    manual_seed(0);
+    let (x, g) = (Tensor::randn([3, 5, 300], DType::F64)?.mul(20)?, Tensor::randn([3, 5, 300], DType::F64)?);
+    for (at, special) in [f64::NEG_INFINITY, f64::INFINITY, f64::NAN].into_iter().enumerate() {
+        x.select(2, 140 * at)?.select(1, at)?.fill_(special)?;
+    }
+    let functions: [fn(&Tensor, i64) -> Result<Tensor>; 2] = [|x, dim| x.softmax(dim), |x, dim| x.log_softmax(dim)];
+    for function in functions {
+        let inner = wengert::autograd::vjp(|x| function(x, 1), &x, &g)?;
+        let last = wengert::autograd::vjp(|x| function(&x.transpose(1, 2)?.contiguous()?, 2)?.transpose(1, 2), &x, &g)?;
+        assert_close(&inner.0, &last.0, 1e-13);
+        assert_close(&inner.1, &last.1, 1e-13);
+    }
+    Ok(())
+}
+
+#[test]
+fn cross_entropy_over_an_inner_dim_is_that_over_the_last() -> Result<()> {
+    manual_seed(0);
+    let (x, classes) = (Tensor::randn([3, 5, 300], DType::F64)?.mul(20)?, Tensor::randint(0..5, [3, 300], DType::I64)?);
+    classes.select(1, 270)?.fill_(-100)?;
+    x.select(2, 270)?.fill_(f64::NAN)?;
+    let inner = wengert::autograd::value_and_grad(|x| x.cross_entropy(&classes), &x)?;
+    let last = wengert::autograd::value_and_grad(
+        |x| x.transpose(1, 2)?.flatten(..=1)?.cross_entropy(&classes.flatten(..)?),
+        &x,
+    )?;
+    assert_close(&inner.0, &last.0, 1e-13);
+    assert_close(&inner.1, &last.1, 1e-13);
+    Ok(())
+}
+
+#[test]
+fn a_batch_of_strided_signals_is_transformed_as_each_alone() -> Result<()> {
+    manual_seed(0);
+    let x = Tensor::randn([3, 100, 70], DType::F32)?.index(s![.., ..;-1])?;
+    let options = |dim: i64| FftOptions::new().n(128).dim(dim);
+    let (whole, half) = (x.fft_with(options(1))?, x.rfft_with(options(1))?);
+    assert_eq!(half, whole.narrow(1, 0, 65)?);
+    for (batch, column) in (0..3).flat_map(|batch| (0..70).map(move |column| (batch, column))) {
+        let lane = |x: &Tensor| x.select(0, batch)?.select(1, column);
+        assert_close(&lane(&whole)?, &lane(&x)?.contiguous()?.fft_with(options(0))?, 1e-6);
+    }
+    Ok(())
+}
