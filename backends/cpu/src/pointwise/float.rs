@@ -37,8 +37,8 @@ pub(super) fn find<T: Real>(kernel: Pointwise) -> Option<Loop> {
             |x: T, _: Absent| math::sine(x, 1),
             |x, _| x.cos(),
         ),
-        Log10 | Logit | Tan | Asin | Acos | Atan | Atan2 | Sinh | Cosh | Asinh | Acosh | Atanh | Hypot | Pow
-        | Lgamma | Polygamma
+        Log10 | Logit | Tan | Asin | Acos | Atan | Atan2 | Sinh | Cosh | Asinh | Acosh | Atanh | Erfc | Erfinv
+        | Hypot | Pow | Lgamma | Polygamma
             if T::DTYPE == DType::F32 =>
         {
             return widened::find(kernel);

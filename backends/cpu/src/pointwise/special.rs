@@ -1,4 +1,4 @@
-//! The error and gamma functions and their kin. All but `erf` are computed in double precision.
+//! The error and gamma functions and their kin in `f64`, and `erf` in `f32`.
 
 use super::{lanewise, one_by_one};
 use crate::math::{self, Real};

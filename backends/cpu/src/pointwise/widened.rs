@@ -33,11 +33,28 @@ pub(super) fn find(kernel: Pointwise) -> Option<Loop> {
         Asinh => in_f64!(12, |x| asinh(x)),
         Acosh => in_f64!(12, |x| acosh(x)),
         Atanh => in_f64!(12, |x| (0.5 * math::log1p(2.0 * x.abs() / (1.0 - x.abs()))).copysign(x)),
+        Erfc => in_f64!(8, |x| erfc(x)),
+        Erfinv => in_f64!(12, |x| erfinv(x)),
         Hypot => in_f64!(4, |a, b| hypot(a, b)),
         Pow => in_f64!(12, |base, exponent| pow(base, exponent)),
-        Tan => guarded_loop(8, tan, |x, _| x.tan()),
-        Lgamma => guarded_loop(16, lgamma, |x, _| libm::lgamma(x.into()) as f32),
-        Polygamma => guarded_loop(16, digamma, |x, order| polygamma(order as i32, x.into()) as f32),
+        Tan => guarded_loop(
+            8,
+            #[inline(always)]
+            |x, _: Absent| tan(x),
+            |x, _| x.tan(),
+        ),
+        Lgamma => guarded_loop(
+            16,
+            #[inline(always)]
+            |x, _: Absent| lgamma(x),
+            |x, _| libm::lgamma(x.into()) as f32,
+        ),
+        Polygamma => guarded_loop(
+            16,
+            #[inline(always)]
+            |x, order: f32| (digamma(x), (x > 0.0) & (order == 0.0)),
+            |x, order| polygamma(order as i32, x.into()) as f32,
+        ),
         _ => return None,
     })
 }
@@ -67,7 +84,7 @@ fn atan2(y: f64, x: f64) -> f64 {
 }
 
 #[inline(always)]
-fn tan(x: f32, _: Absent) -> (f32, bool) {
+fn tan(x: f32) -> (f32, bool) {
     let ((sin, is_accurate), (cos, _)) = (math::sine(f64::from(x), 0), math::sine(f64::from(x), 1));
     (if x == 0.0 { x } else { (sin / cos) as f32 }, is_accurate)
 }
@@ -115,6 +132,42 @@ fn pow(base: f64, exponent: f64) -> f64 {
     if is_one { 1.0 } else { value }
 }
 
+#[inline(always)]
+fn erfc(x: f64) -> f64 {
+    /// `erfc(z) exp(z²) / t` in `t - ½`, where `t = 1 / (1 + z / 2)`, for `z` in `0..=10.5`.
+    const TAIL: [f64; 11] = [
+        0.5107913545309,
+        0.68716069106518,
+        0.5589434839726,
+        0.14576779140953,
+        -0.17204340038719,
+        -0.10363463738919,
+        0.097980085784982,
+        0.053500790776546,
+        -0.075913596669015,
+        -0.013042635545661,
+        0.036711730397593,
+    ];
+    let z = within(x.abs(), (0.0, 10.5));
+    let t = z.mul_add(0.5, 1.0).recip();
+    let tail = t * polynomial(t - 0.5, &TAIL) * math::exp(-z * z);
+    if x < 0.0 { 2.0 - tail } else { tail }
+}
+
+#[inline(always)]
+fn erfinv(x: f64) -> f64 {
+    /// `erfinv(x) / x` in `s / 2 - 1`, where `s² = -log(1 - x²)`. For an `f32` below 1, `s` is below 4.
+    #[rustfmt::skip]
+    const RATIO: [f64; 23] = [
+        1.8587791123137, 1.8268375288619, 0.45127099545084, -0.5665859475448, 0.21472906485393, 0.38724864980051,
+        -0.42595087286011, -0.27490936231095, 0.61109819612745, 0.12898440773661, -0.75217902760944, 0.026912275415765,
+        0.81859823824204, -0.144124500812, -0.75606015826767, 0.17092002092198, 0.55051719075104, -0.11470731157693,
+        -0.28695483592552, 0.043386661636524, 0.093072352776482, -0.0071839877941795, -0.013914896275206,
+    ];
+    let s = math::log(1.0 - x * x).abs().sqrt();
+    x * if x.abs() == 1.0 { f64::INFINITY } else { polynomial(s.mul_add(0.5, -1.0), &RATIO) }
+}
+
 /// The asymptotic series of the gamma functions are used from this argument on.
 const SHIFT: u8 = 8;
 
@@ -141,7 +194,7 @@ const fn asymptotic_series(is_stirlings: bool) -> [f64; 7] {
 }
 
 #[inline(always)]
-fn lgamma(x: f32, _: Absent) -> (f32, bool) {
+fn lgamma(x: f32) -> (f32, bool) {
     const LOG_SQRT_TAU: f64 = 0.9189385332046728;
     let (z, product, _) = shifted(x.into());
     let inverse = z.recip();
@@ -150,11 +203,11 @@ fn lgamma(x: f32, _: Absent) -> (f32, bool) {
     (if (x == 1.0) | (x == 2.0) { 0.0 } else { value as f32 }, (x > 0.0) & x.is_finite())
 }
 
-/// `polygamma`, where its `order` is zero.
+/// For a positive `x`.
 #[inline(always)]
-fn digamma(x: f32, order: f32) -> (f32, bool) {
+fn digamma(x: f32) -> f32 {
     let (z, product, slope) = shifted(x.into());
     let inverse = z.recip();
     let series = polynomial(inverse * inverse, &const { asymptotic_series(false) }).mul_add(inverse, 0.5) * inverse;
-    ((math::log(z) - series - slope / product) as f32, (x > 0.0) & (order == 0.0))
+    (math::log(z) - series - slope / product) as f32
 }
