@@ -8,6 +8,7 @@ mod general;
 mod microkernel;
 mod pack;
 mod task;
+mod tiny;
 mod vector;
 
 pub(crate) use blocked::{DEPTH, block_width};
@@ -208,7 +209,8 @@ impl<T: Real, B: Copy> Batch<T, B> {
     /// For real numbers the summation order does not depend on the tiling, so the tiling may depend on the thread
     /// count.
     fn real(&self, run: impl Fn(&Task<T, B>, Method<T>) + Sync) {
-        let (method, unit) = (vector::method(&self.first), microkernel::vector_width::<T>());
+        let method = vector::method(&self.first).or_else(|| tiny::method(&self.first));
+        let unit = microkernel::vector_width::<T>();
         let widest = if method.is_some() { 2048 } else { block_width::<T>(self.first.k.min(DEPTH)) };
         let (tiling, method) = (self.tiling([1024, widest], unit, pool::num_threads()), method.unwrap_or(Task::run));
         self.share(tiling, unit, &|task| run(task, method));
