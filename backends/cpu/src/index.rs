@@ -3,7 +3,8 @@
 //! Indices are first checked and turned into offsets, once per index however many elements it picks. Nothing is written
 //! until all have passed the check.
 
-use crate::number::{self, Number, with_reduction};
+mod scatter;
+
 use crate::{Cpu, pool, with_size};
 use smallvec::SmallVec;
 use std::ops::Range;
@@ -11,9 +12,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use wengert_core::axes::{Axes, Axis};
 use wengert_core::backend::index::IndexKernels;
 use wengert_core::kernel::{BadData, IndexedDim, Pointwise, Reduction};
-use wengert_core::{
-    Array, Backend, Complex, DType, Element, Layout, Result, Stored, Target, bf16, f16, shape, with_element, workspace,
-};
+use wengert_core::{Array, Backend, DType, Layout, Result, Stored, Target, shape};
 
 impl IndexKernels for Cpu {
     fn offsets(&self, dims: &[IndexedDim]) -> Result<Array> {
@@ -32,7 +31,7 @@ impl IndexKernels for Cpu {
         values: &Array,
         combine: Option<Reduction>,
     ) -> Result<()> {
-        scatter(target, layout, offsets, values, combine)
+        scatter::scatter(target, layout, offsets, values, combine)
     }
 
     fn nonzero(&self, mask: &Array) -> Result<Array> {
@@ -182,97 +181,6 @@ fn gather_as<T: Stored>(out: &mut [T], source: &[T], picks: &Picks) {
     });
 }
 
-/// With more indices than this, one element may get so many values that a sum in single precision would drift.
-const LONG_SCATTER: usize = 1 << 14;
-
-fn scatter(target: Target, layout: &Layout, offsets: &Array, values: &Array, combine: Option<Reduction>) -> Result<()> {
-    if layout.numel() == 0 {
-        return Ok(());
-    }
-    let dtype = target.dtype();
-    let (memory, picks) = (target.into_bytes(), Picks::new(layout, offsets, values.layout()));
-    let Some(reduction) = combine.map(|reduction| number::on_stored(reduction, dtype)) else {
-        with_size!(dtype, T => scatter_as::<T, T>(elements(memory), values.memory(), &picks, |_, value| value));
-        return Ok(());
-    };
-    let long = offsets.numel() > LONG_SCATTER;
-    match dtype {
-        DType::F16 => return scatter_widened::<f16, f64>(memory, values, &picks, reduction),
-        DType::BF16 => return scatter_widened::<bf16, f64>(memory, values, &picks, reduction),
-        DType::F32 if long => return scatter_widened::<f32, f64>(memory, values, &picks, reduction),
-        DType::ComplexF32 if long => {
-            return scatter_widened::<Complex<f32>, Complex<f64>>(memory, values, &picks, reduction);
-        }
-        _ => {}
-    }
-    with_element!(dtype, [Bool, U8, U16, U32, U64, I8, I16, I32, I64, F32, F64, ComplexF32, ComplexF64], E => {
-        type T = <E as Element>::Stored;
-        with_reduction!(reduction, T, combine => scatter_as::<T, T>(elements(memory), values.memory(), &picks, combine));
-    }, else unreachable!("16-bit floats are done"));
-    Ok(())
-}
-
-fn elements<T: Stored>(bytes: &mut [u8]) -> &mut [T] {
-    let whole = bytes.len() / size_of::<T>() * size_of::<T>();
-    bytemuck::cast_slice_mut(&mut bytes[..whole])
-}
-
-/// From this length on, copying a run costs more than locating it, so a scatter gains from threads.
-const LONG_RUN: usize = 32;
-
-fn scatter_as<T: Stored, V: Stored>(target: &mut [T], values: &[V], picks: &Picks, combine: impl Fn(T, V) -> T + Sync) {
-    if picks.row.strides != [1, 0, 1] {
-        return picks.for_rows(|row| {
-            row.pairs().for_each(|(picked, dense)| target[picked] = combine(target[picked], values[dense]));
-        });
-    }
-    // Each thread scans every run and applies those in its part of the target, so each element's updates stay in order.
-    let threads = if picks.row.len >= LONG_RUN { pool::num_threads() } else { 1 };
-    let len = target.len().div_ceil(threads);
-    let mut parts: SmallVec<[_; 4]> = target.chunks_mut(len).collect();
-    pool::for_rows(parts.len(), picks.count() / threads, parts.as_mut_slice(), |numbers, parts| {
-        for (start, part) in numbers.map(|number| number * len).zip(parts) {
-            picks.for_rows(|row| {
-                let [picked, dense] = row.runs().expect("the rows are runs");
-                let own = picked.start.max(start)..picked.end.min(start + part.len());
-                if !own.is_empty() {
-                    let values = &values[dense.start + (own.start - picked.start)..];
-                    let pairs = part[own.start - start..own.end - start].iter_mut().zip(values);
-                    pairs.for_each(|(old, &new)| *old = combine(*old, new));
-                }
-            });
-        }
-    });
-}
-
-/// Combines in a wider type, and rounds each element once.
-fn scatter_widened<T: Stored, Wide: Number>(
-    memory: &mut [u8],
-    values: &Array,
-    picks: &Picks,
-    reduction: Reduction,
-) -> Result<()> {
-    let (target, values) = (elements::<T>(memory), values.memory::<T>());
-    let (widen, narrow) = (|value: T| value.to_scalar().to::<Wide>(), |wide: Wide| wide.to_scalar().to::<T>());
-    if picks.count() < target.len() / 16 {
-        // Sorting so few picks costs less time and memory than a widened copy of the target.
-        let mut pairs = workspace::with_capacity(picks.count())?;
-        picks.for_rows(|row| row.pairs().for_each(|(picked, dense)| pairs.push((picked, pairs.len(), dense))));
-        pairs.sort_unstable();
-        with_reduction!(reduction, Wide, combine => for equal in pairs.chunk_by(|a, b| a.0 == b.0) {
-            let element = &mut target[equal[0].0];
-            *element = narrow(equal.iter().map(|&(.., dense)| widen(values[dense])).fold(widen(*element), combine));
-        });
-        return Ok(());
-    }
-    let mut copy = Array::empty(&[target.len()], Wide::DTYPE)?;
-    let copy = copy.as_mut_slice::<Wide>();
-    copy.iter_mut().zip(&*target).for_each(|(wide, &old)| *wide = widen(old));
-    with_reduction!(reduction, Wide, combine => scatter_as(copy, values, picks, |old, new| combine(old, widen(new))));
-    target.iter_mut().zip(copy).for_each(|(new, wide)| *new = narrow(*wide));
-    Ok(())
-}
-
 fn nonzero(mask: &Array) -> Result<Array> {
     let mask = Cpu.contiguous(mask, DType::Bool)?;
     let flags = mask.as_slice::<u8>();
@@ -281,9 +189,14 @@ fn nonzero(mask: &Array) -> Result<Array> {
     let mut found = out.as_mut_slice::<i64>().chunks_exact_mut(mask.ndim());
     let mut prefix = vec![0; outer.len()];
     for row in flags.chunks_exact(len) {
-        for ((position, _), index) in row.iter().enumerate().filter(|&(_, &flag)| flag != 0).zip(&mut found) {
-            index.iter_mut().zip(&prefix).for_each(|(index, &outer)| *index = outer);
-            index[prefix.len()] = position as i64;
+        for (first, flags) in (0..).step_by(64).zip(row.chunks(64)) {
+            // Visiting the set bits of a word avoids a branch for each flag, which a random mask would mispredict.
+            let mut bits = flags.iter().rev().fold(0, |bits, &flag| bits << 1 | u64::from(flag != 0));
+            for index in found.by_ref().take(bits.count_ones() as usize) {
+                index.iter_mut().zip(&prefix).for_each(|(index, &outer)| *index = outer);
+                index[prefix.len()] = first + i64::from(bits.trailing_zeros());
+                bits &= bits - 1;
+            }
         }
         for (index, &size) in prefix.iter_mut().zip(outer).rev() {
             *index = if *index + 1 == size as i64 { 0 } else { *index + 1 };

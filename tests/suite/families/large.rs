@@ -64,7 +64,20 @@ fn assert_rounds_well(name: &str, function: impl Fn(DType) -> Result<Tensor>) ->
 
 #[test]
 fn functions_in_f32_are_within_one_unit_in_the_last_place() -> Result<()> {
-    let special = [0.0, 0.5, 1.0, 2.0, 3.0, 1000.0, 1.0 + f32::EPSILON, 1e-45, f32::MAX, f32::INFINITY, f32::NAN];
+    let special = [
+        0.0,
+        0.5,
+        1.0,
+        2.0,
+        3.0,
+        1000.0,
+        1.0 + f32::EPSILON,
+        1.0f32.next_down(),
+        1e-45,
+        f32::MAX,
+        f32::INFINITY,
+        f32::NAN,
+    ];
     let floats = |step| {
         let values = (0..=u32::MAX).step_by(step).map(f32::from_bits).chain(special).chain(special.map(|x| -x));
         Tensor::new(Vec::from_iter(values.chain((-40..40).map(|n| n as f32 * 0.173))))
@@ -76,7 +89,7 @@ fn functions_in_f32_are_within_one_unit_in_the_last_place() -> Result<()> {
         (@call $x:expr, $name:ident, ($($other:expr)?)) => { $x.$name($($other)?) };
     }
     let (x, y) = (floats(40_009), floats(20_000_003));
-    check!(x, (): log10 logit tan asin acos atan sinh cosh asinh acosh atanh lgamma digamma);
+    check!(x, (): log10 logit tan asin acos atan sinh cosh asinh acosh atanh erfc erfinv lgamma digamma);
     let column = y.unsqueeze(1)?;
     check!(column, (&y): atan2 hypot pow);
     Ok(())
@@ -144,5 +157,26 @@ fn a_batch_of_strided_signals_is_transformed_as_each_alone() -> Result<()> {
         let lane = |x: &Tensor| x.select(0, batch)?.select(1, column);
         assert_close(&lane(&whole)?, &lane(&x)?.contiguous()?.fft_with(options(0))?, 1e-6);
     }
+    Ok(())
+}
+
+#[test]
+fn long_rows_are_scattered_in_double_precision() -> Result<()> {
+    manual_seed(0);
+    for (dtype, count, width) in [(DType::F32, 20_000, 40), (DType::BF16, 300, 600)] {
+        let (target, rows) = (Tensor::randn([90, width], dtype)?, Tensor::randn([count, width], dtype)?);
+        let index = Tensor::randint(5..80, [count], DType::I64)?;
+        let exact = target.to(DType::F64)?.index_add(0, &index, &rows.to(DType::F64)?)?;
+        assert_eq!(target.index_add(0, &index, &rows)?, exact.to(dtype)?);
+    }
+    Ok(())
+}
+
+#[test]
+fn nonzero_finds_the_positions_in_long_rows() -> Result<()> {
+    manual_seed(0);
+    let mask = Tensor::rand([3, 200], DType::F32)?.gt(0.5)?;
+    let set = (0..).zip(mask.to_vec::<bool>()?).filter(|&(_, flag)| flag);
+    assert_eq!(mask.nonzero()?.to_vec::<i64>()?, Vec::from_iter(set.flat_map(|(at, _)| [at / 200, at % 200])));
     Ok(())
 }
