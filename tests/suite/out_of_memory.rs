@@ -56,7 +56,7 @@ fn sweep(ops: &[Op]) -> Result<()> {
 fn sorting_and_selection() -> Result<()> {
     sweep(&[
         ("sort", |x| Ok(x.sort(0)?.0)),
-        ("topk", |x| Ok(x.topk(3, 0)?.0)),
+        ("topk", |x| Ok(x.topk(LARGE / 2, 0)?.0)),
         ("median", |x| x.median(..)),
         ("quantile", |x| x.quantile(0.3, 0)),
         ("unique", Tensor::unique),
