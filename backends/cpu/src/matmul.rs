@@ -4,9 +4,11 @@
 //! for many products, and the [`Microkernel`] reads its left rows through one pointer each.
 
 mod blocked;
+mod dots;
 mod general;
 mod microkernel;
 mod pack;
+mod pairs;
 mod task;
 mod tiny;
 mod vector;
@@ -21,13 +23,16 @@ use crate::number::Number;
 use crate::scratch::Scratch;
 use crate::{Cpu, cast, operands, pool, walk};
 use wengert_core::axes::{Axes, Axis};
-use wengert_core::kernel::Product;
-use wengert_core::{Array, Backend, Complex, DType, Layout, Result, Target};
+use wengert_core::kernel::{Product, Reduction};
+use wengert_core::{Array, Backend, Complex, DType, Layout, Result, Target, bf16};
 
 /// Multiply-adds that take as long as one unit of [`pool::GRAIN`].
 pub(crate) const PER_UNIT: usize = 8;
 /// A product with no more rows than this is bound by reading its right operand, not by arithmetic.
 const THIN: usize = 16;
+/// A product with this many terms or more, and at most [`FEW_RESULTS`] elements, is split along its terms.
+const LONG_SUM: usize = 1 << 16;
+const FEW_RESULTS: usize = 256;
 /// The most rows and columns in a tile of complex numbers or integers.
 const GENERAL_TILE: usize = 512;
 
@@ -38,25 +43,61 @@ pub(crate) fn matmul(a: &Array, b: &Array, added: Option<&Array>, product: Produ
     if layout.numel() == 0 {
         return Ok(());
     }
-    if !is_better_transposed(b.layout(), layout) {
-        return widened(Operands { a, b, added, product }, out);
+    if a.shape()[a.ndim() - 1] >= LONG_SUM
+        && layout.numel() <= FEW_RESULTS
+        && matches!(out.dtype(), DType::F32 | DType::F64)
+    {
+        return split_terms(Operands { a, b, added, product, paired: false }, out);
+    }
+    oriented(Operands { a, b, added, product, paired: false }, out)
+}
+
+/// Split-K: a result too small to share among threads is the sum of products over parts of the terms.
+fn split_terms(operands @ Operands { a, b, .. }: Operands, mut out: Target) -> Result<()> {
+    const PARTS: usize = 16;
+    let (k, dtype) = (a.shape()[a.ndim() - 1], out.dtype());
+    let (len, dims) = (k / PARTS, [a.ndim() - 1, a.ndim() - 2]);
+    let parts = |x: &Array, dim: usize| {
+        let windows = x.layout().slice(dim, 0, PARTS * len, 1).unfold(dim, len, len);
+        x.view(windows.move_dim(dim, 0).move_dim(x.ndim(), dim + 1))
+    };
+    let mut sums = Array::empty(&[&[PARTS], out.layout().shape()].concat(), dtype)?;
+    let (left, right) = (parts(a, dims[0]), parts(b, dims[1]));
+    let plain = Operands { a: &left, b: &right, added: None, product: Product::PLAIN, paired: false };
+    oriented(plain, sums.target())?;
+    let sum = Cpu.reduce(Reduction::Sum, &sums, [0].into_iter().collect(), dtype)?;
+    let rest = |x: &Array, dim: usize| x.view(x.layout().slice(dim, PARTS * len, k - PARTS * len, 1));
+    oriented(Operands { a: &rest(a, dims[0]), b: &rest(b, dims[1]), ..operands }, out.reborrow())?;
+    let terms = [sum.view(sum.layout().select(0, 0)), Array::scalar(operands.product.alpha, dtype)];
+    Cpu.map_in_place(wengert_core::kernel::Pointwise::AddProduct, dtype, out, &terms)
+}
+
+/// Multiplies as given or transposed, whichever is faster.
+fn oriented(operands @ Operands { a, b, added, .. }: Operands, out: Target) -> Result<()> {
+    let layout = out.layout();
+    if !is_better_transposed(a.layout(), b.layout(), layout) {
+        return widened(operands, out);
     }
     let flip = |layout: &Layout| layout.transpose(layout.ndim() - 2, layout.ndim() - 1);
     let [a, b] = [b, a].map(|x| x.view(flip(x.layout())));
     let (added, mut out) = (added.map(|added| added.view(flip(added.layout()))), out);
-    widened(Operands { a: &a, b: &b, added: added.as_ref(), product }, out.part(&flip(layout)))
+    widened(Operands { a: &a, b: &b, added: added.as_ref(), ..operands }, out.part(&flip(layout)))
 }
 
 /// Whether to compute `outᵀ = bᵀ @ aᵀ` instead, which fills the same elements.
-fn is_better_transposed(b: &Layout, out: &Layout) -> bool {
+fn is_better_transposed(a: &Layout, b: &Layout, out: &Layout) -> bool {
     let ([.., m, n], [.., b_down, _], [.., down, along]) = (out.shape(), b.strides(), out.strides()) else {
         unreachable!("a matrix has two dims")
     };
+    let (a_along, long) = (&a.strides()[a.ndim() - 1], a.shape()[a.ndim() - 1] >= 64);
     match (*m, *n) {
         (1, _) => false,
         (_, 1) => true,
+        // A few rows against contiguous columns are `dots`, and so are contiguous rows against a few columns.
+        (..=dots::MOST_ROWS, _) if *b_down == 1 && long => false,
+        (THIN.., ..=4) if *a_along == 1 && long => true,
         // The columns of `b` then stream past as rows, and only the small operand is packed.
-        (..=THIN, 64..) if *b_down == 1 && b.shape()[b.ndim() - 2] >= 64 => true,
+        (..=THIN, 64..) if *b_down == 1 && long => true,
         _ => *down == 1 && *along != 1,
     }
 }
@@ -68,10 +109,12 @@ struct Operands<'a> {
     b: &'a Array,
     added: Option<&'a Array>,
     product: Product,
+    /// Whether `a` and `b` hold [`pairs`].
+    paired: bool,
 }
 
 /// Multiplies in the accumulation dtype.
-fn widened(operands @ Operands { a, b, added, product }: Operands, mut out: Target) -> Result<()> {
+fn widened(operands @ Operands { a, b, added, product, .. }: Operands, mut out: Target) -> Result<()> {
     let dtype = out.dtype();
     let compute = crate::number::of_products(dtype);
     // The integer kernel copies its tile of `b`; the vector-matrix kernel copies one line of each operand.
@@ -89,10 +132,15 @@ fn widened(operands @ Operands { a, b, added, product }: Operands, mut out: Targ
     if added.is_none() && !product.beta.is(0.0) {
         walk::read_target(out.reborrow(), wide.target());
     }
-    let by_blocks =
-        dtype.is_float() && a.shape()[a.ndim() - 2] <= 4 * THIN && b.layout().strides()[b.ndim() - 2..].contains(&1);
-    let (b, added) = (if by_blocks { b.clone() } else { widen(b)? }, added.map(widen).transpose()?);
-    multiply(Operands { a: &widen(a)?, b: &b, added: added.as_ref(), product }, wide.target());
+    let (paired, last) = (pairs::suit(a, b), a.ndim() - 1);
+    let is_thin = a.shape()[last - 1] <= 4 * THIN && b.shape()[last - 1] * b.shape()[last] >= 256;
+    let [a, b] = match is_thin && dtype.is_float() && b.layout().strides()[last - 1..].contains(&1) {
+        _ if paired => [pairs::along(a, last)?, pairs::along(b, last - 1)?],
+        true => [widen(a)?, b.clone()],
+        false => [widen(a)?, widen(b)?],
+    };
+    let added = added.map(widen).transpose()?;
+    multiply(Operands { a: &a, b: &b, added: added.as_ref(), product, paired }, wide.target());
     Cpu.copy(&wide, out)
 }
 
@@ -101,9 +149,13 @@ fn multiply(operands: Operands, out: Target) {
     // SAFETY: `real` and `general` pass only valid tasks to their closures.
     unsafe {
         match b {
-            DType::F32 => Batch::<f32>::new(operands, out).real(|task, method| method(task)),
-            DType::F64 => Batch::<f64>::new(operands, out).real(|task, method| method(task)),
-            DType::F16 | DType::BF16 => Batch::new(operands, out).real(|task, method| widening(task, b, method)),
+            DType::F32 => Batch::<f32>::new(operands, out).native(),
+            DType::F64 => Batch::<f64>::new(operands, out).native(),
+            DType::F16 | DType::BF16 => {
+                let batch = Batch::<f32, bf16>::new(operands, out);
+                let is_read_directly = b == DType::BF16 && dots::suit(&batch.first);
+                batch.real(|task, method| if is_read_directly { dots::run(task) } else { widening(task, b, method) });
+            }
             DType::ComplexF32 => Batch::<Complex<f32>>::new(operands, out).general(general::complex),
             DType::ComplexF64 => Batch::<Complex<f64>>::new(operands, out).general(general::complex),
             _ => Batch::<i64>::new(operands, out).general(general::plain),
@@ -113,9 +165,9 @@ fn multiply(operands: Operands, out: Target) {
 
 type Method<T> = unsafe fn(&Task<T>);
 
-/// Runs a valid task whose right operand is a 16-bit float with one unit stride. The operand is cast a block at a time,
-/// so that the `f32` copy never leaves the cache.
-unsafe fn widening(task: &Task<f32, u16>, dtype: DType, method: Method<f32>) {
+/// Runs a valid task whose right operand has one unit stride and holds `dtype`, either of the 16-bit floats. The operand
+/// is cast a block at a time, so that the `f32` copy never leaves the cache.
+unsafe fn widening(task: &Task<f32, bf16>, dtype: DType, method: Method<f32>) {
     const LINES: usize = 32;
     const LINE: usize = 1024;
     let (by_columns, cast) = (task.b.row_stride == 1, cast::between(dtype, DType::F32));
@@ -143,7 +195,7 @@ struct Batch<T, B = T> {
 }
 
 impl<T: Number, B: Copy> Batch<T, B> {
-    fn new(Operands { a, b, added, product }: Operands, out: Target) -> Self {
+    fn new(Operands { a, b, added, product, paired }: Operands, out: Target) -> Self {
         let layouts = [a.layout(), b.layout(), out.layout(), added.map_or(out.layout(), Array::layout)];
         let [ref batch @ .., m, n] = *layouts[2].shape() else { unreachable!("a matrix has two dims") };
         let axis = |(dim, &len)| Axis { len, strides: layouts.map(|layout| layout.strides()[dim]) };
@@ -158,6 +210,7 @@ impl<T: Number, B: Copy> Batch<T, B> {
             out,
             alpha: product.alpha.to(),
             added: (!product.beta.is(0.0)).then(|| (added.map_or(out, matrix), product.beta.to())),
+            paired,
         };
         Self { first, axes: Axes::in_order(batch.iter().enumerate().map(axis)) }
     }
@@ -191,9 +244,7 @@ impl<T: Number, B: Copy> Batch<T, B> {
     fn share(&self, [down, along]: [usize; 2], unit: usize, method: &(dyn Fn(&Task<T, B>) + Sync)) {
         let Self { first: first @ Task { m, n, .. }, axes } = self;
         let run = |tile: usize| {
-            let ([a, b, out, added], tile) = (axes.offsets(tile / (down * along)), tile % (down * along));
-            let added = first.added.map(|(matrix, beta)| (matrix.moved(added), beta));
-            let task = Task { a: first.a.moved(a), b: first.b.moved(b), out: first.out.moved(out), added, ..*first };
+            let (task, tile) = (first.moved(axes.offsets(tile / (down * along))), tile % (down * along));
             let task = task.tile(piece(*m, ROWS, down, tile / along), piece(*n, unit, along, tile % along));
             // SAFETY: the tile lies within all the layouts, and no other task has it.
             if task.k == 0 { unsafe { general::without_terms(&task) } } else { method(&task) }
@@ -205,11 +256,27 @@ impl<T: Number, B: Copy> Batch<T, B> {
     }
 }
 
+impl<T: Real> Batch<T> {
+    /// Multiplies operands of the type that they are summed in.
+    fn native(&self) {
+        if self.is_tiny() && !self.first.paired {
+            self.tiny()
+        } else {
+            // SAFETY: `real` passes only valid tasks.
+            self.real(|task, method| unsafe { method(task) })
+        }
+    }
+}
+
 impl<T: Real, B: Copy> Batch<T, B> {
     /// For real numbers the summation order does not depend on the tiling, so the tiling may depend on the thread
-    /// count.
+    /// count. The method is chosen for the whole matrix, not for a tile, since the methods differ in that order.
     fn real(&self, run: impl Fn(&Task<T, B>, Method<T>) + Sync) {
-        let method = vector::method(&self.first).or_else(|| tiny::method(&self.first));
+        let method = match self.first.paired {
+            true => None,
+            false if dots::suit(&self.first) => Some(dots::run::<T, T> as Method<T>),
+            false => vector::method(&self.first),
+        };
         let unit = microkernel::vector_width::<T>();
         let widest = if method.is_some() { 2048 } else { block_width::<T>(self.first.k.min(DEPTH)) };
         let (tiling, method) = (self.tiling([1024, widest], unit, pool::num_threads()), method.unwrap_or(Task::run));

@@ -42,9 +42,11 @@ impl<T: Real> Task<T> {
         for cols in pieces(self.n, panel_width::<T>(), block_width::<T>(self.k.min(DEPTH))) {
             for terms in pieces(self.k, 1, DEPTH) {
                 let block @ Self { k, n, b, .. } = self.tile(0..self.m, cols.clone()).terms(terms);
+                // One micro-panel reads each element once, so packing would only add a pass.
+                let is_read_once = self.m <= ROWS && b.row_stride.unsigned_abs() <= 4 * panel_width::<T>();
                 // SAFETY: the caller's contract; the block is part of the task.
                 unsafe {
-                    match Panels::in_place(b, n).filter(|_| is_near::<T>(b.row_stride, k)) {
+                    match Panels::in_place(b, n).filter(|_| is_read_once || is_near::<T>(b.row_stride, k)) {
                         Some(right) => block.run_block(right),
                         None => block.run_block(Panels::pack(b, k, n, &mut Scratch::new(packed_len::<T>(k, n)))),
                     }
@@ -98,7 +100,7 @@ impl<T: Real> Task<T> {
                 added: self.added.map(|(added, beta)| (of(added), beta)),
             };
             // SAFETY: the contract of `run`.
-            unsafe { microkernel.run() };
+            unsafe { if self.paired { microkernel.run_on_pairs() } else { microkernel.run() } };
         }
     }
 }

@@ -5,7 +5,7 @@ use crate::number::Number;
 use crate::simd::vectorized;
 
 pub(super) unsafe fn complex<T: Number>(task: &Task<T>) {
-    let Task { m, k, n, a, b, out, alpha, added } = *task;
+    let Task { m, k, n, a, b, out, alpha, added, .. } = *task;
     // SAFETY: the task is valid.
     unsafe {
         if added.is_some() {

@@ -4,7 +4,7 @@
 //! chain of multiply-adds in the order of its terms, however the result is tiled.
 
 use crate::math::Real;
-use crate::simd::prefetch;
+use crate::simd::{Line, prefetch};
 use fearless_simd::{Level, Simd, SimdBase, SimdFloat, dispatch};
 use std::array::from_fn;
 use std::ops::Range;
@@ -97,6 +97,24 @@ pub(crate) struct Rows<T> {
     pub step: isize,
 }
 
+/// The instruction in the innermost loop.
+pub(super) trait MultiplyAdd {
+    /// `sum + a * b`
+    ///
+    /// # Safety
+    /// The processor has the instruction, and it takes these vectors.
+    unsafe fn apply<T: Real, S: Simd>(a: T::Vector<S>, b: T::Vector<S>, sum: T::Vector<S>) -> T::Vector<S>;
+}
+
+struct Fma;
+
+impl MultiplyAdd for Fma {
+    #[inline(always)]
+    unsafe fn apply<T: Real, S: Simd>(a: T::Vector<S>, b: T::Vector<S>, sum: T::Vector<S>) -> T::Vector<S> {
+        a.mul_add(b, sum)
+    }
+}
+
 impl<T: Real> Microkernel<'_, T> {
     /// # Safety
     /// Every element lies in live memory, and nothing else touches `out`. `out` may be identical to `added`, and
@@ -104,12 +122,13 @@ impl<T: Real> Microkernel<'_, T> {
     pub(crate) unsafe fn run(&self) {
         // SAFETY: the caller's contract.
         dispatch!(Level::new(), simd => unsafe {
-            if self.count > FEW_ROWS { self.tiles::<_, ROWS>(simd) } else { self.tiles::<_, FEW_ROWS>(simd) }
+            if self.count > FEW_ROWS { self.tiles::<_, Fma, ROWS>(simd) } else { self.tiles::<_, Fma, FEW_ROWS>(simd) }
         })
     }
 
+    /// [`run`](Self::run) with the instruction `I`, on `M` rows.
     #[inline(always)]
-    unsafe fn tiles<S: Simd, const M: usize>(&self, simd: S) {
+    pub(super) unsafe fn tiles<S: Simd, I: MultiplyAdd, const M: usize>(&self, simd: S) {
         let (lanes, width) = (T::Vector::<S>::LEN, width_with::<T, S>(simd));
         let left: [_; M] = from_fn(
             #[inline(always)]
@@ -120,10 +139,10 @@ impl<T: Real> Microkernel<'_, T> {
             // SAFETY: the contract of `run`.
             unsafe {
                 match (self.right.cols - col).min(width).div_ceil(lanes) {
-                    4 if width > 2 * lanes => self.tile::<S, M, 4>(simd, left, col),
-                    3 if width > 2 * lanes => self.tile::<S, M, 3>(simd, left, col),
-                    2 => self.tile::<S, M, 2>(simd, left, col),
-                    _ => self.tile::<S, M, 1>(simd, left, col),
+                    4 if width > 2 * lanes => self.tile::<S, I, M, 4>(simd, left, col),
+                    3 if width > 2 * lanes => self.tile::<S, I, M, 3>(simd, left, col),
+                    2 => self.tile::<S, I, M, 2>(simd, left, col),
+                    _ => self.tile::<S, I, M, 1>(simd, left, col),
                 }
             }
             col += width;
@@ -133,12 +152,19 @@ impl<T: Real> Microkernel<'_, T> {
     /// Computes `M` rows by `N` vectors, from column `col` on.
     #[inline(always)]
     #[expect(clippy::needless_range_loop, reason = "constant indices keep the sums in registers")]
-    unsafe fn tile<S: Simd, const M: usize, const N: usize>(&self, simd: S, left: [*const T; M], col: usize) {
+    unsafe fn tile<S: Simd, I: MultiplyAdd, const M: usize, const N: usize>(
+        &self,
+        simd: S,
+        left: [*const T; M],
+        col: usize,
+    ) {
         let (lanes, Terms { runs, len, step }) = (T::Vector::<S>::LEN, self.terms);
         let mut sums = [[T::Vector::splat(simd, T::zero()); N]; M];
         let mut right = self.right.start.wrapping_offset(col as isize * self.right.col_stride);
         for row in 0..M {
-            prefetch(self.out.starts[row].wrapping_add(col + N * lanes - 1));
+            for last in (0..N * lanes).rev().step_by(size_of::<Line>() / size_of::<T>()) {
+                prefetch(self.out.starts[row].wrapping_add(col + last));
+            }
         }
         // SAFETY: the contract of `run`.
         unsafe {
@@ -152,7 +178,7 @@ impl<T: Real> Microkernel<'_, T> {
                     for row in 0..M {
                         let weight = T::Vector::splat(simd, *left[row].offset(term));
                         for vector in 0..N {
-                            sums[row][vector] = weight.mul_add(factors[vector], sums[row][vector]);
+                            sums[row][vector] = I::apply::<T, S>(weight, factors[vector], sums[row][vector]);
                         }
                     }
                     (term, right) = (opaque(term + step), right.wrapping_offset(self.right.row_stride));

@@ -66,19 +66,28 @@ pub(crate) struct Task<T, B = T> {
     pub alpha: T,
     /// The addend and its coefficient `beta`.
     pub added: Option<(Matrix<T>, T)>,
+    /// Whether the elements of `a` and `b` are [`pairs`](super::pairs) of `bf16`.
+    pub paired: bool,
 }
 
 impl<T: Number, B: Copy> Task<T, B> {
     /// `out = a @ b`
     #[inline(always)]
     pub(crate) fn new([m, k, n]: [usize; 3], a: Matrix<T>, b: Matrix<B>, out: Matrix<T>) -> Self {
-        Self { m, k, n, a, b, out, alpha: one(), added: None }
+        Self { m, k, n, a, b, out, alpha: one(), added: None, paired: false }
     }
 
     /// The task that adds its product to `out`.
     #[inline(always)]
     pub(crate) fn accumulating(self) -> Self {
         Self { added: Some((self.out, one())), ..self }
+    }
+
+    /// The task whose `a`, `b`, `out` and addend lie these offsets further on.
+    #[inline(always)]
+    pub(super) fn moved(&self, [a, b, out, added]: [isize; 4]) -> Self {
+        let added = self.added.map(|(matrix, beta)| (matrix.moved(added), beta));
+        Self { a: self.a.moved(a), b: self.b.moved(b), out: self.out.moved(out), added, ..*self }
     }
 
     /// The task that fills these rows and columns.
@@ -100,8 +109,8 @@ impl<T: Number, B: Copy> Task<T, B> {
     /// The same task with another right operand.
     #[inline(always)]
     pub(crate) fn with_b<C>(&self, b: Matrix<C>) -> Task<T, C> {
-        let Self { m, k, n, a, out, alpha, added, .. } = *self;
-        Task { m, k, n, a, b, out, alpha, added }
+        let Self { m, k, n, a, out, alpha, added, paired, .. } = *self;
+        Task { m, k, n, a, b, out, alpha, added, paired }
     }
 
     /// Finishes one element from its sum of products.

@@ -1,26 +1,21 @@
-//! Vector-matrix products (GEMV). They read the matrix once in memory order, where a general product would first pack
-//! it.
-//!
-//! Each function requires a valid task whose `m` is 1.
+//! Vector-matrix products (GEMV), which read the matrix once in memory order. A general product would first pack it.
 
-use super::microkernel::load;
+use super::Method;
 use super::task::Task;
 use crate::math::Real;
 use crate::simd::{self, vectorized};
-use fearless_simd::{Level, Simd, SimdBase, SimdFloat, dispatch};
 use std::borrow::Cow;
 use std::slice::from_raw_parts;
 
 /// The rows of the matrix in one partial sum. Summing in blocks keeps the rounding error of a long sum small.
 const BLOCK: usize = 256;
-/// A dot product longer than this is summed in blocks, to keep its rounding error small.
-const LONGEST_DOT: usize = 8192;
 
 /// The vector-matrix kernel that suits the task, or `None` if the general product should run.
-pub(super) fn method<T: Real, B>(task: &Task<T, B>) -> Option<unsafe fn(&Task<T>)> {
+pub(super) fn method<T: Real, B>(task: &Task<T, B>) -> Option<Method<T>> {
     match (task.m, task.n) {
         (1, 8..) if task.b.row_stride != 1 => (task.b.col_stride == 1).then_some(by_rows),
         (1, _) => Some(by_columns),
+        (..=4, 512..) if task.b.col_stride == 1 => Some(by_rows),
         _ => None,
     }
 }
@@ -37,83 +32,63 @@ unsafe fn line<'a, T: Real>(start: *const T, step: isize, len: usize) -> Cow<'a,
     }
 }
 
+/// Requires a valid task of one row.
 unsafe fn by_columns<T: Real>(task: &Task<T>) {
     let Task { k, n, a, b, .. } = *task;
     // SAFETY: the task is valid, and every index is in range.
     unsafe {
         let (vector, column) = (line(a.start, a.col_stride, k), |col| line(b.at(0, col), b.row_stride, k));
-        if k > LONGEST_DOT || b.row_stride != 1 {
-            return vectorized! {
-                for col in 0..n {
-                    task.store(0, col, simd::sum([&vector, &column(col)], |[a, b]| a * b));
-                }
-            };
-        }
-        dispatch!(Level::new(), simd => for first in (0..n).step_by(4) {
-            let dots = dots(simd, &vector, [0, 1, 2, 3].map(|next| b.at(0, (first + next).min(n - 1)).cast_const()));
-            for (col, dot) in (first..n).zip(dots) {
-                task.store(0, col, dot);
+        vectorized! {
+            for col in 0..n {
+                task.store(0, col, simd::sum([&vector, &column(col)], |[a, b]| a * b));
             }
-        });
+        }
     }
 }
 
-/// The dot products of `vector` with four columns of its length. Each load of `vector` serves all four.
-#[inline(always)]
-unsafe fn dots<T: Real, S: Simd>(simd: S, vector: &[T], columns: [*const T; 4]) -> [T; 4] {
-    let lanes = T::Vector::<S>::LEN;
-    let (whole, mut sums) = (vector.len() / (2 * lanes) * (2 * lanes), [[T::Vector::splat(simd, T::zero()); 2]; 4]);
-    let mut dots = [T::zero(); 4];
-    // SAFETY: the caller has the runs, and every index is within their length.
-    unsafe {
-        for pair in (0..whole).step_by(2 * lanes) {
-            for (sums, column) in sums.iter_mut().zip(columns) {
-                for (sum, at) in sums.iter_mut().zip([pair, pair + lanes]) {
-                    *sum = load(simd, vector.as_ptr().add(at)).mul_add(load(simd, column.add(at)), *sum);
-                }
-            }
-        }
-        for ((dot, [even, odd]), column) in dots.iter_mut().zip(sums).zip(columns) {
-            *dot = (even + odd).reduce_sum();
-            (whole..vector.len()).for_each(|at| *dot += vector[at] * *column.add(at));
-        }
-    }
-    dots
-}
-
+/// Requires a valid task whose right operand has contiguous rows. They serve each left row while they are in the cache.
 unsafe fn by_rows<T: Real>(task: &Task<T>) {
-    let Task { k, n, a, b, .. } = *task;
-    let mut memory = vec![T::zero(); 2 * n];
-    let (totals, sums) = memory.split_at_mut(n);
+    let Task { m, k, n, a, b, .. } = *task;
+    let mut memory = vec![T::zero(); 2 * m * n];
+    let (totals, sums) = memory.split_at_mut(m * n);
     // SAFETY: the task is valid, every index is in range, and the elements of a row are adjacent.
     unsafe {
-        let vector = line(a.start, a.col_stride, k);
         vectorized! {
-            for (block, weights) in vector.chunks(BLOCK).enumerate() {
-                weigh_rows(sums, weights, |row| from_raw_parts(b.at(block * BLOCK + row, 0), n));
-                for (total, sum) in totals.iter_mut().zip(&mut *sums) {
-                    *total += std::mem::take(sum);
+            for first in (0..k).step_by(4) {
+                let len = (k - first).min(4);
+                for (row, sums) in sums.chunks_exact_mut(n).enumerate() {
+                    weigh_rows(sums, len, #[inline(always)] |next| {
+                        (*a.at(row, first + next), from_raw_parts(b.at(first + next, 0), n))
+                    });
+                }
+                if (first + len).is_multiple_of(BLOCK) || first + len == k {
+                    for (total, sum) in totals.iter_mut().zip(&mut *sums) {
+                        *total += std::mem::take(sum);
+                    }
                 }
             }
-            for (col, &total) in totals.iter().enumerate() {
-                task.store(0, col, total);
+            for (row, totals) in totals.chunks_exact(n).enumerate() {
+                for (col, &total) in totals.iter().enumerate() {
+                    task.store(row, col, total);
+                }
             }
         }
     }
 }
 
-/// Adds each row times its weight to `sums`.
+/// Adds up to four rows to `sums`. `term` gives the weight and the elements of each.
 #[inline(always)]
-fn weigh_rows<'a, T: Real>(sums: &mut [T], weights: &[T], row: impl Fn(usize) -> &'a [T]) {
-    let (fours, rest) = weights.as_chunks::<4>();
-    for (four, &[w, x, y, z]) in fours.iter().enumerate() {
-        let [a, b, c, d] = [row(4 * four), row(4 * four + 1), row(4 * four + 2), row(4 * four + 3)];
+fn weigh_rows<'a, T: Real>(sums: &mut [T], rows: usize, term: impl Fn(usize) -> (T, &'a [T])) {
+    if rows == 4 {
+        let [(w, a), (x, b), (y, c), (z, d)] = [term(0), term(1), term(2), term(3)];
         for ((((sum, &a), &b), &c), &d) in sums.iter_mut().zip(a).zip(b).zip(c).zip(d) {
             *sum = z.mul_add(d, y.mul_add(c, x.mul_add(b, w.mul_add(a, *sum))));
         }
+        return;
     }
-    for (last, &weight) in rest.iter().enumerate() {
-        for (sum, &value) in sums.iter_mut().zip(row(4 * fours.len() + last)) {
+    for row in 0..rows {
+        let (weight, values) = term(row);
+        for (sum, &value) in sums.iter_mut().zip(values) {
             *sum = weight.mul_add(value, *sum);
         }
     }
