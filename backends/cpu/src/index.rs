@@ -3,13 +3,15 @@
 //! Indices are first checked and turned into offsets, once per index however many elements it picks. Nothing is written
 //! until all have passed the check.
 
+mod picks;
 mod scatter;
+mod widened;
 
+use crate::simd::vectorized;
 use crate::{Cpu, pool, with_size};
-use smallvec::SmallVec;
+use picks::{AHEAD, Picks, Run, prefetch_run};
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use wengert_core::axes::{Axes, Axis};
 use wengert_core::backend::index::IndexKernels;
 use wengert_core::kernel::{BadData, IndexedDim, Pointwise, Reduction};
 use wengert_core::{Array, Backend, DType, Layout, Result, Stored, Target, shape};
@@ -53,13 +55,19 @@ fn offsets_along(&IndexedDim { indices, size, stride, wraps }: &IndexedDim) -> R
     let unsigned = indices.dtype() == DType::U64;
     let (size, least) = (size as i64, if wraps && !unsigned { -(size as i64) } else { 0 });
     let (indices, valid) = (wide.as_slice::<i64>(), least..size);
+    if stride == 1 && all_within(indices, 0..size) {
+        return Ok(wide);
+    }
     let (mut offsets, all_valid) = (Array::empty(wide.shape(), DType::I64)?, AtomicBool::new(true));
     pool::for_rows(indices.len(), 1, offsets.as_mut_slice::<i64>(), |range, offsets| {
-        let mut part_valid = true;
-        for (offset, &index) in offsets.iter_mut().zip(&indices[range]) {
-            part_valid &= valid.contains(&index);
-            *offset = (if index < 0 { index + size } else { index }).wrapping_mul(stride as i64);
-        }
+        let part_valid = vectorized! {
+            let mut part_valid = true;
+            for (offset, &index) in offsets.iter_mut().zip(&indices[range]) {
+                part_valid &= (least <= index) & (index < size);
+                *offset = (if index < 0 { index + size } else { index }).wrapping_mul(stride as i64);
+            }
+            part_valid
+        };
         all_valid.fetch_and(part_valid, Relaxed);
     });
     if !all_valid.into_inner()
@@ -70,94 +78,14 @@ fn offsets_along(&IndexedDim { indices, size, stride, wraps }: &IndexedDim) -> R
     Ok(offsets)
 }
 
-/// Iterates three operands together, in row-major order: the indexed array, the offsets, and the dense array (the
-/// result of a gather or the values of a scatter).
-struct Picks<'a> {
-    outer: Axes<3>,
-    row: Axis<3>,
-    starts: [isize; 3],
-    offsets: &'a [i64],
-}
-
-/// A row of [`Picks`], or a part of one.
-struct Row<'a> {
-    axis: Axis<3>,
-    starts: [isize; 3],
-    offsets: &'a [i64],
-}
-
-impl<'a> Picks<'a> {
-    fn new(picked: &Layout, offsets: &'a Array, dense: &Layout) -> Self {
-        let layouts = [picked, offsets.layout(), dense];
-        let strides = layouts.map(|layout| layout.strides_for(picked.shape()));
-        let axis = |(dim, &len)| Axis { len, strides: [0, 1, 2].map(|operand| strides[operand][dim]) };
-        let mut outer = Axes::in_order(picked.shape().iter().enumerate().map(axis));
-        Self {
-            row: outer.pop(),
-            outer,
-            starts: layouts.map(|layout| layout.offset() as isize),
-            offsets: offsets.memory(),
-        }
-    }
-
-    /// Visits the picks in `range`, which may start and end within a row. Only the first row is located by division;
-    /// the rest use counters, since rows can be as short as two elements.
-    #[inline]
-    fn for_rows_in(&self, range: Range<usize>, mut visit: impl FnMut(Row)) {
-        let (mut position, mut skipped, mut left) =
-            (range.start / self.row.len, range.start % self.row.len, range.len());
-        let mut starts = self.starts;
-        let mut counters = SmallVec::<[(Axis<3>, usize); 4]>::new();
-        for &axis in self.outer.0.iter().rev() {
-            counters.push((axis, position % axis.len));
-            (starts, position) = (axis.advance(starts, position % axis.len), position / axis.len);
-        }
-        let counters = counters.as_mut_slice();
-        while left > 0 {
-            let len = left.min(self.row.len - skipped);
-            visit(Row {
-                axis: Axis { len, ..self.row },
-                starts: self.row.advance(starts, skipped),
-                offsets: self.offsets,
-            });
-            (left, skipped) = (left - len, 0);
-            for (axis, count) in counters.iter_mut() {
-                if *count + 1 < axis.len {
-                    (starts, *count) = (axis.advance(starts, 1), *count + 1);
-                    break;
-                }
-                starts = std::array::from_fn(|operand| starts[operand] - *count as isize * axis.strides[operand]);
-                *count = 0;
-            }
-        }
-    }
-
-    #[inline]
-    fn for_rows(&self, visit: impl FnMut(Row)) {
-        self.for_rows_in(0..self.count(), visit);
-    }
-
-    fn count(&self) -> usize {
-        self.outer.count() * self.row.len
-    }
-}
-
-impl Row<'_> {
-    /// For each pick, its position in the indexed array and in the dense array.
-    #[inline]
-    fn pairs(&self) -> impl Iterator<Item = (usize, usize)> {
-        (0..self.axis.len).map(|step| {
-            let [picked, offset, dense] = self.axis.advance(self.starts, step);
-            ((picked + self.offsets[offset as usize] as isize) as usize, dense as usize)
-        })
-    }
-
-    /// [`pairs`](Self::pairs) as two ranges, if one index picks a run of adjacent elements.
-    #[inline]
-    fn runs(&self) -> Option<[Range<usize>; 2]> {
-        let (picked, dense) = self.pairs().next().filter(|_| self.axis.strides == [1, 0, 1])?;
-        Some([picked, dense].map(|start| start..start + self.axis.len))
-    }
+/// Whether `range` contains all the `values`.
+fn all_within(values: &[i64], Range { start, end }: Range<i64>) -> bool {
+    let all = AtomicBool::new(true);
+    pool::for_ranges(values.len(), 1, |part| {
+        let found = vectorized!(values[part].iter().fold(true, |all, &x| all & (start <= x) & (x < end)));
+        all.fetch_and(found, Relaxed);
+    });
+    all.into_inner()
 }
 
 fn gather(source: &Array, layout: &Layout, offsets: &Array) -> Result<Array> {
@@ -170,12 +98,17 @@ fn gather(source: &Array, layout: &Layout, offsets: &Array) -> Result<Array> {
 }
 
 fn gather_as<T: Stored>(out: &mut [T], source: &[T], picks: &Picks) {
-    pool::for_rows(out.len(), 2, out, |range, mut rest| {
-        picks.for_rows_in(range, |row| {
-            let out = rest.split_off_mut(..row.axis.len).expect("the rows cover the range");
-            match row.runs() {
-                Some([picked, _]) => out.copy_from_slice(&source[picked]),
-                None => out.iter_mut().zip(row.pairs()).for_each(|(out, (picked, _))| *out = source[picked]),
+    pool::for_rows(out.len(), 2, out, |range, out| {
+        let first = range.start;
+        if !picks.are_runs() {
+            return picks.for_rows_in(range, |row| row.for_each(|picked, dense| out[dense - first] = source[picked]));
+        }
+        picks.for_runs(range, 0..usize::MAX, &mut |runs| {
+            for (number, &Run { picked, dense, len }) in runs.iter().enumerate() {
+                if let Some(later) = runs.get(number + AHEAD) {
+                    prefetch_run(source.as_ptr().wrapping_add(later.picked), later.len);
+                }
+                out[dense - first..][..len].copy_from_slice(&source[picked..][..len]);
             }
         });
     });

@@ -151,6 +151,19 @@ impl Tensor {
         if let Some(pooled) = placeholder(&inputs, &[count, weight.shape()[1]], dtype) {
             return pooled;
         }
+        let lookup =
+            EmbeddingOptions::new().scale_grad_by_freq(options.scale_grad_by_freq).norm_type(options.norm_type);
+        let lookup = options.max_norm.into_iter().fold(lookup, EmbeddingOptions::max_norm);
+        let rows_of = |indices: &Self, weights: Option<Self>| {
+            let rows = indices.embedding_with(weight, lookup)?.widened()?;
+            weights.map_or_else(|| Ok(rows.clone()), |weights| rows.mul(weights.unsqueeze(-1)?))
+        };
+        if let (&[_, size], None, BagMode::Sum | BagMode::Mean) = (self.shape(), padding, options.mode) {
+            // Bags of one size are a dim to reduce, which needs no scatter and whose gradient is a view.
+            let sums = rows_of(self, options.per_sample_weights)?.sum(1)?;
+            return if options.mode == BagMode::Mean { sums.div(size.max(1))? } else { sums }.to(dtype);
+        }
+
         let bags = options.bags(self, count)?;
         let within_bags = |samples: &Self| samples.flatten(..)?.narrow(0, 0, bags.numel());
         let row_numbers = || within_bags(self)?.to(DType::I64);
@@ -162,19 +175,8 @@ impl Tensor {
             Some(kept) => within_bags(samples)?.masked_select(kept),
             None => within_bags(samples),
         };
-
-        let lookup =
-            EmbeddingOptions::new().scale_grad_by_freq(options.scale_grad_by_freq).norm_type(options.norm_type);
-        let lookup = options.max_norm.into_iter().fold(lookup, EmbeddingOptions::max_norm);
-        let (bags, mut rows) = (members(&bags)?, members(self)?.embedding_with(weight, lookup)?.widened()?);
-        if let Some(weights) = &options.per_sample_weights {
-            rows = rows.mul(members(weights)?.unsqueeze(1)?)?;
-        }
-        if let (&[_, size], None, BagMode::Sum | BagMode::Mean) = (self.shape(), &kept, options.mode) {
-            // Bags of one size are a dim to reduce, which needs no scatter and whose gradient is a view.
-            let sums = rows.reshape([count, size, weight.shape()[1]])?.sum(1)?;
-            return if options.mode == BagMode::Mean { sums.div(size.max(1))? } else { sums }.to(dtype);
-        }
+        let weights = options.per_sample_weights.as_ref().map(members).transpose()?;
+        let (bags, rows) = (members(&bags)?, rows_of(&members(self)?, weights)?);
         let zeros = Self::zeros((count, weight.shape()[1]), (rows.dtype(), rows.device()))?;
         let pooled = match options.mode {
             BagMode::Sum => zeros.index_add_(0, &bags, &rows)?,
