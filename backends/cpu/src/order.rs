@@ -3,6 +3,7 @@
 mod extremum;
 mod long_lanes;
 mod scan;
+mod search;
 mod sort;
 
 use crate::Cpu;
@@ -41,6 +42,6 @@ impl OrderKernels for Cpu {
     }
 
     fn search(&self, sorted: &Array, values: &Array, right: bool) -> Result<Array> {
-        sort::search(sorted, values, right)
+        search::search(sorted, values, right)
     }
 }

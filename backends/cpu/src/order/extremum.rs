@@ -21,6 +21,9 @@ pub(crate) fn position(greatest: bool, x: &Array, dim: usize) -> Result<Array> {
 fn find<T: Number>(lanes: &Lanes, out: &mut [i64], better: impl Fn(T, T) -> T + Copy + Sync) {
     const BLOCK: usize = 64;
     pool::for_rows(lanes.count, lanes.len, out, |rows, out| {
+        if lanes.len < 32 {
+            return rows.zip(out).for_each(|(row, out)| *out = find_in_short(lanes.get(row), better));
+        }
         vectorized! {
             for (row, out) in rows.zip(out) {
                 let lane = lanes.get::<T>(row);
@@ -32,6 +35,14 @@ fn find<T: Number>(lanes: &Lanes, out: &mut [i64], better: impl Fn(T, T) -> T + 
             }
         }
     });
+}
+
+/// The first extreme of a short lane. Where it lies is unpredictable, so the search has no branch.
+#[inline(always)]
+fn find_in_short<T: Number>(lane: &[T], better: impl Fn(T, T) -> T) -> i64 {
+    let best = lane[1..].iter().fold(lane[0], |best, &x| better(best, x));
+    let found = lane.iter().rev().fold(0u32, |bits, &x| bits << 1 | u32::from((x == best) | x.is_not_a_number()));
+    found.trailing_zeros().into()
 }
 
 pub(crate) fn running_position(greatest: bool, x: &Array, dim: usize) -> Result<Array> {
@@ -46,7 +57,7 @@ fn follow<T: Number>(greatest: bool, lane: &[T], out: &mut [i64]) {
     let (mut best, mut place) = (lane[0], 0);
     for ((position, &x), out) in (0..).zip(lane).zip(out) {
         let behind = if greatest { x.is_below(best) } else { best.is_below(x) };
-        if x.is_not_a_number() || !(behind || best.is_not_a_number()) {
+        if !behind && (x.is_not_a_number() || !best.is_not_a_number()) {
             (best, place) = (x, position);
         }
         *out = place;

@@ -21,39 +21,63 @@ macro_rules! call_wide {
 }
 
 pub(crate) fn scan(reduction: Reduction, x: &Array, dim: usize, dtype: DType) -> Result<Array> {
-    fn run<T: Number, Wide: Number>(reduction: Reduction, lanes: &Lanes, out: &mut Array) {
+    fn run<T: Number, Wide: Number>(reduction: Reduction, lanes: &Lanes, backward: bool, out: &mut Array) {
         lanes.fill::<T>(out, 8, |lane, out| {
-            with_reduction!(reduction, Wide, combine => accumulate(lanes.get(lane), out, |total, _, x| combine(total, x)));
+            read(lanes.get(lane), backward, out);
+            with_reduction!(reduction, Wide, combine => accumulate(out, |total, _, x| combine(total, x)));
         });
     }
 
     let compute = dtype::accumulator(dtype);
-    let lanes = Lanes::new(x, dim, compute)?;
+    let (lanes, backward) = lanes_in_memory_order(x, dim, compute)?;
     let mut out = lanes.output(lanes.len, compute)?;
-    call_wide!(compute, run(number::on_stored(reduction, compute), &lanes, &mut out));
+    call_wide!(compute, run(number::on_stored(reduction, compute), &lanes, backward, &mut out));
     lanes.restore(out, dtype)
 }
 
+/// The lanes of `x`, and whether they are to be read backward. The gradient of a scan runs over a reversed view, which
+/// then needs no copy.
+fn lanes_in_memory_order(x: &Array, dim: usize, dtype: DType) -> Result<(Lanes, bool)> {
+    match x.layout().axes().nth(dim) {
+        Some((len @ 1.., ..0)) => Ok((Lanes::new(&x.view(x.layout().slice(dim, len - 1, len, -1)), dim, dtype)?, true)),
+        _ => Ok((Lanes::new(x, dim, dtype)?, false)),
+    }
+}
+
+fn read<T: Copy>(lane: &[T], backward: bool, out: &mut [T]) {
+    if backward {
+        out.iter_mut().zip(lane.iter().rev()).for_each(|(out, &x)| *out = x);
+    } else {
+        out.copy_from_slice(lane);
+    }
+}
+
 pub(crate) fn recurrence(terms: &Array, links: &Array, dim: usize) -> Result<Array> {
-    fn run<T: Number, Wide: Number>(terms: &Lanes, links: &Lanes, out: &mut Array) {
-        terms.fill::<T>(out, 8, |lane, out| {
-            let links = links.get::<T>(lane);
-            accumulate(terms.get(lane), out, |total: Wide, step, term| {
-                if links[step] == T::default() { term } else { total.times(convert(links[step])).plus(term) }
+    fn run<T: Number, Wide: Number>(terms: &(Lanes, bool), links: &(Lanes, bool), out: &mut Array) {
+        terms.0.fill::<T>(out, 8, |lane, out| {
+            let (links, backward) = (links.0.get::<T>(lane), links.1);
+            read(terms.0.get(lane), terms.1, out);
+            accumulate(out, |total: Wide, step, term| {
+                let link = links[if backward { links.len() - 1 - step } else { step }];
+                if link == T::default() { term } else { total.times(convert(link)).plus(term) }
             });
         });
     }
 
     let compute = dtype::accumulator(terms.dtype());
-    let (lanes, links) = (Lanes::new(terms, dim, compute)?, Lanes::new(links, dim, compute)?);
+    let (own, links) = (lanes_in_memory_order(terms, dim, compute)?, lanes_in_memory_order(links, dim, compute)?);
+    let lanes = &own.0;
     let mut out = lanes.output(lanes.len, compute)?;
-    call_wide!(compute, run(&lanes, &links, &mut out));
+    call_wide!(compute, run(&own, &links, &mut out));
     lanes.restore(out, terms.dtype())
 }
 
 pub(crate) fn log_scan(x: &Array, dim: usize) -> Result<Array> {
     fn run<T: Number, Wide: Number>(lanes: &Lanes, out: &mut Array, add: fn(Wide, Wide) -> Wide) {
-        lanes.fill::<T>(out, 64, |lane, out| accumulate(lanes.get(lane), out, |total, _, x| add(total, x)));
+        lanes.fill::<T>(out, 64, |lane, out| {
+            read(lanes.get(lane), false, out);
+            accumulate(out, |total, _, x| add(total, x));
+        });
     }
 
     let lanes = Lanes::new(x, dim, x.dtype())?;
@@ -67,14 +91,13 @@ pub(crate) fn log_scan(x: &Array, dim: usize) -> Result<Array> {
     lanes.restore(out, x.dtype())
 }
 
-/// Starts from the first element. `next` takes the total, the number of earlier steps, and the next element.
+/// Scans `lane` in place. `next` takes the total, the number of earlier steps, and the next element.
 #[inline(always)]
-fn accumulate<T: Number, Wide: Number>(lane: &[T], out: &mut [T], next: impl Fn(Wide, usize, Wide) -> Wide) {
+fn accumulate<T: Number, Wide: Number>(lane: &mut [T], next: impl Fn(Wide, usize, Wide) -> Wide) {
     let mut total = convert(lane[0]);
-    out[0] = lane[0];
-    for (step, (out, &x)) in out[1..].iter_mut().zip(&lane[1..]).enumerate() {
-        total = next(total, step, convert(x));
-        *out = convert(total);
+    for (step, x) in lane[1..].iter_mut().enumerate() {
+        total = next(total, step, convert(*x));
+        *x = convert(total);
     }
 }
 

@@ -1,4 +1,4 @@
-//! Sorting, selection and binary search.
+//! Sorting and selection.
 //!
 //! Each element becomes an integer key with the same order. With the position in the low bits no two keys are equal, so
 //! the fast unstable algorithms give a stable result.
@@ -164,18 +164,4 @@ pub(crate) fn row_order(matrix: &Array) -> Result<Array> {
     });
     order.as_mut_slice::<i64>().sort_unstable_by(compare);
     Ok(order)
-}
-
-pub(crate) fn search(sorted: &Array, values: &Array, right: bool) -> Result<Array> {
-    let compute = widened(sorted.dtype());
-    let (lanes, values) = (Lanes::new(sorted, sorted.ndim() - 1, compute)?, Cpu.contiguous(values, compute)?);
-    let mut out = Array::empty(values.shape(), DType::I64)?;
-    let per_lane = values.numel() / lanes.count.max(1);
-    with_ordered!(compute, T => pool::for_rows(values.numel(), 32, out.as_mut_slice::<i64>(), |range, out| {
-        for ((index, value), out) in range.clone().zip(&values.as_slice::<T>()[range]).zip(out) {
-            let (lane, key) = (lanes.get::<T>(index / per_lane), value.key());
-            *out = lane.partition_point(|x| if right { x.key() <= key } else { x.key() < key }) as i64;
-        }
-    }));
-    Ok(out)
 }

@@ -37,6 +37,12 @@ fn is_direct(geometry: &Convolution, dtype: DType) -> bool {
     dtype.is_float() && !Depthwise::suits(geometry) && StencilPlan::suits(geometry)
 }
 
+/// Whether the input's channels fill so little of a vector that a transposed convolution is faster by col2im, whose
+/// products are as wide as a whole patch.
+fn has_few_inputs(geometry: &Convolution) -> bool {
+    geometry.groups == 1 && geometry.inputs <= 4 && geometry.outputs >= 16
+}
+
 /// Refuses operands of other shapes than `geometry` has, and a kernel whose tables of taps would not fit in memory.
 fn check(geometry: &Convolution, operands: [Option<&Array>; 3]) -> Result<()> {
     /// An upper bound on the bytes that one tap takes in all the offset tables.
@@ -97,6 +103,7 @@ pub(super) fn convolve(
     if source.numel() == 0 || result.numel() == 0 {
         fill(&mut result, bias)?;
     } else if is_direct(geometry, wide)
+        && !(direction == ConvDirection::ToInput && has_few_inputs(geometry))
         && let Some(values) = WeightValues::of(weight, geometry, direction, wide)?
     {
         let bias = bias.map(|bias| Cpu.contiguous(bias, wide)).transpose()?;

@@ -140,6 +140,22 @@ impl Runs {
     }
 }
 
+/// The distinct elements of a long vector of untracked integers whose range is no longer than it, such as labels or
+/// ids. Marking them in that range is faster than sorting.
+fn unique_in_range(x: &Tensor) -> Result<Option<Tensor>> {
+    let is_plain = !(x.is_differentiated() || dispatch::is_abstract(x) || dispatch::hides_values());
+    if !(is_plain && x.ndim() == 1 && x.dtype().is_integer() && x.dtype() != DType::U64 && x.numel() >= 1 << 12) {
+        return Ok(None);
+    }
+    let (least, greatest) = (x.min(..)?.item::<i64>()?, x.max(..)?.item::<i64>()?);
+    if greatest.abs_diff(least) >= x.numel() as u64 {
+        return Ok(None);
+    }
+    let marks = Tensor::zeros([greatest.abs_diff(least) as usize + 1], (DType::Bool, x.device()))?;
+    marks.index_fill_(0, &x.to(DType::I64)?.sub(least)?, true)?;
+    marks.nonzero()?.squeeze(1)?.add(least)?.to(x.dtype()).map(Some)
+}
+
 impl Tensor {
     /// The `i64` position at which each of `values` would go into the last dim of this sorted tensor, before any equal
     /// elements. A vector serves all the values; otherwise each lane serves the matching lane of `values`.
@@ -248,7 +264,7 @@ impl Tensor {
     pub fn unique_with(&self, options: UniqueOptions) -> Result<Self> {
         call("unique_with", || {
             let (x, dim) = options.items_of(self)?;
-            Runs::new(&x, dim)?.values(&x, dim)
+            unique_in_range(&x)?.map_or_else(|| Runs::new(&x, dim)?.values(&x, dim), Ok)
         })
     }
 

@@ -18,8 +18,9 @@ impl Filter {
         let longest = spans.iter().map(Range::len).max().unwrap_or(0);
         let rows =
             table(spans.len(), |row| BandRow { columns: spans[row].clone(), weights: 0, divisor: divisor(row) })?;
+        let mut covering = covering(spans);
         let transposed = table(len, |input| {
-            let columns = covering(spans, input);
+            let columns = covering(input);
             BandRow { weights: columns.start, columns, divisor: 1.0 }
         })?;
         Ok(Self([
@@ -38,7 +39,7 @@ impl Filter {
     pub(super) fn weighted(len: usize, spans: &[Range<usize>], weight: impl Fn(usize, usize) -> f64) -> Result<Self> {
         Ok(Self([
             band(spans.len(), |output| spans[output].clone(), &weight)?,
-            band(len, |input| covering(spans, input), |input, output| weight(output, input))?,
+            band(len, covering(spans), |input, output| weight(output, input))?,
         ]))
     }
 
@@ -65,12 +66,21 @@ impl Filter {
     }
 }
 
-/// The positions of the spans that contain `input`.
-fn covering(spans: &[Range<usize>], input: usize) -> Range<usize> {
-    spans.partition_point(|span| span.end <= input)..spans.partition_point(|span| span.start <= input)
+/// A function that gives the positions of the spans that contain an input. It must be called for ascending inputs.
+fn covering(spans: &[Range<usize>]) -> impl FnMut(usize) -> Range<usize> {
+    let mut found = 0..0;
+    move |input| {
+        found.start += spans[found.start..].iter().take_while(|span| span.end <= input).count();
+        found.end += spans[found.end..].iter().take_while(|span| span.start <= input).count();
+        found.clone()
+    }
 }
 
-fn band(len: usize, columns: impl Fn(usize) -> Range<usize>, entry: impl Fn(usize, usize) -> f64) -> Result<Band> {
+fn band(
+    len: usize,
+    mut columns: impl FnMut(usize) -> Range<usize>,
+    entry: impl Fn(usize, usize) -> f64,
+) -> Result<Band> {
     let mut count = 0usize;
     let rows = table(len, |row| {
         let (columns, start) = (columns(row), count);

@@ -81,7 +81,9 @@ impl Margins {
             0 => source.narrow(dim, start, 1)?.expand(source.layout().slice(dim, 0, len, 0).shape()),
             _ => source.apply_view(View::Slice { dim, start, len, step }),
         };
-        Tensor::cat([margin(starts[0], before)?, kept.clone(), margin(starts[1], after)?], dim)
+        // With `x` itself in the middle, the gradients of the margins are added to its own instead of to zeros.
+        let middle = if self.cut == [0; 2] { x } else { &kept };
+        Tensor::cat([margin(starts[0], before)?, middle.clone(), margin(starts[1], after)?], dim)
     }
 }
 
