@@ -97,7 +97,7 @@ fn views_and_layers_that_are_too_long_to_work_on() -> Result<()> {
         assert_refused(long.dot(&long), Memory, &["dot:", "working memory"]);
     }
     let (long, value) = (Tensor::new(1f32).expand([1, 2, HUGE])?, Tensor::ones([1, 2, 1], DType::F32)?);
-    assert_refused(long.scaled_dot_product_attention(&long, &value), Memory, &["working memory"]);
+    assert_refused(long.scaled_dot_product_attention(&long, &value), Memory, &["cannot allocate"]);
     let smooth = InterpolateOptions::new().mode(Interpolation::Linear).antialias(true);
     assert_refused(long.interpolate_with(2, smooth), Memory, &["interpolate_with:", "working memory"]);
     assert_refused(nn::Gru::new_with(1, 1, nn::GruOptions::new().num_layers(HUGE)), Memory, &["layers"]);

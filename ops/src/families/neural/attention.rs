@@ -7,7 +7,7 @@ use crate::eager::apply::apply_many;
 use crate::families::random::check_probability;
 use crate::generator::with_next_key;
 use crate::internal::*;
-use flash::{FlashAttention, apply_dropout, weights};
+use flash::{FlashAttention, apply_dropout, narrowed, weights};
 use smallvec::SmallVec;
 use wengert_core::backend::attention::{Attention, WeightDropout};
 use wengert_core::error;
@@ -52,18 +52,13 @@ impl AttentionOptions {
 
     /// `mask` combined with a causal mask that is shifted by `causal_offset`.
     fn hide_future(&self, mask: Option<Tensor>, scores: &[usize], device: Device) -> Result<Option<Tensor>> {
-        ensure!(self.is_causal, Value, "`causal_offset` needs `is_causal`");
         let [queries, keys] = [2, 1].map(|back| scores[scores.len() - back]);
         if self.causal_offset >= keys.saturating_sub(1) {
             return Ok(mask);
         }
         let positions = |len: usize| Tensor::arange(0..len, (DType::I64, device));
         let seen = positions(keys)?.le(positions(queries)?.add(self.causal_offset)?.unsqueeze(1)?)?;
-        Ok(Some(match mask {
-            Some(mask) if mask.dtype() == DType::Bool => mask.logical_and(seen)?,
-            Some(added) => seen.where_cond(added, f64::NEG_INFINITY)?,
-            None => seen,
-        }))
+        narrowed(mask, seen).map(Some)
     }
 
     /// For grouped-query attention, repeats the heads of the keys or values `x` to match the heads of `query`.
@@ -81,7 +76,34 @@ impl AttentionOptions {
         if heads == wanted { Ok(x) } else { x.repeat_interleave(wanted / heads, -3) }
     }
 
-    fn attend(&self, [query, key, value]: [Tensor; 3]) -> Result<Tensor> {
+    /// Grouped-query attention that reads each shared head once: the queries of all the heads that share it count as
+    /// the queries of one head. Gives `None` where masks or dropout tell those queries apart.
+    fn attend_by_groups(&self, [query, key, value]: &[Tensor; 3]) -> Result<Option<Tensor>> {
+        let (&[ref batch @ .., heads, queries, features], &[.., shared, keys, _]) = (query.shape(), key.shape()) else {
+            return Ok(None);
+        };
+        let is_causal = self.is_causal && (self.causal_offset == 0 || self.causal_offset < keys.saturating_sub(1));
+        let groups =
+            (1..heads).contains(&shared) && heads.is_multiple_of(shared) && value.size(-3).ok() == Some(shared);
+        let is_alike = |mask: &Tensor| mask.shape().iter().rev().skip(1).take(2).all(|&size| size == 1);
+        if !(groups && !is_causal && self.dropout_p == 0.0 && self.attn_mask.iter().all(is_alike)) {
+            return Ok(None);
+        }
+        let folded = query.reshape([batch, &[shared, heads / shared * queries, features]].concat())?;
+        let plain = Self { attn_mask: self.attn_mask.clone(), scale: self.scale, ..Self::new() };
+        let mixed = plain.attend([folded, key.clone(), value.clone()])?;
+        mixed.reshape([&mixed.shape()[..mixed.ndim() - 3], &[heads, queries, value.size(-1)?]].concat()).map(Some)
+    }
+
+    fn attend(&self, inputs: [Tensor; 3]) -> Result<Tensor> {
+        ensure!(self.is_causal || self.causal_offset == 0, Value, "`causal_offset` needs `is_causal`");
+        if self.enable_gqa
+            && !dispatch::is_staging()
+            && let Some(mixed) = self.attend_by_groups(&inputs)?
+        {
+            return Ok(mixed);
+        }
+        let [query, key, value] = inputs;
         let (key, value) = (self.shared_heads(key, &query)?, self.shared_heads(value, &query)?);
         let scores = scores_shape(&[&query, &key, &value])?;
         let mut mask = self.mask(&scores, query.dtype())?;
@@ -129,8 +151,9 @@ fn attend(attention: Attention, inputs: &[&Tensor]) -> Result<Tensor> {
     for x in inputs.iter_mut().filter(|x| x.shape()[..x.ndim() - 2] != *batch) {
         *x = x.expand([batch, &x.shape()[x.ndim() - 2..]].concat())?;
     }
-    // A single query has few weights, so matrix-vector products serve it better than tiles.
-    let in_tiles = inputs[0].size(-2)? > 1
+    // A few queries have few weights, and do not repay packing the keys and values into tiles.
+    let (queries, keys) = (scores[batch.len()], scores[batch.len() + 1]);
+    let in_tiles = (queries > 8 || (queries > 1 && keys < 256))
         && backend(inputs[0].device()).attention_kernels().is_some()
         && inputs.iter().all(|x| x.numel() > 0 && x.shape()[x.ndim() - 1] <= Attention::MOST_FEATURES)
         && !mask.is_some_and(Tensor::is_differentiated);

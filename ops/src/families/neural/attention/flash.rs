@@ -138,19 +138,36 @@ impl Primitive for FlashAttentionBackward {
 
 /// The softmax of the masked scores, as a composite.
 pub(super) fn weights(attention: Attention, query: &Tensor, key: &Tensor, mask: Option<&Tensor>) -> Result<Tensor> {
-    let mut scores = query.matmul(&key.mt()?)?.mul(attention.scale)?;
-    scores = match mask {
-        Some(seen) if seen.dtype() == DType::Bool => seen.where_cond(&scores, f64::NEG_INFINITY)?,
-        Some(added) => scores.add(added)?,
-        None => scores,
+    let scores = query.mul(attention.scale)?.matmul(&key.mt()?)?;
+    let positions = |dim: i64| Tensor::arange(0..scores.size(dim)?, (DType::I64, scores.device()));
+    let past = attention.causal.then(|| positions(-1)?.le(positions(-2)?.unsqueeze(1)?)).transpose()?;
+    let mask = match (mask.cloned(), past.clone()) {
+        (mask, Some(past)) => narrowed(mask, past)?,
+        (Some(mask), None) => mask,
+        (None, None) => return scores.softmax(-1),
     };
-    if attention.causal {
-        let positions = |dim: i64| Tensor::arange(0..scores.size(dim)?, (DType::I64, scores.device()));
-        scores = scores.masked_fill(&positions(-1)?.gt(positions(-2)?.unsqueeze(1)?)?, f64::NEG_INFINITY)?;
+    // The softmax of a fully masked query would be NaN, so its scores are kept finite and its weights are zeroed.
+    let (mask, hidden) = (mask.atleast_1d()?, f64::NEG_INFINITY);
+    let (blind, scores) = if mask.dtype() == DType::Bool {
+        let sees = mask.any(keep(-1))?;
+        let filler = Tensor::zeros(sees.shape(), scores.placement())?.masked_fill(&sees, hidden)?;
+        (sees.logical_not()?, mask.where_cond(&scores, filler)?)
+    } else {
+        let blind = mask.eq(hidden)?.all(keep(-1))?;
+        let scores = scores.add(mask.masked_fill(&blind, 0)?)?;
+        // Adding minus infinity would not hide a future score that is NaN.
+        (blind, past.map_or(Ok(scores.clone()), |past| past.where_cond(&scores, hidden))?)
+    };
+    scores.softmax(-1)?.masked_fill(&blind, 0)
+}
+
+/// `mask`, which also hides the keys that are not `seen`.
+pub(super) fn narrowed(mask: Option<Tensor>, seen: Tensor) -> Result<Tensor> {
+    match mask {
+        Some(mask) if mask.dtype() == DType::Bool => mask.logical_and(seen),
+        Some(added) => seen.where_cond(added, f64::NEG_INFINITY),
+        None => Ok(seen),
     }
-    // The softmax of a fully masked query would be NaN, so its scores are zeroed before and its weights after.
-    let blind = scores.eq(f64::NEG_INFINITY)?.all(keep(-1))?;
-    scores.masked_fill(&blind, 0)?.softmax(-1)?.masked_fill(&blind, 0)
 }
 
 /// `vector` times the Jacobian of the `weights` by the unscaled scores, which is symmetric.
