@@ -1,6 +1,7 @@
 //! What a device must be able to compute.
 
 pub mod attention;
+pub mod grid;
 pub mod index;
 pub mod neural;
 pub mod norm;
@@ -38,6 +39,11 @@ pub trait Backend: Sync + IndexKernels + NeuralKernels + OrderKernels + SpatialK
     /// and [`Reduction::Min`], no reduced dim is empty.
     fn reduce(&self, reduction: Reduction, x: &Array, dims: DimSet, dtype: DType) -> Result<Array>;
 
+    /// Fused: as [`reduce`](Self::reduce), for the sum of the squares of `f32` or `f64`.
+    fn sum_of_squares(&self, x: &Array, dims: DimSet) -> Result<Array> {
+        reduce_squares(self, x, dims)
+    }
+
     /// Multiplies the matrices in the last two dims of `a` and `b`. All three have one dtype and one batch shape.
     fn matmul(&self, a: &Array, b: &Array, product: Product, out: Target) -> Result<()>;
 
@@ -71,6 +77,11 @@ pub trait Backend: Sync + IndexKernels + NeuralKernels + OrderKernels + SpatialK
         self.map(Pointwise::Copy, out.dtype(), std::slice::from_ref(source), out)
     }
 
+    /// Casts `inputs` into consecutive parts of `out` along `dim`, which they fill.
+    fn concatenate(&self, inputs: &[Array], dim: usize, out: &mut Array) -> Result<()> {
+        copy_parts(self, inputs, dim, out)
+    }
+
     /// A copy of `source` in new memory with the given layout and dtype.
     fn copy_as(&self, source: &Array, layout: Layout, dtype: DType) -> Result<Array> {
         let mut copy = Array::empty_on(self.device(), layout, dtype)?;
@@ -94,4 +105,21 @@ pub trait Backend: Sync + IndexKernels + NeuralKernels + OrderKernels + SpatialK
         }
         self.copy_as(source, source.layout().to_contiguous(), dtype)
     }
+}
+
+/// [`Backend::concatenate`] as one copy for each input.
+pub fn copy_parts(backend: &(impl Backend + ?Sized), inputs: &[Array], dim: usize, out: &mut Array) -> Result<()> {
+    let mut start = 0;
+    inputs.iter().try_for_each(|input| {
+        let part = out.layout().slice(dim, start, input.shape()[dim], 1);
+        start += input.shape()[dim];
+        backend.copy(input, out.target().part(&part))
+    })
+}
+
+/// [`Backend::sum_of_squares`] as two kernels.
+pub fn reduce_squares(backend: &(impl Backend + ?Sized), x: &Array, dims: DimSet) -> Result<Array> {
+    let mut squares = Array::empty_on(backend.device(), x.layout().to_dense(), x.dtype())?;
+    backend.map(Pointwise::Square, x.dtype(), std::slice::from_ref(x), squares.target())?;
+    backend.reduce(Reduction::Sum, &squares, dims, x.dtype())
 }

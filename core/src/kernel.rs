@@ -61,8 +61,12 @@ pub enum Pointwise {
     Trunc,
 
     // Two operands.
+    /// Of `(g, x)`: `g` times the sign of `x`.
+    AbsGrad,
     Add,
     Atan2,
+    /// The binary cross-entropy of the logit `a` and the target `b`.
+    BceWithLogits,
     BitwiseAnd,
     BitwiseOr,
     BitwiseXor,
@@ -87,6 +91,8 @@ pub enum Pointwise {
     HardsigmoidGrad,
     /// Of `(g, x)`: `g` times the derivative of `Hardswish`.
     HardswishGrad,
+    /// `a * a / 2` where `|a| < b`, and from there on a line of slope `b`.
+    Huber,
     Hypot,
     Le,
     LogAddExp,
@@ -115,6 +121,10 @@ pub enum Pointwise {
     SigmoidGrad,
     /// Of `(g, x)`: `g` times the derivative of `Silu`.
     SiluGrad,
+    /// The square root of `a`, or zero where `a <= b`.
+    SqrtAbove,
+    /// Of `(g, y)`: `g / (2 * y)`, or zero where `y` is zero.
+    SqrtAboveGrad,
     Sub,
     /// Of `(g, y)`: `g * (1 - y * y)`.
     TanhGrad,
@@ -124,12 +134,16 @@ pub enum Pointwise {
     // Three operands.
     /// `a + b * c`
     AddProduct,
+    /// `a` times the derivative of `BceWithLogits` at `(b, c)`, by the logit.
+    BceWithLogitsGrad,
     /// `a` times the derivative of `Celu` at `(b, c)`.
     CeluGrad,
     /// `min(max(a, b), c)`
     Clamp,
     /// `a` times the derivative of `Elu` at `(b, c)`.
     EluGrad,
+    /// `a` times the derivative of `Huber` at `(b, c)`.
+    HuberGrad,
     /// `a` where `b` is positive, else `a * c`.
     Leak,
     /// `a + c * (b - a)`

@@ -39,9 +39,14 @@ fn wide<From: Element, To: Element>() -> Cast {
     cast!(From::Stored, To::Stored, |out, source| vectorized!(convert::<From, To>(out, source)))
 }
 
+#[inline(always)]
+pub(crate) fn from_bf16(value: bf16) -> f32 {
+    f32::from_bits(u32::from(value.to_bits()) << 16)
+}
+
 /// Rounds to nearest, ties to even, without the branches of `bf16::from_f32`.
 #[inline(always)]
-fn to_bf16(value: f32) -> bf16 {
+pub(crate) fn to_bf16(value: f32) -> bf16 {
     let bits = value.to_bits();
     let rounded = if value.is_nan() { bits | 1 << 22 } else { bits + 0x7fff + (bits >> 16 & 1) };
     bf16::from_bits((rounded >> 16) as u16)
@@ -87,10 +92,11 @@ pub(crate) fn between(from: DType, to: DType) -> Cast {
     match (from, to) {
         (F16, F32) => each!(f16, f32, from_f16),
         (F32, F16) => each!(f32, f16, to_f16),
-        (BF16, F32) => each!(u16, u32, |bits| u32::from(bits) << 16),
+        (BF16, F32) => each!(bf16, f32, from_bf16),
         (F32, BF16) => each!(f32, bf16, to_bf16),
         (Bool, F32) => wide::<bool, f32>(),
         (U8, F32) => wide::<u8, f32>(),
+        (Bool, I64) => wide::<bool, i64>(),
         (I64, F32) => wide::<i64, f32>(),
         (F64, F32) => wide::<f64, f32>(),
         (F32, F64) => wide::<f32, f64>(),

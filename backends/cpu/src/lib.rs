@@ -5,6 +5,7 @@
 mod attention;
 mod cast;
 mod index;
+mod join;
 mod lanes;
 mod math;
 mod matmul;
@@ -23,7 +24,7 @@ mod spatial;
 mod tile;
 mod walk;
 
-pub use pool::{num_threads, run as run_tasks, set_num_threads};
+pub use pool::{Rows, for_rows, num_threads, set_num_threads, try_for_rows};
 
 use wengert_core::backend::optimizer::OptimizerStep;
 use wengert_core::kernel::{Distribution, Pointwise, Product, RandomKey, Reduction};
@@ -49,12 +50,20 @@ impl Backend for Cpu {
         reduce::reduce(reduction, x, dims, dtype)
     }
 
+    fn sum_of_squares(&self, x: &Array, dims: DimSet) -> Result<Array> {
+        reduce::sum_of_squares(x, dims)
+    }
+
     fn matmul(&self, a: &Array, b: &Array, product: Product, out: Target) -> Result<()> {
         matmul::matmul(a, b, None, product, out)
     }
 
     fn matmul_added(&self, a: &Array, b: &Array, added: &Array, product: Product, out: Target) -> Result<()> {
         matmul::matmul(a, b, Some(&added.view(added.layout().expand(out.layout().shape()))), product, out)
+    }
+
+    fn concatenate(&self, inputs: &[Array], dim: usize, out: &mut Array) -> Result<()> {
+        join::concatenate(inputs, dim, out)
     }
 
     fn require(&self, holds: &Array, message: &'static str) -> Result<()> {

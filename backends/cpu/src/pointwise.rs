@@ -4,19 +4,21 @@ mod activation;
 mod complex;
 mod float;
 mod integer;
+mod loss;
 mod special;
 mod stream;
 mod widened;
 
 pub(crate) use complex::log_add_exp;
 
+use crate::Cpu;
+use crate::cast::{from_bf16, to_bf16};
 use crate::number::Number;
 use crate::simd::{conjure, vectorized};
 use crate::walk::{Loop, walk};
-use crate::{Cpu, with_size};
 use smallvec::SmallVec;
 use wengert_core::kernel::{Pointwise, Reduction, ZERO_DIVISOR};
-use wengert_core::{Array, Backend, DType, DimSet, Result, Stored, Target, bail, dtype};
+use wengert_core::{Array, Backend, Complex, DType, DimSet, Result, Stored, Target, bail, bf16, dtype};
 
 #[inline(always)]
 pub(crate) fn map(kernel: Pointwise, dtype: DType, out: Target, in_place: bool, inputs: &[Array]) -> Result<()> {
@@ -32,7 +34,10 @@ pub(crate) fn map(kernel: Pointwise, dtype: DType, out: Target, in_place: bool, 
 /// The general path of [`map`], which narrows operands and checks integer divisors where needed.
 #[inline(never)]
 fn map_general(kernel: Pointwise, dtype: DType, out: Target, in_place: bool, inputs: &[Array]) -> Result<()> {
-    let Some(found) = find(kernel, dtype) else { bail!(DType, "not defined for {dtype}") };
+    let is_all_bf16 = dtype == DType::BF16 && out.dtype() == dtype && inputs.iter().all(|input| input.dtype() == dtype);
+    let Some(found) = is_all_bf16.then(|| find_for_bf16(kernel)).flatten().or_else(|| find(kernel, dtype)) else {
+        bail!(DType, "not defined for {dtype}")
+    };
     // The driver casts straight to the compute type. Where that is wider than `dtype`, an operand of a third dtype
     // has to be rounded or wrapped to `dtype` on the way.
     let must_narrow = |input: &Array| {
@@ -69,11 +74,7 @@ fn find(kernel: Pointwise, dtype: DType) -> Option<Loop> {
         (Pointwise::Ceil | Pointwise::Floor | Pointwise::Round | Pointwise::Trunc, _) if dtype.is_integer() => {
             Some(Loop::copy(dtype))
         }
-        (Pointwise::Replace, _) => {
-            let select =
-                with_size!(dtype, T => lanewise!(|a: T, mask: u8, value: T| if mask != 0 { value } else { a }));
-            Some(Loop { dtypes: [dtype, dtype, DType::Bool, dtype], ..select })
-        }
+        (Pointwise::Replace, _) => Some(Loop { dtypes: [dtype, dtype, DType::Bool, dtype], ..select(dtype) }),
         (_, DType::F32) => float::find::<f32>(kernel),
         (_, DType::F64) => float::find::<f64>(kernel),
         (_, DType::ComplexF32) => complex::find::<f32>(kernel),
@@ -84,6 +85,34 @@ fn find(kernel: Pointwise, dtype: DType) -> Option<Loop> {
         (_, DType::I64 | DType::U32) => integer::find::<i64>(kernel),
         _ => integer::find::<i32>(kernel),
     }
+}
+
+/// The loop that replaces an element of `dtype` where a mask is true.
+///
+/// It blends bits, because a choice would compile to masked loads, which on some processors are four times as slow.
+fn select(dtype: DType) -> Loop {
+    macro_rules! blend {
+        ($T:ty) => {
+            lanewise!(|a: $T, mask: u8, value: $T| a ^ (a ^ value) & <$T>::from(mask).wrapping_neg())
+        };
+    }
+    match dtype.size() {
+        1 => blend!(u8),
+        2 => blend!(u16),
+        4 => blend!(u32),
+        8 => blend!(u64),
+        _ => lanewise!(|a: Complex<f64>, mask: u8, value: Complex<f64>| if mask != 0 { value } else { a }),
+    }
+}
+
+/// The arithmetic of residual connections and gates, which casts in registers instead of through staged tiles.
+fn find_for_bf16(kernel: Pointwise) -> Option<Loop> {
+    Some(match kernel {
+        Pointwise::Add => lanewise!(|a: bf16, b: bf16| to_bf16(from_bf16(a) + from_bf16(b))),
+        Pointwise::Sub => lanewise!(|a: bf16, b: bf16| to_bf16(from_bf16(a) - from_bf16(b))),
+        Pointwise::Mul => lanewise!(|a: bf16, b: bf16| to_bf16(from_bf16(a) * from_bf16(b))),
+        _ => return None,
+    })
 }
 
 /// The kernels that integers and floats define alike.

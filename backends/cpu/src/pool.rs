@@ -5,11 +5,12 @@
 //! sleeping thread takes longer than most kernels do.
 
 use smallvec::SmallVec;
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
-use std::sync::{LazyLock, Mutex, OnceLock};
+use std::sync::{LazyLock, Mutex};
 use std::time::{Duration, Instant};
 use wengert_core::{Result, workspace};
 
@@ -137,7 +138,7 @@ fn spin_until(ready: impl Fn() -> bool) -> bool {
 /// Runs `task(0)` to `task(tasks - 1)`, in parallel if the helpers are free.
 ///
 /// A call from any rayon worker runs inline: that program is parallel already.
-pub fn run(tasks: usize, task: &(dyn Fn(usize) + Sync)) {
+pub(crate) fn run(tasks: usize, task: &(dyn Fn(usize) + Sync)) {
     if tasks > 1 && rayon::current_thread_index().is_none() {
         let threads = num_threads().min(tasks);
         if let Some(helpers) = POOL.helpers.as_ref().filter(|_| threads > 1 && !POOL.taken.0.swap(true, Acquire)) {
@@ -173,7 +174,7 @@ pub(crate) fn for_ranges(items: usize, work: usize, body: impl Fn(Range<usize>) 
 }
 
 /// One or more outputs that can be split by rows. All have the same number of rows.
-pub(crate) trait Rows: Send + Sized {
+pub trait Rows: Send + Sized {
     /// Cuts after `first` of `rows` rows.
     fn split(self, first: usize, rows: usize) -> (Self, Self);
 }
@@ -191,8 +192,9 @@ impl<A: Rows, B: Rows> Rows for (A, B) {
     }
 }
 
-/// As [`for_ranges`], handing `body` the part of `out` that belongs to its rows. With no rows it is not called.
-pub(crate) fn for_rows<R: Rows>(rows: usize, work: usize, mut out: R, body: impl Fn(Range<usize>, R) + Sync) {
+/// Runs `body` in parallel on ranges that cover `0..rows`, each with its part of `out`. A row costs `work` additions.
+/// The ranges depend on the thread count. With no rows, `body` is not called.
+pub fn for_rows<R: Rows>(rows: usize, work: usize, mut out: R, body: impl Fn(Range<usize>, R) + Sync) {
     let tasks = task_count(rows, work);
     if tasks == 1 {
         return if rows > 0 {
@@ -211,16 +213,21 @@ pub(crate) fn for_rows<R: Rows>(rows: usize, work: usize, mut out: R, body: impl
     });
 }
 
-/// As [`for_rows`], for a `body` that can fail, as one that allocates can.
-pub(crate) fn try_for_rows<R: Rows>(
+/// As [`for_rows`], for a `body` that can fail. The error is that of the first range that failed.
+pub fn try_for_rows<R: Rows>(
     rows: usize,
     work: usize,
     out: R,
     body: impl Fn(Range<usize>, R) -> Result<()> + Sync,
 ) -> Result<()> {
-    let failure = OnceLock::new();
-    for_rows(rows, work, out, |range, out| _ = body(range, out).map_err(|error| failure.set(error)));
-    failure.into_inner().map_or(Ok(()), Err)
+    let failures = Mutex::new(BTreeMap::new());
+    for_rows(rows, work, out, |range, out| {
+        let start = range.start;
+        if let Err(error) = body(range, out) {
+            failures.lock().expect("no task panics under the lock").insert(start, error);
+        }
+    });
+    failures.into_inner().expect("no task panics under the lock").pop_first().map_or(Ok(()), |(_, error)| Err(error))
 }
 
 /// Checks that every thread can allocate `items * size` bytes, for kernels whose tasks cannot report a failed

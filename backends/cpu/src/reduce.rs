@@ -10,6 +10,7 @@ use crate::pool::{self, Shared};
 use crate::tile::{self, Extent, STAGE_BYTES, Tile};
 use folds::{Fold, Folds};
 use wengert_core::axes::{Axes, Axis};
+use wengert_core::backend::reduce_squares;
 use wengert_core::kernel::Reduction;
 use wengert_core::{Array, Backend, DType, DimSet, Layout, Result, Scalar, Shape, Strides, dtype};
 
@@ -19,12 +20,27 @@ const ROW_BLOCK: usize = 4096;
 const COLUMN_BLOCK: usize = 64;
 
 pub(crate) fn reduce(reduction: Reduction, x: &Array, dims: DimSet, dtype: DType) -> Result<Array> {
-    let result = Layout::contiguous(&dims.reduce(x.shape(), true))?;
     if x.numel() == 0 {
+        let result = Layout::contiguous(&dims.reduce(x.shape(), true))?;
         return Cpu.copy_as(&Array::scalar(Scalar::Bool(reduction == Reduction::Prod), dtype), result, dtype);
     }
-    let compute = dtype::accumulator(dtype);
-    let folds = Folds::of(reduction, compute);
+    fold(x, dims, dtype, [Folds::of(reduction, dtype::accumulator(dtype)); 2])
+}
+
+pub(crate) fn sum_of_squares(x: &Array, dims: DimSet) -> Result<Array> {
+    let first = match x.dtype() {
+        _ if x.numel() == 0 || dims.count(x.shape()) == 1 => None,
+        DType::F32 => Some(Folds::of_squares::<f32>()),
+        DType::F64 => Some(Folds::of_squares::<f64>()),
+        _ => None,
+    };
+    let fused = |first| fold(x, dims, x.dtype(), [first, Folds::of(Reduction::Sum, x.dtype())]);
+    first.map_or_else(|| reduce_squares(&Cpu, x, dims), fused)
+}
+
+/// Reduces an array that is not empty, by `folds` in the first pass and by `later` ones in the others.
+fn fold(x: &Array, dims: DimSet, dtype: DType, [mut folds, later]: [Folds; 2]) -> Result<Array> {
+    let (result, compute) = (Layout::contiguous(&dims.reduce(x.shape(), true))?, dtype::accumulator(dtype));
     if (x.dtype(), compute) == (dtype, dtype)
         && let Some((fold, extent)) = as_one_tile(x, dims, folds)
     {
@@ -38,7 +54,7 @@ pub(crate) fn reduce(reduction: Reduction, x: &Array, dims: DimSet, dtype: DType
     while let Some(dim) =
         dims.iter().filter(|&dim| partial.shape()[dim] > 1).min_by_key(|&dim| distance(partial.layout(), dim))
     {
-        partial = shorten(&partial, dim, compute, folds)?;
+        partial = shorten(&partial, dim, compute, std::mem::replace(&mut folds, later))?;
     }
     if dims.count(x.shape()) == 1 { Cpu.copy_as(&partial, result, dtype) } else { Cpu.cast(&partial, dtype) }
 }
@@ -89,7 +105,13 @@ fn shorten(x: &Array, dim: usize, compute: DType, folds: Folds) -> Result<Array>
     let out_strides = Strides::from(out.layout().strides());
     let axis = |dim: usize| Axis { len: x.shape()[dim], strides: [layout.strides()[dim], out_strides[dim]] };
     let mut outer = Axes::by_first_stride(others().map(axis));
-    let kept = outer.pop();
+    // A tile needs a long axis of results. Where the innermost is very short, another serves.
+    let longest = (0..outer.0.len()).max_by_key(|&axis| outer.0[axis].len.min(64));
+    let is_narrow = outer.0.last().is_some_and(|innermost| innermost.len * len < 64);
+    let kept = match longest.filter(|_| is_narrow) {
+        Some(axis) => outer.0.remove(axis),
+        None => outer.pop(),
+    };
     let staged = x.dtype() != compute || (if along_rows { stride } else { kept.strides[0] }) != 1;
     let room = STAGE_BYTES / x.dtype().size().max(compute.size());
     let width = if staged || along_rows { room / block } else { room / 4 }.clamp(1, kept.len);

@@ -7,6 +7,7 @@ mod convolution;
 mod depthwise;
 mod direct;
 mod filters;
+mod grid;
 mod im2col;
 mod max_pool;
 mod method;
@@ -17,10 +18,15 @@ mod winograd;
 
 use crate::Cpu;
 use filters::ConvDirection;
+use wengert_core::backend::grid::GridKernels;
 use wengert_core::backend::spatial::{Band, Convolution, SpatialKernels, Window};
 use wengert_core::{Array, DType, Layout, Result, Shape};
 
 impl SpatialKernels for Cpu {
+    fn grid_kernels(&self) -> Option<&dyn GridKernels> {
+        Some(self)
+    }
+
     fn convolve(&self, geometry: &Convolution, input: &Array, weight: &Array, bias: Option<&Array>) -> Result<Array> {
         convolution::convolve(geometry, ConvDirection::ToOutput, [input, weight], bias)
     }

@@ -1,6 +1,6 @@
 //! Copies and casts 2-D tiles of arrays, so that arithmetic only ever sees adjacent elements of its own dtype.
 
-use crate::simd::Line;
+use crate::simd::{Line, vectorized};
 use crate::{cast, with_size};
 use fearless_simd::{Level, Simd, SimdBase};
 use std::cell::Cell;
@@ -9,6 +9,7 @@ use wengert_core::DType;
 /// The size of one staging area. A tile of the widest dtype involved must fit in it.
 pub(crate) const STAGE_BYTES: usize = 64 << 10;
 const STAGES: usize = 5;
+const LINE: usize = size_of::<Line>();
 
 /// A dtype of the same size, for kernels that only move elements.
 pub(crate) fn plain_dtype(dtype: DType) -> DType {
@@ -40,6 +41,11 @@ impl Tile {
     #[inline]
     pub(crate) fn row(&self, row: usize) -> *mut u8 {
         self.start.wrapping_offset(row as isize * self.row_stride * self.dtype.size() as isize)
+    }
+
+    #[inline]
+    pub(crate) fn transposed(self) -> Self {
+        Self { row_stride: self.col_stride, col_stride: self.row_stride, ..self }
     }
 
     #[inline]
@@ -110,24 +116,53 @@ pub(crate) unsafe fn copy(to: Tile, from: Tile, extent: Extent) {
     }
 }
 
-unsafe fn copy_as<T: Copy>(to: Tile, from: Tile, Extent { rows, cols }: Extent) {
-    let (out, source) = (to.start.cast::<T>(), from.start.cast::<T>());
-    // SAFETY: the contract of `copy`; every offset is that of an element of its tile.
-    let run = |out: *mut T, step: isize, source: *const T, source_step: isize, len: usize| unsafe {
-        match (step, source_step) {
-            (1, 1) => out.copy_from_nonoverlapping(source, len),
-            (1, 0) => std::slice::from_raw_parts_mut(out, len).fill(*source),
-            _ => (0..len as isize).for_each(|index| *out.offset(index * step) = *source.offset(index * source_step)),
+unsafe fn copy_as<T: Copy>(to: Tile, from: Tile, extent: Extent) {
+    // Very short rows are copied down the columns instead.
+    let (to, from, Extent { rows, cols }) = match extent {
+        Extent { rows, cols: cols @ ..8 } if rows > cols => {
+            (to.transposed(), from.transposed(), Extent { rows: cols, cols: rows })
         }
+        _ => (to, from, extent),
     };
-    if cols < 8 && rows > cols {
-        for col in 0..cols as isize {
-            let (out, source) =
-                (out.wrapping_offset(col * to.col_stride), source.wrapping_offset(col * from.col_stride));
-            run(out, to.row_stride, source, from.row_stride, rows);
+    vectorized! {
+        for row in 0..rows {
+            let (out, source) = (to.row(row).cast::<T>(), from.row(row).cast::<T>());
+            // SAFETY: the contract of `copy`; every offset is that of an element of its tile.
+            unsafe {
+                // With constant steps, the loops are vectorised.
+                match (to.col_stride, from.col_stride) {
+                    (1, 1) if (LINE..=32 * LINE).contains(&(cols * size_of::<T>())) => {
+                        copy_lines(out.cast(), source.cast(), cols * size_of::<T>());
+                    }
+                    (1, 1) => out.copy_from_nonoverlapping(source, cols),
+                    (1, 0) => std::slice::from_raw_parts_mut(out, cols).fill(*source),
+                    (1, -1) => copy_row(out, 1, source, -1, cols),
+                    (1, 2) if size_of::<T>() <= 4 => copy_row(out, 1, source, 2, cols),
+                    (1, 3) if size_of::<T>() <= 4 => copy_row(out, 1, source, 3, cols),
+                    (1, 4) if size_of::<T>() == 4 => copy_row(out, 1, source, 4, cols),
+                    (step, source_step) => copy_row(out, step, source, source_step, cols),
+                }
+            }
         }
-    } else {
-        (0..rows).for_each(|row| run(to.row(row).cast(), to.col_stride, from.row(row).cast(), from.col_stride, cols));
+    }
+}
+
+/// Copies at least a [`LINE`] of bytes. For a short row, `memcpy` spends longer on choosing a method than on copying.
+#[inline(always)]
+unsafe fn copy_lines(out: *mut u8, source: *const u8, bytes: usize) {
+    for start in (0..bytes).step_by(LINE) {
+        // The last line may overlap the one before it.
+        let start = start.min(bytes - LINE);
+        // SAFETY: the caller has both rows.
+        unsafe { out.add(start).copy_from_nonoverlapping(source.add(start), LINE) };
+    }
+}
+
+#[inline(always)]
+unsafe fn copy_row<T: Copy>(out: *mut T, step: isize, source: *const T, source_step: isize, len: usize) {
+    for index in 0..len as isize {
+        // SAFETY: the caller has both rows.
+        unsafe { *out.offset(index * step) = *source.offset(index * source_step) };
     }
 }
 

@@ -180,7 +180,7 @@ impl Walk {
         // An input that is transposed relative to the output is read in square tiles, to use whole cache lines.
         let across =
             |axis: &Axis<OPERANDS>| (1..count).any(|slot| axis.strides[slot] == 1 && cols.strides[slot].abs() > 1);
-        let transposed = outer.0.iter().rposition(across);
+        let transposed = outer.0.iter().rposition(across).filter(|&axis| outer.0[axis].len * cols.len >= LONG_ROW);
         let longest = || (0..outer.0.len()).max_by_key(|&axis| outer.0[axis].len.min(STAGED / cols.len));
         let rows = transposed.or_else(longest).map_or(Axis::UNIT, |axis| outer.0.remove(axis));
         for (slot, origin) in origins.iter_mut().enumerate() {
@@ -198,7 +198,10 @@ impl Walk {
         } else if same_dtypes && !in_place && adjacent() {
             (if kernel.stream.is_some() { 16 * GRAIN } else { GRAIN / kernel.cost }, usize::MAX)
         } else {
-            (STAGED, usize::MAX)
+            // A lone staged operand, such as a number or a column, has the first-level cache to itself.
+            let is_staged = |&slot: &usize| cols.strides[slot] != 1 || origins[slot].dtype != kernel.dtypes[slot];
+            let is_alone = !in_place && cols.len >= LONG_ROW && (0..count).filter(is_staged).count() <= 1;
+            (if is_alone { 2 * STAGED } else { STAGED }, usize::MAX)
         };
         let width = cols.len.min(width.max(area / rows.len)).min(area);
         let tile = Extent { rows: (area / width).min(rows.len), cols: width };

@@ -7,6 +7,11 @@ use std::ops::Range;
 ///
 /// Arrays have a batch dim, a channel dim and one to three spatial dims. Results may have any stride order.
 pub trait SpatialKernels {
+    /// The fused kernels of `grid_sample`. With `None`, ops use the decomposition.
+    fn grid_kernels(&self) -> Option<&dyn super::grid::GridKernels> {
+        None
+    }
+
     /// The convolution of `input` with `weight`, plus one `bias` for each channel.
     fn convolve(&self, geometry: &Convolution, input: &Array, weight: &Array, bias: Option<&Array>) -> Result<Array>;
 

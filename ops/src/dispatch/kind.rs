@@ -5,6 +5,7 @@ use crate::options::{EmbeddingBagOptions, Interpolation, QuantileInterpolation};
 use std::fmt::{self, Display};
 use std::sync::Arc;
 use wengert_core::backend::attention::{Attention, WeightDropout};
+use wengert_core::backend::grid::GridFrame;
 use wengert_core::backend::neural::{CrossEntropy, Ctc};
 use wengert_core::backend::norm::Statistics;
 use wengert_core::backend::optimizer::OptimizerStep;
@@ -114,6 +115,10 @@ pub enum OpKind {
     MatMul(Product),
     Reduce(Reduction, Vec<usize>),
     Mean(Vec<usize>),
+    SumOfSquares {
+        dims: Vec<usize>,
+        mean: bool,
+    },
     /// Along the last dim.
     Prod,
     /// Along the last dim.
@@ -152,12 +157,13 @@ pub enum OpKind {
     Tied(Vec<usize>),
     Quantile(QuantileInterpolation),
 
-    /// Its size is the length of the signal. A `one_sided` one gives only the frequencies that are not negative.
+    /// Its size is the length of the signal. With `mirrored` the signal is real, its spectrum holds no negative
+    /// frequencies, and that is a further factor of those whose mirror image is left out.
     Dft {
         dim: usize,
         inverse: bool,
-        one_sided: bool,
         scale: f64,
+        mirrored: Option<f64>,
     },
     /// A `strict` one refuses a singular matrix.
     Solve {
@@ -226,6 +232,12 @@ pub enum OpKind {
     /// The fused primitive inside [`Attention`](Self::Attention).
     FlashAttention(Attention),
     FlashAttentionBackward(Attention),
+    GridSample(GridFrame),
+    /// The gradient of one `input` of [`GridSample`](Self::GridSample).
+    GridSampleBackward {
+        frame: GridFrame,
+        input: usize,
+    },
     /// What attention's dropout multiplies its weights by.
     AttentionDropout(WeightDropout),
     Rnn {

@@ -1,9 +1,9 @@
 //! Discrete Fourier transforms.
 //!
-//! One primitive transforms one dim, in double precision. All other transforms are composites of it.
+//! One primitive transforms one dim. All other transforms are composites of it.
 
 use crate::internal::*;
-use wengert_linalg::fourier;
+use wengert_linalg::fourier::{Kind, Transform};
 
 pub(crate) mod options {
     pub use super::{FftNorm, FftOptions, FftnOptions};
@@ -59,56 +59,42 @@ impl FftnOptions {
     }
 }
 
-/// The transform of one dim, padded with zeros to `len`, times `scale`.
+/// The transform of one dim, padded with zeros to the length that it takes.
 #[derive(Clone)]
 struct Dft {
     dim: usize,
-    len: usize,
-    inverse: bool,
-    /// Whether only the frequencies that are not negative are kept.
-    one_sided: bool,
-    scale: f64,
-    /// The complex dtype that the result is rounded to.
-    dtype: DType,
+    transform: Transform,
 }
 
 impl Primitive for Dft {
     fn kind(&self) -> OpKind {
-        OpKind::Dft { dim: self.dim, inverse: self.inverse, one_sided: self.one_sided, scale: self.scale }
+        let Transform { kind, scale, mirrored, .. } = self.transform;
+        let (inverse, real) =
+            (matches!(kind, Kind::Inverse | Kind::ToReal), matches!(kind, Kind::FromReal | Kind::ToReal));
+        OpKind::Dft { dim: self.dim, inverse, scale, mirrored: real.then_some(mirrored) }
     }
 
     fn sizes(&mut self) -> Vec<&mut usize> {
-        vec![&mut self.len]
+        vec![&mut self.transform.len]
     }
 
     fn infer(&self, inputs: &[Spec]) -> Result<Specs> {
-        let mut shape = Shape::from(inputs[0].shape());
-        ensure!(
-            shape[self.dim] <= self.len,
-            Shape,
-            "a signal of {} points does not fit in {}",
-            shape[self.dim],
-            self.len
-        );
-        shape[self.dim] = if self.one_sided { self.len / 2 + 1 } else { self.len };
-        one(Spec::new(shape, self.dtype))
+        let (mut shape, [taken, kept]) = (Shape::from(inputs[0].shape()), self.transform.lens());
+        let given = std::mem::replace(&mut shape[self.dim], kept);
+        ensure!(given <= taken && self.transform.len > 0, Shape, "a signal of {given} points does not fit in {taken}");
+        let dtype = spectrum_dtype(inputs[0].dtype);
+        one(Spec::new(shape, if self.transform.kind == Kind::ToReal { dtype::real(dtype) } else { dtype }))
     }
 
     fn forward(&self, inputs: &[Array], specs: &[Spec]) -> Result<Outputs> {
         let (spec, x) = (&specs[0], devices::transfer(&inputs[0], Device::Cpu)?);
-        let is_read_as_it_is = dtype::widened(dtype::floating(x.dtype())) == x.dtype();
-        let x = if is_read_as_it_is { x } else { backend(Device::Cpu).cast(&x, DType::F64)? };
-        let (last, mut moved) = (spec.ndim() - 1, spec.shape.clone());
-        moved[self.dim..].rotate_left(1);
-        let mut out = Array::empty(&moved, spec.dtype)?;
-        let transform = fourier::Transform { len: self.len, inverse: self.inverse, scale: self.scale };
-        transform.apply(&x.view(x.layout().move_dim(self.dim, last)), &mut out, wengert_cpu::run_tasks)?;
+        let last = spec.ndim() - 1;
+        let out = self.transform.apply(&x.view(x.layout().move_dim(self.dim, last)), dtype::real(spec.dtype))?;
         one(out.view(out.layout().move_dim(last, self.dim)).moved_to(spec.device)?)
     }
 
     fn backward(&self, context: &Context, g: Cotangents) -> Result<Gradients> {
-        let dtype = dtype::complex(dtype::widened(context.input_spec(0).dtype));
-        let adjoint = apply(Self { inverse: !self.inverse, one_sided: false, dtype, ..*self }, [&g.only()?])?;
+        let adjoint = apply(Self { transform: self.transform.adjoint(), ..*self }, [&g.only()?])?;
         context.first(adjoint.narrow(self.dim, 0, context.input_spec(0).shape[self.dim])?)
     }
 
@@ -121,81 +107,56 @@ impl Primitive for Dft {
     }
 }
 
-/// A kind of transform. The real transforms keep only the first half of the spectrum along their last dim.
-#[derive(Clone, Copy, PartialEq)]
-enum Transform {
-    Forward,
-    Inverse,
-    FromReal,
-    ToReal,
+fn spectrum_dtype(signal: DType) -> DType {
+    dtype::complex(dtype::widened(dtype::floating(signal)))
 }
 
-impl Transform {
-    /// The dims to transform, each with the length of the signal in it.
-    fn axes(self, x: &Tensor, options: &FftnOptions) -> Result<Vec<(usize, usize)>> {
-        let count = options.shape.as_ref().map_or(x.ndim(), Vec::len);
-        let dims = x.dims_in_order(&options.dims.clone().unwrap_or_else(|| (-(count as i64)..0).collect()))?;
-        let lens = options.shape.clone().unwrap_or_else(|| vec![-1; dims.len()]);
-        ensure!(lens.len() == dims.len(), Shape, "the lengths {lens:?} and the dims {dims:?} must be equally many");
-        let axis = |(&dim, len): (&usize, i64)| {
-            let len = match (len, x.shape()[dim] as i64) {
-                (-1, size) if self == Self::ToReal && Some(&dim) == dims.last() => (size - 1).saturating_mul(2),
-                (-1, size) => size,
-                _ => len,
-            };
-            ensure!(len > 0, Shape, "a signal needs at least one point, but has {len} in dim {dim}");
-            Ok((dim, len as usize))
+/// The dims to transform, each with the length of the signal in it.
+fn axes(kind: Kind, x: &Tensor, options: &FftnOptions) -> Result<Vec<(usize, usize)>> {
+    let count = options.shape.as_ref().map_or(x.ndim(), Vec::len);
+    let dims = x.dims_in_order(&options.dims.clone().unwrap_or_else(|| (-(count as i64)..0).collect()))?;
+    let lens = options.shape.clone().unwrap_or_else(|| vec![-1; dims.len()]);
+    ensure!(lens.len() == dims.len(), Shape, "the lengths {lens:?} and the dims {dims:?} must be equally many");
+    let axis = |(&dim, len): (&usize, i64)| {
+        let len = match (len, x.shape()[dim] as i64) {
+            (-1, size) if kind == Kind::ToReal && Some(&dim) == dims.last() => (size - 1).saturating_mul(2),
+            (-1, size) => size,
+            _ => len,
         };
-        dims.iter().zip(lens).map(axis).collect()
-    }
+        ensure!(len > 0, Shape, "a signal needs at least one point, but has {len} in dim {dim}");
+        Ok((dim, len as usize))
+    };
+    dims.iter().zip(lens).map(axis).collect()
+}
 
-    /// Transforms one dim as a complex signal of `len` points, to a result of `dtype`.
-    fn along(self, x: Tensor, (dim, len): (usize, usize), norm: FftNorm, dtype: DType) -> Result<Tensor> {
-        let inverse = matches!(self, Self::Inverse | Self::ToReal);
-        let scale = match (norm, inverse) {
-            (FftNorm::Ortho, _) => (len as f64).sqrt().recip(),
-            (FftNorm::Backward, true) | (FftNorm::Forward, false) => (len as f64).recip(),
-            _ => 1.0,
-        };
-        let one_sided = self == Self::FromReal;
-        apply(Dft { dim, len, inverse, one_sided, scale, dtype }, [&x.narrow(dim, 0, len.min(x.shape()[dim]))?])
-    }
+/// Transforms one dim as a signal of `len` points.
+fn along(kind: Kind, x: &Tensor, (dim, len): (usize, usize), norm: FftNorm) -> Result<Tensor> {
+    let scale = match (norm, matches!(kind, Kind::Inverse | Kind::ToReal)) {
+        (FftNorm::Ortho, _) => (len as f64).sqrt().recip(),
+        (FftNorm::Backward, true) | (FftNorm::Forward, false) => (len as f64).recip(),
+        _ => 1.0,
+    };
+    let transform = Transform { kind, len, scale, mirrored: 1.0 };
+    apply(Dft { dim, transform }, [&x.narrow(dim, 0, transform.lens()[0].min(x.shape()[dim]))?])
+}
 
-    /// Transforms each of `axes` in turn. Only the last result is rounded to `dtype`.
-    fn along_each(self, x: Tensor, axes: &[(usize, usize)], norm: FftNorm, dtype: DType) -> Result<Tensor> {
-        let Some((&last, others)) = axes.split_last() else { return x.to(dtype) };
-        let x = others.iter().try_fold(x, |x, &axis| self.along(x, axis, norm, DType::ComplexF64))?;
-        self.along(x, last, norm, dtype)
-    }
-
-    fn of(self, x: &Tensor, options: FftnOptions) -> Result<Tensor> {
-        let axes = self.axes(x, &options)?;
-        let (norm, dtype) = (options.norm, dtype::complex(dtype::widened(dtype::floating(x.dtype()))));
-        match (self, &axes[..]) {
-            (Self::Forward | Self::Inverse, _) => self.along_each(x.clone(), &axes, norm, dtype),
-            (Self::FromReal, &[ref others @ .., last]) => {
-                ensure!(!x.dtype().is_complex(), DType, "the signal must be real, not {}", x.dtype());
-                let half =
-                    self.along(x.clone(), last, norm, if others.is_empty() { dtype } else { DType::ComplexF64 })?;
-                Self::Forward.along_each(half, others, norm, dtype)
-            }
-            (Self::ToReal, &[ref others @ .., last @ (dim, len)]) => {
-                let half = x.narrow(dim, 0, x.shape()[dim].min(len / 2 + 1))?;
-                let half = with_mirror_images(&self.along_each(half, others, norm, DType::ComplexF64)?, dim, len)?;
-                // A view would keep the imaginary parts alive.
-                self.along(half, last, norm, dtype)?.real()?.copy()
-            }
-            _ => bail!(Shape, "a real transform needs at least one dim"),
+/// A real transform is real along its last dim, and complex along the others.
+fn transform(kind: Kind, x: &Tensor, options: FftnOptions) -> Result<Tensor> {
+    let (axes, norm) = (axes(kind, x, &options)?, options.norm);
+    // The last dim goes first, since it usually needs no transposition.
+    let along_each = |kind, x, axes: &[_]| axes.iter().rev().try_fold(x, |x, &axis| along(kind, &x, axis, norm));
+    match (kind, &axes[..]) {
+        (Kind::Forward | Kind::Inverse, _) => along_each(kind, x.clone(), &axes)?.to(spectrum_dtype(x.dtype())),
+        (Kind::FromReal, &[ref others @ .., last]) => {
+            ensure!(!x.dtype().is_complex(), DType, "the signal must be real, not {}", x.dtype());
+            along_each(Kind::Forward, along(kind, x, last, norm)?, others)
         }
+        (Kind::ToReal, &[ref others @ .., last @ (dim, len)]) => {
+            let half = x.narrow(dim, 0, x.shape()[dim].min(len / 2 + 1))?;
+            along(kind, &along_each(Kind::Inverse, half, others)?, last, norm)
+        }
+        _ => bail!(Shape, "a real transform needs at least one dim"),
     }
-}
-
-/// Doubles each frequency that has a conjugate partner in a signal of `len` points. The partner, which `half` leaves
-/// out, would add the same real part.
-fn with_mirror_images(half: &Tensor, dim: usize, len: usize) -> Result<Tensor> {
-    let frequencies = Tensor::arange(0..half.shape()[dim], (DType::F64, half.device()))?;
-    let copies = frequencies.mul(2)?.remainder(len)?.ne(0)?.to(DType::F64)?.add(1)?;
-    half.to(DType::ComplexF64)?.mul(copies.reshape([vec![half.shape()[dim]], vec![1; half.ndim() - dim - 1]].concat())?)
 }
 
 /// Defines transforms, each with its `_with` form.
@@ -210,7 +171,7 @@ macro_rules! transforms {
         #[doc = concat!("[`", stringify!($name), "`](Self::", stringify!($name), ") with options.")]
         #[track_caller]
         pub fn $with(&self, options: $options) -> Result<Self> {
-            call(stringify!($with), || Transform::$transform.of(self, options$(.$adapt())?))
+            call(stringify!($with), || transform(Kind::$transform, self, options$(.$adapt())?))
         }
     )*};
 }

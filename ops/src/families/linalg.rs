@@ -1,6 +1,6 @@
 //! Linear algebra on the matrices in the last two dims.
 //!
-//! The kernels work in double precision, on copies. Each rule is the usual one in matrix calculus, with adjoints in
+//! The kernels work on copies. Each rule is the usual one in matrix calculus, with adjoints in
 //! place of transposes so that it holds for complex matrices.
 
 mod determinant;
@@ -71,20 +71,25 @@ fn for_each_matrix(a: &Spec, sizes: &[usize], dtype: DType) -> Spec {
     Spec::new(a.shape()[..a.ndim() - 2].iter().chain(sizes).copied().collect::<Shape>(), dtype)
 }
 
-/// `dtype` in double precision.
-fn double(dtype: DType) -> DType {
-    if dtype.is_complex() { DType::ComplexF64 } else { DType::F64 }
+/// Runs a `kernel` on the matrices of `a`, given the dtype to compute in. A matrix that `f32` finds singular or not
+/// positive definite may be neither, so the kernel then runs again in `f64`.
+fn in_precision<R>(a: &Array, kernel: impl Fn(DType) -> Result<R>) -> Result<R> {
+    let dtype = wengert_linalg::matrices::precision(a.dtype(), a.shape());
+    match kernel(dtype) {
+        Err(error) if dtype == DType::F32 && error.kind() == ErrorKind::Value => kernel(DType::F64),
+        outcome => outcome,
+    }
 }
 
-/// A copy of `x` for the kernels: on the CPU, in double precision and in their layout.
-fn workspace(x: &Array) -> Result<Array> {
-    stretched_workspace(x, x.shape())
+/// Runs a `kernel` of one operand on a copy of `a`.
+fn decompose<R>(a: &Array, kernel: impl Fn(Array) -> Result<R>) -> Result<R> {
+    in_precision(a, |dtype| kernel(workspace(a, a.shape(), dtype)?))
 }
 
-/// As [`workspace`], broadcast to `shape`.
-fn stretched_workspace(x: &Array, shape: &[usize]) -> Result<Array> {
+/// A copy of `x` for the kernels: on the CPU, broadcast to `shape`, in `dtype` and in their layout.
+fn workspace(x: &Array, shape: &[usize], dtype: DType) -> Result<Array> {
     let x = devices::transfer(x, Device::Cpu)?;
-    backend(Device::Cpu).copy_as(&x, wengert_linalg::matrices::layout(shape)?, double(x.dtype()))
+    backend(Device::Cpu).copy_as(&x, wengert_linalg::matrices::layout(shape)?, dtype)
 }
 
 /// Casts a kernel's result to `dtype` and moves it to `device`.

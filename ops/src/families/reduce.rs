@@ -6,11 +6,13 @@ mod quantile;
 mod scan;
 mod search;
 mod sort;
+mod squares;
 mod totals;
 mod truth;
 mod variance;
 
 pub use search::Unique;
+pub(crate) use squares::sum_of_squares;
 
 pub(crate) mod options {
     pub use super::norm::VectorNormOptions;
@@ -82,9 +84,13 @@ impl Reduced {
 
 /// Runs the kernel, and gives its result the shape of `spec`.
 fn reduce(reduction: Reduction, x: &Array, dims: DimSet, spec: &Spec) -> Result<Array> {
-    let kept = backend(x.device()).reduce(reduction, x, dims, spec.dtype)?;
+    Ok(without_kept_dims(backend(x.device()).reduce(reduction, x, dims, spec.dtype)?, spec))
+}
+
+/// A kernel's result, which has kept the reduced dims, in the shape of `spec`.
+fn without_kept_dims(kept: Array, spec: &Spec) -> Array {
     let layout = kept.layout().reshape(&spec.shape).expect("dims of size one can always be dropped");
-    Ok(kept.into_view(layout))
+    kept.into_view(layout)
 }
 
 /// The dtype of a sum or product: integers and `bool` give `i64`, but `u64` keeps its range.

@@ -1,12 +1,13 @@
 //! Elementwise kernels on complex numbers. All but plain arithmetic is computed in double precision.
 
-use super::{lanewise, one_by_one, predicate};
-use crate::math::Real;
+use super::{Absent, guarded_loop, lanewise, one_by_one, predicate};
+use crate::math::{self, Real};
 use crate::walk::Loop;
 use std::f64::consts::{LN_2, LN_10};
 use wengert_core::kernel::Pointwise::{self, *};
-use wengert_core::{Complex, Stored};
+use wengert_core::{Complex, DType, Stored};
 
+type Single = Complex<f32>;
 type Wide = Complex<f64>;
 
 const ONE: Wide = Wide::new(1.0, 0.0);
@@ -25,14 +26,77 @@ where
         AddProduct => lanewise!(2, |a: Complex<T>, b: Complex<T>, c: Complex<T>| a + b * c),
         Eq => predicate!(|a: Complex<T>, b: Complex<T>| a == b),
         Ne => predicate!(|a: Complex<T>, b: Complex<T>| a != b),
+        _ if T::DTYPE == DType::F32 => return find_single(kernel).or_else(|| find_wide(kernel)),
         _ => return find_wide(kernel),
     })
+}
+
+/// Vector loops for single precision. The square of an `f32` neither overflows nor vanishes in `f64`, so the plain
+/// formulas hold for every finite input. Other inputs are computed again by the careful ones.
+fn find_single(kernel: Pointwise) -> Option<Loop> {
+    macro_rules! guarded {
+        ($cost:literal, |$z:ident, $other:tt: $Other:ty| $fast:expr, $exact:expr) => {
+            guarded_loop(
+                $cost,
+                #[inline(always)]
+                |z: Single, $other: $Other| {
+                    let $z = widen(z);
+                    let (value, holds): (Wide, bool) = $fast;
+                    (narrow(value), holds & value.re.is_finite() & value.im.is_finite())
+                },
+                |z, $other| {
+                    let $z = widen(z);
+                    narrow($exact)
+                },
+            )
+        };
+    }
+    Some(match kernel {
+        Abs => lanewise!(3, |z: Single| {
+            let size = widen(z).norm_sqr().sqrt() as f32;
+            if z.re.is_infinite() | z.im.is_infinite() { f32::INFINITY } else { size }
+        }),
+        Sgn => guarded!(4, |z, _: Absent| (z / z.norm_sqr().sqrt(), true), sgn(z)),
+        Reciprocal => guarded!(4, |z, _: Absent| (quotient(ONE, z), true), divide(ONE, z)),
+        Div => guarded!(4, |a, b: Single| (quotient(a, widen(b)), true), divide(a, widen(b))),
+        Sqrt => guarded!(6, |z, _: Absent| (root(z, z.norm_sqr().sqrt()), true), sqrt(z)),
+        Exp => guarded!(
+            12,
+            |z, _: Absent| {
+                let (size, (sin, holds), (cos, _)) = (math::exp(z.re), math::sine(z.im, 0), math::sine(z.im, 1));
+                (Wide::new(size * cos, size * sin), holds)
+            },
+            z.exp()
+        ),
+        _ => return None,
+    })
+}
+
+#[inline(always)]
+fn widen(z: Single) -> Wide {
+    Wide::new(z.re.into(), z.im.into())
+}
+
+#[inline(always)]
+fn narrow(z: Wide) -> Single {
+    Single::new(z.re as f32, z.im as f32)
+}
+
+/// [`divide`] without scaling.
+#[inline(always)]
+fn quotient(a: Wide, b: Wide) -> Wide {
+    let (above, below) = if b.im == 0.0 { (a, b.re) } else { (a * b.conj(), b.norm_sqr()) };
+    above / below
+}
+
+fn sgn(z: Wide) -> Wide {
+    if z == Wide::ZERO { z } else { z / z.norm() }
 }
 
 fn find_wide(kernel: Pointwise) -> Option<Loop> {
     Some(match kernel {
         Abs => one_by_one!(|z: Wide| z.norm()),
-        Sgn => one_by_one!(|z: Wide| if z == Wide::ZERO { z } else { z / z.norm() }),
+        Sgn => one_by_one!(|z: Wide| sgn(z)),
         Reciprocal => one_by_one!(|z: Wide| divide(ONE, z)),
         Sqrt => one_by_one!(|z: Wide| sqrt(z)),
         Rsqrt => one_by_one!(|z: Wide| divide(ONE, sqrt(z))),
@@ -125,7 +189,13 @@ fn sqrt(z: Wide) -> Wide {
     if z.im.is_infinite() {
         return Wide::new(f64::INFINITY, z.im);
     }
-    let larger = (0.5 * z.re.abs() + 0.5 * z.norm()).sqrt();
+    root(z, z.norm())
+}
+
+/// The square root of a finite `z` of this magnitude.
+#[inline(always)]
+fn root(z: Wide, magnitude: f64) -> Wide {
+    let larger = (0.5 * z.re.abs() + 0.5 * magnitude).sqrt();
     let smaller = if larger == 0.0 { 0.0 } else { z.im.abs() / (2.0 * larger) };
     if z.re >= 0.0 { Wide::new(larger, smaller.copysign(z.im)) } else { Wide::new(smaller, larger.copysign(z.im)) }
 }

@@ -1,6 +1,6 @@
 //! Elementwise kernels on `f32` and `f64`.
 
-use super::{Absent, activation, find_ordered, guarded_loop, lanewise, one_by_one, special, widened};
+use super::{Absent, activation, find_ordered, guarded_loop, lanewise, loss, one_by_one, special, widened};
 use crate::math::{self, Real};
 use crate::walk::Loop;
 use wengert_core::DType;
@@ -8,15 +8,20 @@ use wengert_core::kernel::Pointwise::{self, *};
 
 pub(super) fn find<T: Real>(kernel: Pointwise) -> Option<Loop> {
     Some(match kernel {
+        // The commonest kernels skip the search at the end, which weighs on small tensors.
+        Add | Mul | Relu | ReluGrad | AddProduct => return find_ordered::<T>(kernel),
         Abs => lanewise!(|x: T| x.abs()),
         Neg => lanewise!(|x: T| -x),
-        Sgn => lanewise!(|x: T| T::of(f64::from(i8::from(x > T::zero()) - i8::from(x < T::zero())))),
+        Sgn => lanewise!(|x: T| sign(x)),
+        AbsGrad => lanewise!(|g: T, x: T| g * sign(x)),
         Ceil => lanewise!(|x: T| x.ceil()),
         Floor => lanewise!(|x: T| x.floor()),
         Trunc => lanewise!(|x: T| x.trunc()),
         Round => lanewise!(|x: T| round(x)),
         Reciprocal => lanewise!(|x: T| x.recip()),
         Sqrt => lanewise!(2, |x: T| x.sqrt()),
+        SqrtAbove => lanewise!(2, |x: T, floor: T| (if x <= floor { T::zero() } else { x }).sqrt()),
+        SqrtAboveGrad => lanewise!(2, |g: T, y: T| if y == T::zero() { T::zero() } else { g / (y + y) }),
         Rsqrt => lanewise!(2, |x: T| x.sqrt().recip()),
         Exp => lanewise!(3, |x: T| math::exp(x)),
         Exp2 => lanewise!(3, |x: T| math::exp2(x)),
@@ -74,13 +79,20 @@ pub(super) fn find<T: Real>(kernel: Pointwise) -> Option<Loop> {
         TanhGrad => lanewise!(|g: T, y: T| g * y.mul_add(-y, T::one())),
 
         Lerp => lanewise!(|a: T, b: T, weight: T| lerp(a, b, weight)),
-        RoundScaled => one_by_one!(|x: T, up: T, down: T| round_scaled(x, up, down)),
+        RoundScaled => lanewise!(4, |x: T, up: T, down: T| round_scaled(x, up, down)),
         _ => {
             return find_ordered::<T>(kernel)
                 .or_else(|| activation::find::<T>(kernel))
+                .or_else(|| loss::find::<T>(kernel))
                 .or_else(|| special::find::<T>(kernel));
         }
     })
+}
+
+/// Zero for zero and for NaN.
+#[inline(always)]
+fn sign<T: Real>(x: T) -> T {
+    if x.abs() > T::zero() { T::one().copysign(x) } else { T::zero() }
 }
 
 #[inline(always)]
@@ -88,6 +100,7 @@ fn round<T: Real>(x: T) -> T {
     x.either(f32::round_ties_even, f64::round_ties_even)
 }
 
+#[inline(always)]
 fn round_scaled<T: Real>(x: T, up: T, down: T) -> T {
     match round(x * up / down) {
         whole if whole == T::zero() => whole,

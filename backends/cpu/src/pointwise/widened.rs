@@ -52,7 +52,10 @@ pub(super) fn find(kernel: Pointwise) -> Option<Loop> {
         Polygamma => guarded_loop(
             16,
             #[inline(always)]
-            |x, order: f32| (digamma(x), (x > 0.0) & (order == 0.0)),
+            |x, order: f32| {
+                let (first, second) = (digamma(x), trigamma(x));
+                (if order == 0.0 { first } else { second }, (x > 0.0) & (order <= 1.0))
+            },
             |x, order| polygamma(order as i32, x.into()) as f32,
         ),
         _ => return None,
@@ -210,4 +213,19 @@ fn digamma(x: f32) -> f32 {
     let inverse = z.recip();
     let series = polynomial(inverse * inverse, &const { asymptotic_series(false) }).mul_add(inverse, 0.5) * inverse;
     (math::log(z) - series - slope / product) as f32
+}
+
+/// For a positive `x`. A small one is shifted up to where the asymptotic series holds.
+#[inline(always)]
+fn trigamma(x: f32) -> f32 {
+    const SHIFT: f64 = 8.0;
+    let (x, mut sum) = (f64::from(x), (0.0, 1.0));
+    // The sum of `1 / (x + step)²`, as one fraction.
+    for step in [0.0, 1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0] {
+        let square = (x + step) * (x + step);
+        sum = (square.mul_add(sum.0, sum.1), sum.1 * square);
+    }
+    let (inverse, passed) = if x < SHIFT { ((x + SHIFT).recip(), sum.0 / sum.1) } else { (x.recip(), 0.0) };
+    let series = polynomial(inverse * inverse, &BERNOULLI).mul_add(inverse, 0.5).mul_add(inverse, 1.0);
+    series.mul_add(inverse, passed) as f32
 }

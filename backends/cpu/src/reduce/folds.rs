@@ -24,7 +24,7 @@ impl Folds {
     /// `compute` is an [`accumulator`](wengert_core::dtype::accumulator).
     pub(super) fn of(reduction: Reduction, compute: DType) -> Self {
         let mut folds = with_accumulator!(compute, T => {
-            with_reduction!(number::on_stored(reduction, compute), T, combine => Self::new(combine))
+            with_reduction!(number::on_stored(reduction, compute), T, combine => Self::new(std::convert::identity::<T>, combine))
         });
         match (reduction, compute) {
             (Reduction::Max, DType::F32) => folds.each_row = extremes::<f32, true>,
@@ -36,18 +36,27 @@ impl Folds {
         folds
     }
 
-    fn new<T: Number, F: Fn(T, T) -> T + Copy>(_: F) -> Self {
+    pub(super) fn of_squares<T: Real>() -> Self {
+        Self::new(
+            #[inline(always)]
+            |x: T| x * x,
+            T::plus,
+        )
+    }
+
+    /// The folds that combine, by `F`, what `M` makes of each element.
+    fn new<T: Number, M: Fn(T) -> T + Copy, F: Fn(T, T) -> T + Copy>(_: M, _: F) -> Self {
         Self {
             each_row: |out, tile, Extent { rows, cols }| {
                 // SAFETY: the contract of `Fold`.
                 let (out, row) = unsafe {
                     (from_raw_parts_mut(out.cast(), rows), move |row| from_raw_parts(tile.row(row).cast(), cols))
                 };
-                // SAFETY: `new` was given a value of `F`.
-                let combine = unsafe { simd::conjure::<F>() };
+                // SAFETY: `new` was given values of `M` and `F`.
+                let (map, combine) = unsafe { (simd::conjure::<M>(), simd::conjure::<F>()) };
                 vectorized! {
                     for (index, out) in out.iter_mut().enumerate() {
-                        *out = simd::fold::<T, T, 1>([row(index)], |[x]| x, combine);
+                        *out = simd::fold::<T, T, 1>([row(index)], |[x]| map(x), combine);
                     }
                 }
             },
@@ -56,9 +65,9 @@ impl Folds {
                 let (out, row) = unsafe {
                     (from_raw_parts_mut(out.cast(), cols), move |row| from_raw_parts(tile.row(row).cast(), cols))
                 };
-                // SAFETY: `new` was given a value of `F`.
-                let combine = unsafe { simd::conjure::<F>() };
-                vectorized!(fold_columns(out, rows, row, combine));
+                // SAFETY: `new` was given values of `M` and `F`.
+                let (map, combine) = unsafe { (simd::conjure::<M>(), simd::conjure::<F>()) };
+                vectorized!(fold_columns(out, rows, row, map, combine));
             },
         }
     }
@@ -90,20 +99,23 @@ fn fold_columns<'a, T: Number>(
     out: &mut [T],
     rows: usize,
     row: impl Fn(usize) -> &'a [T],
+    map: impl Fn(T) -> T,
     combine: impl Fn(T, T) -> T,
 ) {
-    out.copy_from_slice(row(0));
+    for (out, &value) in out.iter_mut().zip(row(0)) {
+        *out = map(value);
+    }
     let mut next = 1;
     while next + 4 <= rows {
         let [a, b, c, d] = [row(next), row(next + 1), row(next + 2), row(next + 3)];
         for ((((out, &a), &b), &c), &d) in out.iter_mut().zip(a).zip(b).zip(c).zip(d) {
-            *out = combine(*out, combine(combine(a, b), combine(c, d)));
+            *out = combine(*out, combine(combine(map(a), map(b)), combine(map(c), map(d))));
         }
         next += 4;
     }
     for last in next..rows {
         for (out, &value) in out.iter_mut().zip(row(last)) {
-            *out = combine(*out, value);
+            *out = combine(*out, map(value));
         }
     }
 }

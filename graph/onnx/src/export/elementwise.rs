@@ -109,7 +109,18 @@ fn binary<'a>(kernel: Pointwise, a: Wire<'a>, b: Wire<'a>) -> Option<Wire<'a>> {
         TruncDivide => unary(Trunc, a.div(b))?,
         Celu if a.dtype == DType::F64 => a.compare("Greater", zero()).where_cond(a, unary(Expm1, a.div(b))?.mul(b)),
         Elu | Celu => a.op_with(&format!("{kernel:?}"), &[], attributes![alpha = b.known?.to::<f64>()]),
+        AbsGrad => a.mul(b.op("Sign", &[])),
+        BceWithLogits => {
+            let wrong = a.compare("Greater", zero()).where_cond(b.number(1).sub(b), b.op("Neg", &[]));
+            a.op("Abs", &[]).op("Neg", &[]).op("Softplus", &[]).add(a.mul(wrong))
+        }
+        Huber => {
+            let slope = ternary(Clamp, a, b.op("Neg", &[]), b)?;
+            slope.mul(a.sub(slope.scaled(0.5)))
+        }
         ReluGrad => b.compare("LessOrEqual", zero()).where_cond(zero(), a),
+        SqrtAbove => a.compare("LessOrEqual", b).where_cond(zero(), a).op("Sqrt", &[]),
+        SqrtAboveGrad => b.compare("Equal", zero()).where_cond(zero(), a.div(b.add(b))),
         SigmoidGrad => a.mul(b.mul(b.number(1).sub(b))),
         TanhGrad => a.mul(b.number(1).sub(b.mul(b))),
         Hypot => a.mul(a).add(b.mul(b)).op("Sqrt", &[]),
@@ -128,6 +139,7 @@ fn ternary<'a>(kernel: Pointwise, a: Wire<'a>, b: Wire<'a>, c: Wire<'a>) -> Opti
     Some(match (kernel, c.known) {
         (Pointwise::AddProduct, _) => a.add(b.mul(c)),
         (Pointwise::Clamp, _) => a.op("Max", &[b]).op("Min", &[c]),
+        (Pointwise::HuberGrad, _) => a.mul(ternary(Pointwise::Clamp, b, c.op("Neg", &[]), c)?),
         (Pointwise::Leak, Some(slope)) if a.is(b) => {
             a.op_with("LeakyRelu", &[], attributes![alpha = slope.to::<f64>()])
         }

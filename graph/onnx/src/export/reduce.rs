@@ -22,6 +22,9 @@ pub(super) fn translate<'a>(call: &Call<'a>) -> Option<Wire<'a>> {
         }
         OpKind::Reduce(reduction, ref dims) => reduce(x.to(wide), &format!("Reduce{reduction:?}"), dims),
         OpKind::Mean(ref dims) => reduce(x.to(wide), "ReduceMean", dims),
+        OpKind::SumOfSquares { ref dims, mean } => {
+            reduce(x.to(wide).mul(x.to(wide)), if mean { "ReduceMean" } else { "ReduceSum" }, dims)
+        }
         OpKind::Prod => x.to(wide).reduce("ReduceProd", &[-1], false),
         OpKind::Cumsum { .. } if rank == 0 => x,
         OpKind::Cumsum { dim } => x.to(wide).op("CumSum", &[builder.number(dim, DType::I64)]),

@@ -53,7 +53,7 @@ impl Primitive for Det {
     }
 
     fn forward(&self, inputs: &[Array], specs: &[Spec]) -> Result<Outputs> {
-        one(cast_and_move(&matrices::det(workspace(&inputs[0])?)?, specs[0].placement())?)
+        one(cast_and_move(&decompose(&inputs[0], matrices::det)?, specs[0].placement())?)
     }
 
     fn saves(&self, _: &[bool]) -> Saves {
@@ -100,7 +100,7 @@ impl Primitive for Slogdet {
     }
 
     fn forward(&self, inputs: &[Array], _: &[Spec]) -> Result<Outputs> {
-        rounded(matrices::slogdet(workspace(&inputs[0])?)?, &inputs[0])
+        rounded(decompose(&inputs[0], matrices::slogdet)?, &inputs[0])
     }
 
     fn saves(&self, _: &[bool]) -> Saves {

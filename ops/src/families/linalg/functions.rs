@@ -228,7 +228,8 @@ impl Tensor {
             let dtype = self.dtype();
             square_side(self.shape())?;
             check_inexact("the matrices", dtype)?;
-            opaque(|| OpKind::MatrixExp, &[&self.to(double(dtype))?], |a| exp_by_squaring(a[0]))?.to(dtype)
+            let double = if dtype.is_complex() { DType::ComplexF64 } else { DType::F64 };
+            opaque(|| OpKind::MatrixExp, &[&self.to(double)?], |a| exp_by_squaring(a[0]))?.to(dtype)
         })
     }
 }

@@ -47,7 +47,7 @@ impl Primitive for Qr {
     }
 
     fn forward(&self, inputs: &[Array], _: &[Spec]) -> Result<Outputs> {
-        rounded(matrices::qr(workspace(&inputs[0])?, self.0)?, &inputs[0])
+        rounded(decompose(&inputs[0], |a| matrices::qr(a, self.0))?, &inputs[0])
     }
 
     fn saves(&self, _: &[bool]) -> Saves {

@@ -109,11 +109,13 @@ impl Primitive for Solve {
         let mut shape = [&spec.shape[..spec.shape.len() - 2], matrix].concat();
         let shared = own.iter().rposition(|&size| size != 1).map_or(usize::MAX, |dim| own.len() - 1 - dim);
         shape.iter_mut().rev().skip(2).take(shared).for_each(|size| *size = 1);
-        let (a, b) = (stretched_workspace(&inputs[0], &shape)?, stretched_workspace(&inputs[1], &spec.shape)?);
-        let x = match *self {
-            Self::General { strict } => matrices::solve(a, b, strict)?,
-            Self::Triangular { upper, unit } => matrices::solve_triangular(a, b, upper, unit)?,
-        };
+        let x = in_precision(&inputs[0], |dtype| {
+            let (a, b) = (workspace(&inputs[0], &shape, dtype)?, workspace(&inputs[1], &spec.shape, dtype)?);
+            match *self {
+                Self::General { strict } => matrices::solve(a, b, strict),
+                Self::Triangular { upper, unit } => matrices::solve_triangular(a, b, upper, unit),
+            }
+        })?;
         one(cast_and_move(&x, spec.placement())?)
     }
 
@@ -168,7 +170,7 @@ impl Primitive for Cholesky {
             Triangle::Lower => x.clone(),
             Triangle::Upper => x.view(x.layout().transpose(x.ndim() - 2, x.ndim() - 1)),
         };
-        let factor = lowered(&matrices::cholesky(workspace(&lowered(&inputs[0]))?)?);
+        let factor = lowered(&decompose(&lowered(&inputs[0]), matrices::cholesky)?);
         one(cast_and_move(&factor, specs[0].placement())?)
     }
 

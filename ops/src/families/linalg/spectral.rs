@@ -71,7 +71,7 @@ impl Primitive for Svd {
     }
 
     fn forward(&self, inputs: &[Array], _: &[Spec]) -> Result<Outputs> {
-        rounded(matrices::svd(workspace(&inputs[0])?, self.0)?, &inputs[0])
+        rounded(decompose(&inputs[0], |a| matrices::svd(a, self.0))?, &inputs[0])
     }
 
     fn saves(&self, _: &[bool]) -> Saves {
@@ -152,7 +152,7 @@ impl Primitive for Eigh {
     }
 
     fn forward(&self, inputs: &[Array], _: &[Spec]) -> Result<Outputs> {
-        rounded(matrices::eigh(workspace(&inputs[0])?, self.0)?, &inputs[0])
+        rounded(decompose(&inputs[0], |a| matrices::eigh(a, self.0))?, &inputs[0])
     }
 
     fn saves(&self, _: &[bool]) -> Saves {

@@ -18,7 +18,7 @@ pointwise! {
 
     /// The quotient of each pair of elements. Integers give `f32`; [`div_with`](Self::div_with) rounds instead.
     #[doc(alias = "true_divide")]
-    pub div(other), div_, div_into: Div in AS_FLOAT, [|g, b: In1| div_conj(g, b), |g, b: In1, y: Out| mul_conj(g, y.div(b)?.neg()?)]
+    pub div(other), div_, div_into: Div in AS_FLOAT, [|g, b: In1| div_conj(g, b), |g, b: In1, y: Out| mul_conj(g, y.div(b.neg()?)?)]
     where [1, 2], 4 => [0.25f32, 0.5];
 
     /// Each quotient rounded down. An integer divisor of zero is refused.

@@ -9,8 +9,11 @@ pointwise! {
     where [1.0, -2.0] => [-1.0, 2.0];
 
     /// The magnitude of each element, which is real for a complex one. Its gradient at zero is zero.
-    pub abs(), abs_: Abs in NUMBERS, [|g, x: In0| g.mul(x.sgn()?)]
+    pub abs(), abs_: Abs in NUMBERS, [|g, x: In0| if x.dtype().is_float() { g.abs_grad(x) } else { g.mul(x.sgn()?) }]
     where [1.0, -2.0] => [1.0, 2.0];
+
+    /// The fused backward of `abs`, from the cotangent and the input `x`.
+    pub(crate) abs_grad(x): AbsGrad in FLOATS, [|g, b: In1| g.abs_grad(b), |g| g.zeros_like()];
 
     /// Each element over its magnitude, or zero: the sign, for complex numbers too.
     pub sgn(), sgn_: Sgn in ANY, [|g, x: In0, y: Out| sgn_gradient(g, &x, &y)]

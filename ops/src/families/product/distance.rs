@@ -23,15 +23,14 @@ options! {
     }
 }
 
-/// Euclidean distances, from `|a - b|² = |a|² + |b|² - 2 a·b`.
-fn by_product(a: &Tensor, b: &Tensor) -> Result<Tensor> {
+/// Euclidean distances, from `|a - b|² = |a|² + |b|² - 2 a·b`. Two more coordinates make all of it one product.
+fn by_product(a: &Tensor, b: &Tensor, dtype: DType) -> Result<Tensor> {
     let (a, b) = (a.to(DType::F64)?, b.to(DType::F64)?);
-    let lengths = a.square()?.sum(keep(-1))?.add(b.square()?.sum(keep(-1))?.mt()?)?;
-    let squares = a.mul(-2)?.matmul(&b.mt()?)?.add(&lengths)?;
+    let (of_a, of_b) = (a.square()?.sum(keep(-1))?, b.square()?.sum(keep(-1))?);
+    let left = Tensor::cat([&a.mul(-2)?, &of_a, &of_a.ones_like()?], -1)?;
+    let squares = left.matmul(&Tensor::cat([&b, &of_b.ones_like()?, &of_b], -1)?.mt()?)?;
     // What is left between equal points is rounding error, whose root would have a huge gradient.
-    let noise = lengths.detach().mul(4.0 * f64::EPSILON)?.add(f64::MIN_POSITIVE)?;
-    let coincide = squares.lt(noise)?;
-    squares.masked_fill(&coincide, 1)?.sqrt()?.masked_fill(&coincide, 0)
+    squares.sqrt_above(of_a.detach().mul(8.0 * f64::EPSILON)?.add(f64::MIN_POSITIVE)?)?.to(dtype)
 }
 
 /// Norms of differences, for a block of the points of `a` at a time. Backward computes each block's differences again.
@@ -79,7 +78,7 @@ impl Tensor {
             // fail.
             let has_many = || dispatch::heuristic(usize::from(*n.max(m) > FEW_POINTS), 2) == 1;
             if *width == 0 || (p == 2.0 && options.matmul.unwrap_or_else(has_many)) {
-                without_casts(|| by_product(self, other))?.to(dtype)
+                without_casts(|| by_product(self, other, dtype))
             } else {
                 by_differences(self, other, p, per_point)?.to(dtype)
             }

@@ -1,6 +1,7 @@
 //! Vector norms and `logsumexp`: sums taken through a function and back.
 
-use super::Reduced;
+use super::{Reduced, sum_of_squares};
+use crate::families::pointwise::pointwise;
 use crate::internal::*;
 
 options! {
@@ -19,21 +20,20 @@ fn except_at(x: &Tensor, pole: f64, limit: f64, function: impl FnOnce(&Tensor) -
     function(&x.masked_fill(&at_pole, 1)?)?.masked_fill(&at_pole, limit)
 }
 
-/// The square root, with a gradient of zero at zero.
-pub(super) fn safe_sqrt(x: &Tensor) -> Result<Tensor> {
-    except_at(x, 0.0, 0.0, Tensor::sqrt)
-}
+pointwise! {
+    /// The square root of each element, but zero, with a gradient of zero, at and below `floor`.
+    pub(crate) sqrt_above(floor): SqrtAbove in FLOATS, [|g, y: Out| g.sqrt_above_grad(y)];
 
-/// The sum of the squared magnitudes. It avoids `abs`, so it is smooth at zero.
-pub(super) fn sum_of_squares(x: &Tensor, dims: DimSet) -> Result<Tensor> {
-    if x.dtype().is_complex() { x.view_as_real()?.square()?.sum(dims)?.sum(-1) } else { x.square()?.sum(dims) }
+    /// The fused backward of `sqrt_above`, from the cotangent and the result `y`.
+    sqrt_above_grad(y): SqrtAboveGrad in FLOATS,
+    [|g, y: In1| g.sqrt_above_grad(y), |g, y: In1, out: Out| g.mul(out)?.mul(-2)?.sqrt_above_grad(y)];
 }
 
 fn norm(x: &Tensor, dims: DimSet, ord: f64) -> Result<Tensor> {
     match ord {
         0.0 => x.abs()?.masked_fill(&x.isnan()?, 1)?.sgn()?.sum(dims),
         _ if ord == 1.0 || dims.count(x.shape()) == 1 => x.abs()?.sum(dims),
-        2.0 => safe_sqrt(&sum_of_squares(x, dims)?),
+        2.0 => sum_of_squares(x, dims, false)?.sqrt_above(0),
         f64::INFINITY => x.abs()?.max(dims),
         f64::NEG_INFINITY => x.abs()?.min(dims),
         _ => {

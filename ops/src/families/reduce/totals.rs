@@ -29,14 +29,7 @@ impl Primitive for Sum {
             return one(reduce(Reduction::Sum, x, dims, spec)?);
         }
         let total = reduce(Reduction::Sum, x, dims, &Spec::new(spec.shape.clone(), wide))?;
-        let mut mean = Array::empty_on(spec.device, total.layout().to_dense(), spec.dtype)?;
-        backend(x.device()).map(
-            Pointwise::Div,
-            wide,
-            &[total, Array::scalar(dims.count(x.shape()).into(), wide)],
-            mean.target(),
-        )?;
-        one(mean)
+        one(divided(total, dims.count(x.shape()), spec)?)
     }
 
     fn backward(&self, context: &Context, g: Cotangents) -> Result<Gradients> {
@@ -58,6 +51,13 @@ impl Primitive for Sum {
     fn batch(&self, batch: &Batch) -> Batched {
         batch.leading(Self { reduced: self.reduced.batched(), ..*self })
     }
+}
+
+/// The mean that `spec` describes, from the `total` of `count` elements.
+pub(super) fn divided(total: Array, count: usize, spec: &Spec) -> Result<Array> {
+    let (mut mean, wide) = (Array::empty_on(spec.device, total.layout().to_dense(), spec.dtype)?, total.dtype());
+    backend(spec.device).map(Pointwise::Div, wide, &[total, Array::scalar(count.into(), wide)], mean.target())?;
+    Ok(mean)
 }
 
 /// The product along the last dim.

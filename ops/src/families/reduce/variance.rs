@@ -1,7 +1,6 @@
 //! Variance and standard deviation.
 
-use super::Reduced;
-use super::norm::{safe_sqrt, sum_of_squares};
+use super::{Reduced, sum_of_squares};
 use crate::internal::*;
 
 options! {
@@ -31,7 +30,7 @@ impl Moments {
         let rough = wide.sub(mean.detach())?;
         let deviations = rough.sub(rough.mean(keep(reduced.dims))?)?;
         let divisor = (reduced.dims.count(x.shape()) as f64 - options.correction).clamp(0.0, f64::INFINITY);
-        let variance = sum_of_squares(&deviations, reduced.dims)?.div(divisor)?;
+        let variance = sum_of_squares(&deviations, reduced.dims, false)?.div(divisor)?;
         Ok(Self {
             variance: reduced.finish(variance, x.shape())?,
             mean: reduced.finish(mean, x.shape())?,
@@ -44,7 +43,7 @@ impl Moments {
     }
 
     fn std(&self) -> Result<Tensor> {
-        safe_sqrt(&self.variance)?.to(dtype::real(self.dtype))
+        self.variance.sqrt_above(0)?.to(dtype::real(self.dtype))
     }
 
     fn mean(&self) -> Result<Tensor> {

@@ -34,10 +34,7 @@ impl Primitive for Cat {
 
     fn forward(&self, inputs: &[Array], specs: &[Spec]) -> Result<Outputs> {
         let mut out = specs[0].empty()?;
-        for (input, &start) in inputs.iter().zip(&self.starts) {
-            let part = out.layout().slice(self.dim, start, input.shape()[self.dim], 1);
-            backend(input.device()).copy(input, out.target().part(&part))?;
-        }
+        backend(out.device()).concatenate(inputs, self.dim, &mut out)?;
         one(out)
     }
 

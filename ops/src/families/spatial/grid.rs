@@ -1,19 +1,12 @@
 //! Reading a tensor at arbitrary coordinates.
 
+mod fused;
+
 use super::interpolate::{Interpolation, SHARPNESS, cubic};
 use crate::internal::*;
+use wengert_core::backend::grid::GridFrame;
 
-/// What [`Tensor::grid_sample`] reads outside its input.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum GridPadding {
-    /// Zero.
-    Zeros,
-    /// The nearest element.
-    Border,
-    /// The input, mirrored at the coordinates -1 and 1 as often as it takes.
-    Reflection,
-}
+pub use wengert_core::backend::grid::GridPadding;
 
 options! {
     /// Options of [`Tensor::grid_sample_with`].
@@ -24,6 +17,12 @@ options! {
         padding_mode: GridPadding = GridPadding::Zeros;
         /// Whether -1 and 1 are the centres of the corner elements, rather than their outer edges; `false` by default.
         align_corners: bool = false;
+    }
+}
+
+impl GridSampleOptions {
+    fn frame(&self) -> GridFrame {
+        GridFrame { padding: self.padding_mode, align_corners: self.align_corners }
     }
 }
 
@@ -41,15 +40,9 @@ struct Axis<'a> {
 }
 
 impl Axis<'_> {
-    /// The position of the coordinate -1, and the distance from there to the coordinate 1. Position `i` is the centre
-    /// of element `i`.
-    fn frame(&self) -> (f64, f64) {
-        if self.options.align_corners { (0.0, self.len - 1.0) } else { (-0.5, self.len) }
-    }
-
     /// Clamps or reflects positions into the input. Zero padding leaves them as they are.
     fn confine(&self, positions: &Tensor) -> Result<Tensor> {
-        let (start, span) = self.frame();
+        let (start, span) = self.options.frame().start_and_span(self.len);
         match self.options.padding_mode {
             GridPadding::Zeros => Ok(positions.clone()),
             GridPadding::Reflection if span > 0.0 => {
@@ -62,7 +55,7 @@ impl Axis<'_> {
 
     /// The position of the first neighbour of each point, and the weights of the neighbours.
     fn neighbours(&self, coordinates: &Tensor) -> Result<(Tensor, Vec<Tensor>)> {
-        let ((start, span), mode) = (self.frame(), self.options.mode);
+        let ((start, span), mode) = (self.options.frame().start_and_span(self.len), self.options.mode);
         let positions = coordinates.add(1)?.mul(span / 2.0)?.add(start)?;
         let positions = if mode == Interpolation::Cubic { positions } else { self.confine(&positions)? };
         let below = positions.detach().floor()?;
@@ -113,6 +106,21 @@ fn blend(x: &Tensor, axes: &[Vec<Tap>], offset: &Tensor) -> Result<Tensor> {
     taps[1..].iter().try_fold(term(&taps[0])?, |sum, tap| sum.add(term(tap)?))
 }
 
+/// Sampling as a composite, on checked operands of one wide dtype.
+fn by_gathers(x: &Tensor, grid: &Tensor, options: &GridSampleOptions) -> Result<Tensor> {
+    let (shape, points, rank) = (x.shape(), grid.shape(), x.ndim() - 2);
+    let margin = usize::from(options.padding_mode == GridPadding::Zeros);
+    let padded = if margin > 0 { x.pad(vec![margin; 2 * rank])? } else { x.clone() };
+    let grid = grid.flatten(1..=rank as isize)?.unsqueeze(1)?;
+    let taps = |dim: usize| {
+        let axis = Axis { len: shape[dim] as f64, options };
+        axis.taps(&grid.select(3, rank + 1 - dim)?, margin, padded.shape()[dim + 1..].iter().product())
+    };
+    let axes = (2..shape.len()).map(taps).collect::<Result<Vec<_>>>()?;
+    let values = blend(&padded.flatten(2..)?, &axes, &Tensor::zeros((), (DType::I64, x.device()))?)?;
+    values.reshape([&shape[..2], &points[1..=rank]].concat())
+}
+
 impl Tensor {
     /// Reads a tensor of shape `[batch, channels, height, width]` at the points of `grid`, of shape
     /// `[batch, rows, columns, 2]`, giving shape `[batch, channels, rows, columns]`. Signals and volumes work alike.
@@ -158,15 +166,9 @@ impl Tensor {
             "an input of shape {shape:?} needs a grid of {} dims and shape [{batch}, …, {rank}], not {points:?}",
             shape.len()
         );
-        let margin = usize::from(options.padding_mode == GridPadding::Zeros);
-        let x = if margin > 0 { self.widened()?.pad(vec![margin; 2 * rank])? } else { self.widened()? };
-        let grid = grid.widened()?.flatten(1..=rank as isize)?.unsqueeze(1)?;
-        let taps = |dim: usize| {
-            let axis = Axis { len: shape[dim] as f64, options };
-            axis.taps(&grid.select(3, rank + 1 - dim)?, margin, x.shape()[dim + 1..].iter().product())
-        };
-        let axes = (2..shape.len()).map(taps).collect::<Result<Vec<_>>>()?;
-        let values = blend(&x.flatten(2..)?, &axes, &Self::zeros((), (DType::I64, self.device()))?)?;
-        values.reshape([&shape[..2], &points[1..=rank]].concat())?.to(dtype)
+        let (x, grid) = (self.widened()?, grid.widened()?);
+        let is_fused = options.mode == Interpolation::Linear && fused::suits(&x, &grid);
+        if is_fused { apply(fused::Sample(options.frame()), [&x, &grid]) } else { by_gathers(&x, &grid, options) }?
+            .to(dtype)
     }
 }

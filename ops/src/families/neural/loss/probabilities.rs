@@ -2,7 +2,7 @@
 
 use super::{Reduction, check_no_outer_product};
 use crate::families::neural::{in_floats, weighted};
-use crate::families::pointwise::minus;
+use crate::families::pointwise::{minus, pointwise};
 use crate::internal::*;
 
 options! {
@@ -35,6 +35,19 @@ options! {
         /// Whether the target holds logarithms, as the input does.
         log_target: bool = false;
     }
+}
+
+pointwise! {
+    /// The binary cross-entropy of each logit and its target.
+    logit_loss(target): BceWithLogits in FLOATS,
+    [|g, x: In0, target: In1| g.logit_loss_grad(x, target), |g, x: In0| g.mul(x.neg()?)];
+
+    /// The fused backward of `logit_loss` for the logits, from the cotangent and its operands.
+    logit_loss_grad(x, target): BceWithLogitsGrad in FLOATS, [
+        |g, x: In1, target: In2| g.logit_loss_grad(x, target),
+        |g, a: In0, x: In1| g.mul(a)?.mul(x.sigmoid()?)?.mul(x.neg()?.sigmoid()?),
+        |g, a: In0| g.mul(a.neg()?),
+    ];
 }
 
 /// The logarithms of `p` and `1 - p`, each clamped to at least -100.
@@ -154,8 +167,12 @@ impl Tensor {
         call("binary_cross_entropy_with_logits_with", || {
             check_same_shape(self, target)?;
             in_floats([self, target], |[x, target]| {
-                let positive = weigh_each(x.logsigmoid()?.mul(&target)?, options.pos_weight.as_ref())?;
-                let losses = target.sub(1)?.mul(x.neg()?.logsigmoid()?)?.sub(positive)?;
+                let losses = if options.pos_weight.is_some() {
+                    let positive = weigh_each(x.logsigmoid()?.mul(&target)?, options.pos_weight.as_ref())?;
+                    target.sub(1)?.mul(x.neg()?.logsigmoid()?)?.sub(positive)?
+                } else {
+                    x.logit_loss(target)?
+                };
                 options.reduction.of(weigh_each(losses, options.weight.as_ref())?)
             })
         })

@@ -2,6 +2,8 @@
 
 use super::{Reduction, check_no_outer_product};
 use crate::families::neural::{clamp_min_straight_through, in_floats};
+use crate::families::pointwise::pointwise;
+use crate::families::reduce::sum_of_squares;
 use crate::internal::*;
 use std::f64::consts::TAU;
 
@@ -59,9 +61,15 @@ options! {
     }
 }
 
-fn huber(error: &Tensor, delta: f64) -> Result<Tensor> {
-    let slope = error.clamp(-delta, delta)?;
-    error.add_product(&slope, -0.5)?.mul(slope)
+pointwise! {
+    /// Half the square of each error, which turns linear past `delta`.
+    huber(delta): Huber in FLOATS, [|g, error: In0, delta: In1| g.huber_grad(error, delta)];
+
+    /// The fused backward of `huber`, from the cotangent and its operands.
+    huber_grad(error, delta): HuberGrad in FLOATS, [
+        |g, error: In1, delta: In2| g.huber_grad(error, delta),
+        |g, a: In0, error: In1, delta: In2| g.mul(a)?.masked_fill(&error.abs()?.ge(delta)?, 0),
+    ];
 }
 
 /// Stirling's approximation of `log(count!)`, or zero up to a count of one.
@@ -72,15 +80,10 @@ fn log_factorial(count: &Tensor) -> Result<Tensor> {
 }
 
 impl Tensor {
-    /// Applies `reduction` to `loss(self - target)`.
-    fn error_loss(
-        &self,
-        target: &Self,
-        reduction: Reduction,
-        loss: impl FnOnce(&Self) -> Result<Self>,
-    ) -> Result<Self> {
+    /// `loss(self - target)`
+    fn error_loss(&self, target: &Self, loss: impl FnOnce(Self) -> Result<Self>) -> Result<Self> {
         check_no_outer_product([self, target])?;
-        in_floats([self, target], |[x, target]| reduction.of(loss(&x.sub(target)?)?))
+        in_floats([self, target], |[x, target]| loss(x.sub(target)?))
     }
 
     /// The mean squared difference from `target`.
@@ -101,7 +104,14 @@ impl Tensor {
     /// [`mse_loss`](Self::mse_loss) with another reduction.
     #[track_caller]
     pub fn mse_loss_with(&self, target: &Self, options: LossOptions) -> Result<Self> {
-        call("mse_loss_with", || self.error_loss(target, options.reduction, Self::square))
+        call("mse_loss_with", || {
+            self.error_loss(target, |error| match options.reduction {
+                Reduction::Mean | Reduction::Sum => {
+                    sum_of_squares(&error, DimSet::all(error.ndim()), options.reduction == Reduction::Mean)
+                }
+                other => other.of(error.square()?),
+            })
+        })
     }
 
     /// The mean absolute difference from `target`. The two may be complex.
@@ -124,7 +134,7 @@ impl Tensor {
                 check_no_outer_product([self, target])?;
                 return options.reduction.of(self.sub(target)?.abs()?);
             }
-            self.error_loss(target, options.reduction, Self::abs)
+            self.error_loss(target, |error| options.reduction.of(error.abs()?))
         })
     }
 
@@ -146,11 +156,10 @@ impl Tensor {
         call("smooth_l1_loss_with", || {
             let SmoothL1LossOptions { reduction, beta } = options;
             ensure!(beta >= 0.0, Value, "beta must be zero or more, not {beta}");
-            self.error_loss(
-                target,
-                reduction,
-                |error| if beta == 0.0 { error.abs() } else { huber(error, beta)?.div(beta) },
-            )
+            self.error_loss(target, |error| match beta {
+                0.0 => reduction.of(error.abs()?),
+                _ => reduction.of(error.huber(beta)?)?.div(beta),
+            })
         })
     }
 
@@ -172,7 +181,7 @@ impl Tensor {
         call("huber_loss_with", || {
             let HuberLossOptions { reduction, delta } = options;
             ensure!(delta > 0.0, Value, "delta must be positive, not {delta}");
-            self.error_loss(target, reduction, |error| huber(error, delta))
+            self.error_loss(target, |error| reduction.of(error.huber(delta)?))
         })
     }
 
