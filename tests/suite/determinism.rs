@@ -61,6 +61,23 @@ fn workload() -> Result<Vec<Tensor>> {
     Ok([&totals[..], &scans, &products, &[thin.matmul(&thin.t()?)?], &grad(&loss, [&x, &weight])?, &[loss]].concat())
 }
 
+/// Decompositions, Fourier transforms, scatters and thin products that are split among threads.
+fn algebra() -> Result<Vec<Tensor>> {
+    manual_seed(0);
+    let (a, wide) = (Tensor::randn([200, 200], DType::F32)?, Tensor::randn([3, 70_000], DType::F32)?);
+    let (batch, (q, r), half) = (a.reshape([-1, 4, 4])?, a.qr()?, a.to(DType::BF16)?);
+    let factors =
+        [a.inv()?, a.matmul(&a.t()?)?.add(Tensor::eye(200, DType::F32)?)?.cholesky()?, q, r, batch.svdvals()?];
+    let spectra = [a.fft2()?, a.reshape([-1, 8])?.fft()?, a.rfft()?, wide.rfft()?];
+    let index = Tensor::randint(0..200, [200, 200], DType::I64)?;
+    let scatters = [a.scatter_add(1, &index, &a)?, a.index_add(0, &index.select(0, 0)?, &a)?];
+    let weight = wide.reshape([-1, 100])?;
+    let few = weight.narrow(0, 0, 3)?;
+    let products =
+        [few.linear(&weight)?, few.matmul(&wide.reshape([100, -1])?)?, wide.linear(&wide)?, half.matmul(&half)?];
+    Ok([&factors[..], &spectra, &scatters, &products].concat())
+}
+
 /// Convolutions by each method, and attention, with their gradients.
 fn layers() -> Result<Vec<Tensor>> {
     manual_seed(0);
@@ -78,7 +95,7 @@ fn the_thread_count_changes_no_bit() -> Result<()> {
         let at = |threads| {
             set_num_threads(threads);
             assert_eq!(num_threads(), threads);
-            Ok::<_, Error>([workload()?, layers()?].concat())
+            Ok::<_, Error>([workload()?, algebra()?, layers()?].concat())
         };
         let expected = at(1)?;
         for threads in [2, 3, 8] {

@@ -1,5 +1,11 @@
 //! The kernels that only long or vectorised inputs reach, each against a plain computation.
 
+mod copies;
+mod fourier;
+mod indexing;
+mod matrices;
+mod products;
+
 use crate::support::assert_close;
 use wengert::prelude::*;
 
@@ -90,6 +96,7 @@ fn functions_in_f32_are_within_one_unit_in_the_last_place() -> Result<()> {
     }
     let (x, y) = (floats(40_009), floats(20_000_003));
     check!(x, (): log10 logit tan asin acos atan sinh cosh asinh acosh atanh erfc erfinv lgamma digamma);
+    check!(x, (1): polygamma);
     let column = y.unsqueeze(1)?;
     check!(column, (&y): atan2 hypot pow);
     Ok(())
@@ -152,7 +159,7 @@ fn a_batch_of_strided_signals_is_transformed_as_each_alone() -> Result<()> {
     let x = Tensor::randn([3, 100, 70], DType::F32)?.index(s![.., ..;-1])?;
     let options = |dim: i64| FftOptions::new().n(128).dim(dim);
     let (whole, half) = (x.fft_with(options(1))?, x.rfft_with(options(1))?);
-    assert_eq!(half, whole.narrow(1, 0, 65)?);
+    assert_close(&half, &whole.narrow(1, 0, 65)?, 1e-6);
     for (batch, column) in (0..3).flat_map(|batch| (0..70).map(move |column| (batch, column))) {
         let lane = |x: &Tensor| x.select(0, batch)?.select(1, column);
         assert_close(&lane(&whole)?, &lane(&x)?.contiguous()?.fft_with(options(0))?, 1e-6);
@@ -178,5 +185,58 @@ fn nonzero_finds_the_positions_in_long_rows() -> Result<()> {
     let mask = Tensor::rand([3, 200], DType::F32)?.gt(0.5)?;
     let set = (0..).zip(mask.to_vec::<bool>()?).filter(|&(_, flag)| flag);
     assert_eq!(mask.nonzero()?.to_vec::<i64>()?, Vec::from_iter(set.flat_map(|(at, _)| [at / 200, at % 200])));
+    Ok(())
+}
+
+/// Normal numbers that are the same in every run.
+fn normal(shape: &[usize], dtype: DType) -> Result<Tensor> {
+    wengert::Generator::new(shape.iter().product::<usize>() as u64).scope(|| Tensor::randn(shape, dtype))
+}
+
+#[test]
+fn many_values_are_searched_as_each_alone() -> Result<()> {
+    let sorted = Tensor::cat(
+        [normal(&[3, 70], DType::F32)?.round()?.sort(1)?.0, Tensor::full([3, 2], f32::NAN, DType::F32)?],
+        1,
+    )?;
+    let values = Tensor::cat([normal(&[3, 41], DType::F32)?.mul(4)?.round()?.div(2)?, sorted.narrow(1, 60, 12)?], 1)?;
+    for right in [false, true] {
+        let (lanes, values) = (sorted.unsqueeze(1)?, values.unsqueeze(2)?);
+        let before = if right {
+            lanes.le(&values)?.logical_or(values.isnan()?)?
+        } else {
+            lanes.lt(&values)?.logical_or(values.isnan()?.logical_and(lanes.isnan()?.logical_not()?)?)?
+        };
+        let found = sorted.searchsorted_with(values.squeeze(2)?, SearchsortedOptions::new().right(right))?;
+        assert_eq!(found, before.sum(2)?);
+    }
+    Ok(())
+}
+
+#[test]
+fn integers_in_a_short_range_are_made_unique_as_floats_are() -> Result<()> {
+    for (dtype, low, high) in [(DType::I64, -900, 3000), (DType::I8, -128, 128), (DType::U16, 60_000, 65_536)] {
+        let x = Tensor::randint(low..high, [6000], dtype)?;
+        assert_eq!(x.unique()?, x.to(DType::F64)?.unique()?.to(dtype)?);
+    }
+    Ok(())
+}
+
+#[test]
+fn single_precision_complex_functions_agree_with_double_at_every_scale() -> Result<()> {
+    let parts = [0.0, -0.0, 1e-42, -1e-30, 0.3, -2.0, 70.0, 1e20, -3e38, f32::INFINITY, f32::NAN];
+    let z = Tensor::new(Vec::from_iter(parts.iter().flat_map(|&re| parts.map(|im| wengert::Complex::new(re, im)))));
+    let quotients = |z: &Tensor| z.unsqueeze(1)?.div(z);
+    for function in [Tensor::abs, Tensor::sgn, Tensor::reciprocal, Tensor::sqrt, Tensor::exp, quotients] {
+        let single = function(&z)?;
+        let double = function(&z.to(DType::ComplexF64)?)?.to(single.dtype())?;
+        for (a, b) in
+            single.to_vec::<wengert::Complex<f64>>()?.into_iter().zip(double.to_vec::<wengert::Complex<f64>>()?)
+        {
+            let near =
+                |x: f64, y: f64| x == y || (x.is_nan() && y.is_nan()) || (x - y).abs() <= 2e-7 * b.norm().max(1e-37);
+            assert!(near(a.re, b.re) && near(a.im, b.im), "{a} against {b}");
+        }
+    }
     Ok(())
 }

@@ -111,7 +111,7 @@ impl Row {
         tensors.into_iter().zip(&self.inputs).map(track).collect()
     }
 
-    fn leaves(&self, dtype: DType) -> Result<Vec<Tensor>> {
+    pub fn leaves(&self, dtype: DType) -> Result<Vec<Tensor>> {
         Ok(self.track(self.constants(dtype)?))
     }
 
