@@ -1,6 +1,7 @@
 //! What a device must be able to compute.
 
 pub mod attention;
+pub mod fused;
 pub mod grid;
 pub mod index;
 pub mod neural;
@@ -12,6 +13,7 @@ pub mod spatial;
 
 use crate::kernel::{Distribution, Pointwise, Product, RandomKey, Reduction};
 use crate::{Array, DType, Device, DimSet, Layout, Result, Target};
+use fused::{Chain, FusedKernel};
 use index::IndexKernels;
 use neural::NeuralKernels;
 use optimizer::OptimizerStep;
@@ -34,6 +36,14 @@ pub trait Backend: Sync + IndexKernels + NeuralKernels + OrderKernels + SpatialK
 
     /// As [`map`](Self::map), with `target` as both the first operand and the output.
     fn map_in_place(&self, kernel: Pointwise, dtype: DType, target: Target, others: &[Array]) -> Result<()>;
+
+    /// Makes one kernel of `chain`, or refuses one that is malformed.
+    fn fuse(&'static self, chain: Chain) -> Result<Box<dyn FusedKernel>>;
+
+    /// Whether a chain may have sums, and values that are per row.
+    fn fuses_sums(&self) -> bool {
+        false
+    }
 
     /// Reduces `dims` of `x`, accumulating in `dtype` or wider, and keeps them with size one. For [`Reduction::Max`]
     /// and [`Reduction::Min`], no reduced dim is empty.

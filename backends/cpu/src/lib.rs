@@ -4,6 +4,7 @@
 
 mod attention;
 mod cast;
+pub mod fused;
 mod index;
 mod join;
 mod lanes;
@@ -26,6 +27,7 @@ mod walk;
 
 pub use pool::{Rows, for_rows, num_threads, set_num_threads, try_for_rows};
 
+use wengert_core::backend::fused::{Chain, FusedKernel};
 use wengert_core::backend::optimizer::OptimizerStep;
 use wengert_core::kernel::{Distribution, Pointwise, Product, RandomKey, Reduction};
 use wengert_core::{Array, Backend, DType, Device, DimSet, Layout, Result, Target, ensure};
@@ -40,6 +42,14 @@ impl Backend for Cpu {
 
     fn map(&self, kernel: Pointwise, dtype: DType, inputs: &[Array], out: Target) -> Result<()> {
         pointwise::map(kernel, dtype, out, false, inputs)
+    }
+
+    fn fuse(&self, chain: Chain) -> Result<Box<dyn FusedKernel>> {
+        Ok(Box::new(fused::Kernel::new(chain)?))
+    }
+
+    fn fuses_sums(&self) -> bool {
+        true
     }
 
     fn map_in_place(&self, kernel: Pointwise, dtype: DType, target: Target, others: &[Array]) -> Result<()> {

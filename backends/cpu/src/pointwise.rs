@@ -38,12 +38,7 @@ fn map_general(kernel: Pointwise, dtype: DType, out: Target, in_place: bool, inp
     let Some(found) = is_all_bf16.then(|| find_for_bf16(kernel)).flatten().or_else(|| find(kernel, dtype)) else {
         bail!(DType, "not defined for {dtype}")
     };
-    // The driver casts straight to the compute type. Where that is wider than `dtype`, an operand of a third dtype
-    // has to be rounded or wrapped to `dtype` on the way.
-    let must_narrow = |input: &Array| {
-        let stays_wide = input.ndim() == 0 && dtype.is_float() && !kernel.rounds_scalars();
-        input.dtype() != dtype && input.dtype() != DType::Bool && !stays_wide
-    };
+    let must_narrow = |input: &Array| must_narrow(kernel, dtype, input.dtype(), input.ndim());
     if found.dtypes[1] != dtype && inputs.iter().any(must_narrow) {
         let narrow = |input: &Array| if must_narrow(input) { Cpu.cast(input, dtype) } else { Ok(input.clone()) };
         return map_general(
@@ -61,6 +56,13 @@ fn map_general(kernel: Pointwise, dtype: DType, out: Target, in_place: bool, inp
     Ok(())
 }
 
+/// The driver casts straight to the compute type. Where that is wider than `dtype`, an operand of a third dtype has to be
+/// rounded or wrapped to `dtype` on the way.
+pub(crate) fn must_narrow(kernel: Pointwise, dtype: DType, operand: DType, ndim: usize) -> bool {
+    let stays_wide = ndim == 0 && dtype.is_float() && !kernel.rounds_scalars();
+    operand != dtype && operand != DType::Bool && !stays_wide
+}
+
 fn refuse_zeros(divisor: &Array) -> Result<()> {
     let all_nonzero = Cpu.reduce(Reduction::Prod, divisor, DimSet::all(divisor.ndim()), DType::Bool)?;
     Cpu.require(&all_nonzero, ZERO_DIVISOR)
@@ -68,7 +70,7 @@ fn refuse_zeros(divisor: &Array) -> Result<()> {
 
 /// Narrow integers and 16-bit floats compute in a wider type, which keeps the number of loops small.
 #[inline(always)]
-fn find(kernel: Pointwise, dtype: DType) -> Option<Loop> {
+pub(crate) fn find(kernel: Pointwise, dtype: DType) -> Option<Loop> {
     match (kernel, dtype::widened(dtype)) {
         (Pointwise::Copy, _) => Some(Loop::copy(dtype)),
         (Pointwise::Ceil | Pointwise::Floor | Pointwise::Round | Pointwise::Trunc, _) if dtype.is_integer() => {

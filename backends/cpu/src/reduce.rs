@@ -3,7 +3,7 @@
 //! Each pass shortens one dim by folding blocks of it, until every reduced dim has size one. So a long sum is a tree of
 //! blocks along any axis, the blocks run in parallel, and their sizes never depend on the thread count.
 
-mod folds;
+pub(crate) mod folds;
 
 use crate::Cpu;
 use crate::pool::{self, Shared};

@@ -4,6 +4,7 @@
 
 mod convolution;
 mod ctc;
+mod fused;
 mod index;
 mod matmul;
 mod neural;
@@ -21,6 +22,7 @@ use crate::arguments::Place;
 use crate::stream::kernel;
 use pointwise::Input;
 use smallvec::SmallVec;
+use wengert_core::backend::fused::{Chain, FusedKernel};
 use wengert_core::backend::optimizer::OptimizerStep;
 use wengert_core::kernel::{Distribution, Pointwise, Product, RandomKey, Reduction};
 use wengert_core::{Array, Backend, DType, Device, DimSet, Layout, Result, Target, dtype};
@@ -42,6 +44,10 @@ impl Backend for Cuda {
         let target = Place::from(&target);
         let inputs: SmallVec<[_; 3]> = [target.into()].into_iter().chain(others.iter().map(Input::from)).collect();
         self.apply(kernel, dtype, &inputs, target)
+    }
+
+    fn fuse(&'static self, chain: Chain) -> Result<Box<dyn FusedKernel>> {
+        Ok(Box::new(fused::Generated::new(self, &chain)?))
     }
 
     fn reduce(&self, reduction: Reduction, x: &Array, dims: DimSet, dtype: DType) -> Result<Array> {

@@ -12,17 +12,17 @@ use wengert_core::kernel::Reduction;
 ///
 /// # Safety
 /// The tile has adjacent columns and is valid for the extent, and `out` is valid for the results.
-pub(super) type Fold = unsafe fn(out: *mut u8, tile: Tile, extent: Extent);
+pub(crate) type Fold = unsafe fn(out: *mut u8, tile: Tile, extent: Extent);
 
 #[derive(Clone, Copy)]
-pub(super) struct Folds {
+pub(crate) struct Folds {
     pub each_row: Fold,
     pub each_column: Fold,
 }
 
 impl Folds {
     /// `compute` is an [`accumulator`](wengert_core::dtype::accumulator).
-    pub(super) fn of(reduction: Reduction, compute: DType) -> Self {
+    pub(crate) fn of(reduction: Reduction, compute: DType) -> Self {
         let mut folds = with_accumulator!(compute, T => {
             with_reduction!(number::on_stored(reduction, compute), T, combine => Self::new(std::convert::identity::<T>, combine))
         });
@@ -36,7 +36,7 @@ impl Folds {
         folds
     }
 
-    pub(super) fn of_squares<T: Real>() -> Self {
+    pub(crate) fn of_squares<T: Real>() -> Self {
         Self::new(
             #[inline(always)]
             |x: T| x * x,

@@ -79,7 +79,7 @@ impl Argument for Operand {
     }
 }
 
-fn computed_in(kernel: Pointwise, dtype: DType) -> DType {
+pub(super) fn computed_in(kernel: Pointwise, dtype: DType) -> DType {
     use DType::*;
     match dtype {
         _ if kernel == Pointwise::Copy => dtype,
