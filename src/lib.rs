@@ -130,7 +130,7 @@ pub mod io;
 pub mod onnx;
 
 pub use wengert_core::{Complex, DType, Device, Element, Error, ErrorKind, Memory, Result, Scalar, bf16, f16};
-pub use wengert_graph::Graph;
+pub use wengert_graph::{Compiled, Graph, compile};
 pub use wengert_ops::gradients::{self as autograd, enable_grad, grad, grad_with, is_grad_enabled, no_grad};
 pub use wengert_ops::gradients::{gradcheck, gradcheck_with, gradgradcheck, gradgradcheck_with};
 pub use wengert_ops::{Ellipsis, Generator, NewAxis, Subscript, Tensor, Tree, Unique, keep, s, vmap, vmap_with};

@@ -11,7 +11,7 @@ use crate::program::{Conditions, Program};
 use crate::{Outputs, Port};
 use std::sync::Arc;
 use wengert_core::{Error, ErrorKind, Result, bail, ensure};
-use wengert_nn::raw::{Fallback, Lent, Role, Visit, Visitor, chosen_mode, tree_places};
+use wengert_nn::raw::{Fallback, Lent, Role, Visit, Visitor, chosen_mode, describe_tree, tree_places};
 use wengert_nn::{Layer, Mode, Module};
 use wengert_ops::dispatch::note_module_mode;
 use wengert_ops::raw::Place;
@@ -218,6 +218,7 @@ impl Graph {
 impl Visit for Graph {
     fn visit_fields(&self, visitor: &mut Visitor<'_>) {
         visitor.module("Graph");
+        visitor.setting(Some(&(Arc::as_ptr(&self.program), Arc::as_ptr(&self.inputs), Arc::as_ptr(&self.outputs))));
         for (held, Member { tensor, role, fallback }) in self.program.held.iter().zip(&self.members) {
             visitor.tensor(*role, &self.program.names[held.value], tensor, fallback);
         }
@@ -234,6 +235,10 @@ impl Module for Graph {}
 impl Tree for Graph {
     fn places<'a>(&'a mut self, places: &mut Vec<Place<'a>>) {
         tree_places(self, places);
+    }
+
+    fn describe(&self, text: &mut String) {
+        describe_tree(self, text);
     }
 }
 

@@ -93,6 +93,10 @@ impl Tree for Box<dyn AnyLayer> {
     fn places<'a>(&'a mut self, places: &mut Vec<Place<'a>>) {
         crate::tree::tree_places(self, places);
     }
+
+    fn describe(&self, text: &mut String) {
+        crate::tree::describe_tree(self, text);
+    }
 }
 
 /// Shows the [`summary`](Module::summary).

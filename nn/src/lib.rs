@@ -29,7 +29,7 @@ pub use wengert_derive::Module;
 #[doc(hidden)]
 pub mod __derive {
     pub use crate::module::Module;
-    pub use crate::tree::tree_places;
+    pub use crate::tree::{describe_tree, tree_places};
     pub use crate::visit::{Lent, Visit, Visitor};
     pub use wengert_ops::Tree;
     pub use wengert_ops::raw::Place;
@@ -39,7 +39,7 @@ pub mod __derive {
 #[doc(hidden)]
 pub mod raw {
     pub use crate::mode::chosen_mode;
-    pub use crate::tree::tree_places;
+    pub use crate::tree::{describe_tree, tree_places};
     pub use crate::visit::{Fallback, Lent, Role, Visit, Visitor};
 }
 

@@ -2,6 +2,7 @@
 
 use crate::visit::{Found, Visit, walk};
 use std::cell::Cell;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
 /// A field that tells its module whether it is in training, as `self.training` does in PyTorch.
@@ -29,7 +30,7 @@ use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 /// ```
 #[derive(Debug, Default)]
 #[doc(alias = "training")]
-pub struct Mode(AtomicU8);
+pub struct Mode(Arc<AtomicU8>);
 
 /// Neither `train` nor `eval` has been called.
 const UNSET: u8 = 0;
@@ -63,20 +64,27 @@ impl Mode {
         wengert_ops::dispatch::note_module_mode(training);
         training
     }
+
+    /// A compiled function that reads the mode is traced again once it changes.
+    fn read(&self) -> u8 {
+        wengert_ops::dispatch::note_setting(&self.0);
+        self.0.load(Relaxed)
+    }
 }
 
 impl Clone for Mode {
     fn clone(&self) -> Self {
-        Self(self.0.load(Relaxed).into())
+        Self(Arc::new(self.read().into()))
     }
 }
 
 /// `Some(true)` if `train` was called last, `Some(false)` if `eval` was, and `None` if neither has been.
 pub fn chosen_mode(mode: &Mode) -> Option<bool> {
-    Some(mode.0.load(Relaxed)).filter(|&mode| mode != UNSET).map(|mode| mode == TRAINING)
+    Some(mode.read()).filter(|&mode| mode != UNSET).map(|mode| mode == TRAINING)
 }
 
 pub(crate) fn set_all(module: &(impl Visit + ?Sized), training: bool) {
+    wengert_ops::dispatch::note_side_effect("it calls `train` or `eval`");
     walk(module, |_, found| {
         if let Found::Mode(mode) = found {
             mode.0.store(if training { TRAINING } else { EVALUATION }, Relaxed);

@@ -2,7 +2,8 @@
 
 use crate::Module;
 use crate::replace;
-use crate::visit::{Lent, Place, Role, Visit, places};
+use crate::visit::{Found, Lent, Place, Role, Visit, places};
+use std::fmt::Write;
 use wengert_core::{Result, bail, ensure, named};
 use wengert_ops::Tensor;
 use wengert_ops::raw::{self, LeafKind};
@@ -13,6 +14,20 @@ pub fn tree_places<'a>(module: &'a mut impl Visit, found: &mut Vec<raw::Place<'a
     module.lend(&mut lent);
     let kind = |role| if role == Role::Parameter { LeafKind::Parameter } else { LeafKind::Buffer };
     found.extend(lent.into_iter().zip(roles).map(|(tensor, role)| raw::Place { tensor, kind: kind(role) }));
+}
+
+/// Appends the names, kinds, settings and modes of the parts of `module`.
+pub fn describe_tree(module: &impl Visit, text: &mut String) {
+    crate::visit::walk(module, |name, found| {
+        _ = match found {
+            Found::Module(title) => write!(text, "{name}:{title},"),
+            Found::Tensor(role, ..) => write!(text, "{name}:{role:?},"),
+            Found::Mode(mode) => write!(text, "{name}:{:?},", crate::mode::chosen_mode(mode)),
+            Found::Setting(Some(setting)) => write!(text, "{name}={setting:?},"),
+            Found::Setting(None) => write!(text, "{}", raw::UNDESCRIBED),
+        };
+    });
+    text.push(';');
 }
 
 /// A clone of `module` that holds `tensors` in the places of its parameters.

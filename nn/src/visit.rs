@@ -5,7 +5,7 @@
 
 use crate::Mode;
 use std::collections::{BTreeMap, VecDeque};
-use std::fmt::{Display, Write};
+use std::fmt::{Debug, Display, Write};
 use std::marker::PhantomData;
 use std::path::PathBuf;
 use wengert_core::{DType, Device, Scalar, bf16, f16};
@@ -63,9 +63,11 @@ pub(crate) enum Found<'a> {
     Module(&'static str),
     Tensor(Role, &'a Tensor, Fallback),
     Mode(&'a Mode),
+    /// Plain data, or `None` for a field that is skipped.
+    Setting(Option<&'a dyn Debug>),
 }
 
-/// Calls `found` for each module, tensor and mode in `root`, with its dotted name.
+/// Calls `found` for each module, tensor, mode and setting in `root`, with its dotted name.
 pub(crate) fn walk(root: &(impl Visit + ?Sized), mut found: impl FnMut(&str, Found)) {
     root.visit_fields(&mut Visitor { name: String::new(), role: Role::Parameter, found: &mut found });
 }
@@ -101,6 +103,11 @@ impl Visitor<'_> {
     /// Says that the fields that follow are those of a module of this type.
     pub fn module(&mut self, title: &'static str) {
         (self.found)(&self.name, Found::Module(title));
+    }
+
+    /// Reports plain data that the module's behaviour may depend on, or `None` for data that cannot be shown.
+    pub fn setting(&mut self, setting: Option<&dyn Debug>) {
+        (self.found)(&self.name, Found::Setting(setting));
     }
 
     /// Visits a field. An empty `name` adds nothing to the names of its tensors.
@@ -251,10 +258,24 @@ macro_rules! tuples {
 
 tuples!((0 A, 1 B) (0 A, 1 B, 2 C) (0 A, 1 B, 2 C, 3 D));
 
+/// Plain data of any type, as a field of a built-in layer.
+#[derive(Clone, Debug)]
+pub(crate) struct Setting<T>(pub T);
+
+impl<T: Debug> Visit for Setting<T> {
+    fn visit_fields(&self, visitor: &mut Visitor<'_>) {
+        visitor.setting(Some(&self.0));
+    }
+
+    fn lend<'a>(&'a mut self, _: &mut Lent<'a>) {}
+}
+
 macro_rules! plain_data {
     ($($type:ty $(where $parameter:ident)?),*) => {$(
         impl$(<$parameter: ?Sized>)? Visit for $type {
-            fn visit_fields(&self, _: &mut Visitor<'_>) {}
+            fn visit_fields(&self, visitor: &mut Visitor<'_>) {
+                visitor.setting(Some(self));
+            }
 
             fn lend<'a>(&'a mut self, _: &mut Lent<'a>) {}
         }

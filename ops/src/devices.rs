@@ -5,7 +5,7 @@ use wengert_core::{Array, Backend, DType, Device, Layout, Result, accelerator, e
 /// The kernels of a device that holds a tensor, or that has been [opened](open). The meta device runs no kernel, and
 /// answers as the CPU does which fused ones it has.
 #[inline]
-pub(crate) fn backend(device: Device) -> &'static dyn Backend {
+pub fn backend(device: Device) -> &'static dyn Backend {
     match device {
         Device::Cpu | Device::Meta => &wengert_cpu::Cpu,
         _ => accelerator::of(device).expect("a device is opened before it is used"),

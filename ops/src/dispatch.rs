@@ -25,6 +25,7 @@ use std::cell::{Cell, RefCell};
 use std::mem::ManuallyDrop;
 use std::num::NonZeroU32;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU8;
 use wengert_core::{Array, DType, Result};
 
 /// A transform that intercepts calls for as long as it is on the stack; see [`with_mode`].
@@ -50,6 +51,11 @@ pub(crate) trait Mode: Any + Send + Sync {
     /// Whether the mode records calls, to make them again on other tensors. Ops then stay on this thread, and choose
     /// nothing by strides or by who else holds a buffer.
     fn is_staging(&self) -> bool {
+        false
+    }
+
+    /// Whether the mode stages calls for tensors of exactly these shapes.
+    fn fixes_shapes(&self) -> bool {
         false
     }
 
@@ -105,6 +111,10 @@ pub(crate) enum Event<'a> {
     Watch(&'a Tensor),
     /// A module chooses its ops by whether it is in training.
     ModuleMode { training: bool },
+    /// Rust is about to read a setting that can change without a new tensor, as a module's mode can.
+    Setting(&'a Arc<AtomicU8>),
+    /// Rust is about to do this, which no call stands for.
+    SideEffect(&'static str),
     /// A backward rule has taken a saved value out of its node, as this new tensor.
     Restored { tensor: &'a Tensor, tag: Option<Tag> },
     /// A storage has been copied into another order in memory.
@@ -224,6 +234,12 @@ pub(crate) fn is_staging() -> bool {
     ask(|mode| mode.is_staging().then_some(())).is_some()
 }
 
+/// Whether some mode is staging calls that must hold for other sizes too, and for tensors that are tracked or not.
+#[inline]
+pub(crate) fn is_staging_any_size() -> bool {
+    ask(|mode| (mode.is_staging() && !mode.fixes_shapes()).then_some(())).is_some()
+}
+
 /// Whether some mode [hides values](Mode::hides_values).
 #[inline]
 pub(crate) fn hides_values() -> bool {
@@ -244,4 +260,14 @@ pub(crate) fn heuristic(proposed: usize, count: usize) -> usize {
 /// Tells the modes that a module is choosing its ops by whether it is in `training`.
 pub fn note_module_mode(training: bool) {
     drop(notify(Event::ModuleMode { training }));
+}
+
+/// Tells the modes that Rust is about to read `setting`.
+pub fn note_setting(setting: &Arc<AtomicU8>) {
+    drop(notify(Event::Setting(setting)));
+}
+
+/// Tells the modes that Rust is about to do `what`. One that cannot follow it says so when its scope ends.
+pub fn note_side_effect(what: &'static str) {
+    drop(notify(Event::SideEffect(what)));
 }

@@ -73,7 +73,12 @@ pub(crate) fn drawing_from<R>(stream: Stream, body: impl FnOnce() -> R) -> R {
 /// # Ok::<(), Error>(())
 /// ```
 pub fn manual_seed(seed: u64) {
+    note_access();
     with_state(|state| *state = RandomKey { seed, draw: 0 });
+}
+
+fn note_access() {
+    dispatch::note_side_effect("it reads or chooses the state of the random generator");
 }
 
 const STATE_VERSION: u64 = 1;
@@ -82,6 +87,7 @@ const STATE_VERSION: u64 = 1;
 /// number of draws since.
 #[doc(alias = "get_rng_state")]
 pub fn rng_state() -> Tensor {
+    note_access();
     let RandomKey { seed, draw } = state();
     dispatch::suspend(|mode| !mode.is_staging(), || Tensor::new([STATE_VERSION, seed, draw]))
 }
@@ -111,6 +117,7 @@ pub fn set_rng_state(state: &Tensor) -> Result<()> {
             Value,
             "the state has format version {version}, and this release reads {STATE_VERSION}"
         );
+        note_access();
         with_state(|state| *state = RandomKey { seed, draw });
         Ok(())
     })
@@ -139,6 +146,7 @@ impl Generator {
     ///
     /// Scopes may nest, or be open on several threads at once; each draw then takes the generator's next numbers.
     pub fn scope<R>(&self, body: impl FnOnce() -> R) -> R {
+        note_access();
         drawing_from(Stream::Shared(Arc::clone(&self.0)), body)
     }
 

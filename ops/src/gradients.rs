@@ -7,7 +7,7 @@
 //! and store nothing. They nest with each other and with [`vmap`](crate::vmap()).
 
 pub(crate) mod anomaly;
-mod backward;
+pub(crate) mod backward;
 pub(crate) mod decomposition;
 pub(crate) mod function;
 mod functional;

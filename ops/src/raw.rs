@@ -1,20 +1,82 @@
 //! What the other inner crates need of tensors and backward passes. This is no part of the public API.
 
 pub use crate::args::outputs::sealed::Outputs;
+pub use crate::devices::backend;
 pub use crate::eager::undo::{discarding_writes, transaction};
+pub use crate::eager::view::View;
 pub use crate::gradients::replaced::{
     OptimizerMark, Successor, inherit_grad, last_arrival, note_replacements, successors,
 };
 pub use crate::gradients::untrained::untrained_capture;
 pub use crate::gradients::watchers::{Follower, Watcher, watch};
 pub use crate::tensor::MasterCopy;
-pub use crate::tree::{LeafKind, Place};
+pub use crate::tree::{Flat, LeafKind, Place, UNDESCRIBED};
 
 use crate::internal::*;
+use wengert_core::{Counted, Weak};
+
+pub use wengert_autograd::{GradMode, grad_mode};
 
 /// An untracked tensor over `array`.
 pub fn tensor(array: Array) -> Tensor {
     Tensor::from_array(array)
+}
+
+/// An untracked, contiguous tensor over the dense `array`.
+pub fn contiguous_tensor(array: Array) -> Result<Tensor> {
+    Tensor::from_array(array).row_major_if_dense()
+}
+
+/// The number of the storage of `tensor`, which its views share.
+pub fn storage_id(tensor: &Tensor) -> usize {
+    Counted::id(&tensor.0.storage)
+}
+
+/// The layout by which users see `tensor`.
+pub fn layout(tensor: &Tensor) -> &Layout {
+    tensor.layout()
+}
+
+/// The elements of `tensor` as they lie in memory.
+pub fn array(tensor: &Tensor) -> Array {
+    tensor.array()
+}
+
+/// Whether `tensor` is contiguous and is all of its storage, as a new tensor is.
+pub fn is_fresh(tensor: &Tensor) -> bool {
+    tensor.layout().is_fresh() && tensor.storage().size() == tensor.numel() * tensor.dtype().size()
+}
+
+/// Whether a hook sees the gradient of `tensor`.
+pub fn has_hooks(tensor: &Tensor) -> bool {
+    tensor.edge().is_some_and(|edge| edge.node.has_hooks())
+}
+
+/// Keeps other threads from writing to `tensors` until the result is dropped.
+pub fn reserve(mut tensors: Vec<&Tensor>) -> impl Sized {
+    // Threads take them in one order, so that no two wait for each other.
+    tensors.sort_by_key(|tensor| storage_id(tensor));
+    Vec::from_iter(tensors.into_iter().map(|tensor| tensor.storage().reserve(&tensor.storage().lock_for_writing())))
+}
+
+/// A handle on a tensor that does not keep it alive.
+pub struct WeakTensor(Weak<crate::tensor::Inner>);
+
+impl WeakTensor {
+    /// A handle on `tensor`.
+    pub fn new(tensor: &Tensor) -> Self {
+        Self(Counted::downgrade(&tensor.0))
+    }
+
+    /// The tensor, if something else still holds it.
+    pub fn upgrade(&self) -> Option<Tensor> {
+        self.0.upgrade().map(Tensor)
+    }
+}
+
+/// Runs `body` with no mode on.
+pub fn without_modes<T>(body: impl FnOnce() -> T) -> T {
+    dispatch::suspend(|_| true, body)
 }
 
 /// The shape, dtype and device of `tensor`.

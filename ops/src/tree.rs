@@ -3,6 +3,7 @@
 use crate::internal::*;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
+use std::fmt::{Debug, Write};
 
 /// What a transform such as [`vmap`](crate::vmap()) or [`value_and_grad`](crate::gradients::value_and_grad) takes and
 /// gives: a tensor; a tuple, array, `Vec`, `Option`, `Box` or `BTreeMap` of trees; or a module that is `Clone`.
@@ -22,6 +23,10 @@ pub trait Tree: Clone {
     /// Pushes each place that holds a tensor, in order.
     #[doc(hidden)]
     fn places<'a>(&'a mut self, places: &mut Vec<Place<'a>>);
+
+    /// Appends all that can be seen of the tree apart from its tensors: its structure and its plain values.
+    #[doc(hidden)]
+    fn describe(&self, text: &mut String);
 
     /// How many places each item has. A tree that is no list is its own only item.
     #[doc(hidden)]
@@ -59,19 +64,36 @@ impl Tree for Tensor {
     fn places<'a>(&'a mut self, places: &mut Vec<Place<'a>>) {
         places.push(Place { tensor: self, kind: LeafKind::Plain });
     }
+
+    fn describe(&self, text: &mut String) {
+        text.push('.');
+    }
 }
 
 impl<T: Tree> Tree for Box<T> {
     fn places<'a>(&'a mut self, places: &mut Vec<Place<'a>>) {
         T::places(self, places);
     }
+
+    fn describe(&self, text: &mut String) {
+        T::describe(self, text);
+    }
 }
 
 macro_rules! lists {
-    ($([$($generics:tt)*] $list:ty: $items:ident;)*) => {$(
+    ($([$($generics:tt)*] $list:ty: $items:ident, |$own:ident| $entries:expr;)*) => {$(
         impl<T: Tree, $($generics)*> Tree for $list {
             fn places<'a>(&'a mut self, places: &mut Vec<Place<'a>>) {
                 self.$items().for_each(|item| item.places(places));
+            }
+
+            fn describe(&self, text: &mut String) {
+                let $own = self;
+                for (key, item) in $entries {
+                    _ = write!(text, "{key:?}:");
+                    item.describe(text);
+                }
+                text.push(';');
             }
 
             fn item_sizes(&mut self) -> Vec<usize> {
@@ -82,10 +104,10 @@ macro_rules! lists {
 }
 
 lists! {
-    [] Vec<T>: iter_mut;
-    [] Option<T>: iter_mut;
-    [const N: usize] [T; N]: iter_mut;
-    [K: Clone] BTreeMap<K, T>: values_mut;
+    [] Vec<T>: iter_mut, |list| list.iter().enumerate();
+    [] Option<T>: iter_mut, |option| option.iter().enumerate();
+    [const N: usize] [T; N]: iter_mut, |array| array.iter().enumerate();
+    [K: Clone + Debug] BTreeMap<K, T>: values_mut, |map| map;
 }
 
 macro_rules! tuples {
@@ -93,6 +115,10 @@ macro_rules! tuples {
         impl<$($type: Tree),+> Tree for ($($type,)+) {
             fn places<'a>(&'a mut self, places: &mut Vec<Place<'a>>) {
                 $(self.$position.places(places);)+
+            }
+
+            fn describe(&self, text: &mut String) {
+                $(self.$position.describe(text);)+
             }
 
             fn item_sizes(&mut self) -> Vec<usize> {
@@ -108,6 +134,10 @@ macro_rules! plain_data {
     ($($type:ty),*) => {$(
         impl Tree for $type {
             fn places<'a>(&'a mut self, _: &mut Vec<Place<'a>>) {}
+
+            fn describe(&self, text: &mut String) {
+                _ = write!(text, "{self:?},");
+            }
         }
     )*};
 }
@@ -115,8 +145,9 @@ macro_rules! plain_data {
 plain_data!((), bool, u8, u16, u32, u64, usize, i8, i16, i32, i64, isize, f32, f64, String);
 
 /// A tree as a list of its distinct tensors.
-pub(crate) struct Flat<T> {
+pub struct Flat<T> {
     tree: T,
+    /// In the order of their first places.
     pub tensors: Vec<Tensor>,
     /// Whether each tensor has derivatives: it is a float or complex, and no buffer.
     pub is_variable: Vec<bool>,
@@ -125,7 +156,8 @@ pub(crate) struct Flat<T> {
 }
 
 impl<T: Tree> Flat<T> {
-    pub(crate) fn of(tree: &T) -> Self {
+    /// The list of `tree`.
+    pub fn of(tree: &T) -> Self {
         let (mut tree, mut tensors, mut is_variable) = (tree.clone(), Vec::new(), Vec::new());
         let mut tied = FxHashMap::default();
         let number = |Place { tensor, kind }: Place| {
@@ -142,8 +174,23 @@ impl<T: Tree> Flat<T> {
         Self { tree, tensors, is_variable, numbers }
     }
 
+    /// A text that is equal for trees which differ in nothing that can be seen, apart from their tensors.
+    pub fn structure(&self) -> String {
+        let mut text =
+            if self.numbers.len() > self.tensors.len() { format!("{:?}", self.numbers) } else { String::new() };
+        self.tree.describe(&mut text);
+        text
+    }
+
+    /// This list without its tensors, to [`rebuild`](Self::rebuild) from.
+    pub fn emptied(&self) -> Self {
+        let blank = crate::raw::without_modes(|| Tensor::new(false));
+        let tree = self.rebuild(&vec![blank; self.tensors.len()]);
+        Self { tree, tensors: Vec::new(), is_variable: Vec::new(), numbers: self.numbers.clone() }
+    }
+
     /// The tree with other `tensors`.
-    pub(crate) fn rebuild(&self, tensors: &[Tensor]) -> T {
+    pub fn rebuild(&self, tensors: &[Tensor]) -> T {
         let mut tree = self.tree.clone();
         places_of(&mut tree)
             .into_iter()
@@ -205,3 +252,6 @@ impl<T: Tree> Flat<T> {
         Ok(spread)
     }
 }
+
+/// What the description of a tree has in the place of a value that cannot be seen. `Debug` escapes it everywhere else.
+pub const UNDESCRIBED: char = '\0';

@@ -115,6 +115,47 @@ fn traced_gradients_are_the_eager_ones_with_or_without_a_checkpoint() {
     });
 }
 
+/// Each variant is traced on other values: the program, the program with its gradients inside, or those through a
+/// checkpoint. The first is differentiated from outside twice, from all its outputs or from one.
+#[test]
+fn a_compiled_function_gives_the_same_values_and_derivatives() {
+    for_each_program(600, |seed, inputs| {
+        let function = |t: &Vec<Tensor>| {
+            let program =
+                |t: &[Tensor]| Machine::outputs(seed, t)?.iter().map(Tensor::copy).collect::<Result<Vec<_>>>();
+            let leaves = Vec::from_iter(t.iter().map(|x| x.detach().with_grad()));
+            match seed % 4 {
+                0 | 1 => program(t),
+                2 => gradients(&program(&leaves)?, &leaves),
+                _ => gradients(&wengert::autograd::checkpoint(program, &leaves)?, &leaves),
+            }
+        };
+        let compiled = wengert::compile(function);
+        compiled.call(&Vec::from_iter(inputs.iter().map(|x| x.detach().cos().unwrap().with_grad())))?;
+        // Only a write to memory that is seen both as complex and as real makes a program run eagerly.
+        let is_complex = || ["complex", "real"].iter().any(|word| Machine::listing(seed, inputs).contains(word));
+        assert!(
+            !compiled.to_string().contains("eagerly") || is_complex(),
+            "{compiled}{}",
+            Machine::listing(seed, inputs)
+        );
+        let derivatives = |call: &dyn Fn(&Vec<Tensor>) -> Result<Vec<Tensor>>| {
+            let outputs = call(&inputs.to_vec())?;
+            if seed % 4 > 1 {
+                return Ok(outputs);
+            }
+            let roots = &outputs[..if seed % 4 == 0 { outputs.len() } else { 1 }];
+            let losses = roots.iter().map(|root| root.sin()?.sum(..)).collect::<Result<Vec<_>>>()?;
+            let recorded = grad_with(losses, inputs, GradOptions::new().allow_unused(true).create_graph(true))?;
+            let tracked = Vec::from_iter(recorded.iter().filter(|it| it.requires_grad()).cloned());
+            let first = gradients(&call(&inputs.to_vec())?[..roots.len()], inputs)?;
+            Ok::<_, Error>([first, gradients(&tracked, inputs)?, recorded, outputs].concat())
+        };
+        let (eager, fused) = (derivatives(&function)?, derivatives(&|t| compiled.call(t))?);
+        eager.iter().zip(&fused).try_for_each(|(eager, fused)| machine::require_close(fused, eager))
+    });
+}
+
 #[test]
 fn an_onnx_model_gives_the_same_values() {
     for_each_program(300, |seed, inputs| {

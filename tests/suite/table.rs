@@ -71,7 +71,7 @@ macro_rules! tests {
                 survive_empty_and_0d_inputs, agree_across_dtypes, write_in_place, record_the_same_backward,
                 leave_their_inputs_alone, give_contiguous_results, trace_to_graphs, trace_their_gradients,
                 export_to_onnx, run_in_mixed_precision, run_on_the_meta_device, push_tangents, map_over_samples,
-                nest_transforms);
+                nest_transforms, run_compiled);
         })*
 
         #[test]

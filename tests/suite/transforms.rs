@@ -1,7 +1,9 @@
-//! Forward mode, `vmap`, and the trees that transforms take. The op table checks each op under them.
+//! Forward mode, `vmap`, `compile`, and the trees that transforms take. The op table checks each op under them.
 
+mod compile;
 mod custom;
 mod forward;
+mod fusion;
 mod layers;
 mod nesting;
 mod trees;

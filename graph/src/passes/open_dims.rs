@@ -77,7 +77,8 @@ pub(crate) fn trace(function: &mut Function, examples: &[Tensor], dims: &[OpenDi
     let devices: HashSet<_> = trace.values.iter().map(|value| value.spec.device).collect();
     devices.into_iter().try_for_each(|device| device.synchronize())?;
     // The bound on the calls of one probe stops a loop over a huge dim.
-    let guide = Guide { most_steps: Some(4 * trace.steps.len() + 1000), choices: trace.choices.clone() };
+    let guide =
+        Guide { most_steps: Some(4 * trace.steps.len() + 1000), choices: trace.choices.clone(), ..Guide::default() };
     let mut prober = Prober { function, examples, dims, guide };
     let trace = pruned(trace, examples.len());
 

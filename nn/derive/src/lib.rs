@@ -19,6 +19,14 @@ pub fn derive_module(input: proc_macro::TokenStream) -> proc_macro::TokenStream 
 struct Variant<'a> {
     path: TokenStream,
     fields: Vec<Field<'a>>,
+    has_skipped_fields: bool,
+}
+
+impl<'a> Variant<'a> {
+    fn new(path: TokenStream, all: &'a syn::Fields) -> Result<Self> {
+        let fields = fields::visited(all)?;
+        Ok(Self { path, has_skipped_fields: fields.len() < all.len(), fields })
+    }
 }
 
 fn expand(input: &DeriveInput) -> Result<TokenStream> {
@@ -31,12 +39,18 @@ fn expand(input: &DeriveInput) -> Result<TokenStream> {
     let tree_bounds = &of_tree.where_clause;
     let (name, title) = (&input.ident, input.ident.unraw().to_string());
     let visits = variants.iter().map(|variant| arm(variant, quote!(ref), visit));
+    let settings = variants.iter().map(|Variant { path, has_skipped_fields, .. }| {
+        let name = path.to_string();
+        let setting = if *has_skipped_fields { quote!(None) } else { quote!(Some(&#name)) };
+        quote!(#path { .. } => __visitor.setting(::core::option::Option::#setting),)
+    });
     let lends = variants.iter().map(|variant| arm(variant, quote!(ref mut), lend));
     Ok(quote! {
         #[automatically_derived]
         impl #parameters ::wengert::__derive::Visit for #name #arguments #bounds {
             fn visit_fields(&self, __visitor: &mut ::wengert::__derive::Visitor<'_>) {
                 __visitor.module(#title);
+                match *self { #(#settings)* }
                 match *self { #(#visits)* }
             }
 
@@ -53,6 +67,10 @@ fn expand(input: &DeriveInput) -> Result<TokenStream> {
             fn places<'__all>(&'__all mut self, __places: &mut ::std::vec::Vec<::wengert::__derive::Place<'__all>>) {
                 ::wengert::__derive::tree_places(self, __places);
             }
+
+            fn describe(&self, __text: &mut ::std::string::String) {
+                ::wengert::__derive::describe_tree(self, __text);
+            }
         }
     })
 }
@@ -60,14 +78,14 @@ fn expand(input: &DeriveInput) -> Result<TokenStream> {
 fn variants(input: &DeriveInput) -> Result<Vec<Variant<'_>>> {
     fields::refuse_attribute(&input.attrs)?;
     match &input.data {
-        Data::Struct(data) => Ok(vec![Variant { path: quote!(Self), fields: fields::visited(&data.fields)? }]),
+        Data::Struct(data) => Ok(vec![Variant::new(quote!(Self), &data.fields)?]),
         Data::Enum(data) => data
             .variants
             .iter()
             .map(|variant| {
                 fields::refuse_attribute(&variant.attrs)?;
                 let name = &variant.ident;
-                Ok(Variant { path: quote!(Self::#name), fields: fields::visited(&variant.fields)? })
+                Variant::new(quote!(Self::#name), &variant.fields)
             })
             .collect(),
         Data::Union(data) => Err(Error::new(data.union_token.span, "a module is a struct or an enum, not a union")),
@@ -76,7 +94,7 @@ fn variants(input: &DeriveInput) -> Result<Vec<Variant<'_>>> {
 
 /// The match arm that binds the fields of one variant by `reference`, and runs a `statement` for each.
 fn arm(
-    Variant { path, fields }: &Variant,
+    Variant { path, fields, .. }: &Variant,
     reference: TokenStream,
     statement: fn(&Field) -> TokenStream,
 ) -> TokenStream {

@@ -2,6 +2,7 @@
 
 use crate::construct::check_bias;
 use crate::internal::*;
+use crate::visit::Setting;
 use wengert_core::shape;
 use wengert_ops::options::{PadMode, Padding};
 
@@ -70,11 +71,9 @@ pub(super) fn check_weight(weight: &Tensor, rank: usize, groups: usize) -> Resul
 struct Convolution {
     weight: Tensor,
     bias: Option<Tensor>,
-    #[module(skip)]
-    op_options: op::ConvOptions,
+    op_options: Setting<op::ConvOptions>,
     /// The amounts and the mode of any padding other than zeros, which is applied before the convolution.
-    #[module(skip)]
-    margins: Option<(Vec<i64>, PadMode)>,
+    margins: Setting<Option<(Vec<i64>, PadMode)>>,
 }
 
 impl Convolution {
@@ -104,20 +103,20 @@ impl Convolution {
         };
         let op_options = op::ConvOptions::new().stride(stride).dilation(dilation).groups(groups);
         if padding_mode == PadMode::Constant {
-            return Ok(Self { weight, bias, op_options: op_options.padding(padding), margins: None });
+            return Ok(Self { weight, bias, op_options: Setting(op_options.padding(padding)), margins: Setting(None) });
         }
         let amounts = totals.iter().rev().flat_map(|total| [total / 2, total - total / 2]).collect();
-        Ok(Self { weight, bias, op_options, margins: Some((amounts, padding_mode)) })
+        Ok(Self { weight, bias, op_options: Setting(op_options), margins: Setting(Some((amounts, padding_mode))) })
     }
 
     /// The input and the options of the op.
     #[track_caller]
     fn operands(&self, x: &Tensor) -> Result<(Tensor, op::ConvOptions)> {
-        let x = match &self.margins {
+        let x = match &self.margins.0 {
             Some((amounts, mode)) => x.pad_with(amounts, op::PadOptions::new().mode(*mode))?,
             None => x.clone(),
         };
-        Ok((x, self.op_options.clone().bias(&self.bias)))
+        Ok((x, self.op_options.0.clone().bias(&self.bias)))
     }
 }
 

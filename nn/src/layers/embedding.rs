@@ -1,6 +1,7 @@
 //! The lookup table.
 
 use crate::internal::*;
+use crate::visit::Setting;
 use wengert_core::shape;
 use wengert_ops::Dim;
 
@@ -32,8 +33,7 @@ layer_options! {
 #[derive(Clone, Debug, Module)]
 pub struct Embedding {
     weight: Tensor,
-    #[module(skip)]
-    lookup: op::EmbeddingOptions,
+    lookup: Setting<op::EmbeddingOptions>,
 }
 
 impl Embedding {
@@ -73,7 +73,7 @@ impl Embedding {
             }
             let lookup =
                 options.max_norm.into_iter().fold(lookup.norm_type(options.norm_type), op::EmbeddingOptions::max_norm);
-            Ok(Self { weight: weight.clone(), lookup })
+            Ok(Self { weight: weight.clone(), lookup: Setting(lookup) })
         })
     }
 
@@ -86,6 +86,6 @@ impl Embedding {
 impl Layer for Embedding {
     #[track_caller]
     fn forward(&self, indices: &Tensor) -> Result<Tensor> {
-        wengert_ops::fused::embedding(indices, &self.weight, &self.lookup).map_err(in_call("Embedding"))
+        wengert_ops::fused::embedding(indices, &self.weight, &self.lookup.0).map_err(in_call("Embedding"))
     }
 }

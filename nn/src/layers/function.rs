@@ -34,23 +34,46 @@ fn call(
 
 type TensorFn = dyn Fn(&Tensor) -> Result<Tensor> + Send + Sync;
 
+/// A function that visitors know by its address.
+#[derive(Clone)]
+struct Closure(Arc<TensorFn>);
+
+impl Visit for Closure {
+    fn visit_fields(&self, visitor: &mut Visitor<'_>) {
+        visitor.setting(Some(&Arc::as_ptr(&self.0)));
+    }
+
+    fn lend<'a>(&'a mut self, _: &mut Lent<'a>) {}
+}
+
 /// A function as a layer.
 #[derive(Clone, Module)]
 pub(crate) struct Function {
-    #[module(skip)]
-    function: Arc<TensorFn>,
+    function: Closure,
     mode: Mode,
 }
 
 impl Function {
     pub(super) fn new(function: impl Fn(&Tensor) -> Result<Tensor> + Send + Sync + 'static) -> Self {
-        Self { function: Arc::new(function), mode: Mode::new() }
+        Self { function: Closure(Arc::new(function)), mode: Mode::new() }
     }
 
     /// `forward` as a part of `owner`, whose parameters the function may capture.
     pub(super) fn forward_inside(&self, owner: &dyn Visit, x: &Tensor) -> Result<Tensor> {
-        call(owner, &self.mode, &*self.function, x)
+        call(owner, &self.mode, &*self.function.0, x)
     }
+}
+
+/// A function that is part of a layer, and no layer of its own.
+#[derive(Clone, Debug)]
+pub(super) struct Activation(pub Function);
+
+impl Visit for Activation {
+    fn visit_fields(&self, visitor: &mut Visitor<'_>) {
+        self.0.function.visit_fields(visitor);
+    }
+
+    fn lend<'a>(&'a mut self, _: &mut Lent<'a>) {}
 }
 
 impl std::fmt::Debug for Function {
@@ -84,6 +107,7 @@ impl<M> WithModule<M> {
 impl<M: Visit> Visit for WithModule<M> {
     fn visit_fields(&self, visitor: &mut Visitor<'_>) {
         self.module.visit_fields(visitor);
+        visitor.setting(Some(&Arc::as_ptr(&self.function)));
         self.mode.visit_fields(visitor);
     }
 

@@ -1,6 +1,6 @@
 //! The layers of a transformer.
 
-use super::function::Function;
+use super::function::{Activation, Function};
 use super::{Dropout, LayerNorm, LayerNormOptions, Linear, Masks, MultiheadAttention, MultiheadAttentionOptions};
 use crate::internal::*;
 
@@ -42,8 +42,7 @@ struct Block {
     norm2: LayerNorm,
     norm3: Option<LayerNorm>,
     dropout: Dropout,
-    #[module(skip)]
-    activation: Function,
+    activation: Activation,
     norm_first: bool,
 }
 
@@ -67,7 +66,7 @@ impl Block {
             norm2: norm()?,
             norm3: when(decodes, norm)?,
             dropout: Dropout::new(dropout)?,
-            activation: options.activation.clone(),
+            activation: Activation(options.activation.clone()),
             norm_first: options.norm_first,
         })
     }
@@ -78,7 +77,7 @@ impl Block {
             x = self.residual(&x, &self.norm2, |x| attention.forward_with(x, memory, memory, masks))?;
         }
         self.residual(&x, self.norm3.as_ref().unwrap_or(&self.norm2), |x| {
-            self.linear2.forward(&self.dropout.forward(&self.activation.forward(&self.linear1.forward(x)?)?)?)
+            self.linear2.forward(&self.dropout.forward(&self.activation.0.forward(&self.linear1.forward(x)?)?)?)
         })
     }
 

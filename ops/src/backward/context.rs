@@ -105,6 +105,8 @@ pub(crate) struct Context<'a> {
     /// Whether the gradient of each input is wanted in this pass.
     pub needs: &'a [bool],
     pub saved: &'a [Saved],
+    /// Whether a later pass may run the rule again.
+    pub retains: bool,
     /// The inputs and results themselves, in the place of saved values, for a rule that forward mode transposes.
     pub given: Option<&'a Duals<'a>>,
 }

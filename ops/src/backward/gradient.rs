@@ -46,11 +46,11 @@ impl Gradient {
         Self::sparse(spec, SparseGrad::default())
     }
 
-    /// This gradient as a sparse one, if it has no dense term and no mode is staging. Otherwise it comes back as `Err`.
+    /// This gradient as a sparse one, if it has no dense term and sizes are fixed. Otherwise it comes back as `Err`.
     #[inline]
     pub(crate) fn into_sparse(self) -> Result<SparseGrad, Self> {
         match self {
-            Self::Sum(sum) if sum.dense.is_none() && !dispatch::is_staging() => Ok(sum.sparse),
+            Self::Sum(sum) if sum.dense.is_none() && !dispatch::is_staging_any_size() => Ok(sum.sparse),
             dense => Err(dense),
         }
     }

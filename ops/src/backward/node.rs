@@ -176,7 +176,7 @@ impl NodeMeta {
         }
         let saved = self.saved(step.retain)?;
         let saved = saved.as_ref().map_or(&[][..], |saved| saved);
-        let context = Context { node: step.node, needs: step.needs, saved, given: None };
+        let context = Context { node: step.node, needs: step.needs, saved, retains: step.retain, given: None };
         let Origin { op, location } = self.origin;
         let pull = || pullback.pull(&context, Cotangents(gradients));
         let results = origin::within(Some(self.origin), pull).map_err(|cause| {

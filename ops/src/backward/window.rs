@@ -42,6 +42,10 @@ impl Window {
         if self.region == self.frame {
             return edit(&whole).map(|result| (whole, result));
         }
+        if !dispatch::is_staging_any_size() && self.region_in(&self.frame.to_contiguous()).is_some() {
+            let (whole, view) = self.open(whole.copy_contiguous()?)?;
+            return Ok((whole, edit(&view)?));
+        }
         // Strides are valid for one layout of the whole, so a staged program uses positions, which are valid for any.
         let positions = self.positions(whole.device())?;
         let values = whole.take(&positions)?;
@@ -110,6 +114,11 @@ impl Window {
         if self.region.is_expanded() {
             let once = Self { frame: self.frame.clone(), region: self.region.unexpanded() };
             return once.add(whole, &values.sum_to_size(once.region.shape())?, dtype);
+        }
+        let has_view = || !self.region.overlaps_itself() && self.region_in(&self.frame.to_contiguous()).is_some();
+        if dispatch::is_staging() && !dispatch::is_staging_any_size() && has_view() {
+            let whole = whole.map_or_else(|| self.zeros((dtype, values.device())), Ok)?;
+            return self.edit(whole, |view| view.add_(values)).map(|(whole, _)| whole);
         }
         if self.region.overlaps_itself() || dispatch::is_staging() {
             let shape = self.frame.shape();

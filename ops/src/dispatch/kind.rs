@@ -29,6 +29,8 @@ pub enum OpKind {
     Draw(Distribution),
     /// The primitive inside [`Draw`](Self::Draw).
     Random(Distribution, RandomKey),
+    /// Stands for the cotangent of its input in a trace of a function together with its backward pass.
+    Cotangent,
     /// The key that the next draw will take.
     GeneratorState,
     /// The permutation that random bits choose.

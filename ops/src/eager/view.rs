@@ -26,7 +26,7 @@ pub enum View {
 impl View {
     /// The layout of the view. There is always one for a contiguous input, and for any other unless this is a reshape.
     #[inline]
-    fn of(&self, input: &Layout) -> Option<Layout> {
+    pub fn of(&self, input: &Layout) -> Option<Layout> {
         Some(match *self {
             Self::Permute(ref order) => input.permute(order),
             Self::Reshape(ref shape) => input.reshape(shape)?,
@@ -122,7 +122,7 @@ impl Pullback for View {
             Self::Reshape(_) => context.first(g.apply_view(Self::Reshape(input.shape.clone()))?),
             Self::Expand(_) => context.first(g),
             // A window is made of strides, which hold for these sizes alone. The view itself holds for any.
-            Self::Slice { .. } | Self::Select { .. } | Self::Diagonal { .. } if dispatch::is_staging() => {
+            Self::Slice { .. } | Self::Select { .. } | Self::Diagonal { .. } if dispatch::is_staging_any_size() => {
                 let whole = Tensor::zeros(&input.shape, input.placement())?;
                 whole.apply_view(self.clone())?.copy_(&g)?;
                 context.first(whole)

@@ -168,7 +168,25 @@ pub fn grad_with(
     in_a_pass(options.create_graph, || gradients(&outputs, &inputs, &options)).map_err(in_call("grad"))
 }
 
+/// The gradient of each of `inputs` that `outputs` depend on, given their `cotangents`.
+pub(crate) fn reached_gradients(
+    outputs: &[Tensor],
+    cotangents: &[Tensor],
+    inputs: &[Tensor],
+) -> Result<Vec<Option<Tensor>>> {
+    let options = GradOptions::new().gradients(cotangents).allow_unused(true);
+    in_a_pass(false, || optional_gradients(outputs, inputs, &options))
+}
+
 fn gradients(outputs: &[Tensor], inputs: &[Tensor], options: &GradOptions) -> Result<Vec<Tensor>> {
+    let result = |(gradient, input): (Option<Tensor>, &Tensor)| match gradient {
+        Some(gradient) => gradient.for_user(),
+        None => input.zeros_like(),
+    };
+    optional_gradients(outputs, inputs, options)?.into_iter().zip(inputs).map(result).collect()
+}
+
+fn optional_gradients(outputs: &[Tensor], inputs: &[Tensor], options: &GradOptions) -> Result<Vec<Option<Tensor>>> {
     let given = options.gradients.as_deref();
     let count = given.map_or(outputs.len(), <[_]>::len);
     ensure!(count == outputs.len(), Autograd, "{count} gradients were given for {} outputs", outputs.len());
@@ -199,9 +217,5 @@ fn gradients(outputs: &[Tensor], inputs: &[Tensor], options: &GradOptions) -> Re
             Ok(())
         },
     )?;
-    let result = |(gradient, input): (Option<Gradient>, &Tensor)| match gradient.map(finish).transpose()? {
-        Some(gradient) => gradient.for_user(),
-        None => input.zeros_like(),
-    };
-    found.into_iter().zip(inputs).map(result).collect()
+    found.into_iter().map(|gradient| gradient.map(finish).transpose()).collect()
 }

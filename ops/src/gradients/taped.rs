@@ -46,7 +46,7 @@ impl Taped {
         let mut taped = Self { variables, outputs, is_tracked: false };
         // A traced graph may be fed tracked tensors.
         taped.is_tracked = is_grad_enabled()
-            && (dispatch::is_staging() || point.iter().any(Tensor::requires_grad) || taped.captures());
+            && (dispatch::is_staging_any_size() || point.iter().any(Tensor::requires_grad) || taped.captures());
         Ok(taped)
     }
 

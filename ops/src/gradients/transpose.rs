@@ -19,7 +19,8 @@ pub(crate) fn transposed(
     let probes = outputs.iter().map(Tensor::zeros_like).collect::<Result<Vec<_>>>()?;
     // A traced graph may be fed tracked tensors.
     let is_recorded = is_grad_enabled()
-        && (dispatch::is_staging() || inputs.iter().chain(tangents.iter().flatten()).any(Tensor::requires_grad));
+        && (dispatch::is_staging_any_size()
+            || inputs.iter().chain(tangents.iter().flatten()).any(Tensor::requires_grad));
     let seeds = tangents.iter().flatten().cloned().map(Some).collect();
     let mut pushed = with_tape(is_recorded, || vjp(pull, &probes, &floats, seeds))?.into_iter();
     Ok(floats.iter().map(|&is_float| if is_float { pushed.next() } else { None }).collect())
@@ -34,7 +35,7 @@ pub(crate) fn jvp_by_backward(primitive: &dyn Primitive, duals: &Duals) -> Resul
     let node = node::record(Leaf, duals.inputs.iter().zip(&needs).map(edge).collect(), meta);
     let pull = |probes: &[Tensor]| {
         let cotangents = probes.iter().map(|probe| dtype::is_inexact(probe.dtype()).then(|| probe.clone().into()));
-        let context = Context { node: &node, needs: &needs, saved: &[], given: Some(duals) };
+        let context = Context { node: &node, needs: &needs, saved: &[], retains: true, given: Some(duals) };
         let mut gradients = primitive.backward(&context, Cotangents(cotangents.collect()))?;
         let gradient = |input: usize| match gradients.get_mut(input).and_then(Option::take) {
             Some(gradient) => gradient.conform(context.input_spec(input))?.finish(),

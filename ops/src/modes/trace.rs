@@ -4,24 +4,33 @@
 //! A graph dispatches the same [`Call`]s on other tensors, so views, writes and gradients need no second
 //! implementation. Backward rules are made of calls too, so a trace follows `grad`; see `saved`.
 
+mod joint;
 mod kept;
 mod recorder;
+mod replay;
 mod saved;
+
+pub use joint::{Joint, Refusal, record_joint};
+pub use replay::{Gradients as CompiledGradients, Source, can_replay, record_replay};
 
 use super::checkpoint;
 use crate::backward::node;
 use crate::dispatch::escape::{self, Level};
 use crate::dispatch::origin::{self, Origin};
-use crate::dispatch::{Call, Casts, Mode, Next};
+use crate::dispatch::{Call, Casts, Mode, Next, Write};
 use crate::eager::undo;
 use crate::eager::view::View;
 use crate::generator::{self, Generator};
 use crate::internal::*;
+use crate::tensor::Storage;
 use parking_lot::Mutex;
 use recorder::Recorder;
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use wengert_autograd::{GradMode, enable_grad, grad_mode, no_grad, with_tape};
-use wengert_core::Counted;
+use wengert_core::{Counted, Error, Weak};
 
 /// What a function did. Its inputs are the first values.
 #[derive(Default)]
@@ -41,6 +50,12 @@ pub struct Trace {
     pub counts_on_strides: bool,
     /// The answers to its calls of `dispatch::heuristic`, in order.
     pub choices: Vec<usize>,
+    /// Whether a step outside backward has an effect that depends on strides.
+    pub reads_strides: bool,
+    /// The settings that it read, with their values then.
+    pub settings: Vec<(Arc<AtomicU8>, u8)>,
+    /// In a trace of fixed shapes, the logical and the physical layout of each value that was a tensor.
+    pub layouts: FxHashMap<usize, [Layout; 2]>,
 }
 
 /// A tensor in a trace.
@@ -68,6 +83,10 @@ pub struct Step {
     pub writes: bool,
     /// Whether it drew random numbers.
     pub draws: bool,
+    /// Whether it wrote a history along with the values.
+    pub records_write: bool,
+    /// Whether it belongs to a backward pass.
+    pub in_backward: bool,
     /// The mode that it ran in. A graph never runs it in one that differentiates more.
     pub grad_mode: GradMode,
     /// The checkpoint that it ran in, if any. Steps with the same number share one.
@@ -82,7 +101,22 @@ impl Step {
     fn new(call: Call, inputs: Vec<usize>, outputs: Vec<usize>) -> Self {
         let (kind, sizes, origin) = (call.kind(), call.sizes(), Origin::current("an op"));
         let (grad_mode, checkpoint, casts) = (grad_mode(), checkpoint::current(), Casts::default());
-        Self { call, kind, sizes, inputs, outputs, writes: false, draws: false, grad_mode, checkpoint, casts, origin }
+        let ([writes, draws, records_write], in_backward) = ([false; 3], origin::is_in_backward());
+        Self {
+            call,
+            kind,
+            sizes,
+            inputs,
+            outputs,
+            writes,
+            draws,
+            records_write,
+            in_backward,
+            grad_mode,
+            checkpoint,
+            casts,
+            origin,
+        }
     }
 
     /// Whether it ran without being recorded.
@@ -98,6 +132,42 @@ impl Step {
     /// The line that called that op.
     pub fn location(&self) -> impl std::fmt::Display + use<> {
         self.origin.location
+    }
+
+    /// The view that it takes, if it is a plain one.
+    pub fn view(&self) -> Option<&View> {
+        if let Call::View(view) = &self.call { Some(view) } else { None }
+    }
+
+    /// The data that it makes a tensor of, if it is a constant.
+    pub fn constant(&self) -> Option<&Array> {
+        if let Call::Constant(array) = &self.call { Some(array) } else { None }
+    }
+
+    /// Whether it is one primitive, and so a pure function of its inputs.
+    pub fn is_primitive(&self) -> bool {
+        matches!(self.call, Call::Op(_) | Call::Write(Write::InPlace(..)))
+    }
+
+    /// The results of the call on `inputs`, with no mode on and nothing recorded. A write gives its target's new values
+    /// instead, in any dtype.
+    pub fn compute(&self, inputs: &[Array]) -> Result<SmallVec<[Array; 1]>> {
+        let compute = || {
+            if let Call::Op(op) | Call::Write(Write::InPlace(op, _)) = &self.call {
+                let specs = op.primitive().specs(&inputs.iter().map(Array::spec).collect::<SmallVec<[_; 4]>>())?;
+                return op.primitive().forward(inputs, &specs);
+            }
+            let mut inputs = Vec::from_iter(inputs.iter().cloned().map(Tensor::from_array));
+            if self.writes {
+                inputs[0] = inputs[0].copy()?;
+            }
+            let results = no_grad(|| self.run(&self.sizes, &inputs))?;
+            Ok(if self.writes { &inputs[..1] } else { &results }.iter().map(Tensor::array).collect())
+        };
+        compute().map_err(|cause| {
+            let cause = cause.in_op(self.op());
+            Error::new(cause.kind(), format!("{cause}; it was called at {}", self.location()))
+        })
     }
 
     /// Makes the call again, with these sizes.
@@ -121,6 +191,8 @@ impl Step {
 pub struct Guide {
     /// The function is stopped with an error if it takes more steps.
     pub most_steps: Option<usize>,
+    /// Whether the trace is for tensors of the examples' shapes alone.
+    pub fixes_shapes: bool,
     /// The earlier trace's [`choices`](Trace::choices), which are made again.
     pub choices: Vec<usize>,
 }
@@ -129,6 +201,11 @@ struct Tracer(Mutex<Recorder>);
 
 impl Mode for Tracer {
     fn call(&self, call: &Call, inputs: &[Tensor], next: Next) -> Result<Vec<Tensor>> {
+        // These composites are one call only so that a graph can resize and export them.
+        let is_plain = || matches!(call.kind(), OpKind::Attention { dropout: 0.0, .. } | OpKind::Pad { .. });
+        if call.is_composite() && self.fixes_shapes() && is_plain() {
+            return next.inline(|| call.execute(inputs));
+        }
         let numbers = self.0.lock().begin_step(inputs)?;
         let (writes, key) = (inputs.first().map(Tensor::writes), generator::state());
         let (outputs, nodes) = node::recorded_by(inputs, || next.call(call, inputs))?;
@@ -141,6 +218,7 @@ impl Mode for Tracer {
         let step = Step {
             writes: inputs.first().map(Tensor::writes) != writes,
             draws: generator::state() != key,
+            records_write: inputs.first().is_some_and(|target| Some(target.writes()) != writes && target.is_recorded()),
             casts: if call.is_composite() { Casts::among(next.stack) } else { Casts::default() },
             ..Step::new(call.clone(), numbers, Vec::new())
         };
@@ -155,6 +233,10 @@ impl Mode for Tracer {
 
     fn is_staging(&self) -> bool {
         true
+    }
+
+    fn fixes_shapes(&self) -> bool {
+        self.0.lock().guide.fixes_shapes
     }
 
     fn is_abstract(&self, tensor: &Tensor) -> bool {
@@ -172,6 +254,13 @@ impl Mode for Tracer {
     fn on_event(&self, event: &Event) -> Result<()> {
         let recorder = &mut self.0.lock();
         match *event {
+            // The function goes on with the examples' values, since it is then run eagerly, where they can be read.
+            Event::Read(tensor) | Event::ShapeFrom(tensor)
+                if recorder.guide.fixes_shapes && recorder.varies(tensor) =>
+            {
+                recorder.fail("it reads values into Rust, or has a shape that depends on them");
+                Ok(())
+            }
             Event::Read(tensor) if recorder.varies(tensor) => Err(recorder.fail(
                 "this reads values into Rust while tracing. The graph could not follow them there, and would keep what \
                  the examples gave; compute with tensors (`where_cond` chooses between two), or read an output of the \
@@ -189,6 +278,13 @@ impl Mode for Tracer {
                 recorder.trace.modes[usize::from(training)] = true;
                 Ok(())
             }
+            Event::Setting(setting) => {
+                if !recorder.trace.settings.iter().any(|(known, _)| Arc::ptr_eq(known, setting)) {
+                    recorder.trace.settings.push((setting.clone(), setting.load(Relaxed)));
+                }
+                Ok(())
+            }
+            Event::SideEffect(what) if recorder.guide.fixes_shapes => Err(recorder.fail(what)),
             Event::Restored { tensor, tag } => recorder.restore(tensor, tag),
             _ => Ok(()),
         }
@@ -201,6 +297,16 @@ pub fn record(
     function: &mut dyn FnMut(&[Tensor]) -> Result<Vec<Tensor>>,
     examples: &[Tensor],
     guide: Guide,
+) -> Result<Trace> {
+    record_noting(function, examples, guide, &mut Default::default())
+}
+
+/// [`record`], which even if it fails fills `made` with the [storages](Recorder::own_storages) that the function had.
+fn record_noting(
+    function: &mut dyn FnMut(&[Tensor]) -> Result<Vec<Tensor>>,
+    examples: &[Tensor],
+    guide: Guide,
+    made: &mut [Vec<Weak<Storage>>; 2],
 ) -> Result<Trace> {
     thread_local!(static TRACING: std::cell::Cell<bool> = const { std::cell::Cell::new(false) });
     ensure!(
@@ -220,8 +326,9 @@ pub fn record(
     // A checkpoint around the trace is no part of the function.
     let run = || dispatch::suspend(|mode| !mode.follows_jobs(), run);
     let kept = scopeguard::guard((), |()| tracer.0.lock().fill_kept_tensors());
-    let outputs = Generator::rewinding(|| undo::discarding_writes(run))?;
-    tracer.0.lock().set_outputs(outputs);
+    let outputs = Generator::rewinding(|| undo::discarding_writes(run));
+    *made = tracer.0.lock().own_storages();
+    tracer.0.lock().set_outputs(outputs?);
     drop(kept);
     let trace = tracer.0.lock().finish()?;
     drop((tracer, inputs));

@@ -1,6 +1,7 @@
 //! The CUDA back end against the CPU's. The tests run on the emulator, or with `REAL_GPU` set on `cuda:0`; they then
 //! need `--test-threads 1 --skip emulated`.
 
+mod compiled;
 mod devices;
 mod emulated;
 mod sizes;

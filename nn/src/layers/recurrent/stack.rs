@@ -167,6 +167,7 @@ impl Visit for Stack {
                 show("weight_hr", weight_hr);
             }
         }
+        visitor.setting(Some(&(self.kind, self.batch_first)));
         self.dropout.visit_fields(visitor);
     }
 

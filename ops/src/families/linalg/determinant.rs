@@ -62,7 +62,7 @@ impl Primitive for Det {
 
     fn backward(&self, context: &Context, g: Cotangents) -> Result<Gradients> {
         let inputs = [&context.input(0)?, &context.output(0)?, &g.only()?];
-        let smooth = inputs[0].is_differentiated() || (is_grad_enabled() && dispatch::is_staging());
+        let smooth = inputs[0].is_differentiated() || (is_grad_enabled() && dispatch::is_staging_any_size());
         context.first(opaque(|| OpKind::DetBackward { smooth }, &inputs, move |inputs| det_backward(inputs, smooth))?)
     }
 

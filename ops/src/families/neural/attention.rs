@@ -98,7 +98,7 @@ impl AttentionOptions {
     fn attend(&self, inputs: [Tensor; 3]) -> Result<Tensor> {
         ensure!(self.is_causal || self.causal_offset == 0, Value, "`causal_offset` needs `is_causal`");
         if self.enable_gqa
-            && !dispatch::is_staging()
+            && !dispatch::is_staging_any_size()
             && let Some(mixed) = self.attend_by_groups(&inputs)?
         {
             return Ok(mixed);

@@ -243,7 +243,7 @@ impl Tensor {
     fn resized(&self, size: &Resize, options: &InterpolateOptions) -> Result<Self> {
         match self.dtype() {
             // The number of tiles depends on the batch size, which may be an open dim in a trace, or huge without data.
-            DType::U8 if dispatch::is_staging() || !self.has_data() => {
+            DType::U8 if dispatch::is_staging_any_size() || !self.has_data() => {
                 return self.to(DType::F32)?.resized(size, options)?.rounded_to_bytes();
             }
             DType::U8 => {}

@@ -27,8 +27,6 @@ pub(super) struct Recorder {
     pub written: FxHashSet<usize>,
     /// The storages that a step viewed or copied, as their strides allowed, and those copies.
     reshaped: FxHashSet<usize>,
-    /// Whether a step outside backward has read memory by its strides.
-    has_read_strides: bool,
     /// The step that made each value.
     pub makers: FxHashMap<usize, usize>,
     /// The recomputed copy of each checkpointed value, for passes that are recorded and for those that are not.
@@ -51,7 +49,6 @@ impl Recorder {
             constant: FxHashSet::default(),
             written: FxHashSet::default(),
             reshaped: FxHashSet::default(),
-            has_read_strides: false,
             makers: FxHashMap::default(),
             recomputed: FxHashMap::default(),
             generator: generator::state(),
@@ -70,6 +67,9 @@ impl Recorder {
         let value = self.trace.values.len();
         let storage = self.bind(tensor, value);
         self.trace.values.push(Traced { spec: tensor.spec(), storage });
+        if self.guide.fixes_shapes {
+            self.trace.layouts.insert(value, [tensor.layout().clone(), tensor.physical_layout().into_owned()]);
+        }
         value
     }
 
@@ -93,6 +93,18 @@ impl Recorder {
     /// Whether `tensor` may hold other values when the graph runs.
     pub(super) fn varies(&self, tensor: &Tensor) -> bool {
         self.storages.get(&Counted::id(&tensor.0.storage)).is_none_or(|(_, first)| !self.constant.contains(first))
+    }
+
+    /// The storages that the function was given or made: those that vary or were written, and the other constants.
+    pub(super) fn own_storages(&self) -> [Vec<Weak<tensor::Storage>>; 2] {
+        let captured =
+            FxHashSet::from_iter(self.trace.captured.iter().map(|&(value, _)| self.trace.values[value].storage));
+        let mut own = [Vec::new(), Vec::new()];
+        for (storage, first) in self.storages.values().filter(|(_, first)| !captured.contains(first)) {
+            let is_plain = self.constant.contains(first) && !self.written.contains(first);
+            own[usize::from(is_plain)].extend(storage.upgrade().map(|storage| Counted::downgrade(&storage)));
+        }
+        own
     }
 
     /// Fails the trace, and gives the error for the call that is at fault.
@@ -157,14 +169,14 @@ impl Recorder {
     /// Keeps [`Trace::counts_on_strides`] up to date.
     fn note_strides(&mut self, step: &Step) {
         if origin::is_in_backward() {
-            self.trace.counts_on_strides |= self.has_read_strides;
+            self.trace.counts_on_strides |= self.trace.reads_strides;
             return;
         }
         let storages = || step.inputs.iter().chain(&step.outputs).map(|&value| self.trace.values[value].storage);
         match step.kind {
             OpKind::Reshape | OpKind::Same("contiguous") => self.reshaped.extend(storages()),
-            OpKind::AsStrided { .. } => self.has_read_strides = true,
-            _ => self.has_read_strides |= step.writes && storages().take(1).any(|it| self.reshaped.contains(&it)),
+            OpKind::AsStrided { .. } => self.trace.reads_strides = true,
+            _ => self.trace.reads_strides |= step.writes && storages().take(1).any(|it| self.reshaped.contains(&it)),
         }
     }
 

@@ -10,6 +10,7 @@ use crate::backward::gradient::Node;
 use crate::backward::node::SavedAs;
 use crate::dispatch::companion::SavedCompanion;
 use crate::dispatch::{Alias, Call, Opaque, Tag};
+use crate::eager::undo::discarding_writes;
 use crate::generator;
 use crate::gradients::rerun::{Rerun, key_array};
 use crate::internal::*;
@@ -38,7 +39,11 @@ pub(super) fn with_known_saves(
         return Ok((outputs, Vec::new()));
     }
     let again = step.clone();
-    let rerun = Rerun::new(step.kind.clone(), move |inputs| again.run(&again.sizes, inputs));
+    let rerun = Rerun::new(step.kind.clone(), move |inputs| match again.kind {
+        // The function has made its writes to the tensors that it holds once already.
+        OpKind::Custom => discarding_writes(|| again.run(&again.sizes, inputs)),
+        _ => again.run(&again.sizes, inputs),
+    });
     let (results, node) = rerun.record(inputs, Some(key), outputs.iter().map(Tensor::array).collect())?;
     node.rule().meta().edit_saved(|saved| {
         if let SavedAs::Input(input) = saved.role {
@@ -154,7 +159,7 @@ impl Recorder {
             }
             let grad_mode =
                 if step.grad_mode == GradMode::On && !recorded { GradMode::ForwardOnly } else { step.grad_mode };
-            self.push(Step { inputs, outputs, grad_mode, checkpoint: None, ..step });
+            self.push(Step { inputs, outputs, grad_mode, checkpoint: None, in_backward: true, ..step });
         }
         known(self, wanted).expect("it has just been listed")
     }

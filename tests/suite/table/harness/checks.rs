@@ -1,6 +1,7 @@
 //! The generic checks. Each takes one row.
 
 mod autocast;
+mod compiled;
 #[allow(dead_code, reason = "the tests of `backends/emulator` use it")]
 mod devices;
 mod graphs;
@@ -8,6 +9,7 @@ mod meta;
 mod transforms;
 
 pub use autocast::*;
+pub use compiled::*;
 #[allow(unused_imports, reason = "likewise")]
 pub use devices::*;
 pub use graphs::*;

@@ -11,10 +11,22 @@ type OfElements = Box<dyn Fn(&[Complex<f64>]) -> Complex<f64>>;
 type OfArrays = Box<dyn Fn(&[ArrayD<f64>]) -> ArrayD<f64>>;
 type Sides = Box<dyn Fn(&[Tensor], &[Tensor]) -> Result<(Tensor, Tensor)>>;
 
+thread_local!(static SEEDS: std::cell::Cell<bool> = const { std::cell::Cell::new(true) });
+
+/// Runs `body`, in which the functions of rows do not seed the generator.
+pub(super) fn unseeded<T>(body: impl FnOnce() -> T) -> T {
+    SEEDS.set(false);
+    let result = body();
+    SEEDS.set(true);
+    result
+}
+
 /// Seeds the generator first, so that random ops can be compared between calls.
 fn function<O: IntoOutputs>(call: impl Fn(&[Tensor]) -> Result<O> + 'static) -> Function {
     Box::new(move |inputs| {
-        wengert::manual_seed(0);
+        if SEEDS.get() {
+            wengert::manual_seed(0);
+        }
         call(inputs).map(O::into_tensors)
     })
 }

@@ -43,6 +43,12 @@ fn transformed<A: FromValue>(
     name: &str,
     transform: impl FnOnce(Closure, &Vec<Tensor>, A) -> wengert::Result<Vec<Tensor>>,
 ) -> Result<Vec<Tensor>> {
+    let (inputs, argument) = (call.get("inputs")?, call.get(name)?);
+    with_closure(call, |closure| transform(closure, &inputs, argument))
+}
+
+/// Gives `body` the call's function.
+fn with_closure<T>(call: &mut Call, body: impl FnOnce(Closure) -> wengert::Result<T>) -> Result<T> {
     let (function, failure): (Function, _) = (call.get("function")?, Cell::new(None));
     let closure = |arguments: &Vec<Tensor>| {
         function.call(arguments).map_err(|own| {
@@ -50,12 +56,19 @@ fn transformed<A: FromValue>(
             Error::new(wengert::ErrorKind::Other, "a step failed")
         })
     };
-    transform(&closure, &call.get("inputs")?, call.get(name)?).map_err(|error| failure.take().unwrap_or(error.into()))
+    body(&closure).map_err(|error| failure.take().unwrap_or(error.into()))
 }
 
 family! { |call|
     "func.vjp" => transformed(call, "cotangents", |function, inputs, cotangents| Ok(vjp(function, inputs, &cotangents)?.1)),
     "func.jvp" => transformed(call, "tangents", |function, inputs, tangents| Ok(jvp(function, inputs, &tangents)?.1)),
+    "func.compile" => {
+        let calls: Vec<Vec<Tensor>> = call.get("calls")?;
+        with_closure(call, |function| {
+            let compiled = wengert::compile(function);
+            calls.iter().map(|inputs| compiled.call(inputs).map(Value::from)).collect::<wengert::Result<_>>().map(Value::List)
+        })
+    },
     "func.vmap" => transformed(call, "in_dims", |function, inputs, dims: Vec<Value>| {
         // A sample is a copy here, whereas writes to the argument of `vmap` reach its input.
         let dims = Vec::from_iter(dims.into_iter().map(i64::from_value));

@@ -6,9 +6,9 @@ use crate::internal::*;
 use wengert_core::backend::grid::{GridFrame, GridKernels};
 use wengert_core::error;
 
-/// Whether the fused kernels take these operands. A trace gets the composite, whose ops it can export.
+/// Whether the fused kernels take these operands. A graph gets the composite, whose ops it can export.
 pub(super) fn suits(x: &Tensor, grid: &Tensor) -> bool {
-    x.numel() > 0 && grid.numel() > 0 && !dispatch::is_staging() && kernels(x.device()).is_ok()
+    x.numel() > 0 && grid.numel() > 0 && !dispatch::is_staging_any_size() && kernels(x.device()).is_ok()
 }
 
 fn kernels(device: Device) -> Result<&'static dyn GridKernels> {

@@ -29,7 +29,7 @@ fn inner(a: &[Tensor], b: &[Tensor]) -> Result<Tensor> {
 
 impl Row {
     /// The op, and its in-place form on a copy.
-    fn forms(&self, check: impl Fn(Call) -> Result<()>) -> Result<()> {
+    pub(super) fn forms(&self, check: impl Fn(Call) -> Result<()>) -> Result<()> {
         check(&self.call)?;
         let Some(in_place) = &self.in_place else { return Ok(()) };
         during("in place", || check(&|inputs| in_place(&[&[inputs[0].copy()?], &inputs[1..]].concat())))
