@@ -189,6 +189,7 @@ pub mod prelude {
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/autograd.md")]
 #[doc = include_str!("../docs/transforms.md")]
+#[doc = include_str!("../docs/compile.md")]
 #[doc = include_str!("../docs/modules.md")]
 #[doc = include_str!("../docs/training.md")]
 #[doc = include_str!("../docs/data.md")]

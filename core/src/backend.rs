@@ -63,6 +63,12 @@ pub trait Backend: Sync + IndexKernels + NeuralKernels + OrderKernels + SpatialK
         self.matmul(a, b, product, out)
     }
 
+    /// Fused: as [`matmul_added`](Self::matmul_added), or with no `added` as [`matmul`](Self::matmul), followed by a
+    /// kernel of one operand in the dtype of `out`.
+    fn matmul_activated(&self, operands: Factors, product: Product, activation: Pointwise, out: Target) -> Result<()> {
+        activate_product(self, operands, product, activation, out)
+    }
+
     /// `0, 1, …, len - 1` in `i64`.
     fn iota(&self, len: usize) -> Result<Array>;
 
@@ -115,6 +121,24 @@ pub trait Backend: Sync + IndexKernels + NeuralKernels + OrderKernels + SpatialK
         }
         self.copy_as(source, source.layout().to_contiguous(), dtype)
     }
+}
+
+/// The two factors of a matrix product, and what is added to it.
+pub type Factors<'a> = (&'a Array, &'a Array, Option<&'a Array>);
+
+/// [`Backend::matmul_activated`] as two kernels.
+pub fn activate_product(
+    backend: &(impl Backend + ?Sized),
+    (a, b, added): Factors,
+    product: Product,
+    activation: Pointwise,
+    mut out: Target,
+) -> Result<()> {
+    match added {
+        Some(added) => backend.matmul_added(a, b, added, product, out.reborrow())?,
+        None => backend.matmul(a, b, product, out.reborrow())?,
+    }
+    backend.map_in_place(activation, out.dtype(), out, &[])
 }
 
 /// [`Backend::concatenate`] as one copy for each input.

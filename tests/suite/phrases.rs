@@ -200,6 +200,7 @@ fn transforms() -> Result<()> {
     let (x, w) = (Tensor::new([[1f32, 2.0], [3.0, 4.0]]), Tensor::new([10f32, 1.0]));
     let f = |x: &Tensor| x.square()?.sum(..);
     assert_eq!(wengert::autograd::value_and_grad(f, &x)?, (Tensor::new(30f32), &x * 2));
+    assert_eq!(wengert::compile(f).call(&x)?, Tensor::new(30f32));
     let f = |x: &Tensor, w: &Tensor| x.dot(w);
     assert_values(&wengert::vmap(|x| f(x, &w), &x)?, [12.0, 34.0]);
 

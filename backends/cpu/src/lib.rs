@@ -27,6 +27,7 @@ mod walk;
 
 pub use pool::{Rows, for_rows, num_threads, set_num_threads, try_for_rows};
 
+use wengert_core::backend::Factors;
 use wengert_core::backend::fused::{Chain, FusedKernel};
 use wengert_core::backend::optimizer::OptimizerStep;
 use wengert_core::kernel::{Distribution, Pointwise, Product, RandomKey, Reduction};
@@ -70,6 +71,10 @@ impl Backend for Cpu {
 
     fn matmul_added(&self, a: &Array, b: &Array, added: &Array, product: Product, out: Target) -> Result<()> {
         matmul::matmul(a, b, Some(&added.view(added.layout().expand(out.layout().shape()))), product, out)
+    }
+
+    fn matmul_activated(&self, operands: Factors, product: Product, activation: Pointwise, out: Target) -> Result<()> {
+        matmul::activated(operands, product, activation, out)
     }
 
     fn concatenate(&self, inputs: &[Array], dim: usize, out: &mut Array) -> Result<()> {

@@ -5,6 +5,7 @@
 
 mod blocked;
 mod dots;
+mod epilogue;
 mod general;
 mod microkernel;
 mod pack;
@@ -22,8 +23,10 @@ use crate::math::Real;
 use crate::number::Number;
 use crate::scratch::Scratch;
 use crate::{Cpu, cast, operands, pool, walk};
+use epilogue::Activation;
 use wengert_core::axes::{Axes, Axis};
-use wengert_core::kernel::{Product, Reduction};
+use wengert_core::backend::{Factors, activate_product};
+use wengert_core::kernel::{Pointwise, Product, Reduction};
 use wengert_core::{Array, Backend, Complex, DType, Layout, Result, Target, bf16};
 
 /// Multiply-adds that take as long as one unit of [`pool::GRAIN`].
@@ -47,9 +50,25 @@ pub(crate) fn matmul(a: &Array, b: &Array, added: Option<&Array>, product: Produ
         && layout.numel() <= FEW_RESULTS
         && matches!(out.dtype(), DType::F32 | DType::F64)
     {
-        return split_terms(Operands { a, b, added, product, paired: false }, out);
+        return split_terms(Operands { a, b, added, product, paired: false, activation: None }, out);
     }
-    oriented(Operands { a, b, added, product, paired: false }, out)
+    oriented(Operands { a, b, added, product, paired: false, activation: None }, out)
+}
+
+/// [`matmul`], and then `kernel` on each tile of the result while it is in the cache.
+pub(crate) fn activated(
+    factors @ (a, b, added): Factors,
+    product: Product,
+    kernel: Pointwise,
+    out: Target,
+) -> Result<()> {
+    let has_tiles = (1..LONG_SUM).contains(&a.shape()[a.ndim() - 1]) && out.layout().numel() > 0;
+    let activation @ Some(_) = Activation::new(kernel, &out).filter(|_| has_tiles) else {
+        return activate_product(&Cpu, factors, product, kernel, out);
+    };
+    let added = added.map(|added| added.view(added.layout().expand(out.layout().shape())));
+    operands::check_product(a, b, added.as_ref(), &out)?;
+    oriented(Operands { a, b, added: added.as_ref(), product, paired: false, activation }, out)
 }
 
 /// Split-K: a result too small to share among threads is the sum of products over parts of the terms.
@@ -63,13 +82,13 @@ fn split_terms(operands @ Operands { a, b, .. }: Operands, mut out: Target) -> R
     };
     let mut sums = Array::empty(&[&[PARTS], out.layout().shape()].concat(), dtype)?;
     let (left, right) = (parts(a, dims[0]), parts(b, dims[1]));
-    let plain = Operands { a: &left, b: &right, added: None, product: Product::PLAIN, paired: false };
+    let plain = Operands { a: &left, b: &right, added: None, product: Product::PLAIN, paired: false, activation: None };
     oriented(plain, sums.target())?;
     let sum = Cpu.reduce(Reduction::Sum, &sums, [0].into_iter().collect(), dtype)?;
     let rest = |x: &Array, dim: usize| x.view(x.layout().slice(dim, PARTS * len, k - PARTS * len, 1));
     oriented(Operands { a: &rest(a, dims[0]), b: &rest(b, dims[1]), ..operands }, out.reborrow())?;
     let terms = [sum.view(sum.layout().select(0, 0)), Array::scalar(operands.product.alpha, dtype)];
-    Cpu.map_in_place(wengert_core::kernel::Pointwise::AddProduct, dtype, out, &terms)
+    Cpu.map_in_place(Pointwise::AddProduct, dtype, out, &terms)
 }
 
 /// Multiplies as given or transposed, whichever is faster.
@@ -111,6 +130,7 @@ struct Operands<'a> {
     product: Product,
     /// Whether `a` and `b` hold [`pairs`].
     paired: bool,
+    activation: Option<Activation>,
 }
 
 /// Multiplies in the accumulation dtype.
@@ -140,7 +160,7 @@ fn widened(operands @ Operands { a, b, added, product, .. }: Operands, mut out: 
         false => [widen(a)?, widen(b)?],
     };
     let added = added.map(widen).transpose()?;
-    multiply(Operands { a: &a, b: &b, added: added.as_ref(), product, paired }, wide.target());
+    multiply(Operands { a: &a, b: &b, added: added.as_ref(), product, paired, activation: None }, wide.target());
     Cpu.copy(&wide, out)
 }
 
@@ -192,10 +212,11 @@ unsafe fn widening(task: &Task<f32, bf16>, dtype: DType, method: Method<f32>) {
 struct Batch<T, B = T> {
     first: Task<T, B>,
     axes: Axes<4>,
+    activation: Option<Activation>,
 }
 
 impl<T: Number, B: Copy> Batch<T, B> {
-    fn new(Operands { a, b, added, product, paired }: Operands, out: Target) -> Self {
+    fn new(Operands { a, b, added, product, paired, activation }: Operands, out: Target) -> Self {
         let layouts = [a.layout(), b.layout(), out.layout(), added.map_or(out.layout(), Array::layout)];
         let [ref batch @ .., m, n] = *layouts[2].shape() else { unreachable!("a matrix has two dims") };
         let axis = |(dim, &len)| Axis { len, strides: layouts.map(|layout| layout.strides()[dim]) };
@@ -212,12 +233,13 @@ impl<T: Number, B: Copy> Batch<T, B> {
             added: (!product.beta.is(0.0)).then(|| (added.map_or(out, matrix), product.beta.to())),
             paired,
         };
-        Self { first, axes: Axes::in_order(batch.iter().enumerate().map(axis)) }
+        Self { first, axes: Axes::in_order(batch.iter().enumerate().map(axis)), activation }
     }
 
     /// The cost of a tile, in units of [`pool::GRAIN`].
     fn work(&self, rows: usize, cols: usize) -> usize {
-        (rows.max(PER_UNIT) * cols.max(PER_UNIT)).saturating_mul(self.first.k.max(1)) / PER_UNIT
+        let terms = self.first.k.max(1) + self.activation.map_or(0, |activation| activation.cost * PER_UNIT);
+        (rows.max(PER_UNIT) * cols.max(PER_UNIT)).saturating_mul(terms) / PER_UNIT
     }
 
     /// The number of tiles along the rows and along the columns. No tile is larger than `most`, and where possible the
@@ -242,12 +264,17 @@ impl<T: Number, B: Copy> Batch<T, B> {
 
     /// Runs `method` on each tile, in parallel. Tiles start at multiples of `unit` columns.
     fn share(&self, [down, along]: [usize; 2], unit: usize, method: &(dyn Fn(&Task<T, B>) + Sync)) {
-        let Self { first: first @ Task { m, n, .. }, axes } = self;
+        let Self { first: first @ Task { m, n, .. }, axes, activation } = self;
         let run = |tile: usize| {
             let (task, tile) = (first.moved(axes.offsets(tile / (down * along))), tile % (down * along));
             let task = task.tile(piece(*m, ROWS, down, tile / along), piece(*n, unit, along, tile % along));
-            // SAFETY: the tile lies within all the layouts, and no other task has it.
-            if task.k == 0 { unsafe { general::without_terms(&task) } } else { method(&task) }
+            match task.k {
+                // SAFETY: the tile lies within all the layouts, and no other task has it.
+                0 => unsafe { general::without_terms(&task) },
+                _ => method(&task),
+            }
+            // SAFETY: likewise, and the activation was made for this output.
+            activation.iter().for_each(|activation| unsafe { activation.apply(&task) });
         };
         match down * along {
             1 => pool::for_ranges(axes.count(), self.work(*m, *n), |tiles| tiles.for_each(&run)),
@@ -260,7 +287,10 @@ impl<T: Real> Batch<T> {
     /// Multiplies operands of the type that they are summed in.
     fn native(&self) {
         if self.is_tiny() && !self.first.paired {
-            self.tiny()
+            self.tiny();
+            if self.activation.is_some() {
+                self.share([1, 1], 1, &|_| {});
+            }
         } else {
             // SAFETY: `real` passes only valid tasks.
             self.real(|task, method| unsafe { method(task) })

@@ -12,6 +12,7 @@ impl Display for Op {
             Self::Map(kernel, _) => write!(f, "{kernel:?}"),
             Self::Sum(_) => f.write_str("Sum"),
             Self::MatMul(product) => f.write_str(if product.beta.is(0.0) { "MatMul" } else { "MatMulAdd" }),
+            Self::Activated(product, kernel) => write!(f, "fused({}, {kernel:?})", Self::MatMul(*product)),
             Self::Update(_) => f.write_str("Update"),
             Self::Call(call) => call.step.kind.fmt(f),
             Self::Fused(fused) => {

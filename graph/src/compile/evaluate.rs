@@ -71,14 +71,17 @@ pub fn evaluate<'a>(
             let total = backend.reduce(Reduction::Sum, &operand(0), dims.iter().copied().collect(), result().dtype)?;
             emit(0, flat(total, &result().layout)?);
         }
-        &Op::MatMul(product) => {
+        &(Op::MatMul(product) | Op::Activated(product, _)) => {
             let (mut out, a, b) = (target.map_or_else(blank, Ok)?, operand(0), operand(1));
-            if is_in_place || node.inputs.len() == 2 {
-                backend.matmul(&a, &b, product, out.target())?;
-            } else {
-                let added = operand(2);
-                backend.matmul_added(&a, &b, &added.view(added.layout().unexpanded()), product, out.target())?;
-            }
+            let added = (node.inputs.len() == 3 && !is_in_place).then(|| operand(2));
+            let added = added.map(|added| added.view(added.layout().unexpanded()));
+            match (&node.op, &added) {
+                (&Op::Activated(_, kernel), _) => {
+                    backend.matmul_activated((&a, &b, added.as_ref()), product, kernel, out.target())
+                }
+                (_, Some(added)) => backend.matmul_added(&a, &b, added, product, out.target()),
+                (_, None) => backend.matmul(&a, &b, product, out.target()),
+            }?;
             emit(0, out);
         }
         Op::Update(window) => {

@@ -70,6 +70,8 @@ pub enum Op {
     Sum(Vec<usize>),
     /// In `f32` or `f64`, of two inputs with the result's batch shape. A third is added.
     MatMul(Product),
+    /// A [`MatMul`](Self::MatMul), followed by a kernel of one operand.
+    Activated(Product, Pointwise),
     /// Its first input, which has one dim, with its second in this window.
     Update(Layout),
     /// Any other op.

@@ -47,7 +47,7 @@ pub fn finish(mut program: Program) -> Program {
             };
         }
     }
-    prune(fuse::chains(&prune(program)))
+    prune(epilogue::absorb_activations(&prune(fuse::chains(&prune(program)))))
 }
 
 /// What the tests of the passes share.

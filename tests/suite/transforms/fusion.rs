@@ -121,3 +121,25 @@ fn the_gradient_of_a_norm_is_one_kernel() -> Result<()> {
     assert_eq!(compiled.to_string().matches(" = ").count(), 1, "{compiled}");
     Ok(())
 }
+
+#[test]
+fn a_product_applies_its_bias_and_activation_on_each_of_its_paths() -> Result<()> {
+    let sizes = [
+        [1, 300, 200, 530],
+        [1, 2000, 70, 1],
+        [1, 2000, 80, 3],
+        [1, 9, 100, 700],
+        [1, 1, 90, 3000],
+        [500, 3, 3, 3],
+        [7, 33, 20, 24],
+        [1, 2, 1 << 16, 2],
+    ];
+    for [batch, m, k, n] in sizes {
+        let layer = |t: &Tensors| t[0].matmul(&t[1].mt()?)?.add(&t[2])?.tanh();
+        let inputs = vec![normal([batch, m, k], 0).div(k)?, normal([batch, n, k], 1), normal([n], 2)];
+        let compiled = compile(layer);
+        assert_close(&compiled.call(&inputs)?, &layer(&inputs)?, 1e-12);
+        assert!(m == 1 || compiled.to_string().contains("fused(MatMulAdd, Tanh)"), "{compiled}");
+    }
+    Ok(())
+}

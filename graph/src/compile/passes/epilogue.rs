@@ -1,4 +1,4 @@
-//! Letting a matrix product add a bias, or accumulate onto a value that nothing else reads.
+//! Letting a matrix product add a bias, accumulate onto a value that nothing else reads, and apply an activation.
 
 use crate::compile::ir::{Node, Op, Program};
 use wengert_core::kernel::{Pointwise, Product};
@@ -28,9 +28,37 @@ pub fn absorb_addends(program: &Program) -> Program {
     })
 }
 
+/// It runs after fusion, and so takes only the activations that are in no chain.
+pub fn absorb_activations(program: &Program) -> Program {
+    let uses = program.uses();
+    program.rewrite(|new, node, old| {
+        let (&Op::Map(kernel, dtype), [view]) = (&node.op, &node.inputs[..]) else { return None };
+        let (result, value) = (&program.values[old.outputs[0]], new.values[view.value].clone());
+        let Node { op: Op::MatMul(product), inputs, .. } = new.maker(view.value).clone() else { return None };
+        // The product moves to the activation's place, which would keep its inputs alive past any node between them.
+        let is_next = new.nodes[value.maker + 1..].iter().all(|between| between.op.is_given());
+        let fits = kernel != Pointwise::Copy && [value.dtype, result.dtype] == [dtype; 2] && new.is_whole(view);
+        (is_next && fits && uses[old.inputs[0].value] == 1).then(|| {
+            vec![
+                new.push_one(Op::Activated(product, kernel), inputs, value.layout.shape(), dtype)
+                    .with(result.layout.clone()),
+            ]
+        })
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use super::super::testing::*;
+
+    #[test]
+    fn a_layer_is_one_kernel() {
+        let layer = program(&[&[4, 5], &[5, 6], &[6]], |p, x| {
+            let sum = p.matmul(&x[0], &x[1], Some(&x[2]), Product { beta: 1.into(), ..Product::PLAIN });
+            vec![p.apply(Relu, &[sum])]
+        });
+        assert_eq!(ops(super::absorb_activations(&layer)), ["fused(MatMulAdd, Relu)"]);
+    }
 
     #[test]
     fn a_bias_is_added_by_a_product_that_has_no_other_reader() {

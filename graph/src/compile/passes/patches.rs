@@ -8,6 +8,9 @@ use rustc_hash::FxHashMap;
 use wengert_core::Layout;
 use wengert_core::kernel::Pointwise::Add;
 
+/// How many of the latest patches a new one is compared with.
+const RECENT: usize = 32;
+
 /// A sum that has not been computed yet.
 struct Terms {
     /// It has one dim.
@@ -37,12 +40,12 @@ pub fn combine(program: &Program) -> Program {
                 Some(patch) => {
                     let values = new.maker(node.inputs[1].value).inputs[patch].clone();
                     let (values, terms) = (pass.read(new, &values), pass.take(new, &node.inputs[0], is_last_use(0, 2)));
-                    terms.with_patch(window, values)
+                    terms.with_patch(new, window, values)
                 }
                 None => {
                     let (terms, values) = (pass.take(new, &node.inputs[0], false), pass.read(new, &node.inputs[1]));
-                    match (new.is_zero(&terms.dense), new.is_zero(&values)) {
-                        (true, _) => terms.with_patch(window, values),
+                    match (new.is_zero(&terms.dense), new.number(&values).is_some_and(|number| number.is(0.0))) {
+                        (true, _) => terms.with_patch(new, window, values),
                         (_, true) => Terms { cleared: Some(window.clone()), ..terms },
                         _ => return Some(vec![new.update(&terms.dense, window, &values)]),
                     }
@@ -121,8 +124,12 @@ impl Pass {
 }
 
 impl Terms {
-    fn with_patch(mut self, window: &Layout, values: Ref) -> Self {
-        let is_held = self.patches.iter().rev().take(32).any(|(_, other)| other.value == values.value);
+    fn with_patch(mut self, program: &mut Program, window: &Layout, values: Ref) -> Self {
+        if let Some((_, earlier)) = self.patches.iter_mut().rev().take(RECENT).find(|(own, _)| own == window) {
+            *earlier = program.apply(Add, &[earlier.clone(), values]);
+            return self;
+        }
+        let is_held = self.patches.iter().rev().take(RECENT).any(|(_, other)| other.value == values.value);
         self.held += if is_held { 0 } else { values.numel() };
         self.patches.push((window.clone(), values));
         self
@@ -135,8 +142,7 @@ impl Terms {
             let both = [self.cleared_dense(program), other.cleared_dense(program)];
             self.dense = program.apply(Add, &both);
         }
-        self.patches.append(&mut other.patches);
-        Self { held: self.held + other.held, ..self }
+        other.patches.into_iter().fold(self, |terms, (window, values)| terms.with_patch(program, &window, values))
     }
 
     /// The dense term, with the patch for its cleared window in place, or else zeros.

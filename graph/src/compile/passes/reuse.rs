@@ -35,7 +35,7 @@ pub fn buffers(program: &Program, node: &Node, dying: &[usize]) -> Vec<Option<us
     match &node.op {
         &Op::Map(kernel, dtype) if kernel != Pointwise::Copy && program.dtype(&node.inputs[0]) == dtype => only(0),
         Op::Update(_) => only(0),
-        Op::MatMul(_) if node.inputs.len() == 3 => only(2),
+        Op::MatMul(_) | Op::Activated(..) if node.inputs.len() == 3 => only(2),
         Op::Fused(fused) => {
             let mut taken = Vec::<Option<usize>>::new();
             for (position, &output) in node.outputs.iter().enumerate() {

@@ -43,13 +43,13 @@ fn transformed<A: FromValue>(
     name: &str,
     transform: impl FnOnce(Closure, &Vec<Tensor>, A) -> wengert::Result<Vec<Tensor>>,
 ) -> Result<Vec<Tensor>> {
-    let (inputs, argument) = (call.get("inputs")?, call.get(name)?);
-    with_closure(call, |closure| transform(closure, &inputs, argument))
+    let (function, inputs, argument) = (call.get("function")?, call.get("inputs")?, call.get(name)?);
+    with_closure(function, |closure| transform(closure, &inputs, argument))
 }
 
-/// Gives `body` the call's function.
-fn with_closure<T>(call: &mut Call, body: impl FnOnce(Closure) -> wengert::Result<T>) -> Result<T> {
-    let (function, failure): (Function, _) = (call.get("function")?, Cell::new(None));
+/// Gives `body` the `function` as a closure.
+fn with_closure<T>(function: Function, body: impl FnOnce(Closure) -> wengert::Result<T>) -> Result<T> {
+    let failure = Cell::new(None);
     let closure = |arguments: &Vec<Tensor>| {
         function.call(arguments).map_err(|own| {
             failure.set(Some(own));
@@ -63,8 +63,8 @@ family! { |call|
     "func.vjp" => transformed(call, "cotangents", |function, inputs, cotangents| Ok(vjp(function, inputs, &cotangents)?.1)),
     "func.jvp" => transformed(call, "tangents", |function, inputs, tangents| Ok(jvp(function, inputs, &tangents)?.1)),
     "func.compile" => {
-        let calls: Vec<Vec<Tensor>> = call.get("calls")?;
-        with_closure(call, |function| {
+        let (function, calls): (_, Vec<Vec<Tensor>>) = (call.get("function")?, call.get("calls")?);
+        with_closure(function, |function| {
             let compiled = wengert::compile(function);
             calls.iter().map(|inputs| compiled.call(inputs).map(Value::from)).collect::<wengert::Result<_>>().map(Value::List)
         })
