@@ -90,8 +90,14 @@ pub fn evaluate<'a>(
             emit(0, out);
         }
         Op::Call(call) => {
+            let as_traced = |(position, layout): (usize, &Option<Layout>)| match (operand(position), layout) {
+                (array, Some(layout)) if !same_strides(array.layout(), layout) => {
+                    self::backend(array.device()).copy_as(&array, layout.clone(), array.dtype())
+                }
+                (array, _) => Ok(array.into_owned()),
+            };
             let results =
-                call.step.compute(&Vec::from_iter((0..node.inputs.len()).map(|it| operand(it).into_owned())))?;
+                call.step.compute(&call.operands.iter().enumerate().map(as_traced).collect::<Result<Vec<_>>>()?)?;
             let fits =
                 node.outputs.is_empty() || results.iter().map(Array::shape).eq(call.layouts.iter().map(Layout::shape));
             ensure!(fits, Shape, "{}: it gives other shapes than it did in the trace", call.step.op());

@@ -81,6 +81,8 @@ pub enum Op {
 
 pub struct Call {
     pub step: Step,
+    /// How each input lay in the trace, if that was dense. A kernel may count on a copy that the program has dropped.
+    pub operands: Vec<Option<Layout>>,
     /// How each result lies in its value.
     pub layouts: Vec<Layout>,
 }

@@ -163,11 +163,23 @@ impl<'a> Lowering<'a> {
         {
             return Ok(vec![lowered]);
         }
+        let dense =
+            |input: &usize| self.trace.layouts.get(input).filter(|[_, it]| it.is_dense()).map(|[_, it]| it.to_dense());
+        // The target of a write may have any layout, and is copied in any case.
+        let operands = step
+            .inputs
+            .iter()
+            .enumerate()
+            .map(|(position, input)| dense(input).filter(|_| position > 0 || !step.writes))
+            .collect();
         let layouts = Vec::from_iter(results.iter().map(|&result| self.physical(result)));
         let specs =
             Vec::from_iter(results.iter().map(|&it| (row_major(&[self.spec(it).numel()]), self.spec(it).dtype)));
-        let values =
-            self.program.push(Op::Call(Arc::new(Call { step: step.clone(), layouts: layouts.clone() })), inputs, specs);
+        let values = self.program.push(
+            Op::Call(Arc::new(Call { step: step.clone(), operands, layouts: layouts.clone() })),
+            inputs,
+            specs,
+        );
         values
             .iter()
             .zip(results)

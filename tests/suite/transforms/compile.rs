@@ -280,3 +280,19 @@ fn threads_share_it() -> Result<()> {
     assert_eq!(calls, Tensor::new(101));
     Ok(())
 }
+
+/// In the first, the statistics of the norm are shared by the samples. The second is a composite that runs again.
+#[test]
+fn per_sample_gradients_of_fused_and_composite_ops_are_the_eager_ones() -> Result<()> {
+    let (shared, samples) = (normal([3, 3], 0), normal([4, 3, 3], 1));
+    let losses: [fn(&Tensor, &Tensor) -> _; 2] =
+        [|w, x| w.layer_norm([3])?.mul(x)?.sin(), |w, x| w.mul(x)?.matrix_exp()];
+    for loss in losses {
+        let of_sample = |x: &Tensor| Ok(value_and_grad(|w: &Tensor| loss(w, x)?.sum(..), &shared)?.1);
+        let compiled = compile(|samples: &Tensor| vmap(of_sample, samples));
+        assert_close(&compiled.call(&samples)?, &super::looped(of_sample, &samples)?, 1e-10);
+        assert_close(&vmap(of_sample, &samples)?, &super::looped(of_sample, &samples)?, 1e-10);
+        assert_is_compiled(&compiled);
+    }
+    Ok(())
+}

@@ -36,8 +36,9 @@ impl NormKernels for Cpu {
         let (wide, (layout, lanes)) = (mean.dtype(), arrangement(norm, x));
         let (g, x) = (arranged(g, &layout, wide)?, arranged(x, &layout, wide)?);
         let (weight, mut of_x) = (by_channel(norm, weight, wide)?, Array::empty_as(layout, wide)?);
+        let (mean, var) = (self.contiguous(mean, wide)?, self.contiguous(var, wide)?);
         let [of_weight, of_bias] = with_real!(wide, T => {
-            let [g, x, weight, mean, var] = [&g, &x, &weight, mean, var].map(Array::as_slice::<T>);
+            let [g, x, weight, mean, var] = [&g, &x, &weight, &mean, &var].map(Array::as_slice::<T>);
             let (backward, of_x) = (Backward { norm, g, x, weight, mean, var }, of_x.as_mut_slice());
             if is_by_rows(norm) { backward.by_rows(of_x) } else { backward.by_channels(lanes, of_x) }
         })?;

@@ -98,11 +98,12 @@ impl NormKernels for Cuda {
         let (dtype, wide, groups) = (x.dtype(), dtype::widened(x.dtype()), Groups::new(norm));
         let (g, x, weight) =
             (self.contiguous(g, g.dtype())?, self.contiguous(x, dtype)?, self.by_channel(norm, weight, wide)?);
+        let (means, variances) = (self.contiguous(means, wide)?, self.contiguous(variances, wide)?);
         let launch = |optional: [Option<&Array>; 4]| {
             self.launch_blocks(
                 kernel!(NORM, "NormalizeGrad<{dtype}, {}, {}, {:?}>", g.dtype(), groups.index(), norm.statistics),
                 groups.blocks(),
-                &[&optional, &[&g, &x, &weight, means, variances], &[norm.eps, norm.count() as f64], &groups],
+                &[&optional, &[&g, &x, &weight, &means, &variances], &[norm.eps, norm.count() as f64], &groups],
             )
         };
         let (out, weight_terms) = (self.empty(x.shape(), wide)?, self.empty(x.shape(), wide)?);

@@ -44,7 +44,11 @@ pub(super) fn with_known_saves(
         OpKind::Custom => discarding_writes(|| again.run(&again.sizes, inputs)),
         _ => again.run(&again.sizes, inputs),
     });
-    let (results, node) = rerun.record(inputs, Some(key), outputs.iter().map(Tensor::array).collect())?;
+    let (results, node) = rerun.record(
+        inputs,
+        (step.draws || step.kind.may_run_user_code()).then_some(key),
+        outputs.iter().map(Tensor::array).collect(),
+    )?;
     node.rule().meta().edit_saved(|saved| {
         if let SavedAs::Input(input) = saved.role {
             SavedCompanion::stand_in(&mut saved.companions, &inputs[input]);
@@ -68,6 +72,9 @@ impl Recorder {
     }
 
     fn snapshot(&mut self, value: usize) -> Option<Tag> {
+        if let Some([_, physical]) = self.trace.layouts.get(&value).cloned() {
+            self.trace.layouts.insert(self.trace.values.len(), [physical.clone(), physical]);
+        }
         self.add_step(Call::Alias(Alias::Snapshot), vec![value], self.trace.values[value].spec.clone())
     }
 

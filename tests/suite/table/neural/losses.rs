@@ -143,6 +143,11 @@ fn probabilities() -> Vec<Row> {
         })
         .elementwise(|v| v[2] * (v[3] * v[1] * (-v[0]).exp().ln_1p() + (1.0 - v[1]) * v[0].exp().ln_1p()))
         .any_shape(),
+        row("binary_cross_entropy_with_logits unweighted", [any([2, 3]), unit()], |t| {
+            t[0].binary_cross_entropy_with_logits_with(&t[1], BceWithLogitsOptions::new().reduction(EACH))
+        })
+        .binary(|x, y| y * (-x).exp().ln_1p() + (1.0 - y) * x.exp().ln_1p())
+        .any_shape(),
         row("kl_div", [any([2, 3]), unit()], |t| {
             t[0].kl_div_with(&t[1], KlDivOptions::new().reduction(Reduction::BatchMean))
         })
