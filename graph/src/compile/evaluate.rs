@@ -4,6 +4,7 @@ use super::ir::{Node, Op, Program, row_major, same_strides};
 use std::borrow::Cow;
 use wengert_core::kernel::{Pointwise, Reduction};
 use wengert_core::{Array, Backend, Layout, Result, ensure};
+use wengert_ops::dispatch::OpKind;
 use wengert_ops::raw::backend;
 
 /// What `layout` shows of the contiguous `array`.
@@ -93,6 +94,11 @@ pub fn evaluate<'a>(
             let as_traced = |(position, layout): (usize, &Option<Layout>)| match (operand(position), layout) {
                 (array, Some(layout)) if !same_strides(array.layout(), layout) => {
                     self::backend(array.device()).copy_as(&array, layout.clone(), array.dtype())
+                }
+                (array, _)
+                    if matches!(call.step.kind, OpKind::ViewAsComplex) && array.layout().join_complex().is_none() =>
+                {
+                    backend.copy_as(&array, array.layout().to_contiguous(), array.dtype())
                 }
                 (array, _) => Ok(array.into_owned()),
             };

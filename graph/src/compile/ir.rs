@@ -62,7 +62,7 @@ pub enum Op {
     Input(usize),
     /// It lies in main memory until the program is made executable.
     Constant(Array),
-    /// One zero, of which a tensor of zeros is an expansion. Unlike the number 0, adding it may be skipped.
+    /// One zero, of which a zero tangent or gradient is an expansion. Unlike the number 0, adding it may be skipped.
     Zero,
     /// A kernel that computes in this dtype, on inputs of the result's shape.
     Map(Pointwise, DType),

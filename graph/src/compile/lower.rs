@@ -207,9 +207,7 @@ impl<'a> Lowering<'a> {
         Ok(Some(match step.kind {
             OpKind::AsStrided { .. } => bail!(Value, "`{}` reads memory by its strides", step.op()),
             _ if inputs.iter().any(|input| input.numel() == 0) => return Ok(None),
-            OpKind::Fill(number) if number.is(0.0) && number.to::<f64>().is_sign_positive() => {
-                program.zeros(shape, dtype)
-            }
+            OpKind::Fill(number) if number.is(0.0) && is_derivative(step) => program.zeros(shape, dtype),
             OpKind::Fill(number) => program.full(number, shape, dtype),
             OpKind::Same(_) | OpKind::Relayout(_) => inputs[0].clone(),
             OpKind::Reshape => program.reshape(&inputs[0], shape),
@@ -247,6 +245,12 @@ impl<'a> Lowering<'a> {
             _ => return Ok(None),
         }))
     }
+}
+
+/// Whether a step that makes zeros makes a tangent or a gradient. Adding the user's own zeros is no identity: it turns
+/// `-0.0` into `0.0`.
+fn is_derivative(step: &Step) -> bool {
+    step.in_backward || !["zeros", "full"].iter().any(|factory| step.op().contains(factory))
 }
 
 /// The sum or the `mean` of `input` over `dims`, in `shape`.

@@ -296,3 +296,12 @@ fn per_sample_gradients_of_fused_and_composite_ops_are_the_eager_ones() -> Resul
     }
     Ok(())
 }
+
+#[test]
+fn a_copy_that_aligns_complex_pairs_and_a_sum_that_clears_a_sign_both_stay() -> Result<()> {
+    let moduli = compile(|x: &Tensor| x.narrow(0, 1, 4)?.copy()?.reshape([2, 2])?.view_as_complex()?.abs());
+    assert_eq!(moduli.call(&Tensor::new([9.0, 3.0, 4.0, 0.0, 2.0]))?, Tensor::new([5.0, 2.0]));
+    let inverse = compile(|x: &Tensor| x.zeros_like()?.add(x)?.reciprocal());
+    assert_eq!(inverse.call(&Tensor::new([-0.0]))?, Tensor::new([f64::INFINITY]));
+    Ok(())
+}

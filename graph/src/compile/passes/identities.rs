@@ -1,6 +1,6 @@
 //! Skipping the ops that change nothing: multiplications by one or by an identity matrix, and additions of a zero tangent or gradient.
 //!
-//! A product with zero stays, since it is NaN for an infinite operand.
+//! An elementwise product with zero stays, since it is NaN for an infinite operand.
 
 use crate::compile::ir::{Op, Program, Ref};
 use wengert_core::kernel::Pointwise::{Add, Div, Mul, Sub};
