@@ -2,7 +2,7 @@
 
 use wengert_core::{Array, Backend, DType, Device, Layout, Result, accelerator, ensure};
 
-/// The kernels of a device that holds a tensor, or that has been [opened](open). The meta device runs no kernel, and
+/// The kernels of a device that holds a tensor, or that has been opened. The meta device runs no kernel, and
 /// answers as the CPU does which fused ones it has.
 #[inline]
 pub fn backend(device: Device) -> &'static dyn Backend {
