@@ -21,6 +21,8 @@ pub struct Backward {
     layouts: Vec<Layout>,
     /// The position of the source that each gradient belongs to.
     differentiated: Vec<usize>,
+    /// See [`Joint::leads_to`].
+    leads_to: Vec<Vec<bool>>,
     variants: Mutex<Vec<Arc<Variant>>>,
     function: Steps,
 }
@@ -47,7 +49,7 @@ struct Steps {
 
 impl Backward {
     pub fn new(program: Program, layouts: Vec<Layout>, joint: Joint, sources: Vec<usize>, written: Vec<usize>) -> Self {
-        let Joint { mut trace, forward_steps, is_tracked, differentiated } = joint;
+        let Joint { mut trace, forward_steps, is_tracked, differentiated, leads_to } = joint;
         trace.steps.truncate(forward_steps);
         let results = trace
             .outputs
@@ -56,7 +58,7 @@ impl Backward {
             .filter_map(|(&result, is_tracked)| is_tracked.then_some(result))
             .collect();
         let function = Steps { steps: trace.steps, values: trace.values.len(), sources, written, results };
-        Self { program, layouts, differentiated, variants: Mutex::default(), function }
+        Self { program, layouts, differentiated, leads_to, variants: Mutex::default(), function }
     }
 
     fn variant(&self, given: Vec<bool>, needed: Vec<bool>) -> Result<Arc<Variant>> {
@@ -81,7 +83,16 @@ impl CompiledGradients for Backward {
     }
 
     fn compute(&self, saved: Vec<Array>, cotangents: Vec<Option<Array>>, needs: &[bool]) -> Result<Vec<Option<Array>>> {
-        let needed = self.differentiated.iter().map(|&source| needs[source]).collect();
+        // A gradient that is constant zeros depends on no cotangent, so the program cannot tell which results it belongs to.
+        let is_reached = |gradient: usize| {
+            cotangents.iter().zip(&self.leads_to).any(|(g, leads_to)| g.is_some() && leads_to[gradient])
+        };
+        let needed = self
+            .differentiated
+            .iter()
+            .enumerate()
+            .map(|(gradient, &source)| needs[source] && is_reached(gradient))
+            .collect();
         let variant = self.variant(cotangents.iter().map(Option::is_some).collect(), needed)?;
         let cotangents =
             cotangents.into_iter().zip(&self.layouts).map(|(g, layout)| g.map(|g| flat(g, layout)).transpose());

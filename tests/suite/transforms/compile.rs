@@ -238,6 +238,19 @@ fn an_unused_result_sends_back_no_gradient() -> Result<()> {
 }
 
 #[test]
+fn an_unused_result_whose_gradient_is_always_zero_stores_none() -> Result<()> {
+    let (x, ignored) = (normal_leaf([2, 2], 0), normal_leaf([2, 2], 1));
+    let compiled = compile(|(x, ignored): &(Tensor, Tensor)| {
+        Ok((x.exp()?.sum(..)?, ignored.addmm_with(x, x, AddmmOptions::new().beta(0.0))?.sum(..)?))
+    });
+    compiled.call(&(x.clone(), ignored.clone()))?.0.backward()?;
+    assert_eq!(ignored.grad(), None);
+    compiled.call(&(x, ignored.clone()))?.1.backward()?;
+    assert_eq!(ignored.grad(), Some(ignored.zeros_like()?));
+    Ok(())
+}
+
+#[test]
 fn backward_can_run_twice_and_sees_the_values_of_forward() -> Result<()> {
     let x = normal([4], 0);
     let (leaf, expected) = (x.copy()?.with_grad(), x.sin()?.exp()?.mul(x.cos()?)?);

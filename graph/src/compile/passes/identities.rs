@@ -1,4 +1,5 @@
-//! Skipping the ops that change nothing: multiplications by one or by an identity matrix, and additions of a zero tangent or gradient.
+//! Skipping the ops that change nothing: multiplications by one or by an identity matrix, and additions of a zero
+//! tangent or gradient.
 //!
 //! An elementwise product with zero stays, since it is NaN for an infinite operand.
 

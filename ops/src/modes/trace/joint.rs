@@ -3,6 +3,7 @@
 use super::{Guide, Trace, Tracer, record_noting};
 use crate::gradients::backward::reached_gradients;
 use crate::internal::*;
+use rustc_hash::FxHashSet;
 use wengert_autograd::{grad_mode, is_grad_enabled, with_grad_mode};
 use wengert_core::{Error, error};
 
@@ -18,6 +19,8 @@ pub struct Joint {
     pub is_tracked: Vec<bool>,
     /// The source that each gradient belongs to.
     pub differentiated: Vec<usize>,
+    /// For each cotangent, whether the history of its result leads to the source of each gradient.
+    pub leads_to: Vec<Vec<bool>>,
 }
 
 /// Why a function has no [`Joint`] trace.
@@ -46,9 +49,13 @@ pub fn record_joint(
         let results = with_grad_mode(mode, || function(inputs))?;
         let (forward_steps, captured) = progress(|trace| (trace.steps.len(), trace.captured.clone()));
         let sources = [inputs, &Vec::from_iter(captured.into_iter().map(|(_, tensor)| tensor))].concat();
+        let histories = Vec::from_iter(results.iter().map(|result| sources_behind(result, &sources)));
         let (is_tracked, differentiated, more) =
             with_grad_mode(mode, || differentiate(&results, &sources, inputs.len()))?;
-        parts = Some((forward_steps, is_tracked, differentiated));
+        let tracked = histories.iter().zip(&is_tracked).filter(|(_, is_tracked)| **is_tracked);
+        let leads_to =
+            tracked.map(|(behind, _)| differentiated.iter().map(|&source| behind[source]).collect()).collect();
+        parts = Some((forward_steps, is_tracked, differentiated, leads_to));
         Ok([results, more].concat())
     };
     let trace = record_noting(&mut joint, examples, Guide { fixes_shapes: true, ..Guide::default() }, &mut made);
@@ -59,8 +66,15 @@ pub fn record_joint(
         Ok(trace) if !keeps_tensor => trace,
         _ => return Err(Refusal::KeepsTensor),
     };
-    let (forward_steps, is_tracked, differentiated) = parts.expect("the function has returned");
-    Ok(Joint { trace, forward_steps, is_tracked, differentiated })
+    let (forward_steps, is_tracked, differentiated, leads_to) = parts.expect("the function has returned");
+    Ok(Joint { trace, forward_steps, is_tracked, differentiated, leads_to })
+}
+
+/// Whether each of `sources` is in the history of `result`.
+fn sources_behind(result: &Tensor, sources: &[Tensor]) -> Vec<bool> {
+    let edge = result.edge();
+    let nodes = FxHashSet::from_iter(edge.iter().flat_map(|edge| edge.node.ancestry()).map(|node| node.id()));
+    sources.iter().map(|source| source.edge().is_some_and(|edge| nodes.contains(&edge.node.id()))).collect()
 }
 
 /// Which results have a cotangent, which sources have a gradient, and those cotangents and gradients.
