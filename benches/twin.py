@@ -9,6 +9,7 @@ import subprocess
 import time
 import timeit
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 
 import torch
@@ -42,7 +43,7 @@ class Recurrent(nn.Module):
         return states.mean(0)
 
 
-def step(layers: list[nn.Module], width: int, inputs: Tensor) -> Job:
+def step(layers: list[nn.Module], width: int, inputs: Tensor, *, bf16: bool = False) -> Job:
     """Takes PyTorch's fastest eager settings: channels-last images and the fused optimizer."""
     model = nn.Sequential(*layers, nn.Linear(width, CLASSES))
     if inputs.ndim == 4:
@@ -53,7 +54,9 @@ def step(layers: list[nn.Module], width: int, inputs: Tensor) -> Job:
 
     def job() -> None:
         optimizer.zero_grad()
-        torch.autograd.backward(functional.cross_entropy(model(inputs), labels))
+        with torch.autocast(inputs.device.type, torch.bfloat16) if bf16 else nullcontext():
+            loss = functional.cross_entropy(model(inputs), labels)
+        torch.autograd.backward(loss)
         optimizer.step()
 
     return job
@@ -78,6 +81,13 @@ def convolutional(block: Callable[[int, int], list[nn.Module]]) -> Job:
     for width in (48, 96):
         layers += [*block(width // 2, width), *block(width, width), nn.MaxPool2d(2)]
     return step([*layers, Mean(2, 3)], 96, randn(20, 3, 40, 40))
+
+
+def convnet() -> Job:
+    layers = unit(3, 32)
+    for width in (64, 128, 256, 512):
+        layers += [*unit(width // 2, width), *unit(width, width), nn.MaxPool2d(2)]
+    return step([*layers, Mean(2, 3)], 512, randn(128, 3, 96, 96), bf16=True)
 
 
 def transformer(width: int) -> Job:
@@ -109,8 +119,8 @@ def gpt(words: int = 50_257, width: int = 768, length: int = 1024) -> Job:
     return job
 
 
-def attention() -> Job:
-    x = randn(1, 8, 1000, 64, requires_grad=True)
+def attention(x: Tensor) -> Job:
+    x.requires_grad_()
     return lambda: torch.autograd.grad(functional.scaled_dot_product_attention(x, x, x, is_causal=True).sum(), x)
 
 
@@ -164,7 +174,7 @@ WORKLOADS: dict[str, Callable[[], Job]] = {
     "matmul": lambda: product(torch.float32),
     "matmul-bf16": lambda: product(torch.bfloat16),
     "matmul-f16": lambda: product(torch.float16),
-    "attention": attention,
+    "attention": lambda: attention(randn(1, 8, 1000, 64)),
     "jacobian-tall": lambda: jacobian(2, 200, 2000),
     "jacobian-square": lambda: jacobian(200, 200, 200),
     "per-sample": per_sample,
@@ -176,6 +186,14 @@ LARGE: dict[str, Callable[[], Job]] = {
     "large-copy": lambda: randn(SIDE, SIDE).clone,
     "large-add": lambda: partial(torch.add, randn(SIDE, SIDE), randn(SIDE, SIDE)),
     "large-sum": lambda: randn(SIDE, SIDE).sum,
+    "large-column-sums": lambda: partial(torch.sum, randn(SIDE, SIDE), 0),
+    "large-transpose": lambda: randn(SIDE, SIDE).t().contiguous,
+    "large-softmax": lambda: partial(torch.softmax, randn(8 * SIDE, SIDE // 8), 1),
+    "large-layer-norm": lambda: partial(functional.layer_norm, randn(8 * SIDE, SIDE // 8), [SIDE // 8]),
+    "large-cumsum": lambda: partial(torch.cumsum, randn(SIDE, SIDE), 1),
+    "large-sort": lambda: partial(torch.argsort, randn(1024, 1024), dim=1, stable=True),
+    "large-attention": lambda: attention(randn(4, 16, 4096, 64, dtype=torch.bfloat16)),
+    "large-convnet": convnet,
     "large-matmul": lambda: product(torch.bfloat16, SIDE),
     "large-gpt": gpt,
 }

@@ -146,10 +146,8 @@ pub use wengert_nn::__derive;
 #[doc(inline)]
 pub use {wengert_data as data, wengert_nn as nn, wengert_optim as optim, wengert_watch as watch};
 
-/// NVIDIA GPUs, which [`Device::Cuda`] names.
-pub mod cuda {
-    pub use wengert_ops::device_count;
-}
+#[doc(inline)]
+pub use wengert_ops::cuda;
 
 /// The options of the `_with` forms of ops, and the choices that they take. The prelude has them all.
 pub mod options {

@@ -40,6 +40,10 @@ struct Arguments {
     #[arg(long, default_value = "cpu")]
     device: Device,
 
+    /// Lets a GPU round `f32` factors to TF32
+    #[arg(long)]
+    tf32: bool,
+
     /// Cargo passes this
     #[arg(long, hide = true)]
     bench: bool,
@@ -49,6 +53,10 @@ static DEVICE: LazyLock<Device> = LazyLock::new(|| Arguments::parse().device);
 
 fn main() -> Result<()> {
     let arguments = Arguments::parse();
+    wengert::cuda::set_allow_tf32(arguments.tf32);
+    if let Device::Cuda(ordinal) = arguments.device {
+        eprintln!("{}", wengert::cuda::describe(ordinal)?);
+    }
     let is_named = |(name, _): &&Workload| arguments.names.iter().any(|wanted| wanted == name);
     let usual = steps::ALL
         .iter()

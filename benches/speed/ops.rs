@@ -14,7 +14,7 @@ pub const ALL: &[Workload] = &[
     ("matmul", |scale| product(scale, 1000, DType::F32)),
     ("matmul-bf16", |scale| product(scale, 1000, DType::BF16)),
     ("matmul-f16", |scale| product(scale, 1000, DType::F16)),
-    ("attention", attention),
+    ("attention", |scale| attention(normal([1, 8, scale * 1000, 64])?)),
 ];
 
 pub fn single(shape: [usize; 2], op: fn(&Tensor) -> Result<Tensor>) -> Result<Job> {
@@ -38,8 +38,8 @@ pub fn product(scale: usize, side: usize, dtype: DType) -> Result<Job> {
 }
 
 /// Causal self-attention, forward and backward.
-fn attention(scale: usize) -> Result<Job> {
-    let x = normal([1, 8, scale * 1000, 64])?.with_grad();
+pub fn attention(x: Tensor) -> Result<Job> {
+    let x = x.with_grad();
     Ok(Box::new(move || {
         let mixed = x.scaled_dot_product_attention_with(&x, &x, AttentionOptions::new().is_causal(true))?;
         Ok(grad(&mixed.sum(..)?, [&x])?.remove(0))

@@ -4,7 +4,7 @@ use crate::{DEVICE, Job, Workload, normal};
 use nn::Sequential;
 use wengert::prelude::*;
 
-const CLASSES: usize = 10;
+pub const CLASSES: usize = 10;
 
 pub const ALL: &[Workload] = &[
     ("mlp-tiny", |scale| step(mlp(20, 50)?, normal([scale * 25, 20])?)),
@@ -16,13 +16,18 @@ pub const ALL: &[Workload] = &[
     ("gru", |scale| step(Recurrent::Gru(nn::Gru::new(100, 200)?).classifier()?, normal([scale * 20, 60, 100])?)),
 ];
 
-fn step(mut model: Sequential, inputs: Tensor) -> Result<Job> {
+fn step(model: Sequential, inputs: Tensor) -> Result<Job> {
+    step_in(DType::F32, model, inputs)
+}
+
+/// A step under `autocast`.
+pub fn step_in(dtype: DType, mut model: Sequential, inputs: Tensor) -> Result<Job> {
     model.to(*DEVICE)?;
     let labels = Tensor::randint(0..CLASSES, [inputs.size(0)?], (DType::I64, *DEVICE))?;
     let mut optimizer = optim::AdamW::new(model.parameters(), 1e-5)?;
     Ok(Box::new(move || {
         optimizer.zero_grad();
-        let loss = model.forward(&inputs)?.cross_entropy(&labels)?;
+        let loss = autocast(dtype, || model.forward(&inputs)?.cross_entropy(&labels))?;
         loss.backward()?;
         optimizer.step().map(|()| loss)
     }))
@@ -40,7 +45,7 @@ fn unit(inputs: usize, outputs: usize, size: usize, groups: usize) -> Result<Seq
     Ok(Sequential::new().then(conv).then(nn::BatchNorm2d::new(outputs)?).then_fn(Tensor::relu))
 }
 
-fn plain(inputs: usize, outputs: usize) -> Result<Sequential> {
+pub fn plain(inputs: usize, outputs: usize) -> Result<Sequential> {
     unit(inputs, outputs, 3, 1)
 }
 

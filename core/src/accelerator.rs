@@ -2,6 +2,7 @@
 
 use crate::{Backend, Device, Memory, Result, error};
 use once_cell::sync::OnceCell;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// A back end with memory of its own, which is referred to by address. Calls take effect in order, but may do so after
 /// they have returned.
@@ -23,6 +24,9 @@ pub trait Accelerator: Backend + Send {
 
     /// See [`Device::synchronize`].
     fn synchronize(&self) -> Result<()>;
+
+    /// The hardware's name, and the versions of the libraries that it uses.
+    fn describe(&self) -> Result<String>;
 
     /// See [`Device::memory`].
     fn memory(&self) -> Memory;
@@ -56,3 +60,24 @@ pub fn open(device: Device, start: impl FnOnce() -> Result<Box<dyn Accelerator>>
 pub fn memory(live: usize, peak: usize, cached: usize) -> Memory {
     Memory { live, peak, cached }
 }
+
+/// A setting that is on or off for every GPU and every thread.
+pub struct Switch(AtomicBool);
+
+impl Switch {
+    /// Whether it is on.
+    pub fn get(&self) -> bool {
+        self.0.load(Relaxed)
+    }
+
+    /// Turns it on or off.
+    pub fn set(&self, on: bool) {
+        self.0.store(on, Relaxed);
+    }
+}
+
+/// Whether products and convolutions may round `f32` factors to TF32.
+pub static TF32: Switch = Switch(AtomicBool::new(false));
+
+/// Whether convolutions may use cuDNN.
+pub static CUDNN: Switch = Switch(AtomicBool::new(true));

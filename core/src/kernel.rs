@@ -194,6 +194,8 @@ pub struct Product {
 impl Product {
     /// `out = a @ b`
     pub const PLAIN: Self = Self { alpha: Scalar::Int(1), beta: Scalar::Int(0) };
+    /// `out += a @ b`
+    pub const ADDED: Self = Self { alpha: Scalar::Int(1), beta: Scalar::Int(1) };
 }
 
 /// The indices along one dim of a gather or scatter.

@@ -155,6 +155,11 @@ impl Layout {
         dims
     }
 
+    /// The dims in order of decreasing absolute stride, as [`nested`](Self::nested) takes them.
+    pub fn outer_to_inner(&self) -> Shape {
+        self.inner_to_outer().into_iter().rev().collect()
+    }
+
     /// The size of each dim.
     #[inline]
     pub fn shape(&self) -> &[usize] {

@@ -22,22 +22,6 @@ pub(crate) fn open(device: Device) -> Result<()> {
     }
 }
 
-/// How many NVIDIA GPUs can be used. There are none without the `cuda` feature, or without a driver.
-///
-/// ```
-/// # use wengert::prelude::*;
-/// let device = if wengert::cuda::device_count() > 0 { Device::Cuda(0) } else { Device::Cpu };
-/// assert_eq!(Tensor::ones([2], device)?.sum(..)?.item::<f32>()?, 2.0);
-/// # Ok::<(), Error>(())
-/// ```
-#[doc(alias = "is_available")]
-pub fn device_count() -> usize {
-    cfg_select! {
-        feature = "cuda" => { wengert_cuda::device_count() }
-        _ => { 0 }
-    }
-}
-
 /// `array` on a device that is open. Leaving a GPU waits for it, and reports an error that it has met.
 pub(crate) fn transfer(array: &Array, device: Device) -> Result<Array> {
     if array.device() != device {

@@ -12,6 +12,7 @@
 
 mod args;
 mod backward;
+pub mod cuda;
 mod devices;
 #[doc(hidden)]
 pub mod dispatch;
@@ -31,7 +32,6 @@ mod tensor;
 mod tree;
 
 pub use args::{Dim, Dims, IntoOutputs, IntoShape, Keep, Operand, OptionalTensor, Placement, keep};
-pub use devices::device_count;
 pub use families::index::subscript::{Ellipsis, NewAxis, SliceRange, Subscript, Subscripts};
 pub use families::reduce::Unique;
 pub use families::spatial::Factors;

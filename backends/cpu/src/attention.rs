@@ -11,15 +11,23 @@ use crate::scratch::Scratch;
 use crate::{Cpu, operands, with_real};
 use std::ops::Range;
 use wengert_core::axes::{Axes, Axis};
-use wengert_core::backend::attention::{Attention, AttentionKernels, WeightDropout};
-use wengert_core::{Array, DType, Layout, Result, Shape};
+use wengert_core::backend::attention::{Attention, AttentionKernels, AttentionSizes, WeightDropout, result_layout};
+use wengert_core::{Array, DType, Layout, Result};
 
 /// The rows of a tile.
 const QUERIES: usize = 32;
 /// The most columns of a tile.
 const KEYS: usize = DEPTH;
 
+/// The most features of a query or a value.
+const MOST_FEATURES: usize = 1024;
+
 impl AttentionKernels for Cpu {
+    /// A few queries have few weights, and do not repay packing the keys and values into tiles.
+    fn takes(&self, dtype: DType, AttentionSizes { queries, keys, features }: AttentionSizes) -> bool {
+        dtype.size() >= 4 && features <= MOST_FEATURES && (queries > 8 || (queries > 1 && keys < 256))
+    }
+
     fn attention(&self, attention: Attention, inputs: &[Array]) -> Result<[Array; 2]> {
         operands::check_attention(inputs, &[], None)?;
         with_real!(inputs[0].dtype(), T => forward::run(&Problem::<T>::new(attention, inputs), &inputs[0]))
@@ -70,17 +78,9 @@ impl<T> Heads<T> {
     }
 }
 
-/// An array with the shape of `like`, except for a contiguous last dim of size `cols`. The other dims keep the stride
-/// order of `like`, so that heads which were split from features merge again without a copy.
+/// A new array with the rows of `like`.
 fn empty_like(like: &Array, cols: usize) -> Result<Array> {
-    let (last, strides) = (like.ndim() - 1, like.layout().strides());
-    let mut format: Shape = (0..=last).collect();
-    if !like.layout().is_expanded() {
-        format[..last].sort_by_key(|&dim| std::cmp::Reverse(strides[dim].unsigned_abs()));
-    }
-    let mut shape = Shape::from(like.shape());
-    shape[last] = cols;
-    Array::empty_as(Layout::nested(&shape, &format)?, like.dtype())
+    Array::empty_as(result_layout(like.layout(), cols)?, like.dtype())
 }
 
 enum Mask<T> {

@@ -53,44 +53,66 @@ template <class T, bool GREATEST, bool LAST> struct Extremum {
     }
 };
 
+// `N` folds side by side.
+template <class Fold, int N> struct Each {
+    using State = Several<typename Fold::State, N>;
+
+    static State neutral() { return several<N>([](int) { return Fold::neutral(); }); }
+    static State join(State a, State b) { return several<N>([&](int k) { return Fold::join(a.of[k], b.of[k]); }); }
+};
+
+// The join of `state(k)` for `N` values of `k`, in a balanced tree.
+template <class Fold, int N, class Item> typename Fold::State join_all(Item state, int first = 0) {
+    if constexpr (N == 1) return state(first);
+    else return Fold::join(join_all<Fold, N / 2>(state, first), join_all<Fold, N - N / 2>(state, first + N / 2));
+}
+
 // `size` threads of a block that work on one lane. They are `spacing` apart, and both numbers are powers of two.
 struct Team {
     i64 size, spacing;
 
-    int member() const { return int(threadIdx.x / u32(spacing)) & int(size - 1); }
+    static int log2(i64 power) { return 31 - __clz(int(power)); }
+
+    int member() const { return int(threadIdx.x >> log2(spacing)) & int(size - 1); }
 
     // The index of this thread's team, given the index of its `block`.
     i64 number(i64 block = blockIdx.x) const {
-        u32 within = spacing == 1 ? threadIdx.x / u32(size) : threadIdx.x & u32(spacing - 1);
-        return block * (BLOCK / u32(size)) + within;
+        u32 within = spacing == 1 ? threadIdx.x >> log2(size) : threadIdx.x & u32(spacing - 1);
+        return block * (BLOCK >> log2(size)) + within;
     }
 
     // All-reduce: gives each member the join of the team's states. Every thread of the block must call it.
     template <class Fold> typename Fold::State join(typename Fold::State own) const {
         __shared__ typename Fold::State states[BLOCK];
-        if (size == 1) return own;
-        int place = member();
+        int reach = int(size * spacing), step = greater(int(spacing), WARP);
+        for (int gap = int(spacing); gap < lesser(reach, WARP); gap *= 2) own = Fold::join(own, shuffle(own, gap));
+        if (reach <= step) return own;
         states[threadIdx.x] = own;
         __syncthreads();
-        for (int half = int(size) / 2; half > 0; half /= 2) {
-            if (place < half) states[threadIdx.x] = own = Fold::join(own, states[threadIdx.x + half * int(spacing)]);
-            __syncthreads();
-        }
-        own = states[threadIdx.x - place * int(spacing)];
+        int first = threadIdx.x & ~(reach - step);
+        own = states[first];
+        for (int other = step; other < reach; other += step) own = Fold::join(own, states[first + other]);
         __syncthreads();
         return own;
     }
 
-    // Calls `visit` on this member's share of `0..len`.
-    template <class Visit> void share(i64 len, Visit visit) const {
-#pragma unroll 4
-        for (i64 position = member(); position < len; position += size) visit(position);
+    // Calls `visit(position, fetch(position))` on this member's share of `0..len`. The loads belong in `fetch`, which
+    // runs `DEPTH` times ahead of the visits.
+    template <int DEPTH = 4, class Fetch, class Visit> void share(i64 len, Fetch fetch, Visit visit) const {
+        for (i64 first = member(); first < len; first += DEPTH * size) {
+            auto fetched = several<DEPTH>([&](int k) { return fetch(lesser(first + k * size, len - 1)); });
+#pragma unroll
+            for (int k = 0; k < DEPTH; k++) {
+                if (first + k * size < len) visit(first + k * size, fetched.of[k]);
+            }
+        }
     }
 
-    // The fold of `term` over `0..len`. Every thread of the block must call it; a thread with no lane passes `len = 0`.
-    template <class Fold, class Term> typename Fold::State fold(i64 len, Term term) const {
+    // The fold of `term(position, fetch(position))` over `0..len`. Every thread of the block must call it; a thread with
+    // no lane passes `len = 0`.
+    template <class Fold, int DEPTH = 4, class Fetch, class Term> auto fold(i64 len, Fetch fetch, Term term) const {
         auto own = Fold::neutral();
-        share(len, [&](i64 position) { own = Fold::join(own, term(position)); });
+        share<DEPTH>(len, fetch, [&](i64 position, auto fetched) { own = Fold::join(own, term(position, fetched)); });
         return join<Fold>(own);
     }
 };

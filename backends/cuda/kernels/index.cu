@@ -98,7 +98,7 @@ template <class Fold, class T, class Index> struct Scatter {
 struct Nonzero {
     i64* out;
     const i64* counts;
-    i64 count, rank, sizes[WIDE_RANK];
+    i64 count, rank, sizes[MAX_RANK];
 
     void run() const {
         i64 position = thread_number();

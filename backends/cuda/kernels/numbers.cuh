@@ -73,8 +73,14 @@ inline u16 float_to_half(f32 x) {
 #endif
 
 inline u16 float_to_bfloat(f32 x) {
+#if __CUDA_ARCH__ >= 800
+    u16 bits;
+    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(x));
+    return bits;
+#else
     u32 bits = from_bits<u32>(x);
     return u16(x != x ? bits >> 16 | 0x40 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16);
+#endif
 }
 
 // Rounds toward zero, saturates in 64 bits and wraps from there. NaN gives zero.

@@ -54,6 +54,12 @@ template <class Direction, int MOMENTS, class P, class G, int MOST, int TURNS> s
         T* moments[3];
     };
 
+    struct Element {
+        P parameter;
+        G gradient;
+        Several<T, 3> moments;
+    };
+
     const Fault* fault;
     f64 sign, weight_decay, shrink, lr;
     Direction direction;
@@ -63,17 +69,28 @@ template <class Direction, int MOMENTS, class P, class G, int MOST, int TURNS> s
     void run() const {
         // Skip the step after a fault, since the gradients may come from the op that failed.
         if (fault->cause != 0) return;
-        int number = int(count) - 1;
-        while (jobs[number].first_block > blockIdx.x) number--;
-        const Job& job = jobs[number];
-        i64 index = (blockIdx.x - job.first_block) * TURNS * BLOCK + threadIdx.x;
-        for (int turn = 0; turn < TURNS && index < job.len; turn++, index += BLOCK) {
-            T value = cast<T>(job.parameter[index]), g = T(sign) * cast<T>(job.gradient[index]), moments[3] = {};
+        int number = 0;
+        for (int gap = MOST / 2; gap > 0; gap /= 2) {
+            if (number + gap < count && jobs[number + gap].first_block <= blockIdx.x) number += gap;
+        }
+        const Job job = jobs[number];
+        i64 first = (blockIdx.x - job.first_block) * TURNS * BLOCK + threadIdx.x;
+        if (first >= job.len) return;
+        auto fetched = several<TURNS>([&](int turn) {
+            i64 index = first + turn * BLOCK < job.len ? first + turn * BLOCK : first;
+            auto moments = several<3>([&](int moment) { return moment < MOMENTS ? job.moments[moment][index] : 0; });
+            return Element{job.parameter[index], job.gradient[index], moments};
+        });
+#pragma unroll
+        for (int turn = 0; turn < TURNS; turn++) {
+            i64 index = first + turn * BLOCK;
+            if (index >= job.len) return;
+            auto [parameter, gradient, moments] = fetched.of[turn];
+            T value = cast<T>(parameter), g = T(sign) * cast<T>(gradient);
             // With no decay, an infinite parameter, such as a mask, must not make its gradient NaN.
             if (T(weight_decay) != 0) g = fma(T(weight_decay), value, g);
-            for (int moment = 0; moment < MOMENTS; moment++) moments[moment] = job.moments[moment][index];
-            job.parameter[index] = cast<P>(fma(T(-lr), direction(g, moments), T(shrink) * value));
-            for (int moment = 0; moment < MOMENTS; moment++) job.moments[moment][index] = moments[moment];
+            job.parameter[index] = cast<P>(fma(T(-lr), direction(g, moments.of), T(shrink) * value));
+            for (int moment = 0; moment < MOMENTS; moment++) job.moments[moment][index] = moments.of[moment];
         }
     }
 };

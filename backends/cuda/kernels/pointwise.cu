@@ -118,37 +118,30 @@ FUNCTION(RoundScaled, round_scaled(a, b, c))
 FUNCTION(Softplus, a * b > c ? a : softplus(a * b) / b)
 FUNCTION(SoftplusGrad, b > c ? a : a * sigmoid(b))
 
-// Adjacent elements that are loaded or stored by one or a few vector instructions.
-template <class T, int WIDTH> struct alignas(sizeof(T) * WIDTH < 16 ? sizeof(T) * WIDTH : 16) Pack {
-    T of[WIDTH];
-};
-
 // An operand: elements of type `Stored`, rounded to `Via` as they are read, or `number` if `elements` is null.
 template <class Stored, class Via> struct Input {
     const Stored* elements;
     Immediate number;
 
-    template <class T, int WIDTH> Pack<T, WIDTH> read(i64 offset, bool repeats) const {
-        Pack<T, WIDTH> values;
-        if (!elements || repeats) {
-            T value = elements ? cast<T>(cast<Via>(elements[offset])) : from_bits<T>(number);
-            for (T& each : values.of) each = value;
-        } else {
-            auto stored = *reinterpret_cast<const Pack<Stored, WIDTH>*>(elements + offset);
-#pragma unroll
-            for (int lane = 0; lane < WIDTH; lane++) values.of[lane] = cast<T>(cast<Via>(stored.of[lane]));
-        }
-        return values;
+    template <int WIDTH> Pack<Stored, WIDTH> fetch(i64 offset, i64 step) const {
+        return elements ? load<WIDTH>(elements + offset, step) : Pack<Stored, WIDTH>{};
+    }
+
+    template <class T> T value(Stored element) const {
+        return elements ? cast<T>(cast<Via>(element)) : from_bits<T>(number);
     }
 };
 
 // A placeholder for an operand that the function does not have.
 struct Absent : Input<bool, bool> {
-    template <class T, int WIDTH> Pack<T, WIDTH> read(i64, bool) const { return {}; }
+    template <int WIDTH> Pack<bool, WIDTH> fetch(i64, i64) const { return {}; }
+    template <class T> T value(bool) const { return {}; }
 };
 
-// Each position of the walk is a pack of `WIDTH` elements. The output may be the first input.
-template <class Function, class T, class Index, int WIDTH, class Out, class A, class B, class Third> struct Map {
+// Each position of the walk is a pack of `WIDTH` elements, and a thread takes `TURNS` of them. It loads them all before
+// it computes any. The output may be the first input.
+template <class Function, class T, class Index, int WIDTH, int TURNS, class Out, class A, class B, class Third>
+struct Map {
     Out* out;
     A first;
     B second;
@@ -156,18 +149,25 @@ template <class Function, class T, class Index, int WIDTH, class Out, class A, c
     Walk<Index, 4> walk;
 
     void run() const {
-        if (thread_number() >= walk.count) return;
-        auto at = walk.at(thread_number());
-        const i64* steps = walk.dims[0].strides;
-        auto a = first.template read<T, WIDTH>(at.of[1], WIDTH > 1 && steps[1] == 0);
-        auto b = second.template read<T, WIDTH>(at.of[2], WIDTH > 1 && steps[2] == 0);
-        auto c = third.template read<T, WIDTH>(at.of[3], WIDTH > 1 && steps[3] == 0);
-        Pack<Out, WIDTH> results;
+        if (position_in<TURNS>(0) >= walk.count) return;
+        // A turn past the end loads this thread's first pack again, which no other thread writes.
+        auto is_inside = [&](int turn) { return position_in<TURNS>(turn) < walk.count; };
+        auto at = several<TURNS>([&](int turn) { return walk.at(position_in<TURNS>(is_inside(turn) ? turn : 0)); });
+        auto fetch = [&](const auto& input, int operand) {
+            i64 step = walk.dims[0].strides[operand];
+            return several<TURNS>([&](int turn) { return input.template fetch<WIDTH>(at.of[turn].of[operand], step); });
+        };
+        auto a = fetch(first, 1);
+        auto b = fetch(second, 2);
+        auto c = fetch(third, 3);
 #pragma unroll
-        for (int lane = 0; lane < WIDTH; lane++) {
-            results.of[lane] = cast<Out>(Function::of(a.of[lane], b.of[lane], c.of[lane]));
+        for (int turn = 0; turn < TURNS; turn++) {
+            if (!is_inside(turn)) return;
+            store<WIDTH>(out + at.of[turn].of[0], [&](int k) {
+                return Function::of(first.template value<T>(a.of[turn][k]), second.template value<T>(b.of[turn][k]),
+                                    third.template value<T>(c.of[turn][k]));
+            });
         }
-        *reinterpret_cast<Pack<Out, WIDTH>*>(out + at.of[0]) = results;
     }
 };
 

@@ -42,10 +42,12 @@ struct Normal {
     }
 };
 
+// `threshold` is the probability times 2^63. The comparison is of integers, since most GPUs are slow at `f64`.
 struct Bernoulli {
-    f64 p, value;
+    u64 threshold;
+    Immediate value;
 
-    template <class T> T draw(Bits bits) const { return cast<T>(unit<f64>(bits.first) < p ? value : 0.0); }
+    template <class T> T draw(Bits bits) const { return bits.first >> 1 < threshold ? from_bits<T>(value) : cast<T>(0); }
 };
 
 // Reads the bits as a fraction in `0..1`, and multiplies it by the number of values. With 128 bits, the bias is below

@@ -1,47 +1,82 @@
-// Reductions over any dims. Where one block would take too long, several share a lane and a later pass joins them.
+// Reductions over any dims.
+//
+// A task says what is reduced. It has a `Fold`, reads the states of a pack from its `OPERANDS` at given offsets, and
+// writes the total of a lane.
 
-// The partial result of one block.
-template <class Fold> struct alignas(16) Partial {
-    typename Fold::State state;
+// The plain task: the elements of one array.
+template <class F, class In, class Out> struct Elements {
+    using Fold = F;
+    static constexpr int OPERANDS = 1;
+
+    Out* out;
+    const In* x;
+
+    // The elements are at `position`, `position + step` and so on in their lanes.
+    template <int WIDTH, class Offsets> auto read(Offsets at, const i64*, i64 position, int step) const {
+        auto pack = load<WIDTH>(x + at.of[0]);
+        return several<WIDTH>([&](int k) { return Fold::lift(pack[k], position + k * step); });
+    }
+
+    void write(i64 offset, typename Fold::State total) const { out[offset] = cast<Out>(Fold::finish(total)); }
 };
 
-template <class Fold, class Index, class In, class Out> struct Reduce {
-    static_assert(sizeof(Partial<Fold>) == 16);
+template <class T> struct SumOfSquares : Sum<T> {
+    static T lift(T x, i64) { return x * x; }
+};
 
-    const In* x;
-    Out* out;
+// A pack holds `ALONG` elements of one lane, or one element of each of `ACROSS` lanes. The walks count packs.
+//
+// Where there are few lanes, `splits` blocks share each. The last of them to finish joins all their results in a fixed
+// order, so the bits do not depend on which that is.
+template <class Task, class Index, int ALONG, int ACROSS> struct Reduce {
+    using Fold = Each<typename Task::Fold, ACROSS>;
+    static constexpr int OPERANDS = Task::OPERANDS, WIDTH = ALONG * ACROSS, DEPTH = WIDTH == 1 ? 8 : 4;
+    static_assert(sizeof(typename Task::Fold::State) <= 24);
+
+    Task task;
+    typename Fold::State* partials;
+    u32* arrivals;
     Team team;
-    // How many blocks share each lane.
     i64 splits;
-    // Strides in the input and in the output.
-    Walk<Index, 2> lanes;
-    Walk<Index, 1> along;
+    // Strides within a pack and in both walks: in each operand, and then in the output.
+    i64 steps[OPERANDS + 1];
+    Walk<Index, OPERANDS + 1> lanes, along;
 
-    typename Fold::State read(i64 offset, i64 position) const {
-        if constexpr (same<In, Partial<Fold>>) return x[offset].state;
-        else return Fold::lift(x[offset], position);
+    template <class Start> auto offsets(Start start, i64 position) const {
+        auto own = along.at(position);
+        return several<OPERANDS>([&](int operand) { return i64(start.of[operand]) + own.of[operand]; });
+    }
+
+    typename Fold::State term(Several<i64, OPERANDS> at, i64 position) const {
+        auto states = task.template read<WIDTH>(at, steps, position * ALONG, ALONG > 1);
+        if constexpr (ALONG == 1) return states;
+        else return {join_all<typename Task::Fold, ALONG>([&](int k) { return states.of[k]; })};
     }
 
     void run() const {
-        i64 lane = team.number(blockIdx.x / u32(splits)), split = blockIdx.x % u32(splits);
-        bool busy = lane < lanes.count;
+        u32 block = blockIdx.x / u32(splits), split = blockIdx.x % u32(splits);
+        i64 lane = team.number(block);
+        bool busy = lane < lanes.count, leads = busy && team.member() == 0;
         auto start = lanes.at(busy ? lane : 0);
         auto total = Fold::neutral();
-        i64 first = split * team.size + team.member(), end = busy ? along.count : 0, step = splits * team.size;
-        if (along.rank == 1) {
-            // With nothing but the load in the loop, several loads are in flight at once.
-#pragma unroll 8
-            for (i64 position = first; position < end; position += step) {
-                total = Fold::join(total, read(start.of[0] + position * along.dims[0].strides[0], position));
-            }
-        } else {
-            for (i64 position = first; position < end; position += step) {
-                total = Fold::join(total, read(i64(start.of[0]) + along.at(position).of[0], position));
-            }
+        i64 position = split * team.size + team.member(), end = busy ? along.count : 0, step = splits * team.size;
+        for (; position + (DEPTH - 1) * step < end; position += DEPTH * step) {
+            // With the offsets at hand, nothing branches between the loads.
+            auto at = several<DEPTH>([&](int k) { return offsets(start, position + k * step); });
+            total = Fold::join(total, join_all<Fold, DEPTH>([&](int k) { return term(at.of[k], position + k * step); }));
         }
+#pragma unroll 1
+        for (; position < end; position += step) total = Fold::join(total, term(offsets(start, position), position));
         total = team.join<Fold>(total);
-        if (!busy || team.member() != 0) return;
-        if constexpr (same<Out, Partial<Fold>>) out[split * lanes.count + start.of[1]] = {total};
-        else out[start.of[1]] = cast<Out>(Fold::finish(total));
+        if (splits > 1) {
+            if (leads) partials[split * lanes.count + lane] = total;
+            if (!arrives_last(arrivals + block, u32(splits))) return;
+            auto partial = [&](i64 other) { return partials[other * lanes.count + lane]; };
+            total = team.fold<Fold>(busy ? splits : 0, partial, [](i64, auto state) { return state; });
+        }
+#pragma unroll
+        for (int k = 0; k < ACROSS; k++) {
+            if (leads) task.write(start.of[OPERANDS] + k * steps[OPERANDS], total.of[k]);
+        }
     }
 };

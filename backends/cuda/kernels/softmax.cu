@@ -1,66 +1,70 @@
-// Softmax, cross-entropy and their gradients. A team takes each row.
-
-// The row of one team. A team past the last row has no elements, but must still reach every barrier.
-struct Row {
-    i64 number, start, len;
-};
-
-struct Rows {
-    Team team;
-    i64 count, len;
-
-    Row own() const { return {team.number(), team.number() * len, team.number() < count ? len : 0}; }
-};
+// Softmax, cross-entropy and their gradients.
 
 // The maximum of a row, `peak`, and the sum of `exp(x - peak)`.
-template <class T> struct Normalizer {
+template <class T, int WIDTH> struct Normalizer {
     using W = Widened<T>;
 
-    const T* x;
-    W peak, total;
+    W peak = -infinite<W>(), total = 0;
 
-    Normalizer(Team team, const T* elements, Row row) : x(elements + row.start) {
-        peak = team.fold<Max<W>>(row.len, [&](i64 i) { return widen(x[i]); });
-        total = team.fold<Sum<W>>(row.len, [&](i64 i) { return exp(shifted(i)); });
+    // One pass finds both: a thread rescales its sum whenever its own maximum rises.
+    Normalizer(Row<WIDTH> row, const T* x) {
+        row.each(row.of(x), [&](i64, auto scores) {
+            rescale(join_all<Max<W>, WIDTH>([&](int k) { return widen(scores[k]); }));
+            W shift = peak == -infinite<W>() ? 0 : peak;
+            total += join_all<Sum<W>, WIDTH>([&](int k) { return exp(widen(scores[k]) - shift); });
+        });
+        rescale(row.team.template join<Max<W>>(peak));
+        total = row.team.template join<Sum<W>>(total);
     }
 
-    W shifted(i64 i) const { return widen(x[i]) - peak; }
+    void rescale(W candidate) {
+        if (candidate <= peak) return;
+        total *= exp(peak - candidate);
+        peak = greater(peak, candidate);
+    }
+
+    W shifted(T score) const { return widen(score) - peak; }
 };
 
-template <class T, bool LOG> struct Softmax {
+template <class T, int WIDTH, bool LOG> struct Softmax {
     T* out;
     const T* x;
     Rows rows;
 
     void run() const {
-        Row row = rows.own();
-        Normalizer<T> scores(rows.team, x, row);
-        auto term = LOG ? log(scores.total) : 1 / scores.total;
-        rows.team.share(row.len, [&](i64 i) {
-            out[row.start + i] = cast<T>(LOG ? scores.shifted(i) - term : exp(scores.shifted(i)) * term);
+        auto row = rows.own<WIDTH>();
+        Normalizer<T, WIDTH> all(row, x);
+        auto term = LOG ? log(all.total) : 1 / all.total;
+        row.each(row.of(x), [&](i64 column, auto scores) {
+            store<WIDTH>(out + row.start + column, [&](int k) {
+                return LOG ? all.shifted(scores[k]) - term : exp(all.shifted(scores[k])) * term;
+            });
         });
     }
 };
 
-template <class T, bool LOG> struct SoftmaxGrad {
+template <class T, int WIDTH, bool LOG> struct SoftmaxGrad {
     T* out;
     const T *g, *y;
     Rows rows;
 
     void run() const {
-        Row row = rows.own();
-        auto total = rows.team.fold<Sum<Widened<T>>>(row.len, [&](i64 i) {
-            return LOG ? widen(g[row.start + i]) : widen(g[row.start + i]) * widen(y[row.start + i]);
+        auto row = rows.own<WIDTH>();
+        auto total = row.template fold<Sum<Widened<T>>>(row.of(g, y), [&](i64, auto both, int k) {
+            return LOG ? widen(both.first[k]) : widen(both.first[k]) * widen(both.second[k]);
         });
-        rows.team.share(row.len, [&](i64 i) {
-            auto slope = widen(g[row.start + i]), result = widen(y[row.start + i]);
-            out[row.start + i] = cast<T>(LOG ? slope - exp(result) * total : result * (slope - total));
+        row.each(row.of(g, y), [&](i64 column, auto both) {
+            store<WIDTH>(out + row.start + column, [&](int k) {
+                auto slope = widen(both.first[k]), result = widen(both.second[k]);
+                return LOG ? slope - exp(result) * total : result * (slope - total);
+            });
         });
     }
 };
 
-template <class T> struct CrossEntropy {
-    f64* losses;
+// The loss of each row.
+template <class T, int WIDTH> struct CrossEntropy {
+    Widened<T>* losses;
     const T* logits;
     const i64* classes;
     i64 ignored;
@@ -68,33 +72,52 @@ template <class T> struct CrossEntropy {
     Rows rows;
 
     void run() const {
-        Row row = rows.own();
-        Normalizer<T> scores(rows.team, logits, row);
+        auto row = rows.own<WIDTH>();
+        Normalizer<T, WIDTH> all(row, logits);
         if (row.number >= rows.count || rows.team.member() != 0) return;
         i64 label = classes[row.number];
-        bool counts = label != ignored, valid = label >= 0 && label < row.len;
-        if (counts && !valid) alarm.raise(label, row.len);
-        losses[row.number] = !counts ? 0 : valid ? log(scores.total) - scores.shifted(label) : undefined<f64>();
+        bool counts = label != ignored, valid = label >= 0 && label < rows.len;
+        if (counts && !valid) alarm.raise(label, rows.len);
+        auto loss = valid ? log(all.total) - all.shifted(logits[row.start + label]) : undefined<Widened<T>>();
+        losses[row.number] = counts ? loss : 0;
     }
 };
 
-template <class T> struct CrossEntropyGrad {
+// One block writes the sum of `terms`. For a `mean`, it divides by the number of `classes` that are not ignored.
+template <class In, class Out> struct Average {
+    Out* out;
+    const In* terms;
+    const i64* classes;
+    i64 term_count, class_count, ignored, mean;
+
+    void run() const {
+        Team block{BLOCK, 1};
+        auto itself = [](i64, auto x) { return cast<f64>(x); };
+        f64 total = block.fold<Sum<f64>, 8>(term_count, [&](i64 at) { return terms[at]; }, itself);
+        if (mean) total /= block.fold<Sum<f64>, 8>(class_count, [&](i64 at) { return classes[at] != ignored; }, itself);
+        if (threadIdx.x == 0) *out = cast<Out>(total);
+    }
+};
+
+template <class T, int WIDTH> struct CrossEntropyGrad {
     T* out;
     const T* logits;
     const i64* classes;
-    const f64* scale;
+    const Widened<T>* scale;
     i64 ignored;
     Rows rows;
 
     void run() const {
-        Row row = rows.own();
-        Normalizer<T> scores(rows.team, logits, row);
-        if (row.len == 0) return;
+        auto row = rows.own<WIDTH>();
+        Normalizer<T, WIDTH> all(row, logits);
+        if (row.packs == 0) return;
         i64 label = classes[row.number];
-        auto factor = (label >= 0 && label < row.len ? Widened<T>(*scale) : undefined<Widened<T>>()) / scores.total;
-        rows.team.share(row.len, [&](i64 i) {
-            auto share = exp(scores.shifted(i)) - (i == label ? scores.total : 0);
-            out[row.start + i] = cast<T>(label == ignored ? 0 : share * factor);
+        auto factor = (label >= 0 && label < rows.len ? *scale : undefined<Widened<T>>()) / all.total;
+        row.each(row.of(logits), [&](i64 column, auto scores) {
+            store<WIDTH>(out + row.start + column, [&](int k) {
+                auto share = exp(all.shifted(scores[k])) - (column + k == label ? all.total : 0);
+                return label == ignored ? 0 : share * factor;
+            });
         });
     }
 };

@@ -16,6 +16,54 @@ template <class Holds> i64 prefix_len(i64 len, Holds holds) {
     return low;
 }
 
+// Sorts runs of `run_len` single elements by a bitonic network in shared memory. That length is a power of two up to
+// `SLOTS`, and the last run of a row is padded to it.
+template <class T, int SLOTS> struct SortRuns {
+    const T* x;
+    i64* to;
+    i64 rows, len, descending, run_len;
+
+    void run() const {
+        // Padding has a place past every run's end, and so comes last.
+        constexpr int PADDING = SLOTS;
+        __shared__ T keys[SLOTS];
+        __shared__ short places[SLOTS];
+        int size = int(run_len);
+        i64 padded = (len + size - 1) / size * size;
+        auto each_slot = [&](auto visit) {
+            for (int slot = threadIdx.x; slot < SLOTS; slot += BLOCK) {
+                i64 number = i64(blockIdx.x) * SLOTS + slot, row = number / padded, position = number - row * padded;
+                visit(slot, row < rows && position < len, row * len + position, position - (slot & (size - 1)));
+            }
+        };
+        each_slot([&](int slot, bool inside, i64 offset, i64) {
+            keys[slot] = inside ? x[offset] : T{};
+            places[slot] = inside ? slot : PADDING;
+        });
+        for (int merged = 2; merged <= size; merged *= 2) {
+            for (int gap = merged / 2; gap > 0; gap /= 2) {
+                __syncthreads();
+#pragma unroll
+                for (int turn = 0; turn < SLOTS / 2 / BLOCK; turn++) {
+                    // The first step of a merge compares mirrored slots, so that every comparison has one direction.
+                    int pair = turn * BLOCK + threadIdx.x, low = 2 * pair - (pair & (gap - 1));
+                    int high = low ^ (2 * gap == merged ? merged - 1 : gap);
+                    T a = keys[low], b = keys[high];
+                    short i = places[low], j = places[high];
+                    bool rises = precedes(a, b), falls = precedes(b, a);
+                    bool is_tie = rises == falls || i == PADDING || j == PADDING;
+                    if (is_tie ? i <= j : rises != bool(descending)) continue;
+                    keys[low] = b, keys[high] = a, places[low] = j, places[high] = i;
+                }
+            }
+        }
+        __syncthreads();
+        each_slot([&](int slot, bool inside, i64 offset, i64 start) {
+            if (inside) to[offset] = start + (places[slot] & (size - 1));
+        });
+    }
+};
+
 // Merges every `fan` sorted runs into one. Each item finds its place by a binary search in each of the other runs.
 template <class T> struct Merge {
     // `[rows, len, width]`. An item is `width` elements, compared lexicographically.

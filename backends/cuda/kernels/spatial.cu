@@ -1,137 +1,73 @@
-// Kernels over three spatial dims of row-major arrays. Fewer dims get leading ones of size one.
-
-struct Point {
-    i64 outer, of[3];
-};
-
-// Splits a row-major position, given the size of each spatial dim.
-template <class Size> Point point(i64 position, Size size) {
-    Point point;
-    for (int dim = 2; dim >= 0; position /= size(dim--)) point.of[dim] = position % size(dim);
-    point.outer = position;
-    return point;
-}
-
-struct Slide {
-    i64 input, output, size, stride, dilation, padding;
-};
-
-// Patches are `[channels, taps, batch, places]`, and images `[batch, channels, pixels]`.
-struct Patches {
-    i64 batch, channels;
-    Slide slides[3];
-
-    i64 taps() const { return slides[0].size * slides[1].size * slides[2].size; }
-    i64 places() const { return slides[0].output * slides[1].output * slides[2].output; }
-    Point tap(i64 position) const { return point(position, [&](int dim) { return slides[dim].size; }); }
-};
-
-template <class T> struct Im2col {
-    T* patches;
-    const T* images;
-    i64 count;
-    Patches shape;
-
-    void run() const {
-        if (thread_number() >= count) return;
-        Point place = point(thread_number(), [&](int dim) { return shape.slides[dim].output; });
-        Point tap = shape.tap(place.outer / shape.batch);
-        i64 offset = place.outer % shape.batch * shape.channels + tap.outer;
-        bool inside = true;
-        for (int dim = 0; dim < 3 && inside; dim++) {
-            const Slide& slide = shape.slides[dim];
-            i64 pixel = place.of[dim] * slide.stride - slide.padding + tap.of[dim] * slide.dilation;
-            inside = pixel >= 0 && pixel < slide.input;
-            if (inside) offset = offset * slide.input + pixel;
-        }
-        patches[thread_number()] = inside ? images[offset] : cast<T>(0);
-    }
-};
-
-// col2im, the transpose of `Im2col`. Each pixel sums the patches that cover it.
-template <class T, class Total> struct Col2im {
-    T* images;
-    const T* patches;
-    i64 count;
-    Patches shape;
-
-    void run() const {
-        if (thread_number() >= count) return;
-        Point pixel = point(thread_number(), [&](int dim) { return shape.slides[dim].input; });
-        i64 image = pixel.outer / shape.channels, channel = pixel.outer % shape.channels;
-        Total total = cast<Total>(0);
-        for (i64 number = 0; number < shape.taps(); number++) {
-            Point tap = shape.tap(number);
-            i64 offset = (channel * shape.taps() + number) * shape.batch + image;
-            bool covers = true;
-            for (int dim = 0; dim < 3 && covers; dim++) {
-                const Slide& slide = shape.slides[dim];
-                i64 origin = pixel.of[dim] + slide.padding - tap.of[dim] * slide.dilation;
-                covers = origin >= 0 && origin % slide.stride == 0 && origin / slide.stride < slide.output;
-                if (covers) offset = offset * slide.output + origin / slide.stride;
-            }
-            if (covers) total = plus(total, cast<Total>(patches[offset]));
-        }
-        images[thread_number()] = cast<T>(total);
-    }
-};
+// Pooling and resampling of dense arrays in any stride order. A thread takes one element of the result.
 
 // Evenly spaced positions in a source.
 struct Window {
     i64 start, len, step;
 };
 
-// Maps each point of a result to a box in a source. The windows of the three dims follow one another.
-struct Boxes {
-    const Window* windows;
-    i64 count, results[3], sources[3];
+// Maps each point of a result to a box in a source. Both have three spatial dims, and fewer get leading ones of size one.
+template <class Index> struct Boxes {
+    using Offset = typename Index::Offset;
 
-    // Calls `visit` with the offset of each point of the box, and with the offset at which its channel starts.
-    template <class Visit> void each(i64 position, Visit visit) const {
-        Point own = point(position, [&](int dim) { return results[dim]; });
-        Window a = windows[own.of[0]], b = windows[results[0] + own.of[1]];
-        Window c = windows[results[0] + results[1] + own.of[2]];
-        i64 channel = own.outer * sources[0] * sources[1] * sources[2];
-        for (i64 i = 0; i < a.len; i++) {
-            for (i64 j = 0; j < b.len; j++) {
-                i64 row = channel + ((a.start + i * a.step) * sources[1] + b.start + j * b.step) * sources[2];
-                for (i64 k = 0; k < c.len; k++) visit(row + c.start + k * c.step, channel);
-            }
-        }
+    // The windows of each dim.
+    const Window* windows[3];
+    // Of the source.
+    i64 sizes[3], strides[3];
+    // To the offset of the channel in the source, the three coordinates, and the row-major position in the channel.
+    Walk<Index, 5> walk;
+
+    // Calls `visit` with the offset of each point of the box at `own`, and with its row-major position in the channel.
+    template <class Visit> void each(Several<Offset, 5> own, Visit visit) const {
+        Window a = windows[0][own.of[1]], b = windows[1][own.of[2]], c = windows[2][own.of[3]];
+        auto along = [](Window window, auto body) {
+#pragma unroll 1
+            for (Offset k = 0; k < Offset(window.len); k++) body(Offset(window.start) + k * Offset(window.step));
+        };
+        along(a, [&](Offset i) {
+            along(b, [&](Offset j) {
+                Offset row = own.of[0] + i * Offset(strides[0]) + j * Offset(strides[1]);
+                Offset first = (i * Offset(sizes[1]) + j) * Offset(sizes[2]);
+                along(c, [&](Offset k) { visit(row + k * Offset(strides[2]), u32(first + k)); });
+            });
+        });
     }
 };
 
-template <class T> struct MaxPool {
+template <class T, class Index> struct MaxPool {
     T* maxima;
     u32* positions;
     const T* x;
-    Boxes boxes;
+    Boxes<Index> boxes;
 
     void run() const {
-        if (thread_number() >= boxes.count) return;
-        using Fold = Extremum<Widened<T>, true, false>;
-        auto best = Fold::neutral();
-        boxes.each(thread_number(), [&](i64 offset, i64 channel) {
-            best = Fold::join(best, Fold::lift(x[offset], offset - channel));
+        if (thread_number() >= boxes.walk.count) return;
+        T best{};
+        u32 place = ~0u;
+        boxes.each(boxes.walk.at(thread_number()), [&](i64 offset, u32 position) {
+            T value = x[offset];
+            if (place != ~0u && !Extremum<Widened<T>, true, false>::beats(widen(value), widen(best))) return;
+            best = value;
+            place = position;
         });
-        maxima[thread_number()] = cast<T>(best.value);
-        positions[thread_number()] = u32(best.position);
+        maxima[thread_number()] = best;
+        positions[thread_number()] = place;
     }
 };
 
 // Each pixel sums the values of the windows whose maximum it was.
-template <class T, class Total> struct MaxUnpool {
+template <class T, class Total, class Index> struct MaxUnpool {
     T* out;
     const T* values;
     const u32* positions;
-    Boxes boxes;
+    Boxes<Index> boxes;
 
     void run() const {
-        if (thread_number() >= boxes.count) return;
-        i64 own = thread_number() % (boxes.results[0] * boxes.results[1] * boxes.results[2]);
+        if (thread_number() >= boxes.walk.count) return;
+        auto own = boxes.walk.at(thread_number());
         Total total = cast<Total>(0);
-        boxes.each(thread_number(), [&](i64 offset, i64) {
-            if (positions[offset] == own) total = plus(total, cast<Total>(values[offset]));
+        boxes.each(own, [&](i64 offset, u32) {
+            Total value = cast<Total>(values[offset]);
+            if (positions[offset] == u32(own.of[4])) total = plus(total, value);
         });
         out[thread_number()] = cast<T>(total);
     }
@@ -142,21 +78,29 @@ struct BandRow {
     f64 divisor;
 };
 
-// From `[outer, len, inner]` to `[outer, new_len, inner]`.
-template <class T> struct Resample {
+template <class T, class Index> struct Resample {
+    // A long sum is taken in runs of this many terms, which keeps its rounding error small.
+    static constexpr int RUN = 256;
+
     T* out;
     const T* x;
     const BandRow* rows;
-    const f64* weights;
-    i64 count, len, new_len, inner;
+    const T* weights;
+    i64 stride;
+    // To the offset of the lane in `x`, and the row of the band.
+    Walk<Index, 2> walk;
 
     void run() const {
-        if (thread_number() >= count) return;
-        i64 sample = thread_number() / inner;
-        BandRow row = rows[sample % new_len];
-        const T* first = x + (sample / new_len * len + row.start) * inner + thread_number() % inner;
-        f64 total = 0;
-        for (i64 i = 0; i < row.len; i++) total = fma(weights[row.weights + i], f64(first[i * inner]), total);
-        out[thread_number()] = T(total / row.divisor);
+        if (thread_number() >= walk.count) return;
+        auto at = walk.at(thread_number());
+        BandRow row = rows[at.of[1]];
+        const T *lane = x + at.of[0] + row.start * stride, *own = weights + row.weights;
+        T total = 0;
+        for (i64 first = 0; first < row.len; first += RUN) {
+            T part = 0;
+            for (i64 i = first; i < lesser(first + RUN, row.len); i++) part = fma(own[i], lane[i * stride], part);
+            total += part;
+        }
+        out[thread_number()] = total / T(row.divisor);
     }
 };

@@ -1,9 +1,10 @@
 //! The fields of a kernel, as 64-bit words.
 
+use crate::walk::VECTOR;
 use smallvec::SmallVec;
 use wengert_core::{Array, DType, Layout, Scalar, Target};
 
-pub(crate) type Words = SmallVec<[u64; 64]>;
+pub(crate) type Words = SmallVec<[u64; 128]>;
 
 /// One field, or several in a row.
 pub(crate) trait Argument {
@@ -76,6 +77,16 @@ pub(crate) struct Place<'a> {
 impl Place<'_> {
     pub(crate) fn first(&self) -> u64 {
         self.address.wrapping_add(self.layout.offset().wrapping_mul(self.dtype.size()) as u64)
+    }
+
+    /// Whether the first element is aligned for the widest load.
+    pub(crate) fn is_aligned(&self) -> bool {
+        self.first().is_multiple_of(VECTOR as u64)
+    }
+
+    /// Whether the elements lie in the same order as those of the dense `order`.
+    pub(crate) fn has_order(&self, order: &Layout) -> bool {
+        self.layout.axes().zip(order.strides()).all(|((len, own), &wanted)| len == 1 || own == wanted)
     }
 
     /// Other elements of the same buffer.

@@ -19,8 +19,7 @@ pub(crate) struct Faults {
 
 impl Faults {
     pub(crate) fn new(driver: &mut dyn Driver) -> Result<Self> {
-        let address = driver.allocate(CLEAR.len())?.ok_or_else(|| error!(Memory, "the GPU's memory is full"))?;
-        driver.upload(CLEAR, address).map(|()| Self { address, messages: Mutex::default() })
+        crate::permanent_zeros(driver, CLEAR.len()).map(|address| Self { address, messages: Mutex::default() })
     }
 
     /// The kernels' `Alarm`.

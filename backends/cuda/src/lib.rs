@@ -12,6 +12,7 @@ pub mod nvidia;
 mod primitives;
 mod source;
 mod stream;
+mod tables;
 mod walk;
 
 use driver::Driver;
@@ -19,18 +20,26 @@ use fault::Faults;
 use heap::Heap;
 use parking_lot::Mutex;
 use stream::Stream;
+use tables::Tables;
 use wengert_core::accelerator::{self, Accelerator};
-use wengert_core::{Device, Memory, Result};
+use wengert_core::{Device, Memory, Result, error};
 
-/// One GPU. Lock order: `heap`, then `stream`.
+/// One GPU. Lock order: `tables`, `heap`, then `stream`.
 struct Cuda {
     ordinal: usize,
+    /// The compute capability, such as 90.
+    capability: i32,
+    tables: Tables,
     heap: Mutex<Heap>,
     stream: Mutex<Stream>,
     faults: Faults,
+    /// The address of [`COUNTERS`] `u32`s, which are zero between kernels.
+    counters: u64,
 }
 
-/// How many GPUs there are. With no driver there are none.
+const COUNTERS: usize = 4096;
+
+/// How many GPUs can be used. Without the driver, NVRTC or cuBLAS there are none.
 pub fn device_count() -> usize {
     let open = (0..).take_while(|&ordinal| accelerator::of(Device::Cuda(ordinal)).is_some()).count();
     open.max(nvidia::device_count().unwrap_or(0))
@@ -45,9 +54,24 @@ pub fn open(ordinal: usize) -> Result<&'static dyn Accelerator> {
 pub fn open_with(ordinal: usize, start: impl FnOnce() -> Result<Box<dyn Driver>>) -> Result<&'static dyn Accelerator> {
     accelerator::open(Device::Cuda(ordinal), || {
         let mut driver = start()?;
-        let faults = Faults::new(&mut *driver)?;
-        Ok(Box::new(Cuda { ordinal, heap: Mutex::default(), stream: Mutex::new(Stream::new(driver)), faults }))
+        let (faults, counters) = (Faults::new(&mut *driver)?, permanent_zeros(&mut *driver, 4 * COUNTERS)?);
+        let (capability, stream) = (driver.capability(), Mutex::new(Stream::new(driver)));
+        Ok(Box::new(Cuda {
+            ordinal,
+            capability,
+            tables: Tables::default(),
+            heap: Mutex::default(),
+            stream,
+            faults,
+            counters,
+        }))
     })
+}
+
+/// The address of `len` zero bytes that are never freed.
+fn permanent_zeros(driver: &mut dyn Driver, len: usize) -> Result<u64> {
+    let address = driver.allocate(len)?.ok_or_else(|| error!(Memory, "the GPU's memory is full"))?;
+    driver.upload(&vec![0; len], address).map(|()| address)
 }
 
 impl Cuda {
@@ -83,8 +107,12 @@ impl Accelerator for Cuda {
         self.drive(|driver| self.faults.report(driver))
     }
 
+    fn describe(&self) -> Result<String> {
+        self.drive(|driver| driver.describe())
+    }
+
     fn memory(&self) -> Memory {
-        self.heap.lock().memory()
+        self.heap.lock().memory(self.stream.lock().idle_memory())
     }
 
     fn reset_peak_memory(&self) {
@@ -92,6 +120,7 @@ impl Accelerator for Cuda {
     }
 
     fn empty_cache(&self) {
+        self.tables.clear();
         let mut heap = self.heap.lock();
         // A driver that cannot free memory has failed for good, and says so again at the next call.
         self.drive(|driver| heap.empty(driver)).ok();

@@ -2,32 +2,36 @@
 
 mod blas;
 mod dnn;
+mod installation;
+mod library;
 mod nvrtc;
+mod pool;
 mod staging;
 
-pub use nvrtc::compile;
+pub use nvrtc::Nvrtc;
 
-use crate::driver::{BLOCK, Convolve, Driver, ENTRY, Gemm};
+use crate::driver::{BLOCK, Convolve, Driver, Gemm, Program};
 use blas::Blas;
 use cudarc::driver::result::{self as cu, DriverError};
-use cudarc::driver::sys::{self, CUdevice_attribute, CUresult};
+use cudarc::driver::sys;
 use dnn::Dnn;
+use installation::{Hardware, Installation};
+use pool::Pool;
 use staging::Staging;
-use wengert_core::{Error, Result, ensure, error};
-
-/// Memory that tensors leave free, because the libraries need some whenever they load a kernel.
-const RESERVE: usize = 512 << 20;
+use std::sync::Once;
+use wengert_core::{Error, Result, error};
 
 pub(crate) struct Gpu {
+    installation: &'static Installation,
+    hardware: &'static Hardware,
     context: sys::CUcontext,
     stream: sys::CUstream,
-    /// The compute capability, such as 90.
-    architecture: i32,
     kernels: Vec<sys::CUfunction>,
+    pool: Pool,
     staging: Staging,
-    /// cuBLAS and cuDNN are large, so each is loaded when first needed. cuDNN may be missing.
+    /// cuBLAS and cuDNN are slow to start, so each does when it is first needed. cuDNN may be missing.
     blas: Option<Blas>,
-    dnn: Option<Dnn>,
+    dnn: Option<Result<Dnn>>,
 }
 
 // SAFETY: no handle is tied to a thread, and each call first makes the context current on the caller's.
@@ -37,42 +41,24 @@ fn failed(cause: DriverError) -> Error {
     error!(Device, "the CUDA driver failed: {}", cause.error_string().unwrap_or(c"unknown error").to_string_lossy())
 }
 
-/// Returns an error for a library that is not `present`, where the bindings would panic.
-fn require(present: bool, library: &str, remedy: &str) -> Result<()> {
-    ensure!(present, Device, "cannot load {library}; {remedy}");
-    Ok(())
-}
-
-const INSTALL: &str = "install it from CUDA 13 or NVIDIA's wheels, and put its folder on the library path";
-
 pub(crate) fn device_count() -> Result<usize> {
-    // SAFETY: the library's initialisers are trusted.
-    let present = unsafe { sys::is_culib_present() };
-    require(present, "the CUDA driver (libcuda)", "install NVIDIA's driver, or use the CPU")?;
-    cu::init().and_then(|()| cu::device::get_count()).map(|count| count as usize).map_err(failed)
+    Installation::get().map(|installation| installation.gpus.len())
 }
 
 impl Gpu {
     pub(crate) fn open(ordinal: usize) -> Result<Self> {
-        let count = device_count()?;
-        ensure!(ordinal < count, Device, "there is no cuda:{ordinal}; the driver sees {count} GPUs");
-        Self::start(ordinal as i32).map_err(failed)
-    }
-
-    fn start(ordinal: i32) -> Result<Self, DriverError> {
-        let device = cu::device::get(ordinal)?;
-        // SAFETY: the driver gave `device`. The context is never released.
-        unsafe {
-            let major =
-                cu::device::get_attribute(device, CUdevice_attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
-            let minor =
-                cu::device::get_attribute(device, CUdevice_attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
-            let context = cu::primary_ctx::retain(device)?;
-            cu::ctx::set_current(context)?;
-            let stream = cu::stream::create(cu::stream::StreamKind::NonBlocking)?;
-            let (architecture, staging) = (10 * major + minor, Staging::new(stream)?);
-            Ok(Self { context, stream, architecture, kernels: Vec::new(), staging, blas: None, dnn: None })
-        }
+        let installation = Installation::get()?;
+        let missing = || error!(Device, "there is no cuda:{ordinal}; the driver sees {} GPUs", installation.gpus.len());
+        let hardware = installation.gpus.get(ordinal).ok_or_else(missing)?;
+        // SAFETY: the driver gave the device. The context is never released.
+        let context = unsafe {
+            cu::primary_ctx::retain(hardware.device).and_then(|context| cu::ctx::set_current(context).map(|()| context))
+        };
+        let (context, stream) =
+            (context.map_err(failed)?, cu::stream::create(cu::stream::StreamKind::NonBlocking).map_err(failed)?);
+        let (pool, staging) =
+            (Pool::new(ordinal as i32, stream).map_err(failed)?, Staging::new(stream).map_err(failed)?);
+        Ok(Self { installation, hardware, context, stream, kernels: Vec::new(), pool, staging, blas: None, dnn: None })
     }
 
     /// Makes the context current on the calling thread, and returns the stream.
@@ -81,31 +67,51 @@ impl Gpu {
         unsafe { cu::ctx::set_current(self.context) }.map(|()| self.stream).map_err(failed)
     }
 
-    fn dnn(&mut self) -> Result<Option<&mut Dnn>> {
+    /// cuDNN, or why it is missing.
+    fn dnn(&mut self) -> Result<&mut Result<Dnn>> {
         let stream = self.enter()?;
-        self.dnn = self.dnn.take().or_else(|| Dnn::load(stream));
-        Ok(self.dnn.as_mut())
+        Ok(self.dnn.get_or_insert_with(|| Dnn::load(stream)))
     }
 }
 
 // The GPU checks the addresses that it is given, and a bad one is an error of the driver.
 impl Driver for Gpu {
+    fn capability(&self) -> i32 {
+        self.hardware.capability
+    }
+
+    fn describe(&mut self) -> Result<String> {
+        fn dotted([major, minor]: [impl std::fmt::Display; 2]) -> String {
+            format!("{major}.{minor}")
+        }
+        let (Installation { driver, nvrtc, cublas, .. }, Hardware { name, capability, .. }) =
+            (self.installation, self.hardware);
+        let [driver, nvrtc, cublas] = [dotted(*driver), dotted(nvrtc.version()), dotted(cublas.version())];
+        let cudnn = match self.dnn()? {
+            Ok(dnn) => format!("cuDNN {}", dotted(dnn.version())),
+            Err(cause) => format!("no cuDNN: {cause}"),
+        };
+        Ok(format!("{name} (sm_{capability}), driver for CUDA {driver}, NVRTC {nvrtc}, cuBLAS {cublas}, {cudnn}"))
+    }
+
     fn allocate(&mut self, len: usize) -> Result<Option<u64>> {
         self.enter()?;
-        if len > cu::mem_get_info().map_err(failed)?.0.saturating_sub(RESERVE) {
-            return Ok(None);
-        }
-        // SAFETY: the context is current.
-        match unsafe { cu::malloc_sync(len) } {
-            Err(DriverError(CUresult::CUDA_ERROR_OUT_OF_MEMORY)) => Ok(None),
-            other => other.map(Some).map_err(failed),
-        }
+        self.pool.allocate(len).map_err(failed)
     }
 
     fn free(&mut self, address: u64) -> Result<()> {
-        let stream = self.enter()?;
-        // SAFETY: once the stream is idle, nothing uses the block.
-        unsafe { cu::stream::synchronize(stream).and_then(|()| cu::free_sync(address)) }.map_err(failed)
+        self.enter()?;
+        self.pool.free(address).map_err(failed)
+    }
+
+    fn idle(&mut self) -> Result<usize> {
+        self.enter()?;
+        self.pool.idle().map_err(failed)
+    }
+
+    fn trim(&mut self) -> Result<()> {
+        self.enter()?;
+        self.pool.trim().map_err(failed)
     }
 
     fn upload(&mut self, bytes: &[u8], to: u64) -> Result<()> {
@@ -125,13 +131,13 @@ impl Driver for Gpu {
         unsafe { cu::memcpy_dtod_async(to, from, len, self.enter()?) }.map_err(failed)
     }
 
-    fn compile(&mut self, program: &str) -> Result<usize> {
-        let image = compile(program, self.architecture)?;
+    fn compile(&mut self, program: &Program) -> Result<usize> {
+        let image = self.installation.nvrtc.compile(&program.text, self.hardware.capability)?;
+        let entry = std::ffi::CString::new(program.entry.as_str()).expect("a name has no NUL");
         self.enter()?;
         // SAFETY: `image` is a whole cubin, which the driver copies. The module is never unloaded.
         let kernel = unsafe {
-            cu::module::load_data(image.as_ptr().cast())
-                .and_then(|module| cu::module::get_function(module, ENTRY.into()))
+            cu::module::load_data(image.as_ptr().cast()).and_then(|module| cu::module::get_function(module, entry))
         };
         self.kernels.push(kernel.map_err(failed)?);
         Ok(self.kernels.len() - 1)
@@ -144,19 +150,26 @@ impl Driver for Gpu {
             .map_err(failed)
     }
 
-    fn gemm(&mut self, gemm: &Gemm) -> Result<()> {
+    fn gemm(&mut self, gemm: &Gemm) -> Result<bool> {
         let stream = self.enter()?;
-        match &self.blas {
+        match &mut self.blas {
             Some(blas) => blas.gemm(gemm),
-            None => self.blas.insert(Blas::load(stream)?).gemm(gemm),
+            None => self.blas.insert(Blas::new(self.installation.cublas, stream)?).gemm(gemm),
         }
     }
 
     fn plan(&mut self, convolution: &Convolve) -> Result<Option<usize>> {
-        Ok(self.dnn()?.and_then(|dnn| dnn.plan(convolution)))
+        static WARNING: Once = Once::new();
+        match self.dnn()? {
+            Ok(dnn) => Ok(dnn.plan(convolution)),
+            Err(cause) => {
+                WARNING.call_once(|| eprintln!("wengert: convolutions will be slow: {cause}"));
+                Ok(None)
+            }
+        }
     }
 
     fn convolve(&mut self, convolution: &Convolve, tensors: [u64; 3], workspace: u64) -> Result<bool> {
-        self.dnn()?.expect("there was a plan").convolve(convolution, tensors, workspace)
+        self.dnn()?.as_mut().expect("there was a plan").convolve(convolution, tensors, workspace)
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! An operand of an elementwise kernel may be one number in main memory. All other arrays lie on this GPU.
 
+mod attention;
 mod convolution;
 mod ctc;
 mod fused;
@@ -13,9 +14,11 @@ mod optimizer;
 mod order;
 mod pointwise;
 mod random;
+mod recurrent;
 mod reduce;
 mod rows;
 mod spatial;
+mod transpose;
 
 use crate::Cuda;
 use crate::arguments::Place;
@@ -26,9 +29,6 @@ use wengert_core::backend::fused::{Chain, FusedKernel};
 use wengert_core::backend::optimizer::OptimizerStep;
 use wengert_core::kernel::{Distribution, Pointwise, Product, RandomKey, Reduction};
 use wengert_core::{Array, Backend, DType, Device, DimSet, Layout, Result, Target, dtype};
-
-/// One thread folds a run of up to this many elements. A longer run is cut into about `sqrt(len)` pieces.
-const PIECE: usize = 256;
 
 impl Backend for Cuda {
     fn device(&self) -> Device {
@@ -54,8 +54,16 @@ impl Backend for Cuda {
         self.fold(format_args!("{reduction:?}<{}>", dtype::accumulator(dtype)), x.into(), dims, dtype)
     }
 
+    fn sum_of_squares(&self, x: &Array, dims: DimSet) -> Result<Array> {
+        self.fold(format_args!("SumOfSquares<{}>", x.dtype()), x.into(), dims, x.dtype())
+    }
+
     fn matmul(&self, a: &Array, b: &Array, product: Product, out: Target) -> Result<()> {
         self.multiply(a, b, product, (&out).into())
+    }
+
+    fn matmul_added(&self, a: &Array, b: &Array, added: &Array, product: Product, out: Target) -> Result<()> {
+        self.multiply_added(a, b, added, product, (&out).into())
     }
 
     fn require(&self, holds: &Array, message: &'static str) -> Result<()> {
@@ -93,10 +101,24 @@ impl Cuda {
         self.copy_as(&Array::scalar(0.into(), dtype), Layout::contiguous(shape)?, dtype)
     }
 
-    /// Uploads a table that the host has computed for a kernel.
-    fn table(&self, words: &[u64]) -> Result<Array> {
-        Array::from_slice(words, &[words.len()])?.moved_to(self.device())
+    /// `x` in `dtype` and in the dense `order`, aligned for vector loads. Copies only if needed.
+    fn arranged(&self, x: &Array, order: &Layout, dtype: DType) -> Result<Array> {
+        let place = Place::from(x);
+        match x.dtype() == dtype && place.is_aligned() && place.has_order(order) {
+            true => Ok(x.clone()),
+            false => self.copy_as(x, order.clone(), dtype),
+        }
     }
+
+    /// `x` in `dtype` and row-major order, aligned for vector loads.
+    fn aligned(&self, x: &Array, dtype: DType) -> Result<Array> {
+        self.arranged(x, &x.layout().to_contiguous(), dtype)
+    }
+}
+
+/// Contiguous `x` in another shape.
+fn reshaped(x: &Array, shape: &[usize]) -> Array {
+    x.view(x.layout().reshape(shape).expect("any shape suits contiguous memory"))
 }
 
 /// The dtype in which a long run of `dtype` is accumulated sequentially.

@@ -47,6 +47,11 @@ impl Stream {
         Ok(&mut *self.driver)
     }
 
+    /// The free bytes in the driver's pool. A driver that cannot tell has failed, and says so at the next call.
+    pub(crate) fn idle_memory(&mut self) -> usize {
+        self.driver.idle().unwrap_or(0)
+    }
+
     /// The driver's id for a kernel whose fields take `words` words. Compiles the kernel on first use.
     pub(crate) fn compile(&mut self, Kernel(source, name): Kernel, words: usize) -> Result<usize> {
         self.name.clear();

@@ -3,18 +3,30 @@
 use crate::arguments::{Argument, Words};
 use crate::driver::BLOCK;
 use std::fmt;
+use wengert_core::Layout;
 use wengert_core::axes::{Axes, Axis};
-use wengert_core::{Layout, shape};
+use wengert_core::shape::MAX_RANK;
 
-/// The most dims of a 32-bit walk, and of a 64-bit walk.
-pub(crate) const NARROW_RANK: usize = 6;
-pub(crate) const WIDE_RANK: usize = shape::MAX_RANK;
+/// The most dims of a walk that is not [`Index::Deep`].
+pub(crate) const USUAL_RANK: usize = 6;
 
-/// The integer type of a kernel's positions and offsets. `Display` prints its name in the kernels.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+/// Below this many elements, vector loads gain nothing and are not worth compiling a second kernel.
+pub(crate) const PACKED: usize = 4096;
+
+const WARP: usize = 32;
+
+/// The bytes of the widest load.
+pub(crate) const VECTOR: usize = 16;
+
+/// The kind of a walk. `Display` prints its name in the kernels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Index {
+    /// Positions and offsets have 32 bits.
     Narrow,
+    /// They have 64 bits.
     Wide,
+    /// They have 64 bits, and there are any number of dims.
+    Deep,
 }
 
 impl Index {
@@ -24,7 +36,12 @@ impl Index {
             axes.0.iter().map(|axis| axis.len.saturating_sub(1) * axis.strides[operand].unsigned_abs()).sum()
         };
         let greatest = (0..N).map(reach).fold(axes.count(), usize::max);
-        if axes.0.len() <= NARROW_RANK && i32::try_from(greatest).is_ok() { Self::Narrow } else { Self::Wide }
+        if axes.0.len() > USUAL_RANK { Self::Deep } else { Self::reaching(greatest) }
+    }
+
+    /// The narrowest type that holds `offset`.
+    pub(crate) fn reaching(offset: usize) -> Self {
+        if i32::try_from(offset).is_ok() { Self::Narrow } else { Self::Wide }
     }
 
     pub(crate) fn walk<const N: usize>(self, axes: &Axes<N>) -> Walk<'_, N> {
@@ -34,7 +51,7 @@ impl Index {
 
 impl fmt::Display for Index {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(if *self == Self::Narrow { "i32" } else { "i64" })
+        fmt::Debug::fmt(self, f)
     }
 }
 
@@ -42,6 +59,38 @@ impl fmt::Display for Index {
 pub(crate) fn axes<const N: usize>(shape: &[usize], layouts: [&Layout; N]) -> impl Iterator<Item = Axis<N>> {
     let strides = layouts.map(|layout| layout.strides_for(shape));
     shape.iter().enumerate().map(move |(dim, &len)| Axis { len, strides: strides.each_ref().map(|of| of[dim]) })
+}
+
+/// How many elements of `size` bytes a thread loads at once.
+pub(crate) fn pack_width(size: usize) -> usize {
+    (VECTOR / size).min(8)
+}
+
+/// Whether packs of `width` along `row` stay aligned in an operand, wherever the `others` axes lead.
+pub(crate) fn keeps_packs<'a, const N: usize>(
+    operand: usize,
+    row: &Axis<N>,
+    others: impl IntoIterator<Item = &'a Axis<N>>,
+    width: usize,
+) -> bool {
+    row.strides[operand] == 1
+        && others.into_iter().all(|axis| axis.strides[operand].unsigned_abs().is_multiple_of(width))
+}
+
+/// Makes the innermost of `axes` count packs of `width`, if the first `operands` allow it, also along the `others`. All
+/// but the first may repeat an element. Returns the strides within a pack.
+pub(crate) fn pack<const N: usize>(
+    axes: &mut Axes<N>,
+    others: &[Axis<N>],
+    operands: usize,
+    width: usize,
+) -> Option<[isize; N]> {
+    let (row, outer) = axes.0.split_last_mut()?;
+    let suits = |operand| {
+        (operand > 0 && row.strides[operand] == 0) || keeps_packs(operand, row, outer.iter().chain(others), width)
+    };
+    (row.len.is_multiple_of(width) && (0..operands).all(suits))
+        .then(|| std::mem::replace(row, Axis { len: row.len / width, strides: row.advance([0; N], width) }).strides)
 }
 
 pub(crate) struct Walk<'a, const N: usize> {
@@ -53,7 +102,7 @@ impl<const N: usize> Argument for Walk<'_, N> {
     fn push_to(&self, words: &mut Words) {
         let axes: &[_] = if self.axes.0.is_empty() { &[Axis::UNIT] } else { &self.axes.0 };
         [self.axes.count(), axes.len()].push_to(words);
-        let end = words.len() + (1 + N) * if self.index == Index::Narrow { NARROW_RANK } else { WIDE_RANK };
+        let end = words.len() + (1 + N) * if self.index == Index::Deep { MAX_RANK } else { USUAL_RANK };
         for axis in axes.iter().rev() {
             let size = axis.len as u64;
             words.push(if self.index == Index::Narrow { reciprocal(size) << 32 | size } else { size });
@@ -77,14 +126,25 @@ pub(crate) struct Team {
 }
 
 impl Team {
-    /// Adjacent threads, for a lane of `len` adjacent elements.
+    /// One thread.
+    pub(crate) const SINGLE: Self = Self { size: 1, spacing: 1 };
+
+    /// Adjacent threads, for a lane of `len` adjacent packs. One warp takes a longer share, since it needs no barrier.
     pub(crate) fn along(len: usize) -> Self {
-        Self { size: len.div_ceil(4).min(BLOCK).next_power_of_two(), spacing: 1 }
+        if len <= 8 * WARP {
+            return Self::in_warp(len.div_ceil(2));
+        }
+        Self { size: len.div_ceil(8).min(BLOCK).next_power_of_two(), spacing: 1 }
+    }
+
+    /// Adjacent threads: at least `size` of them, up to a warp.
+    pub(crate) fn in_warp(size: usize) -> Self {
+        Self { size: size.min(WARP).next_power_of_two(), spacing: 1 }
     }
 
     /// Strided threads, so that loads coalesce when the elements of neighbouring `lanes` are adjacent.
     pub(crate) fn across(lanes: usize, len: usize) -> Self {
-        let size = Self::along(len).size.min(BLOCK / lanes.min(32).next_power_of_two());
+        let size = Self::along(len).size.min(BLOCK / lanes.min(WARP).next_power_of_two());
         Self { size, spacing: BLOCK / size }
     }
 
@@ -118,13 +178,12 @@ mod tests {
     }
 
     #[test]
-    fn a_walk_is_wide_when_its_count_reach_or_rank_needs_it() {
-        let is_wide = |axes: &[(usize, isize)]| {
-            Index::of(&Axes(axes.iter().map(|&(len, stride)| Axis { len, strides: [stride] }).collect())) == Index::Wide
+    fn a_walk_widens_when_its_count_reach_or_rank_needs_it() {
+        let kind = |axes: &[(usize, isize)]| {
+            Index::of(&Axes(axes.iter().map(|&(len, stride)| Axis { len, strides: [stride] }).collect()))
         };
-        assert!(!is_wide(&[((1 << 31) - 1, 1)]) && !is_wide(&[(2, 3); NARROW_RANK]));
-        assert!(
-            is_wide(&[(1 << 31, 0)]) && is_wide(&[(2, 1 << 30), (2, -1 << 30)]) && is_wide(&[(2, 3); NARROW_RANK + 1])
-        );
+        assert_eq!([kind(&[((1 << 31) - 1, 1)]), kind(&[(2, 3); USUAL_RANK])], [Index::Narrow; 2]);
+        assert_eq!([kind(&[(1 << 31, 0)]), kind(&[(2, 1 << 30), (2, -1 << 30)])], [Index::Wide; 2]);
+        assert_eq!(kind(&[(2, 3); USUAL_RANK + 1]), Index::Deep);
     }
 }

@@ -2,7 +2,7 @@
 
 #define __global__
 #define __grid_constant__
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
 // Blocks run one at a time.
 #define __shared__ static
 #define memcpy __builtin_memcpy
@@ -14,8 +14,23 @@ struct Coordinates {
 // These are in `threads.cpp`.
 extern "C" Coordinates threadIdx, blockIdx;
 extern "C" void __syncthreads();
+// Waits for the warp, and gives the six words that each of its threads has passed.
+extern "C" const unsigned (*exchange(const unsigned* words))[6];
+
+inline unsigned __shfl_xor_sync(unsigned, unsigned word, int mask) {
+    unsigned words[6] = {word};
+    return exchange(words)[threadIdx.x % 32 ^ mask][0];
+}
 
 // Threads change only at barriers.
+inline void __threadfence() {}
+
+inline unsigned atomicInc(unsigned* word, unsigned last) {
+    unsigned old = *word;
+    *word = old >= last ? 0 : old + 1;
+    return old;
+}
+
 inline unsigned long long atomicCAS(unsigned long long* word, unsigned long long expected, unsigned long long value) {
     unsigned long long old = *word;
     if (old == expected) *word = value;
@@ -51,6 +66,7 @@ extern "C" double ldexp(double, int) noexcept;
 
 template <class T> bool isinf(T x) { return __builtin_isinf(x); }
 template <class T> bool isfinite(T x) { return __builtin_isfinite(x); }
+template <class T> T rsqrt(T x) { return 1 / sqrt(x); }
 template <class T> T cospi(T x) { return cos(3.14159265358979323846 * x); }
 
 // By bisection on the bits, which are ordered as the numbers are.

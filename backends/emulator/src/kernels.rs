@@ -6,7 +6,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::PathBuf;
 use std::process::Command;
 use wengert_core::{Result, ensure, error};
-use wengert_cuda::driver::{BLOCK, ENTRY};
+use wengert_cuda::driver::BLOCK;
+use wengert_cuda::nvidia::Nvrtc;
 
 /// A misaligned access stops the process, as it would stop a GPU.
 const FLAGS: &[&str] = &[
@@ -80,11 +81,15 @@ pub(crate) fn compile(program: &str) -> Result<Kernel> {
         *threads = Some(unsafe { load(&source, &["-Wl,--no-as-needed", "-lm", "-lc"], RTLD_GLOBAL, "run_grid") }?);
     }
     if std::env::var_os("EMULATOR_NVRTC").is_some() {
-        cached(("nvrtc", program), |path| Ok(std::fs::write(path, wengert_cuda::nvidia::compile(program, 90)?)?))?;
+        let oldest = if program.contains("mma.sync") { 80 } else { 75 };
+        for (major, capability) in [(13, 90), (12, oldest)] {
+            cached((major, program), |path| {
+                Ok(std::fs::write(path, Nvrtc::load(&[major])?.compile(program, capability)?)?)
+            })?;
+        }
     }
-    let (prelude, entry) = (include_str!("cuda.h"), ENTRY.to_string_lossy());
-    let source =
-        format!(r#"{prelude}{program}extern "C" void run_thread(const Kernel* fields) {{ {entry}(*fields); }}"#);
+    let prelude = concat!(include_str!("cuda.h"), include_str!("mma.h"));
+    let source = format!(r#"{prelude}{program}extern "C" void run_thread(const Kernel* kernel) {{ kernel->run(); }}"#);
     // SAFETY: `run_thread` has the type `Kernel`.
     unsafe { load(&source, &["-lgcc"], RTLD_LOCAL, "run_thread") }
 }
@@ -93,6 +98,6 @@ pub(crate) fn run(kernel: Kernel, blocks: u32, arguments: &[u64], backward: bool
     let threads = THREADS.lock();
     // SAFETY: the back end's addresses are trusted, and checking them is what the emulator is for. The lock is held.
     let converged = unsafe { threads.expect("a kernel was compiled")(kernel, arguments.as_ptr(), blocks, backward) };
-    ensure!(converged, Device, "some threads of a block ended while others waited at a barrier");
+    ensure!(converged, Device, "some threads waited at a barrier or a shuffle that others did not reach");
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! An emulated GPU, behind the `Driver` interface of the CUDA back end. It needs `g++` and Linux.
 //!
 //! The emulator compiles the real kernels for the host, and runs them with emulated blocks, threads, shared memory and
-//! barriers. With `EMULATOR_NVRTC` set, each must also compile with the real NVRTC for `sm_90`. It shows nothing about
+//! barriers. With `EMULATOR_NVRTC` set, each must also compile with NVRTC 13 for `sm_90`, and with NVRTC 12 for the oldest GPU that runs it. It shows nothing about
 //! speed, and nothing about the calls into NVIDIA's libraries, which it replaces.
 
 mod kernels;
@@ -12,7 +12,7 @@ use memory::Memory;
 use parking_lot::Mutex;
 use std::sync::Arc;
 use wengert_core::{Complex, Device, Result, bail, ensure, with_element};
-use wengert_cuda::driver::{Convolve, Driver, Gemm};
+use wengert_cuda::driver::{Convolve, Driver, Gemm, Program};
 
 /// What an emulated GPU has.
 #[derive(Clone, Copy)]
@@ -21,11 +21,13 @@ pub struct Hardware {
     pub memory: usize,
     /// Whether the driver supports convolution, as with cuDNN.
     pub cudnn: bool,
+    /// The compute capability, such as 90.
+    pub capability: i32,
 }
 
 impl Default for Hardware {
     fn default() -> Self {
-        Self { memory: 16 << 30, cudnn: true }
+        Self { memory: 16 << 30, cudnn: true, capability: 90 }
     }
 }
 
@@ -46,14 +48,14 @@ pub struct Log {
 pub fn install(ordinal: usize, hardware: Hardware) -> Result<Arc<Mutex<Log>>> {
     ensure!(wengert_core::accelerator::of(Device::Cuda(ordinal)).is_none(), Device, "cuda:{ordinal} is in use");
     let (log, memory) = (Arc::default(), Memory::new(hardware.memory));
-    let emulator = Emulator { memory, kernels: Vec::new(), cudnn: hardware.cudnn, log: Arc::clone(&log) };
+    let emulator = Emulator { memory, kernels: Vec::new(), hardware, log: Arc::clone(&log) };
     wengert_cuda::open_with(ordinal, || Ok(Box::new(emulator))).map(|_| log)
 }
 
 struct Emulator {
     memory: Memory,
     kernels: Vec<kernels::Kernel>,
-    cudnn: bool,
+    hardware: Hardware,
     log: Arc<Mutex<Log>>,
 }
 
@@ -61,14 +63,30 @@ struct Emulator {
 const WORKSPACE: usize = 1024;
 
 impl Driver for Emulator {
+    fn capability(&self) -> i32 {
+        self.hardware.capability
+    }
+
+    fn describe(&mut self) -> Result<String> {
+        Ok(format!("an emulated GPU (sm_{})", self.hardware.capability))
+    }
+
     fn allocate(&mut self, len: usize) -> Result<Option<u64>> {
         self.log.lock().allocations += 1;
         Ok(self.memory.allocate(len))
     }
 
     fn free(&mut self, address: u64) -> Result<()> {
-        self.log.lock().waits += 1;
         self.memory.free(address);
+        Ok(())
+    }
+
+    fn idle(&mut self) -> Result<usize> {
+        Ok(0)
+    }
+
+    fn trim(&mut self) -> Result<()> {
+        self.log.lock().waits += 1;
         Ok(())
     }
 
@@ -88,7 +106,7 @@ impl Driver for Emulator {
         self.upload(&bytes, to)
     }
 
-    fn compile(&mut self, program: &str) -> Result<usize> {
+    fn compile(&mut self, Program { text: program, .. }: &Program) -> Result<usize> {
         self.kernels.push(kernels::compile(program)?);
         self.log
             .lock()
@@ -109,7 +127,7 @@ impl Driver for Emulator {
         kernels::run(self.kernels[kernel], blocks, arguments, log.launches.is_multiple_of(2))
     }
 
-    fn gemm(&mut self, gemm: &Gemm) -> Result<()> {
+    fn gemm(&mut self, gemm: &Gemm) -> Result<bool> {
         with_element!(gemm.dtype, [F16, BF16, F32, F64], T => libraries::gemm::<T, f64>(&mut self.memory, gemm), else {
             with_element!(gemm.dtype, [ComplexF32, ComplexF64], T => {
                 libraries::gemm::<T, Complex<f64>>(&mut self.memory, gemm)
@@ -118,7 +136,7 @@ impl Driver for Emulator {
     }
 
     fn plan(&mut self, _: &Convolve) -> Result<Option<usize>> {
-        Ok(self.cudnn.then_some(WORKSPACE))
+        Ok(self.hardware.cudnn.then_some(WORKSPACE))
     }
 
     fn convolve(&mut self, request: &Convolve, tensors: [u64; 3], workspace: u64) -> Result<bool> {

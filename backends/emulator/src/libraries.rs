@@ -3,14 +3,20 @@
 use crate::memory::Memory;
 use num_traits::Num;
 use wengert_core::{Element, Result, ensure};
-use wengert_cuda::driver::{Convolve, Gemm, Matrices, Role};
+use wengert_cuda::driver::{Convolve, Gemm, MOST_MATRICES, Matrices, Role};
 
 /// Elements are `T`, and sums are taken in `Wide`.
-pub(crate) fn gemm<T: Element, Wide: Element + Num>(memory: &mut Memory, gemm: &Gemm) -> Result<()> {
-    let &Gemm { batch, m, n, k, a, b, c, .. } = gemm;
+pub(crate) fn gemm<T: Element, Wide: Element + Num>(memory: &mut Memory, gemm: &Gemm) -> Result<bool> {
+    let &Gemm { batch, m, n, k, a, b, c, bias, .. } = gemm;
+    if bias.is_some_and(|bias| gemm.dtype.is_complex() || !bias.is_multiple_of(16)) {
+        return Ok(false);
+    }
     let is_valid = |(x, rows, columns): (Matrices, i32, i32)| x.leading >= if x.transposed { columns } else { rows };
     ensure!(
-        batch.min(m).min(n).min(k) > 0 && !c.transposed && [(a, m, k), (b, k, n), (c, m, n)].into_iter().all(is_valid),
+        batch.min(m).min(n).min(k) > 0
+            && batch <= MOST_MATRICES
+            && !c.transposed
+            && [(a, m, k), (b, k, n), (c, m, n)].into_iter().all(is_valid),
         Device,
         "cuBLAS would refuse {gemm:?}"
     );
@@ -30,10 +36,11 @@ pub(crate) fn gemm<T: Element, Wide: Element + Num>(memory: &mut Memory, gemm: &
             if !beta.is_zero() {
                 total = total + beta * memory.read::<T>(c.address, offset(c, row, column)).to();
             }
+            total = bias.map_or(total, |bias| total + memory.read::<T>(bias, row).to());
             memory.write::<T>(c.address, offset(c, row, column), total.to_scalar());
         }
     }
-    Ok(())
+    Ok(true)
 }
 
 pub(crate) fn convolve<T: Element>(memory: &mut Memory, request: &Convolve, addresses: [u64; 3]) -> Result<()> {
@@ -50,8 +57,19 @@ pub(crate) fn convolve<T: Element>(memory: &mut Memory, request: &Convolve, addr
         "cuDNN would refuse {request:?}"
     );
     let result = request.result as usize;
+    let planes = shapes.each_ref().map(|shape| shape[2..].iter().product::<usize>());
+    // The offset of the element that is number `at` in row-major order.
+    let offset = |tensor: usize, at: usize| {
+        let (channels, plane) = (shapes[tensor][1], planes[tensor]);
+        if request.channels_last {
+            (at / plane / channels * plane + at % plane) * channels + at / plane % channels
+        } else {
+            at
+        }
+    };
     let mut values: [Vec<f64>; 3] = std::array::from_fn(|tensor| {
-        let read = |at| if tensor == result { 0.0 } else { memory.read::<T>(addresses[tensor], at).to() };
+        let read =
+            |at| if tensor == result { 0.0 } else { memory.read::<T>(addresses[tensor], offset(tensor, at)).to() };
         (0..shapes[tensor].iter().product()).map(read).collect()
     });
     // Each triple of offsets within a channel of the input, the weight and the output that share a term of the sum.
@@ -68,7 +86,6 @@ pub(crate) fn convolve<T: Element>(memory: &mut Memory, request: &Convolve, addr
         };
         outer.iter().flat_map(nested).collect()
     });
-    let planes = shapes.each_ref().map(|shape| shape[2..].iter().product::<usize>());
     for (response, channel) in (0..output[0] * output[1] * weight[1]).map(|at| (at / weight[1], at % weight[1])) {
         let (image, filter) = (response / output[1], response % output[1]);
         let group = filter / (weight[0] / groups);
@@ -82,6 +99,9 @@ pub(crate) fn convolve<T: Element>(memory: &mut Memory, request: &Convolve, addr
             }
         }
     }
-    values[result].iter().enumerate().for_each(|(at, &value)| memory.write::<T>(addresses[result], at, value.into()));
+    values[result]
+        .iter()
+        .enumerate()
+        .for_each(|(at, &value)| memory.write::<T>(addresses[result], offset(result, at), value.into()));
     Ok(())
 }

@@ -1,4 +1,5 @@
-// Runs a grid one block at a time. Each thread of the block is a fiber, which runs until its next barrier or its end.
+// Runs a grid one block at a time, and a block one warp at a time. Each thread is a fiber, which runs until it waits for
+// its warp, waits for its block, or ends.
 
 #include <setjmp.h>
 #include <ucontext.h>
@@ -13,18 +14,26 @@ Coordinates threadIdx, blockIdx;
 
 namespace {
 
+constexpr unsigned WARP = 32;
+
+enum Stop { InWarp, AtBarrier, Ended, Diverged };
+
 struct Fiber {
     jmp_buf resume;
+    Stop stop;
     char stack[1 << 16];
 } fibers[BLOCK];
 
 jmp_buf scheduler;
 void (*kernel)(const void*);
 const void* arguments;
-unsigned finished;
+
+// What the threads of a warp pass to each other. Rounds alternate, so that a thread can pass again before all have read.
+unsigned passed[2][WARP][6], rounds;
 
 // `swapcontext` would make a system call at every switch.
-void yield() {
+void yield(Stop stop) {
+    fibers[threadIdx.x].stop = stop;
     if (!_setjmp(fibers[threadIdx.x].resume)) _longjmp(scheduler, 1);
 }
 
@@ -34,8 +43,8 @@ void resume(unsigned thread) {
 }
 
 void serve() {
-    for (;; finished++) {
-        yield();
+    for (;;) {
+        yield(Ended);
         kernel(arguments);
     }
 }
@@ -50,12 +59,38 @@ void start(unsigned thread) {
     if (!_setjmp(scheduler)) setcontext(&context);
 }
 
+// Runs each of `count` things, and tells where they stopped if they all agree.
+template <class Run> Stop in_turn(unsigned count, bool backward, Run run) {
+    Stop first = run(backward ? count - 1 : 0);
+    for (unsigned turn = 1; turn < count; turn++) {
+        if (run(backward ? count - 1 - turn : turn) != first) return Diverged;
+    }
+    return first;
+}
+
+Stop run_warp(unsigned warp, bool backward) {
+    for (;; rounds++) {
+        Stop stop = in_turn(WARP, backward, [&](unsigned lane) {
+            resume(warp * WARP + lane);
+            return fibers[warp * WARP + lane].stop;
+        });
+        if (stop != InWarp) return stop;
+    }
+}
+
 }  // namespace
 
-extern "C" void __syncthreads() { yield(); }
+extern "C" void __syncthreads() { yield(AtBarrier); }
+
+extern "C" const unsigned (*exchange(const unsigned* words))[6] {
+    auto all = passed[rounds % 2];
+    __builtin_memcpy(all[threadIdx.x % WARP], words, sizeof(*all));
+    yield(InWarp);
+    return all;
+}
 
 // Blocks and threads take their turns `backward` or forward, so that a missing barrier shows in one order or the other.
-// It gives false if some threads of a block ended while others waited for them.
+// It gives false if some threads waited for others that did not come.
 extern "C" bool run_grid(void (*entry)(const void*), const void* words, unsigned blocks, bool backward) {
     static bool ready = false;
     for (unsigned thread = 0; !ready && thread < BLOCK; thread++) start(thread);
@@ -64,10 +99,9 @@ extern "C" bool run_grid(void (*entry)(const void*), const void* words, unsigned
     arguments = words;
     for (unsigned block = 0; block < blocks; block++) {
         blockIdx.x = backward ? blocks - 1 - block : block;
-        for (finished = 0; finished == 0;) {
-            for (unsigned thread = 0; thread < BLOCK; thread++) resume(backward ? BLOCK - 1 - thread : thread);
-        }
-        if (finished < BLOCK) return ready = false;
+        Stop stop = AtBarrier;
+        while (stop == AtBarrier) stop = in_turn(BLOCK / WARP, backward, [&](unsigned warp) { return run_warp(warp, backward); });
+        if (stop != Ended) return ready = false;
     }
     return true;
 }

@@ -1,6 +1,6 @@
 //! Adding nodes to a program. An op walks its inputs in their order in memory, and skips the dims that they only repeat.
 
-use super::ir::{Node, Op, Program, Ref, Value, row_major, same_strides, stride_order};
+use super::ir::{Node, Op, Program, Ref, Value, row_major, same_strides};
 use wengert_core::kernel::{Pointwise, Product};
 use wengert_core::{Array, DType, Layout, Scalar, Shape};
 
@@ -51,7 +51,7 @@ impl Program {
 
     /// A copy of `view` that has the dense `layout`.
     pub fn copy_as(&mut self, view: &Ref, layout: Layout) -> Ref {
-        let (input, dtype) = (arranged(view, &stride_order(&layout)), self.dtype(view));
+        let (input, dtype) = (arranged(view, &layout.outer_to_inner()), self.dtype(view));
         self.push_one(Op::Map(Pointwise::Copy, dtype), vec![input.clone()], input.shape(), dtype).with(layout)
     }
 
@@ -82,7 +82,7 @@ impl Program {
         let once = |view: &Ref| view.with(repeated.clone().fold(view.layout.clone(), |it, dim| it.slice(dim, 0, 1, 1)));
         let operands = Vec::from_iter(operands.iter().map(once));
         let layout = operands.iter().find(|it| !it.layout.is_expanded()).unwrap_or(&operands[0]).layout.to_dense();
-        let inputs = Vec::from_iter(operands.iter().map(|operand| arranged(operand, &stride_order(&layout))));
+        let inputs = Vec::from_iter(operands.iter().map(|operand| arranged(operand, &layout.outer_to_inner())));
         let own = inputs[0].clone();
         self.push_one(Op::Map(kernel, dtype), inputs, own.shape(), result).with(layout.expand(shape))
     }
@@ -107,7 +107,7 @@ impl Program {
         if *kept == *view.shape() {
             return view.clone();
         }
-        let order = stride_order(&view.layout.to_dense());
+        let order = view.layout.to_dense().outer_to_inner();
         let walked = Vec::from_iter(order.iter().copied().filter(|&dim| view.shape()[dim] != 1));
         let summed = (0..walked.len()).filter(|&position| dims.contains(&walked[position])).collect();
         let own: Shape = walked.iter().map(|&dim| kept[dim]).collect();
@@ -128,7 +128,7 @@ impl Program {
 
     /// `whole`, which has one dim, with `values` of its dtype in `window`.
     pub fn update(&mut self, whole: &Ref, window: &Layout, values: &Ref) -> Ref {
-        let order = stride_order(if values.layout.is_expanded() { window } else { &values.layout });
+        let order = (if values.layout.is_expanded() { window } else { &values.layout }).outer_to_inner();
         let window = arranged(&whole.with(window.clone()), &order).layout;
         self.push_one(
             Op::Update(window),

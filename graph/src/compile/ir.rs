@@ -140,11 +140,6 @@ pub fn row_major(shape: &[usize]) -> Layout {
     Layout::contiguous(shape).expect("a tensor had this many elements")
 }
 
-/// The dims of `layout` from the outermost in memory to the innermost.
-pub fn stride_order(layout: &Layout) -> Vec<usize> {
-    layout.inner_to_outer().into_iter().rev().collect()
-}
-
 /// Whether two layouts of one shape differ in nothing but their offsets.
 pub fn same_strides(a: &Layout, b: &Layout) -> bool {
     a.axes().zip(b.strides()).all(|((size, a), &b)| size == 1 || a == b)

@@ -1,6 +1,6 @@
 //! What each traced tensor holds at each step, which turns views into layouts and writes into new values.
 
-use super::ir::{Program, Ref, stride_order};
+use super::ir::{Program, Ref};
 use rustc_hash::FxHashMap;
 use wengert_core::{Layout, Result, ensure};
 use wengert_ops::modes::trace::Trace;
@@ -76,7 +76,7 @@ impl<'a> Storages<'a> {
             *content = values.with(layout);
             return Ok(());
         }
-        let whole = program.reshape(&content.with(content.layout.permute(&stride_order(frame))), &[frame.numel()]);
+        let whole = program.reshape(&content.with(content.layout.permute(&frame.outer_to_inner())), &[frame.numel()]);
         *content = program.update(&whole, &window, &values).with(frame.clone());
         Ok(())
     }

@@ -16,7 +16,7 @@ impl Tensor {
     pub(crate) fn laid_out(&self, layout: &Layout) -> Result<Self> {
         let order: Vec<_> = match layout.is_contiguous() {
             true => (0..layout.ndim()).collect(),
-            false => layout.inner_to_outer().into_iter().rev().collect(),
+            false => layout.outer_to_inner().to_vec(),
         };
         let kind = OpKind::Relayout(order.clone());
         let body = move |x: &[&Self]| {

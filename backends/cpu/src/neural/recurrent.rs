@@ -28,8 +28,7 @@ impl RecurrentKernels for Cpu {
         let rows = reshaped(self.contiguous(x, wide)?, &[times * batch, x.shape()[2]]);
         let mut projected = Array::empty(&[times * batch, cell.gates() * size], wide)?;
         let (input_weight, input_bias) = (transposed(&self.cast(input_weight, wide)?), self.cast(input_bias, wide)?);
-        let sum = Product { beta: 1.into(), ..Product::PLAIN };
-        self.matmul_added(&rows, &input_weight, &input_bias, sum, projected.target())?;
+        self.matmul_added(&rows, &input_weight, &input_bias, Product::ADDED, projected.target())?;
 
         let bias = self.contiguous(bias, wide)?;
         let mut state = self.copy_as(state, state.layout().to_contiguous(), wide)?;

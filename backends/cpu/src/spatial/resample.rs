@@ -18,7 +18,7 @@ const GROUP: usize = 16;
 const WINDOW: usize = 256;
 
 pub(super) fn resample(x: &Array, dim: usize, band: &Band) -> Result<Array> {
-    let format = MemoryFormat(x.layout().to_dense().inner_to_outer().into_iter().rev().collect());
+    let format = MemoryFormat(x.layout().to_dense().outer_to_inner());
     let mut shape = Shape::from(x.shape());
     shape[dim] = band.rows.len();
     let (x, mut out) = (format.arrange(x, x.dtype())?, format.empty(&shape, x.dtype())?);

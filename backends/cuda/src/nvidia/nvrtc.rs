@@ -1,46 +1,85 @@
 //! From CUDA C++ to machine code.
 
-use super::{INSTALL, require};
-use cudarc::nvrtc::result::{self as nvrtc, NvrtcError};
-use cudarc::nvrtc::sys;
-use std::ffi::{CStr, CString};
-use std::sync::LazyLock;
-use wengert_core::{Result, error};
+use super::library::{Package, functions};
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::ptr::{null, null_mut};
+use wengert_core::{Result, bail, ensure};
+
+const PACKAGE: Package = Package { title: "NVRTC", wheel: "nvidia-cuda-nvrtc", stem: "nvrtc" };
 
 /// Functions need no `__device__`. Arithmetic is fused only where the source says `fma`, so that it rounds as it does
 /// on the CPU and in the emulator.
-const OPTIONS: [&str; 3] = ["--std=c++17", "--device-as-default-execution-space", "--fmad=false"];
+const OPTIONS: [&CStr; 3] = [c"--std=c++17", c"--device-as-default-execution-space", c"--fmad=false"];
 
-/// The cubin of `program` for a compute capability such as 90. This needs no GPU.
-pub fn compile(program: &str, architecture: i32) -> Result<Vec<u8>> {
-    // SAFETY: the library's initialisers are trusted.
-    static PRESENT: LazyLock<bool> = LazyLock::new(|| unsafe { sys::is_culib_present() });
-    require(*PRESENT, "NVRTC (libnvrtc)", INSTALL)?;
-    let failed = |cause: NvrtcError| error!(Device, "NVRTC failed: {:?}", cause.0);
-    let (text, target) =
-        (CString::new(program).expect("source has no NUL"), format!("--gpu-architecture=sm_{architecture}"));
-    let handle = nvrtc::create_program(&text, None).map_err(failed)?;
-    // SAFETY: `handle` lives until it is destroyed here, and a log ends with NUL.
-    unsafe {
-        let image = match nvrtc::compile_program(handle, &[&OPTIONS[..], &[&target]].concat()) {
-            Ok(()) => cubin(handle).map_err(failed),
-            Err(_) => nvrtc::get_program_log(handle).map_err(failed).and_then(|log| {
-                let log = CStr::from_ptr(log.as_ptr()).to_string_lossy();
-                Err(error!(Device, "NVRTC cannot compile a kernel for sm_{architecture}:\n{log}"))
-            }),
-        };
-        nvrtc::destroy_program(handle).map_err(failed).and(image)
+type Program = *mut c_void;
+
+functions! {
+    Functions {
+        fn nvrtcVersion(*mut c_int, *mut c_int) -> c_int;
+        fn nvrtcCreateProgram(*mut Program, *const c_char, *const c_char, c_int, *const c_void, *const c_void) -> c_int;
+        fn nvrtcCompileProgram(Program, c_int, *const *const c_char) -> c_int;
+        fn nvrtcGetProgramLogSize(Program, *mut usize) -> c_int;
+        fn nvrtcGetProgramLog(Program, *mut u8) -> c_int;
+        fn nvrtcGetCUBINSize(Program, *mut usize) -> c_int;
+        fn nvrtcGetCUBIN(Program, *mut u8) -> c_int;
+        fn nvrtcDestroyProgram(*mut Program) -> c_int;
     }
 }
 
-/// # Safety
-/// `handle` is a compiled program.
-unsafe fn cubin(handle: sys::nvrtcProgram) -> Result<Vec<u8>, NvrtcError> {
-    let mut len = 0;
-    // SAFETY: the buffer has the size that NVRTC asks for.
-    unsafe {
-        sys::nvrtcGetCUBINSize(handle, &mut len).result()?;
-        let mut image = vec![0u8; len];
-        sys::nvrtcGetCUBIN(handle, image.as_mut_ptr().cast()).result().map(|()| image)
+fn check(status: c_int) -> Result<()> {
+    ensure!(status == 0, Device, "NVRTC failed with status {status}");
+    Ok(())
+}
+
+/// NVIDIA's run-time compiler, which needs no GPU.
+#[derive(Clone, Copy)]
+pub struct Nvrtc(Functions);
+
+impl Nvrtc {
+    /// Loads the first of these major versions that is installed.
+    pub fn load(majors: &[i32]) -> Result<Self> {
+        Functions::bind(PACKAGE.load(majors)?).map(Self)
+    }
+
+    /// The major and the minor version.
+    pub(super) fn version(&self) -> [i32; 2] {
+        let (mut major, mut minor) = (0, 0);
+        // SAFETY: it writes the two numbers.
+        unsafe { (self.0.nvrtcVersion)(&mut major, &mut minor) };
+        [major, minor]
+    }
+
+    /// The cubin of `program` for a compute capability such as 90.
+    pub fn compile(&self, program: &str, capability: i32) -> Result<Vec<u8>> {
+        let [text, target] = [program, &format!("--gpu-architecture=sm_{capability}")]
+            .map(|text| CString::new(text).expect("source has no NUL"));
+        let options = Vec::from_iter(OPTIONS.into_iter().chain([&*target]).map(CStr::as_ptr));
+        let (Self(nvrtc), mut handle) = (self, null_mut());
+        // SAFETY: the strings end with NUL, each buffer has the size that NVRTC asks for, and `handle` lives until it is
+        // destroyed here.
+        let (status, bytes) = unsafe {
+            check((nvrtc.nvrtcCreateProgram)(&mut handle, text.as_ptr(), null(), 0, null(), null()))?;
+            let status = (nvrtc.nvrtcCompileProgram)(handle, options.len() as c_int, options.as_ptr());
+            let (size, read) = match status {
+                0 => (nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN),
+                _ => (nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog),
+            };
+            let mut len = 0;
+            let bytes = check(size(handle, &mut len)).and_then(|()| {
+                let mut bytes = vec![0; len];
+                check(read(handle, bytes.as_mut_ptr())).map(|()| bytes)
+            });
+            (nvrtc.nvrtcDestroyProgram)(&mut handle);
+            (status, bytes?)
+        };
+        if status != 0 {
+            let ([major, minor], log) = (self.version(), String::from_utf8_lossy(&bytes));
+            bail!(
+                Device,
+                "NVRTC {major}.{minor} cannot compile a kernel for sm_{capability}:\n{}",
+                log.trim_end_matches('\0')
+            );
+        }
+        Ok(bytes)
     }
 }

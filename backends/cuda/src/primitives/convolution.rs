@@ -5,6 +5,7 @@ use crate::Cuda;
 use crate::arguments::{Argument, Place, Words};
 use crate::driver::{Convolve, Role};
 use crate::stream::kernel;
+use wengert_core::accelerator;
 use wengert_core::backend::spatial::{Convolution, Slide};
 use wengert_core::kernel::{Pointwise, Product};
 use wengert_core::{Array, Backend, DType, ErrorKind, Layout, Result, Scalar, Shape, dtype, shape};
@@ -27,13 +28,18 @@ fn request(geometry: &Convolution, result: Role, dtype: DType) -> Option<Convolv
         let room = padded.checked_sub((slide.size - 1).checked_mul(slide.dilation)? + 1)?;
         fits(padded.max(slide.stride).max(slide.dilation)).filter(|_| slide.output == room / slide.stride + 1)
     };
-    (dtype.is_float() && geometry.slides.iter().all(|slide| is_symmetric(slide).is_some())).then_some(())?;
+    (accelerator::CUDNN.get() && dtype.is_float() && geometry.slides.iter().all(|slide| is_symmetric(slide).is_some()))
+        .then_some(())?;
     let slides = in_three_dims(&geometry.slides, UNIT)[3 - geometry.slides.len().max(2)..].to_vec();
     let geometry = Convolution { slides, ..*geometry };
     let [input, weight, output] = shapes(&geometry)
         .map(|shape| fits(shape.iter().product()).map(|_| shape.iter().map(|&size| size as i32).collect()));
+    let tf32 = dtype == DType::F32 && accelerator::TF32.get();
     Some(Convolve {
         dtype,
+        // Tensor cores read the channels of a pixel together.
+        channels_last: dtype.size() == 2 || tf32,
+        tf32,
         result,
         shapes: [input?, weight?, output?],
         groups: fits(geometry.groups)?,
@@ -78,14 +84,14 @@ impl Cuda {
 
     fn by_driver(&self, request: &Convolve, shape: &[usize], others: [&Array; 2]) -> Result<Option<Array>> {
         let Some(workspace) = self.drive(|driver| driver.plan(request))? else { return Ok(None) };
-        // cuDNN's tensor cores need an alignment that only the start of a buffer is sure to have.
-        let aligned = |x: &Array| match x.layout().is_contiguous() && x.layout().offset() == 0 {
-            true => Ok(x.clone()),
-            false => self.copy_as(x, x.layout().to_contiguous(), x.dtype()),
+        let order = |shape: &[usize]| match request.channels_last {
+            true => Layout::nested(shape, &Shape::from_iter([0].into_iter().chain(2..shape.len()).chain([1]))),
+            false => Layout::contiguous(shape),
         };
-        let (result, others) = (self.empty(shape, request.dtype)?, [aligned(others[0])?, aligned(others[1])?]);
+        let [first, second] = others.map(|x| self.arranged(x, &order(x.shape())?, x.dtype()));
+        let (result, others) = (Array::empty_on(self.device(), order(shape)?, request.dtype)?, [first?, second?]);
         let workspace = self.empty(&[workspace], DType::U8)?;
-        let tensors = in_order(request.result, &result, others.each_ref()).map(|tensor| tensor.buffer().address());
+        let tensors = in_order(request.result, &result, others.each_ref()).map(|tensor| Place::from(tensor).first());
         Ok(self.drive(|driver| driver.convolve(request, tensors, workspace.buffer().address()))?.then_some(result))
     }
 
@@ -123,11 +129,11 @@ impl Cuda {
             if role == Role::Input {
                 self.multiply(&transposed(&filters), &responses, Product::PLAIN, (&patches).into())?;
                 let (len, total) = (images.numel(), dtype::accumulator(dtype));
-                self.launch(kernel!(SPATIAL, "Col2im<{dtype}, {total}>"), len, &[&images, &patches, &len, &shape])?;
+                self.launch(kernel!(IM2COL, "Col2im<{dtype}, {total}>"), len, &[&images, &patches, &len, &shape])?;
                 continue;
             }
             let len = patches.numel();
-            self.launch(kernel!(SPATIAL, "Im2col<{dtype}>"), len, &[&patches, &images, &len, &shape])?;
+            self.launch(kernel!(IM2COL, "Im2col<{dtype}>"), len, &[&patches, &images, &len, &shape])?;
             if role == Role::Output {
                 self.multiply(&filters, &patches, Product::PLAIN, (&responses).into())?;
             } else {

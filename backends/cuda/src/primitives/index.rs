@@ -3,17 +3,20 @@
 //! A flag word in front of an array of offsets tells whether any index was out of range. If so, a gather reads nothing
 //! and a scatter writes nothing.
 
-use super::{PIECE, running};
+use super::{reshaped, running};
 use crate::Cuda;
 use crate::arguments::Place;
 use crate::stream::kernel;
-use crate::walk::{self, Index, WIDE_RANK};
+use crate::walk::{self, Index};
 use wengert_core::accelerator::Accelerator;
 use wengert_core::axes::{Axes, Axis};
 use wengert_core::backend::index::IndexKernels;
 use wengert_core::backend::order::OrderKernels;
 use wengert_core::kernel::{BadData, IndexedDim, Reduction};
 use wengert_core::{Array, Backend, DType, Device, Layout, Result, Target, shape};
+
+/// One thread folds a run of up to this many slices. A longer run is cut into about `sqrt(len)` pieces.
+const PIECE: usize = 256;
 
 /// The address of the out-of-range flag of `offsets`.
 fn refused(offsets: &Array) -> u64 {
@@ -95,15 +98,14 @@ impl IndexKernels for Cuda {
     /// The shape of the result depends on the data, so this waits for the GPU.
     fn nonzero(&self, mask: &Array) -> Result<Array> {
         let (count, rank) = (mask.numel(), mask.ndim());
-        let flat = self.contiguous(mask, DType::Bool)?;
-        let flat = flat.view(flat.layout().reshape(&[count]).expect("it is contiguous"));
+        let flat = reshaped(&self.contiguous(mask, DType::Bool)?, &[count]);
         let counts = self.scan(Reduction::Sum, &flat, 0, DType::I64)?;
         self.synchronize()?;
         let found = match count.checked_sub(1) {
             Some(last) => counts.view(counts.layout().select(0, last)).moved_to(Device::Cpu)?.first().to::<u64>(),
             None => 0,
         };
-        let (out, mut sizes) = (self.empty(&[found as usize, rank], DType::I64)?, [0; WIDE_RANK]);
+        let (out, mut sizes) = (self.empty(&[found as usize, rank], DType::I64)?, [0; shape::MAX_RANK]);
         sizes[..rank].copy_from_slice(mask.shape());
         self.launch(kernel!(INDEX, "Nonzero"), count, &[&out, &counts, &count, &rank, &sizes]).map(|()| out)
     }

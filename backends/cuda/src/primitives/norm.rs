@@ -1,42 +1,67 @@
 //! The fused norms.
 
+use super::reduce::Task;
+use super::rows::RowTeams;
 use crate::Cuda;
 use crate::arguments::{Argument, Place, Words};
 use crate::stream::kernel;
-use crate::walk::{Index, Team};
-use wengert_core::axes::{Axes, Axis};
+use crate::walk::{self, Index, PACKED};
+use wengert_core::axes::Axes;
 use wengert_core::backend::norm::{Norm, NormKernels, Statistics};
-use wengert_core::kernel::Reduction;
-use wengert_core::{Array, Backend, DType, DimSet, Result, dtype};
+use wengert_core::{Array, DType, Layout, Result, dtype};
 
-/// The kernels' `Groups`.
-struct Groups {
-    team: Team,
-    /// The number of teams, of groups, and of channels per group.
-    sizes: [usize; 3],
-    within: Axes<1>,
+/// How the arrays of a norm lie in memory.
+struct Geometry {
+    /// The order of the input, which its cotangent and the results share.
+    order: Layout,
+    /// The elements, the statistics and the parameters, in shapes that broadcast to the norm's sizes.
+    layouts: [Layout; 3],
+    /// For a layer norm or an RMS norm.
+    rows: Option<RowTeams>,
+    /// The most elements in a pack.
+    width: usize,
 }
 
-impl Groups {
-    fn new(norm: &Norm) -> Self {
+impl Geometry {
+    fn new(norm: &Norm, x: &Array) -> Result<Self> {
         let [samples, groups, channels, positions] = norm.sizes;
-        let axes = [Axis { len: channels, strides: [1] }, Axis { len: positions, strides: [0] }];
-        let (team, within) = (Team::along(channels * positions), Axes::in_order(axes.into_iter()));
-        Self { team, sizes: [samples * groups, groups, channels], within }
+        let by_rows =
+            (groups, positions) == (1, 1) && matches!(norm.statistics, Statistics::Sample | Statistics::AboutZero);
+        let own = Some(x.layout().to_dense()).filter(|own| !by_rows && own.reshape(&norm.sizes).is_some());
+        let order = own.unwrap_or_else(|| x.layout().to_contiguous());
+        let layouts = [
+            order.reshape(&norm.sizes).expect("any shape suits contiguous memory"),
+            Layout::contiguous(&norm.statistics_shape())?,
+            Layout::contiguous(&[groups, channels, 1])?,
+        ];
+        let rows = by_rows.then(|| RowTeams::new(samples, channels, x.dtype()));
+        Ok(Self { order, layouts, rows, width: walk::pack_width(x.dtype().size()) })
     }
 
-    fn index(&self) -> Index {
-        Index::of(&self.within)
+    fn sizes(&self) -> &[usize] {
+        self.layouts[0].shape()
     }
 
-    fn blocks(&self) -> usize {
-        self.team.blocks(self.sizes[0])
+    /// The walk over all elements.
+    fn packs(&self) -> Packs {
+        let mut axes = Axes::by_first_stride(walk::axes(self.sizes(), self.layouts.each_ref()));
+        let most = if axes.count() >= PACKED { self.width } else { 1 };
+        let (width, steps) = walk::pack(&mut axes, &[], 3, most).map_or((1, [0; 3]), |steps| (most, steps));
+        Packs { index: Index::of(&axes), axes, width, steps }
     }
 }
 
-impl Argument for Groups {
+/// As an argument, the strides within a pack and the walk.
+struct Packs {
+    axes: Axes<3>,
+    index: Index,
+    width: usize,
+    steps: [isize; 3],
+}
+
+impl Argument for Packs {
     fn push_to(&self, words: &mut Words) {
-        [&self.team as &dyn Argument, &self.sizes, &self.index().walk(&self.within)].push_to(words);
+        [&self.steps as &dyn Argument, &self.index.walk(&self.axes)].push_to(words);
     }
 }
 
@@ -44,48 +69,45 @@ impl Cuda {
     /// A weight or a bias with an element for each channel.
     fn by_channel(&self, norm: &Norm, parameter: &Array, dtype: DType) -> Result<Array> {
         match parameter.ndim() {
-            0 => self.contiguous(&parameter.view(parameter.layout().expand(&[norm.channels()])), dtype),
-            _ => self.contiguous(parameter, dtype),
+            0 => self.aligned(&parameter.view(parameter.layout().expand(&[norm.channels()])), dtype),
+            _ => self.aligned(parameter, dtype),
         }
-    }
-
-    /// The sums over samples and positions of `x`, which is contiguous.
-    fn sum_by_channel(&self, norm: &Norm, x: &Array) -> Result<Array> {
-        let x = x.view(x.layout().reshape(&norm.sizes).expect("it is contiguous"));
-        self.reduce(Reduction::Sum, &x, DimSet::from_iter([0, 3]), dtype::widened(x.dtype()))
     }
 }
 
 impl NormKernels for Cuda {
     fn normalize(&self, norm: &Norm, inputs: &[Array]) -> Result<[Array; 3]> {
-        let (dtype, groups) = (inputs[0].dtype(), Groups::new(norm));
-        let (x, out, wide) =
-            (self.contiguous(&inputs[0], dtype)?, self.empty(inputs[0].shape(), dtype)?, dtype::widened(dtype));
+        let (geometry, dtype, kind) = (Geometry::new(norm, &inputs[0])?, inputs[0].dtype(), norm.statistics);
+        let (x, wide) = (self.arranged(&inputs[0], &geometry.order, dtype)?, dtype::widened(dtype));
+        let out = Array::empty_on(x.device(), geometry.order.clone(), dtype)?;
         let affine = [self.by_channel(norm, &inputs[1], wide)?, self.by_channel(norm, &inputs[2], wide)?];
-        let statistics = |shape: &[usize]| Result::<_>::Ok([self.empty(shape, wide)?, self.empty(shape, wide)?]);
-        let launch = |kind: Statistics, out: Option<&Array>, statistics: &[Array; 2]| {
-            self.launch_blocks(
-                kernel!(NORM, "Normalize<{dtype}, {}, {kind:?}>", groups.index()),
-                groups.blocks(),
-                &[&out, &x, &affine, statistics, &norm.eps, &groups],
-            )
-        };
-        let shared = statistics(&norm.statistics_shape())?;
-        for (given, statistic) in inputs[3..].iter().zip(&shared) {
-            let flat = statistic.layout().reshape(given.shape()).expect("it is contiguous");
-            self.assign(given.into(), Place::from(statistic).view(&flat))?;
-        }
-        if norm.statistics == Statistics::Batch {
-            let [samples, count, ..] = norm.sizes;
-            let (own, team) = (statistics(&[samples, count])?, Team::across(count, samples));
-            launch(Statistics::Sample, None, &own)?;
-            let fields: [&dyn Argument; _] = [&shared, &own, &samples, &count, &team];
-            self.launch_blocks(kernel!(NORM, "PoolStatistics<{wide}>"), team.blocks(count), &fields)?;
-            launch(Statistics::Given, Some(&out), &shared)?;
+        let statistics = [self.empty(&norm.statistics_shape(), wide)?, self.empty(&norm.statistics_shape(), wide)?];
+        if let Some(rows) = geometry.rows {
+            let kernel = kernel!(NORM, "NormalizeRows<{dtype}, {}, {kind:?}>", rows.width);
+            rows.launch(self, kernel, &[&out, &statistics, &x, &affine, &norm.eps])?;
         } else {
-            launch(norm.statistics, Some(&out), &shared)?;
+            for (given, statistic) in inputs[3..].iter().zip(&statistics) {
+                let flat = statistic.layout().reshape(given.shape()).expect("it is contiguous");
+                self.assign(given.into(), Place::from(statistic).view(&flat))?;
+            }
+            if kind != Statistics::Given {
+                self.run_task(
+                    Task {
+                        name: kernel!(NORM, "MeansAndVariances<{dtype}>"),
+                        fields: &[&statistics, &x],
+                        width: geometry.width,
+                    },
+                    walk::axes(geometry.sizes(), [&geometry.layouts[0], &geometry.layouts[1]]),
+                )?;
+            }
+            let packs = geometry.packs();
+            self.launch(
+                kernel!(NORM, "Normalize<{dtype}, {}, {}>", packs.index, packs.width),
+                packs.axes.count(),
+                &[&out, &x, &statistics, &norm.eps, &affine, &packs],
+            )?;
         }
-        let [means, variances] = shared;
+        let [means, variances] = statistics;
         Ok([out, means, variances])
     }
 
@@ -95,24 +117,34 @@ impl NormKernels for Cuda {
         g: &Array,
         [x, weight, means, variances]: [&Array; 4],
     ) -> Result<[Array; 3]> {
-        let (dtype, wide, groups) = (x.dtype(), dtype::widened(x.dtype()), Groups::new(norm));
-        let (g, x, weight) =
-            (self.contiguous(g, g.dtype())?, self.contiguous(x, dtype)?, self.by_channel(norm, weight, wide)?);
-        let (means, variances) = (self.contiguous(means, wide)?, self.contiguous(variances, wide)?);
-        let launch = |optional: [Option<&Array>; 4]| {
-            self.launch_blocks(
-                kernel!(NORM, "NormalizeGrad<{dtype}, {}, {}, {:?}>", g.dtype(), groups.index(), norm.statistics),
-                groups.blocks(),
-                &[&optional, &[&g, &x, &weight, &means, &variances], &[norm.eps, norm.count() as f64], &groups],
-            )
+        let (geometry, kind) = (Geometry::new(norm, x)?, norm.statistics);
+        let (dtype, of_g, wide) = (x.dtype(), g.dtype(), dtype::widened(x.dtype()));
+        let (g, x) = (self.arranged(g, &geometry.order, of_g)?, self.arranged(x, &geometry.order, dtype)?);
+        let (weight, statistics) =
+            (self.by_channel(norm, weight, wide)?, [self.aligned(means, wide)?, self.aligned(variances, wide)?]);
+        let operands: &[&dyn Argument] = &[&g, &x, &statistics, &norm.eps, &weight];
+        let [elements, by_group, by_channel] = &geometry.layouts;
+        let sums = |into: &Layout, weighted: bool| {
+            let sums = [self.empty(into.shape(), wide)?, self.empty(into.shape(), wide)?];
+            let name = kernel!(NORM, "CotangentSums<{dtype}, {of_g}, {weighted}>");
+            let axes = walk::axes(geometry.sizes(), [elements, by_group, by_channel, into]);
+            self.run_task(Task { name, fields: &[&sums, &operands], width: geometry.width }, axes).map(|()| sums)
         };
-        let (out, weight_terms) = (self.empty(x.shape(), wide)?, self.empty(x.shape(), wide)?);
-        let is_pooled = norm.statistics == Statistics::Batch;
-        launch([(!is_pooled).then_some(&out), Some(&weight_terms), None, None])?;
-        let (of_weight, of_bias) = (self.sum_by_channel(norm, &weight_terms)?, self.sum_by_channel(norm, &g)?);
-        if is_pooled {
-            launch([Some(&out), None, Some(&of_weight), Some(&of_bias)])?;
+        let (out, of_parameters) =
+            (Array::empty_on(x.device(), geometry.order.clone(), wide)?, sums(by_channel, false)?);
+        if let Some(rows) = geometry.rows {
+            let kernel = kernel!(NORM, "NormalizeRowsGrad<{dtype}, {of_g}, {}, {kind:?}>", rows.width);
+            rows.launch(self, kernel, &[&out, &g, &x, &weight, &statistics, &norm.eps])?;
+        } else {
+            let of_groups = if kind == Statistics::Sample { sums(by_group, true)? } else { of_parameters.clone() };
+            let packs = geometry.packs();
+            self.launch(
+                kernel!(NORM, "NormalizeGrad<{dtype}, {of_g}, {}, {}, {kind:?}>", packs.index, packs.width),
+                packs.axes.count(),
+                &[&out, &of_groups, &operands, &(norm.count() as f64).recip(), &packs],
+            )?;
         }
+        let [of_weight, of_bias] = of_parameters;
         Ok([out, of_weight, of_bias])
     }
 }

@@ -6,7 +6,7 @@ use crate::driver::BLOCK;
 use crate::stream::kernel;
 use crate::stream::steps::{JOB, MOST_JOBS, Steps};
 use wengert_core::backend::optimizer::{Direction, OptimizerStep};
-use wengert_core::{Array, Backend, Layout, Result};
+use wengert_core::{Array, Backend, Result};
 
 /// The elements per thread.
 const TURNS: usize = 4;
@@ -42,15 +42,14 @@ impl Cuda {
         moments: &[Place],
     ) -> Result<()> {
         let order = moments.first().unwrap_or(&parameter).layout.to_dense();
-        let in_order =
-            |layout: &Layout| layout.axes().zip(order.strides()).all(|((len, own), &wanted)| len == 1 || own == wanted);
+
         if order.numel() == 0 {
             return Ok(());
         }
-        if !in_order(gradient.layout()) {
+        if !Place::from(gradient).has_order(&order) {
             return self.step(step, &self.copy_as(gradient, order, gradient.dtype())?, parameter, moments);
         }
-        if !in_order(parameter.layout) {
+        if !parameter.has_order(&order) {
             let copy = Array::empty_on(self.device(), order, parameter.dtype)?;
             self.assign(parameter, (&copy).into())?;
             self.step(step, gradient, (&copy).into(), moments)?;

@@ -1,10 +1,11 @@
 //! Scans, sorts and searches.
 
 use super::rows::Rows;
-use super::{PIECE, running};
+use super::running;
 use crate::Cuda;
 use crate::arguments::Argument;
 use crate::stream::kernel;
+use crate::walk::Team;
 use std::fmt;
 use std::ops::Range;
 use wengert_core::backend::order::OrderKernels;
@@ -12,7 +13,14 @@ use wengert_core::kernel::Reduction;
 use wengert_core::{Array, Backend, DType, DimSet, Result, dtype};
 
 /// The size of the largest `State` of a scan, in words.
-const STATE: usize = 6;
+const STATE: usize = 8;
+/// The elements that a thread of a scan takes at a time.
+const SCAN_ITEMS: usize = 4;
+/// A scan cuts rows into pieces until it has this many, unless they get shorter than `LEAST_PIECE`.
+const BUSY_WARPS: usize = 8192;
+const LEAST_PIECE: usize = 1024;
+/// The elements that one block sorts.
+const SORTED_AT_ONCE: usize = 1024;
 
 impl OrderKernels for Cuda {
     fn arg_extremum(&self, greatest: bool, x: &Array, dim: usize) -> Result<Array> {
@@ -75,20 +83,26 @@ impl Cuda {
 
     /// `types` name the fold and the `source`.
     fn scan_rows(&self, types: fmt::Arguments, source: &dyn Argument, rows: &Rows, dtype: DType) -> Result<Array> {
-        let piece_len = rows.len.isqrt().max(PIECE);
-        let (pieces, out) = (rows.len.div_ceil(piece_len), rows.output(self, dtype)?);
+        let out = rows.output(self, dtype)?;
+        if out.numel() == 0 {
+            return Ok(out);
+        }
+        let pieces = (BUSY_WARPS / rows.count).min(rows.len / LEAST_PIECE).max(1);
         let totals = (pieces > 1).then(|| self.empty(&[rows.count, pieces, STATE], DType::U64)).transpose()?;
-        let pass = |out: Option<&Array>| {
-            self.launch(
-                kernel!(SCAN, "Scan<{types}, {dtype}>"),
-                rows.count * pieces,
-                &[source, &totals.as_ref(), &out, &[rows.count, rows.len, pieces, piece_len]],
+        let pass = |name: &str, len: usize, pieces: usize| {
+            let team = Team::in_warp(len.div_ceil(SCAN_ITEMS));
+            let piece_len = len.div_ceil(pieces).next_multiple_of(SCAN_ITEMS * team.size);
+            self.launch_blocks(
+                kernel!(SCAN, "Scan<{types}, {dtype}, {name}>"),
+                team.blocks(rows.count * pieces),
+                &[source, &totals.as_ref(), &out, &team, &[rows.count, len, pieces, piece_len]],
             )
         };
-        if totals.is_some() {
-            pass(None)?;
+        if pieces > 1 {
+            pass("Totals", rows.len, pieces)?;
+            pass("Prefixes", pieces, 1)?;
         }
-        pass(Some(&out)).map(|()| out)
+        pass("Results", rows.len, pieces).map(|()| out)
     }
 
     /// The stable argsort of each row of `x`, which is contiguous and seen as `[rows, len, width]`. `output` allocates
@@ -96,7 +110,7 @@ impl Cuda {
     pub(super) fn sort(
         &self,
         x: &Array,
-        sizes @ [rows, len, _]: [usize; 3],
+        sizes @ [rows, len, width]: [usize; 3],
         descending: bool,
         output: impl Fn() -> Result<Array>,
     ) -> Result<Array> {
@@ -104,9 +118,16 @@ impl Cuda {
             let (to, kernel) = (output()?, kernel!(SORT, "Merge<{}>", x.dtype()));
             self.launch(kernel, rows * len, &[x, &from, &to, &sizes, &descending, &run, &fan]).map(|()| to)
         };
+        let mut run = if width == 1 { len.min(SORTED_AT_ONCE).next_power_of_two() } else { 32 };
+        let mut order = if width == 1 {
+            let (to, kernel) = (output()?, kernel!(SORT, "SortRuns<{}, {SORTED_AT_ONCE}>", x.dtype()));
+            let blocks = (rows * len.next_multiple_of(run)).div_ceil(SORTED_AT_ONCE);
+            self.launch_blocks(kernel, blocks, &[x, &to, &[rows, len], &descending, &run]).map(|()| to)?
+        } else {
+            merge(None, 1, run)?
+        };
         // Wider merges search more, and take fewer launches.
-        let (mut run, fan) = (32, 4);
-        let mut order = merge(None, 1, run)?;
+        let fan = 4;
         while run < len {
             (order, run) = (merge(Some(&order), run, fan)?, run * fan);
         }

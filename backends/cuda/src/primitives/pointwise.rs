@@ -3,14 +3,11 @@
 use crate::Cuda;
 use crate::arguments::{Argument, Place, Words, immediate};
 use crate::stream::kernel;
-use crate::walk::{self, Index};
+use crate::walk::{self, Index, PACKED, VECTOR};
 use std::fmt;
 use wengert_core::axes::Axes;
 use wengert_core::kernel::{Pointwise, ZERO_DIVISOR};
 use wengert_core::{Array, Backend, DType, Device, DimSet, Layout, Result, Scalar, bail, dtype};
-
-/// Below this many elements, vector loads gain nothing and are not worth compiling a second kernel.
-const PACKED: usize = 4096;
 
 /// An operand.
 #[derive(Clone, Copy)]
@@ -142,13 +139,27 @@ impl Cuda {
         }
         let launch = |width: usize, [first, a, b, c]: [Operand; 4], axes: &Axes<4>| {
             let (index, compute, stored) = (Index::of(axes), computed_in(kernel, dtype), out.dtype);
+            // A thread needs about 32 bytes of loads in flight to keep the memory busy.
+            let turns = if width > 1 {
+                2
+            } else if axes.count() >= PACKED {
+                4
+            } else {
+                1
+            };
             self.launch(
-                kernel!(POINTWISE, "Map<{kernel:?}, {compute}, {index}, {width}, {stored}, {a}, {b}, {c}>"),
-                axes.count(),
+                kernel!(POINTWISE, "Map<{kernel:?}, {compute}, {index}, {width}, {turns}, {stored}, {a}, {b}, {c}>"),
+                axes.count().div_ceil(turns),
                 &[&first.address, &[a, b, c], &index.walk(axes)],
             )
         };
         let mut axes = Axes::by_first_stride(walk::axes(out.layout.shape(), layouts));
+        if let (Pointwise::Copy, &[Input::Elements(source)]) = (kernel, inputs)
+            && dtype == out.dtype
+            && self.transposes(source, out, &axes)?
+        {
+            return Ok(());
+        }
         let width = if operands.iter().all(|operand| operand.size() <= 2) { 8 } else { 4 };
         if !can_pack(&axes, &operands, width) {
             return launch(1, operands, &axes);
@@ -171,13 +182,9 @@ impl Cuda {
 /// Whether each operand repeats one element along the innermost axis, or has aligned packs of `width` there.
 fn can_pack(axes: &Axes<4>, operands: &[Operand; 4], width: usize) -> bool {
     let Some((row, outer)) = axes.0.split_last() else { return false };
-    let is_aligned = |(position, operand): (usize, &Operand)| match row.strides[position] {
-        0 => true,
-        1 => {
-            operand.address.is_multiple_of((operand.size() * width).min(16) as u64)
-                && outer.iter().all(|axis| axis.strides[position].unsigned_abs().is_multiple_of(width))
-        }
-        _ => false,
+    let is_aligned = |(position, operand): (usize, &Operand)| {
+        let starts_a_pack = operand.address.is_multiple_of((operand.size() * width).min(VECTOR) as u64);
+        row.strides[position] == 0 || (starts_a_pack && walk::keeps_packs(position, row, outer, width))
     };
     axes.count() >= PACKED
         && (outer.is_empty() || row.len.is_multiple_of(width))

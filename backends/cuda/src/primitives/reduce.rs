@@ -1,20 +1,27 @@
-//! Reductions. How the work is split depends on shapes alone, so a result has the same bits on every run.
+//! Reductions. How the work is split depends on shapes and layouts alone, so a result has the same bits on every run.
 
-use crate::Cuda;
-use crate::arguments::Place;
-use crate::stream::kernel;
-use crate::walk::{self, Index, Team};
+use crate::arguments::{Argument, Place};
+use crate::stream::{Kernel, kernel};
+use crate::walk::{self, Index, PACKED, Team};
+use crate::{COUNTERS, Cuda};
 use std::fmt;
 use wengert_core::axes::{Axes, Axis};
 use wengert_core::{Array, DType, DimSet, Result};
 
 /// Roughly the number of threads that a large GPU runs at once.
 const BUSY: usize = 1 << 18;
-/// The range of elements that one thread folds sequentially. Fewer are not worth another pass, and more would lose
-/// accuracy.
-const SHARE: std::ops::Range<usize> = 32..256;
-/// A dtype with the size of the kernels' `Partial`.
-const PARTIAL: DType = DType::ComplexF64;
+/// The range of packs that one thread folds. Fewer are not worth another block, and more would lose accuracy.
+const SHARE: std::ops::Range<usize> = 8..1024;
+/// The words of the largest state of a fold.
+const STATE: usize = 3;
+
+/// A task of the kernel `Reduce`.
+pub(super) struct Task<'a> {
+    pub name: Kernel<'a>,
+    pub fields: &'a [&'a dyn Argument],
+    /// The most elements that it can read at once: 1 unless its operands are aligned.
+    pub width: usize,
+}
 
 impl Cuda {
     /// Reduces `dims` of `x` by the kernels' type `fold`, and keeps them with size one.
@@ -22,47 +29,49 @@ impl Cuda {
         let shape = x.layout.shape();
         let out = self.empty(&dims.reduce(shape, true), dtype)?;
         if out.numel() > 0 {
-            let axes = || walk::axes(shape, [x.layout, out.layout()]).enumerate();
-            let lanes = Axes::by_first_stride(axes().filter(|&(dim, _)| !dims.contains(dim)).map(|(_, axis)| axis));
-            let reduced = axes().filter(|&(dim, _)| dims.contains(dim));
-            let along =
-                Axes::by_first_stride(reduced.map(|(_, axis)| Axis { len: axis.len, strides: [axis.strides[0]] }));
-            self.fold_lanes(fold, (x.first(), &x.dtype), &lanes, &along, &out)?;
+            let width = if x.is_aligned() { walk::pack_width(x.dtype.size()) } else { 1 };
+            self.run_task(
+                Task { name: kernel!(REDUCE, "Elements<{fold}, {}, {dtype}>", x.dtype), fields: &[&out, &x], width },
+                walk::axes(shape, [x.layout, out.layout()]),
+            )?;
         }
         Ok(out)
     }
 
-    fn fold_lanes(
-        &self,
-        fold: fmt::Arguments,
-        (x, stored): (u64, &dyn fmt::Display),
-        lanes: &Axes<2>,
-        along: &Axes<1>,
-        out: &Array,
-    ) -> Result<()> {
-        let (count, len, index) = (lanes.count(), along.count(), Index::of(lanes).max(Index::of(along)));
-        let team = match (lanes.0.last(), along.0.last()) {
-            (Some(lanes), Some(along)) if lanes.strides[0].unsigned_abs() < along.strides[0].unsigned_abs() => {
-                Team::across(count, len)
-            }
-            _ => Team::along(len),
-        };
-        let share = len / team.size;
+    /// Runs `task` over `axes`, whose last operand is the output. The axes in which that has a stride of zero are reduced.
+    pub(super) fn run_task<const N: usize>(&self, task: Task, axes: impl Iterator<Item = Axis<N>>) -> Result<()> {
+        let (along, lanes): (Vec<_>, Vec<_>) = axes.partition(|axis| axis.strides[N - 1] == 0);
+        let [mut lanes, mut along] = [lanes, along].map(|axes| Axes::by_first_stride(axes.into_iter()));
+        let innermost = |axes: &Axes<N>| axes.0.last().map(|axis| axis.strides[0].unsigned_abs());
+        let is_across = innermost(&lanes).is_some_and(|own| innermost(&along).is_none_or(|other| own < other));
+        let most = if lanes.count() * along.count() >= PACKED { task.width } else { 1 };
+        // A pack across lanes has a state for each, so it is kept short.
+        let (packed, others, width) =
+            if is_across { (&mut lanes, &along, most.min(4)) } else { (&mut along, &lanes, most) };
+        let (width, steps) = walk::pack(packed, &others.0, N - 1, width).map_or((1, [0; N]), |steps| (width, steps));
+        let (count, len, index) = (lanes.count(), along.count(), Index::of(&lanes).max(Index::of(&along)));
+        let (team, [per_lane, across]) =
+            if is_across { (Team::across(count, len), [1, width]) } else { (Team::along(len), [width, 1]) };
+
+        let (share, blocks) = (len / team.size, team.blocks(count));
         let splits = (BUSY / (count * team.size)).min(share / SHARE.start).max(share.div_ceil(SHARE.end)).max(1);
-        let launch = |out: &Array, result: &dyn fmt::Display| {
-            self.launch_blocks(
-                kernel!(REDUCE, "Reduce<{fold}, {index}, {stored}, {result}>"),
-                team.blocks(count) * splits,
-                &[&x, out, &team, &splits, &index.walk(lanes), &index.walk(along)],
-            )
-        };
-        if splits == 1 {
-            return launch(out, &out.dtype());
-        }
-        let (partials, partial) = (self.empty(&[splits, count], PARTIAL)?, format_args!("Partial<{fold}>"));
-        launch(&partials, &partial)?;
-        let lanes = Axes::in_order([Axis { len: count, strides: [1, 1] }].into_iter());
-        let along = Axes::in_order([Axis { len: splits, strides: [count as isize] }].into_iter());
-        self.fold_lanes(fold, (Place::from(&partials).first(), &partial), &lanes, &along, out)
+        let partials = (splits > 1).then(|| self.empty(&[splits, count, across, STATE], DType::U64)).transpose()?;
+        let own_counters = (splits > 1 && blocks > COUNTERS).then(|| self.zeros(&[blocks], DType::U32)).transpose()?;
+        let counters = own_counters.as_ref().map_or(self.counters, |own| Place::from(own).first());
+        let Kernel(source, name) = task.name;
+        self.launch_blocks(
+            Kernel(source, format_args!("Reduce<{name}, {index}, {per_lane}, {across}>")),
+            blocks * splits,
+            &[
+                &task.fields,
+                &partials.as_ref(),
+                &counters,
+                &team,
+                &splits,
+                &steps,
+                &index.walk(&lanes),
+                &index.walk(&along),
+            ],
+        )
     }
 }

@@ -1,9 +1,11 @@
 //! The CUDA back end against the CPU's. The tests run on the emulator, or with `REAL_GPU` set on `cuda:0`; they then
 //! need `--test-threads 1 --skip emulated`.
 
+mod attention;
 mod compiled;
 mod devices;
 mod emulated;
+mod neural;
 mod sizes;
 #[allow(dead_code, reason = "the main suite uses the rest")]
 #[path = "../../../../tests/suite/support.rs"]

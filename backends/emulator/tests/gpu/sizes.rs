@@ -110,31 +110,71 @@ fn a_scatter_crosses_long_runs_of_one_index() -> Result<()> {
 }
 
 #[test]
-fn batch_norms_pool_many_samples_around_a_large_offset() -> Result<()> {
+fn reductions_in_packs_along_and_across_lanes() -> Result<()> {
     let device = gpu();
-    for shape in [&[300, 40][..], &[9, 3, 1100]] {
-        assert_agrees(device, &[&normal(shape).add(1e5)?], 1e-9, |x| {
-            let mut norm = nn::BatchNorm1d::new(shape[1])?;
-            norm.to((DType::F64, x[0].device()))?;
-            norm.forward(&x[0])
+    for dtype in [DType::F32, DType::BF16, DType::I8] {
+        let x = normal([40, 24, 72]).mul(3)?.round()?.to(dtype)?;
+        for dims in [&[0, 1, 2][..], &[0], &[0, 1], &[0, 2], &[2]] {
+            assert_agrees(device, &[&x], 0.0, |x| x[0].sum(dims));
+            assert_agrees(device, &[&x], 0.0, |x| x[0].index(s![.., .., 1..65])?.sum(dims));
+        }
+        assert_agrees(device, &[&x], 0.0, |x| x[0].flatten(..=1)?.argmax(0));
+        assert_agrees(device, &[&x], 0.0, |x| x[0].flatten(..)?.argmin(0));
+    }
+    Ok(())
+}
+
+#[test]
+fn copies_between_stride_orders() -> Result<()> {
+    let device = gpu();
+    for (dtype, shape) in [(DType::F32, [3, 70, 130]), (DType::BF16, [2, 65, 33]), (DType::ComplexF64, [5, 17, 70])] {
+        let x = normal(shape).to(dtype)?;
+        assert_agrees(device, &[&x], 0.0, |x| x[0].mt()?.contiguous());
+        assert_agrees(device, &[&x], 0.0, |x| x[0].index(s![.., 1..;-1, 1..])?.permute([2, 0, 1])?.contiguous());
+        assert_agrees(device, &[&x], 0.0, |x| {
+            x[0].zeros_like()?
+                .to(DType::ComplexF64)?
+                .flatten(..)?
+                .reshape([shape[0], shape[2], shape[1]])?
+                .copy_(&x[0].detach().mt()?)
         });
     }
     Ok(())
 }
 
 #[test]
-fn rows_of_every_team_size() -> Result<()> {
+fn linear_layers_with_any_bias() -> Result<()> {
     let device = gpu();
-    for len in [2, 5, 33, 130, 1025, 3000] {
-        let (x, weight, classes) =
-            (normal([7, len]), normal([len]), Tensor::new([0, 1, -100, 1, 0, 0, len as i64 - 1]));
-        assert_agrees(device, &[&x], 1e-12, |x| x[0].softmax(1));
-        assert_agrees(device, &[&x], 1e-12, |x| x[0].t()?.log_softmax(0));
-        assert_agrees(device, &[&x, &classes], 1e-12, |x| x[0].cross_entropy(&x[1]));
-        assert_agrees(device, &[&x, &weight], 1e-9, |x| {
-            x[0].layer_norm_with([len], LayerNormOptions::new().weight(&x[1]))
-        });
+    for (dtype, tolerance) in [(DType::F64, 1e-12), (DType::F32, 1e-5), (DType::BF16, 3e-2), (DType::ComplexF32, 1e-5)]
+    {
+        for [rows, inputs, outputs] in [[1, 16, 8], [7, 5, 3], [24, 16, 32], [9, 1, 2], [3, 8, 1]] {
+            let [x, weight, bias] =
+                [&[rows, inputs][..], &[outputs, inputs], &[outputs + 1]].map(|shape| normal(shape).to(dtype).unwrap());
+            for start in [0, 1] {
+                assert_agrees(device, &[&x, &weight, &bias], tolerance, |x| {
+                    x[0].linear_with(&x[1], LinearOptions::new().bias(&x[2].narrow(0, start, outputs)?))
+                });
+            }
+        }
     }
+    Ok(())
+}
+
+#[test]
+fn a_batch_of_more_products_than_a_grid_has_rows() {
+    assert_agrees(gpu(), &[&normal([70_000, 2, 3]), &normal([70_000, 3, 2])], 1e-12, |x| x[0].matmul(&x[1]));
+}
+
+/// Such as the logits over a vocabulary of odd size.
+#[test]
+fn a_large_16_bit_product_with_unaligned_rows() -> Result<()> {
+    let device = gpu();
+    let small = |shape| normal(shape).round()?.to(DType::F16);
+    let (a, b) = (small([1025, 129])?, small([129, 2051])?);
+    assert_agrees(device, &[&a, &b], 0.0, |x| x[0].detach().matmul(&x[1].detach()));
+    assert_agrees(device, &[&a, &b], 0.0, |x| {
+        x[1].detach().t()?.linear_with(&x[0].detach(), LinearOptions::new().bias(&x[0].detach().sum(1)?))
+    });
     Ok(())
 }
 

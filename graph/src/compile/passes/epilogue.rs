@@ -54,7 +54,7 @@ mod tests {
     #[test]
     fn a_layer_is_one_kernel() {
         let layer = program(&[&[4, 5], &[5, 6], &[6]], |p, x| {
-            let sum = p.matmul(&x[0], &x[1], Some(&x[2]), Product { beta: 1.into(), ..Product::PLAIN });
+            let sum = p.matmul(&x[0], &x[1], Some(&x[2]), Product::ADDED);
             vec![p.apply(Relu, &[sum])]
         });
         assert_eq!(ops(super::absorb_activations(&layer)), ["fused(MatMulAdd, Relu)"]);

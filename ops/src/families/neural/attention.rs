@@ -9,7 +9,7 @@ use crate::generator::with_next_key;
 use crate::internal::*;
 use flash::{FlashAttention, apply_dropout, narrowed, weights};
 use smallvec::SmallVec;
-use wengert_core::backend::attention::{Attention, WeightDropout};
+use wengert_core::backend::attention::{Attention, AttentionSizes, WeightDropout};
 use wengert_core::error;
 
 options! {
@@ -106,7 +106,7 @@ impl AttentionOptions {
         let [query, key, value] = inputs;
         let (key, value) = (self.shared_heads(key, &query)?, self.shared_heads(value, &query)?);
         let scores = scores_shape(&[&query, &key, &value])?;
-        let mut mask = self.mask(&scores, query.dtype())?;
+        let mut mask = self.mask(&scores, dtype::widened(query.dtype()))?;
         if self.causal_offset > 0 {
             mask = self.hide_future(mask, &scores, query.device())?;
         }
@@ -121,10 +121,8 @@ impl AttentionOptions {
                 // A mode that makes the draws cannot see a key in a kernel.
                 _ if dispatch::hides_values() => {
                     let (scores, attention) = (scores_shape(inputs)?, Attention { scale, causal, dropout: None });
-                    weights(attention, inputs[0], inputs[1], inputs.get(3).copied())?
-                        .expand(&scores)?
-                        .dropout(p)?
-                        .matmul(inputs[2])
+                    let weights = weights(attention, inputs[0], inputs[1], inputs.get(3).copied())?;
+                    mix(&weights.expand(&scores)?.dropout(p)?, inputs[2])
                 }
                 _ => with_next_key(|key| {
                     attend(Attention { scale, causal, dropout: Some(WeightDropout { p, key }) }, inputs)
@@ -144,6 +142,18 @@ fn scores_shape(inputs: &[&Tensor]) -> Result<Shape> {
     Ok(shape)
 }
 
+/// Whether the device has a fused kernel for these queries and values.
+fn has_kernel(query: &Tensor, value: &Tensor) -> bool {
+    let (&[.., queries, features], &[.., keys, outputs]) = (query.shape(), value.shape()) else { return false };
+    let sizes = AttentionSizes { queries, keys, features: features.max(outputs) };
+    backend(query.device()).attention_kernels().is_some_and(|kernels| kernels.takes(query.dtype(), sizes))
+}
+
+/// `weights @ value`, computed in the dtype of the weights and rounded to that of the values.
+fn mix(weights: &Tensor, value: &Tensor) -> Result<Tensor> {
+    weights.matmul(&value.widened()?)?.to(value.dtype())
+}
+
 /// Attention on checked `inputs`: queries, keys, values and perhaps a mask.
 fn attend(attention: Attention, inputs: &[&Tensor]) -> Result<Tensor> {
     let (scores, mask) = (scores_shape(inputs)?, inputs.get(3).copied());
@@ -151,14 +161,11 @@ fn attend(attention: Attention, inputs: &[&Tensor]) -> Result<Tensor> {
     for x in inputs.iter_mut().filter(|x| x.shape()[..x.ndim() - 2] != *batch) {
         *x = x.expand([batch, &x.shape()[x.ndim() - 2..]].concat())?;
     }
-    // A few queries have few weights, and do not repay packing the keys and values into tiles.
-    let (queries, keys) = (scores[batch.len()], scores[batch.len() + 1]);
-    let in_tiles = (queries > 8 || (queries > 1 && keys < 256))
-        && backend(inputs[0].device()).attention_kernels().is_some()
-        && inputs.iter().all(|x| x.numel() > 0 && x.shape()[x.ndim() - 1] <= Attention::MOST_FEATURES)
+    let in_tiles = has_kernel(&inputs[0], &inputs[2])
+        && inputs.iter().all(|x| x.numel() > 0)
         && !mask.is_some_and(Tensor::is_differentiated);
     if !in_tiles {
-        return apply_dropout(attention, weights(attention, &inputs[0], &inputs[1], mask)?)?.matmul(&inputs[2]);
+        return mix(&apply_dropout(attention, weights(attention, &inputs[0], &inputs[1], mask)?)?, &inputs[2]);
     }
     inputs.extend(mask.map(|mask| mask.expand(&scores)).transpose()?);
     Ok(apply_many(FlashAttention(attention), &inputs)?.swap_remove(0))
@@ -170,8 +177,9 @@ impl Tensor {
     /// These queries are `[…, queries, features]`, `key` is `[…, keys, features]` and `value` is `[…, keys, outputs]`.
     /// The leading dims broadcast.
     ///
-    /// On the CPU the weights are never stored, so memory grows linearly with the sequence, except for second
-    /// derivatives, for a mask that requires a gradient, and for heads of more than 1024 features.
+    /// The weights are never stored, so memory grows linearly with the sequence, except for second derivatives, for a
+    /// mask that requires a gradient, and for heads of more than 1024 features. A GPU has
+    /// lower limits, which the manual lists.
     ///
     /// ```
     /// # use wengert::prelude::*;
@@ -215,6 +223,10 @@ impl Tensor {
             ensure!(dtypes == [dtypes[0]; 3], DType, "query, key and value must have one dtype, not {dtypes:?}");
             check_probability(options.dropout_p)?;
             let inputs = [self.to(dtypes[0])?, key.to(dtypes[0])?, value.to(dtypes[0])?];
+            // A graph may run on any device, so it computes in `f32` at least.
+            if dtypes[0].is_float() && has_kernel(&inputs[0], &inputs[2]) && !dispatch::is_staging_any_size() {
+                return without_casts(|| options.attend(inputs));
+            }
             without_casts(|| in_floats(inputs.each_ref(), |inputs| options.attend(inputs)))
         })
     }

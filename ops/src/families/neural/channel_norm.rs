@@ -61,7 +61,7 @@ impl BatchNormOptions {
     }
 
     /// Moves the running statistics, if there are any, toward `means` and `vars`, each computed from `count` values.
-    fn track(&self, [means, vars]: [Tensor; 2], count: usize) -> Result<()> {
+    fn track(&self, [means, vars]: [Tensor; 2], own: Statistics, count: usize) -> Result<()> {
         let (Some(mean), Some(var)) = (&self.running_mean, &self.running_var) else { return Ok(()) };
         ensure!(
             !mean.layout().overlaps_itself() && !var.layout().overlaps_itself(),
@@ -73,7 +73,7 @@ impl BatchNormOptions {
         let momentum = self.momentum;
         let moved = move |running: &Tensor, batch: &Tensor| running.mul(1.0 - momentum)?.add_product(batch, momentum);
         for (running, batch) in [(mean, means), (var, unbiased)] {
-            let batch = batch.mean([0, 2, 3])?;
+            let batch = if own == Statistics::Batch { batch.flatten(..)? } else { batch.mean([0, 2, 3])? };
             if MasterCopy::suits(running.dtype()) {
                 let update = move |x: &[&Tensor]| x[0].update_unrounded(|running| moved(running, x[1]));
                 opaque_many(
@@ -82,7 +82,7 @@ impl BatchNormOptions {
                     move |x| update(x).map(|()| []),
                 )?;
             } else {
-                running.update([&batch], |running, [batch]| moved(running, batch))?;
+                running.lerp_(&batch.to(running.dtype())?, momentum)?;
             }
         }
         Ok(())
@@ -101,7 +101,7 @@ impl BatchNormOptions {
         ensure!(empty || norm.count() > 1, Shape, "shape {:?} has only one value to take each variance of", x.shape());
         let [y, means, vars] = standardize(norm, x, affine, &[])?;
         if !empty {
-            no_grad(|| self.track([means, vars], norm.count()))?;
+            no_grad(|| self.track([means, vars], own, norm.count()))?;
         }
         Ok(y)
     }

@@ -29,15 +29,16 @@ impl Primitive for FlashAttention {
         let matrices = |sides: [usize; 2]| batch.iter().copied().chain(sides).collect::<Shape>();
         let (sides, dtype) =
             ([[*queries, *features], [*keys, *features], [*keys, *outputs], [*queries, *keys]], inputs[0].dtype);
+        let wide = dtype::widened(dtype);
         let fits = |(position, (input, sides)): (usize, (&Spec, _))| {
-            input.shape == matrices(sides)
-                && input.numel() > 0
-                && (input.dtype == dtype || (position, input.dtype) == (3, DType::Bool))
+            let dtypes = if position == 3 { [wide, DType::Bool] } else { [dtype; 2] };
+            input.shape == matrices(sides) && input.numel() > 0 && dtypes.contains(&input.dtype)
         };
-        if !(matches!(dtype, DType::F32 | DType::F64) && inputs.iter().zip(sides).enumerate().all(fits)) {
+        if !(dtype.is_float() && inputs.iter().zip(sides).enumerate().all(fits)) {
             return Err(misfit());
         }
-        Ok([*outputs, 2].into_iter().map(|width| Spec::new(matrices([*queries, width]), dtype)).collect())
+        let result = |(width, dtype)| Spec::new(matrices([*queries, width]), dtype);
+        Ok([(*outputs, dtype), (2, wide)].into_iter().map(result).collect())
     }
 
     fn forward(&self, inputs: &[Array], specs: &[Spec]) -> Result<Outputs> {
@@ -64,16 +65,17 @@ impl Primitive for FlashAttention {
     }
 
     fn jvp(&self, duals: &Duals) -> Pushed {
-        let ([query, key, value], mask) = ([0, 1, 2].map(|input| &duals.inputs[input]), duals.inputs.get(3));
-        let weights = weights(self.0, query, key, mask)?;
+        let [query, key, value] = &widened([0, 1, 2].map(|input| &duals.inputs[input]))?;
+        let weights = weights(self.0, query, key, duals.inputs.get(3))?;
         let of_scores = Duals { tangents: &duals.tangents[..2], ..*duals }.total(|input, tangent| match input {
-            0 => tangent.matmul(&key.mt()?),
-            _ => query.matmul(&tangent.mt()?),
+            0 => tangent.widened()?.matmul(&key.mt()?),
+            _ => query.matmul(&tangent.widened()?.mt()?),
         })?;
         let by_weights = of_scores
             .map(|of_scores| apply_dropout(self.0, through_softmax(self.0, &of_scores, &weights)?)?.matmul(value));
-        let by_values =
-            duals.tangents[2].as_ref().map(|tangent| apply_dropout(self.0, weights.clone())?.matmul(tangent));
+        let by_values = duals.tangents[2]
+            .as_ref()
+            .map(|tangent| apply_dropout(self.0, weights.clone())?.matmul(&tangent.widened()?));
         Ok(Some(vec![Some(Tensor::sum_of(by_weights.into_iter().chain(by_values).collect::<Result<Vec<_>>>()?)?)]))
     }
 
@@ -89,7 +91,7 @@ struct FlashAttentionBackward(Attention);
 
 impl FlashAttentionBackward {
     fn decomposed(&self, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
-        let [g, query, key, value] = [2, 3, 4, 5].map(|input| &inputs[input]);
+        let [g, query, key, value] = &widened([2, 3, 4, 5].map(|input| &inputs[input]))?;
         let weights = weights(self.0, query, key, inputs.get(6))?;
         let slopes = through_softmax(self.0, &apply_dropout(self.0, g.matmul(&value.mt()?)?)?, &weights)?;
         Ok(vec![slopes.matmul(key)?, slopes.mt()?.matmul(query)?, apply_dropout(self.0, weights)?.mt()?.matmul(g)?])
@@ -136,9 +138,14 @@ impl Primitive for FlashAttentionBackward {
     }
 }
 
-/// The softmax of the masked scores, as a composite.
+fn widened<const N: usize>(inputs: [&Tensor; N]) -> Result<[Tensor; N]> {
+    let wide = inputs.into_iter().map(Tensor::widened).collect::<Result<Vec<_>>>()?;
+    Ok(wide.try_into().expect("one for each input"))
+}
+
+/// The softmax of the masked scores, as a composite and in the widened dtype.
 pub(super) fn weights(attention: Attention, query: &Tensor, key: &Tensor, mask: Option<&Tensor>) -> Result<Tensor> {
-    let scores = query.mul(attention.scale)?.matmul(&key.mt()?)?;
+    let scores = query.widened()?.mul(attention.scale)?.matmul(&key.widened()?.mt()?)?;
     let positions = |dim: i64| Tensor::arange(0..scores.size(dim)?, (DType::I64, scores.device()));
     let past = attention.causal.then(|| positions(-1)?.le(positions(-2)?.unsqueeze(1)?)).transpose()?;
     let mask = match (mask.cloned(), past.clone()) {
