@@ -1,6 +1,6 @@
 """Runs each workload of `cargo bench` in Wengert and in PyTorch by turns, and prints the times of docs/performance.md.
 
-Needs torch. Usage: python benches/twin.py [--device cuda --binary PATH] [--large] [NAME ...]
+Needs torch. Usage: python benches/twin.py [--device cuda --binary PATH] [--large] [--tf32] [NAME ...]
 """
 
 import argparse
@@ -215,9 +215,9 @@ def in_pytorch(name: str, device: str) -> float:
     return statistics.median(timer.repeat(LAPS, calls)) / calls * 1e6
 
 
-def in_wengert(name: str, device: str, binary: str | None) -> float:
+def in_wengert(name: str, device: str, binary: str | None, flags: list[str]) -> float:
     command = [binary] if binary else ["cargo", "bench", "--quiet", "--bench", "speed", "--"]
-    return float(subprocess.check_output([*command, name, "--device", device], text=True).split()[1])
+    return float(subprocess.check_output([*command, name, "--device", device, *flags], text=True).split()[1])
 
 
 def main() -> None:
@@ -226,12 +226,15 @@ def main() -> None:
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--binary", help="the benchmark, already built")
     parser.add_argument("--large", action="store_true", help="add the workloads that fill a GPU")
+    parser.add_argument("--tf32", action="store_true", help="allow TF32 in both; without it each keeps its defaults")
     arguments = parser.parse_args()
-    torch.backends.cudnn.allow_tf32 = False  # Wengert keeps the precision of f32.
+    flags = ["--tf32"] if arguments.tf32 else []
+    if arguments.tf32:
+        torch.set_float32_matmul_precision("high")
     print("| Workload | Wengert, µs | PyTorch, µs | Speed-up |\n|---|--:|--:|--:|")
     for name in arguments.names or (WORKLOADS | LARGE if arguments.large else WORKLOADS):
-        device = arguments.device
-        rounds = [(in_wengert(name, device, arguments.binary), in_pytorch(name, device)) for _ in range(ROUNDS)]
+        device, binary = arguments.device, arguments.binary
+        rounds = [(in_wengert(name, device, binary, flags), in_pytorch(name, device)) for _ in range(ROUNDS)]
         ours, theirs = sorted(rounds, key=lambda times: times[1] / times[0])[ROUNDS // 2]
         digits = 2 if ours < 10 else 0
         print(f"| `{name}` | {ours:,.{digits}f} | {theirs:,.{digits}f} | {theirs / ours:.2f} |", flush=True)

@@ -39,7 +39,7 @@ pub trait Accelerator: Backend + Send {
 }
 
 /// The back end of each GPU that has been used.
-static GPUS: [OnceCell<Box<dyn Accelerator>>; 64] = [const { OnceCell::new() }; _];
+static GPUS: [OnceCell<Box<dyn Accelerator>>; 256] = [const { OnceCell::new() }; _];
 
 fn slot(device: Device) -> Option<&'static OnceCell<Box<dyn Accelerator>>> {
     if let Device::Cuda(ordinal) = device { GPUS.get(ordinal) } else { None }

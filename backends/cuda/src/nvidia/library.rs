@@ -45,23 +45,26 @@ impl Package {
         }
     }
 
-    /// Loads the first of these major versions that is on the system's library path, or else in one of [`folders`].
+    /// Loads the first of these major versions that can be found.
     pub(super) fn load(&self, majors: &[i32]) -> Result<&'static Library> {
         let names = Vec::from_iter(majors.iter().map(|&major| self.file_name(major)));
-        let mut paths = [PathBuf::new()]
-            .into_iter()
-            .chain(folders())
-            .flat_map(|folder| names.iter().map(move |name| folder.join(name)));
-        // SAFETY: the initialisers of NVIDIA's libraries are trusted.
-        let library = paths.find_map(|path| unsafe { Library::new(path) }.ok()).ok_or_else(|| {
+        find(&names).ok_or_else(|| {
             let (Self { title, wheel, .. }, names) = (self, names.join(" or "));
             error!(
                 Device,
-                "cannot load {title} ({names}); install the CUDA toolkit or the wheel `{wheel}`, or put its folder on the library path"
+                "cannot load {title} ({names}); install the CUDA toolkit or the wheel `{wheel}`, or put its folder on \
+                 the library path"
             )
-        })?;
-        Ok(Box::leak(Box::new(library)))
+        })
     }
+}
+
+/// Loads, for good, the first of these files that is on the system's library path, or else in one of [`folders`].
+pub(super) fn find(names: &[String]) -> Option<&'static Library> {
+    let folders = [PathBuf::new()].into_iter().chain(folders());
+    let mut paths = folders.flat_map(|folder| names.iter().map(move |name| folder.join(name)));
+    // SAFETY: the initialisers of NVIDIA's libraries are trusted.
+    paths.find_map(|path| unsafe { Library::new(path) }.ok()).map(|library| &*Box::leak(Box::new(library)))
 }
 
 /// The folders of CUDA toolkits, and those of NVIDIA's wheels in each Python environment on `PATH`.

@@ -1,6 +1,6 @@
 //! From CUDA C++ to machine code.
 
-use super::library::{Package, functions};
+use super::library::{Package, find, functions};
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::ptr::{null, null_mut};
 use wengert_core::{Result, bail, ensure};
@@ -38,7 +38,11 @@ pub struct Nvrtc(Functions);
 impl Nvrtc {
     /// Loads the first of these major versions that is installed.
     pub fn load(majors: &[i32]) -> Result<Self> {
-        Functions::bind(PACKAGE.load(majors)?).map(Self)
+        let nvrtc = Self(Functions::bind(PACKAGE.load(majors)?)?);
+        // NVRTC loads its built-ins by name, and some of its wheels do not look in their own folder.
+        let [major, minor] = nvrtc.version();
+        find(&[format!("libnvrtc-builtins.so.{major}.{minor}"), format!("nvrtc-builtins64_{major}{minor}.dll")]);
+        Ok(nvrtc)
     }
 
     /// The major and the minor version.
@@ -55,8 +59,8 @@ impl Nvrtc {
             .map(|text| CString::new(text).expect("source has no NUL"));
         let options = Vec::from_iter(OPTIONS.into_iter().chain([&*target]).map(CStr::as_ptr));
         let (Self(nvrtc), mut handle) = (self, null_mut());
-        // SAFETY: the strings end with NUL, each buffer has the size that NVRTC asks for, and `handle` lives until it is
-        // destroyed here.
+        // SAFETY: the strings end with NUL, each buffer has the size that NVRTC asks for, and `handle` lives until it
+        // is destroyed here.
         let (status, bytes) = unsafe {
             check((nvrtc.nvrtcCreateProgram)(&mut handle, text.as_ptr(), null(), 0, null(), null()))?;
             let status = (nvrtc.nvrtcCompileProgram)(handle, options.len() as c_int, options.as_ptr());

@@ -79,5 +79,5 @@ fn tensors_move_between_gpus_and_do_not_mix() -> Result<()> {
 
 #[test]
 fn a_missing_driver_or_gpu_is_named() {
-    assert_refused(Tensor::zeros([1], Device::Cuda(63)), ErrorKind::Device, &["driver"]);
+    assert_refused(Tensor::zeros([1], Device::Cuda(255)), ErrorKind::Device, &["driver"]);
 }
