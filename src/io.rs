@@ -9,4 +9,4 @@
 //!
 //! Loading never runs code from a file, and saving is atomic.
 
-pub use wengert_io::{Mismatch, Misshapen, SaveOptions, StateDict, load_tensor, save_tensor};
+pub use wengert_io::{LoadOptions, Mismatch, Misshapen, SaveOptions, StateDict, load_tensor, save_tensor};

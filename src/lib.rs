@@ -109,7 +109,9 @@
 //!
 //! | To | See |
 //! |---|---|
-//! | Load batches | [`data`] |
+//! | Load batches, read CSV tables, augment images | [`data`] |
+//! | Score a classifier | [`metrics`] |
+//! | Add LoRA or spectral norm to a model | [`nn::add_lora`] and [`nn::spectral_norm`] |
 //! | Save a run, or load PyTorch's weights | [`io`] |
 //! | Train in 16 bits | [`autocast`] and [`optim::GradScaler`] |
 //! | Get per-sample gradients, Jacobians or ensembles | [`vmap`] and [`autograd`] |
@@ -126,6 +128,7 @@
 mod assert;
 pub mod graph;
 pub mod io;
+pub mod metrics;
 #[cfg(feature = "onnx")]
 pub mod onnx;
 

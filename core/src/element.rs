@@ -8,10 +8,14 @@ mod sealed {
 }
 
 /// A Rust type that a tensor can hold: `bool`, the integers of 8 to 64 bits, `f16`, `bf16`, `f32`, `f64`,
-/// `Complex<f32>` and `Complex<f64>`. This trait is sealed.
+/// `Complex<f32>` and `Complex<f64>`; and `usize`, which it holds as `i64`. This trait is sealed.
 pub trait Element: Copy + Default + PartialEq + Debug + Send + Sync + 'static + sealed::Sealed {
     /// The dtype of a tensor of this type.
     const DTYPE: DType;
+
+    /// Whether this is `usize`, whose values differ from those of its dtype, so that each must be checked.
+    #[doc(hidden)]
+    const IS_USIZE: bool = false;
 
     /// The type in memory, for which any bit pattern must be valid: `u8` for `bool`, else the type itself.
     #[doc(hidden)]
@@ -84,6 +88,29 @@ macro_rules! integers {
 }
 
 integers!(u8: U8, u16: U16, u32: U32, u64: U64, i8: I8, i16: I16, i32: I32, i64: I64);
+
+impl sealed::Sealed for usize {}
+
+impl Element for usize {
+    const DTYPE: DType = DType::I64;
+    const IS_USIZE: bool = true;
+    type Stored = i64;
+
+    #[inline]
+    fn from_stored(stored: i64) -> Self {
+        stored as Self
+    }
+
+    #[inline]
+    fn to_scalar(self) -> Scalar {
+        Scalar::Int(self as i128)
+    }
+
+    #[inline]
+    fn from_scalar(scalar: Scalar) -> Self {
+        i64::from_scalar(scalar) as Self
+    }
+}
 
 macro_rules! floats {
     ($($type:ty: $dtype:ident, $complex:ident);*) => {$(

@@ -48,6 +48,8 @@ struct Details {
     kind: ErrorKind,
     op: Option<&'static str>,
     location: Option<&'static Location<'static>>,
+    /// The dotted name of the layer that failed, within the outermost container that knows of it.
+    layer: Option<String>,
     cause: Box<dyn std::error::Error + Send + Sync>,
 }
 
@@ -55,7 +57,7 @@ impl Error {
     /// An error with a message, or one that wraps another error.
     #[cold]
     pub fn new(kind: ErrorKind, cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
-        Self(Box::new(Details { kind, op: None, location: None, cause: cause.into() }))
+        Self(Box::new(Details { kind, op: None, location: None, layer: None, cause: cause.into() }))
     }
 
     /// The broad cause.
@@ -102,6 +104,13 @@ impl Error {
     }
 }
 
+/// Notes that `error` came from the part `name` of a container of layers.
+#[cold]
+pub fn in_layer(mut error: Error, name: impl fmt::Display) -> Error {
+    error.0.layer = Some(error.0.layer.take().map_or_else(|| name.to_string(), |inner| format!("{name}.{inner}")));
+    error
+}
+
 /// Runs `body`, and names `op` in its error.
 pub fn named<T>(op: &'static str, body: impl FnOnce() -> Result<T>) -> Result<T> {
     body().map_err(|error| error.in_op(op))
@@ -133,7 +142,8 @@ impl fmt::Display for Error {
         if let Some(op) = self.0.op {
             write!(f, "{op}: ")?;
         }
-        write!(f, "{}", self.0.cause)
+        write!(f, "{}", self.0.cause)?;
+        self.0.layer.iter().try_for_each(|layer| write!(f, " (in layer `{layer}`)"))
     }
 }
 

@@ -27,7 +27,7 @@ pub use counted::{Counted, Weak};
 pub use device::{Device, Memory};
 pub use dtype::DType;
 pub use element::{Element, Stored};
-pub use error::{Error, ErrorKind, Result, formatted_error, in_call, named};
+pub use error::{Error, ErrorKind, Result, formatted_error, in_call, in_layer, named};
 pub use half::{bf16, f16};
 pub use layout::{Layout, Strides};
 pub use num_complex::Complex;

@@ -74,12 +74,6 @@ impl<T: Element> From<T> for Scalar {
     }
 }
 
-impl From<usize> for Scalar {
-    fn from(value: usize) -> Self {
-        Self::Int(value as i128)
-    }
-}
-
 impl From<isize> for Scalar {
     fn from(value: isize) -> Self {
         Self::Int(value as i128)

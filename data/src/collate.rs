@@ -13,6 +13,7 @@ use wengert_ops::Tensor;
 /// | Tensors of one shape | A tensor with a new first dim |
 /// | Numbers or `bool`s | A 1-d tensor of that dtype; `usize` gives `i64` |
 /// | Arrays or `Vec`s of numbers, of one length | A tensor with a row for each |
+/// | [`Padded`](crate::Padded) sequences of any lengths | A padded tensor with a row for each, and their lengths |
 /// | `String`s or `PathBuf`s | A `Vec` of them |
 /// | Tuples of two to six of these, `BTreeMap`s of them, or arrays of tensors | The same, holding batches |
 ///
@@ -54,7 +55,8 @@ pub trait Collate: Sized {
 fn check_alike<T: PartialEq + Debug>(property: &str, mut values: impl Iterator<Item = T>) -> Result<()> {
     let Some(first) = values.next() else { return Ok(()) };
     let Some((odd, value)) = (1..).zip(values).find(|(_, value)| *value != first) else { return Ok(()) };
-    let remedy = "make the items alike with `Dataset::map`, or batch them yourself with `DataLoader::new_with_collate`";
+    let remedy = "make the items alike with `Dataset::map`, wrap sequences in `Padded`, or batch them yourself with \
+                  `DataLoader::new_with_collate`";
     Err(error!(Shape, "item {odd} of the batch has the {property} {value:?}, but item 0 has {first:?}; {remedy}")
         .in_op("collate"))
 }

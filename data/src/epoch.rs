@@ -50,7 +50,7 @@ struct EpochPlan<B> {
     grad_enabled: bool,
 }
 
-fn draw_seed() -> Result<u64> {
+pub(crate) fn draw_seed() -> Result<u64> {
     Tensor::randint(0..i64::MAX, (), DType::I64)?.item()
 }
 
@@ -68,9 +68,18 @@ impl<B> EpochPlan<B> {
         let seed = Generator::new(self.seed ^ batch as u64).scope(draw_seed)?;
         // Processes that share a seed but hold different items should not augment them alike.
         let generator = Generator::new(seed ^ indices[0] as u64);
-        let fetch = || generator.scope(|| autocast(DType::F32, || (self.fetch)(&indices)));
-        if self.grad_enabled { enable_grad(fetch) } else { no_grad(fetch) }
+        in_batch_scope(&generator, self.grad_enabled, || (self.fetch)(&indices))
     }
+}
+
+/// Runs `make` with the generator and grad mode of a batch, and without autocast, whichever thread this is.
+pub(crate) fn in_batch_scope<T>(
+    generator: &Generator,
+    grad_enabled: bool,
+    make: impl FnOnce() -> Result<T>,
+) -> Result<T> {
+    let make = || generator.scope(|| autocast(DType::F32, make));
+    if grad_enabled { enable_grad(make) } else { no_grad(make) }
 }
 
 /// The batches of one epoch, from [`DataLoader::iter`].
@@ -123,7 +132,7 @@ impl<B: Send + 'static> Batches<B> {
         let BatchSource::Waiting { ref plan, workers, ahead } = self.source else { return };
         let spawn = |first| {
             let plan = plan.clone();
-            Worker::spawn((first..self.left.end).step_by(workers), ahead, move |batch| plan.make(batch))
+            Worker::spawn((first..self.left.end).step_by(workers).map(move |batch| plan.make(batch)), ahead)
         };
         match self.left.clone().take(workers).map(spawn).collect() {
             Ok(workers) => self.source = BatchSource::Workers(workers),

@@ -1,4 +1,4 @@
-//! Data sets, and the loader that makes batches of them.
+//! Data sets, streams and tables, and the loaders that make batches of them.
 //!
 //! ```
 //! use wengert::data::{DataLoader, Dataset, TensorDataset};
@@ -25,7 +25,11 @@ mod idx;
 #[cfg(feature = "image")]
 mod images;
 mod loader;
+mod padding;
+mod stream;
+mod table;
 mod tensors;
+pub mod transforms;
 mod worker;
 
 pub use adapters::{FromFn, Map, Subset, from_fn};
@@ -34,6 +38,9 @@ pub use dataset::Dataset;
 pub use epoch::Batches;
 pub use idx::read_idx;
 pub use loader::{DataLoader, Sampler};
+pub use padding::{PadSequenceOptions, Padded, PaddingSide, pad_sequence, pad_sequence_with};
+pub use stream::{StreamBatches, StreamLoader};
+pub use table::{Column, DecimalMark, Table, TableOptions};
 pub use tensors::TensorDataset;
 #[cfg(feature = "image")]
 pub use {folder::ImageFolder, images::read_image};

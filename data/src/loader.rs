@@ -54,13 +54,9 @@ impl<B: Send + 'static> DataLoader<B> {
     ///
     /// ```
     /// # use wengert::{data::*, prelude::*};
-    /// let sentences = from_fn(3, |index| Ok(vec![7i64; index + 1]));
-    /// let padded = DataLoader::new_with_collate(sentences, 2, |mut rows| {
-    ///     let longest = rows.iter().map(Vec::len).max().unwrap_or(0);
-    ///     rows.iter_mut().for_each(|row| row.resize(longest, 0));
-    ///     Collate::collate(rows)
-    /// })?;
-    /// assert_eq!(padded.iter().next().unwrap()?, Tensor::new([[7i64, 0], [7, 7]]));
+    /// let graphs = from_fn(3, |index| Tensor::ones([index + 1, 4], DType::F32));
+    /// let joined = DataLoader::new_with_collate(graphs, 2, |nodes| Tensor::cat(nodes, 0))?;
+    /// assert_eq!(joined.iter().next().unwrap()?.shape(), [3, 4]);
     /// # Ok::<(), Error>(())
     /// ```
     #[doc(alias = "collate_fn")]

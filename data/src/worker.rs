@@ -5,20 +5,19 @@ use std::sync::mpsc::{self, Receiver};
 use std::thread::{self, JoinHandle};
 use wengert_core::{Result, error};
 
+/// Bounds the channel, whose slots are allocated at once.
+const MOST_AHEAD: usize = 1 << 12;
+
 pub(crate) struct Worker<T> {
     results: Option<Receiver<thread::Result<T>>>,
     thread: Option<JoinHandle<()>>,
 }
 
 impl<T: Send + 'static> Worker<T> {
-    /// Runs `work` on each of `jobs` in order, at most `ahead` of them before their results are received.
-    pub(crate) fn spawn(
-        jobs: impl ExactSizeIterator<Item = usize> + Send + 'static,
-        ahead: usize,
-        work: impl Fn(usize) -> T + Send + 'static,
-    ) -> Result<Self> {
+    /// Runs through `results`, at most `ahead` of them before they are received.
+    pub(crate) fn spawn(mut results: impl Iterator<Item = T> + Send + 'static, ahead: usize) -> Result<Self> {
         // The thread holds one more result while it waits for room.
-        let (sender, results) = mpsc::sync_channel(jobs.len().min(ahead - 1));
+        let (sender, receiver) = mpsc::sync_channel((ahead - 1).min(MOST_AHEAD));
         let mut thread = None;
         // Kernels run inline on a rayon thread, which leaves the kernels' own pool to the training loop.
         let pool = rayon::ThreadPoolBuilder::new().num_threads(1).spawn_handler(|member| {
@@ -26,10 +25,10 @@ impl<T: Send + 'static> Worker<T> {
             Ok(())
         });
         pool.build().map_err(|cause| error!(Io, "cannot start a worker: {cause}"))?.spawn(move || {
-            let mut outcomes = jobs.map(|job| panic::catch_unwind(AssertUnwindSafe(|| work(job))));
-            _ = outcomes.try_for_each(|outcome| sender.send(outcome));
+            let next = || panic::catch_unwind(AssertUnwindSafe(|| results.next())).transpose();
+            _ = std::iter::from_fn(next).try_for_each(|outcome| sender.send(outcome));
         });
-        Ok(Self { results: Some(results), thread })
+        Ok(Self { results: Some(receiver), thread })
     }
 }
 

@@ -1,6 +1,7 @@
 //! A module whose copies on all ranks stay equal.
 
 mod averaging;
+mod tables;
 
 use crate::ProcessGroup;
 use crate::buckets::Bucket;
@@ -58,6 +59,8 @@ struct Replica {
     number: usize,
     /// How many exchanges have begun.
     rounds: AtomicU64,
+    /// For each parameter, whether it is the table of a sparse embedding.
+    is_sparse: Vec<bool>,
     /// How many calls of `no_sync` are running.
     pauses: AtomicUsize,
     /// Whether a pass is exchanging its gradients.
@@ -79,8 +82,20 @@ impl<M: Module> DataParallel<M> {
             Named { names, tensors }
         });
         let (group, number, rounds, pauses) = (group.clone(), WRAPPED.fetch_add(1, Relaxed), 0.into(), 0.into());
-        let replica =
-            Arc::new(Replica { group, options, parameters, buffers, number, rounds, pauses, busy: false.into() });
+        let tables = wengert_nn::raw::sparse_tables(&module);
+        let is_sparse =
+            parameters.tensors.iter().map(|tensor: &Tensor| tables.iter().any(|table| table.is(tensor))).collect();
+        let replica = Arc::new(Replica {
+            group,
+            options,
+            parameters,
+            buffers,
+            is_sparse,
+            number,
+            rounds,
+            pauses,
+            busy: false.into(),
+        });
         replica.join().map_err(|error| error.in_op("DataParallel::new"))?;
         raw::watch(Arc::downgrade(&replica) as std::sync::Weak<dyn Watcher>);
         Ok(Self { module, replica })

@@ -217,7 +217,7 @@ impl Graph {
 
 impl Visit for Graph {
     fn visit_fields(&self, visitor: &mut Visitor<'_>) {
-        visitor.module("Graph");
+        visitor.module("Graph", self);
         visitor.setting(Some(&(Arc::as_ptr(&self.program), Arc::as_ptr(&self.inputs), Arc::as_ptr(&self.outputs))));
         for (held, Member { tensor, role, fallback }) in self.program.held.iter().zip(&self.members) {
             visitor.tensor(*role, &self.program.names[held.value], tensor, fallback);

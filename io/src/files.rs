@@ -3,9 +3,9 @@
 use crate::contents::Contents;
 use crate::disk::{self, about};
 use crate::draft;
-use crate::{StateDict, format, numpy, safetensors};
+use crate::{LoadOptions, StateDict, format, numpy, safetensors};
 use std::path::Path;
-use wengert_core::{Result, bail, ensure};
+use wengert_core::{Result, bail, ensure, named};
 use wengert_ops::{Tensor, options};
 
 options! {
@@ -30,8 +30,27 @@ impl StateDict {
     /// ```
     #[doc(alias = "load_file")]
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        let path = path.as_ref();
-        disk::read(path, |source, len| format::read(path, source, len)?.into_state()).map_err(|e| e.in_op("load"))
+        named("load", || Self::load_with(path, LoadOptions::new()))
+    }
+
+    /// [`load`](Self::load) into a dtype and onto a device. Safetensors are converted as they are read, so loading
+    /// takes little more memory than the result. The other formats are read whole first.
+    ///
+    /// ```no_run
+    /// # use wengert::{io::LoadOptions, prelude::*};
+    /// let weights = StateDict::load_with("model.safetensors", LoadOptions::new().dtype(DType::BF16))?;
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn load_with(path: impl AsRef<Path>, options: LoadOptions) -> Result<Self> {
+        named("load_with", || {
+            options.check()?;
+            let path = path.as_ref();
+            let mut state = disk::read(path, |source, len| format::read(path, source, len, &options)?.into_state())?;
+            for tensor in state.tensors_mut() {
+                *tensor = tensor.to(options.placement(tensor.dtype()))?;
+            }
+            Ok(state)
+        })
     }
 
     /// Writes NumPy's format if `path` ends in `.npz`, and safetensors otherwise. The extension of another format,
@@ -94,7 +113,7 @@ impl StateDict {
 #[doc(alias = "load_npy", alias = "read_npy")]
 pub fn load_tensor(path: impl AsRef<Path>) -> Result<Tensor> {
     let path = path.as_ref();
-    let loaded = disk::read(path, |source, len| match format::read(path, source, len)? {
+    let loaded = disk::read(path, |source, len| match format::read(path, source, len, &LoadOptions::new())? {
         Contents::Tensor(tensor) => Ok(tensor),
         Contents::State(_) => bail!(Io, "the file holds tensors by name; read it with `StateDict::load`"),
     });

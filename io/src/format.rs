@@ -4,25 +4,25 @@
 use crate::archive::Archive;
 use crate::contents::{Contents, as_text, excerpt};
 use crate::disk::FileReader;
-use crate::{numpy, safetensors, shards, torch};
+use crate::{LoadOptions, numpy, safetensors, shards, torch};
 use std::io::BufRead;
 use std::path::Path;
 use wengert_core::{Result, bail};
 
-/// Reads the file at `path`, which is open as `source` and has `len` bytes.
-pub(crate) fn read(path: &Path, mut source: FileReader, len: u64) -> Result<Contents> {
+/// Reads the file at `path`, which is open as `source` and has `len` bytes. Only safetensors are placed by `options`.
+pub(crate) fn read(path: &Path, mut source: FileReader, len: u64, options: &LoadOptions) -> Result<Contents> {
     if is_json(source.fill_buf()?) {
-        let read_shard = |source, len| read_whole(source, len)?.into_state();
+        let read_shard = |source, len| read_whole(source, len, options)?.into_state();
         return shards::read(path, source, len, read_shard).map(Contents::State);
     }
-    read_whole(source, len)
+    read_whole(source, len, options)
 }
 
 /// Reads a self-contained file: any format but an index of shards.
-fn read_whole(mut source: FileReader, len: u64) -> Result<Contents> {
+fn read_whole(mut source: FileReader, len: u64, options: &LoadOptions) -> Result<Contents> {
     match source.fill_buf()? {
         // Test for safetensors first, because its header length can spell the magic bytes of any other format.
-        head if is_safetensors(head) => safetensors::read(source, len).map(Contents::State),
+        head if is_safetensors(head) => safetensors::read(source, len, options).map(Contents::State),
         head if head.starts_with(numpy::MAGIC) => numpy::read(&mut source, len).map(Contents::Tensor),
         [0x80, 2..=5, ..] => torch::read_legacy(source, len),
         [b'P', b'K', 3 | 5, 4 | 6, ..] => {

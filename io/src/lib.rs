@@ -9,6 +9,7 @@ mod files;
 mod format;
 mod mismatch;
 mod numpy;
+mod placing;
 mod safetensors;
 mod shards;
 mod state;
@@ -16,6 +17,7 @@ mod torch;
 
 pub use files::{SaveOptions, load_tensor, save_tensor};
 pub use mismatch::{Mismatch, Misshapen};
+pub use placing::LoadOptions;
 pub use state::StateDict;
 
 /// File helpers for the other inner crates. `wengert` does not re-export them.

@@ -3,10 +3,9 @@
 //! The `safetensors` crate describes and validates the header. Its readers want the whole file in memory, so the
 //! elements are streamed here.
 
-use crate::StateDict;
 use crate::disk::{FileReader, about};
 use crate::draft::Sink;
-use crate::elements::{self, ByteOrder};
+use crate::{LoadOptions, StateDict, elements};
 use indexmap::IndexMap;
 use safetensors::tensor::{Dtype, Metadata, TensorInfo};
 use serde::{Serialize, de::IgnoredAny};
@@ -14,7 +13,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io::{Read, Write};
 use wengert_core::{DType, Layout, Result, bail, ensure, error};
-use wengert_ops::{Tensor, raw};
+use wengert_ops::Tensor;
 
 /// The format's own limit on the header's size.
 const MAX_HEADER_BYTES: u64 = 100_000_000;
@@ -38,7 +37,7 @@ const DTYPES: [(DType, Dtype); 14] = [
 ];
 
 /// Reads a file of `len` bytes.
-pub(crate) fn read(mut source: FileReader, len: u64) -> Result<StateDict> {
+pub(crate) fn read(mut source: FileReader, len: u64, options: &LoadOptions) -> Result<StateDict> {
     let header = read_header(&mut source, len)?;
     let damaged = |cause| error!(Io, "the safetensors header is damaged: {cause}");
     let table: Metadata = serde_json::from_slice(&header).map_err(damaged)?;
@@ -54,7 +53,7 @@ pub(crate) fn read(mut source: FileReader, len: u64) -> Result<StateDict> {
         names.into_keys().map(|name| (name, None)).collect()
     };
     for (name, info) in in_file_order {
-        let tensor = read_tensor(&mut source, info).map_err(about(format_args!("`{name}`")))?;
+        let tensor = read_tensor(&mut source, info, options).map_err(about(format_args!("`{name}`")))?;
         tensors.insert(name, Some(tensor));
     }
     let mut state: StateDict = tensors.into_iter().filter_map(|(name, tensor)| Some((name, tensor?))).collect();
@@ -74,13 +73,12 @@ fn read_header(source: &mut FileReader, len: u64) -> Result<Vec<u8>> {
     Ok(header)
 }
 
-fn read_tensor(source: &mut FileReader, info: &TensorInfo) -> Result<Tensor> {
+fn read_tensor(source: &mut FileReader, info: &TensorInfo, options: &LoadOptions) -> Result<Tensor> {
     let Some(&(dtype, _)) = DTYPES.iter().find(|(_, theirs)| *theirs == info.dtype) else {
         bail!(Io, "there is no dtype for {}; convert the file to bf16 or f32", info.dtype)
     };
     let (start, end) = info.data_offsets;
-    elements::read(source, (end - start) as u64, Layout::contiguous(&info.shape)?, dtype, ByteOrder::Little)
-        .map(raw::tensor)
+    options.read(source, end - start, Layout::contiguous(&info.shape)?, dtype)
 }
 
 /// The header as written. Its maps are ordered, so that one state always gives the same bytes.

@@ -77,6 +77,10 @@ impl StateDict {
         self.tensors.iter().map(|(name, tensor)| (name.as_str(), tensor))
     }
 
+    pub(crate) fn tensors_mut(&mut self) -> impl Iterator<Item = &mut Tensor> {
+        self.tensors.values_mut()
+    }
+
     /// The text that a safetensors file keeps beside its tensors. Sections and the other formats have none.
     pub fn metadata(&self) -> &BTreeMap<String, String> {
         &self.metadata

@@ -76,12 +76,23 @@ pub(crate) fn check_bias(bias: Option<&Tensor>, outputs: usize) -> Result<()> {
 
 /// Defines the methods that show a layer's weight and bias, which lie in the fields at `$path`.
 macro_rules! weight_and_bias {
-    ($(.$path:tt)? $weight:ty, $shape:literal, $bias_shape:literal) => {
-        #[doc = concat!("The weight, of shape ", $shape, ".")]
-        pub fn weight(&self) -> $weight {
-            (&self$(.$path)?.weight).into()
+    ($(.$path:tt)? &Tensor, $shape:literal, $bias_shape:literal) => {
+        #[doc = concat!("The weight, of shape ", $shape, ". One that is [computed](crate::parametrize()) has no data.")]
+        pub fn weight(&self) -> &Tensor {
+            self$(.$path)?.weight.shown()
         }
 
+        weight_and_bias!(@bias $(.$path)? $bias_shape);
+    };
+    ($(.$path:tt)? Option<&Tensor>, $shape:literal, $bias_shape:literal) => {
+        #[doc = concat!("The weight, of shape ", $shape, ".")]
+        pub fn weight(&self) -> Option<&Tensor> {
+            self$(.$path)?.weight.as_ref()
+        }
+
+        weight_and_bias!(@bias $(.$path)? $bias_shape);
+    };
+    (@bias $(.$path:tt)? $bias_shape:literal) => {
         #[doc = concat!("The bias, of shape ", $bias_shape, ", if there is one.")]
         pub fn bias(&self) -> Option<&Tensor> {
             self$(.$path)?.bias.as_ref()

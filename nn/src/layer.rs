@@ -70,7 +70,7 @@ impl<L: Layer + Clone + Any + Send + Sync> sealed::Boxed for L {
     }
 
     fn forward_for_caller(&self, x: &Tensor) -> Result<Tensor> {
-        self.forward(x)
+        crate::capture::observed(self, self.forward(x))
     }
 }
 

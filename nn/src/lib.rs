@@ -6,22 +6,27 @@
 // The derive names this crate as its users do.
 extern crate self as wengert;
 
+mod capture;
 mod construct;
 pub mod init;
 mod layer;
 mod layers;
 mod mode;
 mod module;
+mod parametrize;
 mod replace;
 mod state;
 mod summary;
 mod tree;
 mod visit;
+mod weight;
 
+pub use capture::capture_outputs;
 pub use layer::{AnyLayer, Layer};
 pub use layers::*;
 pub use mode::Mode;
 pub use module::Module;
+pub use parametrize::*;
 pub use tree::{stack, unstack};
 pub use wengert_derive::Module;
 
@@ -30,7 +35,7 @@ pub use wengert_derive::Module;
 pub mod __derive {
     pub use crate::module::Module;
     pub use crate::tree::{describe_tree, tree_places};
-    pub use crate::visit::{Lent, Visit, Visitor};
+    pub use crate::visit::{Lent, Visit, Visitor, lend_tensors};
     pub use wengert_ops::Tree;
     pub use wengert_ops::raw::Place;
 }
@@ -41,11 +46,14 @@ pub mod raw {
     pub use crate::mode::chosen_mode;
     pub use crate::tree::{describe_tree, tree_places};
     pub use crate::visit::{Fallback, Lent, Role, Visit, Visitor};
+    pub use crate::weight::sparse_tables;
 }
 
 /// What nearly every layer uses.
 mod internal {
+    pub(crate) use crate::capture::observed;
     pub(crate) use crate::construct::{Maker, checked_eps, layer_options, running, weight_and_bias, when};
+    pub(crate) use crate::weight::{Usage, Weight};
     pub(crate) use crate::{Layer, Mode, Module};
     pub(crate) use wengert_core::{Result, bail, ensure, in_call, named};
     pub(crate) use wengert_ops::{IntoShape, OptionalTensor, Tensor, options as op};

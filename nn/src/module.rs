@@ -170,6 +170,31 @@ pub trait Module: Visit {
         state::load(places(self), state, false).map_err(|error| error.in_op("load_state_dict_lenient"))
     }
 
+    /// As [`load_state_dict`](Self::load_state_dict), but takes the state's tensors themselves, with their float dtype
+    /// and their device. Nothing is copied, so a module from `shape_only` and the state together take the memory of one
+    /// model.
+    ///
+    /// What was tied or frozen stays so. As with [`to`](Self::to), create optimizers afterwards. A tensor that has no
+    /// data and that the state does not fill, such as a buffer that is not persistent, is an error.
+    ///
+    /// ```
+    /// # use wengert::{io::LoadOptions, prelude::*};
+    /// # let folder = tempfile::tempdir()?;
+    /// # let path = folder.path().join("model.safetensors");
+    /// # nn::Linear::new(3, 2)?.state_dict().save(&path)?;
+    /// let mut model = wengert::shape_only(|| nn::Linear::new(3, 2))?;
+    /// model.assign_state_dict(&StateDict::load_with(&path, LoadOptions::new().dtype(DType::BF16))?)?;
+    /// assert_eq!((model.weight().dtype(), model.weight().device()), (DType::BF16, Device::Cpu));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[doc(alias = "assign", alias = "from_pretrained", alias = "to_empty")]
+    fn assign_state_dict(&mut self, state: &StateDict) -> Result<()>
+    where
+        Self: Sized,
+    {
+        state::assign(self, state).map_err(|error| error.in_op("assign_state_dict"))
+    }
+
     /// Replaces the parameter or buffer `name` with `tensor` itself, which must have the same shape. It is trained if
     /// it was made [`with_grad`](Tensor::with_grad). Passing another layer's weight ties the two. As with
     /// [`to`](Self::to), create optimizers and moving averages afterwards.

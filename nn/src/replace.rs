@@ -1,15 +1,9 @@
 //! Giving a module other tensors.
 
-use crate::visit::{Lent, Place, Visit, places};
+use crate::visit::{Place, Visit, lend_tensors, places};
 use std::collections::hash_map::{Entry, HashMap};
 use wengert_core::{DType, Device, Result, bail, dtype, ensure};
 use wengert_ops::{Tensor, raw};
-
-fn lent(module: &mut (impl Visit + ?Sized)) -> Lent<'_> {
-    let mut lent = Lent::new();
-    module.lend(&mut lent);
-    lent
-}
 
 pub(crate) fn one(module: &mut (impl Visit + ?Sized), name: &str, tensor: &Tensor) -> Result<()> {
     let places = places(module);
@@ -18,7 +12,7 @@ pub(crate) fn one(module: &mut (impl Visit + ?Sized), name: &str, tensor: &Tenso
     };
     let shape = places[position].tensor.shape();
     ensure!(tensor.shape() == shape, Shape, "`{name}` must have shape {shape:?}, not {:?}", tensor.shape());
-    *lent(module)[position] = tensor.clone();
+    *lend_tensors(module)[position] = tensor.clone();
     raw::note_replacements("set_tensor", [(&places[position].tensor, tensor)]);
     Ok(())
 }
@@ -35,12 +29,12 @@ pub(crate) fn all(
             entry.insert((place.tensor.clone(), make(position, place)?));
         }
     }
-    lent(module).into_iter().for_each(|tensor| *tensor = made[&tensor.id()].1.clone());
+    lend_tensors(module).into_iter().for_each(|tensor| *tensor = made[&tensor.id()].1.clone());
     Ok(made.into_values().collect())
 }
 
 /// A leaf with these `values`, which is tracked if the tensor that it replaces is.
-fn successor(Place { name, tensor, .. }: &Place, values: Tensor) -> Result<Tensor> {
+pub(crate) fn successor(Place { name, tensor, .. }: &Place, values: Tensor) -> Result<Tensor> {
     ensure!(
         tensor.is_leaf(),
         Autograd,

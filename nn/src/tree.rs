@@ -2,7 +2,7 @@
 
 use crate::Module;
 use crate::replace;
-use crate::visit::{Found, Lent, Place, Role, Visit, places};
+use crate::visit::{Found, Place, Role, Visit, lend_tensors, places};
 use std::fmt::Write;
 use wengert_core::{Result, bail, ensure, named};
 use wengert_ops::Tensor;
@@ -10,10 +10,11 @@ use wengert_ops::raw::{self, LeafKind};
 
 /// Pushes each place of `module` that holds a tensor. It is the body of a module's `Tree`.
 pub fn tree_places<'a>(module: &'a mut impl Visit, found: &mut Vec<raw::Place<'a>>) {
-    let (roles, mut lent) = (Vec::from_iter(places(module).into_iter().map(|place| place.role)), Lent::new());
-    module.lend(&mut lent);
+    let roles = Vec::from_iter(places(module).into_iter().map(|place| place.role));
     let kind = |role| if role == Role::Parameter { LeafKind::Parameter } else { LeafKind::Buffer };
-    found.extend(lent.into_iter().zip(roles).map(|(tensor, role)| raw::Place { tensor, kind: kind(role) }));
+    found.extend(
+        lend_tensors(module).into_iter().zip(roles).map(|(tensor, role)| raw::Place { tensor, kind: kind(role) }),
+    );
 }
 
 /// Appends the names, kinds, settings and modes of the parts of `module`.
@@ -25,6 +26,7 @@ pub fn describe_tree(module: &impl Visit, text: &mut String) {
             Found::Mode(mode) => write!(text, "{name}:{:?},", crate::mode::chosen_mode(mode)),
             Found::Setting(Some(setting)) => write!(text, "{name}={setting:?},"),
             Found::Setting(None) => write!(text, "{}", raw::UNDESCRIBED),
+            Found::Layer(_) | Found::Weight(_) => Ok(()),
         };
     });
     text.push(';');

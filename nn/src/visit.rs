@@ -4,6 +4,8 @@
 //! separate from `Module` so that tensors and numbers can be fields without gaining a module's methods.
 
 use crate::Mode;
+use crate::capture::Identity;
+use crate::weight::Weight;
 use std::collections::{BTreeMap, VecDeque};
 use std::fmt::{Debug, Display, Write};
 use std::marker::PhantomData;
@@ -29,7 +31,25 @@ pub trait Visit {
 }
 
 /// Mutable references to a module's tensors.
-pub type Lent<'a> = Vec<&'a mut Tensor>;
+#[derive(Default)]
+pub struct Lent<'a> {
+    pub(crate) tensors: Vec<&'a mut Tensor>,
+    /// If this is `Some`, each weight of a built-in layer comes here whole, and its tensors are left out.
+    pub(crate) weights: Option<Vec<&'a mut Weight>>,
+}
+
+impl<'a> Extend<&'a mut Tensor> for Lent<'a> {
+    fn extend<I: IntoIterator<Item = &'a mut Tensor>>(&mut self, tensors: I) {
+        self.tensors.extend(tensors);
+    }
+}
+
+/// The tensors of `module`, in the order of its [`places`].
+pub fn lend_tensors(module: &mut (impl Visit + ?Sized)) -> Vec<&mut Tensor> {
+    let mut lent = Lent::default();
+    module.lend(&mut lent);
+    lent.tensors
+}
 
 /// What a tensor is to its module. If the enclosing fields give it several roles, the greatest applies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -61,6 +81,10 @@ pub enum Fallback {
 pub(crate) enum Found<'a> {
     /// The start of a module, with the name of its type.
     Module(&'static str),
+    /// The start of something that may report its output.
+    Layer(Identity),
+    /// The start of a weight, whose tensors follow.
+    Weight(&'a Weight),
     Tensor(Role, &'a Tensor, Fallback),
     Mode(&'a Mode),
     /// Plain data, or `None` for a field that is skipped.
@@ -100,9 +124,23 @@ pub struct Visitor<'a> {
 }
 
 impl Visitor<'_> {
-    /// Says that the fields that follow are those of a module of this type.
-    pub fn module(&mut self, title: &'static str) {
-        (self.found)(&self.name, Found::Module(title));
+    /// Says that the fields that follow are those of `module`, whose type has this name.
+    pub fn module<M>(&mut self, title: &'static str, module: &M) {
+        self.report(Found::Module(title));
+        self.report(Found::Layer(Identity::of(module)));
+    }
+
+    pub(crate) fn report(&mut self, found: Found) {
+        (self.found)(&self.name, found);
+    }
+
+    /// Visits `entry` as a neighbour of the present field. `name` makes its name from the field's.
+    pub(crate) fn beside(&mut self, name: impl FnOnce(&str) -> String, entry: &(impl Visit + ?Sized)) {
+        let own = self.name.split_off(self.name.rfind('.').map_or(0, |dot| dot + 1));
+        let outer = self.name.len();
+        self.name += &name(&own);
+        entry.visit_fields(self);
+        self.name.replace_range(outer.., &own);
     }
 
     /// Reports plain data that the module's behaviour may depend on, or `None` for data that cannot be shown.
@@ -156,7 +194,7 @@ impl Visit for Tensor {
     }
 
     fn lend<'a>(&'a mut self, lent: &mut Lent<'a>) {
-        lent.push(self);
+        lent.tensors.push(self);
     }
 }
 

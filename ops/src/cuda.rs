@@ -21,8 +21,8 @@ pub fn device_count() -> usize {
     0
 }
 
-/// The name of the GPU `Device::Cuda(ordinal)` and the versions of NVIDIA's libraries, or an error that tells why it cannot
-/// be used.
+/// The name of the GPU `Device::Cuda(ordinal)` and the versions of NVIDIA's libraries, or an error that tells why it
+/// cannot be used.
 ///
 /// ```
 /// match wengert::cuda::describe(0) {

@@ -16,6 +16,7 @@ mod graphviz;
 mod jacobian;
 pub(crate) mod replaced;
 pub(crate) mod rerun;
+pub(crate) mod rows;
 pub(crate) mod store;
 mod taped;
 mod tracking;

@@ -7,6 +7,7 @@ pub use crate::eager::view::View;
 pub use crate::gradients::replaced::{
     OptimizerMark, Successor, inherit_grad, last_arrival, note_replacements, successors,
 };
+pub use crate::gradients::rows::{RowGradient, StoredGradient};
 pub use crate::gradients::untrained::untrained_capture;
 pub use crate::gradients::watchers::{Follower, Watcher, watch};
 pub use crate::tensor::MasterCopy;
@@ -45,6 +46,16 @@ pub fn array(tensor: &Tensor) -> Array {
 /// Whether `tensor` is contiguous and is all of its storage, as a new tensor is.
 pub fn is_fresh(tensor: &Tensor) -> bool {
     tensor.layout().is_fresh() && tensor.storage().size() == tensor.numel() * tensor.dtype().size()
+}
+
+/// The gradient of `tensor` as it is kept, which may be sparse.
+pub fn stored_grad(tensor: &Tensor) -> Option<StoredGradient> {
+    tensor.stored_grad()
+}
+
+/// Whether `tensor` has values, and not only a shape.
+pub fn has_data(tensor: &Tensor) -> bool {
+    tensor.has_data()
 }
 
 /// Whether a hook sees the gradient of `tensor`.

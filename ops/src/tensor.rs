@@ -6,14 +6,16 @@
 pub(crate) mod close;
 mod compare;
 mod convert;
+mod data;
 mod display;
 mod master;
+mod matmul_method;
 mod mirror;
 mod operators;
 pub(crate) mod overlap;
 mod storage;
 
-pub use convert::TensorData;
+pub use data::TensorData;
 pub use master::MasterCopy;
 pub(crate) use storage::Storage;
 

@@ -3,6 +3,7 @@
 use crate::checks::check_non_negative;
 use crate::rule::widened_copy;
 use crate::stepper::optimizer;
+use crate::stepper::rows::Rows;
 use crate::{Rule, Update};
 use wengert_core::{Complex, Result};
 use wengert_ops::fused::{Direction, OptimizerStep};
@@ -61,6 +62,10 @@ impl Rule for AdagradOptions {
     fn start(&self, _: &str, parameter: &Tensor) -> Result<Tensor> {
         let (sum, value) = (widened_copy(parameter)?, self.initial_accumulator_value);
         if sum.dtype().is_complex() { sum.fill_(Complex::new(value, value)) } else { sum.fill_(value) }
+    }
+
+    fn rows(&self) -> Rows {
+        if self.weight_decay == 0.0 { Rows::Stored } else { Rows::All }
     }
 
     fn check(&self) -> Result<()> {

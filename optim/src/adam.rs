@@ -1,6 +1,6 @@
 //! Adam, and Adam with decoupled weight decay.
 
-use crate::checks::{check_below_one, check_non_negative};
+use crate::checks::{check_betas, check_non_negative};
 use crate::stepper::optimizer;
 use crate::{Rule, Update};
 use wengert_core::Result;
@@ -82,8 +82,7 @@ macro_rules! adam {
             }
 
             fn check(&self) -> Result<()> {
-                check_below_one("the first of the betas", self.betas.0)?;
-                check_below_one("the second of the betas", self.betas.1)?;
+                check_betas(self.betas)?;
                 check_non_negative([("eps", self.eps), ("weight_decay", self.weight_decay)])
             }
 

@@ -76,6 +76,11 @@ pub(crate) fn check_share(name: &str, value: f64) -> Result<()> {
     Ok(())
 }
 
+pub(crate) fn check_betas((first, second): (f64, f64)) -> Result<()> {
+    check_below_one("the first of the betas", first)?;
+    check_below_one("the second of the betas", second)
+}
+
 pub(crate) fn check_below_one(name: &str, value: f64) -> Result<()> {
     ensure!((0.0..1.0).contains(&value), Value, "{name} must be at least 0 and below 1, but is {value}");
     Ok(())

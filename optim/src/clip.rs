@@ -5,7 +5,7 @@ use crate::flat;
 use wengert_core::{DType, Device, Result, dtype, ensure, named};
 use wengert_ops::gradients::no_grad;
 use wengert_ops::options::VectorNormOptions;
-use wengert_ops::raw::{is_batched, unshare};
+use wengert_ops::raw::{is_batched, stored_grad, unshare};
 use wengert_ops::{Tensor, options};
 
 options! {
@@ -73,7 +73,11 @@ pub fn clip_grad_norm_with_(
         }
         Tensor::new(total).to((flat::precision(gradients), gradients.first().map_or(Device::Cpu, Tensor::device)))
     };
-    named("clip_grad_norm_with_", || no_grad(|| clip(&gradients(parameters, max_norm, dtype::is_inexact)?)))
+    named("clip_grad_norm_with_", || {
+        // A negative order also counts the zeros that a sparse gradient leaves out.
+        let read = if options.norm_type < 0.0 { Tensor::grad } else { stored_values };
+        no_grad(|| clip(&gradients(parameters, read, max_norm, dtype::is_inexact)?))
+    })
 }
 
 /// Clips by the Euclidean norm without reading a value back, which would wait for a GPU and fail under `vmap`.
@@ -118,22 +122,29 @@ const EPS: f64 = 1e-6;
 /// ```
 pub fn clip_grad_value_(parameters: impl IntoIterator<Item: AsRef<Tensor>>, clip_value: f64) -> Result<()> {
     named("clip_grad_value_", || {
-        let gradients = gradients(parameters, clip_value, |dtype| dtype::Kind::of(dtype) == dtype::Kind::Float)?;
+        let gradients =
+            gradients(parameters, stored_values, clip_value, |dtype| dtype::Kind::of(dtype) == dtype::Kind::Float)?;
         unshare(&gradients)?;
         no_grad(|| gradients.iter().try_for_each(|gradient| gradient.clamp_(-clip_value, clip_value).map(drop)))
     })
 }
 
+/// The stored gradient, or if it is sparse the rows that it has.
+fn stored_values(parameter: &Tensor) -> Option<Tensor> {
+    stored_grad(parameter).map(|gradient| gradient.values().clone())
+}
+
 /// The stored gradients that have elements, if all can be clipped to `limit`.
 fn gradients(
     parameters: impl IntoIterator<Item: AsRef<Tensor>>,
+    read: fn(&Tensor) -> Option<Tensor>,
     limit: f64,
     takes: fn(DType) -> bool,
 ) -> Result<Vec<Tensor>> {
     ensure!(limit >= 0.0, Value, "the limit must be at least 0, but is {limit}");
     let mut gradients = Vec::new();
     for (position, parameter) in distinct(parameters) {
-        let Some(gradient) = parameter.grad().filter(|gradient| gradient.numel() > 0) else { continue };
+        let Some(gradient) = read(&parameter).filter(|gradient| gradient.numel() > 0) else { continue };
         let dtype = gradient.dtype();
         ensure!(takes(dtype), DType, "the gradient of parameter {position} is {dtype}, which this cannot clip");
         gradients.push(gradient);

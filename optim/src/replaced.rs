@@ -7,7 +7,7 @@
 use std::collections::HashSet;
 use wengert_core::{Error, Result, error};
 use wengert_ops::Tensor;
-use wengert_ops::raw::{OptimizerMark, Successor, last_arrival, successors};
+use wengert_ops::raw::{OptimizerMark, Successor, last_arrival, stored_grad, successors};
 
 fn replaced(position: usize, parameter: &Tensor, Successor { op, .. }: &Successor, owner: &str) -> Error {
     error!(
@@ -24,12 +24,12 @@ pub(crate) fn check_step<'a>(parameters: impl IntoIterator<Item = &'a Tensor>) -
         let is_neglected = |Successor { tensor: new, .. }: &Successor| {
             // The gradient of an op's result goes on to the tensors that it was computed from.
             if !new.is_leaf() {
-                return parameter.grad().is_none() && !OptimizerMark::is_behind(new);
+                return stored_grad(parameter).is_none() && !OptimizerMark::is_behind(new);
             }
             let (theirs, ours) = (last_arrival(new), last_arrival(parameter));
             // The arrival times are equal if one backward pass gave both gradients, or if `to` moved the gradient over.
-            let is_ahead = theirs > ours || (theirs == ours && parameter.grad().is_some());
-            is_ahead && new.grad().is_some() && !OptimizerMark::is_on(new)
+            let is_ahead = theirs > ours || (theirs == ours && stored_grad(parameter).is_some());
+            is_ahead && stored_grad(new).is_some() && !OptimizerMark::is_on(new)
         };
         if let Some(successor) = successors(parameter).into_iter().find(is_neglected) {
             return Err(replaced(position, parameter, &successor, "optimizer"));

@@ -1,5 +1,7 @@
 //! What makes one optimizer differ from another.
 
+use crate::flat::parts;
+use crate::stepper::rows::Rows;
 use wengert_core::{Result, dtype};
 use wengert_ops::Tensor;
 use wengert_ops::fused::{self, OptimizerStep};
@@ -75,6 +77,18 @@ pub trait Rule {
         Ok(())
     }
 
+    /// Validates each parameter when its group is made. By default any is taken.
+    fn check_parameter(&self, parameter: &Tensor) -> Result<()> {
+        let _ = parameter;
+        Ok(())
+    }
+
+    /// Which rows of a parameter the update runs on.
+    #[doc(hidden)]
+    fn rows(&self) -> Rows {
+        Rows::All
+    }
+
     /// Whether the update uses [`Update::momentum`]. By default it does not, and
     /// [`set_momentum`](crate::Optimizer::set_momentum) is refused.
     fn has_momentum(&self) -> bool {
@@ -128,6 +142,20 @@ impl Update<'_> {
     /// What [`set_momentum`](crate::Optimizer::set_momentum) gave, if it was called.
     pub fn momentum(&self) -> Option<f64> {
         self.momentum
+    }
+
+    /// The parameter, its gradient and the first `N` moments, with complex numbers as pairs of reals. The gradient is
+    /// negated to `maximize`, and has `weight_decay` times the parameter added.
+    pub(crate) fn real_parts<const N: usize>(
+        &self,
+        maximize: bool,
+        weight_decay: f64,
+    ) -> Result<(Tensor, Tensor, [Tensor; N])> {
+        let (parameter, gradient) = (parts(self.parameter)?, parts(&self.gradient()?)?);
+        let gradient = if maximize { gradient.neg()? } else { gradient };
+        let gradient = if weight_decay == 0.0 { gradient } else { gradient.add(parameter.mul(weight_decay)?)? };
+        let moments = self.moments[..N].iter().map(parts).collect::<Result<Vec<_>>>()?;
+        Ok((parameter, gradient, moments.try_into().expect("there are `N`")))
     }
 
     /// Does the whole update in the fused kernel.

@@ -74,7 +74,7 @@ pub(crate) fn check(Format { kind, newest }: Format, state: &StateDict, expected
 pub(crate) fn read(format: Format, state: &StateDict, blank: &StateDict) -> Result<()> {
     check(format, state, blank)?;
     let mut pairs = blank.iter().filter_map(|(name, tensor)| Some((tensor, state.get(name)?)));
-    pairs.try_for_each(|(tensor, saved)| tensor.copy_(&saved.detach()).map(drop))
+    pairs.try_for_each(|(tensor, saved)| tensor.copy_(saved.detach()).map(drop))
 }
 
 /// A snapshot of `state` that later writes to its tensors do not change.

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use wengert_core::{DType, Result, dtype, ensure, named};
 use wengert_io::StateDict;
 use wengert_ops::gradients::no_grad;
-use wengert_ops::raw::unshare;
+use wengert_ops::raw::{stored_grad, unshare};
 use wengert_ops::{Tensor, options};
 
 const NAME: &str = "GradScaler";
@@ -140,13 +140,13 @@ impl GradScaler {
                 Value,
                 "parameter {position} has had its step; call `update` first"
             );
-            let Some(gradient) = parameter.grad().filter(|_| known.is_none()) else { continue };
+            let Some(gradient) = stored_grad(parameter).filter(|_| known.is_none()) else { continue };
             ensure!(
-                gradient.dtype() != DType::F16,
+                parameter.dtype() != DType::F16,
                 DType,
                 "parameter {position} is f16, so its gradient would underflow again; keep it in f32, and use `autocast`"
             );
-            due.push((parameter.id(), gradient));
+            due.push((parameter.id(), gradient.values().clone()));
         }
         if due.is_empty() {
             return Ok(());

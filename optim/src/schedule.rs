@@ -1,11 +1,11 @@
 //! Learning rates as functions of time.
 
+pub(crate) mod cosine;
+pub(crate) mod decay;
 pub(crate) mod one_cycle;
 pub(crate) mod plateau;
 
-use crate::checks::{check_lr, check_non_negative};
 use std::f64::consts::PI;
-use wengert_core::{Result, ensure, named};
 
 /// A learning rate for each step, or for each epoch: the caller chooses the unit. A schedule has no state to save.
 ///
@@ -81,76 +81,6 @@ impl Linear {
 impl Schedule for Linear {
     fn lr(&self, step: usize) -> f64 {
         line(self.from, self.to, progress(step as f64, self.steps as f64).min(1.0))
-    }
-}
-
-/// Cosine annealing: half a period of a cosine, from a rate down to 0 or to [`min_lr`](Self::min_lr). Past its end the
-/// cosine continues and the rate rises again, as in PyTorch.
-///
-/// ```
-/// # use wengert::prelude::*;
-/// let schedule = optim::Cosine::new(1.0, 10).min_lr(0.5);
-/// assert_eq!([0, 5, 10].map(|step| schedule.lr(step)), [1.0, 0.75, 0.5]);
-/// ```
-#[doc(alias = "CosineAnnealingLR")]
-#[derive(Clone, Debug)]
-pub struct Cosine {
-    lr: f64,
-    min_lr: f64,
-    steps: usize,
-}
-
-impl Cosine {
-    /// The rate is `lr` at step 0, and lowest at step `steps`.
-    pub fn new(lr: f64, steps: usize) -> Self {
-        Self { lr, min_lr: 0.0, steps }
-    }
-
-    /// The rate at the end; 0 by default.
-    #[doc(alias = "eta_min")]
-    #[must_use]
-    pub fn min_lr(self, min_lr: f64) -> Self {
-        Self { min_lr, ..self }
-    }
-}
-
-impl Schedule for Cosine {
-    fn lr(&self, step: usize) -> f64 {
-        half_cosine(self.lr, self.min_lr, progress(step as f64, self.steps as f64))
-    }
-}
-
-/// A rate that is multiplied by a factor at fixed intervals.
-///
-/// ```
-/// # use wengert::prelude::*;
-/// let schedule = optim::StepDecay::new(1.0, 2, 0.5)?;
-/// assert_eq!([0, 1, 2, 3, 4].map(|step| schedule.lr(step)), [1.0, 1.0, 0.5, 0.5, 0.25]);
-/// # Ok::<(), Error>(())
-/// ```
-#[doc(alias = "StepLR", alias = "ExponentialLR")]
-#[derive(Clone, Debug)]
-pub struct StepDecay {
-    lr: f64,
-    step_size: usize,
-    gamma: f64,
-}
-
-impl StepDecay {
-    /// The rate starts at `lr`, and is multiplied by `gamma` after every `step_size` steps, which must be at least 1.
-    pub fn new(lr: f64, step_size: usize, gamma: f64) -> Result<Self> {
-        named("StepDecay", || {
-            check_lr(lr)?;
-            check_non_negative([("gamma", gamma)])?;
-            ensure!(step_size > 0, Value, "step_size must be at least 1, but is 0");
-            Ok(Self { lr, step_size, gamma })
-        })
-    }
-}
-
-impl Schedule for StepDecay {
-    fn lr(&self, step: usize) -> f64 {
-        self.lr * self.gamma.powf((step / self.step_size) as f64)
     }
 }
 

@@ -2,6 +2,7 @@
 
 use crate::checks::check_non_negative;
 use crate::stepper::optimizer;
+use crate::stepper::rows::Rows;
 use crate::{Rule, Update};
 use wengert_core::{Result, ensure};
 use wengert_ops::fused::{Direction, OptimizerStep};
@@ -68,6 +69,10 @@ impl Rule for SgdOptions {
             "nesterov needs a momentum above 0 and a dampening of 0, not {momentum} and {dampening}"
         );
         Ok(())
+    }
+
+    fn rows(&self) -> Rows {
+        if self.has_momentum() || self.weight_decay != 0.0 { Rows::All } else { Rows::Stored }
     }
 
     fn has_momentum(&self) -> bool {

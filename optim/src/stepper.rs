@@ -1,15 +1,17 @@
 //! What all optimizers that follow a rule share: groups of parameters, their rates and their moments.
 
+pub(crate) mod rows;
 mod state;
 
 use crate::checks::{check_below_one, check_disjoint, check_lr, not_empty, trainable};
 use crate::{Optimizer, Rule, Update, replaced, saved};
+use rows::Selection;
 use std::collections::HashSet;
 use wengert_core::{Error, Result, bail, ensure, named};
 use wengert_io::StateDict;
 use wengert_ops::Tensor;
 use wengert_ops::gradients::no_grad;
-use wengert_ops::raw::{MasterCopy, OptimizerMark, transaction, unshare};
+use wengert_ops::raw::{MasterCopy, OptimizerMark, stored_grad, transaction, unshare};
 
 /// The optimizer that applies a [`Rule`] to each parameter. [`Sgd`](crate::Sgd), [`AdamW`](crate::AdamW) and their
 /// like are this type, with their options as the rule.
@@ -54,6 +56,10 @@ impl Slot {
     }
 }
 
+fn at_parameter(position: usize, parameter: &Tensor) -> impl FnOnce(Error) -> Error {
+    move |cause| Error::new(cause.kind(), format!("at parameter {position} (shape {:?}): {cause}", parameter.shape()))
+}
+
 impl<R: Rule> Stepper<R> {
     /// An optimizer with one group of parameters, and the options for it.
     pub fn new_with(parameters: impl IntoIterator<Item: AsRef<Tensor>>, options: R) -> Result<Self> {
@@ -85,6 +91,9 @@ impl<R: Rule> Stepper<R> {
     fn join(&mut self, parameters: Vec<Tensor>, rule: R) -> Result<()> {
         check_lr(rule.lr())?;
         rule.check()?;
+        for (position, parameter) in parameters.iter().enumerate() {
+            rule.check_parameter(parameter).map_err(at_parameter(self.slots.len() + position, parameter))?;
+        }
         state::check_names(rule.moments())?;
         ensure!(
             rule.lr() == 0.0 || self.rules.first().is_none_or(|first| first.lr() > 0.0),
@@ -122,12 +131,12 @@ impl<R: Rule> Stepper<R> {
 
     /// The position and the gradient of each parameter that has one. All the memory that the fused updates need is
     /// allocated here, before any parameter changes.
-    fn prepare(&mut self) -> Result<Vec<(usize, Tensor)>> {
+    fn prepare(&mut self) -> Result<Vec<(usize, Selection)>> {
         self.rules.iter().try_for_each(|rule| check_lr(self.lr_of(rule)))?;
         replaced::check_step(self.slots.iter().map(|slot| &slot.parameter))?;
         let mut due = Vec::with_capacity(self.slots.len());
         for (position, slot) in self.slots.iter_mut().enumerate() {
-            let Some(gradient) = slot.parameter.grad() else { continue };
+            let Some(gradient) = stored_grad(&slot.parameter) else { continue };
             if slot.steps == 0 {
                 slot.moments = Self::start(&self.rules[slot.group], &slot.parameter)?;
             }
@@ -142,20 +151,19 @@ impl<R: Rule> Stepper<R> {
                         .chain(&slot.moments),
                 )?;
             }
-            due.push((position, gradient));
+            due.push((position, Selection::new(&gradient, self.rules[slot.group].rows())?));
         }
         if due.is_empty() { Err(replaced::no_gradient(self.slots.iter().map(|slot| &slot.parameter))) } else { Ok(due) }
     }
 
     /// Runs the rules, and gives the new master copy of each parameter that is `due`.
-    fn update(&self, due: &[(usize, Tensor)]) -> Result<Vec<Option<MasterCopy>>> {
-        for (position, gradient) in due {
+    fn update(&self, due: &[(usize, Selection)]) -> Result<Vec<Option<MasterCopy>>> {
+        for (position, selection @ Selection { gradient, .. }) in due {
             let slot @ Slot { group, steps, moments, .. } = &self.slots[*position];
             let (rule, parameter) = (&self.rules[*group], slot.target());
             let (lr, momentum) = (self.lr_of(rule), self.momentum);
-            rule.update(&Update { parameter, gradient, moments, step: steps + 1, lr, momentum }).map_err(|cause| {
-                Error::new(cause.kind(), format!("at parameter {position} (shape {:?}): {cause}", parameter.shape()))
-            })?;
+            let update = Update { parameter, gradient, moments, step: steps + 1, lr, momentum };
+            selection.update(rule, update).map_err(at_parameter(*position, parameter))?;
         }
         let round = |Slot { parameter, master, .. }: &Slot| {
             master.as_ref().map(|master| MasterCopy::store(master.values().clone(), parameter)).transpose()

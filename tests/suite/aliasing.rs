@@ -6,14 +6,14 @@ use wengert::prelude::*;
 type Op = (&'static str, fn(&Tensor) -> Result<Tensor>);
 
 fn convolved(x: &Tensor) -> Result<Tensor> {
-    x.conv2d(&normal_leaf([4, 3, 3, 3], 1).detach())
+    x.conv2d(normal_leaf([4, 3, 3, 3], 1).detach())
 }
 
 /// Functions of contiguous images of shape `[2, 3, 6, 6]`, whose results are contiguous in PyTorch.
 const OPS: [Op; 13] = [
     ("conv2d", convolved),
-    ("conv1d", |x| x.flatten(2..)?.conv1d(&x.reshape([6, 3, 12])?.detach())),
-    ("conv_transpose2d", |x| x.conv_transpose2d(&x.reshape([3, 8, 3, 3])?.detach())),
+    ("conv1d", |x| x.flatten(2..)?.conv1d(x.reshape([6, 3, 12])?.detach())),
+    ("conv_transpose2d", |x| x.conv_transpose2d(x.reshape([3, 8, 3, 3])?.detach())),
     ("an activation", |x| convolved(x)?.relu()?.mul(2)),
     ("a cast", |x| convolved(x)?.to(DType::F32)?.to(DType::F64)),
     ("a copy", |x| convolved(x)?.copy()),

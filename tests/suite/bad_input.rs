@@ -55,7 +55,7 @@ fn indices_out_of_range_even_after_good_ones() {
         (|x| x.index(s![0, 0, 0]), Index, &["index:"]),
         (|x| x.index(s![Tensor::new([u64::MAX])]), Index, &["index:"]),
         (|x| x.index_put_(s![Tensor::new([0, 1, 2])], 0), Index, &["index_put_:", "2"]),
-        (|x| x.index_add_(0, &Tensor::new([0, i64::MIN]), x), Index, &["index_add_:"]),
+        (|x| x.index_add_(0, Tensor::new([0, i64::MIN]), x), Index, &["index_add_:"]),
         (|x| x.as_strided([2, 3], [4, 1]), Shape, &["as_strided:", "storage"]),
         (|x| x.as_strided([2], [-1]), Shape, &["as_strided:"]),
     ]);

@@ -4,4 +4,7 @@ mod datasets;
 mod idx;
 mod images;
 mod loader;
+mod sequences;
+mod tables;
+mod transforms;
 mod workers;

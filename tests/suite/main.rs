@@ -16,6 +16,7 @@ mod files;
 mod graphs;
 mod heap;
 mod layering;
+mod metrics;
 mod modes;
 #[cfg(target_os = "linux")]
 mod out_of_memory;

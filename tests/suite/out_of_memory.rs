@@ -70,7 +70,7 @@ fn transforms_decompositions_and_losses() -> Result<()> {
         ("rfft of a prime length", |x| x.narrow(0, 0, 1_000_003)?.rfft()),
         ("qr", |x| Ok(x.reshape((-1, 2))?.qr()?.1)),
         ("svdvals", |x| x.reshape((-1, 2))?.svdvals()),
-        ("cross_entropy", |x| x.unsqueeze(0)?.cross_entropy(&Tensor::new([5i64]))),
+        ("cross_entropy", |x| x.unsqueeze(0)?.cross_entropy(Tensor::new([5i64]))),
         ("cross_entropy of many rows", |x| x.reshape((-1, 2))?.cross_entropy(&Tensor::new(1i64).expand(LARGE / 2)?)),
         ("to_vec", |x| x.to_vec::<f64>().map(|_| x.clone())),
     ])

@@ -112,3 +112,19 @@ fn tensors_and_errors_are_one_pointer_and_cross_threads() {
     }
     assert_eq!([size_of_shareable::<Tensor>(), size_of_shareable::<Error>()], [size_of::<usize>(); 2]);
 }
+
+#[test]
+fn the_forms_that_users_try_first() -> Result<()> {
+    let ids = Tensor::new(vec![2usize, 0]);
+    assert_eq!((ids.dtype(), ids.to_vec::<usize>()?, ids.max(..)?.item::<usize>()?), (DType::I64, vec![2, 0], 2));
+    assert!(Tensor::new(-1).item::<usize>().is_err());
+
+    let x = Tensor::new(vec![vec![1f32, 2.0], vec![3.0, 4.0]]);
+    assert_eq!(x, Tensor::new([[1f32, 2.0], [3.0, 4.0]]));
+    assert!(Tensor::try_new(vec![vec![1f32], vec![]]).is_err());
+    assert_eq!(x.unbind(0)?.iter().sum::<Tensor>(), x.sum(0)?);
+    assert_eq!(x.matmul(x.t()?)?, x.linear(x.clone())?);
+    assert_eq!([&x].map(|x| Tensor::matmul(x, x).ok()), [x.matmul(&x).ok()]);
+    assert_eq!(Tensor::new([7]).expand_as(&x)?, Tensor::new([[7; 2]; 2]));
+    Ok(())
+}

@@ -1,4 +1,4 @@
-//! Ops on bytes do not widen their whole input.
+//! Ops that could hold a large intermediate result, and do not.
 
 use crate::support::{alone, peak_of};
 use wengert::prelude::*;
@@ -29,6 +29,21 @@ fn ops_on_bytes_take_little_memory_beside_their_result() -> Result<()> {
             let peak = peak_of(|| op(&x).map(|y| of_result = y.numel() * y.dtype().size()))?;
             assert!(peak <= of_result + x.numel() * 5 / 4, "{name} took {peak} bytes");
         }
+        Ok(())
+    })
+}
+
+#[test]
+fn a_linear_cross_entropy_never_holds_all_the_logits() -> Result<()> {
+    alone(|| {
+        let (rows, classes) = (4096, 1 << 15);
+        let [x, weight] = [rows, classes].map(|rows| Tensor::randn([rows, 2], DType::F32).map(Tensor::with_grad));
+        let (x, weight, target) = (x?, weight?, Tensor::randint(0..classes, rows, DType::I64)?);
+        let peak = peak_of(|| x.linear_cross_entropy(&weight, &target)?.backward())?;
+        assert!(peak < rows * classes * 4 / 2, "{peak} bytes");
+        let last = x.narrow(0, rows - 3, 3)?.detach().with_grad();
+        last.linear(&weight)?.cross_entropy(target.narrow(0, rows - 3, 3)?)?.mul(3)?.backward()?;
+        assert_close!(x.grad().unwrap().narrow(0, rows - 3, 3)?.mul(rows)?, last.grad().unwrap(), atol = 1e-4);
         Ok(())
     })
 }

@@ -185,8 +185,8 @@ fn multiply(operands: Operands, out: Target) {
 
 type Method<T> = unsafe fn(&Task<T>);
 
-/// Runs a valid task whose right operand has one unit stride and holds `dtype`, either of the 16-bit floats. The operand
-/// is cast a block at a time, so that the `f32` copy never leaves the cache.
+/// Runs a valid task whose right operand has one unit stride and holds `dtype`, either of the 16-bit floats. The
+/// operand is cast a block at a time, so that the `f32` copy never leaves the cache.
 unsafe fn widening(task: &Task<f32, bf16>, dtype: DType, method: Method<f32>) {
     const LINES: usize = 32;
     const LINE: usize = 1024;

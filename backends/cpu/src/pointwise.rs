@@ -56,8 +56,8 @@ fn map_general(kernel: Pointwise, dtype: DType, out: Target, in_place: bool, inp
     Ok(())
 }
 
-/// The driver casts straight to the compute type. Where that is wider than `dtype`, an operand of a third dtype has to be
-/// rounded or wrapped to `dtype` on the way.
+/// The driver casts straight to the compute type. Where that is wider than `dtype`, an operand of a third dtype has to
+/// be rounded or wrapped to `dtype` on the way.
 pub(crate) fn must_narrow(kernel: Pointwise, dtype: DType, operand: DType, ndim: usize) -> bool {
     let stays_wide = ndim == 0 && dtype.is_float() && !kernel.rounds_scalars();
     operand != dtype && operand != DType::Bool && !stays_wide

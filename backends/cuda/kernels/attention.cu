@@ -1,6 +1,7 @@
 // Attention that never stores its weights, as in FlashAttention-2 (Dao, 2023). Scores are in units of `log 2`.
 //
-// Backward is two kernels, one over queries and one over keys. Both recompute the weights, so neither needs atomic sums.
+// Backward is two kernels, one over queries and one over keys. Both recompute the weights, so neither needs atomic
+// sums.
 
 constexpr f32 LOG2_E = 1.44269504088896340736f, LEAST_FLOAT = -3.40282347e38f;
 

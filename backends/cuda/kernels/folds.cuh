@@ -108,8 +108,8 @@ struct Team {
         }
     }
 
-    // The fold of `term(position, fetch(position))` over `0..len`. Every thread of the block must call it; a thread with
-    // no lane passes `len = 0`.
+    // The fold of `term(position, fetch(position))` over `0..len`. Every thread of the block must call it; a thread
+    // with no lane passes `len = 0`.
     template <class Fold, int DEPTH = 4, class Fetch, class Term> auto fold(i64 len, Fetch fetch, Term term) const {
         auto own = Fold::neutral();
         share<DEPTH>(len, fetch, [&](i64 position, auto fetched) { own = Fold::join(own, term(position, fetched)); });

@@ -71,8 +71,8 @@ template <int N> struct Split {
 
 // `sums += a * b`. With `SWAPPED`, the bits are those of the transposed product without it.
 //
-// `f32` takes three TF32 products, whose sum is added outside the tensor cores, since they round toward zero. That keeps
-// nearly all of its precision (Ootomo and Yokota, 2022).
+// `f32` takes three TF32 products, whose sum is added outside the tensor cores, since they round toward zero. That
+// keeps nearly all of its precision (Ootomo and Yokota, 2022).
 template <class T, bool SWAPPED = false> void multiply_add(Sums& sums, Left a, Right b) {
     if constexpr (same<T, f16>) {
         mma_f16(sums.of, a.of, b.of);

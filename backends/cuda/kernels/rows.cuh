@@ -1,5 +1,5 @@
-// Kernels in which a team takes each row of a row-major matrix, a pack at a time. A later pass over a short row finds it
-// in the cache.
+// Kernels in which a team takes each row of a row-major matrix, a pack at a time. A later pass over a short row finds
+// it in the cache.
 
 template <int WIDTH, class A> auto packs_at(const A* first) { return load<WIDTH>(first); }
 

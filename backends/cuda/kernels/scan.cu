@@ -1,7 +1,7 @@
 // Scans along rows. A team of at most one warp takes each piece of a row.
 //
-// Where there are few rows, they are cut into pieces. One pass reduces each piece, a second scans those totals, and a third
-// scans each piece from the total before it.
+// Where there are few rows, they are cut into pieces. One pass reduces each piece, a second scans those totals, and a
+// third scans each piece from the total before it.
 
 template <class T> struct LogSumExp : Plain<T> {
     static T join(T a, T b) { return log_add_exp(a, b); }

@@ -5,7 +5,8 @@ struct Window {
     i64 start, len, step;
 };
 
-// Maps each point of a result to a box in a source. Both have three spatial dims, and fewer get leading ones of size one.
+// Maps each point of a result to a box in a source. Both have three spatial dims, and fewer get leading ones of size
+// one.
 template <class Index> struct Boxes {
     using Offset = typename Index::Offset;
 

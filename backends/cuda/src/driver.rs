@@ -6,7 +6,8 @@ use wengert_core::{Complex, DType, Result};
 /// The number of threads in every block.
 pub const BLOCK: usize = 256;
 
-/// The largest batch of a [`Gemm`]. Some of cuBLAS's kernels take the batch as a dim of their grid, which ends at 65535.
+/// The largest batch of a [`Gemm`]. Some of cuBLAS's kernels take the batch as a dim of their grid, which ends at
+/// 65535.
 pub const MOST_MATRICES: i32 = 1 << 15;
 
 /// A program in CUDA C++ with one kernel.

@@ -9,7 +9,8 @@ use wengert_core::{Array, Backend, Result};
 const MOST_BYTES: usize = 16 << 10;
 const MOST_TABLES: usize = 256;
 
-/// Small tables that are on the GPU already. An upload costs several launches, and a model repeats its tables each step.
+/// Small tables that are on the GPU already. An upload costs several launches, and a model repeats its tables each
+/// step.
 #[derive(Default)]
 pub(crate) struct Tables(Mutex<FxHashMap<Vec<u8>, Array>>);
 

@@ -1,8 +1,9 @@
 //! An emulated GPU, behind the `Driver` interface of the CUDA back end. It needs `g++` and Linux.
 //!
 //! The emulator compiles the real kernels for the host, and runs them with emulated blocks, threads, shared memory and
-//! barriers. With `EMULATOR_NVRTC` set, each must also compile with NVRTC 13 for `sm_90`, and with NVRTC 12 for the oldest GPU that runs it. It shows nothing about
-//! speed, and nothing about the calls into NVIDIA's libraries, which it replaces.
+//! barriers. With `EMULATOR_NVRTC` set, each must also compile with NVRTC 13 for `sm_90`, and with NVRTC 12 for the
+//! oldest GPU that runs it. It shows nothing about speed, and nothing about the calls into NVIDIA's libraries, which it
+//! replaces.
 
 mod kernels;
 mod libraries;

@@ -63,8 +63,8 @@ pub struct AttentionSizes {
     pub features: usize,
 }
 
-/// The layout of a result with the shape of `like`, except for a contiguous last dim of size `columns`. The other dims keep
-/// their stride order, so that heads which were split from features merge again without a copy.
+/// The layout of a result with the shape of `like`, except for a contiguous last dim of size `columns`. The other dims
+/// keep their stride order, so that heads which were split from features merge again without a copy.
 pub fn result_layout(like: &Layout, columns: usize) -> Result<Layout> {
     let (mut shape, mut order, last) = (Shape::from(like.shape()), like.to_dense().outer_to_inner(), like.ndim() - 1);
     shape[last] = columns;
@@ -80,9 +80,9 @@ pub trait AttentionKernels {
     /// Whether the kernels take floats of this dtype and these sizes, and are faster there than the decomposition.
     fn takes(&self, dtype: DType, sizes: AttentionSizes) -> bool;
 
-    /// Returns the output, and for each query the greatest score and the reciprocal of the softmax's denominator, in the
-    /// widened dtype and in the back end's own units. The two are not merged into a logsumexp, because the denominator's
-    /// logarithm would vanish beside a huge score.
+    /// Returns the output, and for each query the greatest score and the reciprocal of the softmax's denominator, in
+    /// the widened dtype and in the back end's own units. The two are not merged into a logsumexp, because the
+    /// denominator's logarithm would vanish beside a huge score.
     fn attention(&self, attention: Attention, inputs: &[Array]) -> Result<[Array; 2]>;
 
     /// The gradients of the queries, keys and values, given both `results` of the forward kernel and the cotangent `g`

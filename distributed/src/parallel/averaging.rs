@@ -3,7 +3,7 @@
 //! Parameters are grouped into buckets from the last to the first, which is roughly the order in which backward reaches
 //! them. Buckets are sent in that order on every rank, each as soon as all its gradients are final.
 
-use super::{Named, Replica};
+use super::{Named, Replica, tables};
 use crate::ReduceOp;
 use crate::buckets::Bucket;
 use crate::link::Pending;
@@ -11,7 +11,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use wengert_core::{Result, dtype, ensure};
 use wengert_ops::Tensor;
-use wengert_ops::raw::{Follower, Watcher};
+use wengert_ops::gradients::no_grad;
+use wengert_ops::raw::{Follower, StoredGradient, Watcher, stored_grad};
 
 /// The ranks' weights are compared in every round that is a multiple of this or a power of two.
 const CHECK_EVERY: u64 = 1024;
@@ -25,8 +26,10 @@ struct Round {
     /// For each parameter, whether the pass may still bring it a gradient.
     awaited: Vec<bool>,
     /// For each parameter, the gradient that the pass has produced.
-    arrived: Vec<Option<Tensor>>,
+    arrived: Vec<Option<StoredGradient>>,
     buckets: Vec<Bucket>,
+    /// The sparse embeddings, which are in no bucket and are sent last.
+    tables: Vec<usize>,
     /// The pending averages of the buckets sent so far.
     sent: Vec<Pending<Tensor>>,
     finished: bool,
@@ -53,13 +56,15 @@ impl Watcher for Replica {
         );
         let tensors = &self.parameters.tensors;
         let trained = (0..tensors.len()).rev().filter(|&position| tensors[position].requires_grad());
+        let (tables, trained): (Vec<_>, Vec<_>) = trained.partition(|&position| self.is_sparse[position]);
         self.busy.store(true, Relaxed);
         Ok(Some(Box::new(Round {
             finished: false,
             number: self.rounds.fetch_add(1, Relaxed) + 1,
             arrived: vec![None; reached.len()],
             awaited: reached,
-            buckets: Bucket::assign(tensors, trained, self.options.bucket_bytes),
+            buckets: Bucket::assign(tensors, trained.into_iter(), self.options.bucket_bytes),
+            tables,
             sent: Vec::new(),
             replica: self,
         })))
@@ -79,7 +84,7 @@ impl Round {
     /// Refuses to go on if the ranks' trained parameters have moved apart.
     fn check_weights(&self) -> Result<()> {
         let Named { names, tensors } = &self.replica.parameters;
-        let trained: Vec<_> = self.buckets.iter().flat_map(|bucket| &bucket.0).collect();
+        let trained: Vec<_> = self.buckets.iter().flat_map(|bucket| &bucket.0).chain(&self.tables).collect();
         let norm = |&&position: &&usize| {
             let weights = tensors[position].detach();
             weights.to(dtype::widened(weights.dtype()))?.vector_norm(..)?.item()
@@ -101,17 +106,31 @@ impl Round {
         Ok(())
     }
 
+    /// What this rank would store for the parameter at `position`.
+    fn total(&self, position: usize) -> Result<Option<StoredGradient>> {
+        match (stored_grad(&self.replica.parameters.tensors[position]), &self.arrived[position]) {
+            (Some(stored), Some(new)) => stored.plus(new).map(Some),
+            (stored, new) => Ok(stored.or(new.clone())),
+        }
+    }
+
+    fn average_table(&self, position: usize) -> Result<Option<StoredGradient>> {
+        let Named { names, tensors } = &self.replica.parameters;
+        let (model, table, own) = (self.replica.number, tensors[position].detach(), self.total(position)?);
+        let doing =
+            format!("is in backward {} of model {model}, and averages the rows of `{}`", self.number, names[position]);
+        self.replica.group.submit(doing, move |ranks| no_grad(|| tables::average(ranks, &table, own))).wait()
+    }
+
     /// A bucket ends with a flag for each parameter, whose mean tells whether any rank has a gradient for it.
     fn send(&self, bucket: &Bucket) -> Result<Pending<Tensor>> {
         let Named { names, tensors } = &self.replica.parameters;
-        let terms = |position: usize| (tensors[position].grad(), &self.arrived[position]);
-        let total = |position| match terms(position) {
-            (Some(stored), Some(new)) => stored.detach().add(new),
-            (Some(stored), None) => Ok(stored.detach()),
-            (None, Some(new)) => Ok(new.clone()),
-            (None, None) => tensors[position].zeros_like(),
+        let total = |position| {
+            self.total(position)?.map_or_else(|| tensors[position].zeros_like(), |it| Ok(it.dense()?.detach()))
         };
-        let flags: Vec<_> = bucket.0.iter().map(|&position| !matches!(terms(position), (None, None))).collect();
+        let has_gradient =
+            |&position: &usize| self.arrived[position].is_some() || stored_grad(&tensors[position]).is_some();
+        let flags: Vec<_> = bucket.0.iter().map(has_gradient).collect();
         let first = &tensors[bucket.0[0]];
         let packed = bucket.pack(total, Some(Tensor::new(flags).to((first.dtype(), first.device()))?))?;
         let (model, members) = (self.replica.number, bucket.describe(names, &packed));
@@ -121,12 +140,12 @@ impl Round {
 }
 
 impl Follower for Round {
-    fn arrive(&mut self, leaf: usize, gradient: &Tensor) -> Result<()> {
+    fn arrive(&mut self, leaf: usize, gradient: &StoredGradient) -> Result<()> {
         (self.awaited[leaf], self.arrived[leaf]) = (false, Some(gradient.clone()));
         self.send_what_is_ready()
     }
 
-    fn finish(mut self: Box<Self>) -> Result<Vec<(Tensor, Tensor)>> {
+    fn finish(mut self: Box<Self>) -> Result<Vec<(Tensor, StoredGradient)>> {
         self.awaited.fill(false);
         self.send_what_is_ready()?;
         let (tensors, mut averages) = (&self.replica.parameters.tensors, Vec::new());
@@ -134,8 +153,14 @@ impl Follower for Round {
             let (packed, count) = (pending.wait()?, bucket.0.len());
             let used = packed.narrow(0, packed.numel() - count, count)?.to_vec::<bool>()?;
             let parts = bucket.unpack(tensors, &packed)?.into_iter().zip(used);
-            averages
-                .extend(parts.filter(|&(_, used)| used).map(|((position, mean), _)| (tensors[position].clone(), mean)));
+            averages.extend(
+                parts
+                    .filter(|&(_, used)| used)
+                    .map(|((position, mean), _)| (tensors[position].clone(), StoredGradient::Dense(mean))),
+            );
+        }
+        for &position in &self.tables {
+            averages.extend(self.average_table(position)?.map(|mean| (tensors[position].clone(), mean)));
         }
         if self.replica.options.broadcast_buffers {
             self.replica.copy_rank_0(&self.replica.buffers)?;

@@ -115,6 +115,21 @@ fn parameters_that_some_or_all_ranks_did_not_use() -> Result<()> {
 }
 
 #[test]
+fn sparse_gradients_are_averaged_by_their_rows() -> Result<()> {
+    on_ranks(&[2], |group, _| {
+        let table = || nn::Embedding::new_with(5, 1, nn::EmbeddingOptions::new().sparse(true));
+        let model = wrap(vec![table()?, table()?], group)?;
+        let ids = Tensor::new([&[1, 3, 3][..], &[3]][group.rank()]);
+        let own = if group.rank() == 0 { model[1].forward(&ids)? } else { Tensor::new(0f32) };
+        model[0].forward(&ids)?.sum(..)?.add(own.sum(..)?)?.backward()?;
+        let rows = Tensor::new([1i64, 3]);
+        assert_eq!(model[0].weight().sparse_grad(), Some((rows.clone(), Tensor::new([[0.5f32], [1.5]]))));
+        assert_eq!(model[1].weight().sparse_grad(), Some((rows, Tensor::new([[0.5f32], [1.0]]))));
+        Ok(())
+    })
+}
+
+#[test]
 fn accumulation_skips_the_exchange_until_the_last_pass() -> Result<()> {
     on_ranks(&[2], |group, _| {
         let (model, factor) = (weights(group)?, 2 + 2 * group.rank());

@@ -10,6 +10,7 @@ use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use encoder::Encoder;
 use std::path::PathBuf;
+use wengert::data::{Table, TableOptions};
 use wengert::prelude::*;
 
 /// Sharpens the cosines, which lie between -1 and 1, into logits.
@@ -18,9 +19,12 @@ const SCALE: f64 = 20.0;
 /// Fine-tunes an ONNX sentence encoder, so that the two texts of each pair get similar vectors.
 #[derive(Parser)]
 struct Arguments {
-    /// A file with two texts on each line, and a tab between them [default: eight built-in pairs]
+    /// A CSV or TSV file with two columns of texts [default: eight built-in pairs]
     #[arg(long)]
     pairs: Option<PathBuf>,
+    /// The first row of that file names its columns
+    #[arg(long, requires = "pairs")]
+    header: bool,
     /// A folder with onnx/model.onnx and tokenizer.json [default: Xenova/all-MiniLM-L6-v2 from the hub]
     #[arg(long)]
     model: Option<PathBuf>,
@@ -40,12 +44,10 @@ struct Arguments {
 
 fn main() -> Result<()> {
     let arguments = Arguments::parse();
+    let options = TableOptions::new().header(arguments.header);
     let pairs = match &arguments.pairs {
-        Some(path) => std::fs::read(path)
-            .map_err(Into::into)
-            .and_then(|file| parse(&file))
-            .with_context(|| path.display().to_string())?,
-        None => parse(include_bytes!("../pairs.tsv"))?,
+        Some(path) => pairs(&Table::read_with(path, options)?).with_context(|| path.display().to_string())?,
+        None => pairs(&Table::from_bytes(include_bytes!("../pairs.tsv"), options)?)?,
     };
     let encoder = Encoder::open(arguments.model.as_deref())?;
     let mut optimizer = optim::AdamW::new(encoder.graph.parameters(), arguments.lr)?;
@@ -69,15 +71,28 @@ fn main() -> Result<()> {
     Ok(())
 }
 
-fn parse(file: &[u8]) -> Result<Vec<[String; 2]>> {
-    let (text, _, malformed) = encoding_rs::UTF_8.decode(file);
-    ensure!(!malformed && !text.contains('\0'), "the text is not UTF-8, nor UTF-16 with a byte order mark");
-    let pair = |(line, number): (&str, usize)| {
-        let texts: Vec<_> = line.trim().split('\t').map(|text| text.trim().to_owned()).collect();
-        texts.try_into().ok().with_context(|| format!("line {number} is not two texts with a tab between them"))
+fn pairs(table: &Table) -> Result<Vec<[String; 2]>> {
+    let columns = table.columns().len();
+    ensure!(columns == 2, "there must be two columns of texts, not {columns}");
+    ensure!(table.len() >= 2, "there must be at least two pairs");
+    let pair = |(pair, number): ([&str; 2], usize)| {
+        ensure!(!pair.contains(&""), "pair {number} lacks a text: {pair:?}");
+        Ok(pair.map(str::to_owned))
     };
-    let pairs: Vec<_> =
-        text.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty()).map(pair).collect::<Result<_>>()?;
-    ensure!(pairs.len() >= 2, "there must be at least two pairs");
-    Ok(pairs)
+    table.texts(0)?.into_iter().zip(table.texts(1)?).map(Into::into).zip(1..).map(pair).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn quoted_cells_lose_their_quotes() -> Result<()> {
+        let read = |file| pairs(&Table::from_bytes(file, TableOptions::new().header(false))?);
+        for file in ["a, b\t\"say \"\"c\"\"\"\nd\te\n", "\"a, b\",\"say \"\"c\"\"\"\r\n,\r\nd,e"] {
+            assert_eq!(read(file)?, [["a, b", "say \"c\""], ["d", "e"]]);
+        }
+        assert!(read("a\tb\nc\t\n").unwrap_err().to_string().contains("pair 2 lacks a text"));
+        Ok(())
+    }
 }

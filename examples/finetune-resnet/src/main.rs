@@ -5,15 +5,19 @@
 //! ```
 
 mod model;
-mod transforms;
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use hf_hub::HFClientSync;
 use model::ResNet;
 use std::path::{Path, PathBuf};
+use wengert::data::transforms::{Compose, ResizeOptions, ResizedCropOptions};
 use wengert::data::{DataLoader, Dataset, ImageFolder};
 use wengert::prelude::*;
+
+/// The statistics of each channel in ImageNet, on which the network was trained.
+const MEAN: [f64; 3] = [0.485, 0.456, 0.406];
+const STD: [f64; 3] = [0.229, 0.224, 0.225];
 use wengert::watch::Progress;
 
 const OWNER: &str = "timm";
@@ -74,8 +78,12 @@ fn main() -> Result<()> {
     ensure!(!test.is_empty(), "{} has too few images to hold out a fifth", arguments.data.display());
     println!("{} images to train on and {} held out, of the classes {classes:?}", train.len(), test.len());
 
-    let train = train.map(move |(image, label)| Ok((transforms::random_view(&image, size)?, label)));
-    let test = test.map(move |(image, label)| Ok((transforms::central_view(&image, size)?, label)));
+    let most_of_it = ResizedCropOptions::new().scale(0.6..=1.0).interpolation(Interpolation::Cubic);
+    let random = Compose::new().random_resized_crop_with([size; 2], most_of_it).random_horizontal_flip(0.5);
+    let central = Compose::new().resize_with(size * 100 / 95, ResizeOptions::new().interpolation(Interpolation::Cubic));
+    let [random, central] = [random, central.center_crop([size; 2])].map(|view| view.normalize(MEAN, STD));
+    let train = train.map(move |(image, label)| Ok((random.apply(image)?, label)));
+    let test = test.map(move |(image, label)| Ok((central.apply(image)?, label)));
     let train = DataLoader::new(train, arguments.batch_size)?.num_workers(arguments.workers).shuffle(true);
     let test = DataLoader::new(test, arguments.batch_size)?.num_workers(arguments.workers);
 

@@ -83,7 +83,8 @@ impl CompiledGradients for Backward {
     }
 
     fn compute(&self, saved: Vec<Array>, cotangents: Vec<Option<Array>>, needs: &[bool]) -> Result<Vec<Option<Array>>> {
-        // A gradient that is constant zeros depends on no cotangent, so the program cannot tell which results it belongs to.
+        // A gradient that is constant zeros depends on no cotangent, so the program cannot tell which results it
+        // belongs to.
         let is_reached = |gradient: usize| {
             cotangents.iter().zip(&self.leads_to).any(|(g, leads_to)| g.is_some() && leads_to[gradient])
         };

@@ -1,4 +1,5 @@
-//! Adding nodes to a program. An op walks its inputs in their order in memory, and skips the dims that they only repeat.
+//! Adding nodes to a program. An op walks its inputs in their order in memory, and skips the dims that they only
+//! repeat.
 
 use super::ir::{Node, Op, Program, Ref, Value, row_major, same_strides};
 use wengert_core::kernel::{Pointwise, Product};

@@ -30,8 +30,8 @@ pub fn flat(mut array: Array, layout: &Layout) -> Result<Array> {
     Ok(array.into_view(layout))
 }
 
-/// Computes `node` from the `operand` at each position, and passes each result to `emit` with its position. If the result
-/// overwrites an input, that input is the `target`.
+/// Computes `node` from the `operand` at each position, and passes each result to `emit` with its position. If the
+/// result overwrites an input, that input is the `target`.
 #[inline(always)]
 pub fn evaluate<'a>(
     backend: &dyn Backend,

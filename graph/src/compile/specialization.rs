@@ -134,7 +134,7 @@ impl Specialization {
         }
         raw::unshare(self.written.iter().map(|&position| &sources[position]))?;
         for (&position, values) in self.written.iter().zip(new_values) {
-            no_grad(|| sources[position].copy_(&raw::tensor(values)))?;
+            no_grad(|| sources[position].copy_(raw::tensor(values)))?;
         }
         Ok(results)
     }

@@ -29,6 +29,41 @@ pub(crate) struct Value {
     /// Optional, so that a zero is written too: its presence is what marks a scalar.
     #[prost(float, optional, tag = "2")]
     pub simple_value: Option<f32>,
+    #[prost(message, optional, tag = "4")]
+    pub image: Option<Image>,
+    #[prost(message, optional, tag = "5")]
+    pub histogram: Option<Histogram>,
+}
+
+#[derive(Message)]
+pub(crate) struct Image {
+    #[prost(uint32, tag = "1")]
+    pub height: u32,
+    #[prost(uint32, tag = "2")]
+    pub width: u32,
+    #[prost(uint32, tag = "3")]
+    pub channels: u32,
+    #[prost(bytes = "vec", tag = "4")]
+    pub png: Vec<u8>,
+}
+
+#[derive(Message)]
+pub(crate) struct Histogram {
+    #[prost(double, tag = "1")]
+    pub min: f64,
+    #[prost(double, tag = "2")]
+    pub max: f64,
+    #[prost(double, tag = "3")]
+    pub count: f64,
+    #[prost(double, tag = "4")]
+    pub sum: f64,
+    #[prost(double, tag = "5")]
+    pub sum_of_squares: f64,
+    /// The upper edge of each bucket.
+    #[prost(double, repeated, tag = "6")]
+    pub limits: Vec<f64>,
+    #[prost(double, repeated, tag = "7")]
+    pub counts: Vec<f64>,
 }
 
 impl Event {
@@ -50,7 +85,7 @@ mod tests {
 
     #[test]
     fn a_record_has_the_bytes_that_tensorboard_writes() {
-        let values = vec![Value { tag: "loss".into(), simple_value: Some(0.0) }];
+        let values = vec![Value { tag: "loss".into(), simple_value: Some(0.0), ..Value::default() }];
         let event = Event { wall_time: 1.5, step: 300, file_version: None, summary: Some(Summary { values }) };
         let hex: String = event.to_record().iter().map(|byte| format!("{byte:02x}")).collect();
         assert_eq!(hex, "1b000000000000001a0d9e1309000000000000f83f10ac022a0d0a0b0a046c6f7373150000000049be08f6");

@@ -2,6 +2,10 @@
 
 #[cfg(feature = "tensorboard")]
 mod events;
+#[cfg(feature = "tensorboard")]
+mod histogram;
+#[cfg(feature = "tensorboard")]
+mod image;
 #[cfg(feature = "progress")]
 mod progress;
 #[cfg(feature = "tensorboard")]

@@ -1,14 +1,16 @@
 //! The writer of TensorBoard's logs.
 
-use crate::events::{Event, Summary, Value};
+use crate::events::{Event, Histogram, Image, Summary, Value};
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use wengert_core::{Error, Result, error};
+use wengert_ops::Tensor;
 
-/// Logs scalars for TensorBoard: `tensorboard --logdir runs` shows each folder below `runs` as a run.
+/// Logs scalars, histograms and images for TensorBoard. `tensorboard --logdir runs` shows each folder in `runs` as a
+/// run.
 ///
 /// Nothing is buffered. A value is in the file when its call returns, so a live run shows and a killed one loses
 /// nothing.
@@ -51,14 +53,37 @@ impl SummaryWriter {
     /// Adds a point to the curve `tag`, which may be any text. TensorBoard groups tags by what comes before a `/`, and
     /// keeps values as `f32`.
     pub fn add_scalar(&mut self, tag: &str, value: f64, step: usize) -> Result<()> {
-        let refusal = |problem| error!(Value, "{problem}").in_op("add_scalar");
+        self.add("add_scalar", tag, step, Ok(Value { simple_value: Some(value as f32), ..Value::default() }))
+    }
+
+    /// Adds the distribution of the finite elements of `values`, such as a weight or its gradient, in 64 equal buckets.
+    pub fn add_histogram(&mut self, tag: &str, values: impl AsRef<Tensor>, step: usize) -> Result<()> {
+        let value = Histogram::of(values.as_ref()).map(|it| Value { histogram: Some(it), ..Value::default() });
+        self.add("add_histogram", tag, step, value)
+    }
+
+    /// Adds an image of shape `[height, width]` or `[channels, height, width]`, or a batch of them as a grid 8 wide.
+    ///
+    /// The channels are grey, RGB or RGBA. The pixels are `u8`, or floats that are clamped to the range from 0 to 1.
+    #[doc(alias = "add_images", alias = "make_grid")]
+    pub fn add_image(&mut self, tag: &str, image: impl AsRef<Tensor>, step: usize) -> Result<()> {
+        self.add(
+            "add_image",
+            tag,
+            step,
+            Image::of(image.as_ref()).map(|it| Value { image: Some(it), ..Value::default() }),
+        )
+    }
+
+    fn add(&mut self, op: &'static str, tag: &str, step: usize, value: Result<Value>) -> Result<()> {
+        let refusal = |problem| error!(Value, "{problem}").in_op(op);
         if tag.is_empty() {
             return Err(refusal("the tag is empty; name the curve, as in \"loss/train\"".to_owned()));
         }
         let step = step.try_into().map_err(|_| refusal(format!("the step {step} does not fit i64")))?;
-        let values = vec![Value { tag: tag.to_owned(), simple_value: Some(value as f32) }];
+        let values = vec![Value { tag: tag.to_owned(), ..value.map_err(|error| error.in_op(op))? }];
         let event = Event { step, summary: Some(Summary { values }), ..Event::default() };
-        self.write(event).map_err(|cause| failure("add_scalar", &self.path, cause))
+        self.write(event).map_err(|cause| failure(op, &self.path, cause))
     }
 
     fn write(&mut self, event: Event) -> io::Result<()> {

@@ -49,7 +49,7 @@ fn expand(input: &DeriveInput) -> Result<TokenStream> {
         #[automatically_derived]
         impl #parameters ::wengert::__derive::Visit for #name #arguments #bounds {
             fn visit_fields(&self, __visitor: &mut ::wengert::__derive::Visitor<'_>) {
-                __visitor.module(#title);
+                __visitor.module(#title, self);
                 match *self { #(#settings)* }
                 match *self { #(#visits)* }
             }

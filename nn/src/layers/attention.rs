@@ -48,10 +48,10 @@ layer_options! {
 #[derive(Clone, Debug, Module)]
 pub struct MultiheadAttention {
     /// The three projections, stacked, if they have one shape. Otherwise the next three fields hold them.
-    in_proj_weight: Option<Tensor>,
-    q_proj_weight: Option<Tensor>,
-    k_proj_weight: Option<Tensor>,
-    v_proj_weight: Option<Tensor>,
+    in_proj_weight: Option<Weight>,
+    q_proj_weight: Option<Weight>,
+    k_proj_weight: Option<Weight>,
+    v_proj_weight: Option<Weight>,
     in_proj_bias: Option<Tensor>,
     bias_k: Option<Tensor>,
     bias_v: Option<Tensor>,
@@ -83,8 +83,9 @@ impl MultiheadAttention {
             out_proj.bias().map(init::zeros_).transpose()?;
             let [kdim, vdim] = [options.kdim, options.vdim].map(|size| size.unwrap_or(features));
             let stacked = [kdim, vdim] == [features; 2];
-            let weight =
-                |wanted, shape: [usize; 2]| when(wanted, || init::xavier_uniform_(&maker.full(&shape, 0.0)?, 1.0));
+            let weight = |wanted, shape: [usize; 2]| {
+                when(wanted, || init::xavier_uniform_(&maker.full(&shape, 0.0)?, 1.0).map(Weight::from))
+            };
             let extra =
                 || when(options.add_bias_kv, || init::xavier_normal_(&maker.full(&[1, 1, features], 0.0)?, 1.0));
             Ok(Self {
@@ -177,11 +178,12 @@ impl MultiheadAttention {
     fn project(&self, inputs @ [query, key, value]: [&Tensor; 3]) -> Result<Vec<Tensor>> {
         let weights = match &self.in_proj_weight {
             Some(stacked) if query.is(key) && key.is(value) => {
-                return linear(query, stacked, self.in_proj_bias.as_ref())?.chunk(3, -1);
+                return linear(query, &*stacked.get()?, self.in_proj_bias.as_ref())?.chunk(3, -1);
             }
-            Some(stacked) => stacked.chunk(3, 0)?,
+            Some(stacked) => stacked.get()?.chunk(3, 0)?,
             None => {
-                [&self.q_proj_weight, &self.k_proj_weight, &self.v_proj_weight].into_iter().flatten().cloned().collect()
+                let apart = [&self.q_proj_weight, &self.k_proj_weight, &self.v_proj_weight].into_iter().flatten();
+                apart.map(|weight| Ok(weight.get()?.into_owned())).collect::<Result<_>>()?
             }
         };
         let biases = self.in_proj_bias.as_ref().map_or(Ok(Vec::new()), |biases| biases.chunk(3, 0))?;
@@ -220,6 +222,6 @@ impl MultiheadAttention {
     /// Joins the heads' results in the layout of `query`, and projects them.
     fn merge(&self, attended: &Tensor, query: &Tensor) -> Result<Tensor> {
         let order = if self.batch_first { [0, 2, 1, 3] } else { [2, 0, 1, 3] };
-        self.out_proj.forward(&attended.permute(order)?.reshape(query.shape())?)
+        observed(self, self.out_proj.forward(&attended.permute(order)?.reshape(query.shape())?))
     }
 }

@@ -134,7 +134,7 @@ macro_rules! batch_norms {
         impl Layer for $name {
             #[track_caller]
             fn forward(&self, x: &Tensor) -> Result<Tensor> {
-                self.0.forward(x, &$ndims, $layout).map_err(in_call(stringify!($name)))
+                observed(self, self.0.forward(x, &$ndims, $layout).map_err(in_call(stringify!($name))))
             }
         }
     )*};

@@ -69,7 +69,7 @@ pub(super) fn check_weight(weight: &Tensor, rank: usize, groups: usize) -> Resul
 /// A convolution of any rank.
 #[derive(Clone, Debug, Module)]
 struct Convolution {
-    weight: Tensor,
+    weight: Weight,
     bias: Option<Tensor>,
     op_options: Setting<op::ConvOptions>,
     /// The amounts and the mode of any padding other than zeros, which is applied before the convolution.
@@ -101,6 +101,7 @@ impl Convolution {
             Padding::Sizes(sizes) => per_dim("padding", sizes, rank, 0)?.iter().map(|n| n.saturating_mul(2)).collect(),
             _ => Vec::new(),
         };
+        let weight = Weight::from(weight);
         let op_options = op::ConvOptions::new().stride(stride).dilation(dilation).groups(groups);
         if padding_mode == PadMode::Constant {
             return Ok(Self { weight, bias, op_options: Setting(op_options.padding(padding)), margins: Setting(None) });
@@ -171,7 +172,7 @@ macro_rules! convolutions {
             fn forward(&self, x: &Tensor) -> Result<Tensor> {
                 let in_layer = in_call(stringify!($name));
                 let (x, options) = self.0.operands(x).map_err(in_layer)?;
-                x.$op(self.weight(), options).map_err(in_layer)
+                observed(self, x.$op(&*self.0.weight.get().map_err(in_layer)?, options).map_err(in_layer))
             }
         }
     )*};

@@ -38,7 +38,7 @@ impl Layer for Dropout {
     #[track_caller]
     fn forward(&self, x: &Tensor) -> Result<Tensor> {
         let p = self.rate();
-        if p == 0.0 { Ok(x.clone()) } else { x.dropout(p).map_err(in_call("Dropout")) }
+        observed(self, if p == 0.0 { Ok(x.clone()) } else { x.dropout(p).map_err(in_call("Dropout")) })
     }
 }
 
@@ -67,7 +67,7 @@ macro_rules! channel_dropouts {
             #[track_caller]
             fn forward(&self, x: &Tensor) -> Result<Tensor> {
                 let p = self.0.rate();
-                if p == 0.0 { Ok(x.clone()) } else { x.$op(p).map_err(in_call(stringify!($name))) }
+                observed(self, if p == 0.0 { Ok(x.clone()) } else { x.$op(p).map_err(in_call(stringify!($name))) })
             }
         }
     )*};

@@ -17,7 +17,28 @@ layer_options! {
         norm_type: f64 = 2.0, from |p: impl Into<f64>| p.into();
         /// Whether each row's gradient is divided by how often the row was looked up. Off by default.
         scale_grad_by_freq: bool = false;
+        /// Whether `backward` stores only the rows that were looked up, as a [sparse gradient](Tensor::sparse_grad).
+        /// Off by default.
+        sparse: bool = false;
     }
+}
+
+/// Standard normal numbers, with zeros in the padding row if there is such a row.
+pub(super) fn draw_table(maker: Maker, shape: [usize; 2], padding_idx: Option<i64>) -> Result<Tensor> {
+    let weight = Tensor::randn(shape, maker.placement)?;
+    if let Some(row) = padding_idx.and_then(|row| shape::wrap(row, shape[0])) {
+        weight.select(0, row)?.zero_()?;
+    }
+    Ok(weight.with_grad())
+}
+
+/// `weight` as the table of a layer, if it is a matrix with the padding row.
+pub(super) fn table(weight: &Tensor, padding_idx: Option<i64>, sparse: bool) -> Result<Weight> {
+    let &[rows, _] = weight.shape() else { bail!(Shape, "the weight must be [rows, size], not {:?}", weight.shape()) };
+    if let Some(row) = padding_idx {
+        ensure!(shape::wrap(row, rows).is_some(), Index, "padding_idx {row} is out of range for {rows} rows");
+    }
+    Ok(Weight::new(weight.clone(), if sparse { Usage::SparseTable } else { Usage::Other }))
 }
 
 /// A table with one trained row for each index. Its output has the shape of the indices, and then the size of a row.
@@ -32,7 +53,7 @@ layer_options! {
 /// ```
 #[derive(Clone, Debug, Module)]
 pub struct Embedding {
-    weight: Tensor,
+    weight: Weight,
     lookup: Setting<op::EmbeddingOptions>,
 }
 
@@ -45,12 +66,7 @@ impl Embedding {
     /// [`new`](Self::new) with options.
     pub fn new_with(rows: usize, size: usize, options: EmbeddingOptions) -> Result<Self> {
         named("Embedding", || {
-            let weight = Tensor::randn([rows, size], options.maker()?.placement)?.with_grad();
-            let layer = Self::from_tensors_with(&weight, options.clone())?;
-            if let Some(row) = options.padding_idx {
-                weight.detach().select(0, row)?.zero_()?;
-            }
-            Ok(layer)
+            Self::from_tensors_with(&draw_table(options.maker()?, [rows, size], options.padding_idx)?, options.clone())
         })
     }
 
@@ -63,29 +79,26 @@ impl Embedding {
     /// [`from_tensors`](Self::from_tensors) with options. The table keeps its dtype, its device and its padding row.
     pub fn from_tensors_with(weight: &Tensor, options: EmbeddingOptions) -> Result<Self> {
         named("Embedding", || {
-            let &[rows, _] = weight.shape() else {
-                bail!(Shape, "the weight must be [rows, size], not {:?}", weight.shape())
-            };
-            let mut lookup = op::EmbeddingOptions::new().scale_grad_by_freq(options.scale_grad_by_freq);
-            if let Some(row) = options.padding_idx {
-                ensure!(shape::wrap(row, rows).is_some(), Index, "padding_idx {row} is out of range for {rows} rows");
-                lookup = lookup.padding_idx(row);
-            }
+            let lookup =
+                op::EmbeddingOptions::new().scale_grad_by_freq(options.scale_grad_by_freq).sparse(options.sparse);
+            let lookup = options.padding_idx.into_iter().fold(lookup, op::EmbeddingOptions::padding_idx);
             let lookup =
                 options.max_norm.into_iter().fold(lookup.norm_type(options.norm_type), op::EmbeddingOptions::max_norm);
-            Ok(Self { weight: weight.clone(), lookup: Setting(lookup) })
+            Ok(Self { weight: table(weight, options.padding_idx, options.sparse)?, lookup: Setting(lookup) })
         })
     }
 
     /// The table, of shape `[rows, size]`.
     pub fn weight(&self) -> &Tensor {
-        &self.weight
+        self.weight.shown()
     }
 }
 
 impl Layer for Embedding {
     #[track_caller]
     fn forward(&self, indices: &Tensor) -> Result<Tensor> {
-        wengert_ops::fused::embedding(indices, &self.weight, &self.lookup.0).map_err(in_call("Embedding"))
+        let in_layer = in_call("Embedding");
+        let weight = self.weight.get().map_err(in_layer)?;
+        observed(self, wengert_ops::fused::embedding(indices, &weight, &self.lookup.0).map_err(in_layer))
     }
 }

@@ -1,8 +1,9 @@
 //! Closures as layers.
 
+use crate::capture::Identity;
 use crate::internal::*;
 use crate::mode::{chosen_mode, reads_unset_mode};
-use crate::visit::{Lent, Visit, Visitor, places};
+use crate::visit::{Found, Lent, Visit, Visitor, places};
 use std::sync::Arc;
 use wengert_ops::raw::untrained_capture;
 
@@ -60,7 +61,7 @@ impl Function {
 
     /// `forward` as a part of `owner`, whose parameters the function may capture.
     pub(super) fn forward_inside(&self, owner: &dyn Visit, x: &Tensor) -> Result<Tensor> {
-        call(owner, &self.mode, &*self.function.0, x)
+        observed(self, call(owner, &self.mode, &*self.function.0, x))
     }
 }
 
@@ -106,6 +107,7 @@ impl<M> WithModule<M> {
 
 impl<M: Visit> Visit for WithModule<M> {
     fn visit_fields(&self, visitor: &mut Visitor<'_>) {
+        visitor.report(Found::Layer(Identity::of(self)));
         self.module.visit_fields(visitor);
         visitor.setting(Some(&Arc::as_ptr(&self.function)));
         self.mode.visit_fields(visitor);

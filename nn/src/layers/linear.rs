@@ -22,7 +22,7 @@ layer_options! {
 /// ```
 #[derive(Clone, Debug, Module)]
 pub struct Linear {
-    weight: Tensor,
+    weight: Weight,
     bias: Option<Tensor>,
 }
 
@@ -38,7 +38,7 @@ impl Linear {
     }
 
     pub(super) fn make(maker: Maker, inputs: usize, outputs: usize, bias: bool) -> Result<Self> {
-        let weight = maker.uniform(&[outputs, inputs], inputs)?;
+        let weight = Weight::new(maker.uniform(&[outputs, inputs], inputs)?, Usage::Linear);
         Ok(Self { weight, bias: when(bias, || maker.uniform(&[outputs], inputs))? })
     }
 
@@ -55,7 +55,7 @@ impl Linear {
         named("Linear", || {
             ensure!(weight.ndim() == 2, Shape, "the weight must be [outputs, inputs], not {:?}", weight.shape());
             check_bias(bias, weight.shape()[0])?;
-            Ok(Self { weight: weight.clone(), bias: bias.cloned() })
+            Ok(Self { weight: Weight::new(weight.clone(), Usage::Linear), bias: bias.cloned() })
         })
     }
 
@@ -65,7 +65,7 @@ impl Linear {
 impl Layer for Linear {
     #[track_caller]
     fn forward(&self, x: &Tensor) -> Result<Tensor> {
-        linear(x, &self.weight, self.bias()).map_err(in_call("Linear"))
+        observed(self, self.weight.linear(x, self.bias()).map_err(in_call("Linear")))
     }
 }
 

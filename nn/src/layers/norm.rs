@@ -63,7 +63,7 @@ impl Layer for LayerNorm {
     #[track_caller]
     fn forward(&self, x: &Tensor) -> Result<Tensor> {
         let options = op::LayerNormOptions::new().eps(self.eps).weight(&self.weight).bias(&self.bias);
-        x.layer_norm_with(&self.shape, options).map_err(in_call("LayerNorm"))
+        observed(self, x.layer_norm_with(&self.shape, options).map_err(in_call("LayerNorm")))
     }
 }
 
@@ -119,7 +119,7 @@ impl Layer for RmsNorm {
     fn forward(&self, x: &Tensor) -> Result<Tensor> {
         let options =
             self.eps.into_iter().fold(op::RmsNormOptions::new().weight(&self.weight), op::RmsNormOptions::eps);
-        x.rms_norm_with(&self.shape, options).map_err(in_call("RmsNorm"))
+        observed(self, x.rms_norm_with(&self.shape, options).map_err(in_call("RmsNorm")))
     }
 }
 
@@ -178,6 +178,6 @@ impl Layer for GroupNorm {
     #[track_caller]
     fn forward(&self, x: &Tensor) -> Result<Tensor> {
         let options = op::GroupNormOptions::new().eps(self.eps).weight(&self.weight).bias(&self.bias);
-        x.group_norm_with(self.groups, options).map_err(in_call("GroupNorm"))
+        observed(self, x.group_norm_with(self.groups, options).map_err(in_call("GroupNorm")))
     }
 }

@@ -42,6 +42,6 @@ impl Prelu {
 impl Layer for Prelu {
     #[track_caller]
     fn forward(&self, x: &Tensor) -> Result<Tensor> {
-        x.prelu(&self.weight).map_err(in_call("Prelu"))
+        observed(self, x.prelu(&self.weight).map_err(in_call("Prelu")))
     }
 }

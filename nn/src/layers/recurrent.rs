@@ -1,7 +1,11 @@
 //! The recurrent layers.
 
 mod cells;
+mod lengths;
+mod single_step;
 mod stack;
+
+pub use single_step::*;
 
 use crate::internal::*;
 use cells::Cell;
@@ -79,10 +83,26 @@ impl Rnn {
     /// As [`Gru::forward`].
     #[track_caller]
     pub fn forward(&self, x: &Tensor, hidden: Option<&Tensor>) -> Result<(Tensor, Tensor)> {
-        let relu = self.0.kind == Kind::Rnn(Nonlinearity::Relu);
-        let run = |cell: &Cell, x: &Tensor, state| cell.rnn(x, state, if relu { Tensor::relu } else { Tensor::tanh });
-        let (outputs, [hidden]) = running("Rnn", || self.0.forward(x, hidden.map(|hidden| [hidden]), run))?;
-        Ok((outputs, hidden))
+        self.run(x, hidden, None)
+    }
+
+    /// As [`Gru::forward_with_lengths`].
+    #[track_caller]
+    pub fn forward_with_lengths(
+        &self,
+        x: &Tensor,
+        hidden: Option<&Tensor>,
+        lengths: &Tensor,
+    ) -> Result<(Tensor, Tensor)> {
+        self.run(x, hidden, Some(lengths))
+    }
+
+    #[track_caller]
+    fn run(&self, x: &Tensor, hidden: Option<&Tensor>, lengths: Option<&Tensor>) -> Result<(Tensor, Tensor)> {
+        let Kind::Rnn(nonlinearity) = self.0.kind else { unreachable!("the stack was made as this kind") };
+        let run = |cell: &Cell, x: &Tensor, state| cell.rnn(x, state, nonlinearity);
+        let (outputs, [hidden]) = running("Rnn", || self.0.forward(x, hidden.map(|hidden| [hidden]), lengths, run))?;
+        Ok((observed(self, Ok(outputs))?, hidden))
     }
 }
 
@@ -120,8 +140,39 @@ impl Gru {
     /// state is `[num_layers * directions, batch, hidden]`. The batch may be left out of all of them.
     #[track_caller]
     pub fn forward(&self, x: &Tensor, hidden: Option<&Tensor>) -> Result<(Tensor, Tensor)> {
-        let (outputs, [hidden]) = running("Gru", || self.0.forward(x, hidden.map(|hidden| [hidden]), Cell::gru))?;
-        Ok((outputs, hidden))
+        self.run(x, hidden, None)
+    }
+
+    /// [`forward`](Self::forward) for a batch of padded sequences, which have these `lengths`: integers from 1 to the
+    /// steps, in any order and on any device.
+    ///
+    /// Each sequence gives what it would alone. The padding is never read, the outputs there are zero, and the last
+    /// state is that at each length. The lengths are read into Rust, so a graph cannot trace this.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// let gru = nn::Gru::new_with(3, 8, nn::GruOptions::new().bidirectional(true).batch_first(true))?;
+    /// let x = Tensor::randn([2, 5, 3], DType::F32)?;
+    /// let (outputs, _) = gru.forward_with_lengths(&x, None, &Tensor::new([2, 5]))?;
+    /// assert_close!(outputs.index(s![0, ..2])?, gru.forward(&x.index(s![0, ..2])?, None)?.0);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[doc(alias = "pack_padded_sequence", alias = "pad_packed_sequence", alias = "PackedSequence")]
+    #[track_caller]
+    pub fn forward_with_lengths(
+        &self,
+        x: &Tensor,
+        hidden: Option<&Tensor>,
+        lengths: &Tensor,
+    ) -> Result<(Tensor, Tensor)> {
+        self.run(x, hidden, Some(lengths))
+    }
+
+    #[track_caller]
+    fn run(&self, x: &Tensor, hidden: Option<&Tensor>, lengths: Option<&Tensor>) -> Result<(Tensor, Tensor)> {
+        let (outputs, [hidden]) =
+            running("Gru", || self.0.forward(x, hidden.map(|hidden| [hidden]), lengths, Cell::gru))?;
+        Ok((observed(self, Ok(outputs))?, hidden))
     }
 }
 
@@ -160,8 +211,30 @@ impl Lstm {
     /// As [`Gru::forward`], but the state is a pair: the hidden state and the cell state.
     #[track_caller]
     pub fn forward(&self, x: &Tensor, state: Option<&(Tensor, Tensor)>) -> Result<(Tensor, (Tensor, Tensor))> {
+        self.run(x, state, None)
+    }
+
+    /// As [`Gru::forward_with_lengths`].
+    #[doc(alias = "pack_padded_sequence")]
+    #[track_caller]
+    pub fn forward_with_lengths(
+        &self,
+        x: &Tensor,
+        state: Option<&(Tensor, Tensor)>,
+        lengths: &Tensor,
+    ) -> Result<(Tensor, (Tensor, Tensor))> {
+        self.run(x, state, Some(lengths))
+    }
+
+    #[track_caller]
+    fn run(
+        &self,
+        x: &Tensor,
+        state: Option<&(Tensor, Tensor)>,
+        lengths: Option<&Tensor>,
+    ) -> Result<(Tensor, (Tensor, Tensor))> {
         let state = state.map(|(hidden, cell)| [hidden, cell]);
-        let (outputs, state) = running("Lstm", || self.0.forward(x, state, Cell::lstm))?;
-        Ok((outputs, state.into()))
+        let (outputs, state) = running("Lstm", || self.0.forward(x, state, lengths, Cell::lstm))?;
+        Ok((observed(self, Ok(outputs))?, state.into()))
     }
 }

@@ -5,6 +5,7 @@ use crate::AnyLayer;
 use crate::internal::*;
 use crate::layer::boxed;
 use crate::visit::Visit;
+use wengert_core::in_layer;
 
 /// Layers and functions that are applied one after another. Each takes a position in the names, as in PyTorch.
 ///
@@ -107,13 +108,14 @@ impl Layer for Sequential {
     #[track_caller]
     fn forward(&self, x: &Tensor) -> Result<Tensor> {
         let mut x = x.clone();
-        for layer in &self.0 {
-            x = match layer.downcast_ref::<Function>() {
-                Some(function) => function.forward_inside(self, &x)?,
-                None => layer.forward_for_caller(&x)?,
+        for (position, layer) in self.0.iter().enumerate() {
+            let y = match layer.downcast_ref::<Function>() {
+                Some(function) => function.forward_inside(self, &x),
+                None => layer.forward_for_caller(&x),
             };
+            x = y.map_err(|error| in_layer(error, position))?;
         }
-        Ok(x)
+        observed(self, Ok(x))
     }
 }
 

@@ -1,5 +1,9 @@
 //! The layers of a transformer.
 
+mod stacks;
+
+pub use stacks::*;
+
 use super::function::{Activation, Function};
 use super::{Dropout, LayerNorm, LayerNormOptions, Linear, Masks, MultiheadAttention, MultiheadAttentionOptions};
 use crate::internal::*;
@@ -31,6 +35,13 @@ pub type TransformerEncoderLayerOptions = TransformerLayerOptions;
 /// Options of [`TransformerDecoderLayer::new_with`].
 pub type TransformerDecoderLayerOptions = TransformerLayerOptions;
 
+impl TransformerLayerOptions {
+    fn norm(&self, features: usize) -> Result<LayerNorm> {
+        let own = LayerNormOptions::new().eps(self.layer_norm_eps);
+        LayerNorm::new_with(features, own.bias(self.bias).dtype(self.dtype).device(self.device))
+    }
+}
+
 /// Either layer. A decoder's also has `multihead_attn` and `norm3`.
 #[derive(Clone, Debug, Module)]
 struct Block {
@@ -53,10 +64,7 @@ impl Block {
             let own = MultiheadAttentionOptions::new().dropout(dropout).batch_first(options.batch_first);
             MultiheadAttention::new_with(features, heads, own.bias(bias).dtype(dtype).device(device))
         };
-        let norm = || {
-            let own = LayerNormOptions::new().eps(options.layer_norm_eps);
-            LayerNorm::new_with(features, own.bias(bias).dtype(dtype).device(device))
-        };
+        let norm = || options.norm(features);
         Ok(Self {
             self_attn: attention()?,
             multihead_attn: when(decodes, attention)?,
@@ -118,7 +126,7 @@ impl TransformerEncoderLayer {
     #[doc(alias = "src_mask", alias = "src_key_padding_mask")]
     #[track_caller]
     pub fn forward_with(&self, x: &Tensor, masks: &Masks) -> Result<Tensor> {
-        running("TransformerEncoderLayer", || self.0.forward(x, masks, None))
+        observed(self, running("TransformerEncoderLayer", || self.0.forward(x, masks, None)))
     }
 }
 
@@ -169,6 +177,9 @@ impl TransformerDecoderLayer {
         target_masks: &Masks,
         memory_masks: &Masks,
     ) -> Result<Tensor> {
-        running("TransformerDecoderLayer", || self.0.forward(target, target_masks, Some((memory, memory_masks))))
+        observed(
+            self,
+            running("TransformerDecoderLayer", || self.0.forward(target, target_masks, Some((memory, memory_masks)))),
+        )
     }
 }

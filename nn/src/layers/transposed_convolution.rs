@@ -25,7 +25,7 @@ layer_options! {
 /// A transposed convolution of any rank. Its lists have one size for each spatial dim.
 #[derive(Clone, Debug, Module)]
 struct Transposed {
-    weight: Tensor,
+    weight: Weight,
     bias: Option<Tensor>,
     stride: Vec<i64>,
     padding: Vec<i64>,
@@ -51,7 +51,7 @@ impl Transposed {
         check_weight(&weight, rank, options.groups)?;
         check_bias(bias.as_ref(), weight.shape()[1].saturating_mul(options.groups))?;
         Ok(Self {
-            weight,
+            weight: Weight::new(weight, Usage::Transposed),
             bias,
             stride: per_dim("stride", &options.stride, rank, 1)?,
             padding: per_dim("padding", &options.padding, rank, 0)?,
@@ -79,7 +79,7 @@ impl Transposed {
         );
         let extra = |dim: usize| {
             let [stride, padding, dilation] = [&self.stride, &self.padding, &self.dilation].map(|s| i128::from(s[dim]));
-            let (len, kernel) = (x.shape()[x.ndim() - rank + dim] as i128, self.weight.shape()[2 + dim] as i128);
+            let (len, kernel) = (x.shape()[x.ndim() - rank + dim] as i128, self.weight.stored.shape()[2 + dim] as i128);
             let (least, asked) =
                 ((len - 1) * stride + (kernel - 1) * dilation + 1 - 2 * padding, size[size.len() - rank + dim]);
             ensure!(

@@ -2,6 +2,7 @@
 
 use super::node::NodeMeta;
 use super::sparse::SparseGrad;
+use crate::gradients::rows::RowGradient;
 use crate::gradients::store::GradStore;
 use crate::internal::*;
 use crate::tensor::Role;
@@ -53,6 +54,13 @@ impl Gradient {
             Self::Sum(sum) if sum.dense.is_none() && !dispatch::is_staging_any_size() => Ok(sum.sparse),
             dense => Err(dense),
         }
+    }
+
+    /// This gradient as whole rows, if only sparse embeddings have added to it.
+    pub(crate) fn rows(&self) -> Result<Option<RowGradient>> {
+        let Self::Sum(sum) = self else { return Ok(None) };
+        let terms = sum.sparse.rows().filter(|terms| sum.dense.is_none() && !terms.is_empty());
+        terms.map(|terms| RowGradient::sum(&sum.spec, &terms)).transpose()
     }
 
     #[inline]

@@ -14,6 +14,11 @@ pub(crate) trait Picked: Send {
 
     /// The same selection in the `view_as_real` of a complex tensor with `ndim` dims.
     fn split_complex(&self, ndim: usize) -> Result<Box<dyn Picked>>;
+
+    /// The numbers of the rows, if these are rows of a matrix whose gradient may be stored sparse.
+    fn rows(&self) -> Option<&Tensor> {
+        None
+    }
 }
 
 /// A gradient that is zero except at some elements.
@@ -104,6 +109,17 @@ impl SparseGrad {
             false => Ok(Entry::Patch(Patch { as_real: true, ..patch })),
         };
         self.flatten(dtype)?.into_iter().map(reinterpret).collect()
+    }
+
+    /// The row numbers and the values of every patch, if all are such [rows](Picked::rows) of the tensor itself.
+    pub(crate) fn rows(&self) -> Option<Vec<(Tensor, Tensor)>> {
+        let term = |entry: &Entry| match entry {
+            Entry::Patch(Patch { picked: Some(picked), as_real: false, values, .. }) => {
+                Some((picked.rows()?.clone(), values.clone()))
+            }
+            _ => None,
+        };
+        self.entries.iter().map(term).collect()
     }
 
     /// The values of every patch.

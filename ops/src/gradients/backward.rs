@@ -1,5 +1,6 @@
 //! Starting a backward pass.
 
+use super::rows::StoredGradient;
 use super::watchers::Followers;
 use super::{anomaly, store};
 use crate::backward::gradient::{Edge, Gradient};
@@ -75,7 +76,10 @@ impl Tensor {
             let (seeds, backward) = (vec![seed(self, options.gradient.as_ref())?], Backward::plan(&roots)?);
             let (mut followers, mut arrivals) = (Followers::gather(backward.stores(), pass.create_graph)?, Vec::new());
             backward.run(seeds, pass, |store, gradient| {
-                let gradient = finish(gradient)?.contiguous()?;
+                let gradient = match gradient.rows()? {
+                    Some(rows) => anomaly::check_result(rows.values.clone()).map(|_| StoredGradient::Rows(rows))?,
+                    None => StoredGradient::Dense(finish(gradient)?.contiguous()?),
+                };
                 store.announce()?;
                 followers.arrive(&store, &gradient)?;
                 arrivals.push((store, gradient));

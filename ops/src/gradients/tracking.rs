@@ -1,5 +1,6 @@
 //! Which tensors are tracked, and where their gradients are kept.
 
+use super::rows::StoredGradient;
 use super::store::{GradStore, next_tick};
 use crate::backward::gradient::{Edge, Gradient};
 use crate::backward::node::{Pullback, link};
@@ -145,12 +146,20 @@ impl Tensor {
 
     /// The gradient that [`backward`](Self::backward) has added up. Only a leaf has one, or a tensor on which
     /// [`retain_grad`](Self::retain_grad) was called. It is a handle: writing to it changes the stored gradient.
+    ///
+    /// A [sparse](Self::sparse_grad) gradient becomes dense, so that writes to the result count.
+    ///
+    /// # Panics
+    /// If there is no memory for that.
     pub fn grad(&self) -> Option<Self> {
-        // If a mode refuses this read, it reports the error when its scope ends.
-        if dispatch::is_active() {
-            drop(call("grad", || dispatch::notify(Event::StoredGradient)));
+        if let StoredGradient::Dense(gradient) = self.stored_grad()? {
+            return Some(gradient);
         }
-        self.grad_store()?.0.lock().gradient.clone()
+        let store = self.grad_store()?;
+        let stored = &mut store.0.lock().gradient;
+        let dense = stored.as_ref()?.dense().unwrap_or_else(|error| panic!("{}", error.in_op("grad")));
+        *stored = Some(StoredGradient::Dense(dense.clone()));
+        Some(dense)
     }
 
     /// Replaces the stored gradient with a copy of `gradient`, which has this tensor's shape, dtype and device.
@@ -182,12 +191,17 @@ impl Tensor {
             );
             let (given, own) = (gradient.device(), self.device());
             ensure!(given == own, Device, "the gradient is on {given}, not {own}; move it with `to`");
-            let (gradient, store) = (gradient.contiguous()?.snapshot(), self.own_grad_store());
-            store.announce()?;
-            let mut stored = store.0.lock();
-            (stored.gradient, stored.arrival) = (Some(gradient), next_tick());
-            Ok(())
+            self.store_grad(StoredGradient::Dense(gradient.contiguous()?.snapshot()))
         })
+    }
+
+    /// Replaces the stored gradient with one that fits this tensor.
+    pub(super) fn store_grad(&self, gradient: StoredGradient) -> Result<()> {
+        let store = self.own_grad_store();
+        store.announce()?;
+        let mut stored = store.0.lock();
+        (stored.gradient, stored.arrival) = (Some(gradient), next_tick());
+        Ok(())
     }
 
     /// Forgets the stored gradient, so that [`grad`](Self::grad) is `None`.

@@ -1,5 +1,6 @@
 //! Lets data-parallel training follow a backward pass, and replace the gradients that the pass stores.
 
+use super::rows::StoredGradient;
 use super::store::GradStore;
 use crate::internal::*;
 use parking_lot::RwLock;
@@ -18,10 +19,10 @@ pub trait Watcher: Send + Sync {
 /// A [`Watcher`] during one pass.
 pub trait Follower {
     /// Receives the complete gradient that this pass will add to a leaf, before it is stored.
-    fn arrive(&mut self, leaf: usize, gradient: &Tensor) -> Result<()>;
+    fn arrive(&mut self, leaf: usize, gradient: &StoredGradient) -> Result<()>;
 
     /// Called when the pass has run, before anything is stored. Returns leaves, each with the gradient to end up with.
-    fn finish(self: Box<Self>) -> Result<Vec<(Tensor, Tensor)>>;
+    fn finish(self: Box<Self>) -> Result<Vec<(Tensor, StoredGradient)>>;
 }
 
 static WATCHERS: RwLock<Vec<Weak<dyn Watcher>>> = RwLock::new(Vec::new());
@@ -59,7 +60,7 @@ impl Followers {
         Ok(Self(followers))
     }
 
-    pub(super) fn arrive(&mut self, store: &Arc<GradStore>, gradient: &Tensor) -> Result<()> {
+    pub(super) fn arrive(&mut self, store: &Arc<GradStore>, gradient: &StoredGradient) -> Result<()> {
         self.0.iter_mut().try_for_each(|(follower, leaves)| {
             leaves.get(&Arc::as_ptr(store)).map_or(Ok(()), |&leaf| follower.arrive(leaf, gradient))
         })
@@ -70,13 +71,17 @@ impl Followers {
     pub(super) fn finish(self, store: impl FnOnce() -> Result<()>) -> Result<()> {
         let mut replaced = Vec::new();
         for (follower, _) in self.0 {
-            replaced.extend(follower.finish()?.into_iter().map(|(leaf, gradient)| (leaf.grad(), leaf, gradient)));
+            replaced
+                .extend(follower.finish()?.into_iter().map(|(leaf, gradient)| (leaf.stored_grad(), leaf, gradient)));
         }
         store()?;
         // An existing gradient is written in place, so that handles on it see the new values.
-        replaced.into_iter().try_for_each(|(earlier, leaf, gradient)| match earlier {
-            Some(stored) if !stored.requires_grad() => stored.copy_(&gradient).map(drop),
-            _ => leaf.set_grad(&gradient),
+        replaced.into_iter().try_for_each(|(earlier, leaf, gradient)| match (earlier, gradient) {
+            (Some(StoredGradient::Dense(stored)), gradient) if !stored.requires_grad() => {
+                stored.copy_(&gradient.dense()?).map(drop)
+            }
+            (_, StoredGradient::Dense(gradient)) => leaf.set_grad(&gradient),
+            (_, rows) => leaf.store_grad(rows),
         })
     }
 }

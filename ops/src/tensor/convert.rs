@@ -1,81 +1,15 @@
 //! Getting values into and out of tensors.
 
+use super::data::{TensorData, array_of};
 use crate::internal::*;
 use ndarray::{ArrayBase, ArrayD, Data, Dimension};
-use wengert_core::{Complex, Element, bf16, error, f16};
+use wengert_core::{Element, error};
 
-/// What [`Tensor::new`] takes: a number, nested arrays of numbers, or a slice or `Vec` of either. This trait is sealed.
-pub trait TensorData: sealed::Data {}
-
-impl<T: sealed::Data> TensorData for T {}
-
-mod sealed {
-    use super::*;
-
-    /// A number, or nested arrays of numbers.
-    pub trait Nested: Sized {
-        type Element: Element;
-
-        fn push_sizes(shape: &mut Shape);
-        fn flatten(items: &[Self]) -> &[Self::Element];
-    }
-
-    macro_rules! numbers {
-        ($($number:ty),*) => {$(
-            impl Nested for $number {
-                type Element = Self;
-
-                fn push_sizes(_: &mut Shape) {}
-
-                fn flatten(items: &[Self]) -> &[Self] {
-                    items
-                }
-            }
-        )*};
-    }
-
-    numbers!(bool, u8, u16, u32, u64, i8, i16, i32, i64, f16, bf16, f32, f64, Complex<f32>, Complex<f64>);
-
-    impl<T: Nested, const N: usize> Nested for [T; N] {
-        type Element = T::Element;
-
-        fn push_sizes(shape: &mut Shape) {
-            shape.push(N);
-            T::push_sizes(shape);
-        }
-
-        fn flatten(items: &[Self]) -> &[T::Element] {
-            T::flatten(items.as_flattened())
-        }
-    }
-
-    pub trait Data {
-        fn to_array(&self) -> Result<Array>;
-    }
-
-    fn stacked<T: Nested>(items: &[T], outer: &[usize]) -> Result<Array> {
-        let mut shape = Shape::from(outer);
-        T::push_sizes(&mut shape);
-        Array::from_slice(T::flatten(items), &shape)
-    }
-
-    impl<T: Nested> Data for T {
-        fn to_array(&self) -> Result<Array> {
-            stacked(std::slice::from_ref(self), &[])
-        }
-    }
-
-    macro_rules! lists {
-        ($($list:ty),*) => {$(
-            impl<T: Nested> Data for $list {
-                fn to_array(&self) -> Result<Array> {
-                    stacked(self, &[self.len()])
-                }
-            }
-        )*};
-    }
-
-    lists!(&[T], Vec<T>, &Vec<T>);
+/// Refuses a value that is read as a `usize` and is no such number, as the label -100 is not.
+fn check_readable<T: Element>(value: Scalar) -> Result<()> {
+    let fits = || value.to::<f64>() > -1.0 && usize::try_from(value.to::<i64>()).is_ok();
+    ensure!(!T::IS_USIZE || fits(), Value, "{value} does not fit usize; read it as i64 or f64");
+    Ok(())
 }
 
 impl Tensor {
@@ -88,11 +22,25 @@ impl Tensor {
     /// ```
     ///
     /// # Panics
-    /// If memory runs out, as a `Vec` does. [`from_vec`](Self::from_vec) returns an error instead.
+    /// If memory runs out, as a `Vec` does, if rows differ in length, or if a `usize` does not fit `i64`.
+    /// [`try_new`](Self::try_new) returns an error instead.
     #[doc(alias = "tensor")]
     #[track_caller]
     pub fn new(data: impl TensorData) -> Self {
         super::operators::or_panic(data.to_array().map(Self::from_array))
+    }
+
+    /// [`new`](Self::new), for data that may be refused.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::try_new(vec![vec![1, 2], vec![3, 4]])?.shape(), [2, 2]);
+    /// assert!(Tensor::try_new(vec![vec![1, 2], vec![3]]).is_err());
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn try_new(data: impl TensorData) -> Result<Self> {
+        call("try_new", || data.to_array().map(Self::from_array))
     }
 
     /// A tensor of `values` in row-major order. One size may be `-1`.
@@ -106,7 +54,7 @@ impl Tensor {
     pub fn from_vec<T: Element>(values: Vec<T>, shape: impl IntoShape) -> Result<Self> {
         call("from_vec", || {
             let shape = crate::families::shape::reshape::infer_size(&shape.signed(), &[values.len()])?;
-            Array::from_slice(&values, &shape).map(Self::from_array)
+            array_of(&values, &shape).map(Self::from_array)
         })
     }
 
@@ -127,11 +75,14 @@ impl Tensor {
     #[track_caller]
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
         call("to_vec", || {
-            wengert_core::workspace::collect(self.read(T::DTYPE)?.as_slice().iter().copied().map(T::from_stored))
+            let array = self.read(T::DTYPE)?;
+            let stored: &[T::Stored] = array.as_slice();
+            stored.iter().try_for_each(|value| check_readable::<T>(value.to_scalar()))?;
+            wengert_core::workspace::collect(stored.iter().copied().map(T::from_stored))
         })
     }
 
-    /// The only element, cast to `T`.
+    /// The only element, cast to `T`. A negative one is refused as a `usize`.
     ///
     /// ```
     /// # use wengert::prelude::*;
@@ -148,7 +99,8 @@ impl Tensor {
                 self.shape()
             );
             dispatch::notify(Event::Read(self))?;
-            Ok(devices::transfer(&self.array(), Device::Cpu)?.first().to())
+            let value = devices::transfer(&self.array(), Device::Cpu)?.first();
+            check_readable::<T>(value).map(|()| value.to())
         })
     }
 
@@ -178,6 +130,6 @@ impl<S: Data<Elem: Element>, D: Dimension> From<ArrayBase<S, D>> for Tensor {
     fn from(array: ArrayBase<S, D>) -> Self {
         let array = array.as_standard_layout();
         let values = array.as_slice().expect("a standard layout is a slice");
-        super::operators::or_panic(Array::from_slice(values, array.shape()).map(Self::from_array))
+        super::operators::or_panic(array_of(values, array.shape()).map(Self::from_array))
     }
 }

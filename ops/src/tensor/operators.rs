@@ -70,3 +70,25 @@ unary! {
     Not, not => bitwise_not for Tensor;
     Not, not => bitwise_not for &Tensor;
 }
+
+macro_rules! folds {
+    ($($trait:ident, $fold:ident => $method:ident, $empty:literal;)*) => {$(
+        #[doc = concat!("Broadcasts and promotes as the operator does. No tensors at all give a 0-d `f32` ", $empty, ".")]
+        impl<T: AsRef<Tensor>> std::iter::$trait<T> for Tensor {
+            #[track_caller]
+            fn $fold<I: Iterator<Item = T>>(mut tensors: I) -> Self {
+                let Some(first) = tensors.next() else { return Self::new($empty as f32) };
+                or_panic(match tensors.next() {
+                    Some(second) => Self::$method(first.as_ref(), second.as_ref())
+                        .and_then(|start| tensors.try_fold(start, |total, next| Self::$method(&total, next.as_ref()))),
+                    None => first.as_ref().copy(),
+                })
+            }
+        }
+    )*};
+}
+
+folds! {
+    Sum, sum => add, 0;
+    Product, product => mul, 1;
+}

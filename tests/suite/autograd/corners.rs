@@ -111,7 +111,7 @@ fn anomalies_include_infinities_that_cancel() -> Result<()> {
 fn a_write_that_cannot_reach_its_base_is_refused_only_if_it_has_history() -> Result<()> {
     let gaps = Tensor::zeros([4], DType::F64)?.index(s![..;2])?.detach();
     let beyond = gaps.as_strided([2], [1])?;
-    assert_eq!(beyond.copy_(&Tensor::new([1.0, 2.0]).with_grad()).unwrap_err().kind(), wengert::ErrorKind::Autograd);
+    assert_eq!(beyond.copy_(Tensor::new([1.0, 2.0]).with_grad()).unwrap_err().kind(), wengert::ErrorKind::Autograd);
     beyond.fill_(3)?;
     assert_eq!(gaps, Tensor::new([3.0, 0.0]));
 
@@ -165,7 +165,7 @@ fn a_checkpoint_stays_lean_around_writes() -> Result<()> {
     let rows = |t: &[Tensor]| {
         let buffer = t[0].copy()?;
         for row in 1..100 {
-            buffer.narrow(0, row, 1)?.copy_(&buffer.index_select(0, &Tensor::new([row - 1]))?.tanh()?)?;
+            buffer.narrow(0, row, 1)?.copy_(&buffer.index_select(0, Tensor::new([row - 1]))?.tanh()?)?;
         }
         Ok(buffer)
     };

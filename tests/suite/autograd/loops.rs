@@ -84,7 +84,7 @@ const LOOPS: [Loop; 10] = [
             let both = Tensor::stack([x, x], 1)?;
             let view = both.select(1, 0)?;
             for t in 1..rows {
-                view.index_add_(0, &at(t), &view.narrow(0, t - 1, 1)?.cos()?)?;
+                view.index_add_(0, at(t), &view.narrow(0, t - 1, 1)?.cos()?)?;
             }
             Ok(both)
         },

@@ -73,9 +73,9 @@ fn bad_shapes_and_dtypes_are_refused() -> Result<()> {
     let ones = |shape: &[usize]| Tensor::ones(shape, DType::F32).unwrap();
     let (added, a, b) = (ones(&[2, 3, 5]), ones(&[2, 3, 4]), ones(&[2, 4, 5]));
     let refused = |result, kind, words: &[&str]| assert_refused(result, kind, &[&["baddbmm"], words].concat());
-    refused(added.baddbmm(&ones(&[3, 4]), &b), ErrorKind::Shape, &["[3, 4]"]);
-    refused(added.baddbmm(&ones(&[1, 3, 4]), &b), ErrorKind::Shape, &["[1, 3, 4]", "[2, 4, 5]"]);
-    refused(added.baddbmm(&a, &ones(&[2, 3, 5])), ErrorKind::Shape, &["inner"]);
+    refused(added.baddbmm(ones(&[3, 4]), &b), ErrorKind::Shape, &["[3, 4]"]);
+    refused(added.baddbmm(ones(&[1, 3, 4]), &b), ErrorKind::Shape, &["[1, 3, 4]", "[2, 4, 5]"]);
+    refused(added.baddbmm(&a, ones(&[2, 3, 5])), ErrorKind::Shape, &["inner"]);
     refused(ones(&[2, 3, 4]).baddbmm(&a, &b), ErrorKind::Shape, &["[2, 3, 4]"]);
     refused(ones(&[1, 2, 3, 5]).baddbmm(&a, &b), ErrorKind::Shape, &["[1, 2, 3, 5]"]);
     refused(ones(&[5]).baddbmm_(&a, &b), ErrorKind::Shape, &["[5]"]);
@@ -91,6 +91,6 @@ fn matmul_broadcasts_and_bmm_does_not() -> Result<()> {
     let (a, b) = (Tensor::ones([1, 2, 3], DType::F32)?, Tensor::ones([4, 3, 5], DType::F32)?);
     assert_eq!(a.matmul(&b)?, Tensor::full([4, 2, 5], 3, DType::F32)?);
     assert_refused(a.bmm(&b), ErrorKind::Shape, &["bmm", "[1, 2, 3]", "[4, 3, 5]"]);
-    assert_refused(a.matmul(&Tensor::new(1.0f32)), ErrorKind::Shape, &["matmul", "`mul`"]);
+    assert_refused(a.matmul(Tensor::new(1.0f32)), ErrorKind::Shape, &["matmul", "`mul`"]);
     Ok(())
 }

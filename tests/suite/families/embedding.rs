@@ -48,6 +48,6 @@ fn bad_indices_and_tables_are_refused() {
     assert_refused(Tensor::new([3]).embedding(&table), ErrorKind::Index, &["embedding", "3"]);
     assert_refused(Tensor::new([-4]).embedding(&table), ErrorKind::Index, &["-4"]);
     assert_refused(Tensor::new([1.0]).embedding(&table), ErrorKind::DType, &["f64"]);
-    assert_refused(Tensor::new([0]).embedding(&leaf([1, 2])), ErrorKind::Shape, &["[2]"]);
+    assert_refused(Tensor::new([0]).embedding(leaf([1, 2])), ErrorKind::Shape, &["[2]"]);
     assert_refused(gradient(EmbeddingOptions::new().padding_idx(3)), ErrorKind::Index, &["3"]);
 }

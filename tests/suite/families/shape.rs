@@ -49,8 +49,8 @@ fn extreme_steps_and_offsets_do_not_overflow() -> Result<()> {
     assert_eq!(x.triu_with(TrilOptions::new().diagonal(i64::MIN))?, x);
     assert_eq!(x.diag_with(DiagOptions::new().diagonal(i64::MIN))?.shape(), [0]);
     assert_refused(x.narrow(1, 1, usize::MAX), Index, &["narrow"]);
-    assert_refused(x.take(&Tensor::new([i64::MIN])), Index, &["take", &i64::MIN.to_string()]);
-    assert_refused(x.take(&Tensor::new([u64::MAX])), Index, &[&u64::MAX.to_string()]);
+    assert_refused(x.take(Tensor::new([i64::MIN])), Index, &["take", &i64::MIN.to_string()]);
+    assert_refused(x.take(Tensor::new([u64::MAX])), Index, &[&u64::MAX.to_string()]);
     assert_eq!(Tensor::arange(u64::MAX - 1..u64::MAX, DType::U64)?, Tensor::new([u64::MAX - 1]));
     assert_refused(
         Tensor::arange_with(1i64 << 60..(1 << 60) + 1, DType::I64, ArangeOptions::new().step(-1)),
@@ -116,7 +116,7 @@ fn a_refused_scatter_writes_nothing() -> Result<()> {
     assert_refused(x.scatter_add_(0, &good, &good), BadDType, &["i32"]);
     assert_refused(x.index_copy_(0, &source, &source), BadDType, &["indices"]);
     assert_refused(x.index_fill_(0, &good, &source), Shape, &["0-d"]);
-    assert_refused(x.masked_scatter_(&Tensor::new(true), &Tensor::new([7.0])), Shape, &["2 places"]);
+    assert_refused(x.masked_scatter_(Tensor::new(true), Tensor::new([7.0])), Shape, &["2 places"]);
     for reduction in [ScatterReduction::Sum, ScatterReduction::Mean, ScatterReduction::Max] {
         let options = ScatterReduceOptions::new().include_self(false);
         assert_refused(x.scatter_reduce_with_(0, &bad, &source, reduction, options), Index, &["index 2"]);
@@ -130,7 +130,7 @@ fn a_scatter_reads_operands_that_overlap_its_target_first() -> Result<()> {
     let x = Tensor::new([1i64, 2, 0]);
     assert_eq!(x.scatter_(0, &x, &x)?, Tensor::new([0i64, 1, 2]));
     let options = ScatterReduceOptions::new().include_self(false);
-    x.scatter_reduce_with_(0, &Tensor::new([1, 2, 2]), &x, ScatterReduction::Sum, options)?;
+    x.scatter_reduce_with_(0, Tensor::new([1, 2, 2]), &x, ScatterReduction::Sum, options)?;
     assert_eq!(x, Tensor::new([0i64, 0, 3]));
     Ok(())
 }
@@ -140,7 +140,7 @@ fn tied_extrema_share_among_the_values_that_took_part() -> Result<()> {
     let (x, source) = (Tensor::new([3.0, f64::NAN]).with_grad(), Tensor::new([3.0, 1.0, 3.0]).with_grad());
     for (include_self, own, sent) in [(true, 1.0 / 3.0, 1.0 / 3.0), (false, 0.0, 0.5)] {
         let options = ScatterReduceOptions::new().include_self(include_self);
-        let y = x.scatter_reduce_with(0, &Tensor::new([0, 0, 0]), &source, ScatterReduction::Max, options)?;
+        let y = x.scatter_reduce_with(0, Tensor::new([0, 0, 0]), &source, ScatterReduction::Max, options)?;
         let gradients = grad(&y.sum(..)?, [&x, &source])?;
         assert_close(&gradients[0], &Tensor::new([own, 1.0]), 1e-12);
         assert_close(&gradients[1], &Tensor::new([sent, 0.0, sent]), 1e-12);
@@ -151,7 +151,7 @@ fn tied_extrema_share_among_the_values_that_took_part() -> Result<()> {
 #[test]
 fn a_scattered_product_of_three_zeros_refuses_a_third_derivative() -> Result<()> {
     let zeros = Tensor::zeros(3, DType::F64)?.with_grad();
-    let product = Tensor::new([1.0]).scatter_reduce(0, &Tensor::new([0, 0, 0]), &zeros, ScatterReduction::Prod)?;
+    let product = Tensor::new([1.0]).scatter_reduce(0, Tensor::new([0, 0, 0]), &zeros, ScatterReduction::Prod)?;
     let derive =
         |y: Tensor| Ok::<_, Error>(grad_with([y.sum(..)?], [&zeros], GradOptions::new().create_graph(true))?.remove(0));
     let second = derive(derive(product)?)?;
@@ -162,7 +162,7 @@ fn a_scattered_product_of_three_zeros_refuses_a_third_derivative() -> Result<()>
 
 #[test]
 fn a_scattered_mean_adds_in_a_wider_dtype_and_rounds_integers_down() -> Result<()> {
-    let mean = |old: Tensor, sent: Tensor| old.scatter_reduce(0, &Tensor::new([0, 0]), &sent, ScatterReduction::Mean);
+    let mean = |old: Tensor, sent: Tensor| old.scatter_reduce(0, Tensor::new([0, 0]), &sent, ScatterReduction::Mean);
     assert_eq!(mean(Tensor::new([-100i8]), Tensor::new([-100i8, -101]))?, Tensor::new([-101i8]));
     let large = |len| Tensor::full(len, 60_000, DType::F16);
     assert_eq!(mean(large(1)?, large(2)?)?, large(1)?);
@@ -172,8 +172,8 @@ fn a_scattered_mean_adds_in_a_wider_dtype_and_rounds_integers_down() -> Result<(
 #[test]
 fn isin_finds_zeros_of_either_sign_and_never_nan() -> Result<()> {
     let x = Tensor::new([f64::NAN, -0.0, 2.0, f64::INFINITY]);
-    assert_eq!(x.isin(&Tensor::new([f64::NAN, 2.0, f64::NAN, 0.0]))?, Tensor::new([false, true, true, false]));
-    assert_eq!(Tensor::new([44u8]).isin(&Tensor::new(300))?, Tensor::new([false]));
+    assert_eq!(x.isin(Tensor::new([f64::NAN, 2.0, f64::NAN, 0.0]))?, Tensor::new([false, true, true, false]));
+    assert_eq!(Tensor::new([44u8]).isin(Tensor::new(300))?, Tensor::new([false]));
     Ok(())
 }
 

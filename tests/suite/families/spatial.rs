@@ -32,7 +32,7 @@ fn convolutions_of_many_chunks_match_one_matrix_product() -> Result<()> {
 #[test]
 fn a_convolution_of_nothing_is_its_bias_and_has_zero_gradients() -> Result<()> {
     let options = ConvOptions::new().bias(Tensor::new([1f32, 2.0]));
-    assert_eq!(ones([0, 3]).conv1d_with(&ones([2, 0, 2]), options)?, Tensor::new([[1f32, 1.0], [2.0, 2.0]]));
+    assert_eq!(ones([0, 3]).conv1d_with(ones([2, 0, 2]), options)?, Tensor::new([[1f32, 1.0], [2.0, 2.0]]));
     let weight = ones([2, 3, 2]).with_grad();
     let y = ones([0, 3, 5]).conv1d(&weight)?;
     assert_eq!(y.shape(), [0, 2, 4]);
@@ -61,9 +61,9 @@ fn convolutions_name_what_does_not_fit() {
     assert_refused(with(new().dilation(3)), ErrorKind::Shape, &["spans 7", "has 5"]);
     assert_refused(with(new().stride(2).padding(Padding::Same)), ErrorKind::Value, &["stride of 1"]);
     assert_refused(with(new().bias(ones([4]))), ErrorKind::Shape, &["bias", "[6]"]);
-    assert_refused(x.conv2d(&weight.to(DType::F64).unwrap()), ErrorKind::DType, &["weight", "`to`"]);
+    assert_refused(x.conv2d(weight.to(DType::F64).unwrap()), ErrorKind::DType, &["weight", "`to`"]);
     assert_refused(x.conv1d(&weight), ErrorKind::Shape, &["[1, 4, 5, 5]"]);
-    let transposed = |options| x.conv_transpose2d_with(&ones([4, 1, 3, 3]), options);
+    let transposed = |options| x.conv_transpose2d_with(ones([4, 1, 3, 3]), options);
     assert_refused(transposed(ConvTransposeOptions::new().output_padding(1)), ErrorKind::Value, &["output padding"]);
     assert_refused(transposed(ConvTransposeOptions::new().padding(4)), ErrorKind::Shape, &["leaves nothing"]);
 }
@@ -154,14 +154,14 @@ fn resampling_refuses_options_that_do_not_apply() {
     assert_refused(x.interpolate_with(2, InterpolateOptions::new().align_corners(true)), ErrorKind::Value, &["linear"]);
     assert_refused(x.interpolate(Resize::by([f64::NAN])), ErrorKind::Value, &["NaN"]);
     let area = GridSampleOptions::new().mode(Interpolation::Area);
-    assert_refused(x.grid_sample_with(&ones([1, 3, 1]), area), ErrorKind::Value, &["Area"]);
-    assert_refused(x.grid_sample(&ones([1, 3, 2])), ErrorKind::Shape, &["[1, 3, 2]"]);
+    assert_refused(x.grid_sample_with(ones([1, 3, 1]), area), ErrorKind::Value, &["Area"]);
+    assert_refused(x.grid_sample(ones([1, 3, 2])), ErrorKind::Shape, &["[1, 3, 2]"]);
 }
 
 #[test]
 fn a_point_far_outside_the_input_reads_none_of_it() -> Result<()> {
     let x = Tensor::new([[[f64::INFINITY, f64::NAN]]]);
-    assert_eq!(x.grid_sample(&Tensor::new([[[-3.0], [1e300]]]))?, Tensor::new([[[0.0, 0.0]]]));
+    assert_eq!(x.grid_sample(Tensor::new([[[-3.0], [1e300]]]))?, Tensor::new([[[0.0, 0.0]]]));
     Ok(())
 }
 
@@ -170,7 +170,7 @@ fn integer_convolutions_are_exact_and_wrap() -> Result<()> {
     let (odd, differences) = ((1i64 << 60) + 1, Tensor::new([[[-1i64, 1]]]));
     assert_eq!(Tensor::new([[0, odd, 2]]).conv1d(&differences)?, Tensor::new([[odd, 2 - odd]]));
     assert_eq!(Tensor::new([[odd, 2]]).conv_transpose1d(&differences)?, Tensor::new([[-odd, odd - 2, 2]]));
-    assert_eq!(Tensor::new([[200u8, 100]]).conv1d(&Tensor::new([[[1u8, 1]]]))?, Tensor::new([[44u8]]));
-    assert_refused(Tensor::new([[true]]).conv1d(&Tensor::new([[[true]]])), ErrorKind::DType, &["bool"]);
+    assert_eq!(Tensor::new([[200u8, 100]]).conv1d(Tensor::new([[[1u8, 1]]]))?, Tensor::new([[44u8]]));
+    assert_refused(Tensor::new([[true]]).conv1d(Tensor::new([[[true]]])), ErrorKind::DType, &["bool"]);
     Ok(())
 }

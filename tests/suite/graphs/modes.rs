@@ -110,9 +110,7 @@ fn an_imported_batch_norm_trains_as_the_layer_does() -> Result<()> {
 fn a_graph_refuses_a_held_tensor_of_another_shape() -> Result<()> {
     let x = Tensor::ones([4, 64], DType::F32)?;
     let mut graph = Graph::trace_layer(&nn::Linear::new(64, 64)?, &x)?;
-    let mut lent = Vec::new();
-    wengert::nn::__derive::Visit::lend(&mut graph, &mut lent);
-    *lent[0] = Tensor::ones([2, 2], DType::F32)?;
+    *wengert::nn::__derive::lend_tensors(&mut graph)[0] = Tensor::ones([2, 2], DType::F32)?;
     assert_refused(graph.forward(&x), ErrorKind::Shape, &["`weight` has shape [2, 2]", "[64, 64]"]);
     Ok(())
 }

@@ -42,7 +42,7 @@ fn masks_frequencies_and_position_tables_are_buffers() -> Result<()> {
     let distances = positions.unsqueeze(1)?.sub(&positions)?.abs()?;
     let window = distances.le(1)?.to(DType::F32)?;
     let waves = Tensor::cat([angles.sin()?, angles.cos()?], 1)?;
-    let along = |of: fn(i64) -> i64| waves.index_select(0, &Tensor::new(Vec::from_iter((0..12).map(of))));
+    let along = |of: fn(i64) -> i64| waves.index_select(0, Tensor::new(Vec::from_iter((0..12).map(of))));
     let cases: [(Tensor, &[&str]); 14] = [
         (window.div(window.sum(keep(1))?)?, &["y = MatMul t x"]),
         (window.sub(1)?.mul(1e4)?, &["u = MatMul x x", "y = Add u t"]),

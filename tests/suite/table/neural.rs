@@ -40,7 +40,7 @@ pub fn rows() -> Vec<Row> {
         row("scaled_dot_product_attention with grouped heads", [any([4, 2, 4]), any([2, 3, 4]), any([1, 3, 2])], |t| {
             attend(t, AttentionOptions::new().enable_gqa(true))
         })
-        .twin(|t| attention(&t[0], &t[1].index_select(0, &Tensor::new([0, 0, 1, 1]))?, &t[2], 0.5, &Tensor::new(0.0))),
+        .twin(|t| attention(&t[0], &t[1].index_select(0, Tensor::new([0, 0, 1, 1]))?, &t[2], 0.5, &Tensor::new(0.0))),
         row("scaled_dot_product_attention with dropout", qkv(), |t| attend(t, AttentionOptions::new().dropout_p(0.4)))
             .twin(|t| attend(t, AttentionOptions::new().dropout_p(0.4).attn_mask(Tensor::new(0.0).with_grad()))),
     ];

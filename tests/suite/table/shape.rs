@@ -118,6 +118,8 @@ fn views() -> Vec<Row> {
         moving("t", [any([2, 3])], |t| t[0].t()).ndarray(permuted(&[1, 0])).any_shape(),
         moving("mt", [any([2, 3, 4])], |t| t[0].mt()).ndarray(permuted(&[0, 2, 1])).empty_batch(),
         moving("mh", [any([2, 3])], |t| t[0].mh()).ndarray(permuted(&[1, 0])).twin(|t| t[0].conj()?.t()),
+        moving("expand_as", [any([3, 1])], |t| t[0].expand_as(Tensor::zeros([2, 3, 2], DType::U8)?))
+            .ndarray(stretched(&[2, 3, 2])),
         moving("expand", [any([3, 1])], |t| t[0].expand([2, -1, 2])).ndarray(stretched(&[2, 3, 2])).empty_batch(),
         moving("broadcast_against", [any([3, 1])], |t| t[0].broadcast_against([1, 2])).ndarray(stretched(&[3, 2])),
         moving("broadcast_tensors", [values([[1.0], [2.0]]), values([3.0, 4.0])], |t| Tensor::broadcast_tensors(t))

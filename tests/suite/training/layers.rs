@@ -5,6 +5,7 @@ mod convolution;
 mod init;
 mod norms;
 mod recurrent;
+mod sequences;
 mod simple;
 
 use wengert::approx::assert_abs_diff_eq;
@@ -23,7 +24,7 @@ fn waved<M: Module>(layer: Result<M>) -> M {
     let mut layer = layer.unwrap();
     layer.to(DType::F64).unwrap();
     for (position, parameter) in layer.parameters().iter().enumerate() {
-        no_grad(|| parameter.copy_(&wave(parameter.shape(), position))).unwrap();
+        no_grad(|| parameter.copy_(wave(parameter.shape(), position))).unwrap();
     }
     layer
 }

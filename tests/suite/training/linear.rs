@@ -32,7 +32,7 @@ fn a_seed_decides_the_parameters() -> Result<()> {
 #[test]
 fn forward_maps_the_last_dim() -> Result<()> {
     let layer = nn::Linear::new(2, 3)?;
-    no_grad(|| layer.weight().copy_(&Tensor::new([[1, 0], [0, 1], [2, 3]])))?;
+    no_grad(|| layer.weight().copy_(Tensor::new([[1, 0], [0, 1], [2, 3]])))?;
     no_grad(|| layer.clone().bias().unwrap().fill_(10))?;
     assert_eq!(layer.forward(&Tensor::new([1.0f32, 2.0]))?, Tensor::new([11.0f32, 12.0, 18.0]));
     assert_eq!(layer.forward(&Tensor::new([[[1.0f32, 2.0]]]))?, Tensor::new([[[11.0f32, 12.0, 18.0]]]));

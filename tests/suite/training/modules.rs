@@ -1,6 +1,8 @@
 //! What `#[derive(Module)]` finds, and what it calls it.
 
 mod changes;
+mod parametrizations;
+mod pretrained;
 mod state;
 
 use std::collections::{BTreeMap, VecDeque};

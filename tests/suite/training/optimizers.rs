@@ -6,6 +6,7 @@ mod fused;
 mod groups;
 mod lbfgs;
 mod schedules;
+mod sparse;
 mod state;
 
 use crate::support::{assert_refused, leaf, normal_leaf};
@@ -20,12 +21,15 @@ const LR: f64 = 0.05;
 type Maker = fn(&[&Tensor]) -> Result<Box<dyn Optimizer>>;
 
 /// Each optimizer, with all the state that it can have.
-const OPTIMIZERS: [Maker; 5] = [
+const OPTIMIZERS: [Maker; 8] = [
     |parameters| boxed(parameters, SgdOptions::new(LR).momentum(0.9).weight_decay(0.1)),
     |parameters| boxed(parameters, AdamOptions::new(LR).weight_decay(0.1).amsgrad(true)),
     |parameters| boxed(parameters, AdamWOptions::new(LR)),
     |parameters| boxed(parameters, RmsPropOptions::new(LR).momentum(0.5).centered(true)),
     |parameters| boxed(parameters, AdagradOptions::new(LR).lr_decay(0.1).initial_accumulator_value(0.5)),
+    |parameters| boxed(parameters, optim::AdadeltaOptions::new(LR).weight_decay(0.1)),
+    |parameters| boxed(parameters, optim::NAdamOptions::new(LR)),
+    |parameters| boxed(parameters, optim::RAdamOptions::new(LR)),
 ];
 
 fn boxed(parameters: &[&Tensor], options: impl Rule + 'static) -> Result<Box<dyn Optimizer>> {
@@ -65,6 +69,41 @@ fn assert_destinations<R: Rule, const N: usize>(cases: [(R, [f64; 4]); N]) -> Re
         let found = destination(|parameters| Stepper::new_with(parameters, options))?;
         assert_abs_diff_eq!(found, Tensor::new(expected), epsilon = 1e-11);
     }
+    Ok(())
+}
+
+/// Asserts where eight steps lead a matrix, and that a run which is saved and resumed halfway arrives there too.
+#[track_caller]
+fn assert_matrix_destination(options: impl Rule + Clone, expected: [[f64; 3]; 2], epsilon: f64) -> Result<()> {
+    let x = leaf([[1.0, -2.0, 3.0], [0.5, 0.25, -1.0]]);
+    let [first, second] = [options.clone(), options].map(|options| Stepper::new_with([&x], options));
+    let (mut first, mut second, loss) = (first?, second?, || x.pow(4)?.add(x.sin()?));
+    descend(&mut first, 4, loss)?;
+    second.load_state_dict(&first.state_dict())?;
+    descend(&mut second, 4, loss)?;
+    assert_abs_diff_eq!(x, Tensor::new(expected), epsilon = epsilon);
+    Ok(())
+}
+
+#[test]
+fn adadelta_adafactor_nadam_and_radam_follow_pytorch() -> Result<()> {
+    let adadelta = [[0.973737274, -1.973554063, 2.9734536], [0.473610699, 0.223356878, -0.973983299]];
+    assert_matrix_destination(optim::AdadeltaOptions::new(1.0).weight_decay(0.1), adadelta, 1e-8)?;
+    let adafactor = [[0.721058931, -1.665792127, 2.618690977], [-0.514033804, -0.103218577, -0.756082299]];
+    assert_matrix_destination(optim::AdafactorOptions::new(LR).weight_decay(0.1), adafactor, 1e-8)?;
+    // PyTorch keeps the product of NAdam's momenta in `f32`.
+    let nadam = [[0.717312022, -1.704512472, 2.69612218], [0.19842181, -0.068513922, -0.744375639]];
+    assert_matrix_destination(optim::NAdamOptions::new(LR), nadam, 1e-7)?;
+    let radam = [[0.892399855, -1.356749555, 1.265332334], [0.465529184, 0.22379473, -0.918712221]];
+    assert_matrix_destination(optim::RAdamOptions::new(0.005), radam, 1e-8)
+}
+
+#[test]
+fn muon_follows_pytorch_and_takes_only_matrices() -> Result<()> {
+    // PyTorch orthogonalises in `bf16`.
+    let expected = [[0.936742617, -1.838066508, 2.617592959], [0.115312934, 0.230529596, -0.938027623]];
+    assert_matrix_destination(optim::MuonOptions::new(LR), expected, 2e-2)?;
+    assert_refused(optim::Muon::new([leaf([1.0, 2.0])], LR), ErrorKind::Shape, &["Muon", "[2]"]);
     Ok(())
 }
 

@@ -166,8 +166,13 @@ fn a_rule_that_fails_leaves_every_parameter_and_moment() -> Result<()> {
 #[test]
 fn a_loss_refuses_shapes_that_would_both_grow() -> Result<()> {
     type Loss = fn(&Tensor, &Tensor) -> Result<Tensor>;
-    let losses: [Loss; 5] =
-        [Tensor::mse_loss, Tensor::l1_loss, Tensor::smooth_l1_loss, Tensor::huber_loss, Tensor::kl_div];
+    let losses: [Loss; 5] = [
+        |x, y| x.mse_loss(y),
+        |x, y| x.l1_loss(y),
+        |x, y| x.smooth_l1_loss(y),
+        |x, y| x.huber_loss(y),
+        |x, y| x.kl_div(y),
+    ];
     let ones = |shape: &[usize]| Tensor::ones(shape, DType::F32);
     for loss in losses {
         assert_refused(loss(&ones(&[8, 1])?, &ones(&[8])?), Shape, &["[8, 1]", "[8]"]);

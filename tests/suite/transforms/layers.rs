@@ -48,7 +48,7 @@ fn in_f64(case: Case, size: usize) -> Result<(nn::Sequential, Tensor)> {
 }
 
 fn gradients(model: &nn::Sequential, x: &Tensor) -> Result<Vec<Tensor>> {
-    let loss = |model: &nn::Sequential| model.forward(x)?.flatten(..)?.cross_entropy(&Tensor::new(1i64));
+    let loss = |model: &nn::Sequential| model.forward(x)?.flatten(..)?.cross_entropy(Tensor::new(1i64));
     Ok(value_and_grad(loss, model)?.1.parameters())
 }
 

@@ -25,7 +25,7 @@ const ALL: [Transform; 7] = [Vmap, Chunks, Jvp, Grad, Jacobian, Checkpoint, Trac
 fn innermost(x: &Tensor, weight: &Tensor) -> Result<Tensor> {
     let state = Tensor::ones([2, 2], x)?;
     state.select(1, 0)?.mul_(x.mul(weight)?.sin()?)?;
-    let picked = state.take(&Tensor::new([2i64, 0]))?.softmax(0)?;
+    let picked = state.take(Tensor::new([2i64, 0]))?.softmax(0)?;
     picked.mul(x.quantile(0.25, 0)?)?.add(state.mv(x)?)
 }
 

@@ -28,7 +28,8 @@ impl Activation {
     }
 
     /// # Safety
-    /// The task is valid, and its result is a tile of the output that this activation was made for, or of its transpose.
+    /// The task is valid, and its result is a tile of the output that this activation was made for, or of its
+    /// transpose.
     pub(super) unsafe fn apply<T, B>(&self, &Task { m, n, ref out, .. }: &Task<T, B>) {
         let (mut lines, mut len, stride) =
             if out.col_stride == 1 { (m, n, out.row_stride) } else { (n, m, out.col_stride) };

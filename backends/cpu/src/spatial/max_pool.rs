@@ -13,8 +13,8 @@ use std::ops::Range;
 use wengert_core::backend::spatial::Window;
 use wengert_core::{Array, Backend, DType, Element, Result, Shape, dtype};
 
-/// The memory format in which to work on `x`, and the lanes of a pixel in that format. Channels that fill a vector repay
-/// a transposition.
+/// The memory format in which to work on `x`, and the lanes of a pixel in that format. Channels that fill a vector
+/// repay a transposition.
 fn arrangement(x: &Array) -> (MemoryFormat, usize) {
     if x.layout().strides()[1] != 1 && x.shape()[1] < 16 {
         (MemoryFormat::row_major(x.ndim()), 1)

@@ -71,7 +71,8 @@ impl Cuda {
         }
     }
 
-    /// As [`multiply`](Self::multiply) into an `out` that holds `added`. The GEMM itself adds the bias of a linear layer.
+    /// As [`multiply`](Self::multiply) into an `out` that holds `added`. The GEMM itself adds the bias of a linear
+    /// layer.
     pub(super) fn multiply_added(
         &self,
         a: &Array,
@@ -102,7 +103,8 @@ impl Cuda {
         Ok(memory.view(memory.layout().slice(last, 0, len, 1).transpose(inner, last)))
     }
 
-    /// Returns `false`, having written nothing, if the driver has no kernel for the product, or cannot add the `bias` to each row.
+    /// Returns `false`, having written nothing, if the driver has no kernel for the product, or cannot add the `bias`
+    /// to each row.
     fn gemm(
         &self,
         sizes: [i32; 4],

@@ -73,8 +73,8 @@ impl NeuralKernels for Cuda {
 }
 
 impl Cuda {
-    /// The sum of contiguous `terms`, 0-d and in `dtype`. For a mean loss, it is divided by the number of samples that are
-    /// not ignored.
+    /// The sum of contiguous `terms`, 0-d and in `dtype`. For a mean loss, it is divided by the number of samples that
+    /// are not ignored.
     fn averaged(&self, loss: CrossEntropy, terms: &Array, classes: &Array, dtype: DType) -> Result<Array> {
         let out = self.empty(&[], dtype)?;
         if classes.numel() <= FEW_SAMPLES {

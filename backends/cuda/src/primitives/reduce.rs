@@ -38,7 +38,8 @@ impl Cuda {
         Ok(out)
     }
 
-    /// Runs `task` over `axes`, whose last operand is the output. The axes in which that has a stride of zero are reduced.
+    /// Runs `task` over `axes`, whose last operand is the output. The axes in which that has a stride of zero are
+    /// reduced.
     pub(super) fn run_task<const N: usize>(&self, task: Task, axes: impl Iterator<Item = Axis<N>>) -> Result<()> {
         let (along, lanes): (Vec<_>, Vec<_>) = axes.partition(|axis| axis.strides[N - 1] == 0);
         let [mut lanes, mut along] = [lanes, along].map(|axes| Axes::by_first_stride(axes.into_iter()));

@@ -11,8 +11,8 @@ use wengert_core::axes::{Axes, Axis};
 const LEAST_SIDE: usize = 16;
 
 impl Cuda {
-    /// Casts `source` into `out` by tiles, if their elements are adjacent along different `axes`. Those have the strides
-    /// of `out` and then of `source`, and are sorted by the former.
+    /// Casts `source` into `out` by tiles, if their elements are adjacent along different `axes`. Those have the
+    /// strides of `out` and then of `source`, and are sorted by the former.
     pub(super) fn transposes<const N: usize>(&self, source: Place, out: Place, axes: &Axes<N>) -> Result<bool> {
         let is_adjacent = |axis: &Axis<N>, operand: usize| axis.strides[operand] == 1 && axis.len >= LEAST_SIDE;
         let Some((columns, outer)) =

@@ -43,7 +43,7 @@ fn a_number_on_the_cpu_joins_an_op_and_gets_its_gradient_there() -> Result<()> {
     assert_eq!(factor.grad().unwrap().device(), Device::Cpu);
     assert_values(&x.index_put(s![&Tensor::new([1])], Tensor::new(7.0))?, [1, 7]);
     let total = x.sum(..)?;
-    assert_eq!(total.copy_(&Tensor::new(5.0))?.add(&x)?, x.add(5)?);
+    assert_eq!(total.copy_(Tensor::new(5.0))?.add(&x)?, x.add(5)?);
     Ok(())
 }
 
@@ -52,7 +52,7 @@ fn copies_and_subscripts_take_tensors_from_the_cpu() -> Result<()> {
     let (x, source) = (Tensor::zeros([2, 2], (DType::F64, gpu()))?, leaf([1.0, 2.0]));
     x.copy_(&source)?.index(s![&Tensor::new([1, 1])])?.sum(..)?.backward()?;
     assert_grad(&source, [2, 2]);
-    assert_values(&Tensor::zeros([2, 2], DType::F32)?.copy_(&x.detach())?, [[1, 2], [1, 2]]);
+    assert_values(&Tensor::zeros([2, 2], DType::F32)?.copy_(x.detach())?, [[1, 2], [1, 2]]);
     Ok(())
 }
 

@@ -78,7 +78,7 @@ fn images_in_both_memory_formats() -> Result<()> {
                 x[0].instance_norm_with(InstanceNormOptions::new().bias(&x[1]))
             });
             assert_agrees(device, &inputs, tolerance, |x| {
-                let running = BatchNormOptions::new().running_mean(&x[1].detach()).running_var(&x[1].detach().exp()?);
+                let running = BatchNormOptions::new().running_mean(x[1].detach()).running_var(&x[1].detach().exp()?);
                 x[0].batch_norm_with(running.weight(&x[1]).training(false))
             });
             assert_agrees(device, &[&x], tolerance, |x| {

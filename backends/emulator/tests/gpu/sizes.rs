@@ -53,7 +53,7 @@ fn offsets_past_32_bits() -> Result<()> {
     let (device, step) = (Tensor::zeros((), gpu())?.device(), (1 << 31) + 5);
     let x = wengert_ops::raw::tensor(wengert_core::Spec::new([3 * step].as_slice(), DType::U8).on(device).empty()?);
     let far = x.reshape([3, step])?.index(s![.., -2..])?;
-    far.copy_(&Tensor::new([[1u8, 2], [3, 4], [5, 6]]))?.mul_(2)?;
+    far.copy_(Tensor::new([[1u8, 2], [3, 4], [5, 6]]))?.mul_(2)?;
     assert_values(&far.sum(0)?, [18, 24]);
     let places = Tensor::new([3 * step as i64 - 1, step as i64 - 2]).to(device)?;
     assert_values(&x.index_fill_(0, &places.index(s![1..])?, 7)?.index_select(0, &places)?, [12, 7]);
@@ -171,9 +171,9 @@ fn a_large_16_bit_product_with_unaligned_rows() -> Result<()> {
     let device = gpu();
     let small = |shape| normal(shape).round()?.to(DType::F16);
     let (a, b) = (small([1025, 129])?, small([129, 2051])?);
-    assert_agrees(device, &[&a, &b], 0.0, |x| x[0].detach().matmul(&x[1].detach()));
+    assert_agrees(device, &[&a, &b], 0.0, |x| x[0].detach().matmul(x[1].detach()));
     assert_agrees(device, &[&a, &b], 0.0, |x| {
-        x[1].detach().t()?.linear_with(&x[0].detach(), LinearOptions::new().bias(&x[0].detach().sum(1)?))
+        x[1].detach().t()?.linear_with(x[0].detach(), LinearOptions::new().bias(&x[0].detach().sum(1)?))
     });
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! Reordering the sums in a gradient that is made of *patches*: values that are added to a window, as for a slice.
 //!
-//! The patches are added to the dense term in place. One that covers a window which a write has cleared replaces it, and
-//! shifted copies of one patch, which a stencil gives, are added in a single pass.
+//! The patches are added to the dense term in place. One that covers a window which a write has cleared replaces it,
+//! and shifted copies of one patch, which a stencil gives, are added in a single pass.
 
 use crate::compile::ir::{Node, Op, Phase, Program, Ref, row_major, same_strides};
 use rustc_hash::FxHashMap;

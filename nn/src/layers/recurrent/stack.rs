@@ -1,12 +1,11 @@
 //! What the recurrent layers share: their parameters, the layout of inputs and states, and the order of the cells.
 
 use super::Nonlinearity;
-use super::cells::Cell;
+use super::cells::{Cell, Parameters, Run, each, initial};
+use super::lengths::Lengths;
 use crate::internal::*;
 use crate::layers::Dropout;
 use crate::visit::{Lent, Visit, Visitor};
-use wengert_core::error;
-use wengert_ops::fused::products_mix;
 
 /// The options that every kind has.
 pub(super) struct Settings {
@@ -31,7 +30,8 @@ pub(super) enum Kind {
 #[derive(Clone, Debug)]
 pub(super) struct Stack {
     pub kind: Kind,
-    layers: Vec<Vec<Cell>>,
+    /// For each layer the forward cell, and perhaps the reverse one.
+    layers: Vec<Vec<Parameters>>,
     inputs: usize,
     /// The sizes of the hidden state and of an LSTM's cell state.
     sizes: [usize; 2],
@@ -47,28 +47,14 @@ impl Stack {
             Kind::Gru => (3, 0),
             Kind::Lstm(projection) => (4, projection),
         };
-        ensure!(hidden > 0, Value, "the hidden size must be at least 1");
         ensure!(num_layers > 0, Value, "num_layers must be at least 1");
-        ensure!(projection < hidden, Value, "proj_size must be less than the hidden size {hidden}, not {projection}");
-        let dropout = Dropout::new(dropout)?;
-        let rows = hidden.checked_mul(gates).ok_or_else(|| error!(Memory, "a hidden size of {hidden} is too large"))?;
+        let (dropout, directions) = (Dropout::new(dropout)?, 1 + usize::from(bidirectional));
         let outputs = if projection > 0 { projection } else { hidden };
-        let directions: &[bool] = if bidirectional { &[false, true] } else { &[false] };
-        let draw = |shape: &[usize]| maker.uniform(shape, hidden);
-        let cell = |layer: usize, reverse| {
-            Ok(Cell {
-                weight_ih: draw(&[rows, if layer == 0 { inputs } else { directions.len() * outputs }])?,
-                weight_hh: draw(&[rows, outputs])?,
-                bias_ih: when(bias, || draw(&[rows]))?,
-                bias_hh: when(bias, || draw(&[rows]))?,
-                weight_hr: when(projection > 0, || draw(&[projection, hidden]))?,
-                reverse,
-            })
-        };
         let mut layers = Vec::new();
         ensure!(layers.try_reserve_exact(num_layers).is_ok(), Memory, "there is no memory for {num_layers} layers");
         for layer in 0..num_layers {
-            layers.push(directions.iter().map(|&reverse| cell(layer, reverse)).collect::<Result<_>>()?);
+            let sizes = [if layer == 0 { inputs } else { directions * outputs }, hidden, gates, projection];
+            layers.push((0..directions).map(|_| Parameters::draw(maker, sizes, bias)).collect::<Result<_>>()?);
         }
         Ok(Self { kind, layers, inputs, sizes: [outputs, hidden], batch_first, dropout })
     }
@@ -78,34 +64,43 @@ impl Stack {
         &self,
         x: &Tensor,
         initial: Option<[&Tensor; STATES]>,
-        run: impl Fn(&Cell, &Tensor, [Tensor; STATES]) -> Result<(Tensor, [Tensor; STATES])>,
-    ) -> Result<(Tensor, [Tensor; STATES])> {
+        lengths: Option<&Tensor>,
+        run: impl Fn(&Cell, &Tensor, [Tensor; STATES]) -> Run<STATES>,
+    ) -> Run<STATES> {
         let (mut sequence, batched) = (self.steps_first(x)?, x.ndim() == 3);
         let batch = sequence.shape()[1];
+        let lengths = lengths.map(|lengths| Lengths::new(lengths, &sequence, batched)).transpose()?;
+        let sorted = |x: Tensor| lengths.as_ref().map_or(Ok(x.clone()), |lengths| lengths.sorted(&x));
+        let unsorted = |x: Tensor| lengths.as_ref().map_or(Ok(x.clone()), |lengths| lengths.unsorted(&x));
         let initial: [Tensor; STATES] =
-            each(|which| self.initial(x, batch, which, initial.map(|states| states[which])))?;
+            each(|which| sorted(self.initial(x, batch, which, initial.map(|states| states[which]))?))?;
+        sequence = sorted(sequence)?;
         let mut last = Vec::new();
         for (depth, cells) in self.layers.iter().enumerate() {
             if depth > 0 {
                 sequence = self.dropout.forward(&sequence)?;
             }
             let mut outputs = Vec::new();
-            for cell in cells {
-                let start = each(|which| initial[which].select(0, last.len()))?;
-                let (output, state) = run(cell, &sequence, start)?;
+            for (parameters, reverse) in cells.iter().zip([false, true]) {
+                let (cell, start) = (parameters.cell(reverse)?, each(|which| initial[which].select(0, last.len()))?);
+                let (output, state) = match &lengths {
+                    Some(lengths) => lengths.run(&sequence, start, reverse, |x, state| run(&cell, x, state))?,
+                    None => run(&cell, &sequence, start)?,
+                };
                 outputs.push(output);
                 last.push(state);
             }
             sequence = if let [output] = &outputs[..] { output.clone() } else { Tensor::cat(outputs, 2)? };
         }
         let as_given = |tensor: Tensor| if batched { Ok(tensor) } else { tensor.squeeze(1) };
-        let states = each(|which| as_given(Tensor::stack(last.iter().map(|state| &state[which]), 0)?))?;
+        let states = each(|which| as_given(unsorted(Tensor::stack(last.iter().map(|state| &state[which]), 0)?)?))?;
+        let sequence = unsorted(sequence)?;
         Ok((if batched && self.batch_first { sequence.transpose(0, 1)? } else { as_given(sequence)? }, states))
     }
 
     /// `x`, checked, as `[steps, batch, inputs]`.
     fn steps_first(&self, x: &Tensor) -> Result<Tensor> {
-        let (inputs, dtype) = (self.inputs, self.layers[0][0].weight_ih.dtype());
+        let inputs = self.inputs;
         let sequence = match x.shape() {
             &[_, size] if size == inputs => x.unsqueeze(1)?,
             &[_, _, size] if size == inputs && self.batch_first => x.transpose(0, 1)?,
@@ -116,49 +111,27 @@ impl Stack {
             }
         };
         ensure!(sequence.shape()[0] > 0, Shape, "an input of shape {:?} has no steps", x.shape());
-        ensure!(
-            products_mix(x.dtype(), dtype),
-            DType,
-            "the input is {} and the layer {dtype}; cast one with `to`",
-            x.dtype()
-        );
-        Ok(sequence)
+        self.layers[0][0].check_dtype(x).map(|()| sequence)
     }
 
     /// The hidden state or the cell state to start from, checked, as `[cells, batch, size]`.
     fn initial(&self, x: &Tensor, batch: usize, which: usize, given: Option<&Tensor>) -> Result<Tensor> {
         let shape @ [cells, _, size] = [self.layers.len() * self.layers[0].len(), batch, self.sizes[which]];
-        let Some(state) = given else { return Tensor::zeros(shape, (x.dtype(), x.device())) };
-        let (name, expected) = (["hidden", "cell"][which], if x.ndim() == 3 { &shape[..] } else { &[cells, size] });
-        ensure!(
-            state.shape() == expected,
-            Shape,
-            "the {name} state for an input of shape {:?} must have shape {expected:?}, not {:?}",
-            x.shape(),
-            state.shape()
-        );
-        ensure!(
-            products_mix(state.dtype(), x.dtype()),
-            DType,
-            "the {name} state is {}, not {}",
-            state.dtype(),
-            x.dtype()
-        );
-        state.reshape(shape)
+        if x.ndim() == 3 {
+            initial(x, which, given, &shape)
+        } else {
+            initial(x, which, given, &[cells, size])?.unsqueeze(1)
+        }
     }
-}
-
-/// What `make` gives for each state.
-fn each<const STATES: usize>(make: impl Fn(usize) -> Result<Tensor>) -> Result<[Tensor; STATES]> {
-    Ok((0..STATES).map(make).collect::<Result<Vec<_>>>()?.try_into().expect("there is one for each state"))
 }
 
 /// Implemented without the derive, since PyTorch's names are flat: `weight_ih_l0`, `bias_hh_l1_reverse`.
 impl Visit for Stack {
     fn visit_fields(&self, visitor: &mut Visitor<'_>) {
         for (depth, cells) in self.layers.iter().enumerate() {
-            for Cell { weight_ih, weight_hh, bias_ih, bias_hh, weight_hr, reverse } in cells {
-                let suffix = if *reverse { "_reverse" } else { "" };
+            for (Parameters { weight_ih, weight_hh, bias_ih, bias_hh, weight_hr }, suffix) in
+                cells.iter().zip(["", "_reverse"])
+            {
                 let mut show = |name, field: &dyn Visit| visitor.entry(format_args!("{name}_l{depth}{suffix}"), field);
                 show("weight_ih", weight_ih);
                 show("weight_hh", weight_hh);
@@ -172,8 +145,6 @@ impl Visit for Stack {
     }
 
     fn lend<'a>(&'a mut self, lent: &mut Lent<'a>) {
-        for Cell { weight_ih, weight_hh, bias_ih, bias_hh, weight_hr, .. } in self.layers.iter_mut().flatten() {
-            lent.extend([weight_ih, weight_hh].into_iter().chain([bias_ih, bias_hh, weight_hr].into_iter().flatten()));
-        }
+        self.layers.lend(lent);
     }
 }

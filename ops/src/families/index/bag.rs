@@ -38,6 +38,9 @@ options! {
         max_norm: Option<f64> = None, from |norm: f64| Some(norm);
         /// The order of the norm that `max_norm` limits; 2 by default.
         norm_type: f64 = 2.0, from |p: impl Into<f64>| p.into();
+        /// Whether `backward` stores only the rows that were looked up, as a [sparse gradient](Tensor::sparse_grad).
+        /// Off by default.
+        sparse: bool = false;
     }
 }
 
@@ -108,7 +111,7 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     #[track_caller]
-    pub fn embedding_bag(&self, weight: &Self) -> Result<Self> {
+    pub fn embedding_bag(&self, weight: impl AsRef<Self>) -> Result<Self> {
         call("embedding_bag", || self.embedding_bag_with(weight, EmbeddingBagOptions::new()))
     }
 
@@ -122,7 +125,8 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     #[track_caller]
-    pub fn embedding_bag_with(&self, weight: &Self, options: EmbeddingBagOptions) -> Result<Self> {
+    pub fn embedding_bag_with(&self, weight: impl AsRef<Self>, options: EmbeddingBagOptions) -> Result<Self> {
+        let weight = weight.as_ref();
         call("embedding_bag_with", || {
             let mut options = options;
             let (offsets, weights) = (options.offsets.take(), options.per_sample_weights.take());
@@ -153,7 +157,7 @@ impl Tensor {
         }
         let lookup =
             EmbeddingOptions::new().scale_grad_by_freq(options.scale_grad_by_freq).norm_type(options.norm_type);
-        let lookup = options.max_norm.into_iter().fold(lookup, EmbeddingOptions::max_norm);
+        let lookup = options.max_norm.into_iter().fold(lookup.sparse(options.sparse), EmbeddingOptions::max_norm);
         let rows_of = |indices: &Self, weights: Option<Self>| {
             let rows = indices.embedding_with(weight, lookup)?.widened()?;
             weights.map_or_else(|| Ok(rows.clone()), |weights| rows.mul(weights.unsqueeze(-1)?))

@@ -3,7 +3,7 @@
 use super::picks::{Gather, Picks};
 use crate::internal::*;
 use crate::options::VectorNormOptions;
-use wengert_autograd::no_grad;
+use wengert_autograd::{is_grad_enabled, no_grad};
 use wengert_core::error;
 
 options! {
@@ -18,6 +18,9 @@ options! {
         max_norm: Option<f64> = None, from |norm: f64| Some(norm);
         /// The order of the norm that `max_norm` limits; 2 by default.
         norm_type: f64 = 2.0, from |p: impl Into<f64>| p.into();
+        /// Whether `backward` stores only the rows that were looked up, as a [sparse gradient](Tensor::sparse_grad).
+        /// Off by default.
+        sparse: bool = false;
     }
 }
 
@@ -27,6 +30,7 @@ struct Embedding {
     gather: Gather,
     padding: Option<usize>,
     by_frequency: bool,
+    sparse: bool,
 }
 
 impl Primitive for Embedding {
@@ -58,7 +62,12 @@ impl Primitive for Embedding {
             let flat = rows.flatten(..)?;
             g = g.widened()?.div(counts.index_add_(0, &flat, &flat.ones_like()?)?.take(&rows)?)?;
         }
-        context.first(self.gather.0.spread(g, context.inputs_from(1)?, context.input_spec(0))?)
+        let spec = context.input_spec(0);
+        if self.sparse && spec.dtype.is_float() && !is_grad_enabled() && !dispatch::is_active() && g.has_data() {
+            let rows = rows()?.flatten(..)?;
+            return context.first(Picks::spread_rows(g.reshape([rows.numel(), spec.shape[1]])?, rows, spec)?);
+        }
+        context.first(self.gather.0.spread(g, context.inputs_from(1)?, spec)?)
     }
 
     fn kind(&self) -> OpKind {
@@ -80,7 +89,7 @@ impl Primitive for Embedding {
         }
         let (picks, inputs) = self.gather.0.batched(batch, batch.is_batched[0])?;
         let rows = match (batch.is_batched[0], self.padding) {
-            (false, padding) => apply(Self { gather: Gather(picks), padding, by_frequency: false }, &inputs)?,
+            (false, padding) => apply(Self { gather: Gather(picks), padding, ..*self }, &inputs)?,
             (true, None) => apply(Gather(picks), &inputs)?,
             (true, Some(padding)) => {
                 let (rows, ids) = (apply(Gather(picks), &inputs)?, inputs[1].to(DType::I64)?);
@@ -120,13 +129,14 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     #[track_caller]
-    pub fn embedding(&self, weight: &Self) -> Result<Self> {
+    pub fn embedding(&self, weight: impl AsRef<Self>) -> Result<Self> {
         call("embedding", || self.embedding_with(weight, EmbeddingOptions::new()))
     }
 
     /// [`embedding`](Self::embedding) with options.
     #[track_caller]
-    pub fn embedding_with(&self, weight: &Self, options: EmbeddingOptions) -> Result<Self> {
+    pub fn embedding_with(&self, weight: impl AsRef<Self>, options: EmbeddingOptions) -> Result<Self> {
+        let weight = weight.as_ref();
         call("embedding_with", || self.look_up(weight, &options, true))
     }
 
@@ -138,7 +148,10 @@ impl Tensor {
             no_grad(|| renorm_rows(weight, self, max_norm, options.norm_type, wraps))?;
         }
         let gather = Gather(Picks::replacing(weight.shape(), [0].as_slice().into(), self.shape(), 0, wraps));
-        apply(Embedding { gather, padding, by_frequency: options.scale_grad_by_freq }, [weight, &indices])
+        apply(
+            Embedding { gather, padding, by_frequency: options.scale_grad_by_freq, sparse: options.sparse },
+            [weight, &indices],
+        )
     }
 
     /// For each of these integers, an `i64` vector of `classes` zeros with a one at that place, along a new last dim.

@@ -45,7 +45,8 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     #[track_caller]
-    pub fn index_select(&self, dim: impl Dim, index: &Self) -> Result<Self> {
+    pub fn index_select(&self, dim: impl Dim, index: impl AsRef<Self>) -> Result<Self> {
+        let index = index.as_ref();
         call("index_select", || {
             let source = self.atleast_1d()?;
             let (picks, index) = source.items(dim.resolve(self.ndim())?, index)?;
@@ -63,7 +64,8 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     #[track_caller]
-    pub fn gather(&self, dim: impl Dim, index: &Self) -> Result<Self> {
+    pub fn gather(&self, dim: impl Dim, index: impl AsRef<Self>) -> Result<Self> {
+        let index = index.as_ref();
         call("gather", || {
             let source = self.atleast_1d()?;
             let (picks, indices) = source.elements(dim.resolve(self.ndim())?, index)?;
@@ -83,7 +85,8 @@ impl Tensor {
     /// ```
     #[doc(alias = "take_along_axis")]
     #[track_caller]
-    pub fn take_along_dim(&self, index: &Self, dim: impl Dim) -> Result<Self> {
+    pub fn take_along_dim(&self, index: impl AsRef<Self>, dim: impl Dim) -> Result<Self> {
+        let index = index.as_ref();
         call("take_along_dim", || {
             let (dim, mut others) = (self.existing_dim(dim)?, Shape::from(self.shape()));
             others[dim] = 1;
@@ -109,7 +112,8 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     #[track_caller]
-    pub fn take(&self, index: &Self) -> Result<Self> {
+    pub fn take(&self, index: impl AsRef<Self>) -> Result<Self> {
+        let index = index.as_ref();
         call("take", || {
             let picks = Picks::replacing(&[self.numel()], [0].as_slice().into(), index.shape(), 0, true);
             picks.gather(&self.flatten(..)?, &[index.detach()])

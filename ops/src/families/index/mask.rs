@@ -59,7 +59,8 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     #[track_caller]
-    pub fn isin(&self, candidates: &Self) -> Result<Self> {
+    pub fn isin(&self, candidates: impl AsRef<Self>) -> Result<Self> {
+        let candidates = candidates.as_ref();
         call("isin", || {
             let dtype = dtype::promote(self.dtype(), candidates.dtype())?;
             let inputs = [&self.detach().to(dtype)?, &candidates.detach().to(dtype)?];
@@ -75,7 +76,8 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     #[track_caller]
-    pub fn masked_select(&self, mask: &Self) -> Result<Self> {
+    pub fn masked_select(&self, mask: impl AsRef<Self>) -> Result<Self> {
+        let mask = mask.as_ref();
         call("masked_select", || {
             let source = self.broadcast_against(mask.shape())?;
             source.flatten(..)?.index(s![stretched(mask, source.shape())?.flatten(..)?])
@@ -92,13 +94,15 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     #[track_caller]
-    pub fn masked_scatter(&self, mask: &Self, source: &Self) -> Result<Self> {
+    pub fn masked_scatter(&self, mask: impl AsRef<Self>, source: impl AsRef<Self>) -> Result<Self> {
+        let (mask, source) = (mask.as_ref(), source.as_ref());
         call("masked_scatter", || self.broadcast_against(mask.shape())?.copy()?.masked_scatter_(mask, source))
     }
 
     /// [`masked_scatter`](Self::masked_scatter) in place.
     #[track_caller]
-    pub fn masked_scatter_(&self, mask: &Self, source: &Self) -> Result<Self> {
+    pub fn masked_scatter_(&self, mask: impl AsRef<Self>, source: impl AsRef<Self>) -> Result<Self> {
+        let (mask, source) = (mask.as_ref(), source.as_ref());
         call("masked_scatter_", || {
             self.check_source(source)?;
             let inputs = [self, &stretched(mask, self.shape())?, source];

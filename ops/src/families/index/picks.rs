@@ -113,10 +113,13 @@ impl Picks {
 
     /// The sparse gradient of a source of `spec`, given the gradient `g` of its picked elements.
     pub(crate) fn spread(&self, g: Tensor, indices: Vec<Tensor>, spec: &Spec) -> Result<Gradient> {
-        Ok(Gradient::sparse(
-            spec,
-            SparseGrad::one(Window::whole(&spec.shape)?, Some(Box::new(PickedBy(self.clone(), indices))), g),
-        ))
+        patch(PickedBy(self.clone(), indices), g, spec)
+    }
+
+    /// As [`spread`](Self::spread) for the gradient `g` of some `rows` of a matrix, which a leaf then stores sparse.
+    pub(crate) fn spread_rows(g: Tensor, rows: Tensor, spec: &Spec) -> Result<Gradient> {
+        let picks = Self::replacing(&spec.shape, [0].as_slice().into(), rows.shape(), 0, false);
+        patch(Rows(PickedBy(picks, vec![Self::aligned(&rows, 1)?]), rows), g, spec)
     }
 
     /// Writes `values`, which broadcast, to the picked elements of `target`, or adds them if `accumulate`.
@@ -281,6 +284,27 @@ impl InPlace for Scatter {
         let backend = backend(target.device());
         let values = backend.cast(&others[0].view(others[0].layout().unexpanded()), target.dtype())?;
         backend.scatter(target, &layout, &offsets, &values, self.accumulate.then_some(Reduction::Sum))
+    }
+}
+
+fn patch(picked: impl Picked + 'static, values: Tensor, spec: &Spec) -> Result<Gradient> {
+    Ok(Gradient::sparse(spec, SparseGrad::one(Window::whole(&spec.shape)?, Some(Box::new(picked)), values)))
+}
+
+/// Whole rows of a matrix, and a vector of their numbers.
+struct Rows(PickedBy, Tensor);
+
+impl Picked for Rows {
+    fn add(&self, target: &Tensor, values: &Tensor) -> Result<()> {
+        self.0.add(target, values)
+    }
+
+    fn split_complex(&self, ndim: usize) -> Result<Box<dyn Picked>> {
+        self.0.split_complex(ndim)
+    }
+
+    fn rows(&self) -> Option<&Tensor> {
+        Some(&self.1)
     }
 }
 

@@ -94,13 +94,15 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     #[track_caller]
-    pub fn index_add(&self, dim: impl Dim, index: &Self, source: &Self) -> Result<Self> {
+    pub fn index_add(&self, dim: impl Dim, index: impl AsRef<Self>, source: impl AsRef<Self>) -> Result<Self> {
+        let (index, source) = (index.as_ref(), source.as_ref());
         call("index_add", || self.copy()?.index_add_(dim, index, source))
     }
 
     /// [`index_add`](Self::index_add) in place.
     #[track_caller]
-    pub fn index_add_(&self, dim: impl Dim, index: &Self, source: &Self) -> Result<Self> {
+    pub fn index_add_(&self, dim: impl Dim, index: impl AsRef<Self>, source: impl AsRef<Self>) -> Result<Self> {
+        let (index, source) = (index.as_ref(), source.as_ref());
         call("index_add_", || {
             let to = Destination::items(self, dim, index)?;
             to.write(to.all_of(source)?.arg(), true).map(|()| self.clone())
@@ -109,7 +111,14 @@ impl Tensor {
 
     /// [`index_add`](Self::index_add) with options.
     #[track_caller]
-    pub fn index_add_with(&self, dim: impl Dim, index: &Self, source: &Self, options: IndexAddOptions) -> Result<Self> {
+    pub fn index_add_with(
+        &self,
+        dim: impl Dim,
+        index: impl AsRef<Self>,
+        source: impl AsRef<Self>,
+        options: IndexAddOptions,
+    ) -> Result<Self> {
+        let (index, source) = (index.as_ref(), source.as_ref());
         call("index_add_with", || self.copy()?.index_add_with_(dim, index, source, options))
     }
 
@@ -118,10 +127,11 @@ impl Tensor {
     pub fn index_add_with_(
         &self,
         dim: impl Dim,
-        index: &Self,
-        source: &Self,
+        index: impl AsRef<Self>,
+        source: impl AsRef<Self>,
         options: IndexAddOptions,
     ) -> Result<Self> {
+        let (index, source) = (index.as_ref(), source.as_ref());
         call("index_add_with_", || {
             self.index_add_(dim, index, &source.mul(coefficient(options.alpha, &[source.arg()])?)?)
         })
@@ -137,13 +147,15 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     #[track_caller]
-    pub fn index_copy(&self, dim: impl Dim, index: &Self, source: &Self) -> Result<Self> {
+    pub fn index_copy(&self, dim: impl Dim, index: impl AsRef<Self>, source: impl AsRef<Self>) -> Result<Self> {
+        let (index, source) = (index.as_ref(), source.as_ref());
         call("index_copy", || self.copy()?.index_copy_(dim, index, source))
     }
 
     /// [`index_copy`](Self::index_copy) in place.
     #[track_caller]
-    pub fn index_copy_(&self, dim: impl Dim, index: &Self, source: &Self) -> Result<Self> {
+    pub fn index_copy_(&self, dim: impl Dim, index: impl AsRef<Self>, source: impl AsRef<Self>) -> Result<Self> {
+        let (index, source) = (index.as_ref(), source.as_ref());
         call("index_copy_", || {
             let to = Destination::items(self, dim, index)?;
             to.write(to.all_of(source)?.arg(), false).map(|()| self.clone())
@@ -159,13 +171,15 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     #[track_caller]
-    pub fn index_fill(&self, dim: impl Dim, index: &Self, value: impl Operand) -> Result<Self> {
+    pub fn index_fill(&self, dim: impl Dim, index: impl AsRef<Self>, value: impl Operand) -> Result<Self> {
+        let index = index.as_ref();
         call("index_fill", || self.copy()?.index_fill_(dim, index, value))
     }
 
     /// [`index_fill`](Self::index_fill) in place.
     #[track_caller]
-    pub fn index_fill_(&self, dim: impl Dim, index: &Self, value: impl Operand) -> Result<Self> {
+    pub fn index_fill_(&self, dim: impl Dim, index: impl AsRef<Self>, value: impl Operand) -> Result<Self> {
+        let index = index.as_ref();
         call("index_fill_", || {
             check_one_value(value.arg(), "index_copy")?;
             let mut to = Destination::items(self, dim, index)?;
@@ -186,13 +200,15 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     #[track_caller]
-    pub fn scatter(&self, dim: impl Dim, index: &Self, source: impl Operand) -> Result<Self> {
+    pub fn scatter(&self, dim: impl Dim, index: impl AsRef<Self>, source: impl Operand) -> Result<Self> {
+        let index = index.as_ref();
         call("scatter", || self.copy()?.scatter_(dim, index, source))
     }
 
     /// [`scatter`](Self::scatter) in place.
     #[track_caller]
-    pub fn scatter_(&self, dim: impl Dim, index: &Self, source: impl Operand) -> Result<Self> {
+    pub fn scatter_(&self, dim: impl Dim, index: impl AsRef<Self>, source: impl Operand) -> Result<Self> {
+        let index = index.as_ref();
         call("scatter_", || {
             let to = Destination::elements(self, dim, index)?;
             match source.arg() {
@@ -211,13 +227,15 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     #[track_caller]
-    pub fn scatter_add(&self, dim: impl Dim, index: &Self, source: &Self) -> Result<Self> {
+    pub fn scatter_add(&self, dim: impl Dim, index: impl AsRef<Self>, source: impl AsRef<Self>) -> Result<Self> {
+        let (index, source) = (index.as_ref(), source.as_ref());
         call("scatter_add", || self.copy()?.scatter_add_(dim, index, source))
     }
 
     /// [`scatter_add`](Self::scatter_add) in place.
     #[track_caller]
-    pub fn scatter_add_(&self, dim: impl Dim, index: &Self, source: &Self) -> Result<Self> {
+    pub fn scatter_add_(&self, dim: impl Dim, index: impl AsRef<Self>, source: impl AsRef<Self>) -> Result<Self> {
+        let (index, source) = (index.as_ref(), source.as_ref());
         call("scatter_add_", || {
             let to = Destination::elements(self, dim, index)?;
             to.write(to.corner_of(source)?.arg(), true).map(|()| self.clone())
@@ -236,10 +254,11 @@ impl Tensor {
     pub fn scatter_reduce(
         &self,
         dim: impl Dim,
-        index: &Self,
-        source: &Self,
+        index: impl AsRef<Self>,
+        source: impl AsRef<Self>,
         reduction: ScatterReduction,
     ) -> Result<Self> {
+        let (index, source) = (index.as_ref(), source.as_ref());
         call("scatter_reduce", || self.copy()?.scatter_reduce_(dim, index, source, reduction))
     }
 
@@ -248,8 +267,8 @@ impl Tensor {
     pub fn scatter_reduce_(
         &self,
         dim: impl Dim,
-        index: &Self,
-        source: &Self,
+        index: impl AsRef<Self>,
+        source: impl AsRef<Self>,
         reduction: ScatterReduction,
     ) -> Result<Self> {
         call("scatter_reduce_", || {
@@ -262,11 +281,12 @@ impl Tensor {
     pub fn scatter_reduce_with(
         &self,
         dim: impl Dim,
-        index: &Self,
-        source: &Self,
+        index: impl AsRef<Self>,
+        source: impl AsRef<Self>,
         reduction: ScatterReduction,
         options: ScatterReduceOptions,
     ) -> Result<Self> {
+        let (index, source) = (index.as_ref(), source.as_ref());
         call("scatter_reduce_with", || self.copy()?.scatter_reduce_with_(dim, index, source, reduction, options))
     }
 
@@ -275,11 +295,12 @@ impl Tensor {
     pub fn scatter_reduce_with_(
         &self,
         dim: impl Dim,
-        index: &Self,
-        source: &Self,
+        index: impl AsRef<Self>,
+        source: impl AsRef<Self>,
         reduction: ScatterReduction,
         options: ScatterReduceOptions,
     ) -> Result<Self> {
+        let (index, source) = (index.as_ref(), source.as_ref());
         call("scatter_reduce_with_", || {
             let to = Destination::elements(self, dim, index)?;
             combine_(&to.target, &to.picks, &to.index, &to.corner_of(source)?, reduction, options.include_self)?;

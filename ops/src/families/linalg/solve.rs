@@ -207,13 +207,14 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     #[track_caller]
-    pub fn solve(&self, b: &Self) -> Result<Self> {
+    pub fn solve(&self, b: impl AsRef<Self>) -> Result<Self> {
         call("solve", || self.solve_with(b, SolveOptions::new()))
     }
 
     /// [`solve`](Self::solve) with options.
     #[track_caller]
-    pub fn solve_with(&self, b: &Self, options: SolveOptions) -> Result<Self> {
+    pub fn solve_with(&self, b: impl AsRef<Self>, options: SolveOptions) -> Result<Self> {
+        let b = b.as_ref();
         call("solve_with", || {
             let (solve, left) = (Solve::General { strict: true }, options.left);
             square_side(self.shape())?;
@@ -249,13 +250,19 @@ impl Tensor {
     /// ```
     #[doc(alias = "triangular_solve")]
     #[track_caller]
-    pub fn solve_triangular(&self, b: &Self, triangle: Triangle) -> Result<Self> {
+    pub fn solve_triangular(&self, b: impl AsRef<Self>, triangle: Triangle) -> Result<Self> {
         call("solve_triangular", || self.solve_triangular_with(b, triangle, SolveTriangularOptions::new()))
     }
 
     /// [`solve_triangular`](Self::solve_triangular) with options.
     #[track_caller]
-    pub fn solve_triangular_with(&self, b: &Self, triangle: Triangle, options: SolveTriangularOptions) -> Result<Self> {
+    pub fn solve_triangular_with(
+        &self,
+        b: impl AsRef<Self>,
+        triangle: Triangle,
+        options: SolveTriangularOptions,
+    ) -> Result<Self> {
+        let b = b.as_ref();
         let solve = Solve::Triangular { upper: triangle == Triangle::Upper, unit: options.unitriangular };
         call("solve_triangular_with", || solve.checked(self, b, options.left))
     }
@@ -288,13 +295,14 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     #[track_caller]
-    pub fn cholesky_solve(&self, factor: &Self) -> Result<Self> {
+    pub fn cholesky_solve(&self, factor: impl AsRef<Self>) -> Result<Self> {
         call("cholesky_solve", || self.cholesky_solve_with(factor, CholeskyOptions::new()))
     }
 
     /// [`cholesky_solve`](Self::cholesky_solve) with options.
     #[track_caller]
-    pub fn cholesky_solve_with(&self, factor: &Self, options: CholeskyOptions) -> Result<Self> {
+    pub fn cholesky_solve_with(&self, factor: impl AsRef<Self>, options: CholeskyOptions) -> Result<Self> {
+        let factor = factor.as_ref();
         call("cholesky_solve_with", || {
             square_side(factor.shape())?;
             let lower = options.triangle.lowered(factor)?;

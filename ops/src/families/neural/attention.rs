@@ -189,7 +189,7 @@ impl Tensor {
     /// ```
     #[doc(alias = "sdpa")]
     #[track_caller]
-    pub fn scaled_dot_product_attention(&self, key: &Self, value: &Self) -> Result<Self> {
+    pub fn scaled_dot_product_attention(&self, key: impl AsRef<Self>, value: impl AsRef<Self>) -> Result<Self> {
         call("scaled_dot_product_attention", || {
             self.scaled_dot_product_attention_with(key, value, AttentionOptions::new())
         })
@@ -207,10 +207,11 @@ impl Tensor {
     #[track_caller]
     pub fn scaled_dot_product_attention_with(
         &self,
-        key: &Self,
-        value: &Self,
+        key: impl AsRef<Self>,
+        value: impl AsRef<Self>,
         options: AttentionOptions,
     ) -> Result<Self> {
+        let (key, value) = (key.as_ref(), value.as_ref());
         call("scaled_dot_product_attention_with", || {
             let (shapes, dtypes) =
                 ([self, key, value].map(Self::shape), [self, key, value].map(|x| Precision::Low.of(x.dtype())));

@@ -65,7 +65,7 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     #[track_caller]
-    pub fn cosine_similarity(&self, other: &Self, dim: impl Dim) -> Result<Self> {
+    pub fn cosine_similarity(&self, other: impl AsRef<Self>, dim: impl Dim) -> Result<Self> {
         call("cosine_similarity", || self.cosine_similarity_with(other, dim, CosineSimilarityOptions::new()))
     }
 
@@ -73,10 +73,11 @@ impl Tensor {
     #[track_caller]
     pub fn cosine_similarity_with(
         &self,
-        other: &Self,
+        other: impl AsRef<Self>,
         dim: impl Dim,
         options: CosineSimilarityOptions,
     ) -> Result<Self> {
+        let other = other.as_ref();
         call("cosine_similarity_with", || {
             let shape = shape::broadcast(self.shape(), other.shape())?;
             let dim = dim.resolve(shape.len())?;
@@ -100,13 +101,14 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     #[track_caller]
-    pub fn pairwise_distance(&self, other: &Self) -> Result<Self> {
+    pub fn pairwise_distance(&self, other: impl AsRef<Self>) -> Result<Self> {
         call("pairwise_distance", || self.pairwise_distance_with(other, PairwiseDistanceOptions::new()))
     }
 
     /// [`pairwise_distance`](Self::pairwise_distance) by any norm.
     #[track_caller]
-    pub fn pairwise_distance_with(&self, other: &Self, options: PairwiseDistanceOptions) -> Result<Self> {
+    pub fn pairwise_distance_with(&self, other: impl AsRef<Self>, options: PairwiseDistanceOptions) -> Result<Self> {
+        let other = other.as_ref();
         call("pairwise_distance_with", || {
             in_floats([self, other], |[a, b]| {
                 let order = VectorNormOptions::new().ord(options.p);

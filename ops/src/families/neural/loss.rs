@@ -2,6 +2,7 @@
 
 mod classes;
 mod ctc;
+mod linear;
 mod margin;
 mod probabilities;
 mod regression;
@@ -12,6 +13,7 @@ pub(crate) mod options {
     pub use super::Reduction;
     pub use super::classes::{CrossEntropyOptions, NllLossOptions};
     pub use super::ctc::CtcLossOptions;
+    pub use super::linear::LinearCrossEntropyOptions;
     pub use super::margin::{MarginLossOptions, TripletMarginLossOptions};
     pub use super::probabilities::{BceOptions, BceWithLogitsOptions, KlDivOptions};
     pub use super::regression::{

@@ -255,19 +255,27 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     #[track_caller]
-    pub fn addcmul(&self, first: &Self, second: &Self) -> Result<Self> {
+    pub fn addcmul(&self, first: impl AsRef<Self>, second: impl AsRef<Self>) -> Result<Self> {
+        let (first, second) = (first.as_ref(), second.as_ref());
         call("addcmul", || self.add_product(first, second))
     }
 
     /// [`addcmul`](Self::addcmul) in place.
     #[track_caller]
-    pub fn addcmul_(&self, first: &Self, second: &Self) -> Result<Self> {
+    pub fn addcmul_(&self, first: impl AsRef<Self>, second: impl AsRef<Self>) -> Result<Self> {
+        let (first, second) = (first.as_ref(), second.as_ref());
         call("addcmul_", || self.add_product_(first, second))
     }
 
     /// `self + value * first * second`
     #[track_caller]
-    pub fn addcmul_with(&self, first: &Self, second: &Self, options: AddcmulOptions) -> Result<Self> {
+    pub fn addcmul_with(
+        &self,
+        first: impl AsRef<Self>,
+        second: impl AsRef<Self>,
+        options: AddcmulOptions,
+    ) -> Result<Self> {
+        let (first, second) = (first.as_ref(), second.as_ref());
         call("addcmul_with", || {
             let operands = [self.arg(), first.arg(), second.arg()];
             let (dtype, value) = (promote(&operands)?, coefficient(options.value, &operands)?);
@@ -277,7 +285,13 @@ impl Tensor {
 
     /// [`addcmul_with`](Self::addcmul_with) in place.
     #[track_caller]
-    pub fn addcmul_with_(&self, first: &Self, second: &Self, options: AddcmulOptions) -> Result<Self> {
+    pub fn addcmul_with_(
+        &self,
+        first: impl AsRef<Self>,
+        second: impl AsRef<Self>,
+        options: AddcmulOptions,
+    ) -> Result<Self> {
+        let (first, second) = (first.as_ref(), second.as_ref());
         call("addcmul_with_", || {
             self.update([first, second], |x, [first, second]| x.addcmul_with(first, second, options))
         })
@@ -292,19 +306,25 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     #[track_caller]
-    pub fn addcdiv(&self, first: &Self, second: &Self) -> Result<Self> {
+    pub fn addcdiv(&self, first: impl AsRef<Self>, second: impl AsRef<Self>) -> Result<Self> {
         call("addcdiv", || self.addcdiv_with(first, second, AddcmulOptions::new()))
     }
 
     /// [`addcdiv`](Self::addcdiv) in place.
     #[track_caller]
-    pub fn addcdiv_(&self, first: &Self, second: &Self) -> Result<Self> {
+    pub fn addcdiv_(&self, first: impl AsRef<Self>, second: impl AsRef<Self>) -> Result<Self> {
         call("addcdiv_", || self.addcdiv_with_(first, second, AddcmulOptions::new()))
     }
 
     /// `self + value * first / second`
     #[track_caller]
-    pub fn addcdiv_with(&self, first: &Self, second: &Self, options: AddcmulOptions) -> Result<Self> {
+    pub fn addcdiv_with(
+        &self,
+        first: impl AsRef<Self>,
+        second: impl AsRef<Self>,
+        options: AddcmulOptions,
+    ) -> Result<Self> {
+        let (first, second) = (first.as_ref(), second.as_ref());
         call("addcdiv_with", || {
             Domain::INEXACT.check(promote(&[first.arg(), second.arg()])?)?;
             let operands = [self.arg(), first.arg(), second.arg()];
@@ -316,7 +336,13 @@ impl Tensor {
 
     /// [`addcdiv_with`](Self::addcdiv_with) in place.
     #[track_caller]
-    pub fn addcdiv_with_(&self, first: &Self, second: &Self, options: AddcmulOptions) -> Result<Self> {
+    pub fn addcdiv_with_(
+        &self,
+        first: impl AsRef<Self>,
+        second: impl AsRef<Self>,
+        options: AddcmulOptions,
+    ) -> Result<Self> {
+        let (first, second) = (first.as_ref(), second.as_ref());
         call("addcdiv_with_", || {
             self.update([first, second], |x, [first, second]| x.addcdiv_with(first, second, options))
         })

@@ -36,7 +36,8 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     #[track_caller]
-    pub fn complex(&self, imag: &Self) -> Result<Self> {
+    pub fn complex(&self, imag: impl AsRef<Self>) -> Result<Self> {
+        let imag = imag.as_ref();
         call("complex", || {
             check_parts(self, imag)?;
             let shape = shape::broadcast_all([self.shape(), imag.shape()])?;
@@ -52,7 +53,8 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     #[track_caller]
-    pub fn polar(&self, angle: &Self) -> Result<Self> {
+    pub fn polar(&self, angle: impl AsRef<Self>) -> Result<Self> {
+        let angle = angle.as_ref();
         call("polar", || {
             check_parts(self, angle)?;
             self.mul(angle.cos()?)?.complex(&self.mul(angle.sin()?)?)

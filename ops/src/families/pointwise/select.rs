@@ -166,13 +166,15 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     #[track_caller]
-    pub fn masked_fill(&self, mask: &Self, value: impl Operand) -> Result<Self> {
+    pub fn masked_fill(&self, mask: impl AsRef<Self>, value: impl Operand) -> Result<Self> {
+        let mask = mask.as_ref();
         call("masked_fill", || self.fill_where(mask, value.arg(), |value| self.replace(mask, value)))
     }
 
     /// [`masked_fill`](Self::masked_fill) in place.
     #[track_caller]
-    pub fn masked_fill_(&self, mask: &Self, value: impl Operand) -> Result<Self> {
+    pub fn masked_fill_(&self, mask: impl AsRef<Self>, value: impl Operand) -> Result<Self> {
+        let mask = mask.as_ref();
         call("masked_fill_", || self.fill_where(mask, value.arg(), |value| self.replace_(mask, value)))
     }
 

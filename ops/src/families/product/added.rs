@@ -67,14 +67,15 @@ macro_rules! added_product {
         impl Tensor {
             $(#[$doc])*
             #[track_caller]
-            pub fn $name(&self, $a: &Self, $b: &Self) -> Result<Self> {
+            pub fn $name(&self, $a: impl AsRef<Self>, $b: impl AsRef<Self>) -> Result<Self> {
                 call(stringify!($name), || self.$with($a, $b, $options::new()))
             }
 
             #[doc = concat!("[`", stringify!($name), "`](Self::", stringify!($name), ") with coefficients:")]
             /// `beta * self + alpha * product`.
             #[track_caller]
-            pub fn $with(&self, $a: &Self, $b: &Self, options: $options) -> Result<Self> {
+            pub fn $with(&self, $a: impl AsRef<Self>, $b: impl AsRef<Self>, options: $options) -> Result<Self> {
+                let ($a, $b) = ($a.as_ref(), $b.as_ref());
                 let $options { alpha, beta, out_dtype } = options;
                 let out_dtype = out_dtype.unwrap_or(Precision::Low.of($a.dtype()));
                 call(stringify!($with), || $name(self, $a, $b, Product { alpha, beta }, out_dtype))
@@ -82,26 +83,28 @@ macro_rules! added_product {
 
             #[doc = concat!("[`", stringify!($name), "`](Self::", stringify!($name), ") in place.")]
             #[track_caller]
-            pub fn $in_place(&self, $a: &Self, $b: &Self) -> Result<Self> {
+            pub fn $in_place(&self, $a: impl AsRef<Self>, $b: impl AsRef<Self>) -> Result<Self> {
                 call(stringify!($in_place), || self.$with_in_place($a, $b, $options::new()))
             }
 
             #[doc = concat!("[`", stringify!($with), "`](Self::", stringify!($with), ") in place.")]
             #[track_caller]
-            pub fn $with_in_place(&self, $a: &Self, $b: &Self, options: $options) -> Result<Self> {
+            pub fn $with_in_place(&self, $a: impl AsRef<Self>, $b: impl AsRef<Self>, options: $options) -> Result<Self> {
+                let ($a, $b) = ($a.as_ref(), $b.as_ref());
                 call(stringify!($with_in_place), || without_casts(|| self.update([$a, $b], |x, [a, b]| x.$with(a, b, options))))
             }
 
             #[doc = concat!("Writes [`", stringify!($name), "`](Self::", stringify!($name), ") into `out`")]
             /// if that has the result's shape, and otherwise replaces that handle.
             #[track_caller]
-            pub fn $into(&self, $a: &Self, $b: &Self, out: &mut Self) -> Result<()> {
+            pub fn $into(&self, $a: impl AsRef<Self>, $b: impl AsRef<Self>, out: &mut Self) -> Result<()> {
+                let ($a, $b) = ($a.as_ref(), $b.as_ref());
                 call(stringify!($into), || self.$name($a, $b)?.deliver(out))
             }
 
             #[doc = concat!("[`", stringify!($into), "`](Self::", stringify!($into), ") with options.")]
             #[track_caller]
-            pub fn $with_into(&self, $a: &Self, $b: &Self, options: $options, out: &mut Self) -> Result<()> {
+            pub fn $with_into(&self, $a: impl AsRef<Self>, $b: impl AsRef<Self>, options: $options, out: &mut Self) -> Result<()> {
                 call(stringify!($with_into), || self.$with($a, $b, options)?.deliver(out))
             }
         }

@@ -185,7 +185,8 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     #[track_caller]
-    pub fn tensordot(&self, other: &Self, dims: impl Dims, other_dims: impl Dims) -> Result<Self> {
+    pub fn tensordot(&self, other: impl AsRef<Self>, dims: impl Dims, other_dims: impl Dims) -> Result<Self> {
+        let other = other.as_ref();
         call("tensordot", || {
             check_operands(self, other)?;
             ensure!(!dims.keeps() && !other_dims.keeps(), Value, "the dims that are summed over cannot be kept");
@@ -230,13 +231,19 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     #[track_caller]
-    pub fn bilinear(&self, other: &Self, weight: &Self) -> Result<Self> {
+    pub fn bilinear(&self, other: impl AsRef<Self>, weight: impl AsRef<Self>) -> Result<Self> {
         call("bilinear", || self.bilinear_with(other, weight, BilinearOptions::new()))
     }
 
     /// [`bilinear`](Self::bilinear) with a bias.
     #[track_caller]
-    pub fn bilinear_with(&self, other: &Self, weight: &Self, options: BilinearOptions) -> Result<Self> {
+    pub fn bilinear_with(
+        &self,
+        other: impl AsRef<Self>,
+        weight: impl AsRef<Self>,
+        options: BilinearOptions,
+    ) -> Result<Self> {
+        let (other, weight) = (other.as_ref(), weight.as_ref());
         call("bilinear_with", || {
             let (left, right, weights) = (self.shape(), other.shape(), weight.shape());
             ensure!(

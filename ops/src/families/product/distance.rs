@@ -55,13 +55,14 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     #[track_caller]
-    pub fn cdist(&self, other: &Self) -> Result<Self> {
+    pub fn cdist(&self, other: impl AsRef<Self>) -> Result<Self> {
         call("cdist", || self.cdist_with(other, CdistOptions::new()))
     }
 
     /// [`cdist`](Self::cdist) with options.
     #[track_caller]
-    pub fn cdist_with(&self, other: &Self, options: CdistOptions) -> Result<Self> {
+    pub fn cdist_with(&self, other: impl AsRef<Self>, options: CdistOptions) -> Result<Self> {
+        let other = other.as_ref();
         call("cdist_with", || {
             let (left, right, p) = (self.shape(), other.shape(), options.p);
             let ([batch @ .., n, width], [other_batch @ .., m, other_width]) = (left, right) else {

@@ -196,22 +196,25 @@ impl Tensor {
     /// assert_eq!(Tensor::new([[1, 2], [3, 4]]).matmul(&Tensor::new([10, 1]))?, Tensor::new([12, 34]));
     /// # Ok::<(), Error>(())
     /// ```
+    ///
+    /// The method form, `left.matmul(right)`, also takes an owned `right`.
     #[track_caller]
-    pub fn matmul(&self, other: &Self) -> Result<Self> {
+    pub fn matmul(left: &Self, right: &Self) -> Result<Self> {
         call("matmul", || {
-            check_inner(self, other)?;
-            match (self.ndim(), other.ndim()) {
-                (_, 1) => self.folded_matmul(&other.unsqueeze(1)?, None)?.squeeze(-1),
-                (_, 2) => self.folded_matmul(other, None),
-                (1, _) => self.unsqueeze(0)?.product(other, None, Product::PLAIN)?.squeeze(-2),
-                _ => self.product(other, None, Product::PLAIN),
+            check_inner(left, right)?;
+            match (left.ndim(), right.ndim()) {
+                (_, 1) => left.folded_matmul(&right.unsqueeze(1)?, None)?.squeeze(-1),
+                (_, 2) => left.folded_matmul(right, None),
+                (1, _) => left.unsqueeze(0)?.product(right, None, Product::PLAIN)?.squeeze(-2),
+                _ => left.product(right, None, Product::PLAIN),
             }
         })
     }
 
     /// Writes [`matmul`](Self::matmul) into `out` if that has the result's shape, and otherwise replaces that handle.
     #[track_caller]
-    pub fn matmul_into(&self, other: &Self, out: &mut Self) -> Result<()> {
+    pub fn matmul_into(&self, other: impl AsRef<Self>, out: &mut Self) -> Result<()> {
+        let other = other.as_ref();
         call("matmul_into", || self.matmul(other)?.deliver(out))
     }
 
@@ -223,13 +226,15 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     #[track_caller]
-    pub fn bmm(&self, other: &Self) -> Result<Self> {
+    pub fn bmm(&self, other: impl AsRef<Self>) -> Result<Self> {
+        let other = other.as_ref();
         call("bmm", || check_batches(self, other).and_then(|()| self.product(other, None, Product::PLAIN)))
     }
 
     /// Writes [`bmm`](Self::bmm) into `out` if that has the result's shape, and otherwise replaces that handle.
     #[track_caller]
-    pub fn bmm_into(&self, other: &Self, out: &mut Self) -> Result<()> {
+    pub fn bmm_into(&self, other: impl AsRef<Self>, out: &mut Self) -> Result<()> {
+        let other = other.as_ref();
         call("bmm_into", || self.bmm(other)?.deliver(out))
     }
 
@@ -241,13 +246,15 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     #[track_caller]
-    pub fn mm(&self, other: &Self) -> Result<Self> {
+    pub fn mm(&self, other: impl AsRef<Self>) -> Result<Self> {
+        let other = other.as_ref();
         call("mm", || check_ranks(self, other, [2, 2]).and_then(|()| self.matmul(other)))
     }
 
     /// Writes [`mm`](Self::mm) into `out` if that has the result's shape, and otherwise replaces that handle.
     #[track_caller]
-    pub fn mm_into(&self, other: &Self, out: &mut Self) -> Result<()> {
+    pub fn mm_into(&self, other: impl AsRef<Self>, out: &mut Self) -> Result<()> {
+        let other = other.as_ref();
         call("mm_into", || self.mm(other)?.deliver(out))
     }
 
@@ -259,13 +266,15 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     #[track_caller]
-    pub fn mv(&self, vector: &Self) -> Result<Self> {
+    pub fn mv(&self, vector: impl AsRef<Self>) -> Result<Self> {
+        let vector = vector.as_ref();
         call("mv", || check_ranks(self, vector, [2, 1]).and_then(|()| self.matmul(vector)))
     }
 
     /// Writes [`mv`](Self::mv) into `out` if that has the result's shape, and otherwise replaces that handle.
     #[track_caller]
-    pub fn mv_into(&self, vector: &Self, out: &mut Self) -> Result<()> {
+    pub fn mv_into(&self, vector: impl AsRef<Self>, out: &mut Self) -> Result<()> {
+        let vector = vector.as_ref();
         call("mv_into", || self.mv(vector)?.deliver(out))
     }
 
@@ -277,13 +286,14 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     #[track_caller]
-    pub fn linear(&self, weight: &Self) -> Result<Self> {
+    pub fn linear(&self, weight: impl AsRef<Self>) -> Result<Self> {
         call("linear", || self.linear_with(weight, LinearOptions::new()))
     }
 
     /// [`linear`](Self::linear) with a bias.
     #[track_caller]
-    pub fn linear_with(&self, weight: &Self, options: LinearOptions) -> Result<Self> {
+    pub fn linear_with(&self, weight: impl AsRef<Self>, options: LinearOptions) -> Result<Self> {
+        let weight = weight.as_ref();
         call("linear_with", || {
             ensure!(
                 (1..=2).contains(&weight.ndim()) && self.shape().last() == weight.shape().last(),

@@ -13,7 +13,8 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     #[track_caller]
-    pub fn dot(&self, other: &Self) -> Result<Self> {
+    pub fn dot(&self, other: impl AsRef<Self>) -> Result<Self> {
+        let other = other.as_ref();
         call("dot", || check_ranks(self, other, [1, 1]).and_then(|()| self.matmul(other)))
     }
 
@@ -26,7 +27,8 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     #[track_caller]
-    pub fn vdot(&self, other: &Self) -> Result<Self> {
+    pub fn vdot(&self, other: impl AsRef<Self>) -> Result<Self> {
+        let other = other.as_ref();
         call("vdot", || self.conj()?.dot(other))
     }
 
@@ -39,7 +41,8 @@ impl Tensor {
     /// ```
     #[doc(alias = "ger")]
     #[track_caller]
-    pub fn outer(&self, other: &Self) -> Result<Self> {
+    pub fn outer(&self, other: impl AsRef<Self>) -> Result<Self> {
+        let other = other.as_ref();
         call("outer", || check_ranks(self, other, [1, 1]).and_then(|()| self.unsqueeze(1)?.mul(other)))
     }
 
@@ -52,7 +55,8 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     #[track_caller]
-    pub fn kron(&self, other: &Self) -> Result<Self> {
+    pub fn kron(&self, other: impl AsRef<Self>) -> Result<Self> {
+        let other = other.as_ref();
         call("kron", || {
             let ndim = self.ndim().max(other.ndim());
             let [blocks, block] = [self, other].map(|x| [&vec![1; ndim - x.ndim()], x.shape()].concat());
@@ -71,7 +75,8 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     #[track_caller]
-    pub fn cross(&self, other: &Self, dim: impl Dim) -> Result<Self> {
+    pub fn cross(&self, other: impl AsRef<Self>, dim: impl Dim) -> Result<Self> {
+        let other = other.as_ref();
         call("cross", || {
             let (dim, shapes @ [left, right]) = (self.existing_dim(dim)?, [self.shape(), other.shape()]);
             ensure!(

@@ -62,7 +62,8 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     #[track_caller]
-    pub fn equal(&self, other: &Self) -> Result<bool> {
+    pub fn equal(&self, other: impl AsRef<Self>) -> Result<bool> {
+        let other = other.as_ref();
         call("equal", || Ok(self.shape() == other.shape() && self.eq(other)?.all(..)?.item()?))
     }
 
@@ -74,13 +75,13 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     #[track_caller]
-    pub fn allclose(&self, other: &Self) -> Result<bool> {
+    pub fn allclose(&self, other: impl AsRef<Self>) -> Result<bool> {
         call("allclose", || self.allclose_with(other, IscloseOptions::new()))
     }
 
     /// [`allclose`](Self::allclose) with a choice of the tolerances.
     #[track_caller]
-    pub fn allclose_with(&self, other: &Self, options: IscloseOptions) -> Result<bool> {
-        call("allclose_with", || self.isclose_with(other, options)?.all(..)?.item())
+    pub fn allclose_with(&self, other: impl AsRef<Self>, options: IscloseOptions) -> Result<bool> {
+        call("allclose_with", || self.isclose_with(other.as_ref(), options)?.all(..)?.item())
     }
 }

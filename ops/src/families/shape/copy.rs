@@ -123,7 +123,8 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     #[track_caller]
-    pub fn copy_(&self, source: &Self) -> Result<Self> {
+    pub fn copy_(&self, source: impl AsRef<Self>) -> Result<Self> {
+        let source = source.as_ref();
         call("copy_", || self.assign(source.into()))
     }
 

@@ -243,7 +243,7 @@ impl Tensor {
     /// assert_eq!(Tensor::new([1, 2]).expand([2, -1])?, Tensor::new([[1, 2], [1, 2]]));
     /// # Ok::<(), Error>(())
     /// ```
-    #[doc(alias = "broadcast_to", alias = "expand_as")]
+    #[doc(alias = "broadcast_to")]
     #[track_caller]
     pub fn expand(&self, shape: impl IntoShape) -> Result<Self> {
         call("expand", || {
@@ -260,6 +260,18 @@ impl Tensor {
             );
             self.apply_view(View::Expand(shape))
         })
+    }
+
+    /// [`expand`](Self::expand) to the shape of `other`.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::new(7).expand_as(Tensor::new([1, 2]))?, Tensor::new([7, 7]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn expand_as(&self, other: impl AsRef<Self>) -> Result<Self> {
+        call("expand_as", || self.expand(other.as_ref().shape()))
     }
 
     /// Expands to the shape to which both this tensor and `shape` broadcast, as ONNX's `Expand` does.

@@ -238,13 +238,15 @@ macro_rules! convolutions {
         impl Tensor {$(
             $(#[$doc])*
             #[track_caller]
-            pub fn $name(&self, weight: &Self) -> Result<Self> {
+            pub fn $name(&self, weight: impl AsRef<Self>) -> Result<Self> {
+                let weight = weight.as_ref();
                 call(stringify!($name), || self.$general($rank, weight, <$options>::new()))
             }
 
             #[doc = concat!("[`", stringify!($name), "`](Self::", stringify!($name), ") with options.")]
             #[track_caller]
-            pub fn $with(&self, weight: &Self, options: $options) -> Result<Self> {
+            pub fn $with(&self, weight: impl AsRef<Self>, options: $options) -> Result<Self> {
+                let weight = weight.as_ref();
                 call(stringify!($with), || self.$general($rank, weight, options))
             }
         )*}

@@ -63,9 +63,7 @@ impl Axis<'_> {
         let behind = ahead.neg()?.add(1)?;
         match mode {
             // The weight is one. It is computed from the grid, so that the grid gets a gradient of zero.
-            Interpolation::Nearest => {
-                Ok((positions.detach().round()?, vec![ahead.masked_fill(&Tensor::new(true), 1)?]))
-            }
+            Interpolation::Nearest => Ok((positions.detach().round()?, vec![ahead.masked_fill(Tensor::new(true), 1)?])),
             Interpolation::Linear => Ok((below, vec![behind, ahead])),
             Interpolation::Cubic => {
                 let [near, far] = cubic(SHARPNESS);
@@ -135,13 +133,15 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     #[track_caller]
-    pub fn grid_sample(&self, grid: &Self) -> Result<Self> {
+    pub fn grid_sample(&self, grid: impl AsRef<Self>) -> Result<Self> {
+        let grid = grid.as_ref();
         call("grid_sample", || self.sampled(grid, &GridSampleOptions::new()))
     }
 
     /// [`grid_sample`](Self::grid_sample) with options.
     #[track_caller]
-    pub fn grid_sample_with(&self, grid: &Self, options: GridSampleOptions) -> Result<Self> {
+    pub fn grid_sample_with(&self, grid: impl AsRef<Self>, options: GridSampleOptions) -> Result<Self> {
+        let grid = grid.as_ref();
         call("grid_sample_with", || self.sampled(grid, &options))
     }
 

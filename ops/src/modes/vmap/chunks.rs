@@ -80,7 +80,7 @@ impl Recording {
         numbers.iter().for_each(|&number| self.last_steps[number] = None);
         for physical in wanted.iter_mut().flatten() {
             let whole = Tensor::zeros([&[size], &physical.shape()[1..]].concat(), physical.placement())?;
-            whole.narrow(0, 0, chunk_size)?.copy_(physical)?;
+            whole.narrow(0, 0, chunk_size)?.copy_(&*physical)?;
             *physical = whole;
         }
         for start in (chunk_size..size).step_by(chunk_size) {

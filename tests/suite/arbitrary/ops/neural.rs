@@ -14,6 +14,11 @@ fn attention(a: &ArgSampler) -> AttentionOptions {
     a.maybe(options, |o| o.scale(a.order()))
 }
 
+fn linear_cross_entropy(a: &ArgSampler) -> LinearCrossEntropyOptions {
+    let options = LinearCrossEntropyOptions::new().ignore_index(a.int(-1..=2)).reduction(reduction(a));
+    a.maybe(a.maybe(options, |o| o.linear_bias(a.of(&[5]))), |o| o.weight(a.of(&[5])).label_smoothing(a.fraction()))
+}
+
 fn cross_entropy(a: &ArgSampler) -> CrossEntropyOptions {
     let options = CrossEntropyOptions::new().ignore_index(a.int(-1..=2)).reduction(reduction(a));
     a.maybe(a.maybe(options, |o| o.label_smoothing(a.fraction())), |o| o.weight(a.of(&[3])))
@@ -70,6 +75,7 @@ pub fn calls() -> Vec<Call> {
         cross_entropy_with(&a.of(ROWS), &a.indices(&[4], 3), cross_entropy(a));
         cross_entropy_with(&a.of(&[4, 3, 2]), &a.indices(&[4, 2], 3), cross_entropy(a));
         cross_entropy_with(&a.of(ROWS), &a.fractions(ROWS), cross_entropy(a));
+        linear_cross_entropy_with(&a.of(ROWS), &a.of(&[5, 3]), &a.indices(&[4], 5), linear_cross_entropy(a));
         nll_loss_with(&a.of(&[4, 3, 2]), &a.indices(&[4, 2], 3), nll(a));
         ctc_loss_with(&a.of(&[5, 2, 4]), &a.indices(&[2, 3], 3), &a.indices(&[2], 6), &a.indices(&[2], 4), ctc(a));
         ctc_loss_with(&a.of(&[5, 2, 4]), &a.indices(&[3], 3), &a.indices(&[2], 6), &a.exactly(&[1.0, 2.0]), ctc(a));

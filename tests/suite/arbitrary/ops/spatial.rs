@@ -90,12 +90,12 @@ pub fn calls() -> Vec<Call> {
         pixel_shuffle | pixel_unshuffle (&a.of(&[3, 4, 2, 6]), a.size(1..=2));
     };
     calls.extend([
-        call("conv1d_with", |a| conv(a, 1, Tensor::conv1d_with)),
-        call("conv2d_with", |a| conv(a, 2, Tensor::conv2d_with)),
-        call("conv3d_with", |a| conv(a, 3, Tensor::conv3d_with)),
-        call("conv_transpose1d_with", |a| conv_transpose(a, 1, Tensor::conv_transpose1d_with)),
-        call("conv_transpose2d_with", |a| conv_transpose(a, 2, Tensor::conv_transpose2d_with)),
-        call("conv_transpose3d_with", |a| conv_transpose(a, 3, Tensor::conv_transpose3d_with)),
+        call("conv1d_with", |a| conv(a, 1, |x, weight, options| x.conv1d_with(weight, options))),
+        call("conv2d_with", |a| conv(a, 2, |x, weight, options| x.conv2d_with(weight, options))),
+        call("conv3d_with", |a| conv(a, 3, |x, weight, options| x.conv3d_with(weight, options))),
+        call("conv_transpose1d_with", |a| conv_transpose(a, 1, |x, weight, options| x.conv_transpose1d_with(weight, options))),
+        call("conv_transpose2d_with", |a| conv_transpose(a, 2, |x, weight, options| x.conv_transpose2d_with(weight, options))),
+        call("conv_transpose3d_with", |a| conv_transpose(a, 3, |x, weight, options| x.conv_transpose3d_with(weight, options))),
     ]);
     calls
 }

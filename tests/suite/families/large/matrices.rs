@@ -88,7 +88,7 @@ fn a_matrix_that_only_f32_finds_indefinite_is_factored() -> Result<()> {
         let x = 1.0 + step as f32 * 0.037;
         let corner = (f64::from(x).powi(2) / 3.0) as f32;
         let corner = if f64::from(corner) > f64::from(x).powi(2) / 3.0 { corner } else { corner.next_up() };
-        a.narrow(0, 38, 2)?.narrow(1, 38, 2)?.copy_(&Tensor::new([[3.0, x], [x, corner]]))?;
+        a.narrow(0, 38, 2)?.narrow(1, 38, 2)?.copy_(Tensor::new([[3.0, x], [x, corner]]))?;
         let lower = a.cholesky()?;
         assert_close(&lower.matmul(&lower.t()?)?, &a, 1e-6);
     }

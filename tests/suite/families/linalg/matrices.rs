@@ -22,7 +22,7 @@ fn bad_matrices_are_refused() -> Result<()> {
     assert_refused(batch.cholesky(), ErrorKind::Value, &["cholesky", "matrix 1", "positive definite"]);
     assert_refused(batch.narrow(2, 0, 1)?.det(), ErrorKind::Shape, &["det", "[2, 2, 1]", "square"]);
     assert_refused(batch.to(DType::I32)?.qr(), ErrorKind::DType, &["qr", "i32"]);
-    assert_refused(batch.solve(&Tensor::new([1.0, 2.0, 3.0])), ErrorKind::Shape, &["solve", "[2, 2, 2]"]);
+    assert_refused(batch.solve(Tensor::new([1.0, 2.0, 3.0])), ErrorKind::Shape, &["solve", "[2, 2, 2]"]);
     assert_refused(Tensor::new([1.0]).svd(), ErrorKind::Shape, &["svd", "two dims"]);
     assert_refused(batch.matrix_norm(..), ErrorKind::Shape, &["two dims"]);
     Ok(())

@@ -12,13 +12,13 @@ fn ones(shape: &[usize]) -> Tensor {
 fn products_refuse_operands_that_do_not_fit() -> Result<()> {
     let (matrix, vector) = (ones(&[2, 3]), ones(&[3]));
     assert_refused(matrix.mm(&vector), ErrorKind::Shape, &["mm", "2-d", "[3]"]);
-    assert_refused(vector.dot(&ones(&[4])), ErrorKind::Shape, &["dot", "[3]", "[4]"]);
+    assert_refused(vector.dot(ones(&[4])), ErrorKind::Shape, &["dot", "[3]", "[4]"]);
     assert_refused(vector.addmv(&matrix, &vector), ErrorKind::Shape, &["addmv", "[3]", "[2]"]);
     assert_refused(matrix.mv(&vector.to(DType::F64)?), ErrorKind::DType, &["f32", "f64"]);
     assert_refused(matrix.cross(&vector, -1), ErrorKind::Shape, &["cross", "equally many dims"]);
     assert_refused(matrix.tensordot(&matrix, 0, 1), ErrorKind::Shape, &["dim 0", "dim 1"]);
     assert_refused(matrix.tensordot(&matrix, [0, 0], [0, 1]), ErrorKind::Shape, &["twice"]);
-    assert_refused(matrix.bilinear(&vector, &ones(&[1, 3, 3])), ErrorKind::Shape, &["bilinear", "[1, 3, 3]"]);
+    assert_refused(matrix.bilinear(&vector, ones(&[1, 3, 3])), ErrorKind::Shape, &["bilinear", "[1, 3, 3]"]);
     assert_refused(matrix.cdist_with(&matrix, CdistOptions::new().p(f64::NAN)), ErrorKind::Value, &["NaN"]);
     Ok(())
 }
@@ -35,7 +35,7 @@ fn into_forms_fill_a_tensor_that_fits_and_replace_one_that_does_not() -> Result<
     let (a, kept) = (ones(&[2, 2]), ones(&[2, 2]));
     let mut out = kept.clone();
     a.addmm_into(&a, &a, &mut out)?;
-    a.mv_into(&ones(&[2]), &mut out)?;
+    a.mv_into(ones(&[2]), &mut out)?;
     assert_eq!((kept, out), (a.full_like(3)?, Tensor::new([2f32, 2.0])));
     Ok(())
 }

@@ -13,7 +13,7 @@ fn a_query_that_sees_no_key_gives_zeros_and_no_gradient() -> Result<()> {
         let expected = [[[0.0], [1.0]], [[0.0], [0.0]], [[0.5], [0.5]]].map(Tensor::new);
         assert_eq!(grad(&y.sum(..)?, [&q, &k, &v])?, expected);
     }
-    assert_eq!(ones(&[1, 3]).scaled_dot_product_attention(&ones(&[0, 3]), &ones(&[0, 2]))?, Tensor::new([[0.0; 2]]));
+    assert_eq!(ones(&[1, 3]).scaled_dot_product_attention(ones(&[0, 3]), ones(&[0, 2]))?, Tensor::new([[0.0; 2]]));
     Ok(())
 }
 

@@ -19,10 +19,10 @@ fn fused_cross_entropy_matches_its_composite_at_sizes_that_reach_threads() -> Re
 #[test]
 fn ignored_samples_reach_neither_the_loss_nor_the_gradient() -> Result<()> {
     let logits = Tensor::new([[f64::NAN, 1.0], [0.0, f64::NEG_INFINITY]]).with_grad();
-    let loss = logits.cross_entropy(&Tensor::new([-100, 0]))?;
+    let loss = logits.cross_entropy(Tensor::new([-100, 0]))?;
     assert_eq!((slope(&loss, &logits)?, loss), (logits.zeros_like()?, Tensor::new(0.0)));
 
-    let of_nothing = logits.cross_entropy(&Tensor::new([-100, -100]))?;
+    let of_nothing = logits.cross_entropy(Tensor::new([-100, -100]))?;
     assert!(of_nothing.item::<f64>()?.is_nan());
     assert_eq!(slope(&of_nothing, &logits)?, logits.zeros_like()?);
     Ok(())
@@ -39,7 +39,7 @@ fn bad_classes_are_refused() {
         assert_refused(loss(Tensor::new([true, false])), ErrorKind::DType, &["bool"]);
         assert_refused(loss(Tensor::new([0.0, 1.0])), ErrorKind::Shape, &["probabilities"]);
     }
-    let loss = |options| logits.cross_entropy_with(&Tensor::new([0, 1]), options);
+    let loss = |options| logits.cross_entropy_with(Tensor::new([0, 1]), options);
     assert_refused(loss(plain().weight(ones(&[2]))), ErrorKind::Shape, &["weight", "[3]"]);
     assert_refused(loss(plain().label_smoothing(1.5)), ErrorKind::Value, &["1.5"]);
     assert_refused(logits.cross_entropy_with(&logits, plain().ignore_index(0)), ErrorKind::Value, &["ignore_index"]);
@@ -49,7 +49,7 @@ fn bad_classes_are_refused() {
 fn binary_cross_entropy_is_finite_at_certainty() -> Result<()> {
     let p = Tensor::new([0.0, 0.0, 1.0, 1.0]).with_grad();
     let each = BceOptions::new().reduction(Reduction::None);
-    let losses = p.binary_cross_entropy_with(&Tensor::new([0.0, 1.0, 0.0, 1.0]), each)?;
+    let losses = p.binary_cross_entropy_with(Tensor::new([0.0, 1.0, 0.0, 1.0]), each)?;
     assert_eq!(losses, Tensor::new([0.0, 100.0, 100.0, 0.0]));
     assert_eq!(slope(&losses, &p)?, Tensor::new([0.0, -1e12, 1e12, 0.0]));
     Ok(())
@@ -60,7 +60,7 @@ fn values_outside_the_domain_of_a_loss_are_refused() {
     let (x, bad) = (ones(&[2]), Tensor::new([0.5, -0.5]));
     assert_refused(bad.binary_cross_entropy(&x), ErrorKind::Value, &["input", "sigmoid"]);
     assert_refused(x.binary_cross_entropy(&bad), ErrorKind::Value, &["target"]);
-    assert_refused(x.binary_cross_entropy_with_logits(&ones(&[2, 1])), ErrorKind::Shape, &["[2, 1]"]);
+    assert_refused(x.binary_cross_entropy_with_logits(ones(&[2, 1])), ErrorKind::Shape, &["[2, 1]"]);
     assert_refused(
         x.binary_cross_entropy_with(&x, BceOptions::new().weight(ones(&[2, 2]))),
         ErrorKind::Shape,
@@ -69,7 +69,7 @@ fn values_outside_the_domain_of_a_loss_are_refused() {
     assert_refused(x.gaussian_nll_loss(&x, &bad), ErrorKind::Value, &["negative"]);
     assert_refused(x.huber_loss_with(&x, HuberLossOptions::new().delta(0.0)), ErrorKind::Value, &["delta"]);
     assert_refused(x.smooth_l1_loss_with(&x, SmoothL1LossOptions::new().beta(-1.0)), ErrorKind::Value, &["beta"]);
-    assert_refused(Tensor::new(1).mse_loss(&Tensor::new(1)), ErrorKind::DType, &["mse_loss", "i32"]);
+    assert_refused(Tensor::new(1).mse_loss(Tensor::new(1)), ErrorKind::DType, &["mse_loss", "i32"]);
 }
 
 #[test]
@@ -93,7 +93,7 @@ fn ctc_of_a_target_that_cannot_be_aligned_is_infinite_or_zero() -> Result<()> {
     let x = ones(&[2, 2, 2]).mul(0.5)?.log()?.with_grad();
     let (targets, lengths) = (Tensor::new([[1, 1], [1, 0]]), Tensor::new([2, 1]));
     let each = CtcLossOptions::new().reduction(Reduction::None);
-    let losses = |options| x.ctc_loss_with(&targets, &Tensor::new([2, 2]), &lengths, options);
+    let losses = |options| x.ctc_loss_with(&targets, Tensor::new([2, 2]), &lengths, options);
     assert_close(&losses(each.clone())?, &Tensor::new([f64::INFINITY, -0.75f64.ln()]), 1e-12);
 
     let zeroed = losses(each.zero_infinity(true))?;
@@ -105,7 +105,7 @@ fn ctc_of_a_target_that_cannot_be_aligned_is_infinite_or_zero() -> Result<()> {
 #[test]
 fn ctc_takes_impossible_classes_and_long_inputs() -> Result<()> {
     let x = Tensor::new([[f32::NEG_INFINITY, -1.0]]).expand([5000, 2])?.copy()?.with_grad();
-    let loss = x.ctc_loss(&Tensor::new([1]), &Tensor::new(5000), &Tensor::new(1))?;
+    let loss = x.ctc_loss(Tensor::new([1]), Tensor::new(5000), Tensor::new(1))?;
     assert_eq!(loss.item::<f32>()?, 5000.0);
     assert_eq!(slope(&loss, &x)?, Tensor::new([[0.0f32, -1.0]]).expand([5000, 2])?);
     Ok(())
@@ -114,7 +114,7 @@ fn ctc_takes_impossible_classes_and_long_inputs() -> Result<()> {
 #[test]
 fn ctc_refuses_bad_lengths_and_labels() {
     let loss = |targets: Tensor, steps: i64, len: i64| {
-        ones(&[4, 1, 3]).ctc_loss(&targets, &Tensor::new([steps]), &Tensor::new([len]))
+        ones(&[4, 1, 3]).ctc_loss(&targets, Tensor::new([steps]), Tensor::new([len]))
     };
     assert_refused(loss(Tensor::new([[1, 2]]), 5, 2), ErrorKind::Value, &["input length 5"]);
     assert_refused(loss(Tensor::new([[1, 2]]), 4, 3), ErrorKind::Value, &["target length 3"]);
@@ -128,7 +128,7 @@ fn ctc_refuses_bad_lengths_and_labels() {
 #[test]
 fn ctc_refuses_a_second_derivative() -> Result<()> {
     let x = ones(&[2, 2]).with_grad();
-    let loss = x.ctc_loss(&Tensor::new([1]), &Tensor::new(2), &Tensor::new(1))?;
+    let loss = x.ctc_loss(Tensor::new([1]), Tensor::new(2), Tensor::new(1))?;
     let first = grad_with([loss], [&x], GradOptions::new().create_graph(true))?;
     assert_refused(slope(&first[0], &x), ErrorKind::Autograd, &["ctc_loss", "second derivative"]);
     Ok(())
@@ -137,6 +137,6 @@ fn ctc_refuses_a_second_derivative() -> Result<()> {
 #[test]
 fn the_l1_loss_of_complex_numbers_is_real() -> Result<()> {
     let z = Tensor::new([wengert::Complex::new(4.0, 4.0), wengert::Complex::new(1.0, -1.0)]);
-    assert_eq!(z.l1_loss(&Tensor::new(1.0))?, Tensor::new(3.0));
+    assert_eq!(z.l1_loss(Tensor::new(1.0))?, Tensor::new(3.0));
     Ok(())
 }

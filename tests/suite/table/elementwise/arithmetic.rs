@@ -92,7 +92,7 @@ pub fn rows() -> Vec<Row> {
             .without_half()
             .any_shape(),
         row("view_as_real", [reals().always_complex()], |t| t[0].view_as_real())
-            .identity(|t, y| Ok((y[0].matmul(&Tensor::new([1.0, 3.0]))?, t[0].mul(Complex::new(1.0, -3.0))?.real()?)))
+            .identity(|t, y| Ok((y[0].matmul(Tensor::new([1.0, 3.0]))?, t[0].mul(Complex::new(1.0, -3.0))?.real()?)))
             .without_half()
             .any_shape(),
         row("view_as_complex", [any([3, 2])], |t| t[0].copy()?.contiguous()?.view_as_complex())

@@ -43,8 +43,9 @@ fn declarations_in(source: &str) -> Vec<&str> {
 /// Whether a declaration shows all its parameters, they are all tensors, and it names no `_with` form.
 fn takes_only_tensors(declaration: &str) -> bool {
     let parameters = declaration.split_once('(').and_then(|(_, rest)| rest.split_once(')'));
-    let is_tensor =
-        |text: &str| text.is_empty() || ["&self", "&Self", "&mut Self"].iter().any(|end| text.ends_with(end));
+    let is_tensor = |text: &str| {
+        text.is_empty() || ["&self", "&Self", "&mut Self", "impl AsRef<Self>"].iter().any(|end| text.ends_with(end))
+    };
     parameters.is_some_and(|(parameters, rest)| parameters.split(", ").all(is_tensor) && !rest.contains("_with"))
 }
 

@@ -35,6 +35,11 @@ fn classes() -> Vec<Row> {
         row("cross_entropy", [any([4, 3]), indices([4], 0..3)], |t| t[0].cross_entropy(&t[1]))
             .twin(|t| t[0].log_softmax(1)?.gather(1, &t[1].unsqueeze(1)?)?.mean(..)?.neg())
             .empty_batch(),
+        row("linear_cross_entropy", [any([2, 2, 3]), any([4, 3]), constant([[3i64, -100], [0, 1]])], |t| {
+            t[0].linear_cross_entropy(&t[1], &t[2])
+        })
+        .twin(|t| t[0].linear(&t[1])?.flatten(..=1)?.cross_entropy(t[2].flatten(..)?))
+        .depends_on_dtype("the loss of 16-bit floats is in f32"),
         row("cross_entropy of one sample", [any([3]), constant(2u8)], |t| t[0].cross_entropy(&t[1]))
             .twin(|t| t[0].log_softmax(0)?.select(0, 2)?.neg()),
         row("cross_entropy with positions, one ignored", [any([2, 3, 2]), constant([[0i64, -100], [2, 1]])], |t| {

@@ -118,3 +118,13 @@ fn bad_schedules_are_refused_by_name() {
         assert_refused(result, ErrorKind::Value, &[name]);
     }
 }
+
+#[test]
+fn milestones_polynomials_and_restarts_follow_pytorch() -> Result<()> {
+    assert_rates(optim::MultiStep::new(1.0, [4, 2, 4], 0.5)?, [1.0, 1.0, 0.5, 0.5, 0.125, 0.125]);
+    assert_rates(optim::Polynomial::new(1.0, 4, 2.0)?, [1.0, 0.5625, 0.25, 0.0625, 0.0, 0.0]);
+    let (restarts, swing) = (optim::CosineRestarts::new(1.0, 2, 2)?.min_lr(0.1), 0.45 * 0.5f64.sqrt());
+    assert_rates(|step| restarts.lr(step), [1.0, 0.55, 1.0, 0.55 + swing, 0.55, 0.55 - swing, 1.0]);
+    assert!((0.1..=1.0).contains(&restarts.lr(usize::MAX)));
+    Ok(())
+}

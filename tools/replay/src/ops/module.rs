@@ -85,7 +85,8 @@ macro_rules! callable {
 
 callable! {
     Linear | Embedding | Conv1d | Conv2d | Conv3d | BatchNorm1d | BatchNorm2d | BatchNorm3d | LayerNorm | GroupNorm
-        | RmsNorm | Prelu | Dropout | Dropout1d | Dropout2d | Dropout3d
+        | RmsNorm | Prelu | Dropout | Dropout1d | Dropout2d | Dropout3d | InstanceNorm1d | InstanceNorm2d
+        | InstanceNorm3d
         => |layer, call| layer.forward(&call.tensor("input")?)?;
     ConvTranspose1d | ConvTranspose2d | ConvTranspose3d => |layer, call| {
         match (call.tensor("input")?, call.opt::<Vec<i64>>("output_size")?) {
@@ -93,9 +94,18 @@ callable! {
             (x, None) => layer.forward(&x)?,
         }
     };
-    Rnn | Gru => |layer, call| layer.forward(&call.tensor("input")?, call.opt("hx")?.as_ref())?;
-    Lstm => |layer, call| {
-        let (outputs, state) = layer.forward(&call.tensor("input")?, call.opt("hx")?.as_ref())?;
+    Bilinear => |layer, call| layer.forward(&call.tensor("input1")?, &call.tensor("input2")?)?;
+    EmbeddingBag => |layer, call| {
+        let (indices, offsets) = (call.tensor("input")?, call.opt::<Tensor>("offsets")?);
+        layer.forward_with(&indices, &offsets, &call.opt::<Tensor>("per_sample_weights")?)?
+    };
+    RnnCell | GruCell | LstmCell => |layer, call| layer.forward(&call.tensor("input")?, call.opt("hx")?.as_ref())?;
+    Rnn | Gru | Lstm => |layer, call| {
+        let (x, state) = (call.tensor("input")?, call.opt("hx")?);
+        let (outputs, state) = match call.opt("lengths")? {
+            Some(lengths) => layer.forward_with_lengths(&x, state.as_ref(), &lengths)?,
+            None => layer.forward(&x, state.as_ref())?,
+        };
         Value::List(vec![outputs.into(), state.into()])
     };
     MultiheadAttention => |layer, call| attend(layer, call)?;
@@ -113,6 +123,21 @@ callable! {
         let other = mask(call, other, "memory_key_padding_mask", Masks::key_padding_mask)?;
         let own = call.set(own, "tgt_is_causal", Masks::is_causal)?;
         layer.forward_with(&target, &memory, &own, &call.set(other, "memory_is_causal", Masks::is_causal)?)?
+    };
+    Transformer => |layer, call| {
+        let (source, target) = (call.tensor("src")?, call.tensor("tgt")?);
+        let mut masks = [Masks::new(), Masks::new(), Masks::new()];
+        for suffix in ["mask", "key_padding_mask", "is_causal"] {
+            for (masks, part) in masks.iter_mut().zip(["src", "tgt", "memory"]) {
+                let name = format!("{part}_{suffix}");
+                *masks = match suffix {
+                    "mask" => mask(call, masks.clone(), &name, Masks::attn_mask)?,
+                    "key_padding_mask" => mask(call, masks.clone(), &name, Masks::key_padding_mask)?,
+                    _ => call.set(masks.clone(), &name, Masks::is_causal)?,
+                };
+            }
+        }
+        layer.forward_with(&source, &target, &masks[0], &masks[1], &masks[2])?
     };
 }
 

@@ -5,9 +5,7 @@ use crate::call::{Call, Result};
 use crate::value::{SharedOptimizer, Value};
 use std::cell::RefCell;
 use std::rc::Rc;
-use wengert::optim::{
-    AdagradOptions, AdamOptions, AdamWOptions, ClipOptions, RmsPropOptions, Rule, SgdOptions, Stepper,
-};
+use wengert::optim::*;
 use wengert::prelude::*;
 
 /// Makes an optimizer from the parameters, the learning rate or its default, and the named options in that order.
@@ -39,6 +37,14 @@ family! { |call|
     "optim.Adagrad" => {
         optimizer!(call, AdagradOptions(1e-2), lr_decay, weight_decay, initial_accumulator_value, eps, maximize)
     },
+    "optim.Adadelta" => optimizer!(call, AdadeltaOptions(1.0), rho, eps, weight_decay, maximize),
+    "optim.Adafactor" => optimizer!(call, AdafactorOptions(1e-2), beta2_decay, d, weight_decay, maximize),
+    "optim.NAdam" => {
+        optimizer!(call, NAdamOptions(2e-3), betas, eps, weight_decay, momentum_decay, decoupled_weight_decay, maximize)
+    },
+    "optim.RAdam" => optimizer!(call, RAdamOptions(1e-3), betas, eps, weight_decay, decoupled_weight_decay, maximize),
+    "optim.SparseAdam" => optimizer!(call, SparseAdamOptions(1e-3), betas, eps, maximize),
+    "optim.Muon" => optimizer!(call, MuonOptions(1e-3), weight_decay, momentum, nesterov, eps, ns_steps),
     "optim.step" => call.get::<SharedOptimizer>("optimizer")?.borrow_mut().step(),
     "optim.zero_grad" => call.get("optimizer").map(|optimizer: SharedOptimizer| optimizer.borrow_mut().zero_grad()),
     "nn.utils.clip_grad_norm_" => clip_grad_norm(call),

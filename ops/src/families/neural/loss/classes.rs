@@ -207,13 +207,14 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     #[track_caller]
-    pub fn cross_entropy(&self, target: &Self) -> Result<Self> {
+    pub fn cross_entropy(&self, target: impl AsRef<Self>) -> Result<Self> {
         call("cross_entropy", || self.cross_entropy_with(target, CrossEntropyOptions::new()))
     }
 
     /// [`cross_entropy`](Self::cross_entropy) with class weights, label smoothing and more.
     #[track_caller]
-    pub fn cross_entropy_with(&self, target: &Self, options: CrossEntropyOptions) -> Result<Self> {
+    pub fn cross_entropy_with(&self, target: impl AsRef<Self>, options: CrossEntropyOptions) -> Result<Self> {
+        let target = target.as_ref();
         call("cross_entropy_with", || {
             let (dim, smoothing) = (class_dim(self.shape())?, options.label_smoothing);
             ensure!((0.0..=1.0).contains(&smoothing), Value, "the label smoothing must be in 0..=1, not {smoothing}");
@@ -242,13 +243,14 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     #[track_caller]
-    pub fn nll_loss(&self, target: &Self) -> Result<Self> {
+    pub fn nll_loss(&self, target: impl AsRef<Self>) -> Result<Self> {
         call("nll_loss", || self.nll_loss_with(target, NllLossOptions::new()))
     }
 
     /// [`nll_loss`](Self::nll_loss) with class weights and more.
     #[track_caller]
-    pub fn nll_loss_with(&self, target: &Self, options: NllLossOptions) -> Result<Self> {
+    pub fn nll_loss_with(&self, target: impl AsRef<Self>, options: NllLossOptions) -> Result<Self> {
+        let target = target.as_ref();
         call("nll_loss_with", || {
             let NllLossOptions { weight, ignore_index, reduction } = options;
             let options = CrossEntropyOptions { weight, ignore_index, reduction, label_smoothing: 0.0 };

@@ -95,7 +95,12 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     #[track_caller]
-    pub fn ctc_loss(&self, targets: &Self, input_lengths: &Self, target_lengths: &Self) -> Result<Self> {
+    pub fn ctc_loss(
+        &self,
+        targets: impl AsRef<Self>,
+        input_lengths: impl AsRef<Self>,
+        target_lengths: impl AsRef<Self>,
+    ) -> Result<Self> {
         call("ctc_loss", || self.ctc_loss_with(targets, input_lengths, target_lengths, CtcLossOptions::new()))
     }
 
@@ -103,11 +108,13 @@ impl Tensor {
     #[track_caller]
     pub fn ctc_loss_with(
         &self,
-        targets: &Self,
-        input_lengths: &Self,
-        target_lengths: &Self,
+        targets: impl AsRef<Self>,
+        input_lengths: impl AsRef<Self>,
+        target_lengths: impl AsRef<Self>,
         options: CtcLossOptions,
     ) -> Result<Self> {
+        let (targets, input_lengths, target_lengths) =
+            (targets.as_ref(), input_lengths.as_ref(), target_lengths.as_ref());
         call("ctc_loss_with", || {
             let CtcLossOptions { blank, reduction, zero_infinity } = options;
             let beside = |integers: &Self| integers.detach().to(self.device());

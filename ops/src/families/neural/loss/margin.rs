@@ -52,13 +52,19 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     #[track_caller]
-    pub fn margin_ranking_loss(&self, other: &Self, target: &Self) -> Result<Self> {
+    pub fn margin_ranking_loss(&self, other: impl AsRef<Self>, target: impl AsRef<Self>) -> Result<Self> {
         call("margin_ranking_loss", || self.margin_ranking_loss_with(other, target, MarginLossOptions::new()))
     }
 
     /// [`margin_ranking_loss`](Self::margin_ranking_loss) with options.
     #[track_caller]
-    pub fn margin_ranking_loss_with(&self, other: &Self, target: &Self, options: MarginLossOptions) -> Result<Self> {
+    pub fn margin_ranking_loss_with(
+        &self,
+        other: impl AsRef<Self>,
+        target: impl AsRef<Self>,
+        options: MarginLossOptions,
+    ) -> Result<Self> {
+        let (other, target) = (other.as_ref(), target.as_ref());
         call("margin_ranking_loss_with", || {
             check_same_ndim([self, other, target])?;
             check_no_outer_product([self, other, target])?;
@@ -78,13 +84,19 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     #[track_caller]
-    pub fn cosine_embedding_loss(&self, other: &Self, target: &Self) -> Result<Self> {
+    pub fn cosine_embedding_loss(&self, other: impl AsRef<Self>, target: impl AsRef<Self>) -> Result<Self> {
         call("cosine_embedding_loss", || self.cosine_embedding_loss_with(other, target, MarginLossOptions::new()))
     }
 
     /// [`cosine_embedding_loss`](Self::cosine_embedding_loss) with options.
     #[track_caller]
-    pub fn cosine_embedding_loss_with(&self, other: &Self, target: &Self, options: MarginLossOptions) -> Result<Self> {
+    pub fn cosine_embedding_loss_with(
+        &self,
+        other: impl AsRef<Self>,
+        target: impl AsRef<Self>,
+        options: MarginLossOptions,
+    ) -> Result<Self> {
+        let (other, target) = (other.as_ref(), target.as_ref());
         call("cosine_embedding_loss_with", || {
             ensure!(
                 target.ndim() <= 1 && [self.ndim(), other.ndim()] == [target.ndim() + 1; 2],
@@ -112,7 +124,7 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     #[track_caller]
-    pub fn triplet_margin_loss(&self, positive: &Self, negative: &Self) -> Result<Self> {
+    pub fn triplet_margin_loss(&self, positive: impl AsRef<Self>, negative: impl AsRef<Self>) -> Result<Self> {
         call("triplet_margin_loss", || {
             self.triplet_margin_loss_with(positive, negative, TripletMarginLossOptions::new())
         })
@@ -122,10 +134,11 @@ impl Tensor {
     #[track_caller]
     pub fn triplet_margin_loss_with(
         &self,
-        positive: &Self,
-        negative: &Self,
+        positive: impl AsRef<Self>,
+        negative: impl AsRef<Self>,
         options: TripletMarginLossOptions,
     ) -> Result<Self> {
+        let (positive, negative) = (positive.as_ref(), negative.as_ref());
         call("triplet_margin_loss_with", || {
             let TripletMarginLossOptions { margin, p, eps, swap, reduction } = options;
             ensure!(margin > 0.0, Value, "the margin must be positive, not {margin}");

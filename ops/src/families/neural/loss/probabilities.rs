@@ -127,13 +127,14 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     #[track_caller]
-    pub fn binary_cross_entropy(&self, target: &Self) -> Result<Self> {
+    pub fn binary_cross_entropy(&self, target: impl AsRef<Self>) -> Result<Self> {
         call("binary_cross_entropy", || self.binary_cross_entropy_with(target, BceOptions::new()))
     }
 
     /// [`binary_cross_entropy`](Self::binary_cross_entropy) with options.
     #[track_caller]
-    pub fn binary_cross_entropy_with(&self, target: &Self, options: BceOptions) -> Result<Self> {
+    pub fn binary_cross_entropy_with(&self, target: impl AsRef<Self>, options: BceOptions) -> Result<Self> {
+        let target = target.as_ref();
         call("binary_cross_entropy_with", || {
             check_same_shape(self, target)?;
             in_floats([self, target], |[p, target]| {
@@ -155,7 +156,7 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     #[track_caller]
-    pub fn binary_cross_entropy_with_logits(&self, target: &Self) -> Result<Self> {
+    pub fn binary_cross_entropy_with_logits(&self, target: impl AsRef<Self>) -> Result<Self> {
         call("binary_cross_entropy_with_logits", || {
             self.binary_cross_entropy_with_logits_with(target, BceWithLogitsOptions::new())
         })
@@ -163,7 +164,12 @@ impl Tensor {
 
     /// [`binary_cross_entropy_with_logits`](Self::binary_cross_entropy_with_logits) with options.
     #[track_caller]
-    pub fn binary_cross_entropy_with_logits_with(&self, target: &Self, options: BceWithLogitsOptions) -> Result<Self> {
+    pub fn binary_cross_entropy_with_logits_with(
+        &self,
+        target: impl AsRef<Self>,
+        options: BceWithLogitsOptions,
+    ) -> Result<Self> {
+        let target = target.as_ref();
         call("binary_cross_entropy_with_logits_with", || {
             check_same_shape(self, target)?;
             in_floats([self, target], |[x, target]| {
@@ -190,13 +196,14 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     #[track_caller]
-    pub fn kl_div(&self, target: &Self) -> Result<Self> {
+    pub fn kl_div(&self, target: impl AsRef<Self>) -> Result<Self> {
         call("kl_div", || self.kl_div_with(target, KlDivOptions::new()))
     }
 
     /// [`kl_div`](Self::kl_div) with options.
     #[track_caller]
-    pub fn kl_div_with(&self, target: &Self, options: KlDivOptions) -> Result<Self> {
+    pub fn kl_div_with(&self, target: impl AsRef<Self>, options: KlDivOptions) -> Result<Self> {
+        let target = target.as_ref();
         call("kl_div_with", || {
             check_no_outer_product([self, target])?;
             in_floats([self, target], |[x, target]| {

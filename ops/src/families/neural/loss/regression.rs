@@ -97,13 +97,14 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     #[track_caller]
-    pub fn mse_loss(&self, target: &Self) -> Result<Self> {
+    pub fn mse_loss(&self, target: impl AsRef<Self>) -> Result<Self> {
         call("mse_loss", || self.mse_loss_with(target, LossOptions::new()))
     }
 
     /// [`mse_loss`](Self::mse_loss) with another reduction.
     #[track_caller]
-    pub fn mse_loss_with(&self, target: &Self, options: LossOptions) -> Result<Self> {
+    pub fn mse_loss_with(&self, target: impl AsRef<Self>, options: LossOptions) -> Result<Self> {
+        let target = target.as_ref();
         call("mse_loss_with", || {
             self.error_loss(target, |error| match options.reduction {
                 Reduction::Mean | Reduction::Sum => {
@@ -122,13 +123,14 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     #[track_caller]
-    pub fn l1_loss(&self, target: &Self) -> Result<Self> {
+    pub fn l1_loss(&self, target: impl AsRef<Self>) -> Result<Self> {
         call("l1_loss", || self.l1_loss_with(target, LossOptions::new()))
     }
 
     /// [`l1_loss`](Self::l1_loss) with another reduction.
     #[track_caller]
-    pub fn l1_loss_with(&self, target: &Self, options: LossOptions) -> Result<Self> {
+    pub fn l1_loss_with(&self, target: impl AsRef<Self>, options: LossOptions) -> Result<Self> {
+        let target = target.as_ref();
         call("l1_loss_with", || {
             if self.dtype().is_complex() || target.dtype().is_complex() {
                 check_no_outer_product([self, target])?;
@@ -146,13 +148,14 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     #[track_caller]
-    pub fn smooth_l1_loss(&self, target: &Self) -> Result<Self> {
+    pub fn smooth_l1_loss(&self, target: impl AsRef<Self>) -> Result<Self> {
         call("smooth_l1_loss", || self.smooth_l1_loss_with(target, SmoothL1LossOptions::new()))
     }
 
     /// [`smooth_l1_loss`](Self::smooth_l1_loss) with options.
     #[track_caller]
-    pub fn smooth_l1_loss_with(&self, target: &Self, options: SmoothL1LossOptions) -> Result<Self> {
+    pub fn smooth_l1_loss_with(&self, target: impl AsRef<Self>, options: SmoothL1LossOptions) -> Result<Self> {
+        let target = target.as_ref();
         call("smooth_l1_loss_with", || {
             let SmoothL1LossOptions { reduction, beta } = options;
             ensure!(beta >= 0.0, Value, "beta must be zero or more, not {beta}");
@@ -171,13 +174,14 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     #[track_caller]
-    pub fn huber_loss(&self, target: &Self) -> Result<Self> {
+    pub fn huber_loss(&self, target: impl AsRef<Self>) -> Result<Self> {
         call("huber_loss", || self.huber_loss_with(target, HuberLossOptions::new()))
     }
 
     /// [`huber_loss`](Self::huber_loss) with options.
     #[track_caller]
-    pub fn huber_loss_with(&self, target: &Self, options: HuberLossOptions) -> Result<Self> {
+    pub fn huber_loss_with(&self, target: impl AsRef<Self>, options: HuberLossOptions) -> Result<Self> {
+        let target = target.as_ref();
         call("huber_loss_with", || {
             let HuberLossOptions { reduction, delta } = options;
             ensure!(delta > 0.0, Value, "delta must be positive, not {delta}");
@@ -194,13 +198,14 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     #[track_caller]
-    pub fn poisson_nll_loss(&self, target: &Self) -> Result<Self> {
+    pub fn poisson_nll_loss(&self, target: impl AsRef<Self>) -> Result<Self> {
         call("poisson_nll_loss", || self.poisson_nll_loss_with(target, PoissonNllLossOptions::new()))
     }
 
     /// [`poisson_nll_loss`](Self::poisson_nll_loss) with options.
     #[track_caller]
-    pub fn poisson_nll_loss_with(&self, target: &Self, options: PoissonNllLossOptions) -> Result<Self> {
+    pub fn poisson_nll_loss_with(&self, target: impl AsRef<Self>, options: PoissonNllLossOptions) -> Result<Self> {
+        let target = target.as_ref();
         call("poisson_nll_loss_with", || {
             check_no_outer_product([self, target])?;
             in_floats([self, target], |[x, count]| {
@@ -223,13 +228,19 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     #[track_caller]
-    pub fn gaussian_nll_loss(&self, target: &Self, var: &Self) -> Result<Self> {
+    pub fn gaussian_nll_loss(&self, target: impl AsRef<Self>, var: impl AsRef<Self>) -> Result<Self> {
         call("gaussian_nll_loss", || self.gaussian_nll_loss_with(target, var, GaussianNllLossOptions::new()))
     }
 
     /// [`gaussian_nll_loss`](Self::gaussian_nll_loss) with options.
     #[track_caller]
-    pub fn gaussian_nll_loss_with(&self, target: &Self, var: &Self, options: GaussianNllLossOptions) -> Result<Self> {
+    pub fn gaussian_nll_loss_with(
+        &self,
+        target: impl AsRef<Self>,
+        var: impl AsRef<Self>,
+        options: GaussianNllLossOptions,
+    ) -> Result<Self> {
+        let (target, var) = (target.as_ref(), var.as_ref());
         call("gaussian_nll_loss_with", || {
             check_no_outer_product([self, target])?;
             in_floats([self, target, var], |[x, target, var]| {

@@ -7,7 +7,8 @@ use crate::support::Layout;
 use wengert::ErrorKind;
 use wengert::prelude::*;
 
-/// The ops that run eagerly although they read no values, for the strides that they read or the way in which they write.
+/// The ops that run eagerly although they read no values, for the strides that they read or the way in which they
+/// write.
 const EAGER: &str = "as_strided batch_norm instance_norm masked_scatter nan_to_num";
 
 /// In each dtype, a program that was traced on other values gives the eager results and gradients, and draws as much.

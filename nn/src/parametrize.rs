@@ -1,0 +1,176 @@
+//! Computing the weights of built-in layers from other tensors, in a model whose types stay as they are.
+
+mod lora;
+mod norms;
+
+pub use lora::{LoraOptions, add_lora, lora_state_dict};
+pub use norms::{
+    SpectralNormOptions, WeightNormOptions, spectral_norm, spectral_norm_with, weight_norm, weight_norm_with,
+};
+
+use crate::AnyLayer;
+use crate::internal::*;
+use crate::layer::boxed;
+use crate::mode::{chosen_mode, set_all};
+use crate::visit::{Found, Lent, Visit, Visitor, walk};
+use crate::weight::lend_weights;
+use lora::Lora;
+use norms::WeightNorm;
+use wengert_core::{DType, Error};
+use wengert_ops::autocast;
+use wengert_ops::gradients::no_grad;
+use wengert_ops::raw::note_replacements;
+
+/// How a weight follows from its original. The tensors have the names that `peft` and PyTorch give them.
+#[derive(Clone, Debug)]
+pub(crate) enum Parametrization {
+    Lora(Lora),
+    WeightNorm(WeightNorm),
+    Layer(Box<dyn AnyLayer>),
+}
+
+impl Parametrization {
+    pub(crate) fn compute(&self, original: &Tensor) -> Result<Tensor> {
+        let weight = autocast(DType::F32, || match self {
+            Self::Lora(lora) => lora.merged(original),
+            Self::WeightNorm(norm) => norm.apply(original),
+            Self::Layer(layer) => layer.forward(original),
+        })?;
+        let [own, wanted] = [&weight, original].map(|it| (it.dtype(), it.shape()));
+        ensure!(own == wanted, Shape, "the parametrization must give a weight of {wanted:?}, not {own:?}");
+        Ok(weight)
+    }
+
+    pub(crate) fn visit_with(&self, original: &Tensor, visitor: &mut Visitor<'_>) {
+        let mut show =
+            |part: &str, entry: &dyn Visit| visitor.beside(|own| format!("parametrizations.{own}.{part}"), entry);
+        match self {
+            Self::Lora(lora) => {
+                original.visit_fields(visitor);
+                lora.visit_fields(visitor);
+            }
+            Self::WeightNorm(norm) => {
+                show("original0", norm);
+                show("original1", original);
+            }
+            Self::Layer(layer) => {
+                show("original", original);
+                show("0", layer);
+            }
+        }
+    }
+
+    pub(crate) fn lend_with<'a>(&'a mut self, original: &'a mut Tensor, lent: &mut Lent<'a>) {
+        let parts: [&mut dyn Visit; 2] = match self {
+            Self::Lora(lora) => [original, lora],
+            Self::WeightNorm(norm) => [norm, original],
+            Self::Layer(layer) => [original, layer],
+        };
+        parts.into_iter().for_each(|part| part.lend(lent));
+    }
+}
+
+/// Whether `target` is the end of the dotted `name` of a weight, or of the name of the layer that has it as `weight`.
+fn is_named(name: &str, target: &str) -> bool {
+    let ends = |name: &str| name.strip_suffix(target).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'));
+    ends(name) || name.strip_suffix(".weight").is_some_and(ends)
+}
+
+/// Gives each weight that `targets` name the parametrization that `make` makes for it, or on an error changes none.
+fn install(
+    op: &'static str,
+    module: &mut (impl Module + ?Sized),
+    targets: impl IntoIterator<Item: AsRef<str>>,
+    make: impl Fn(&Weight) -> Result<Parametrization>,
+) -> Result<()> {
+    let (targets, mut training) = (Vec::from_iter(targets), None);
+    walk(module, |_, found| {
+        if let Found::Mode(mode) = found {
+            training = training.or(chosen_mode(mode));
+        }
+    });
+    let mut weights = lend_weights(module);
+    let made = named(op, || {
+        ensure!(!targets.is_empty(), Value, "no weight is named");
+        for target in targets.iter().map(AsRef::as_ref) {
+            ensure!(
+                weights.iter().any(|(name, _)| is_named(name, target)),
+                Value,
+                "`{target}` names no weight of a built-in linear, convolution, embedding, attention or recurrent layer; \
+                 `summary` shows the names, and `with_parameters` replaces any other tensor"
+            );
+        }
+        weights.retain(|(name, _)| targets.iter().any(|target| is_named(name, target.as_ref())));
+        let make = |(name, weight): &(String, &mut Weight)| {
+            ensure!(
+                weight.parametrization.is_none(),
+                Value,
+                "`{name}` is computed already; call `merge_parametrizations` first"
+            );
+            let about = |cause: Error| Error::new(cause.kind(), format!("`{name}`: {cause}"));
+            autocast(DType::F32, || no_grad(|| make(weight))).map_err(about)
+        };
+        weights.iter().map(make).collect::<Result<Vec<_>>>()
+    })?;
+    for ((_, weight), parametrization) in weights.into_iter().zip(made) {
+        weight.parametrization = Some(Box::new(parametrization));
+        training.into_iter().for_each(|training| set_all(weight, training));
+        // An earlier optimizer lacks the new parameters, and must not go on without them.
+        let added = crate::visit::places(weight).into_iter().map(|place| place.tensor).filter(Tensor::requires_grad);
+        note_replacements(op, Vec::from_iter(added).iter().map(|added| (&weight.stored, added)));
+    }
+    Ok(())
+}
+
+/// Makes each weight that `targets` name the result of a copy of `layer`, which is applied to the original weight in
+/// every forward pass and must keep its shape and dtype.
+///
+/// A target is the dotted name of a weight or of its layer, or any end of that name: `"q_proj"` names the weight of
+/// every layer `….q_proj`, and `"weight"` names all. The weights of the built-in linear, convolution, embedding,
+/// attention and recurrent layers can be named. Make the optimizer afterwards.
+///
+/// The layer's `weight()` then has a shape and no data, until [`merge_parametrizations`].
+///
+/// ```
+/// # use wengert::prelude::*;
+/// let mut layer = nn::Linear::new(3, 3)?;
+/// nn::parametrize(&mut layer, ["weight"], nn::Sequential::new().then_fn(|weight| weight.tril(0)))?;
+/// assert!(layer.state_dict().keys().eq(["parametrizations.weight.original", "bias"]));
+/// nn::merge_parametrizations(&mut layer)?;
+/// assert_eq!(layer.weight().triu(1)?, Tensor::zeros([3, 3], DType::F32)?);
+/// # Ok::<(), Error>(())
+/// ```
+#[doc(alias = "register_parametrization")]
+pub fn parametrize(
+    module: &mut (impl Module + ?Sized),
+    targets: impl IntoIterator<Item: AsRef<str>>,
+    layer: impl Layer + Clone + Send + Sync + 'static,
+) -> Result<()> {
+    install("parametrize", module, targets, |weight| {
+        // The trial runs on a copy of its own, whose buffers it may change.
+        Parametrization::Layer(boxed(layer.deep_copy()?)).compute(&weight.stored)?;
+        Ok(Parametrization::Layer(boxed(layer.deep_copy()?)))
+    })
+}
+
+/// Replaces every computed weight in `module` with its present value, as a plain parameter under its first name.
+///
+/// The module gives what it gave in evaluation. A merged weight is trained if its original was, and is tied to no
+/// other.
+#[doc(alias = "remove_parametrizations", alias = "merge_and_unload", alias = "remove_weight_norm")]
+pub fn merge_parametrizations(module: &mut (impl Module + ?Sized)) -> Result<()> {
+    let mut weights = lend_weights(module);
+    weights.retain(|(_, weight)| weight.parametrization.is_some());
+    let merge = |(_, weight): &(String, &mut Weight)| {
+        let evaluated = Weight::clone(weight);
+        set_all(&evaluated, false);
+        let merged = no_grad(|| evaluated.get()?.detach().copy())?;
+        Ok(if weight.stored.requires_grad() { merged.with_grad() } else { merged })
+    };
+    let merged = named("merge_parametrizations", || weights.iter().map(merge).collect::<Result<Vec<_>>>())?;
+    for ((_, weight), merged) in weights.into_iter().zip(merged) {
+        note_replacements("merge_parametrizations", [(&weight.stored, &merged)]);
+        *weight = Weight::new(merged, weight.usage);
+    }
+    Ok(())
+}
