@@ -36,12 +36,14 @@ fn pairs(predictions: &Tensor, targets: &Tensor) -> Result<Vec<(i64, i64)>> {
         "the targets must be integers or bools, not {}; cast them with `to`",
         targets.dtype()
     );
-    let classes = match predictions.shape().split_last() {
-        Some((2.., leading)) if leading == targets.shape() => {
+    let (classes, count) = match predictions.shape().split_last() {
+        Some((&count, leading)) if count > 1 && leading == targets.shape() => {
             ensure!(!predictions.isnan()?.any(..)?.item::<bool>()?, Value, "some scores are NaN");
-            predictions.argmax(-1)?
+            (predictions.argmax(-1)?, count as i64)
         }
-        _ if predictions.shape() == targets.shape() && is_discrete(predictions) => predictions.clone(),
+        _ if predictions.shape() == targets.shape() && is_discrete(predictions) => {
+            (predictions.clone(), if predictions.dtype() == DType::Bool { 2 } else { i64::MAX })
+        }
         _ => {
             let (dtype, shape, wanted) = (predictions.dtype(), predictions.shape(), targets.shape());
             wengert_core::bail!(
@@ -51,7 +53,12 @@ fn pairs(predictions: &Tensor, targets: &Tensor) -> Result<Vec<(i64, i64)>> {
             );
         }
     };
-    Ok(targets.to_vec()?.into_iter().zip(classes.to_vec()?).filter(|&(target, _)| target != IGNORED).collect())
+    let counted = targets.to_vec()?.into_iter().zip(classes.to_vec()?).filter(|&(target, _)| target != IGNORED);
+    let checked = |(target, class)| {
+        ensure!((0..count).contains(&target), Index, "the target {target} cannot be predicted; classes count from 0");
+        Ok((target, class))
+    };
+    counted.map(checked).collect()
 }
 
 /// The share of the predictions that are right. It is an error if no target counts.

@@ -164,6 +164,7 @@ impl Table {
         let number = |row: &Row| {
             let number = self.number(row.cell(column), mark).map_err(|problem| self.bad_cell(row, column, problem))?;
             let fits = match number {
+                _ if dtype == DType::Bool => matches!(number, Scalar::Int(0 | 1) | Scalar::Float(0.0 | 1.0)),
                 Scalar::Float(value) if !dtype.is_integer() => value.abs() <= largest || !value.is_finite(),
                 Scalar::Int(value) if !dtype.is_integer() => value.abs() as f64 <= largest,
                 _ => number.fits(dtype),

@@ -13,11 +13,16 @@ use wengert_ops::raw::snapshot;
 pub(crate) struct Identity {
     address: usize,
     type_name: &'static str,
+    is_zero_sized: bool,
 }
 
 impl Identity {
     pub(crate) fn of<L>(layer: &L) -> Self {
-        Self { address: std::ptr::from_ref(layer).addr(), type_name: std::any::type_name::<L>() }
+        Self {
+            address: std::ptr::from_ref(layer).addr(),
+            type_name: std::any::type_name::<L>(),
+            is_zero_sized: size_of::<L>() == 0,
+        }
     }
 }
 
@@ -74,8 +79,11 @@ pub fn capture_outputs<T>(
     body: impl FnOnce() -> Result<T>,
 ) -> Result<(T, Vec<Tensor>)> {
     let names = Vec::from_iter(layers.into_iter().map(|name| name.as_ref().to_owned()));
-    let mut identities = vec![None; names.len()];
+    let (mut identities, mut all) = (vec![None; names.len()], Vec::new());
     walk(model, |name, found| {
+        if let Found::Layer(own) = found {
+            all.push(own);
+        }
         // A wrapper has the name of the layer inside it, and comes first.
         for (_, identity) in names.iter().zip(&mut identities).filter(|(wanted, _)| *wanted == name) {
             if let Found::Layer(own) = found {
@@ -86,7 +94,14 @@ pub fn capture_outputs<T>(
     let awaited = |(name, identity): (&String, Option<Identity>)| {
         let unknown =
             || error!(Value, "the model has no layer `{name}`; `summary` shows the names").in_op("capture_outputs");
-        Ok((identity.ok_or_else(unknown)?, None))
+        let identity = identity.ok_or_else(unknown)?;
+        // Values of a type without fields all have one address.
+        if identity.is_zero_sized && all.iter().filter(|&&other| other == identity).count() > 1 {
+            let problem =
+                error!(Value, "`{name}` has no fields, so it cannot be told from its like; add it with `then_fn`");
+            return Err(problem.in_op("capture_outputs"));
+        }
+        Ok((identity, None))
     };
     let awaited = names.iter().zip(identities).map(awaited).collect::<Result<Vec<_>>>()?;
     let scope = Scope(WANTED.with_borrow(Vec::len));

@@ -21,7 +21,7 @@ use wengert_ops::autocast;
 use wengert_ops::gradients::no_grad;
 use wengert_ops::raw::note_replacements;
 
-/// How a weight follows from its original. The tensors have the names that `peft` and PyTorch give them.
+/// How a weight follows from its original. The tensors have PyTorch's names, or those of `peft` for LoRA.
 #[derive(Clone, Debug)]
 pub(crate) enum Parametrization {
     Lora(Lora),
@@ -73,7 +73,18 @@ impl Parametrization {
 /// Whether `target` is the end of the dotted `name` of a weight, or of the name of the layer that has it as `weight`.
 fn is_named(name: &str, target: &str) -> bool {
     let ends = |name: &str| name.strip_suffix(target).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'));
-    ends(name) || name.strip_suffix(".weight").is_some_and(ends)
+    target == "weight" || ends(name) || name.strip_suffix(".weight").is_some_and(ends)
+}
+
+/// Whether `module` has modes, and `eval` has set them all.
+fn is_evaluating(module: &(impl Module + ?Sized)) -> bool {
+    let mut modes = Vec::new();
+    walk(module, |_, found| {
+        if let Found::Mode(mode) = found {
+            modes.push(chosen_mode(mode));
+        }
+    });
+    !modes.is_empty() && modes.iter().all(|&training| training == Some(false))
 }
 
 /// Gives each weight that `targets` name the parametrization that `make` makes for it, or on an error changes none.
@@ -83,12 +94,7 @@ fn install(
     targets: impl IntoIterator<Item: AsRef<str>>,
     make: impl Fn(&Weight) -> Result<Parametrization>,
 ) -> Result<()> {
-    let (targets, mut training) = (Vec::from_iter(targets), None);
-    walk(module, |_, found| {
-        if let Found::Mode(mode) = found {
-            training = training.or(chosen_mode(mode));
-        }
-    });
+    let (targets, is_evaluating) = (Vec::from_iter(targets), is_evaluating(module));
     let mut weights = lend_weights(module);
     let made = named(op, || {
         ensure!(!targets.is_empty(), Value, "no weight is named");
@@ -114,7 +120,10 @@ fn install(
     })?;
     for ((_, weight), parametrization) in weights.into_iter().zip(made) {
         weight.parametrization = Some(Box::new(parametrization));
-        training.into_iter().for_each(|training| set_all(weight, training));
+        // A spectral norm starts in training in any case: there it only refines its estimate, which would else go stale.
+        if is_evaluating && op != norms::SPECTRAL_NORM {
+            set_all(weight, false);
+        }
         // An earlier optimizer lacks the new parameters, and must not go on without them.
         let added = crate::visit::places(weight).into_iter().map(|place| place.tensor).filter(Tensor::requires_grad);
         note_replacements(op, Vec::from_iter(added).iter().map(|added| (&weight.stored, added)));
@@ -134,10 +143,10 @@ fn install(
 /// ```
 /// # use wengert::prelude::*;
 /// let mut layer = nn::Linear::new(3, 3)?;
-/// nn::parametrize(&mut layer, ["weight"], nn::Sequential::new().then_fn(|weight| weight.tril(0)))?;
+/// nn::parametrize(&mut layer, ["weight"], nn::Sequential::new().then_fn(|weight| weight.tril()))?;
 /// assert!(layer.state_dict().keys().eq(["parametrizations.weight.original", "bias"]));
 /// nn::merge_parametrizations(&mut layer)?;
-/// assert_eq!(layer.weight().triu(1)?, Tensor::zeros([3, 3], DType::F32)?);
+/// assert_eq!(layer.weight().triu_with(TrilOptions::new().diagonal(1))?, Tensor::zeros([3, 3], DType::F32)?);
 /// # Ok::<(), Error>(())
 /// ```
 #[doc(alias = "register_parametrization")]

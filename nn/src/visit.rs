@@ -44,7 +44,7 @@ impl<'a> Extend<&'a mut Tensor> for Lent<'a> {
     }
 }
 
-/// The tensors of `module`, in the order of its [`places`].
+/// The tensors of `module`, in the order of its `places`.
 pub fn lend_tensors(module: &mut (impl Visit + ?Sized)) -> Vec<&mut Tensor> {
     let mut lent = Lent::default();
     module.lend(&mut lent);

@@ -151,7 +151,10 @@ impl<R: Rule> Stepper<R> {
                         .chain(&slot.moments),
                 )?;
             }
-            due.push((position, Selection::new(&gradient, self.rules[slot.group].rows())?));
+            due.push((
+                position,
+                Selection::new(&gradient, self.rules[slot.group].rows(), slot.target(), &slot.moments)?,
+            ));
         }
         if due.is_empty() { Err(replaced::no_gradient(self.slots.iter().map(|slot| &slot.parameter))) } else { Ok(due) }
     }

@@ -35,6 +35,8 @@ fn inputs_that_would_give_a_meaningless_score_are_refused() {
     assert_refused(accuracy(Tensor::new([0.2, 0.9]), &targets), ErrorKind::Shape, &["gt(0)"]);
     assert_refused(accuracy(Tensor::new([[0.2], [0.9]]), &targets), ErrorKind::Shape, &["gt(0)"]);
     assert_refused(accuracy(Tensor::new([[f32::NAN, 0.0]; 2]), &targets), ErrorKind::Value, &["NaN"]);
+    assert_refused(accuracy(Tensor::new([[9, 0], [0, 9]]), Tensor::new([1, 2])), ErrorKind::Index, &["target 2"]);
+    assert_refused(accuracy(Tensor::new([false, true]), Tensor::new([-1, 1])), ErrorKind::Index, &["target -1"]);
     assert_refused(roc_auc(Tensor::new([0.2, 0.9]), Tensor::new([1, 1])), ErrorKind::Value, &["both classes"]);
     assert_refused(roc_auc(Tensor::new([0.2, 0.9]), Tensor::new([1, 2])), ErrorKind::Value, &["0 or 1"]);
 }

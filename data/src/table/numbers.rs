@@ -15,8 +15,9 @@ pub enum DecimalMark {
 
 impl DecimalMark {
     /// The mark of the first cell that is a number with only one of the marks.
-    pub(super) fn shown_by<'a>(mut cells: impl Iterator<Item = &'a str>) -> Option<Self> {
-        cells.find_map(|cell| match readings(cell) {
+    pub(super) fn shown_by<'a>(cells: impl Iterator<Item = &'a str>) -> Option<Self> {
+        // A last point may mark an ordinal.
+        cells.filter(|cell| !cell.ends_with('.')).find_map(|cell| match readings(cell) {
             [Some(_), None] => Some(Self::Point),
             [None, Some(_)] => Some(Self::Comma),
             _ => None,
@@ -55,7 +56,6 @@ fn read(cell: &str, decimal: char, thousands: char) -> Option<Scalar> {
 /// The largest magnitude that a dtype other than an integer holds.
 pub(super) fn largest(dtype: DType) -> f64 {
     match dtype {
-        DType::Bool => 1.0,
         DType::F16 => f16::MAX.into(),
         DType::BF16 => bf16::MAX.into(),
         DType::F32 | DType::ComplexF32 => f32::MAX.into(),

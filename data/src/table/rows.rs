@@ -1,6 +1,6 @@
 //! Finds the separator, the header and the rows of a CSV file.
 
-use super::numbers::readings;
+use super::numbers::{is_missing, readings};
 use super::{DecimalMark, TableOptions};
 use csv::{ReaderBuilder, StringRecord, Trim};
 use std::collections::BTreeMap;
@@ -72,7 +72,7 @@ impl Sheet {
         if let Some(open) = rows.pop().filter(|last| last.cell(0) != END) {
             return Err(format!("a quote on line {} is never closed", open.line));
         }
-        rows.drain(..titles(&rows, options));
+        rows.drain(..titles(&rows, options)?);
         drop_empty_columns(&mut rows);
         let width = rows.first().ok_or("the file has no rows")?.cells.len();
         let names = match options.header {
@@ -88,9 +88,12 @@ impl Sheet {
         Ok(Self { names, rows, separator, decimal_mark: OnceLock::new() })
     }
 
-    /// The decimal mark that any cell shows.
+    /// The decimal mark that the first column of numbers shows, if any does.
     pub fn decimal_mark(&self) -> Option<DecimalMark> {
-        *self.decimal_mark.get_or_init(|| DecimalMark::shown_by(self.rows.iter().flat_map(|row| &row.cells)))
+        let is_numeric =
+            |&column: &usize| self.rows.iter().all(|row| row.has_number(column) || is_missing(row.cell(column)));
+        let shown = |column| DecimalMark::shown_by(self.rows.iter().map(|row| row.cell(column)));
+        *self.decimal_mark.get_or_init(|| (0..self.names.len()).filter(is_numeric).find_map(shown))
     }
 }
 
@@ -139,15 +142,29 @@ fn evenness(text: &str, separator: u8) -> usize {
 }
 
 /// The number of rows above the table: each is a title, or a name and a value such as the date of the export.
-fn titles(rows: &[Row], options: &TableOptions) -> usize {
+fn titles(rows: &[Row], options: &TableOptions) -> Result<usize, String> {
     let (width, _) = commonest(rows.iter().map(Row::extent));
     let (filled, _) = commonest(rows.iter().map(Row::filled));
-    let most = if options.header == Some(false) { 1 } else { 2 };
-    let is_title = |row: &&Row| {
-        let is_sparse = row.filled() <= most && row.filled() < filled && row.extent() < width;
-        is_sparse && (most > 1 || !row.has_number(row.extent() - 1))
-    };
-    rows.iter().take_while(is_title).count()
+    let is_sparse = |row: &&Row| row.filled() <= 2 && row.filled() < filled && row.extent() < width;
+    if options.header == Some(false) {
+        // A sparse row may be data with missing values, unless it lacks the separators too.
+        return Ok(rows.iter().take_while(|row| is_sparse(row) && row.cells.len() == 1).count());
+    }
+    let count = rows.iter().take_while(is_sparse).count();
+    if let [last, next, below @ ..] = &rows[count.saturating_sub(1)..]
+        && count > 0
+        && (next.line, next.cells.len()) == (last.line + 1, last.cells.len())
+        && number_above_number(next, below.first()).is_some()
+    {
+        return Err(format!("line {} may be a title or the header; remove the title, or name every column", last.line));
+    }
+    Ok(count)
+}
+
+/// The first cell of `row` that suggests data: a number, with no other text below it.
+fn number_above_number<'a>(row: &'a Row, below: Option<&Row>) -> Option<&'a str> {
+    let is_data = |&column: &usize| row.has_number(column) && below.is_none_or(|below| below.has_number(column));
+    (0..row.cells.len()).find(is_data).map(|column| row.cell(column))
 }
 
 fn drop_empty_columns(rows: &mut [Row]) {
@@ -167,9 +184,8 @@ fn drop_empty_columns(rows: &mut [Row]) {
 /// data.
 fn header(rows: &mut Vec<Row>, stated: bool) -> Result<Vec<String>, String> {
     let header = rows.remove(0);
-    let is_data = |&column: &usize| header.has_number(column) && rows.first().is_none_or(|row| row.has_number(column));
-    if let Some(column) = (0..header.cells.len()).find(is_data).filter(|_| !stated) {
-        let (line, cell) = (header.line, header.cell(column));
+    if let Some(cell) = number_above_number(&header, rows.first()).filter(|_| !stated) {
+        let line = header.line;
         return Err(format!(
             "line {line} should name the columns, but holds the number {cell}; set the option `header`"
         ));

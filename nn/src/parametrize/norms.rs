@@ -16,6 +16,8 @@ fn resolve(dim: i64, weight: &Tensor) -> Result<usize> {
         .ok_or_else(|| error!(Shape, "a weight of shape {:?} has no dim {dim}", weight.shape()))
 }
 
+pub(super) const SPECTRAL_NORM: &str = "spectral_norm";
+
 wengert_ops::options! {
     /// Options of [`weight_norm_with`].
     WeightNormOptions {
@@ -165,7 +167,7 @@ pub fn spectral_norm_with(
     targets: impl IntoIterator<Item: AsRef<str>>,
     options: SpectralNormOptions,
 ) -> Result<()> {
-    install("spectral_norm", module, targets, |weight| {
+    install(SPECTRAL_NORM, module, targets, |weight| {
         Ok(Parametrization::Layer(boxed(SpectralNorm::new(weight, &options)?)))
     })
 }

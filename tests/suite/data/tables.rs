@@ -45,6 +45,7 @@ fn odd_shapes_keep_their_columns() -> Result<()> {
     assert_eq!(read("kind\ncaf\u{e9}\ncafe\u{301}\n")?.classes(0)?, ["caf\u{e9}"]);
     assert_eq!(read(",x\n0,5\n1,6\n")?.columns(), ["", "x"]);
     assert_eq!(read("x,note\n1,\n2,\n")?.columns(), ["x", "note"]);
+    assert_eq!(Table::from_bytes("a,\nb,1\nc,2\n", TableOptions::new().header(false))?.len(), 3);
     let bare = Table::from_bytes("5,\n6,7\n8,9\n", TableOptions::new().header(false).missing(-1))?;
     assert_eq!(bare.numbers(0..2, DType::I8)?, Tensor::new([[5i8, -1], [6, 7], [8, 9]]));
     Ok(())
@@ -55,6 +56,7 @@ fn a_number_that_could_be_two_is_settled_by_the_others_or_refused() -> Result<()
     assert_eq!(column("x;y\n1,234;0,5\n")?, [1.234]);
     assert_eq!(column("x;y\n1,234;0.5\n")?, [1234.0]);
     assert_eq!(column("x,y\n1.234,2\n")?, [1.234]);
+    assert_eq!(column("x,tags\n1.234,\"1,2\"\n2.500,a\n")?, [1.234, 2.5]);
     assert_refused(column("x;y\n1.234;2\n"), ErrorKind::Value, &["line 2", "1.234", "`decimal`"]);
     let stated = Table::from_bytes("x;y\n1.234;2\n", TableOptions::new().decimal(DecimalMark::Comma))?;
     assert_eq!(stated.numbers([0], DType::I32)?, Tensor::new([[1234]]));
@@ -63,7 +65,9 @@ fn a_number_that_could_be_two_is_settled_by_the_others_or_refused() -> Result<()
 
 #[test]
 fn what_cannot_be_read_is_named_with_its_line() -> Result<()> {
-    let cases: [(&str, &[&str]); 9] = [
+    let cases: [(&str, &[&str]); 11] = [
+        ("x,y,\n1,5,late\n2,6,ok\n", &["line 1", "a title or the header"]),
+        ("rank;x\n1.;3.645\n", &["3.645", "`decimal`"]),
         ("x,y\n1,2\n\n\n12 kg,3\n", &["line 5", "\"x\"", "12 kg", "not a number"]),
         ("x,y\n1,2\n,3\n", &["line 3", "`missing`"]),
         ("x;y\n1,5;2\n2.5;3\n", &["line 3", "another decimal mark"]),
@@ -77,6 +81,7 @@ fn what_cannot_be_read_is_named_with_its_line() -> Result<()> {
     cases.into_iter().for_each(|(file, words)| assert_refused(column(file), ErrorKind::Value, words));
     assert_refused(read(b"x\ncaf\xe9\n"), ErrorKind::Value, &["UTF-8"]);
     assert_refused(read("x\n300\n")?.numbers([0], DType::U8), ErrorKind::Value, &["line 2", "does not fit u8"]);
+    assert_refused(read("x\n1\n-1\n")?.numbers([0], DType::Bool), ErrorKind::Value, &["line 3", "bool"]);
     assert_refused(read("x\n1e5\n")?.numbers([0], DType::F16), ErrorKind::Value, &["does not fit f16"]);
     assert_refused(read("x\nb\n")?.labels(0, &["a"]), ErrorKind::Value, &["line 2", "\"b\""]);
     Ok(())

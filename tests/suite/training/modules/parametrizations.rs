@@ -116,3 +116,37 @@ fn captured_outputs_keep_the_values_that_the_layers_gave() -> Result<()> {
     assert!(nn::capture_outputs(&model, ["0"], || Ok(())).is_err());
     Ok(())
 }
+
+#[test]
+fn a_layer_without_fields_is_not_mistaken_for_its_like() -> Result<()> {
+    #[derive(Clone, Module)]
+    struct Double;
+
+    impl Layer for Double {
+        fn forward(&self, x: &Tensor) -> Result<Tensor> {
+            x.mul(2)
+        }
+    }
+
+    let (once, x) = (nn::Sequential::new().then(Double), Tensor::new(1));
+    assert_eq!(nn::capture_outputs(&once, ["0"], || once.forward(&x))?.1, [Tensor::new(2)]);
+    let twice = once.then(Double);
+    assert_refused(nn::capture_outputs(&twice, ["0"], || twice.forward(&x)), ErrorKind::Value, &["no fields"]);
+    Ok(())
+}
+
+#[test]
+fn weight_names_every_weight_and_a_spectral_norm_trains_beside_an_evaluating_layer() -> Result<()> {
+    #[derive(Module)]
+    struct Pair(nn::Dropout, nn::Gru);
+
+    let mut model = Pair(nn::Dropout::new(0.5)?, nn::Gru::new(3, 4)?);
+    model.0.eval();
+    nn::spectral_norm(&mut model, ["weight"])?;
+    let estimates = || Vec::from_iter(model.named_buffers().into_iter().map(|(_, buffer)| buffer.copy().ok()));
+    no_grad(|| model.parameters().iter().try_for_each(|parameter| parameter.normal_(0.0, 1.0).map(drop)))?;
+    let before = estimates();
+    model.1.forward(&Tensor::ones([2, 3], DType::F32)?, None)?;
+    assert!(before.len() == 4 && before != estimates());
+    Ok(())
+}
