@@ -110,6 +110,7 @@
 //! | To | See |
 //! |---|---|
 //! | Load batches, read CSV tables, augment images | [`data`] |
+//! | Sample, and compute densities | [`distributions`] |
 //! | Score a classifier | [`metrics`] |
 //! | Add LoRA or spectral norm to a model | [`nn::add_lora`] and [`nn::spectral_norm`] |
 //! | Save a run, or load PyTorch's weights | [`io`] |
@@ -147,7 +148,10 @@ pub use wengert_distributed as distributed;
 #[doc(hidden)]
 pub use wengert_nn::__derive;
 #[doc(inline)]
-pub use {wengert_data as data, wengert_nn as nn, wengert_optim as optim, wengert_watch as watch};
+pub use {
+    wengert_data as data, wengert_distributions as distributions, wengert_nn as nn, wengert_optim as optim,
+    wengert_watch as watch,
+};
 
 #[doc(inline)]
 pub use wengert_ops::cuda;
@@ -194,6 +198,7 @@ pub mod prelude {
 #[doc = include_str!("../docs/modules.md")]
 #[doc = include_str!("../docs/training.md")]
 #[doc = include_str!("../docs/data.md")]
+#[doc = include_str!("../docs/distributions.md")]
 #[doc = include_str!("../docs/files.md")]
 #[doc = include_str!("../docs/graphs.md")]
 #[doc = include_str!("../docs/cuda.md")]

@@ -10,6 +10,7 @@ mod closeness;
 mod data;
 mod determinism;
 mod display;
+mod distributions;
 mod dtypes;
 mod families;
 mod files;

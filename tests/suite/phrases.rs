@@ -1,5 +1,6 @@
 //! The phrase book of `docs/from-pytorch.md`. Each phrase is used here, word for word, to do what its row says.
 
+use wengert::distributions::{Categorical, Distribution};
 use wengert::prelude::*;
 use wengert::{Generator, onnx};
 
@@ -97,8 +98,8 @@ fn gradients() -> Result<()> {
 #[test]
 fn sampling_through_a_cache() -> Result<()> {
     let z = Tensor::new([[f64::NEG_INFINITY, 5.0]]);
-    let a = z.softmax(-1)?.multinomial(1)?;
-    assert_values(&z.log_softmax(-1)?.gather(-1, &a)?, [[0.0]]);
+    let a = Categorical::from_logits(&z)?.sample()?;
+    assert_values(&Categorical::from_logits(&z)?.log_prob(&a)?, [0.0]);
 
     let (tokens, cached) = (Tensor::new([[1.0, 0.5], [0.0, 2.0], [-1.0, 1.0]]), 1);
     let attend = |queries: &Tensor, options| queries.scaled_dot_product_attention_with(&tokens, &tokens, options);

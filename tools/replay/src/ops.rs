@@ -3,6 +3,7 @@
 mod activation;
 mod autograd;
 mod creation;
+mod distributions;
 mod elementwise;
 mod files;
 mod index;
@@ -28,6 +29,7 @@ const FAMILIES: &[Family] = &[
     activation::run,
     autograd::run,
     creation::run,
+    distributions::run,
     elementwise::run,
     files::run,
     index::run,

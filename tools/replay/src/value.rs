@@ -14,12 +14,14 @@ pub enum Value {
     List(Vec<Value>),
     Subscripts(Vec<Subscript>),
     Dict(Vec<(String, Value)>),
+    Distribution(SharedDistribution),
     Module(crate::ops::module::Shared),
     Function(crate::ops::transforms::Function),
     /// The value of a step that was refused.
     Error(String),
 }
 
+pub type SharedDistribution = std::rc::Rc<dyn wengert::distributions::Distribution>;
 pub type SharedOptimizer = std::rc::Rc<std::cell::RefCell<dyn wengert::optim::Optimizer>>;
 
 /// A tensor or a number. [`with_operand!`] passes one to a method.
@@ -69,6 +71,7 @@ from_value! {
     usize { Value::Number(Scalar::Int(number)) => number.try_into().ok() }
     f64 { Value::Number(Scalar::Float(number)) => Some(number), Value::Number(Scalar::Int(number)) => Some(number as f64) }
     (f64, f64) { pair => Vec::from_value(pair)?.try_into().ok().map(<[f64; 2]>::into) }
+    SharedDistribution { Value::Distribution(distribution) => Some(distribution) }
     SharedOptimizer { Value::Optimizer(optimizer) => Some(optimizer) }
     crate::ops::transforms::Function { Value::Function(function) => Some(function) }
     String { Value::Text(text) => Some(text) }
