@@ -6,6 +6,7 @@ mod disk;
 mod draft;
 mod elements;
 mod files;
+mod float8;
 mod format;
 mod mismatch;
 mod numpy;

@@ -50,14 +50,32 @@ struct Header {
 pub(crate) fn read(source: &mut dyn Read, len: u64) -> Result<Tensor> {
     let mut source = source.take(len);
     let header = read_header(&mut source)?;
-    let (dtype, order) = element_type(&header.descr)?;
-    let mut layout = Layout::contiguous(&header.shape)?;
-    if header.fortran_order {
-        let reversed = Layout::contiguous(&Vec::from_iter(header.shape.iter().rev().copied()))?;
-        layout = Layout::strided(&header.shape, &Vec::from_iter(reversed.strides().iter().rev().copied()), 0)?;
+    read_elements(source, &header)
+}
+
+/// As [`read`], but gives `None` for an array of text, objects or dates.
+fn read_if_numbers(source: &mut dyn Read, len: u64) -> Result<Option<Tensor>> {
+    let mut source = source.take(len);
+    let header = read_header(&mut source)?;
+    if header.descr.as_str().and_then(other_than_numbers).is_some() {
+        io::copy(&mut source, &mut io::sink())?;
+        return Ok(None);
     }
-    let available = source.limit();
-    elements::read(&mut source, available, layout, dtype, order).map(raw::tensor)
+    read_elements(source, &header).map(Some)
+}
+
+fn read_elements(mut source: io::Take<&mut dyn Read>, header: &Header) -> Result<Tensor> {
+    let ((dtype, order), available) = (element_type(&header.descr)?, source.limit());
+    elements::read(&mut source, available, layout(&header.shape, header.fortran_order)?, dtype, order).map(raw::tensor)
+}
+
+/// The layout of an array in C or Fortran order.
+pub(crate) fn layout(shape: &[usize], fortran_order: bool) -> Result<Layout> {
+    if !fortran_order {
+        return Layout::contiguous(shape);
+    }
+    let reversed = Layout::contiguous(&Vec::from_iter(shape.iter().rev().copied()))?;
+    Layout::strided(shape, &Vec::from_iter(reversed.strides().iter().rev().copied()), 0)
 }
 
 fn read_header(source: &mut dyn Read) -> Result<Header> {
@@ -94,22 +112,37 @@ fn element_type(descriptor: &Value) -> Result<(DType, ByteOrder)> {
     let Some(text) = descriptor.as_str() else {
         bail!(Io, "the array has a structured dtype; save each of its fields as an array")
     };
-    let order = match text.chars().next() {
+    let elements = other_than_numbers(text).unwrap_or("elements");
+    let Some(dtype) = dtype_of(text) else {
+        bail!(Io, "the array holds {elements} of dtype {descriptor}, which a tensor cannot; save it as plain numbers")
+    };
+    Ok((dtype, byte_order(text)))
+}
+
+/// The byte order of a descriptor such as `<f4`.
+pub(crate) fn byte_order(descriptor: &str) -> ByteOrder {
+    match descriptor.chars().next() {
         Some('<') => ByteOrder::Little,
         Some('>') => ByteOrder::Big,
         _ => ByteOrder::NATIVE,
-    };
-    let code = text.trim_start_matches(['<', '>', '|', '=']);
-    if let Some(&(dtype, _)) = DTYPES.iter().find(|(_, known)| *known == code) {
-        return Ok((dtype, order));
     }
-    let elements = match code.chars().next() {
-        Some('U' | 'S') => "text",
-        Some('O') => "Python objects",
-        Some('M' | 'm') => "dates or times",
-        _ => "elements",
-    };
-    bail!(Io, "the array holds {elements} of dtype {descriptor}, which a tensor cannot; save it as plain numbers")
+}
+
+fn without_order(descriptor: &str) -> &str {
+    descriptor.strip_prefix(['<', '>', '|', '=']).unwrap_or(descriptor)
+}
+
+pub(crate) fn dtype_of(descriptor: &str) -> Option<DType> {
+    DTYPES.iter().find(|(_, code)| *code == without_order(descriptor)).map(|&(dtype, _)| dtype)
+}
+
+fn other_than_numbers(descriptor: &str) -> Option<&'static str> {
+    match without_order(descriptor).chars().next()? {
+        'U' | 'S' => Some("text"),
+        'O' => Some("Python objects"),
+        'M' | 'm' => Some("dates or times"),
+        _ => None,
+    }
 }
 
 /// Checks that `tensor` fits the format, and gives the function that writes it as an `.npy`.
@@ -130,16 +163,22 @@ pub(crate) fn writer(tensor: &Tensor) -> Result<impl FnOnce(&mut dyn Write) -> R
     })
 }
 
-/// Reads the arrays of an `.npz`.
+/// Reads the arrays of an `.npz` that hold numbers.
 pub(crate) fn read_archive(mut archive: Archive) -> Result<StateDict> {
     // The macOS Finder adds a metadata file of the same name for each file that it compresses.
     let array_name =
         |entry: &str| Some(entry.strip_suffix(".npy")?.to_owned()).filter(|_| !entry.starts_with("__MACOSX/"));
-    let mut state = StateDict::new();
+    let (mut state, mut passed_over) = (StateDict::new(), None);
     for index in 0..archive.names().len() {
         if let Some(name) = array_name(&archive.names()[index]) {
-            state.insert(name, archive.read(index, read)?);
+            match archive.read(index, read_if_numbers)? {
+                Some(array) => drop(state.insert(name, array)),
+                None => passed_over = Some(name),
+            }
         }
+    }
+    if let (true, Some(name)) = (state.is_empty(), passed_over) {
+        bail!(Io, "no array holds numbers; `{name}` holds text, Python objects or dates");
     }
     if let (true, Some(first)) = (state.is_empty(), archive.names().first()) {
         bail!(Io, "this zip archive is neither an .npz nor PyTorch's; unpack it first. It begins with `{first}`");

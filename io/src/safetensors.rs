@@ -5,6 +5,7 @@
 
 use crate::disk::{FileReader, about};
 use crate::draft::Sink;
+use crate::float8::Float8;
 use crate::{LoadOptions, StateDict, elements};
 use indexmap::IndexMap;
 use safetensors::tensor::{Dtype, Metadata, TensorInfo};
@@ -74,11 +75,14 @@ fn read_header(source: &mut FileReader, len: u64) -> Result<Vec<u8>> {
 }
 
 fn read_tensor(source: &mut FileReader, info: &TensorInfo, options: &LoadOptions) -> Result<Tensor> {
-    let Some(&(dtype, _)) = DTYPES.iter().find(|(_, theirs)| *theirs == info.dtype) else {
+    let ((start, end), layout) = (info.data_offsets, Layout::contiguous(&info.shape)?);
+    if let Some(&(dtype, _)) = DTYPES.iter().find(|(_, theirs)| *theirs == info.dtype) {
+        return options.read(source, end - start, layout, dtype);
+    }
+    let Some(format) = Float8::named(&info.dtype.to_string()) else {
         bail!(Io, "there is no dtype for {}; convert the file to bf16 or f32", info.dtype)
     };
-    let (start, end) = info.data_offsets;
-    options.read(source, end - start, Layout::contiguous(&info.shape)?, dtype)
+    format.widen(&LoadOptions::new().read(source, end - start, layout, DType::U8)?)?.to(options.placement(DType::BF16))
 }
 
 /// The header as written. Its maps are ordered, so that one state always gives the same bytes.

@@ -48,7 +48,7 @@ pub(crate) fn read_archive(mut archive: Archive, root: &str, len: u64) -> Result
         archive.read(entry(&archive, "data.pkl")?, |bytes, _| Pickle::read(&mut BufReader::new(bytes), len))?;
     let plan = LoadPlan::new(&pickle, len)?;
 
-    let mut storages = HashMap::new();
+    let mut storages = plan.arrays(&pickle)?;
     for (_, View { storage, .. }) in &plan.views {
         if !storages.contains_key(&storage.key) {
             let index = entry(&archive, &format!("data/{}", storage.key))?;
@@ -70,7 +70,7 @@ pub(crate) fn read_legacy(mut source: FileReader, len: u64) -> Result<Contents> 
     let plan = LoadPlan::new(&pickle, len)?;
     let used: HashMap<_, _> = plan.views.iter().map(|(_, view)| (&view.storage.key, &view.storage)).collect();
 
-    let mut storages = HashMap::new();
+    let mut storages = plan.arrays(&pickle)?;
     for key in keys.objects.items(keys.root)? {
         let key = keys.objects.key(*key)?;
         let Some(storage) = used.get(&key).copied().or(pickle.objects.storages.get(&key)) else {
@@ -114,17 +114,31 @@ impl<'a> LoadPlan<'a> {
         Ok(Self { views, is_one_tensor: pickle.objects.view(pickle.root).is_some() })
     }
 
+    /// The storages of the NumPy arrays, whose elements lie in the pickle itself.
+    fn arrays(&self, pickle: &Pickle) -> Result<HashMap<Rc<str>, Tensor>> {
+        let mut storages = HashMap::new();
+        for (name, View { storage, .. }) in &self.views {
+            if let Some((data, order)) = storage.inline.filter(|_| !storages.contains_key(&storage.key)) {
+                let bytes = pickle.objects.bytes(data)?;
+                let elements = read_storage(&mut &bytes[..], bytes.len() as u64, storage, order);
+                storages.insert(storage.key.clone(), elements.map_err(about(format_args!("`{name}`")))?);
+            }
+        }
+        Ok(storages)
+    }
+
     /// Makes each tensor a view of its storage, so that tensors which shared memory still do.
     fn assemble(&self, storages: &HashMap<Rc<str>, Tensor>) -> Result<Contents> {
-        // A lazy conjugate or negation is materialised once per storage, however many tensors view it.
+        // A lazy conjugate or negation, or 8-bit floats, are materialised once however many tensors view them.
         let mut resolved = HashMap::new();
         let mut tensor = |view: &View| {
             let Storage { key, dtype, .. } = &view.storage;
             let stored = storages.get(key).ok_or_else(|| error!(Io, "the storage `{key}` is missing"))?;
             ensure!(stored.dtype() == *dtype, Io, "the storage `{key}` is both {} and {dtype}", stored.dtype());
-            let variant = (key.clone(), view.conjugated, view.negated);
+            let variant = (key.clone(), view.conjugated, view.negated, view.float8);
             if !resolved.contains_key(&variant) {
-                let elements = if view.conjugated { stored.conj()? } else { stored.clone() };
+                let elements = view.float8.map_or_else(|| Ok(stored.clone()), |format| format.widen(stored))?;
+                let elements = if view.conjugated { elements.conj()? } else { elements };
                 resolved.insert(variant.clone(), if view.negated { elements.neg()? } else { elements });
             }
             let (layout, start) = (&view.layout, AsStridedOptions::new().storage_offset(view.layout.offset()));

@@ -1,9 +1,13 @@
-//! What a pickle can build: containers, text, and descriptions of tensors.
+//! What a pickle can build: containers, text, descriptions of tensors, and inert records of all other objects.
 //!
 //! Objects lie in one list and refer to each other by index. So a value that is used twice is never copied, and neither
 //! a cycle nor deep nesting makes dropping them recurse.
 
 use super::pickle::damaged;
+use crate::elements::ByteOrder;
+use crate::float8::Float8;
+use crate::numpy;
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::rc::Rc;
 use wengert_core::shape::MAX_RANK;
@@ -39,26 +43,45 @@ pub(super) enum Value {
     Global(Global),
     /// An index into [`Objects`].
     Object(usize),
-    /// Data that no tensor depends on: a float, bytes, a set, a device.
+    /// Data that no tensor depends on: a float or a very large integer.
     Other,
 }
 
 pub(super) enum Object {
     Text(Rc<str>),
-    /// A list or a tuple.
+    Bytes(Vec<u8>),
+    /// Bytes as protocol 2 spells them: the characters of this text.
+    Latin1(Value),
+    /// A list, a tuple or a set.
     List(Vec<Value>),
     /// Keys with their values.
     Dict(Vec<[Value; 2]>),
     Storage(Box<Storage>),
     Tensor(Box<View>),
+    Instance(Box<Instance>),
+    /// A NumPy dtype that a tensor can have.
+    NumpyDType(DType, ByteOrder),
 }
 
-/// Elements that lie elsewhere in the file.
+/// What an unknown class or function was given. It is never run.
+pub(super) struct Instance {
+    class: Global,
+    pub arguments: Value,
+    /// Its attributes, or whatever its `__getstate__` gave.
+    pub state: Value,
+    /// Its items if it is a sequence, and its keys and values if it is a mapping.
+    pub items: Vec<Value>,
+    pub pairs: Vec<[Value; 2]>,
+}
+
+/// The elements that tensors view.
 #[derive(Clone)]
 pub(super) struct Storage {
     pub key: Rc<str>,
     pub dtype: DType,
     pub bytes: usize,
+    /// Where the elements lie in the pickle, for a NumPy array. Those of a tensor lie elsewhere in the file.
+    pub inline: Option<(Value, ByteOrder)>,
 }
 
 /// A tensor, as a view that lies within its storage.
@@ -67,9 +90,11 @@ pub(super) struct View {
     pub layout: Layout,
     pub conjugated: bool,
     pub negated: bool,
+    /// The format of the elements, if the storage has them as bytes.
+    pub float8: Option<Float8>,
 }
 
-/// The classes and functions that a file may name.
+/// What a class or function that the file names means here.
 #[derive(Clone, Copy)]
 pub(super) enum Global {
     /// A dtype, or the storage class of one.
@@ -80,11 +105,18 @@ pub(super) enum Global {
     },
     /// Makes a tensor with attributes, by calling another of these.
     TensorWithState,
-    /// Wraps its first argument. Here the call just returns that argument.
+    /// Wraps its first argument. Here the call just returns that argument, or an empty list if there is none.
     Wrapper,
     Dict,
-    /// Makes a value that is ignored.
-    Other,
+    Float8(Float8),
+    /// Makes bytes from text.
+    Encode,
+    NumpyDType,
+    /// Makes an array that its state then fills.
+    NumpyArray,
+    /// Makes an array from bytes, in protocol 5.
+    NumpyBuffer,
+    Unknown,
 }
 
 impl Global {
@@ -92,23 +124,28 @@ impl Global {
         let dtype = DTYPES.iter().find(|(_, dtype, storage)| *dtype == name || *storage == Some(name));
         Ok(match (module, name) {
             ("torch", _) if let Some(&(dtype, ..)) = dtype => Self::DType(dtype),
+            ("torch", _) if let Some(format) = Float8::named(name) => Self::Float8(format),
             ("torch.storage", "UntypedStorage") => Self::DType(DType::U8),
             ("torch._utils", "_rebuild_tensor" | "_rebuild_tensor_v2") => Self::Tensor { takes_dtype: false },
             ("torch._utils", "_rebuild_tensor_v3") => Self::Tensor { takes_dtype: true },
             ("torch._tensor", "_rebuild_from_type_v2") => Self::TensorWithState,
             ("torch._utils", "_rebuild_parameter" | "_rebuild_parameter_with_state")
             | ("torch", "Size")
+            | ("builtins" | "__builtin__", "set" | "frozenset" | "bytes" | "bytearray")
             | ("collections", "Counter") => Self::Wrapper,
             ("collections", "OrderedDict") => Self::Dict,
-            ("torch", "Tensor" | "device")
-            | ("_codecs", "encode")
-            | ("builtins" | "__builtin__", "set" | "frozenset" | "bytes" | "bytearray" | "complex") => Self::Other,
-            _ => bail!(
+            ("_codecs", "encode") => Self::Encode,
+            ("numpy", "dtype") => Self::NumpyDType,
+            ("numpy.core.multiarray" | "numpy._core.multiarray", "_reconstruct") => Self::NumpyArray,
+            ("numpy.core.numeric" | "numpy._core.numeric", "_frombuffer") => Self::NumpyBuffer,
+            // Passing over these would lose tensors.
+            _ if module.starts_with("torch._") && name.starts_with("_rebuild") || name == "_load_from_bytes" => bail!(
                 Io,
-                "the file names `{:.200}`, and only dense tensors and plain data are read, since anything else could \
-                 run code; in Python, save the `state_dict()` or the tensors alone",
+                "the file has a tensor from `{:.200}`, and only dense tensors with data are read; in Python, convert \
+                 it with `to_dense()` or `dequantize()`, or leave it out",
                 format!("{module}.{name}").escape_debug().to_string()
             ),
+            _ => Self::Unknown,
         })
     }
 }
@@ -130,6 +167,11 @@ impl Objects {
 
     pub fn get(&self, value: Value) -> Option<&Object> {
         if let Value::Object(index) = value { self.all.get(index) } else { None }
+    }
+
+    /// Every object, by its index.
+    pub fn all(&self) -> &[Object] {
+        &self.all
     }
 
     pub fn get_mut(&mut self, value: Value) -> Option<&mut Object> {
@@ -156,8 +198,15 @@ impl Objects {
 
     /// The storage that a persistent id stands for.
     pub fn storage(&mut self, id: Value) -> Result<Value> {
-        let &[_, Value::Global(Global::DType(dtype)), key, _device, len, ref part @ ..] = self.items(id)? else {
-            return Err(damaged("a persistent id is not that of a storage"));
+        let (dtype, key, len, part) = match *self.items(id)? {
+            [_, Value::Global(Global::DType(dtype)), key, _device, len, ref part @ ..] => (dtype, key, len, part),
+            // The legacy format names the class of a module together with its source code.
+            [_, class @ Value::Global(Global::Unknown), _file, _source] => return Ok(class),
+            _ => {
+                return Err(damaged(
+                    "a persistent id is not that of a storage in a known dtype, such as a quantised one",
+                ));
+            }
         };
         ensure!(
             matches!(part, [] | [Value::None]),
@@ -165,17 +214,36 @@ impl Objects {
             "the file has views of storages, from before PyTorch 0.4; load and save it again with PyTorch"
         );
         let bytes = count::<usize>(len)?.checked_mul(dtype.size()).ok_or_else(|| damaged("a storage is too large"))?;
-        let storage = Storage { key: self.key(key)?, dtype, bytes };
+        let storage = Storage { key: self.key(key)?, dtype, bytes, inline: None };
         self.storages.insert(storage.key.clone(), storage.clone());
         Ok(self.add(Object::Storage(storage.into())))
     }
 
     /// What Python would get from calling `function`, as far as it holds tensors.
     pub fn call(&mut self, function: Value, arguments: Value) -> Result<Value> {
-        let Value::Global(function) = function else { return Err(damaged("it calls what is not a function")) };
+        let function = match (function, self.get(function)) {
+            (Value::Global(function), _) => function,
+            (_, Some(Object::Instance(_))) => Global::Unknown,
+            _ => return Err(damaged("it calls what is not a function")),
+        };
         let object = match (function, self.items(arguments)?) {
-            (Global::Other, _) => return Ok(Value::Other),
             (Global::Wrapper, &[inner, ..]) => return Ok(inner),
+            (Global::Wrapper, []) => Object::List(Vec::new()),
+            (Global::Encode, &[text, _encoding]) => self.text(text).map(|_| Object::Latin1(text))?,
+            (Global::NumpyDType, &[code, ..])
+                if let Some(dtype) = self.text(code).ok().and_then(|it| numpy::dtype_of(it)) =>
+            {
+                Object::NumpyDType(dtype, ByteOrder::NATIVE)
+            }
+            (Global::NumpyBuffer, &[data, dtype, shape, order, ..])
+                if let Some(view) = self.array(data, dtype, shape, self.is_fortran(order)?)? =>
+            {
+                Object::Tensor(view.into())
+            }
+            (Global::Unknown | Global::NumpyDType | Global::NumpyArray | Global::NumpyBuffer, _) => {
+                let (items, pairs) = Default::default();
+                Object::Instance(Instance { class: function, arguments, state: Value::None, items, pairs }.into())
+            }
             (Global::TensorWithState, &[inner @ Value::Global(Global::Tensor { .. }), _class, arguments, _state]) => {
                 return self.call(inner, arguments);
             }
@@ -193,15 +261,73 @@ impl Objects {
         Ok(self.add(object))
     }
 
+    /// Gives `object` its `state`, as far as that holds tensors.
+    pub fn build(&mut self, object: Value, state: Value) -> Result<()> {
+        let built = match (self.get(object), self.items(state).unwrap_or_default()) {
+            (Some(&Object::NumpyDType(dtype, _)), &[_version, order, ..]) => {
+                Some(Object::NumpyDType(dtype, numpy::byte_order(self.text(order)?)))
+            }
+            (Some(Object::Instance(instance)), &[_version, shape, dtype, Value::Bool(fortran), data])
+                if matches!(instance.class, Global::NumpyArray) =>
+            {
+                self.array(data, dtype, shape, fortran)?.map(|view| Object::Tensor(view.into()))
+            }
+            _ => None,
+        };
+        match (self.get_mut(object), built) {
+            (Some(object), Some(built)) => *object = built,
+            (Some(Object::Instance(instance)), None) => instance.state = state,
+            // The attributes of a dict, such as the `_metadata` of a state dict, are not its entries.
+            (Some(Object::Dict(_)), None) => {}
+            _ => return Err(damaged("it sets the state of what has none")),
+        }
+        Ok(())
+    }
+
+    fn is_fortran(&self, order: Value) -> Result<bool> {
+        match &**self.text(order)? {
+            "C" => Ok(false),
+            "F" => Ok(true),
+            _ => bail!(Io, "a NumPy array is in neither C nor Fortran order; save a `copy()` of it"),
+        }
+    }
+
+    /// The view of a NumPy array, or `None` if its elements are not numbers.
+    fn array(&self, data: Value, dtype: Value, shape: Value, fortran_order: bool) -> Result<Option<View>> {
+        let Some(&Object::NumpyDType(dtype, order)) = self.get(dtype) else { return Ok(None) };
+        let layout = numpy::layout(&self.counts(shape)?, fortran_order)?;
+        let bytes = layout.numel().checked_mul(dtype.size()).ok_or_else(|| damaged("an array is too large"))?;
+        // Arrays over the same bytes share a key, so that those are copied once.
+        let source = if let Some(&Object::Latin1(text)) = self.get(data) { text } else { data };
+        let Value::Object(index) = source else { return Err(damaged("an array has no elements")) };
+        let storage = Storage { key: format!("array {index}").into(), dtype, bytes, inline: Some((data, order)) };
+        Ok(Some(View { storage, layout, conjugated: false, negated: false, float8: None }))
+    }
+
+    /// The elements of a NumPy array.
+    pub fn bytes(&self, value: Value) -> Result<Cow<'_, [u8]>> {
+        let latin1 = |text: &str| text.chars().map(u8::try_from).collect::<Result<_, _>>().ok().map(Cow::Owned);
+        let bytes = match self.get(value) {
+            Some(Object::Bytes(bytes)) => Some(bytes.into()),
+            Some(&Object::Latin1(text)) => latin1(self.text(text)?),
+            // Python 2 has one type for text and bytes, and Python 3 spells no bytes as a call with no argument.
+            Some(Object::Text(text)) => Some(text.as_bytes().into()),
+            Some(Object::List(items)) if items.is_empty() => Some(Cow::default()),
+            _ => None,
+        };
+        bytes.ok_or_else(|| damaged("the elements of an array are not bytes"))
+    }
+
     fn tensor(&self, arguments: &[Value], takes_dtype: bool) -> Result<View> {
         let wrong = || damaged("a tensor has the wrong arguments");
         let &[storage, offset, shape, strides, ref rest @ ..] = arguments else { return Err(wrong()) };
         let Some(Object::Storage(storage)) = self.get(storage) else { return Err(wrong()) };
         // `requires_grad` and the hooks come first.
-        let (dtype, flags) = match (takes_dtype, rest.get(2..).unwrap_or_default()) {
-            (true, [Value::Global(Global::DType(dtype)), flags @ ..]) => (*dtype, flags.first()),
+        let (dtype, float8, flags) = match (takes_dtype, rest.get(2..).unwrap_or_default()) {
+            (true, [Value::Global(Global::DType(dtype)), flags @ ..]) => (*dtype, None, flags.first()),
+            (true, [Value::Global(Global::Float8(format)), flags @ ..]) => (DType::U8, Some(*format), flags.first()),
             (true, _) => return Err(wrong()),
-            (false, flags) => (storage.dtype, flags.first()),
+            (false, flags) => (storage.dtype, None, flags.first()),
         };
         let layout = Layout::strided(&self.counts(shape)?, &self.counts(strides)?, count(offset)?)?;
         let len = storage.bytes / dtype.size();
@@ -221,7 +347,7 @@ impl Objects {
             _ => false,
         };
         let storage = Storage { dtype, ..Storage::clone(storage) };
-        Ok(View { storage, layout, conjugated: is_set("conj"), negated: is_set("neg") })
+        Ok(View { storage, layout, conjugated: is_set("conj"), negated: is_set("neg"), float8 })
     }
 
     /// One count for each dim.

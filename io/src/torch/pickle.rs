@@ -76,40 +76,47 @@ impl Unpickler<'_> {
             b'I' => self.line()?.parse().map_or(Value::Other, Value::Int), // INT
             b'G' => self.number(8).map(|_| Value::Other)?,                 // BINFLOAT
 
-            0x8c | b'U' => self.text(1)?, // SHORT_BINUNICODE, SHORT_BINSTRING
-            b'X' | b'T' => self.text(4)?, // BINUNICODE, BINSTRING
-            0x8d => self.text(8)?,        // BINUNICODE8
-            b'C' => self.counted(1).map(|_| Value::Other)?, // SHORT_BINBYTES
-            b'B' => self.counted(4).map(|_| Value::Other)?, // BINBYTES
-            0x8e | 0x96 => self.counted(8).map(|_| Value::Other)?, // BINBYTES8, BYTEARRAY8
+            0x8c | b'U' => self.text(1)?,        // SHORT_BINUNICODE, SHORT_BINSTRING
+            b'X' | b'T' => self.text(4)?,        // BINUNICODE, BINSTRING
+            0x8d => self.text(8)?,               // BINUNICODE8
+            b'C' => self.byte_string(1)?,        // SHORT_BINBYTES
+            b'B' => self.byte_string(4)?,        // BINBYTES
+            0x8e | 0x96 => self.byte_string(8)?, // BINBYTES8, BYTEARRAY8
 
-            b')' | b']' => self.objects.add(Object::List(Vec::new())), // EMPTY_TUPLE, EMPTY_LIST
-            b'}' => self.objects.add(Object::Dict(Vec::new())),        // EMPTY_DICT
-            0x8f => Value::Other,                                      // EMPTY_SET
-            0x91 => self.pop_to_mark().map(|_| Value::Other)?,         // FROZENSET
-            // TUPLE; TUPLE1 to TUPLE3
-            b't' | 0x85..=0x87 => {
-                let items = if code == b't' { self.pop_to_mark() } else { self.pop_many(usize::from(code - 0x84)) }?;
+            b')' | b']' | 0x8f => self.objects.add(Object::List(Vec::new())), // EMPTY_TUPLE, EMPTY_LIST, EMPTY_SET
+            b'}' => self.objects.add(Object::Dict(Vec::new())),               // EMPTY_DICT
+            // TUPLE, FROZENSET; TUPLE1 to TUPLE3
+            b't' | 0x91 | 0x85..=0x87 => {
+                let items = match code {
+                    b't' | 0x91 => self.pop_to_mark(),
+                    _ => self.pop_many(usize::from(code - 0x84)),
+                }?;
                 self.objects.add(Object::List(items))
             }
 
             b'h' => self.recall(1)?, // BINGET
             b'j' => self.recall(4)?, // LONG_BINGET
 
-            // GLOBAL, and INST, which also names a class
-            b'c' | b'i' => {
-                let global = Global::named(&self.line()?, &self.line()?)?;
-                if code == b'c' { Value::Global(global) } else { return Err(damaged("it makes an instance")) }
+            b'c' => self.global()?, // GLOBAL
+            // INST and OBJ, which make instances of the classes of Python 2
+            b'i' | b'o' => {
+                let mut items = self.pop_to_mark()?;
+                let class = if code == b'i' || items.is_empty() { self.global()? } else { items.remove(0) };
+                let arguments = self.objects.add(Object::List(items));
+                self.objects.call(class, arguments)?
             }
             // STACK_GLOBAL
             0x93 => {
                 let (name, module) = (self.pop()?, self.pop()?);
                 Value::Global(Global::named(self.objects.text(module)?, self.objects.text(name)?)?)
             }
-            // REDUCE
-            b'R' => {
+            // REDUCE, NEWOBJ, NEWOBJ_EX
+            b'R' | 0x81 | 0x92 => {
+                let keywords = if code == 0x92 { Some(self.pop()?) } else { None };
                 let (arguments, function) = (self.pop()?, self.pop()?);
-                self.objects.call(function, arguments)?
+                let object = self.objects.call(function, arguments)?;
+                keywords.into_iter().try_for_each(|keywords| self.objects.build(object, keywords))?;
+                object
             }
             // BINPERSID
             b'Q' => {
@@ -125,11 +132,11 @@ impl Unpickler<'_> {
     /// The instructions that push nothing.
     fn run_for_effect(&mut self, code: u8) -> Result<()> {
         match code {
-            0x80 => self.number(1).map(drop)?,            // PROTO
-            0x95 => self.number(8).map(drop)?,            // FRAME
-            b'(' => self.marks.push(self.stack.len()),    // MARK
-            b'0' => self.pop().map(drop)?,                // POP
-            b'1' | 0x90 => self.pop_to_mark().map(drop)?, // POP_MARK, ADDITEMS
+            0x80 => self.number(1).map(drop)?,         // PROTO
+            0x95 => self.number(8).map(drop)?,         // FRAME
+            b'(' => self.marks.push(self.stack.len()), // MARK
+            b'0' => self.pop().map(drop)?,             // POP
+            b'1' => self.pop_to_mark().map(drop)?,     // POP_MARK
             // BINPUT, LONG_BINPUT, MEMOIZE
             b'q' | b'r' | 0x94 => {
                 let index = match code {
@@ -139,25 +146,26 @@ impl Unpickler<'_> {
                 };
                 self.memo.insert(index, self.top()?);
             }
-            // APPEND, SETITEM, APPENDS, SETITEMS
-            b'a' | b's' | b'e' | b'u' => {
+            // APPEND, SETITEM, APPENDS, SETITEMS, ADDITEMS
+            b'a' | b's' | b'e' | b'u' | 0x90 => {
                 let items = match code {
                     b'a' => self.pop_many(1),
                     b's' => self.pop_many(2),
                     _ => self.pop_to_mark(),
                 }?;
-                match (code, self.objects.get_mut(self.top()?)) {
-                    (b'a' | b'e', Some(Object::List(list))) => list.extend(items),
-                    (b's' | b'u', Some(Object::Dict(dict))) if items.len() % 2 == 0 => dict.extend(items.as_chunks().0),
+                let (are_pairs, (pairs, odd)) = (matches!(code, b's' | b'u'), items.as_chunks());
+                match (are_pairs, self.objects.get_mut(self.top()?)) {
+                    (false, Some(Object::List(list))) => list.extend(items),
+                    (false, Some(Object::Instance(instance))) => instance.items.extend(items),
+                    (true, Some(Object::Dict(dict))) if odd.is_empty() => dict.extend(pairs),
+                    (true, Some(Object::Instance(instance))) if odd.is_empty() => instance.pairs.extend(pairs),
                     _ => return Err(damaged("it adds items to what cannot hold them")),
                 }
             }
-            // BUILD, which sets attributes, such as the `_metadata` of a state dict
+            // BUILD
             b'b' => {
-                self.pop()?;
-                let Some(Object::Dict(_)) = self.objects.get(self.top()?) else {
-                    return Err(damaged("it sets the state of what is not a dict"));
-                };
+                let state = self.pop()?;
+                self.objects.build(self.top()?, state)?;
             }
             _ => bail!(Io, "the pickle is damaged, or older than protocol 2: it has the instruction {code:#04x}"),
         }
@@ -219,9 +227,20 @@ impl Unpickler<'_> {
         if bytes.len() as u64 == count { Ok(bytes) } else { Err(cut_short()) }
     }
 
+    /// Text, or the bytes of a string of Python 2 that is not UTF-8.
     fn text(&mut self, width: usize) -> Result<Value> {
-        let bytes = self.counted(width)?;
-        Ok(self.objects.add(Object::Text(String::from_utf8_lossy(&bytes).into())))
+        let text = String::from_utf8(self.counted(width)?);
+        Ok(self
+            .objects
+            .add(text.map_or_else(|other| Object::Bytes(other.into_bytes()), |text| Object::Text(text.into()))))
+    }
+
+    fn byte_string(&mut self, width: usize) -> Result<Value> {
+        self.counted(width).map(|bytes| self.objects.add(Object::Bytes(bytes)))
+    }
+
+    fn global(&mut self) -> Result<Value> {
+        Global::named(&self.line()?, &self.line()?).map(Value::Global)
     }
 
     fn line(&mut self) -> Result<String> {

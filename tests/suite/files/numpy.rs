@@ -37,8 +37,9 @@ fn headers_of_other_writers_are_read() -> Result<()> {
 }
 
 #[test]
-fn what_is_not_numbers_is_refused_by_name() {
-    assert_refused(StateDict::load(fixture("labels.npz")), ErrorKind::Io, &["labels.npz", "names.npy", "text", "<U3"]);
+fn what_is_not_numbers_is_passed_over_in_an_archive_and_refused_alone() {
+    assert!(StateDict::load(fixture("labels.npz")).unwrap().keys().eq(["ids"]));
+    assert_unreadable(npy("'<U1'", "()", &[0; 4]), &["text", "<U1"]);
     assert_unreadable(npy("'|O'", "(1,)", b"\x80\x02N."), &["Python objects"]);
     assert_unreadable(npy("[('x', '<f4'), ('y', '<f4')]", "()", &[0; 8]), &["structured"]);
 }

@@ -26,14 +26,15 @@ fn an_ordered_dict_of_python_2_is_read() -> Result<()> {
 }
 
 #[test]
-fn any_other_class_or_function_is_refused_by_its_name() {
-    assert_unreadable(file(&[b"cposix\nsystem\nU\x04true\x85R"]), &["`posix.system`"]);
-    assert_unreadable(file(&[b"\x8c\x08builtins\x8c\x04eval\x93"]), &["`builtins.eval`"]);
-    assert_unreadable(file(&[b"(iargparse\nNamespace\n"]), &["`argparse.Namespace`"]);
-    assert_unreadable(file(&[b"ctorch\nload\n"]), &["`torch.load`"]);
+fn a_call_is_only_data_and_a_tensor_that_is_not_dense_is_refused() -> Result<()> {
+    let call = file(&[b"cexample\nfunction\nU\x04text", &tensor(), b"\x86R"]);
+    assert_eq!(with_file(call, StateDict::load)?, StateDict::from_iter([("1", Tensor::new([1u8, 2]))]));
+    let instance = file(&[b"(iargparse\nNamespace\n}U\x01w", &tensor(), b"sb"]);
+    assert!(with_file(instance, StateDict::load)?.keys().eq(["w"]));
+    assert_unreadable(file(&[b"ctorch._utils\n_rebuild_sparse_tensor\n"]), &["sparse_tensor", "`to_dense()`"]);
     assert_unreadable(file(&[b"ctorch.storage\n_load_from_bytes\n"]), &["_load_from_bytes"]);
-    assert_unreadable(b"\x80\x02cposix\nsystem\n.", &["`posix.system`"]);
     assert_unreadable(file(&[b"\x82\x01"]), &["instruction 0x82"]);
+    Ok(())
 }
 
 #[test]
@@ -55,10 +56,10 @@ fn strides_of_zero_expand_only_so_far() -> Result<()> {
 #[test]
 fn nesting_and_repetition_are_bounded() {
     assert_unreadable(file(&[&tensor(), &[0x85; 200_000]]), &["100 deep"]);
-    assert_unreadable(file(&[b"]q\0h\0a"]), &["hold themselves"]);
+    assert!(with_file(file(&[b"]q\0h\0a", &tensor(), b"a"]), StateDict::load).unwrap().keys().eq(["1"]));
     // Each tuple holds the one before it twice, so there are 2⁶⁰ leaves.
     let doubling = b"q\0h\0\x86".repeat(60);
-    assert_unreadable(file(&[b"N", &doubling]), &["cannot be unfolded"]);
+    assert!(with_file(file(&[&tensor(), b"0N", &doubling]), StateDict::load).unwrap().is_empty());
     assert_unreadable(file(&[&tensor(), &doubling]), &["cannot be unfolded"]);
 
     let long_key = [&b"}X\0\0\x01\0"[..], &[b'k'; 1 << 16]].concat();
@@ -79,5 +80,5 @@ fn lengths_and_indices_reserve_nothing() -> Result<()> {
 fn no_tensor_is_lost_for_want_of_a_name() {
     let twice = file(&[b"}(U\x03a.1", &tensor(), b"U\x01a}K\x01", &tensor(), b"su"]);
     assert_unreadable(twice, &["two tensors", "`a.1`"]);
-    assert_unreadable(file(&[b"}U\x01a})", &tensor(), b"ss"]), &["under `a`", "neither text nor an integer"]);
+    assert!(with_file(file(&[b"}U\x01a})", &tensor(), b"ss"]), StateDict::load).unwrap().keys().eq(["a.#0"]));
 }

@@ -48,7 +48,7 @@ fn a_header_is_held_to_the_file() {
     assert_unreadable(one("U8", "[1]", 1, &[0; 3]), &["2 stray bytes"]);
     assert_unreadable(one("F32", "[2]", 4, &[0; 4]), &["header is damaged", "shape"]);
     assert_unreadable(one("F32", "[0,4611686018427387904,4]", 0, &[]), &["`w`", "overflows"]);
-    assert_unreadable(one("F8_E4M3", "[1]", 1, &[0]), &["`w`", "F8_E4M3"]);
+    assert_unreadable(one("F4", "[2]", 1, &[0]), &["`w`", "F4"]);
     assert_unreadable(&one("U8", "[1]", 1, &[0])[..20], &["cut short", "header"]);
     assert_unreadable(b"\xff\xff\xff\xff\0\0\0\0{}", &["4294967295", "limit"]);
     assert_unreadable(file(&format!("{{\"w\":{}", "[".repeat(100_000)), &[]), &["header is damaged"]);

@@ -57,9 +57,38 @@ fn a_checkpoint_is_flattened_to_its_tensors() -> Result<()> {
 }
 
 #[test]
-fn a_whole_module_is_refused_by_its_class() {
-    let words = ["module.pt", "torch.nn.modules.linear.Linear", "state_dict()"];
-    assert_refused(StateDict::load(fixture("module.pt")), ErrorKind::Io, &words);
+fn objects_give_their_tensors_and_a_module_its_state_dict() -> Result<()> {
+    assert!(StateDict::load(fixture("module.pt"))?.keys().eq(["weight", "bias"]));
+    let matrix = sample(DType::F32)?;
+    let mut expected = StateDict::from_iter(
+        ["args.mean", "array", "swapped", "lists.a.0", "queue.0", "keys.#1"].map(|name| (name, matrix.clone())),
+    );
+    expected.insert("empty", Tensor::zeros(0, DType::F64)?);
+    for name in ["0.weight", "1.weight"] {
+        expected.insert(format!("model.{name}"), matrix.clone());
+    }
+    expected.insert("model.saved", matrix);
+    for file in ["objects.pt", "objects-legacy.pt", "objects-protocol-5.pt"] {
+        let state = StateDict::load(fixture(file))?;
+        assert_eq!(state.len(), expected.len(), "{file}: {:?}", Vec::from_iter(state.keys()));
+        expected.iter().for_each(|(name, tensor)| assert_eq!(state.get(name), Some(tensor), "{file}: {name}"));
+    }
+    Ok(())
+}
+
+#[test]
+fn every_8_bit_float_has_the_value_that_pytorch_gives_it() -> Result<()> {
+    for (file, count) in [("float8.pt", 5), ("float8.safetensors", 2)] {
+        let state = StateDict::load(fixture(file))?;
+        let formats = Vec::from_iter(state.keys().filter(|name| !name.ends_with(".bf16")));
+        assert_eq!(formats.len(), count);
+        for format in formats {
+            let [found, expected] = [format.to_owned(), format!("{format}.bf16")].map(|name| state.get(&name).unwrap());
+            assert_eq!((found.dtype(), found.isnan()?), (DType::BF16, expected.isnan()?), "{format}");
+            assert_eq!(found.nan_to_num()?, expected.nan_to_num()?, "{format}");
+        }
+    }
+    Ok(())
 }
 
 #[test]
