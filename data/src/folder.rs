@@ -25,10 +25,8 @@ const UNREADABLE: &[&str] = &["heic", "heif", "avif", "jxl", "jp2", "tga", "exr"
 /// # use wengert::{data::*, prelude::*};
 /// let folder = ImageFolder::new("pets")?;
 /// println!("{} images of {:?}", folder.len(), folder.classes());
-/// let resized = folder.map(|(image, label)| {
-///     let smooth = InterpolateOptions::new().mode(Interpolation::Linear).antialias(true);
-///     Ok((image.div(255)?.unsqueeze(0)?.interpolate_with([64, 64], smooth)?.squeeze(0)?, label))
-/// });
+/// let resize = transforms::Compose::new().resize_to([64, 64]);
+/// let resized = folder.map(move |(image, label)| Ok((resize.apply(image)?, label)));
 /// let loader = DataLoader::new(resized, 32)?.shuffle(true).num_workers(2);
 /// # Ok::<(), Error>(())
 /// ```

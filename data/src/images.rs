@@ -13,8 +13,9 @@ const LIMIT_MIB: u64 = 512;
 
 /// Reads a JPEG, PNG, WebP, TIFF, BMP, GIF or PNM file as RGB: a `u8` tensor of shape `[3, height, width]`.
 ///
-/// The content decides the format, not the name. Grey, palette, CMYK and 16-bit images are converted, alpha is dropped,
-/// and the image is turned upright as its EXIF data says. An image whose pixels take over 512 MiB is refused.
+/// The content decides the format, not the name. Grey, CMYK and 16-bit images are converted, as are palettes in PNG, BMP
+/// and GIF. Alpha is dropped, and the image is turned upright as its EXIF data says. A TIFF with a palette is refused, and
+/// so is an image whose pixels take over 512 MiB.
 ///
 /// This needs the feature `image`.
 ///

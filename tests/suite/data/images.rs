@@ -141,3 +141,14 @@ fn a_class_whose_link_is_broken_is_not_passed_over() -> Result<()> {
     assert_refused(ImageFolder::new(root.path()).map(drop), ErrorKind::Io, &["cats"]);
     Ok(())
 }
+
+#[test]
+fn a_palette_tiff_is_refused_by_its_kind() -> Result<()> {
+    // One pixel of 8 bits, whose photometric interpretation (tag 262) is a palette.
+    let tags = [(256u16, 1u32), (257, 1), (258, 8), (262, 3), (273, 8), (279, 1)];
+    let entry = |(tag, value): (u16, u32)| [&tag.to_le_bytes()[..], &[3, 0, 1, 0, 0, 0], &value.to_le_bytes()].concat();
+    let folder =
+        folder_of(&[("a.tif", &[&b"II*\0\x0a\0\0\0\0\0\x06\0"[..], &tags.map(entry).concat(), &[0; 4]].concat())])?;
+    assert_refused(read_image(folder.path().join("a.tif")), ErrorKind::Io, &["a.tif", "Palette"]);
+    Ok(())
+}
