@@ -90,10 +90,13 @@ fn images_in_both_memory_formats() -> Result<()> {
     Ok(())
 }
 
-/// The larger layer takes its products by the GEMM.
 #[test]
 fn recurrent_layers_in_one_launch_for_each_step_and_in_two() {
-    let device = gpu();
+    recurrent_layers_agree(gpu());
+}
+
+/// The larger layer takes its products by the GEMM.
+pub fn recurrent_layers_agree(device: Device) {
     for (batch, size) in [(3, 70), (60, 220)] {
         let x = normal([3, batch, 4]);
         assert_agrees(device, &[&x], 1e-11, |x| {

@@ -66,6 +66,8 @@ fn every_row_agrees_with_the_cpu_and_every_kernel_is_compiled() -> Result<()> {
     types += &compiled(false, &|device| {
         check(shared::spatial::rows().into_iter().filter(|row| row.is_among("conv*")).collect(), device);
         crate::training::every_optimizer_agrees(device).unwrap();
+        crate::neural::recurrent_layers_agree(device);
+        crate::assert_agrees(device, &[&crate::normal([70, 64])], 0.0, |x| x[0].mt()?.contiguous());
     });
     let used: HashSet<_> = types.split(|c: char| !c.is_ascii_alphanumeric()).collect();
     let (all, unused) = (kernels(), |name: &&String| !used.contains(name.as_str()));
