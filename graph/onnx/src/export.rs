@@ -116,7 +116,9 @@ impl Export {
                 initializers.extend(constants.iter().map(of_constant));
                 workspace::check_room(prost::Message::encoded_len(model))?;
                 // From IR version 4 on, initializers need not be listed as inputs.
-                proto::Model { ir_version: model.ir_version.max(4), ..model.clone() }
+                let mut model = proto::Model { ir_version: model.ir_version.max(4), ..model.clone() };
+                model.graph.iter_mut().try_for_each(crate::import::subgraphs::unlist_captures)?;
+                model
             }
             None => traced::model(program, &wrong_at_one)?,
         };

@@ -2,9 +2,12 @@
 
 pub(crate) mod assemble;
 pub(crate) mod attributes;
+pub(crate) mod body;
+mod functions;
 pub(crate) mod node;
 pub(crate) mod order;
 mod patterns;
+pub(crate) mod subgraphs;
 mod uses;
 mod weights;
 

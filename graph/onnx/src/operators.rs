@@ -1,15 +1,25 @@
 //! ONNX's operators in terms of tensor ops, one file for each family.
 
+mod attention;
+mod control;
 mod convolution;
 mod creation;
+mod detection;
 mod elementwise;
 mod index;
+mod losses;
 mod neural;
 mod pool;
+mod quantized;
 mod recurrent;
 mod reduce;
 mod resize;
+mod sampling;
+mod selection;
+mod sequences;
 mod shape;
+#[cfg(feature = "fft")]
+mod spectral;
 mod windows;
 
 pub(crate) use {creation::constant, recurrent::gate_order};
@@ -64,17 +74,27 @@ fn one(run: impl Fn(&Inputs) -> Result<Tensor> + Send + Sync + 'static) -> Resul
     many(move |inputs| Ok(vec![run(inputs)?]))
 }
 
-const FAMILIES: [&[Definition]; 10] = [
+const FAMILIES: &[&[Definition]] = &[
+    attention::OPERATORS,
+    control::OPERATORS,
     convolution::OPERATORS,
     creation::OPERATORS,
+    detection::OPERATORS,
     elementwise::OPERATORS,
     index::OPERATORS,
+    losses::OPERATORS,
     neural::OPERATORS,
     pool::OPERATORS,
+    quantized::OPERATORS,
     recurrent::OPERATORS,
     reduce::OPERATORS,
     resize::OPERATORS,
+    sampling::OPERATORS,
+    selection::OPERATORS,
+    sequences::OPERATORS,
     shape::OPERATORS,
+    #[cfg(feature = "fft")]
+    spectral::OPERATORS,
 ];
 
 pub(crate) fn is_standard(domain: &str) -> bool {
@@ -83,7 +103,7 @@ pub(crate) fn is_standard(domain: &str) -> bool {
 
 pub(crate) fn find(node: &proto::Node) -> Option<&'static Definition> {
     static BY_NAME: LazyLock<HashMap<&str, &Definition>> =
-        LazyLock::new(|| FAMILIES.into_iter().flatten().map(|definition| (definition.name, definition)).collect());
+        LazyLock::new(|| FAMILIES.iter().copied().flatten().map(|definition| (definition.name, definition)).collect());
     let in_domain = match node.op_type.as_str() {
         "TorchEmbedding" => node.domain == "com.microsoft",
         "Trilu" => node.domain == "com.microsoft" || is_standard(&node.domain),
@@ -107,7 +127,7 @@ impl Definition {
     pub(crate) fn check(&self, node: &proto::Node) -> Result<()> {
         let (given, most) = (node.input.len(), self.inputs.split_whitespace().count());
         ensure!(given <= most || self.inputs.ends_with('*'), Value, "it has {given} inputs, but takes at most {most}");
-        for (position, input) in self.inputs.split_whitespace().enumerate().filter(|(_, input)| !input.ends_with('?')) {
+        for (position, input) in self.inputs.split_whitespace().enumerate().filter(|(_, input)| !input.contains('?')) {
             let there = node.input.get(position).is_some_and(|name| !name.is_empty());
             ensure!(there, Value, "it lacks its input `{}`", input.trim_matches(['#', '~', '*']));
         }
@@ -137,7 +157,7 @@ mod tests {
         let page = include_str!("../../../docs/graphs.md");
         let table = page.split_once("### Operators").expect("the page has the table").1;
         let words: Vec<_> = table.split(|letter: char| !letter.is_alphanumeric()).collect();
-        let names = super::FAMILIES.into_iter().flatten().map(|definition| definition.name);
+        let names = super::FAMILIES.iter().copied().flatten().map(|definition| definition.name);
         assert_eq!(names.filter(|name| !words.contains(name)).collect::<Vec<_>>(), [""; 0]);
     }
 }

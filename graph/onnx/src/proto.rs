@@ -20,6 +20,29 @@ pub struct Model {
     pub opset_import: Vec<Opset>,
     #[prost(message, repeated, tag = "14")]
     pub metadata_props: Vec<Entry>,
+    #[prost(message, repeated, tag = "25")]
+    pub functions: Vec<Function>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Function {
+    #[prost(string, tag = "1")]
+    pub name: String,
+    #[prost(string, repeated, tag = "4")]
+    pub input: Vec<String>,
+    #[prost(string, repeated, tag = "5")]
+    pub output: Vec<String>,
+    #[prost(message, repeated, tag = "7")]
+    pub node: Vec<Node>,
+    #[prost(message, repeated, tag = "9")]
+    pub opset_import: Vec<Opset>,
+    #[prost(string, tag = "10")]
+    pub domain: String,
+    /// The attributes that have defaults.
+    #[prost(message, repeated, tag = "11")]
+    pub attribute_proto: Vec<Attribute>,
+    #[prost(string, tag = "13")]
+    pub overload: String,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -72,6 +95,8 @@ pub struct Node {
     pub attribute: Vec<Attribute>,
     #[prost(string, tag = "7")]
     pub domain: String,
+    #[prost(string, tag = "8")]
+    pub overload: String,
     #[prost(message, repeated, tag = "9")]
     pub metadata_props: Vec<Entry>,
 }
@@ -88,6 +113,9 @@ pub struct Attribute {
     pub s: Option<Vec<u8>>,
     #[prost(message, optional, boxed, tag = "5")]
     pub t: Option<Box<Tensor>>,
+    /// An encoded [`Graph`].
+    #[prost(bytes = "vec", optional, tag = "6")]
+    pub g: Option<Vec<u8>>,
     #[prost(float, repeated, tag = "7")]
     pub floats: Vec<f32>,
     #[prost(int64, repeated, tag = "8")]
@@ -96,6 +124,9 @@ pub struct Attribute {
     pub strings: Vec<Vec<u8>>,
     #[prost(int32, tag = "20")]
     pub kind: i32,
+    /// In a function, the attribute of the call that gives this one its value.
+    #[prost(string, tag = "21")]
+    pub ref_attr_name: String,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -201,6 +232,7 @@ values! {
     bool: 2 "an integer", i, |i| i.unwrap_or(0) != 0, |flag| Some(flag.into());
     String: 3 "a string", s, |s| text(s.as_deref().unwrap_or_default()), |s| Some(s.into());
     Tensor: 4 "a tensor", t, |t| t.as_deref().cloned().unwrap_or_default(), |t| Some(Box::new(t));
+    Vec<u8>: 5 "a graph", g, |g| g.clone().unwrap_or_default(), |g| Some(g);
     Vec<f32>: 6 "a list of floats", floats, |floats| floats.clone(), |floats| floats;
     Vec<i64>: 7 "a list of integers", ints, |ints| ints.clone(), |ints| ints;
     Vec<String>: 8 "a list of strings", strings, |all| all.iter().map(|s| text(s)).collect(),

@@ -115,8 +115,13 @@ fn an_imported_model_can_be_traced_inside_a_larger_one() -> Result<()> {
 
 #[test]
 fn all_unsupported_operators_are_listed_at_once() {
-    let model = Model::new(13, "x", "y").nodes(&["a = Loop x", "b = com.example.Relu a", "c = Loop b", "y = STFT c"]);
-    assert_refused(model.load(), ErrorKind::Value, &["not supported: Loop, STFT, com.example.Relu"]);
+    let model = Model::new(13, "x", "y").nodes(&[
+        "a = Optional x",
+        "b = com.example.Relu a",
+        "c = Optional b",
+        "y = StringSplit c",
+    ]);
+    assert_refused(model.load(), ErrorKind::Value, &["not supported: Optional, StringSplit, com.example.Relu"]);
 }
 
 #[test]

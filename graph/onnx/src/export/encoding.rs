@@ -50,6 +50,7 @@ impl<'a> Encoded<'a> {
         }
         let proto::Model { ir_version, producer_name, producer_version, opset_import, metadata_props, .. } = model;
         let outside_graph = proto::Model {
+            functions: Vec::new(),
             ir_version: *ir_version,
             producer_name: producer_name.clone(),
             producer_version: producer_version.clone(),

@@ -2,9 +2,10 @@
 
 use super::LoadOptions;
 use super::attributes::{Attributes, Constants};
-use super::node::Imported;
+use super::node::{Imported, Inputs};
 use super::order::{self, named};
 use super::weights::{self, Kind, Stored};
+use super::{functions, subgraphs};
 use crate::labels::{self, Labels};
 use crate::operators::{self, Definition};
 use crate::proto::{self, Entry};
@@ -19,6 +20,8 @@ use wengert_ops::raw;
 
 /// Before opset 6, an operator that has changed since is refused for its attributes or its inputs.
 const OPSETS: RangeInclusive<i64> = 1..=29;
+
+const ONLY_SPLITS: &str = "the result of SplitToSequence may go only to SequenceAt, in the same graph";
 
 /// What an export needs of an imported model: the model without its initializers, and those that are constants.
 pub(crate) struct ModelFile {
@@ -42,6 +45,8 @@ pub(super) fn graph(mut model: proto::Model, reader: &Reader, options: &LoadOpti
         bail!(Io, "it holds no graph: it is cut short, or is no ONNX model")
     };
     let version = opset(&model, &graph)?;
+    functions::inline(&mut graph, &std::mem::take(&mut model.functions), version)?;
+    subgraphs::list_captures(&mut graph)?;
     let (labels, mut known) = (Labels::of(&graph), names_of_tensors(&graph));
     select(&mut graph, model.ir_version, options)?;
     check_support(&graph.node)?;
@@ -65,6 +70,30 @@ pub(super) fn graph(mut model: proto::Model, reader: &Reader, options: &LoadOpti
     model.graph = Some(graph);
     assembly.program.imported = Some(Box::new(ModelFile { model, constants, training_node: assembly.training_node }));
     Ok(wengert_graph::raw::graph(assembly.program, assembly.members))
+}
+
+/// The nodes of a subgraph, the number of its values, and which of those are its inputs and its outputs.
+pub(super) struct Subprogram {
+    pub nodes: Vec<Node>,
+    pub values: usize,
+    pub inputs: Vec<usize>,
+    pub outputs: Vec<usize>,
+}
+
+/// Assembles a subgraph whose captures are among its inputs. Its own initializers are constants.
+pub(super) fn subprogram(mut graph: proto::Graph, version: i64) -> Result<Subprogram> {
+    subgraphs::list_captures(&mut graph)?;
+    order::arrange(&mut graph)?;
+    check_support(&graph.node)?;
+    let mut assembly = Assembly::default();
+    for tensor in &graph.initializer {
+        let array = Reader { path: None }.read(tensor)?;
+        assembly.push(Imported::constant(array), &[], std::slice::from_ref(&tensor.name));
+    }
+    assembly.nodes(&graph, version)?;
+    let [inputs, outputs] =
+        [&graph.input, &graph.output].map(|ports| ports.iter().map(|it| assembly.number(&it.name)).collect());
+    Ok(Subprogram { values: assembly.program.names.len(), nodes: assembly.program.nodes, inputs, outputs })
 }
 
 /// The names of the initializers and of the results of `Constant` nodes.
@@ -177,7 +206,19 @@ impl Assembly {
             self.constants.extend(named(&node.output).map(|name| (name.into(), array.clone())));
             self.push(Imported::constant(array), &[], &node.output);
         }
+        let mut sequences = HashMap::new();
         for node in others {
+            if node.op_type == "SplitToSequence" {
+                sequences.extend(named(&node.output).map(|name| (name, node)));
+                continue;
+            }
+            let split = node.input.first().and_then(|input| sequences.get(input.as_str()));
+            if let (Some(split), "SequenceAt") = (split, node.op_type.as_str()) {
+                self.sequence_at(node, split, version)?;
+                continue;
+            }
+            let uses_sequence = named(&node.input).any(|input| sequences.contains_key(input));
+            ensure!(!uses_sequence, Value, "{}: {ONLY_SPLITS}", node.title());
             let operator = |attributes: &mut Attributes| {
                 let run = (definition(node).build)(attributes)?;
                 Ok((Imported::new(node, definition(node), attributes.outputs(), run), attributes.is_in_training))
@@ -188,6 +229,27 @@ impl Assembly {
             }
             self.push(operator, &node.input, &node.output);
         }
+        ensure!(
+            !graph.output.iter().any(|output| sequences.contains_key(output.name.as_str())),
+            Value,
+            "{ONLY_SPLITS}"
+        );
+        Ok(())
+    }
+
+    /// Values are tensors, so a `SequenceAt` does the work of the `split` that makes its sequence, which only takes views.
+    fn sequence_at(&mut self, node: &proto::Node, split: &proto::Node, version: i64) -> Result<()> {
+        let parts = self.read(split, version, definition(split).build)?;
+        self.read(node, version, |_| Ok(()))?;
+        let run = move |inputs: &Inputs| {
+            let (parts, position) = (parts(inputs)?, inputs[2].item()?);
+            let Some(position) = wengert_core::shape::wrap(position, parts.len()).filter(|_| !parts.is_empty()) else {
+                bail!(Index, "position {position} is out of range for a sequence of {}", parts.len())
+            };
+            Ok(vec![parts[position].clone()])
+        };
+        let inputs = [split.input[0].clone(), split.input.get(1).cloned().unwrap_or_default(), node.input[1].clone()];
+        self.push(Imported::new(node, definition(node), 1, Box::new(run)), &inputs, &node.output);
         Ok(())
     }
 

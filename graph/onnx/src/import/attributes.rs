@@ -1,5 +1,6 @@
 //! What an operator sees of its node when a model is loaded.
 
+use super::body::Body;
 use super::node::Inputs;
 use crate::proto::{self, Value};
 use crate::tensors::{Reader, dtype_of};
@@ -82,6 +83,11 @@ impl<'a> Attributes<'a> {
     /// A tensor attribute. Any external data has been inlined into the node by now.
     pub(crate) fn tensor(&mut self, name: &str) -> Result<Option<Array>> {
         self.get(name)?.map(|tensor| Reader { path: None }.read(&tensor)).transpose()
+    }
+
+    /// A required subgraph.
+    pub(crate) fn body(&mut self, name: &str) -> Result<Body> {
+        Body::new(&self.required::<Vec<u8>>(name)?, self.node, self.version)
     }
 
     /// Ignores attributes that cannot change a result here.

@@ -33,6 +33,11 @@ impl Inputs<'_> {
         self.tensors.get(input)?.as_ref()
     }
 
+    /// The number of inputs, including omitted ones.
+    pub(crate) fn len(&self) -> usize {
+        self.tensors.len()
+    }
+
     pub(crate) fn all(&self) -> impl Iterator<Item = &Tensor> {
         self.tensors.iter().flatten()
     }

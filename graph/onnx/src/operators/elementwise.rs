@@ -3,6 +3,14 @@
 use super::prelude::*;
 
 pub(super) const OPERATORS: &[Definition] = &[
+    op("BitShift", "x amount", shift),
+    op("Shrink", "x", shrink),
+    op("Swish", "x", |node| {
+        node.or("alpha", 1.0).and_then(|alpha| one(move |x| x[0].mul(alpha)?.sigmoid()?.mul(&x[0])))
+    }),
+    op("ThresholdedRelu", "x", |node| {
+        node.or("alpha", 1.0).and_then(|alpha| one(move |x| x[0].gt(alpha)?.where_cond(&x[0], 0)))
+    }),
     op("Abs", "x", |_| unary(Tensor::abs)),
     op("Acos", "x", |_| unary(Tensor::acos)),
     op("Acosh", "x", |_| unary(Tensor::acosh)),
@@ -181,4 +189,19 @@ fn prelu(node: &mut Attributes) -> Result<Run> {
 fn selu(node: &mut Attributes) -> Result<Run> {
     let (alpha, gamma) = (node.or("alpha", 1.673_263_2_f32.into())?, node.or("gamma", f64::from(1.050_701_f32))?);
     one(move |x| x[0].elu_with(EluOptions::new().alpha(alpha))?.mul(gamma))
+}
+
+fn shift(node: &mut Attributes) -> Result<Run> {
+    match node.required::<String>("direction")?.as_str() {
+        "LEFT" => one(|x| x[0].bitwise_left_shift(&x[1])),
+        "RIGHT" => one(|x| x[0].bitwise_right_shift(&x[1])),
+        other => bail!(Value, "its direction `{other}` is not supported"),
+    }
+}
+
+fn shrink(node: &mut Attributes) -> Result<Run> {
+    let (bias, bound) = (node.or("bias", 0.0)?, node.or("lambd", 0.5)?);
+    one(move |x| {
+        x[0].lt(-bound)?.where_cond(x[0].add(bias)?, x[0].gt(bound)?.where_cond(x[0].sub(bias)?, 0)?)?.to(x[0].dtype())
+    })
 }

@@ -8,12 +8,18 @@ pub(super) const OPERATORS: &[Definition] = &[
     op("Einsum", "x*", einsum),
     op("Gemm", "a b c?", gemm),
     op("MatMul", "a b", |_| one(|x| x[0].matmul(&x[1]))),
+    #[cfg(feature = "linalg")]
+    op("Det", "x", |_| one(|x| x[0].det())),
+    op("Hardmax", "x", |node| softmax(node, hardmax)),
     op("LogSoftmax", "x", |node| softmax(node, |x, dim| x.log_softmax(dim))),
     op("Softmax", "x", |node| softmax(node, |x, dim| x.softmax(dim))),
     op("BatchNormalization", "x scale bias ~mean ~var", batch_norm),
     op("GroupNormalization", "x scale bias", group_norm),
     op("InstanceNormalization", "x scale bias", instance_norm),
     op("LayerNormalization", "x scale bias?", layer_norm),
+    op("LpNormalization", "x", unit_norm),
+    op("LRN", "x", local_response_norm),
+    op("MeanVarianceNormalization", "x", standardize),
     op("RMSNormalization", "x scale", rms_norm),
     op("Dropout", "x #ratio? #training_mode?", dropout),
 ];
@@ -49,6 +55,37 @@ fn softmax(node: &mut Attributes, function: fn(&Tensor, usize) -> Result<Tensor>
     one(move |x| match merges {
         true => function(&as_matrix(&x[0], dim)?, 1)?.reshape(x[0].shape()),
         false => function(&x[0], axis(dim, x[0].ndim())?),
+    })
+}
+
+fn hardmax(x: &Tensor, dim: usize) -> Result<Tensor> {
+    x.zeros_like()?.scatter(dim, x.argmax(keep(dim))?, 1)
+}
+
+fn unit_norm(node: &mut Attributes) -> Result<Run> {
+    let (dim, power) = (node.or("axis", -1i64)?, node.or("p", 2i64)? as f64);
+    one(move |x| {
+        let norms = x[0].vector_norm_with(keep(dim), VectorNormOptions::new().ord(power))?;
+        x[0].div(norms.eq(0)?.where_cond(1, &norms)?)
+    })
+}
+
+fn local_response_norm(node: &mut Attributes) -> Result<Run> {
+    let (alpha, beta, bias, size) =
+        (node.or("alpha", 1e-4)?, node.or("beta", 0.75)?, node.or("bias", 1.0)?, node.count("size")?);
+    one(move |x| {
+        let wide = x[0].to(dtype::widened(x[0].dtype()))?;
+        let squares = wide.square()?.movedim(1, -1)?.pad([(size - 1) / 2, size / 2])?;
+        let means = squares.unfold(-1, size, 1)?.mean(-1)?.movedim(-1, 1)?;
+        wide.div(means.mul(alpha)?.add(bias)?.pow(beta)?)?.to(x[0].dtype())
+    })
+}
+
+fn standardize(node: &mut Attributes) -> Result<Run> {
+    let (dims, eps) = (node.or("axes", vec![0i64, 2, 3])?, node.or("epsilon", 1e-9)?);
+    one(move |x| {
+        let (var, mean) = x[0].var_mean_with(keep(dims.clone()), VarOptions::new().correction(0))?;
+        x[0].sub(mean)?.div(var.sqrt()?.add(eps)?)
     })
 }
 

@@ -2,14 +2,16 @@
 
 use super::prelude::*;
 use super::shape::padded;
-use super::windows::{AutoPad, Axis, Windows, each};
+use super::windows::{AutoPad, Axis, Windows, each, sizes};
 use wengert_ops::s;
 
 pub(super) const OPERATORS: &[Definition] = &[
     op("AveragePool", "x", average_pool),
     op("GlobalAveragePool", "x", |_| one(|x| x[0].mean(keep(spatial_dims(&x[0]))))),
     op("GlobalMaxPool", "x", |_| one(|x| x[0].max(keep(spatial_dims(&x[0]))))),
+    op("LpPool", "x", norm_pool),
     op("MaxPool", "x", max_pool),
+    op("MaxUnpool", "x #indices #output_shape?", unpool),
 ];
 
 fn spatial_dims(x: &Tensor) -> Vec<usize> {
@@ -101,6 +103,34 @@ fn average_pool(node: &mut Attributes) -> Result<Run> {
             window_sums(&y.movedim(dim, -1)?, axis, pads)?.div(counts)?.movedim(-1, dim)
         };
         axes.iter().zip(2..).try_fold(x[0].to(dtype::widened(x[0].dtype()))?, along)?.to(x[0].dtype())
+    })
+}
+
+fn norm_pool(node: &mut Attributes) -> Result<Run> {
+    let ((windows, ceil), power) = (read(node)?, node.or("p", 2i64)? as f64);
+    one(move |x| {
+        let along = |y: Tensor, (axis, dim): (&Axis, usize)| {
+            window_sums(&y.movedim(dim, -1)?, axis, exact_pads(axis, ceil))?.movedim(-1, dim)
+        };
+        let powers = x[0].to(dtype::widened(x[0].dtype()))?.abs()?.pow(power)?;
+        windows.over(&x[0], None)?.iter().zip(2..).try_fold(powers, along)?.pow(power.recip())?.to(x[0].dtype())
+    })
+}
+
+/// The indices are flat, over the batch and the channels too.
+fn unpool(node: &mut Attributes) -> Result<Run> {
+    let (kernel, strides, pads) =
+        (sizes(node, "kernel_shape", 1)?, sizes(node, "strides", 1)?, sizes(node, "pads", 0)?);
+    one(move |x| {
+        let (mut shape, rank) = (Vec::from_iter(x[0].shape().iter().map(|&size| size as i64)), kernel.len());
+        ensure!(shape.len() == rank + 2, Shape, "its kernel {kernel:?} does not fit an input of {shape:?}");
+        for (dim, size) in shape[2..].iter_mut().enumerate() {
+            let padding: i64 = [dim, rank + dim].iter().filter_map(|&end| pads.get(end)).sum();
+            *size = (*size - 1).saturating_mul(*strides.get(dim).unwrap_or(&1)).saturating_add(kernel[dim] - padding);
+        }
+        let shape = x.list(2)?.unwrap_or(shape);
+        let zeros = Tensor::zeros(shape, &x[0])?;
+        zeros.flatten(..)?.scatter(0, x[1].to(zeros.device())?.flatten(..)?, x[0].flatten(..)?)?.reshape(zeros.shape())
     })
 }
 
