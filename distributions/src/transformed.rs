@@ -7,7 +7,7 @@ use crate::independent::sum_last;
 use std::f64::consts::LN_2;
 use std::fmt::Debug;
 use std::sync::Arc;
-use wengert_core::{Result, dtype, ensure, named, shape};
+use wengert_core::{DType, Result, dtype, ensure, named, shape};
 use wengert_ops::gradients::no_grad;
 use wengert_ops::{Operand, Tensor};
 
@@ -34,7 +34,7 @@ pub trait Transform: Debug + Send + Sync + 'static {
 pub struct AffineTransform {
     loc: Tensor,
     scale: Tensor,
-    shape: Vec<usize>,
+    frame: Frame,
 }
 
 impl AffineTransform {
@@ -44,32 +44,33 @@ impl AffineTransform {
             frame!(let frame = Double(loc, scale));
             check_finite(&loc, "`loc` must be finite")?;
             check(scale.ne(0)?.logical_and(scale.isfinite()?)?, "`scale` must be finite and not 0")?;
-            Ok(Self { loc, scale, shape: frame.batch })
+            Ok(Self { loc, scale, frame })
         })
     }
 
-    /// The location and the scale in the dtype of `x`.
-    fn like(&self, x: &Tensor) -> Result<[Tensor; 2]> {
+    /// `x`, the location and the scale in the dtype of the results.
+    fn with_parameters(&self, x: &Tensor) -> Result<[Tensor; 3]> {
         ensure!(x.dtype().is_float(), DType, "a transform takes floats, not {}", x.dtype());
-        Ok([self.loc.to(x.dtype())?, self.scale.to(x.dtype())?])
+        let dtype = if x.dtype() == DType::F64 { DType::F64 } else { self.frame.dtype };
+        Ok([x.to(dtype)?, self.loc.to(dtype)?, self.scale.to(dtype)?])
     }
 }
 
 impl Transform for AffineTransform {
     fn forward(&self, x: &Tensor) -> Result<Tensor> {
-        self.like(x).and_then(|[loc, scale]| x.mul(scale)?.add(loc))
+        self.with_parameters(x).and_then(|[x, loc, scale]| x.mul(scale)?.add(loc))
     }
 
     fn inverse(&self, y: &Tensor) -> Result<Tensor> {
-        self.like(y).and_then(|[loc, scale]| y.sub(loc)?.div(scale))
+        self.with_parameters(y).and_then(|[y, loc, scale]| y.sub(loc)?.div(scale))
     }
 
     fn log_abs_det_jacobian(&self, x: &Tensor) -> Result<Tensor> {
-        self.like(x).and_then(|[_, scale]| scale.abs()?.log())
+        self.with_parameters(x).and_then(|[.., scale]| scale.abs()?.log())
     }
 
     fn shape(&self) -> &[usize] {
-        &self.shape
+        &self.frame.batch
     }
 }
 

@@ -16,7 +16,7 @@ use crate::disk::{FileReader, about};
 use crate::elements::{self, ByteOrder};
 use objects::{Storage, View};
 use pickle::Pickle;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io::{self, BufRead, BufReader, Read};
 use std::rc::Rc;
 use wengert_core::{Layout, Result, bail, ensure, error};
@@ -147,8 +147,9 @@ impl<'a> LoadPlan<'a> {
         if let (true, [(_, view)]) = (self.is_one_tensor, &self.views[..]) {
             return tensor(view).map(Contents::Tensor);
         }
-        let mut state = crate::StateDict::new();
-        for (name, view) in &self.views {
+        // A dict that mirrors its items as attributes lists each tensor twice under one name.
+        let (mut state, mut listed) = (crate::StateDict::new(), HashSet::new());
+        for (name, view) in self.views.iter().filter(|(name, view)| listed.insert((name, std::ptr::from_ref(*view)))) {
             let earlier = state.insert(name, tensor(view).map_err(about(format_args!("`{name}`")))?);
             ensure!(earlier.is_none(), Io, "two tensors are called `{name}` once the dicts are flattened");
         }

@@ -180,6 +180,8 @@ fn densities_work_under_the_transforms_and_numbers_keep_their_precision() -> Res
     assert_close!(wengert::vmap(density, &p)?, expected);
     assert_close!(wengert::compile(density).call(&p.unsqueeze(1)?)?, expected);
     assert_eq!(Normal::new(0.1, &p)?.mean()?, Tensor::new([0.1, 0.1]));
+    let far = TransformedDistribution::new(Normal::new(0, 1)?, AffineTransform::new(Tensor::new(1e9), 1)?)?;
+    assert_close!(far.sample_n(&[1000])?.std(0)?, Tensor::new(1.0), atol = 0.2);
     Ok(())
 }
 

@@ -300,7 +300,9 @@ impl Objects {
         // Arrays over the same bytes share a key, so that those are copied once.
         let source = if let Some(&Object::Latin1(text)) = self.get(data) { text } else { data };
         let Value::Object(index) = source else { return Err(damaged("an array has no elements")) };
-        let storage = Storage { key: format!("array {index}").into(), dtype, bytes, inline: Some((data, order)) };
+        // Python shares strings of up to one byte between arrays that have nothing to do with each other.
+        let key = if bytes <= 1 { format!("short array {}", self.all.len()) } else { format!("array {index}") };
+        let storage = Storage { key: key.into(), dtype, bytes, inline: Some((data, order)) };
         Ok(Some(View { storage, layout, conjugated: false, negated: false, float8: None }))
     }
 

@@ -31,6 +31,8 @@ fn a_call_is_only_data_and_a_tensor_that_is_not_dense_is_refused() -> Result<()>
     assert_eq!(with_file(call, StateDict::load)?, StateDict::from_iter([("1", Tensor::new([1u8, 2]))]));
     let instance = file(&[b"(iargparse\nNamespace\n}U\x01w", &tensor(), b"sb"]);
     assert!(with_file(instance, StateDict::load)?.keys().eq(["w"]));
+    let mirrored = file(&[b"cexample\nEasyDict\n)RU\x01w", &tensor(), b"q\0s}U\x01wh\0sb"]);
+    assert!(with_file(mirrored, StateDict::load)?.keys().eq(["w"]));
     assert_unreadable(file(&[b"ctorch._utils\n_rebuild_sparse_tensor\n"]), &["sparse_tensor", "`to_dense()`"]);
     assert_unreadable(file(&[b"ctorch.storage\n_load_from_bytes\n"]), &["_load_from_bytes"]);
     assert_unreadable(file(&[b"\x82\x01"]), &["instruction 0x82"]);

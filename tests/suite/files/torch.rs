@@ -64,6 +64,7 @@ fn objects_give_their_tensors_and_a_module_its_state_dict() -> Result<()> {
         ["args.mean", "array", "swapped", "lists.a.0", "queue.0", "keys.#1"].map(|name| (name, matrix.clone())),
     );
     expected.insert("empty", Tensor::zeros(0, DType::F64)?);
+    expected.insert("no_labels", Tensor::zeros(0, DType::I64)?);
     for name in ["0.weight", "1.weight"] {
         expected.insert(format!("model.{name}"), matrix.clone());
     }

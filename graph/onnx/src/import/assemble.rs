@@ -56,9 +56,7 @@ pub(super) fn graph(mut model: proto::Model, reader: &Reader, options: &LoadOpti
     for node in &mut graph.node {
         let title = node.title();
         node.metadata_props.clear();
-        for tensor in node.attribute.iter_mut().filter_map(|it| it.t.as_deref_mut()).filter(|it| it.is_external) {
-            *tensor = encode("", &raw::tensor(reader.read(tensor).map_err(about(&title))?))?;
-        }
+        inline_external_data(node, reader).map_err(about(&title))?;
     }
 
     let mut assembly = Assembly::default();
@@ -70,6 +68,26 @@ pub(super) fn graph(mut model: proto::Model, reader: &Reader, options: &LoadOpti
     model.graph = Some(graph);
     assembly.program.imported = Some(Box::new(ModelFile { model, constants, training_node: assembly.training_node }));
     Ok(wengert_graph::raw::graph(assembly.program, assembly.members))
+}
+
+/// Reads into `node` the tensors of its attributes and subgraphs that lie in other files.
+fn inline_external_data(node: &mut proto::Node, reader: &Reader) -> Result<()> {
+    let inline = |tensor: &mut proto::Tensor| -> Result<()> {
+        if tensor.is_external {
+            *tensor = encode(&tensor.name, &raw::tensor(reader.read(tensor)?))?;
+        }
+        Ok(())
+    };
+    for attribute in &mut node.attribute {
+        attribute.t.as_deref_mut().map_or(Ok(()), inline)?;
+        if let Some(bytes) = &mut attribute.g {
+            let mut graph = subgraphs::decode(bytes)?;
+            graph.initializer.iter_mut().try_for_each(inline)?;
+            graph.node.iter_mut().try_for_each(|node| inline_external_data(node, reader))?;
+            *bytes = prost::Message::encode_to_vec(&graph);
+        }
+    }
+    Ok(())
 }
 
 /// The nodes of a subgraph, the number of its values, and which of those are its inputs and its outputs.

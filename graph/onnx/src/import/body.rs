@@ -6,6 +6,7 @@ use super::subgraphs;
 use crate::proto::{self, ValueInfo};
 use crate::tensors::port_of;
 use wengert_core::{DType, Result, ensure, error};
+use wengert_graph::Size;
 use wengert_graph::raw::Conditions;
 use wengert_ops::Tensor;
 
@@ -36,9 +37,12 @@ impl Body {
         self.outputs.len()
     }
 
-    /// The dtype that the file states for an output.
-    pub(crate) fn dtype_of(&self, output: usize) -> Option<DType> {
-        port_of(&self.outputs[output]).ok()?.dtype()
+    /// The values of an output from no iteration at all, in the dtype and with the sizes that the file states.
+    pub(crate) fn no_steps(&self, output: usize) -> Result<Tensor> {
+        let port = port_of(&self.outputs[output])?;
+        let sizes =
+            port.shape().unwrap_or_default().iter().map(|size| if let Size::Fixed(size) = size { *size } else { 0 });
+        Tensor::zeros(Vec::from_iter([0].into_iter().chain(sizes)), port.dtype().unwrap_or(DType::F32))
     }
 
     /// Runs the subgraph on its `own` inputs, and on the captures among the inputs of its `node`.

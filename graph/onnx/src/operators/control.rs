@@ -30,7 +30,7 @@ fn operands(x: &Inputs, first: usize, body: &Body) -> Result<Vec<Tensor>> {
 /// What each iteration gave for the output `position` of `body`, along a new first dim.
 fn stacked(steps: &[Tensor], body: &Body, position: usize) -> Result<Tensor> {
     match steps {
-        [] => Tensor::zeros(0, body.dtype_of(position).unwrap_or(DType::F32)),
+        [] => body.no_steps(position),
         _ => Tensor::stack(steps, 0),
     }
 }

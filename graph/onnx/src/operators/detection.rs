@@ -91,7 +91,9 @@ fn roi_align(node: &mut Attributes) -> Result<Run> {
                 } else {
                     ((end - start) / bins[dim] as f64).ceil().max(1.0) as usize
                 };
-                taps([start, end], bins[dim], samples, len, &x[0])
+                let [neighbours, weights] = taps([start, end], bins[dim], samples, len, &x[0])?;
+                // A box with no extent has no samples, unless their number is fixed.
+                Ok::<_, wengert_core::Error>([neighbours, weights.mul(ratio > 0 || end > start)?])
             };
             let ([rows, row_weights], [columns, column_weights]) = (along(0, height)?, along(1, width)?);
             let values =
