@@ -59,18 +59,6 @@ impl Categorical {
     pub(crate) fn classes(&self) -> usize {
         self.probs.shape()[self.frame.batch.len()]
     }
-
-    /// Classes of `shape`, to which the batch broadcasts.
-    pub(crate) fn draw_broadcast(&self, shape: &[usize]) -> Result<Tensor> {
-        let (leading, batch) = shape.split_at(shape.len() - self.frame.batch.len());
-        let (classes, count) =
-            (self.classes(), leading.iter().try_fold(1usize, |count, &size| count.checked_mul(size)));
-        let Some(count) = count.filter(|_| !shape.contains(&0)) else {
-            return Tensor::zeros(shape, (DType::I64, self.frame.working.1));
-        };
-        let rows = self.probs.detach().expand([batch, &[classes]].concat())?.reshape((-1, classes))?;
-        rows.multinomial_with(count, MultinomialOptions::new().replacement(true))?.t()?.contiguous()?.reshape(shape)
-    }
 }
 
 impl Family for Categorical {
@@ -89,8 +77,16 @@ impl Family for Categorical {
         self.log_probs.take(positions)
     }
 
+    /// Classes of `shape`, to which the batch broadcasts.
     fn draw(&self, shape: &[usize]) -> Result<Tensor> {
-        self.draw_broadcast(shape)
+        let (leading, batch) = shape.split_at(shape.len() - self.frame.batch.len());
+        let (classes, count) =
+            (self.classes(), leading.iter().try_fold(1usize, |count, &size| count.checked_mul(size)));
+        let Some(count) = count.filter(|_| !shape.contains(&0)) else {
+            return Tensor::zeros(shape, (DType::I64, self.frame.working.1));
+        };
+        let rows = self.probs.detach().expand([batch, &[classes]].concat())?.reshape((-1, classes))?;
+        rows.multinomial_with(count, MultinomialOptions::new().replacement(true))?.t()?.contiguous()?.reshape(shape)
     }
 
     fn entropy(&self) -> Result<Tensor> {

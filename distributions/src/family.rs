@@ -42,7 +42,7 @@ pub(crate) trait Family: Sized {
 /// The dtype in which a family computes.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Precision {
-    /// That of its results.
+    /// The dtype of the family's results.
     Plain,
     /// `f64`, since its formulas subtract large values of `lgamma`.
     Double,
@@ -105,10 +105,14 @@ impl Frame {
         value.to(if value.dtype() == DType::F64 { DType::F64 } else { self.working.0 })
     }
 
-    /// A result in new memory, of at least the shape `least`, and in `f64` if this frame or `other` is.
+    /// The dtype of a result that also depends on something of dtype `other`: `f64` if either is.
+    pub fn dtype_with(&self, other: DType) -> DType {
+        if other == DType::F64 { other } else { self.dtype }
+    }
+
+    /// A result in new memory, of at least the shape `least`, and in the dtype for `other`.
     pub fn result(&self, result: Tensor, least: &[usize], other: DType) -> Result<Tensor> {
-        let dtype = if other == DType::F64 { other } else { self.dtype };
-        result.expand(shape::broadcast(result.shape(), least)?.to_vec())?.to(dtype)?.copy()
+        result.expand(shape::broadcast(result.shape(), least)?.to_vec())?.to(self.dtype_with(other))?.copy()
     }
 
     pub fn sample_shape(&self, leading: &[usize]) -> Vec<usize> {

@@ -64,7 +64,7 @@ impl Distribution for MixtureSameFamily {
 
     fn sample_n(&self, shape: &[usize]) -> Result<Tensor> {
         let leading = [shape, self.batch_shape()].concat();
-        let chosen = self.per_event(self.weights.draw_broadcast(&leading)?.unsqueeze(-1)?)?;
+        let chosen = self.per_event(crate::family::Family::draw(&self.weights, &leading)?.unsqueeze(-1)?)?;
         let chosen = chosen.expand([&leading[..], &[1], self.event_shape()].concat())?;
         self.components.sample_n(shape)?.gather(self.component_dim(), chosen)?.squeeze(self.component_dim())
     }

@@ -57,7 +57,7 @@ impl MultivariateNormal {
 
     /// The squared Mahalanobis length of each vector.
     fn squared_length(&self, vectors: &Tensor) -> Result<Tensor> {
-        let dtype = if vectors.dtype() == DType::F64 { DType::F64 } else { self.frame.dtype };
+        let dtype = self.frame.dtype_with(vectors.dtype());
         let (upper, vectors) = (self.scale_tril.to(dtype)?.mt()?, vectors.to(dtype)?);
         // With one matrix, all vectors are rows of one system.
         let rows =
@@ -96,7 +96,7 @@ impl Family for MultivariateNormal {
     }
 
     fn kl(&self, q: &Self) -> Result<Tensor> {
-        let dtype = if q.frame.dtype == DType::F64 { DType::F64 } else { self.frame.dtype };
+        let dtype = self.frame.dtype_with(q.frame.dtype);
         let ratio = q.scale_tril.to(dtype)?.solve_triangular(self.scale_tril.to(dtype)?, Triangle::Lower)?;
         let spread = ratio.square()?.sum([-2, -1])?.add(q.squared_length(&self.loc.sub(&q.loc)?)?)?;
         spread.sub(self.frame.event[0])?.mul(0.5)?.add(q.log_volume()?.sub(self.log_volume()?)?)

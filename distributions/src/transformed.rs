@@ -7,7 +7,7 @@ use crate::independent::sum_last;
 use std::f64::consts::LN_2;
 use std::fmt::Debug;
 use std::sync::Arc;
-use wengert_core::{DType, Result, dtype, ensure, named, shape};
+use wengert_core::{Result, dtype, ensure, named, shape};
 use wengert_ops::gradients::no_grad;
 use wengert_ops::{Operand, Tensor};
 
@@ -51,7 +51,7 @@ impl AffineTransform {
     /// `x`, the location and the scale in the dtype of the results.
     fn with_parameters(&self, x: &Tensor) -> Result<[Tensor; 3]> {
         ensure!(x.dtype().is_float(), DType, "a transform takes floats, not {}", x.dtype());
-        let dtype = if x.dtype() == DType::F64 { DType::F64 } else { self.frame.dtype };
+        let dtype = self.frame.dtype_with(x.dtype());
         Ok([x.to(dtype)?, self.loc.to(dtype)?, self.scale.to(dtype)?])
     }
 }
