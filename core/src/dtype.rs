@@ -165,6 +165,46 @@ pub fn complex(dtype: DType) -> DType {
     if real(dtype) == F64 { ComplexF64 } else { ComplexF32 }
 }
 
+/// The precision and the range of a float dtype.
+#[doc(alias = "finfo")]
+pub struct FloatFormat {
+    /// The bits of the significand, the implicit one included.
+    pub digits: u32,
+    /// The gap between 1 and the next number.
+    pub epsilon: f64,
+    /// The least positive normal number.
+    pub tiny: f64,
+    /// The greatest finite number.
+    pub max: f64,
+}
+
+impl FloatFormat {
+    /// The format of `dtype`, or of its parts. Integers and `bool` have that of `f32`.
+    pub fn of(dtype: DType) -> Self {
+        macro_rules! of {
+            ($float:ty) => {
+                Self {
+                    digits: <$float>::MANTISSA_DIGITS,
+                    epsilon: <$float>::EPSILON.into(),
+                    tiny: <$float>::MIN_POSITIVE.into(),
+                    max: <$float>::MAX.into(),
+                }
+            };
+        }
+        match real(dtype) {
+            DType::F16 => of!(crate::f16),
+            DType::BF16 => of!(crate::bf16),
+            DType::F64 => of!(f64),
+            _ => of!(f32),
+        }
+    }
+
+    /// The least positive number, which is subnormal.
+    pub fn least(&self) -> f64 {
+        self.tiny * self.epsilon
+    }
+}
+
 /// The least and greatest value of an integer dtype.
 pub fn integer_range(dtype: DType) -> std::ops::RangeInclusive<i128> {
     let bits = 8 * dtype.size();

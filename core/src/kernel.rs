@@ -21,26 +21,38 @@ pub enum Pointwise {
     Conj,
     Cos,
     Cosh,
+    /// `-x * log(x)`, or minus infinity below zero.
+    Entr,
     Erf,
     Erfc,
+    Erfcx,
     Erfinv,
     Exp,
     Exp2,
     Expm1,
+    /// The `e` for which `|x| / 2^e` lies in `0.5..1`, or zero where there is none.
+    Exponent,
     Floor,
     Gelu,
     /// `gelu` in its approximation by `tanh`.
     GeluTanh,
     Hardsigmoid,
     Hardswish,
+    I0,
+    I0e,
+    I1,
+    I1e,
     Lgamma,
     Log,
     Log10,
     Log1p,
     Log2,
     Logit,
+    LogNdtr,
     LogSigmoid,
     Mish,
+    Ndtr,
+    Ndtri,
     Neg,
     Reciprocal,
     Relu,
@@ -81,6 +93,11 @@ pub enum Pointwise {
     Fmax,
     Fmin,
     Fmod,
+    /// A gamma draw of concentration `a` and rate one, from a stream that the bits of `b` seed.
+    GammaDraw,
+    /// The derivative of the gamma draw `b` by its concentration `a`, at a fixed quantile.
+    GammaDrawSlope,
+    Gcd,
     Ge,
     /// Of `(g, x)`: `g` times the derivative of `Gelu`.
     GeluGrad,
@@ -91,11 +108,19 @@ pub enum Pointwise {
     HardsigmoidGrad,
     /// Of `(g, x)`: `g` times the derivative of `Hardswish`.
     HardswishGrad,
+    Heaviside,
     /// `a * a / 2` where `|a| < b`, and from there on a line of slope `b`.
     Huber,
     Hypot,
+    /// The regularised lower incomplete gamma function at `a`, of order `b`.
+    Igamma,
+    /// One minus `Igamma`.
+    Igammac,
+    Lcm,
+    Ldexp,
     Le,
     LogAddExp,
+    LogAddExp2,
     /// Of `(g, x)`: `g` times the derivative of `LogSigmoid`.
     LogSigmoidGrad,
     Lt,
@@ -105,6 +130,8 @@ pub enum Pointwise {
     MishGrad,
     Mul,
     Ne,
+    /// A Poisson draw of rate `a`, from a stream that the bits of `b` seed.
+    PoissonDraw,
     /// The derivative of digamma at `a` whose order is the whole number `b`.
     Polygamma,
     Pow,
@@ -129,19 +156,26 @@ pub enum Pointwise {
     /// Of `(g, y)`: `g * (1 - y * y)`.
     TanhGrad,
     TruncDivide,
+    Xlog1py,
     Xlogy,
+    /// Hurwitz's zeta function: the sum of `(a + k)^-b` over `k >= 0`.
+    Zeta,
 
     // Three operands.
     /// `a + b * c`
     AddProduct,
     /// `a` times the derivative of `BceWithLogits` at `(b, c)`, by the logit.
     BceWithLogitsGrad,
+    /// The successes in `a` trials of probability `b`, from a stream that the bits of `c` seed.
+    BinomialDraw,
     /// `a` times the derivative of `Celu` at `(b, c)`.
     CeluGrad,
     /// `min(max(a, b), c)`
     Clamp,
     /// `a` times the derivative of `Elu` at `(b, c)`.
     EluGrad,
+    /// Zero where `|b| <= c`, else `a`.
+    Hardshrink,
     /// `a` times the derivative of `Huber` at `(b, c)`.
     HuberGrad,
     /// `a` where `b` is positive, else `a * c`.
@@ -150,6 +184,8 @@ pub enum Pointwise {
     Lerp,
     /// `a * (b * c)`
     MulScaled,
+    /// The neighbour of `a` toward `b`, in the float format with `c` significant bits.
+    Nextafter,
     /// `c` where `b` is true, else `a`. The operand `b` is `bool`.
     Replace,
     /// `round(a * b / c) * c / b`, or `a` if that overflows.
@@ -228,6 +264,11 @@ pub enum Distribution {
         /// The standard deviation.
         std: f64,
     },
+    /// The exponential distribution. Zero is never drawn.
+    Exponential {
+        /// One over the mean.
+        rate: f64,
+    },
     /// `value` with probability `p`, else zero.
     Bernoulli {
         /// The probability.
@@ -269,7 +310,7 @@ impl Pointwise {
     #[inline]
     pub fn rounds_scalars(self) -> bool {
         use Pointwise::*;
-        matches!(self, Eq | Ne | Lt | Le | Gt | Ge | Fmod | Remainder)
+        matches!(self, Eq | Ne | Lt | Le | Gt | Ge | Fmod | Remainder | Nextafter)
     }
 
     /// Whether the kernel refuses an integer second operand of zero.

@@ -1,6 +1,6 @@
 //! Distributions of counts. Their samples are whole numbers in a float dtype.
 
-use crate::draws::{binomial, log_gamma, poisson};
+use crate::draws::log_gamma;
 use crate::internal::*;
 use crate::odds::{Odds, log_or_infinite, weighted};
 
@@ -125,7 +125,7 @@ impl Family for Binomial {
     }
 
     fn draw(&self, shape: &[usize]) -> Result<Tensor> {
-        binomial(&self.total_count.expand(shape)?, &self.odds.success.expand(shape)?)
+        self.total_count.expand(shape)?.binomial(&self.odds.success)
     }
 
     /// A sum over all counts.
@@ -172,7 +172,7 @@ impl Family for NegativeBinomial {
 
     fn draw(&self, shape: &[usize]) -> Result<Tensor> {
         let logits = self.odds.log_success.sub(&self.odds.log_failure)?;
-        poisson(&log_gamma(&self.total_count, &self.frame, shape)?.add(logits)?.exp()?)
+        log_gamma(&self.total_count, &self.frame, shape)?.add(logits)?.exp()?.poisson()
     }
 
     fn mean(&self) -> Result<Tensor> {
@@ -212,7 +212,7 @@ impl Family for Poisson {
     }
 
     fn draw(&self, shape: &[usize]) -> Result<Tensor> {
-        poisson(&self.rate.expand(shape)?)
+        self.rate.expand(shape)?.poisson()
     }
 
     fn mean(&self) -> Result<Tensor> {

@@ -13,6 +13,7 @@ pub(crate) mod random;
 pub(crate) mod reduce;
 pub(crate) mod shape;
 pub(crate) mod spatial;
+mod windows;
 
 pub(crate) mod options {
     #[cfg(feature = "fft")]
@@ -27,4 +28,5 @@ pub(crate) mod options {
     pub use super::reduce::options::*;
     pub use super::shape::options::*;
     pub use super::spatial::options::*;
+    pub use super::windows::{KaiserWindowOptions, WindowOptions};
 }

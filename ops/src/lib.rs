@@ -71,6 +71,7 @@ mod internal {
     pub(crate) use crate::primitive::{Batch, Batched, Decomposition, Duals, Flow, Outputs, Primitive, Pushed, Specs};
     pub(crate) use crate::primitive::{by_decomposition, gives_input, no_gradient, one};
     pub(crate) use crate::{Tensor, options};
+    pub(crate) use wengert_core::dtype::FloatFormat;
     pub(crate) use wengert_core::{Array, DType, Device, DimSet, ErrorKind, Layout, Result, Scalar, Shape, Spec};
     pub(crate) use wengert_core::{bail, dtype, ensure, in_call, shape};
 }

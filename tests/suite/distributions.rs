@@ -111,7 +111,7 @@ fn a_gamma_sample_has_a_tangent_and_refuses_a_second_derivative() -> Result<()> 
     let (p, draw) = (parameter(), |p: &Tensor| wengert::Generator::new(3).scope(|| Gamma::new(p, 1)?.rsample()));
     let slope = grad_with([draw(&p)?.sum(..)?], [&p], GradOptions::new().create_graph(true))?.remove(0);
     assert_close!(wengert::autograd::jvp(draw, &p, &p.ones_like()?)?.1, slope);
-    assert_refused(grad(&slope.sum(..)?, [&p]), ErrorKind::Autograd, &["StandardGamma"]);
+    assert_refused(grad(&slope.sum(..)?, [&p]), ErrorKind::Autograd, &["second derivative"]);
     Ok(())
 }
 

@@ -13,3 +13,5 @@ mod reduce;
 mod remainder;
 mod shape;
 mod spatial;
+mod special;
+mod statistics;

@@ -2,9 +2,11 @@
 
 mod activation;
 mod complex;
+mod draws;
 mod float;
 mod integer;
 mod loss;
+mod representation;
 mod special;
 mod stream;
 mod widened;

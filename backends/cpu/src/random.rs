@@ -7,7 +7,7 @@ use crate::pool::{self, Shared};
 use rand::distr::{Bernoulli, Distribution as _, Uniform};
 use rand::rngs::{StdRng, Xoshiro256PlusPlus};
 use rand::{Rng, RngExt, SeedableRng};
-use rand_distr::StandardNormal;
+use rand_distr::{Exp1, StandardNormal};
 use wengert_core::kernel::{Distribution, RandomKey};
 use wengert_core::{Array, DType, Element, Error, ErrorKind, Result, Scalar, Stored, bail, dtype, with_element};
 
@@ -25,6 +25,10 @@ pub(crate) fn random(distribution: Distribution, key: RandomKey, shape: &[usize]
             let std = if dtype.is_complex() { std * std::f64::consts::FRAC_1_SQRT_2 } else { std };
             fill(bytes, key, |rng| Scalar::Float(mean + std * rng.sample::<f64, _>(StandardNormal)).to::<T>());
         }, else bail!(DType, "normal numbers need a float dtype, not {dtype}")),
+        Distribution::Exponential { rate } => with_element!(dtype, [F16, BF16, F32, F64], T => {
+            let least = dtype::FloatFormat::of(dtype).least();
+            fill(bytes, key, |rng| Scalar::Float((rng.sample::<f64, _>(Exp1) / rate).max(least)).to::<T>());
+        }, else bail!(DType, "exponential numbers need a real float dtype, not {dtype}")),
         Distribution::Bernoulli { p, value } => {
             let sampler = BernoulliSampler::new(p)?;
             with_element!(dtype, T => {

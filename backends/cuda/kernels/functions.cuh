@@ -62,9 +62,40 @@ template <class T> T power(T base, T exponent) {
 
 template <class T> bool is_shift(T count) { return u64(count) < 8 * sizeof(T); }
 
-template <class T> T log_add_exp(T a, T b) {
-    // Subtracting equal infinities would give NaN.
-    return greater(a, b) + log1p(exp(a == b ? T(0) : -fabs(a - b)));
+template <class T> u64 unsigned_magnitude(T x) { return x < 0 ? 0 - u64(x) : u64(x); }
+
+inline u64 gcd(u64 a, u64 b) {
+    while (b != 0) {
+        u64 rest = a % b;
+        a = b;
+        b = rest;
+    }
+    return a;
+}
+
+inline u64 lcm(u64 a, u64 b) { return a == 0 ? 0 : a / gcd(a, b) * b; }
+
+// `|a - b|`, which is zero for equal infinities too.
+template <class T> T gap(T a, T b) { return a == b ? T(0) : fabs(a - b); }
+
+template <class T> T log_add_exp(T a, T b) { return greater(a, b) + log1p(exp(-gap(a, b))); }
+
+inline f64 times_power_of_two(f64 x, f64 exponent) {
+    if (exponent != exponent) return exponent;
+    f64 limited = fmax(-fmax(-exponent, -5000.0), -5000.0);
+    return ldexp(x * exp2(limited - trunc(limited)), int(limited));
+}
+
+// The bits of a float's magnitude are ordered as the magnitudes are.
+template <class T> T next_float(T from, T toward, T digits) {
+    if (from != from || toward != toward || from == toward) return from != from ? from : toward;
+    int step = from == 0 || (toward > from) == (from > 0) ? 1 : -1;
+    T size = fabs(from);
+    if (digits == 8) size = cast<T>(bf16{u16(cast<bf16>(size).bits + step)});
+    else if (digits == 11) size = cast<T>(f16{u16(cast<f16>(size).bits + step)});
+    else if constexpr (same<T, f32>) size = from_bits<f32>(from_bits<u32>(size) + step);
+    else size = from_bits<f64>(from_bits<u64>(size) + step);
+    return copysign(size, from == 0 ? toward : from);
 }
 
 // Starts from the nearer end, so that weights of 0 and 1 give the ends exactly.
@@ -113,47 +144,4 @@ template <class T> T gelu_tanh_slope(T x) {
 template <class T> T mish_slope(T x) {
     T gate = tanh(softplus(x));
     return x > 21 ? T(1) : fma(x * sigmoid(x), 1 - gate * gate, gate);
-}
-
-// From here on, seven Bernoulli numbers are enough for the asymptotic series.
-constexpr f64 ASYMPTOTIC = 12;
-
-// B₂, B₄ and so on, for `k` from 1.
-inline f64 bernoulli(int k) {
-    const f64 numbers[] = {1.0 / 6, -1.0 / 30, 1.0 / 42, -1.0 / 30, 5.0 / 66, -691.0 / 2730, 7.0 / 6};
-    return numbers[k - 1];
-}
-
-inline f64 digamma(f64 x) {
-    f64 sum = 0, series = 0;
-    if (x < 0) {
-        f64 offset = x - round(x);
-        if (offset == 0) return undefined<f64>();
-        sum = -PI / tan(PI * offset);
-        x = 1 - x;
-    }
-    for (; x < ASYMPTOTIC; x += 1) sum -= 1 / x;
-    for (int k = 7; k > 0; k--) series = (series + bernoulli(k) / (2 * k)) / (x * x);
-    return sum + (log(x) - 0.5 / x - series);
-}
-
-// Hurwitz's zeta function of an `x` that is not negative, by the Euler-Maclaurin formula.
-inline f64 zeta(f64 s, f64 x) {
-    f64 sum = 0;
-    for (; x < ASYMPTOTIC + s; x += 1) sum += pow(x, -s);
-    f64 series = 1 / (s - 1) + 0.5 / x, factor = 0.5 * s / (x * x);
-    for (int n = 2; n <= 14; n += 2) {
-        series += bernoulli(n / 2) * factor;
-        factor *= (s + n - 1) * (s + n) / ((n + 1) * (n + 2) * x * x);
-    }
-    return sum + series * pow(x, 1 - s);
-}
-
-inline f64 polygamma(int order, f64 x) {
-    if (order == 0) return digamma(x);
-    f64 s = order + 1, below = floor(x), factor = -1;
-    for (int k = 1; k <= order; k++) factor *= -k;
-    if (!(x < 0)) return factor * zeta(s, x);
-    // The sum over all whole numbers, less that over the negative ones.
-    return factor * (zeta(s, x - below) + (order % 2 ? 1 : -1) * (zeta(s, (below + 1) - x) - zeta(s, 1 - x)));
 }

@@ -42,6 +42,15 @@ struct Normal {
     }
 };
 
+struct Exponential {
+    f64 mean, least;
+
+    template <class T> T draw(Bits bits) const {
+        using W = Widened<T>;
+        return cast<T>(fmax(-W(mean) * log(W(bits.first | 1) * W(0x1p-64)), W(least)));
+    }
+};
+
 // `threshold` is the probability times 2^63. The comparison is of integers, since most GPUs are slow at `f64`.
 struct Bernoulli {
     u64 threshold;

@@ -23,7 +23,8 @@ pub(crate) const INDEX: KernelSource = KernelSource(text!("index.cu"));
 pub(crate) const MATMUL: KernelSource = KernelSource(text!("matmul.cu"));
 pub(crate) const NORM: KernelSource = KernelSource(text!("rows.cuh", "reduce.cu", "norm.cu"));
 pub(crate) const OPTIMIZER: KernelSource = KernelSource(text!("optimizer.cu"));
-pub(crate) const POINTWISE: KernelSource = KernelSource(text!("complex.cuh", "functions.cuh", "pointwise.cu"));
+pub(crate) const POINTWISE: KernelSource =
+    KernelSource(text!("complex.cuh", "functions.cuh", "special.cuh", "draws.cuh", "pointwise.cu"));
 pub(crate) const RANDOM: KernelSource = KernelSource(text!("random.cu"));
 pub(crate) const RECURRENT: KernelSource = KernelSource(text!("complex.cuh", "functions.cuh", "recurrent.cu"));
 pub(crate) const REDUCE: KernelSource = KernelSource(text!("reduce.cu"));

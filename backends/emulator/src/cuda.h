@@ -69,16 +69,28 @@ template <class T> bool isfinite(T x) { return __builtin_isfinite(x); }
 template <class T> T rsqrt(T x) { return 1 / sqrt(x); }
 template <class T> T cospi(T x) { return cos(3.14159265358979323846 * x); }
 
-// By bisection on the bits, which are ordered as the numbers are.
-template <class T> T erfinv(T y) {
-    double size = fabs(y);
-    if (!(size < 1)) return size == 1 ? y * __builtin_inf() : __builtin_nan("");
-    unsigned long long low = 0, high = __builtin_bit_cast(unsigned long long, 8.0);
+template <class T> T erfcx(T x) {
+    long double z = x, inverse = 1 / (2 * z * z);
+    if (z < 100) return __builtin_expl(z * z) * __builtin_erfcl(z);
+    return (1 - inverse * (1 - 3 * inverse * (1 - 5 * inverse * (1 - 7 * inverse)))) / (z * 1.7724538509055160273L);
+}
+
+// The `x` for which `erf(x)` is `near` and `erfc(x)` is `far`, by bisection on the bits, which are ordered as the
+// numbers are.
+inline double inverse_erf(double near, double far) {
+    if (!(far > 0)) return far == 0 ? __builtin_inf() : __builtin_nan("");
+    unsigned long long low = 0, high = __builtin_bit_cast(unsigned long long, 32.0);
     while (low < high) {
         unsigned long long middle = (low + high) / 2;
         double x = __builtin_bit_cast(double, middle);
-        if (size < 0.5 ? erf(x) < size : erfc(x) > 1 - size) low = middle + 1;
+        if (near < 0.5 ? erf(x) < near : erfc(x) > far) low = middle + 1;
         else high = middle;
     }
-    return copysign(__builtin_bit_cast(double, low), double(y));
+    return __builtin_bit_cast(double, low);
+}
+
+template <class T> T erfinv(T y) { return copysign(inverse_erf(fabs(y), 1.0 - fabs(y)), double(y)); }
+
+template <class T> T normcdfinv(T p) {
+    return copysign(sqrt(2.0) * inverse_erf(fabs(2.0 * p - 1), p < 0.5 ? 2.0 * p : 2 - 2.0 * p), p - 0.5);
 }

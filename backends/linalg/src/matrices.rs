@@ -4,6 +4,7 @@
 //! since it is used as working space. A matrix with an element that is not finite gives NaNs or an error.
 
 mod cholesky;
+mod eig;
 mod lu;
 mod qr;
 mod solve;
@@ -11,6 +12,8 @@ mod spectral;
 mod tiny;
 
 pub use cholesky::cholesky;
+pub use eig::eig;
+pub use lu::{lu_factor, pivot_order};
 pub use qr::{Vectors, qr};
 pub use solve::{det, slogdet, solve, solve_triangular};
 pub use spectral::{eigh, svd};

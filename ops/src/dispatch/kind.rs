@@ -25,6 +25,16 @@ pub enum OpKind {
     Fill(Scalar),
     /// `0, 1, 2, …`
     Iota,
+    /// The rows and the columns of the elements of a matrix with `offsets[0] <= column - row < offsets[1]`.
+    BandIndices {
+        sides: [i128; 2],
+        offsets: [i128; 2],
+    },
+    /// The positions of each combination of elements of a vector.
+    Combinations {
+        len: usize,
+        with_replacement: bool,
+    },
     /// Draws with the next key of the thread's generator.
     Draw(Distribution),
     /// The primitive inside [`Draw`](Self::Draw).
@@ -195,6 +205,12 @@ pub enum OpKind {
         vectors: bool,
     },
     /// Its second input, with the gradient of the pseudoinverse of its first.
+    Eig {
+        vectors: bool,
+    },
+    Lu,
+    /// The order of the rows that the pivots of an LU factorization give.
+    PivotOrder,
     Pseudoinverse,
     MatrixExp,
 

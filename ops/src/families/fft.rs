@@ -2,10 +2,13 @@
 //!
 //! One primitive transforms one dim. All other transforms are composites of it.
 
+mod short_time;
+
 use crate::internal::*;
 use wengert_linalg::fourier::{Kind, Transform};
 
 pub(crate) mod options {
+    pub use super::short_time::{IstftOptions, StftOptions};
     pub use super::{FftNorm, FftOptions, FftnOptions};
 }
 
@@ -48,6 +51,16 @@ options! {
 }
 
 impl FftOptions {
+    /// The options with which the transform in the other direction divides as this one should.
+    fn reversed(self) -> Self {
+        let norm = match self.norm {
+            FftNorm::Backward => FftNorm::Forward,
+            FftNorm::Forward => FftNorm::Backward,
+            FftNorm::Ortho => FftNorm::Ortho,
+        };
+        Self { norm, ..self }
+    }
+
     fn general(self) -> FftnOptions {
         FftnOptions { shape: self.n.map(|n| vec![n.get()]), dims: Some(vec![self.dim]), norm: self.norm }
     }
@@ -288,6 +301,43 @@ impl Tensor {
         /// # Ok::<(), Error>(())
         /// ```
         pub irfftn(), irfftn_with: ToReal, FftnOptions;
+    }
+
+    /// The real [`fft`](Self::fft) of a Hermitian signal, of which this is the first half. The spectrum has an even
+    /// length unless [`FftOptions::n`] gives it.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::new([1.0, 0.5, 0.0]).hfft()?, Tensor::new([2.0, 1.0, 0.0, 1.0]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn hfft(&self) -> Result<Self> {
+        call("hfft", || self.hfft_with(FftOptions::new()))
+    }
+
+    /// [`hfft`](Self::hfft) with options.
+    #[track_caller]
+    pub fn hfft_with(&self, options: FftOptions) -> Result<Self> {
+        call("hfft_with", || self.conj()?.irfft_with(options.reversed()))
+    }
+
+    /// The inverse of [`hfft`](Self::hfft).
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::new([2.0, 1.0, 0.0, 1.0]).ihfft()?.real()?, Tensor::new([1.0, 0.5, 0.0]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn ihfft(&self) -> Result<Self> {
+        call("ihfft", || self.ihfft_with(FftOptions::new()))
+    }
+
+    /// [`ihfft`](Self::ihfft) with options.
+    #[track_caller]
+    pub fn ihfft_with(&self, options: FftOptions) -> Result<Self> {
+        call("ihfft_with", || self.rfft_with(options.reversed())?.conj())
     }
 
     /// Rotates `dims` of a spectrum so that the frequency zero is in the middle.

@@ -6,6 +6,7 @@ mod embedding;
 mod gather;
 mod mask;
 pub(crate) mod picks;
+mod put;
 mod scatter;
 pub(crate) mod subscript;
 

@@ -4,7 +4,10 @@
 //! place of transposes so that it holds for complex matrices.
 
 mod determinant;
+mod eig;
 mod functions;
+mod lu;
+mod pseudoinverse;
 mod qr;
 mod solve;
 mod spectral;
@@ -14,7 +17,9 @@ use crate::internal::*;
 
 pub(crate) mod options {
     pub use super::Triangle;
-    pub use super::functions::{MatrixNorm, MatrixNormOptions, PinvOptions};
+    pub use super::functions::{CondOptions, MatrixNorm, MatrixNormOptions};
+    pub use super::lu::LuSolveOptions;
+    pub use super::pseudoinverse::PinvOptions;
     pub use super::qr::{QrMode, QrOptions};
     pub use super::solve::{CholeskyOptions, SolveOptions, SolveTriangularOptions};
     pub use super::spectral::{EighOptions, SvdOptions};
@@ -106,6 +111,11 @@ fn rounded(results: impl IntoIterator<Item = Array>, input: &Array) -> Result<Ou
 /// An identity matrix with as many rows as the matrices of `x`, and its dtype.
 fn identity(x: &Tensor) -> Result<Tensor> {
     Tensor::eye(x.size(-2)?, (x.dtype(), x.device()))
+}
+
+/// The diagonal of each matrix.
+fn diagonals(x: &Tensor) -> Result<Tensor> {
+    x.diagonal_with(crate::options::DiagonalOptions::new().dim1(-2).dim2(-1))
 }
 
 /// `x - xᴴ`

@@ -5,6 +5,7 @@ mod channel_norm;
 mod distance;
 mod loss;
 mod norm;
+mod response_norm;
 mod softmax;
 mod standardize;
 
@@ -17,6 +18,7 @@ pub(crate) mod options {
     pub use super::distance::{CosineSimilarityOptions, NormalizeOptions, PairwiseDistanceOptions};
     pub use super::loss::options::*;
     pub use super::norm::{GroupNormOptions, LayerNormOptions, RmsNormOptions};
+    pub use super::response_norm::LocalResponseNormOptions;
 }
 
 /// Runs `body` on `inputs`, promoted to one real float dtype. 16-bit floats are computed in `f32` and rounded once at

@@ -2,13 +2,17 @@
 
 mod activation;
 mod arithmetic;
+mod bessel;
 mod classify;
 mod complex;
 mod exponential;
+mod gamma;
 mod logic;
 mod macros;
 mod many;
+mod normal;
 mod rectifier;
+mod representation;
 mod rounding;
 mod select;
 mod special;
@@ -19,7 +23,7 @@ pub(crate) mod options {
     pub use super::activation::{EluOptions, GeluApproximation, GeluOptions, SoftplusOptions};
     pub use super::arithmetic::{AddOptions, AddcmulOptions, DivOptions, RoundingMode};
     pub use super::classify::{IscloseOptions, NanToNumOptions};
-    pub use super::rectifier::{HardtanhOptions, LeakyReluOptions, SoftshrinkOptions};
+    pub use super::rectifier::{HardshrinkOptions, HardtanhOptions, LeakyReluOptions, SoftshrinkOptions};
     pub use super::rounding::RoundOptions;
     pub use super::special::LogitOptions;
 }
@@ -123,7 +127,13 @@ impl Definition {
             self.kernel,
             Acos | Asin
                 | Cosh
+                | Erfcx
                 | Erfinv
+                | I0
+                | I1
+                | Ldexp
+                | Ndtri
+                | Zeta
                 | Exp
                 | Exp2
                 | Expm1
@@ -144,9 +154,10 @@ impl Definition {
     /// Whether a derivative is infinite at some finite point.
     fn is_singular(&self) -> bool {
         use Pointwise::*;
-        let is_inverse = matches!(self.kernel, Acos | Acosh | Asin | Atanh | Erfinv | Logit);
-        let is_logarithm = matches!(self.kernel, Log | Log10 | Log1p | Log2 | Xlogy | Lgamma | Polygamma);
-        is_inverse || is_logarithm || matches!(self.kernel, Div | Pow | Reciprocal | Rsqrt | Sqrt)
+        let is_inverse = matches!(self.kernel, Acos | Acosh | Asin | Atanh | Erfinv | Logit | Ndtri);
+        let is_logarithm = matches!(self.kernel, Log | Log10 | Log1p | Log2 | Xlogy | Xlog1py | Entr);
+        let is_gamma = matches!(self.kernel, Igamma | Igammac | Lgamma | Polygamma | Zeta);
+        is_inverse || is_logarithm || is_gamma || matches!(self.kernel, Div | Pow | Reciprocal | Rsqrt | Sqrt)
     }
 
     /// The dtype to compute in, given the promoted `dtype` and a `scalar` operand that may not fit in it.
@@ -409,7 +420,7 @@ pub(crate) fn minus(number: f64, x: &Tensor) -> Result<Tensor> {
 }
 
 /// Runs a composite `function` on `x` as floats. 16-bit floats are computed in `f32`, and so are rounded only once.
-fn rounded_once(x: &Tensor, function: impl FnOnce(&Tensor) -> Result<Tensor>) -> Result<Tensor> {
+pub(crate) fn rounded_once(x: &Tensor, function: impl FnOnce(&Tensor) -> Result<Tensor>) -> Result<Tensor> {
     let dtype = dtype::floating(x.dtype());
     function(&x.to(dtype::widened(dtype))?)?.to(dtype)
 }

@@ -1,6 +1,7 @@
 //! Products of vectors, matrices and tensors.
 
 mod added;
+mod chain;
 mod contraction;
 mod distance;
 mod equation;
@@ -10,10 +11,11 @@ mod vectors;
 use crate::internal::*;
 
 pub(crate) mod options {
-    pub use super::added::{AddbmmOptions, AddmmOptions, AddmvOptions, BaddbmmOptions};
+    pub use super::added::{AddbmmOptions, AddmmOptions, AddmvOptions, AddrOptions, BaddbmmOptions};
     pub use super::contraction::BilinearOptions;
     pub use super::distance::CdistOptions;
     pub use super::matmul::LinearOptions;
+    pub use super::vectors::VanderOptions;
 }
 
 /// Refuses operands of two dtypes, which products do not promote.

@@ -1,6 +1,8 @@
 //! Reductions, scans, and ops that depend on the order of values.
 
+mod covariance;
 mod extrema;
+mod frequency;
 mod norm;
 mod quantile;
 mod scan;
@@ -8,18 +10,24 @@ mod search;
 mod sort;
 mod squares;
 mod totals;
+mod trapezoid;
 mod truth;
+mod unique;
 mod variance;
 
-pub use search::Unique;
 pub(crate) use squares::sum_of_squares;
+pub use unique::Unique;
 
 pub(crate) mod options {
+    pub use super::covariance::CovOptions;
+    pub use super::frequency::{BincountOptions, HistcOptions};
     pub use super::norm::VectorNormOptions;
     pub use super::quantile::{QuantileInterpolation, QuantileOptions};
     pub use super::scan::DiffOptions;
-    pub use super::search::{BincountOptions, SearchsortedOptions, UniqueOptions};
+    pub use super::search::SearchsortedOptions;
     pub use super::sort::{SortOptions, TopkOptions};
+    pub use super::trapezoid::TrapezoidOptions;
+    pub use super::unique::UniqueOptions;
     pub use super::variance::VarOptions;
 }
 

@@ -5,6 +5,7 @@ mod fft;
 #[cfg(feature = "linalg")]
 mod matrices;
 mod products;
+mod windows;
 
 use super::*;
 
@@ -15,6 +16,9 @@ pub fn rows() -> Vec<Row> {
         matrices::rows(),
         #[cfg(feature = "fft")]
         fft::rows(),
+        #[cfg(feature = "fft")]
+        fft::signals(),
+        windows::rows(),
     ];
     groups.into_iter().flatten().collect()
 }

@@ -1,10 +1,15 @@
 //! Rows of reductions, scans and sorting.
 
+mod statistics;
+
 use super::*;
 use wengert::ndarray::{ArrayD, Axis};
 
 pub fn rows() -> Vec<Row> {
-    [totals(), extrema(), moments(), norms(), scans(), order(), searches()].into_iter().flatten().collect()
+    [totals(), extrema(), moments(), norms(), scans(), order(), searches(), statistics::rows()]
+        .into_iter()
+        .flatten()
+        .collect()
 }
 
 /// `reduce` of each lane along `dim`.

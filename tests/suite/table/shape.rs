@@ -1,5 +1,6 @@
 //! Rows of creation, views and copies.
 
+mod blocks;
 mod index;
 
 use super::*;
@@ -47,7 +48,7 @@ fn one_to_six() -> Input {
 }
 
 pub fn rows() -> Vec<Row> {
-    [creation(), copies(), views(), parts(), rearrangements(), diagonals(), index::rows()]
+    [creation(), copies(), views(), parts(), rearrangements(), diagonals(), blocks::rows(), index::rows()]
         .into_iter()
         .flatten()
         .collect()

@@ -3,7 +3,7 @@
 use super::*;
 
 pub fn rows() -> Vec<Row> {
-    [convolutions(), pools(), resamplings(), rearrangements()].into_iter().flatten().collect()
+    [convolutions(), pools(), resamplings(), rearrangements(), placements()].into_iter().flatten().collect()
 }
 
 /// A view of the windows of the spatial dims, which run along as many new last dims. Each item of `steps` is a
@@ -217,4 +217,39 @@ fn rearrangements() -> Vec<Row> {
             .twin(|t| t[0].im2col_with(2, Im2colOptions::new().stride(2))?.reshape([1, 8, 1, 2])),
     ];
     rows.into_iter().map(|row| row.complex().integers().empty_batch()).collect()
+}
+
+fn placements() -> Vec<Row> {
+    vec![
+        row("max_unpool1d", [values([[[2.0, 4.0]]]), constant([[[1, 2]]])], |t| {
+            t[0].max_unpool1d_with(&t[1], 2, MaxUnpoolOptions::new().output_size(5))
+        })
+        .expect([[[0, 2, 4, 0, 0]]])
+        .integers()
+        .empty_batch(),
+        row("max_unpool2d", [any([2, 2, 4, 2])], |t| {
+            t[0].max_pool2d_with_indices(2).and_then(|(maxima, indices)| maxima.max_unpool2d(indices, 2))
+        })
+        .twin(|t| t[0].mul(t[0].eq(t[0].max_pool2d(2)?.repeat_interleave(2, 2)?)?)),
+        row("max_unpool3d of one volume", [values([[[[3.0]]]]), constant([[[[1]]]])], |t| {
+            t[0].max_unpool3d(&t[1], [2, 1, 1])
+        })
+        .expect([[[[0]], [[3]]]]),
+        row("channel_shuffle", [any([2, 6, 2])], |t| t[0].channel_shuffle(2))
+            .twin(|t| t[0].index_select(1, Tensor::new([0, 3, 1, 4, 2, 5])))
+            .complex()
+            .integers()
+            .empty_batch(),
+        row("affine_grid", [values([[[2.0, 0.0, 1.0], [1.0, 3.0, 0.5]]])], |t| {
+            t[0].affine_grid([t[0].size(0)?, 1, 1, 2])
+        })
+        .expect([[[[0.0, 0.0], [2.0, 1.0]]]])
+        .empty_batch(),
+        row("affine_grid of a volume's corners", [any([2, 3, 4])], |t| {
+            t[0].affine_grid_with([t[0].size(0)?, 1, 2, 1, 1], AffineGridOptions::new().align_corners(true))
+        })
+        .twin(|t| {
+            Tensor::new([[0.0, 0.0, -1.0, 1.0], [0.0, 0.0, 1.0, 1.0]]).matmul(t[0].mt()?)?.reshape([2, 2, 1, 1, 3])
+        }),
+    ]
 }

@@ -31,7 +31,7 @@ impl From<wengert::Error> for Failure {
 
 /// One step. Its arguments are taken in the order of PyTorch's signature, each by position or else by name.
 pub struct Call<'a> {
-    /// PyTorch's name, without `nn.functional.`
+    /// PyTorch's name, without `nn.functional.` or `special.`
     pub op: &'a str,
     positional: VecDeque<Value>,
     keywords: BTreeMap<String, Value>,
@@ -40,7 +40,8 @@ pub struct Call<'a> {
 impl<'a> Call<'a> {
     pub fn new(op: &'a str, positional: VecDeque<Value>, keywords: BTreeMap<String, Value>) -> Self {
         // The functional `unfold` is not the view of that name.
-        let op = if op == "nn.functional.unfold" { "im2col" } else { op.trim_start_matches("nn.functional.") };
+        let op = if op == "nn.functional.unfold" { "im2col" } else { op };
+        let op = op.trim_start_matches("nn.functional.").trim_start_matches("special.");
         Self { op, positional, keywords }
     }
 

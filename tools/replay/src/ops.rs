@@ -16,6 +16,7 @@ mod onnx;
 mod optim;
 mod reduce;
 mod shape;
+mod signal;
 mod spatial;
 pub mod transforms;
 
@@ -42,6 +43,7 @@ const FAMILIES: &[Family] = &[
     optim::run,
     reduce::run,
     shape::run,
+    signal::run,
     spatial::run,
     transforms::run,
 ];

@@ -1,9 +1,9 @@
 //! Activation functions and their gradients, on `f32` and `f64`.
 
+use super::special::normal_cdf;
 use super::{lanewise, one_by_one};
 use crate::math::{self, NORMAL_PEAK, Real};
 use crate::walk::Loop;
-use std::f64::consts::FRAC_1_SQRT_2;
 use wengert_core::DType;
 use wengert_core::kernel::GELU_TANH;
 use wengert_core::kernel::Pointwise::{self, *};
@@ -52,6 +52,7 @@ pub(super) fn find<T: Real>(kernel: Pointwise) -> Option<Loop> {
                 * T::of(SELU_SCALE)
                 * by_sign(x, T::one(), T::of(SELU_ALPHA) * math::exp_nonpositive(x)))
         }
+        Hardshrink => lanewise!(|a: T, x: T, limit: T| if x.abs() <= limit { T::zero() } else { a }),
         MulScaled => lanewise!(|a: T, b: T, c: T| a * (b * c)),
         Leak => lanewise!(|a: T, x: T, slope: T| by_sign(x, a, a * slope)),
         Softplus => lanewise!(6, |x: T, beta: T, threshold: T| {
@@ -87,10 +88,6 @@ fn mish_gate<T: Real>(x: T) -> (T, T) {
     let inverse = (numerator + T::of(2.0)).recip();
     let gate = numerator * inverse;
     (gate, (T::of(4.0) * inverse * e * (e + T::one()) * inverse).mul_add(x, gate))
-}
-
-fn normal_cdf(x: f64) -> f64 {
-    0.5 * libm::erfc(-x * FRAC_1_SQRT_2)
 }
 
 #[inline(always)]

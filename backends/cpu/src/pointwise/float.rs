@@ -1,6 +1,8 @@
 //! Elementwise kernels on `f32` and `f64`.
 
-use super::{Absent, activation, find_ordered, guarded_loop, lanewise, loss, one_by_one, special, widened};
+use super::{
+    Absent, activation, draws, find_ordered, guarded_loop, lanewise, loss, one_by_one, representation, special, widened,
+};
 use crate::math::{self, Real};
 use crate::walk::Loop;
 use wengert_core::DType;
@@ -43,7 +45,7 @@ pub(super) fn find<T: Real>(kernel: Pointwise) -> Option<Loop> {
             |x, _| x.cos(),
         ),
         Log10 | Logit | Tan | Asin | Acos | Atan | Atan2 | Sinh | Cosh | Asinh | Acosh | Atanh | Erfc | Erfinv
-        | Hypot | Pow | Lgamma | Polygamma
+        | Hypot | Pow | Lgamma | Polygamma | Ldexp | Zeta | Erfcx | LogNdtr | Ndtr
             if T::DTYPE == DType::F32 =>
         {
             return widened::find(kernel);
@@ -74,8 +76,15 @@ pub(super) fn find<T: Real>(kernel: Pointwise) -> Option<Loop> {
         Copysign => lanewise!(|a: T, b: T| a.copysign(b)),
         Fmax => lanewise!(|a: T, b: T| a.max(b)),
         Fmin => lanewise!(|a: T, b: T| a.min(b)),
-        LogAddExp => lanewise!(6, |a: T, b: T| log_add_exp(a, b)),
-        Xlogy => lanewise!(3, |a: T, b: T| if (a == T::zero()) & !b.is_nan() { T::zero() } else { a * math::log(b) }),
+        LogAddExp => lanewise!(6, |a: T, b: T| a.greater(b) + math::log1p(math::exp(-gap(a, b)))),
+        LogAddExp2 => lanewise!(6, |a: T, b: T| math::log1p(math::exp2(-gap(a, b))).mul_add(T::LOG2_E(), a.greater(b))),
+        Xlogy => lanewise!(3, |a: T, b: T| times_log(a, b, math::log(b))),
+        Xlog1py => lanewise!(4, |a: T, b: T| times_log(a, b, math::log1p(b))),
+        Entr => lanewise!(3, |x: T| {
+            let value = times_log(-x, x, math::log(x));
+            if x < T::zero() { T::neg_infinity() } else { value }
+        }),
+        Heaviside => lanewise!(|x: T, at_zero: T| if x == T::zero() { at_zero } else { sign(x).max(T::zero()) }),
         TanhGrad => lanewise!(|g: T, y: T| g * y.mul_add(-y, T::one())),
 
         Lerp => lanewise!(|a: T, b: T, weight: T| lerp(a, b, weight)),
@@ -84,7 +93,9 @@ pub(super) fn find<T: Real>(kernel: Pointwise) -> Option<Loop> {
             return find_ordered::<T>(kernel)
                 .or_else(|| activation::find::<T>(kernel))
                 .or_else(|| loss::find::<T>(kernel))
-                .or_else(|| special::find::<T>(kernel));
+                .or_else(|| special::find::<T>(kernel))
+                .or_else(|| representation::find::<T>(kernel))
+                .or_else(|| draws::find(kernel));
         }
     })
 }
@@ -109,11 +120,16 @@ fn round_scaled<T: Real>(x: T, up: T, down: T) -> T {
     }
 }
 
+/// `|a - b|`, which is zero for equal infinities too.
 #[inline(always)]
-fn log_add_exp<T: Real>(a: T, b: T) -> T {
-    // Subtracting equal infinities would give NaN.
-    let gap = if a == b { T::zero() } else { (a - b).abs() };
-    a.greater(b) + math::log1p(math::exp(-gap))
+fn gap<T: Real>(a: T, b: T) -> T {
+    if a == b { T::zero() } else { (a - b).abs() }
+}
+
+/// `a * log`, where `log` is a logarithm of `b`. A zero `a` gives zero unless `b` is NaN.
+#[inline(always)]
+fn times_log<T: Real>(a: T, b: T, log: T) -> T {
+    if (a == T::zero()) & !b.is_nan() { T::zero() } else { a * log }
 }
 
 /// Starts from the nearer end, so that weights of 0 and 1 give the ends exactly.

@@ -4,8 +4,8 @@ use super::{find_ordered, guarded_loop, lanewise, one_by_one};
 use crate::number::Number;
 use crate::walk::Loop;
 use num_traits::{PrimInt, WrappingNeg, WrappingSub};
-use wengert_core::DType;
 use wengert_core::kernel::Pointwise::{self, *};
+use wengert_core::{DType, Scalar};
 
 pub(super) trait Integer: Number + PrimInt + WrappingNeg + WrappingSub {}
 
@@ -13,7 +13,7 @@ impl<T: Number + PrimInt + WrappingNeg + WrappingSub> Integer for T {}
 
 pub(super) fn find<T: Integer>(kernel: Pointwise) -> Option<Loop> {
     Some(match kernel {
-        Abs => lanewise!(|x: T| if x < T::zero() { x.wrapping_neg() } else { x }),
+        Abs => lanewise!(|x: T| abs(x)),
         Neg => lanewise!(|x: T| x.wrapping_neg()),
         Sgn => lanewise!(|x: T| if x < T::zero() { !T::zero() } else { x.min(T::one()) }),
         Sub => lanewise!(|a: T, b: T| a.wrapping_sub(&b)),
@@ -28,6 +28,12 @@ pub(super) fn find<T: Integer>(kernel: Pointwise) -> Option<Loop> {
         Pow => one_by_one!(|a: T, b: T| pow(a, b)),
         ShiftLeft => one_by_one!(|a: T, b: T| shift(b).map_or(T::zero(), |bits| a << bits)),
         ShiftRight => one_by_one!(|a: T, b: T| shift(b).map_or(sign_fill(a), |bits| a >> bits)),
+        Gcd => one_by_one!(|a: T, b: T| wrapped::<T>(gcd(magnitude(a), magnitude(b)))),
+        Lcm => one_by_one!(|a: T, b: T| {
+            let (a, b) = (magnitude(a), magnitude(b));
+            abs(wrapped::<T>((a / gcd(a, b).max(1)).wrapping_mul(b)))
+        }),
+        Heaviside => lanewise!(|x: T, at_zero: T| if x == T::zero() { at_zero } else { x.clamp(T::zero(), T::one()) }),
         Fmax => return find_ordered::<T>(Maximum),
         Fmin => return find_ordered::<T>(Minimum),
         _ => return find_ordered::<T>(kernel),
@@ -41,11 +47,38 @@ pub(super) fn find_for_bool(kernel: Pointwise) -> Option<Loop> {
         AddProduct => lanewise!(|a: u8, b: u8, c: u8| a | (b & c)),
         Add => find::<u8>(BitwiseOr)?,
         Mul => find::<u8>(BitwiseAnd)?,
-        BitwiseAnd | BitwiseOr | BitwiseXor | Maximum | Minimum | Fmax | Fmin | Clamp | Sgn | Eq | Ne | Lt | Le
-        | Gt | Ge => find::<u8>(kernel)?,
+        BitwiseAnd | BitwiseOr | BitwiseXor | Maximum | Minimum | Fmax | Fmin | Clamp | Sgn | Heaviside | Eq | Ne
+        | Lt | Le | Gt | Ge => find::<u8>(kernel)?,
         _ => return None,
     };
     Some(Loop { dtypes: [DType::Bool; 4], ..found })
+}
+
+#[inline(always)]
+fn abs<T: Integer>(x: T) -> T {
+    if x < T::zero() { x.wrapping_neg() } else { x }
+}
+
+fn magnitude<T: Integer>(x: T) -> u64 {
+    x.to_i128().unwrap_or_default().unsigned_abs() as u64
+}
+
+fn wrapped<T: Integer>(x: u64) -> T {
+    Scalar::Int(x.into()).to()
+}
+
+/// Stein's algorithm, which needs no division.
+fn gcd(mut a: u64, mut b: u64) -> u64 {
+    if a == 0 || b == 0 {
+        return a | b;
+    }
+    let twos = (a | b).trailing_zeros();
+    a >>= a.trailing_zeros();
+    while b != 0 {
+        b >>= b.trailing_zeros();
+        (a, b) = (a.min(b), a.abs_diff(b));
+    }
+    a << twos
 }
 
 /// A count of bits to shift by, or `None` if it is negative or would shift them all out.

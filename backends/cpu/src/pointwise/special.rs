@@ -1,9 +1,10 @@
-//! The error and gamma functions and their kin in `f64`, and `erf` in `f32`.
+//! Special functions in `f64`, and `erf` in `f32`.
 
 use super::{lanewise, one_by_one};
 use crate::math::{self, Real};
 use crate::walk::Loop;
-use std::f64::consts::{FRAC_2_SQRT_PI, PI};
+use spec_math::cephes64 as cephes;
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, PI};
 use wengert_core::DType;
 use wengert_core::kernel::Pointwise::{self, *};
 
@@ -12,12 +13,47 @@ pub(super) fn find<T: Real>(kernel: Pointwise) -> Option<Loop> {
         Erf if T::DTYPE == DType::F32 => lanewise!(4, |x: f32| math::erf(x)),
         Erf => one_by_one!(|x: f64| libm::erf(x)),
         Erfc => one_by_one!(|x: f64| libm::erfc(x)),
+        Erfcx => one_by_one!(|x: f64| erfcx(x)),
         Erfinv => one_by_one!(|x: f64| erfinv(x.abs()).copysign(x)),
+        I0 => one_by_one!(|x: f64| if x.is_infinite() { x.abs() } else { cephes::i0(x) }),
+        I0e => one_by_one!(|x: f64| cephes::i0e(x)),
+        I1 => one_by_one!(|x: f64| if x.is_infinite() { x } else { cephes::i1(x) }),
+        I1e => one_by_one!(|x: f64| cephes::i1e(x)),
+        Igamma => one_by_one!(|x: f64, a: f64| if x.is_nan() || a.is_nan() { x + a } else { cephes::igam(a, x) }),
+        Igammac => one_by_one!(|x: f64, a: f64| if x.is_nan() || a.is_nan() { x + a } else { cephes::igamc(a, x) }),
         Lgamma => one_by_one!(|x: f64| libm::lgamma(x)),
         Logit => one_by_one!(|x: f64| (x / (1.0 - x)).ln()),
+        LogNdtr => one_by_one!(|x: f64| log_normal_cdf(x)),
+        Ndtr => one_by_one!(|x: f64| normal_cdf(x)),
+        Ndtri => one_by_one!(|p: f64| cephes::ndtri(p)),
+        Zeta => one_by_one!(|q: f64, s: f64| zeta(s, q)),
         Polygamma => one_by_one!(|x: f64, order: f64| polygamma(order as i32, x)),
         _ => return None,
     })
+}
+
+pub(super) fn normal_cdf(x: f64) -> f64 {
+    0.5 * libm::erfc(-x * FRAC_1_SQRT_2)
+}
+
+fn log_normal_cdf(x: f64) -> f64 {
+    match x {
+        ..-30.0 => (0.5 * erfcx(-x * FRAC_1_SQRT_2)).ln() - 0.5 * x * x,
+        ..0.0 => normal_cdf(x).ln(),
+        _ => (-normal_cdf(-x)).ln_1p(),
+    }
+}
+
+/// `sqrt(π) x erfcx(x)` in `1 / x²`: an asymptotic series, which is exact in `f64` from 25 on.
+pub(super) const ERFCX_TAIL: [f64; 8] = [1.0, -0.5, 0.75, -1.875, 6.5625, -29.53125, 162.421875, -1055.7421875];
+
+fn erfcx(x: f64) -> f64 {
+    match x {
+        ..-27.0 => f64::INFINITY,
+        // The last factor makes up for the rounding of `x * x`, which `exp` magnifies.
+        ..25.0 => (x * x).exp() * libm::erfc(x) * (1.0 + x.mul_add(x, -x * x)),
+        _ => 0.5 * FRAC_2_SQRT_PI / x * math::polynomial((x * x).recip(), &ERFCX_TAIL),
+    }
 }
 
 /// For `y >= 0`: Winitzki's approximation, which has about three digits, refined by Halley's method.
@@ -46,7 +82,7 @@ pub(super) fn polygamma(order: i32, x: f64) -> f64 {
     if order == 0 {
         return digamma(x);
     }
-    -(1..=order).map(|factor| f64::from(-factor)).product::<f64>() * zeta(order + 1, x)
+    -(1..=order).map(|factor| f64::from(-factor)).product::<f64>() * zeta_series(f64::from(order + 1), x)
 }
 
 fn digamma(mut x: f64) -> f64 {
@@ -63,22 +99,45 @@ fn digamma(mut x: f64) -> f64 {
     sum + (x.ln() - 0.5 / x - series)
 }
 
-/// Hurwitz's zeta function, the sum of `(x + k)^-s` over `k >= 0`, by the Euler-Maclaurin formula.
-fn zeta(s: i32, mut x: f64) -> f64 {
-    if x < 0.0 {
+/// Hurwitz's zeta function, the sum of `(q + k)^-s` over `k >= 0`.
+pub(super) fn zeta(s: f64, q: f64) -> f64 {
+    match s {
+        1.0 => f64::INFINITY,
+        ..1.0 => f64::NAN,
+        _ if q <= 0.0 && q == q.floor() => f64::INFINITY,
+        _ => zeta_series(s, q),
+    }
+}
+
+/// [`zeta`] for `s > 1`, by the Euler-Maclaurin formula.
+fn zeta_series(s: f64, mut q: f64) -> f64 {
+    let whole = s as i32;
+    let term = |q: f64| if f64::from(whole) == s { q.powi(-whole) } else { q.powf(-s) };
+    if q < 0.0 {
         // The sum over all whole `k`, less that over the negative ones.
-        let below = x.floor();
-        return zeta(s, x - below) + (-1f64).powi(s) * (zeta(s, (below + 1.0) - x) - zeta(s, 1.0 - x));
+        let (below, of) = (q.floor(), |q| zeta_series(s, q));
+        return of(q - below) + term(-1.0) * (of((below + 1.0) - q) - of(1.0 - q));
     }
-    let (mut sum, power) = (0.0, f64::from(s));
-    while x < ASYMPTOTIC + power {
-        sum += x.powi(-s);
-        x += 1.0;
+    let mut sum = 0.0;
+    while q < ASYMPTOTIC + s {
+        let next = term(q);
+        if sum + next == sum || next.is_nan() {
+            return sum + next;
+        }
+        (sum, q) = (sum + next, q + 1.0);
     }
-    let (mut series, mut factor) = (1.0 / (power - 1.0) + 0.5 / x, 0.5 * power / (x * x));
-    for (b, n) in BERNOULLI.iter().zip((2..).step_by(2).map(f64::from)) {
+    sum + zeta_tail(s, q) * q.powf(1.0 - s)
+}
+
+/// The Euler-Maclaurin series of `zeta(s, q) / q^(1 - s)`, for a large `q`.
+#[inline(always)]
+pub(super) fn zeta_tail(s: f64, q: f64) -> f64 {
+    let inverse = q.recip();
+    let (mut series, mut factor, mut n) = (1.0 / (s - 1.0) + 0.5 * inverse, 0.5 * s * inverse * inverse, 2.0);
+    for b in BERNOULLI {
         series += b * factor;
-        factor *= (power + n - 1.0) * (power + n) / ((n + 1.0) * (n + 2.0) * x * x);
+        factor *= (s + n - 1.0) * (s + n) * (inverse * inverse) * (1.0 / ((n + 1.0) * (n + 2.0)));
+        n += 2.0;
     }
-    sum + series * x.powi(1 - s)
+    series
 }

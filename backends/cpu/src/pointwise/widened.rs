@@ -3,11 +3,11 @@
 //! The spare range and precision let a textbook formula stand in for a branching library function: no square
 //! overflows, and cancellation leaves enough bits for a result within one unit in the last place.
 
-use super::special::{BERNOULLI, polygamma};
+use super::special::{BERNOULLI, ERFCX_TAIL, polygamma, zeta, zeta_tail};
 use super::{Absent, guarded_loop, lanewise};
 use crate::math::{self, polynomial, within};
 use crate::walk::Loop;
-use std::f64::consts::{FRAC_PI_2, FRAC_PI_4, LOG10_E, PI, SQRT_2};
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, FRAC_PI_2, FRAC_PI_4, LOG10_E, PI, SQRT_2};
 use wengert_core::kernel::Pointwise::{self, *};
 
 /// A loop over a function of `f64` operands.
@@ -34,6 +34,11 @@ pub(super) fn find(kernel: Pointwise) -> Option<Loop> {
         Acosh => in_f64!(12, |x| acosh(x)),
         Atanh => in_f64!(12, |x| (0.5 * math::log1p(2.0 * x.abs() / (1.0 - x.abs()))).copysign(x)),
         Erfc => in_f64!(8, |x| erfc(x)),
+        Erfcx => in_f64!(12, |x| erfcx(x)),
+        Ndtr => in_f64!(8, |x| (0.5 * erfc(-x * FRAC_1_SQRT_2))),
+        LogNdtr => in_f64!(20, |x| log_normal_cdf(x)),
+        Ldexp => in_f64!(4, |x, exponent| (x * math::exp2(within(exponent, (-400.0, 400.0))))),
+        Zeta => guarded_loop(32, zeta_of_positive, |q, s| zeta(s.into(), q.into()) as f32),
         Erfinv => in_f64!(12, |x| erfinv(x)),
         Hypot => in_f64!(4, |a, b| hypot(a, b)),
         Pow => in_f64!(12, |base, exponent| pow(base, exponent)),
@@ -135,9 +140,13 @@ fn pow(base: f64, exponent: f64) -> f64 {
     if is_one { 1.0 } else { value }
 }
 
+/// The magnitudes for which `erfc` is computed. It underflows `f32` before the upper end.
+const ERFC: (f64, f64) = (0.0, 10.5);
+
+/// `erfc(z) exp(z²)` for `z` in [`ERFC`].
 #[inline(always)]
-fn erfc(x: f64) -> f64 {
-    /// `erfc(z) exp(z²) / t` in `t - ½`, where `t = 1 / (1 + z / 2)`, for `z` in `0..=10.5`.
+fn small_erfcx(z: f64) -> f64 {
+    /// The result over `t`, in `t - ½`, where `t = 1 / (1 + z / 2)`.
     const TAIL: [f64; 11] = [
         0.5107913545309,
         0.68716069106518,
@@ -151,10 +160,35 @@ fn erfc(x: f64) -> f64 {
         -0.013042635545661,
         0.036711730397593,
     ];
-    let z = within(x.abs(), (0.0, 10.5));
     let t = z.mul_add(0.5, 1.0).recip();
-    let tail = t * polynomial(t - 0.5, &TAIL) * math::exp(-z * z);
+    t * polynomial(t - 0.5, &TAIL)
+}
+
+#[inline(always)]
+fn positive_erfcx(z: f64) -> f64 {
+    let inverse = z.recip();
+    let (near, far) = (small_erfcx(z), 0.5 * FRAC_2_SQRT_PI * inverse * polynomial(inverse * inverse, &ERFCX_TAIL));
+    if z < ERFC.1 { near } else { far }
+}
+
+#[inline(always)]
+fn erfc(x: f64) -> f64 {
+    let z = within(x.abs(), ERFC);
+    let tail = small_erfcx(z) * math::exp(-z * z);
     if x < 0.0 { 2.0 - tail } else { tail }
+}
+
+#[inline(always)]
+fn erfcx(x: f64) -> f64 {
+    let (tail, grown) = (positive_erfcx(x.abs()), math::exp(x * x));
+    if x < 0.0 { 2.0 * grown - tail } else { tail }
+}
+
+#[inline(always)]
+fn log_normal_cdf(x: f64) -> f64 {
+    let (scaled, exponent) = (0.5 * positive_erfcx(x.abs() * FRAC_1_SQRT_2), -0.5 * x * x);
+    let (below, above) = (math::log(scaled) + exponent, math::log1p(-scaled * math::exp(exponent)));
+    if x < 0.0 { below } else { above }
 }
 
 #[inline(always)]
@@ -228,4 +262,18 @@ fn trigamma(x: f32) -> f32 {
     let (inverse, passed) = if x < SHIFT { ((x + SHIFT).recip(), sum.0 / sum.1) } else { (x.recip(), 0.0) };
     let series = polynomial(inverse * inverse, &BERNOULLI).mul_add(inverse, 0.5).mul_add(inverse, 1.0);
     series.mul_add(inverse, passed) as f32
+}
+
+/// Hurwitz's zeta function, and whether the arguments allow this formula.
+#[inline(always)]
+fn zeta_of_positive(q: f32, s: f32) -> (f32, bool) {
+    let (is_valid, q, s) = ((q > 0.0) & (q < f32::INFINITY) & (s > 1.0) & (s < 1000.0), f64::from(q), f64::from(s));
+    let far = q + 4.0;
+    let near = inverse_power(q, s) + inverse_power(q + 1.0, s) + inverse_power(q + 2.0, s) + inverse_power(q + 3.0, s);
+    ((near + zeta_tail(s, far) * far * inverse_power(far, s)) as f32, is_valid)
+}
+
+#[inline(always)]
+fn inverse_power(base: f64, exponent: f64) -> f64 {
+    math::exp(-exponent * math::log(base))
 }

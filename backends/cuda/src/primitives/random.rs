@@ -20,6 +20,10 @@ impl Cuda {
                 let std = if dtype.is_complex() { std * std::f64::consts::FRAC_1_SQRT_2 } else { std };
                 ("Normal", floats([mean, std]), part)
             }
+            Distribution::Exponential { rate } => {
+                ensure!(dtype.is_float(), DType, "exponential numbers need a real float dtype, not {dtype}");
+                ("Exponential", floats([rate.recip(), dtype::FloatFormat::of(dtype).least()]), dtype)
+            }
             Distribution::Bernoulli { p, value } => {
                 let [low, high] = immediate(value.into(), dtype);
                 ("Bernoulli", vec![(p * 2f64.powi(63)) as u64, low, high], dtype)

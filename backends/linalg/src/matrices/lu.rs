@@ -1,14 +1,15 @@
 //! LU factorization with partial pivoting.
 
 use super::tiny::{self, TINY};
-use super::{Number, PANEL, elements_mut, for_blocks, is_finite, scratch, square, subtract_product};
+use super::{Batch, Number, PANEL, dispatch, elements_mut, for_blocks, is_finite, scratch, square, subtract_product};
 use faer::dyn_stack::MemStack;
 use faer::linalg::lu::partial_pivoting::factor::{lu_in_place, lu_in_place_scratch};
 use faer::linalg::triangular_solve::solve_unit_lower_triangular_in_place;
 use faer::reborrow::{Reborrow, ReborrowMut};
 use faer::{MatMut, Par};
 use std::sync::OnceLock;
-use wengert_core::Result;
+use wengert_core::{Array, DType, Result, ensure, workspace};
+use wengert_cpu::try_for_rows;
 
 /// The outcome of a factorization.
 #[derive(Clone, Copy, PartialEq)]
@@ -40,7 +41,7 @@ pub(super) fn swap_rows<T>(column: &mut [T], swaps: &[usize]) {
 
 /// The right-looking blocked algorithm. The task that updates the next panel also factors it, while the others go on.
 fn factor_by_panels<T: Number>(mut a: MatMut<T>, swaps: &mut [usize]) -> Result<()> {
-    let size = a.nrows();
+    let size = swaps.len();
     let mut own = factor_panel(a.rb_mut().subcols_mut(0, PANEL.min(size)))?;
     for start in (0..size).step_by(PANEL) {
         let (width, next) = (own.len(), OnceLock::new());
@@ -51,8 +52,8 @@ fn factor_by_panels<T: Number>(mut a: MatMut<T>, swaps: &mut [usize]) -> Result<
             let (mut top, mut rest) = block.split_at_row_mut(width);
             solve_unit_lower_triangular_in_place(diagonal, top.rb_mut(), Par::Seq);
             subtract_product(rest.rb_mut(), below, top.rb());
-            if first == 0 {
-                _ = next.set(factor_panel(rest)?);
+            if first == 0 && start + width < size {
+                _ = next.set(factor_panel(rest.subcols_mut(0, PANEL.min(size - start - width)))?);
             }
             Ok(())
         })?;
@@ -60,7 +61,7 @@ fn factor_by_panels<T: Number>(mut a: MatMut<T>, swaps: &mut [usize]) -> Result<
         own = next.into_inner().unwrap_or_default();
     }
     // Each panel still lacks the swaps of those after it.
-    for_blocks(a, PANEL, 2, &|first, block| {
+    for_blocks(a.subcols_mut(0, size), PANEL, 2, &|first, block| {
         let end = first + block.ncols();
         for column in block.col_iter_mut().map(elements_mut) {
             (end..size).for_each(|row| column.swap(row, swaps[row]));
@@ -85,4 +86,69 @@ fn factor_panel<T: Number>(a: MatMut<T>) -> Result<Vec<usize>> {
         swaps.push(at);
     }
     Ok(swaps)
+}
+
+/// Gaussian elimination on a column-major matrix of `rows` rows and any rank. It passes over a column with no pivot.
+fn factor_by_columns<T: Number>(a: &mut [T], rows: usize, swaps: &mut [usize]) {
+    // LAPACK's measure, which decides the pivots of a complex matrix.
+    let size = |x: T| x.complex().l1_norm();
+    for (step, swap) in swaps.iter_mut().enumerate() {
+        let candidates = &a[step * rows..][..rows];
+        *swap = (step..rows)
+            .fold(step, |best, row| if size(candidates[row]) > size(candidates[best]) { row } else { best });
+        a.chunks_exact_mut(rows).for_each(|column| column.swap(step, *swap));
+        let (column, right) = a[step * rows..].split_at_mut(rows);
+        if column[step] == T::of(0.0) {
+            continue;
+        }
+        let (inverse, multiples) = (T::recip_impl(&column[step]), &mut column[step + 1..]);
+        multiples.iter_mut().for_each(|multiple| *multiple *= inverse);
+        for column in right.chunks_exact_mut(rows) {
+            let factor = column[step];
+            column[step + 1..].iter_mut().zip(&*multiples).for_each(|(x, &multiple)| *x -= multiple * factor);
+        }
+    }
+}
+
+/// Both factors of each matrix in one, and its `i32` pivots, which count from 1. The matrices have any shape and rank.
+pub fn lu_factor(a: Array) -> Result<[Array; 2]> {
+    fn run<T: Number>(mut a: Array) -> Result<[Array; 2]> {
+        let batch @ Batch { rows, columns, .. } = Batch::of(&a);
+        let rank = rows.min(columns);
+        let (mut pivots, len) = (batch.values(&[rank], DType::I32)?, if rank == 0 { 0 } else { batch.len() });
+        try_for_rows(len, batch.work(), (a.as_mut_slice::<T>(), pivots.as_mut_slice::<i32>()), |_, (all, pivots)| {
+            let mut swaps = vec![0; rank];
+            for (a, pivots) in all.chunks_exact_mut(rows * columns).zip(pivots.chunks_exact_mut(rank)) {
+                if rank <= 2 * TINY || !is_finite(a) {
+                    factor_by_columns(a, rows, &mut swaps);
+                } else {
+                    let original = workspace::collect(a.iter().copied())?;
+                    factor_by_panels(MatMut::from_column_major_slice_mut(a, rows, columns), &mut swaps)?;
+                    // The blocked algorithm divides by a pivot of zero.
+                    if !is_finite(a) {
+                        a.copy_from_slice(&original);
+                        factor_by_columns(a, rows, &mut swaps);
+                    }
+                }
+                pivots.iter_mut().zip(&swaps).for_each(|(pivot, &swap)| *pivot = swap as i32 + 1);
+            }
+            Ok(())
+        })?;
+        Ok([a, pivots])
+    }
+    dispatch!(run(a))
+}
+
+/// An `i64` array of `shape`: the numbers of the rows of each matrix, swapped as its contiguous `i64` pivots say.
+pub fn pivot_order(mut pivots: Array, shape: &[usize]) -> Result<Array> {
+    let (rows, count) = (shape[shape.len() - 1], pivots.shape()[shape.len() - 1]);
+    let (mut orders, mut pivots) = (Array::empty(shape, DType::I64)?, pivots.as_mut_slice::<i64>().iter());
+    for order in orders.as_mut_slice::<i64>().chunks_exact_mut(rows.max(1)) {
+        order.iter_mut().zip(0..).for_each(|(entry, row)| *entry = row);
+        for (row, &pivot) in pivots.by_ref().take(count).enumerate() {
+            ensure!((1..=rows as i64).contains(&pivot), Index, "the pivot {pivot} is not in 1..={rows}");
+            order.swap(row, pivot as usize - 1);
+        }
+    }
+    Ok(orders)
 }

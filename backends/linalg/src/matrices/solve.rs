@@ -127,7 +127,7 @@ pub fn solve(a: Array, b: Array, strict: bool) -> Result<Array> {
             ensure!(
                 !(strict && factored == Factored::Singular),
                 Value,
-                "matrix {index} of the batch is singular; `pinv` gives a least-squares answer"
+                "matrix {index} of the batch is singular; `lstsq` gives a least-squares answer"
             );
             match factored {
                 Factored::Regular => for_sides(b, size, |b| {

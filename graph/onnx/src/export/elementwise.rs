@@ -2,7 +2,7 @@
 
 use super::builder::{Wire, attributes, compute_dtype};
 use super::traced::Call;
-use std::f64::consts::{LN_2, LN_10};
+use std::f64::consts::{FRAC_1_SQRT_2, LN_2, LN_10};
 use wengert_core::kernel::Pointwise;
 use wengert_core::{DType, dtype};
 use wengert_ops::dispatch::OpKind;
@@ -54,6 +54,8 @@ fn unary(kernel: Pointwise, x: Wire) -> Option<Wire> {
             x.op(&format!("{kernel:?}"), &[])
         }
         Erfc => one().sub(op("Erf")),
+        Entr => x.compare("Less", x.number(0)).where_cond(x.number(f64::NEG_INFINITY), binary(Xlogy, op("Neg"), x)?),
+        Ndtr => x.scaled(FRAC_1_SQRT_2).op("Erf", &[]).add(one()).scaled(0.5),
         Exp2 => x.number(2).op("Pow", &[x]),
         // These formulas for `Expm1` and `Log1p` stay accurate near zero. Runtimes lack `Atanh` in `f64`.
         Expm1 if x.dtype == DType::F32 => x.scaled(0.5).op("Tanh", &[]).mul(op("Exp").add(one())),
@@ -128,8 +130,12 @@ fn binary<'a>(kernel: Pointwise, a: Wire<'a>, b: Wire<'a>) -> Option<Wire<'a>> {
             let gap = a.compare("Equal", b).where_cond(zero(), a.sub(b).op("Abs", &[]));
             op("Max").add(gap.op("Neg", &[]).op("Softplus", &[]))
         }
-        Xlogy => {
-            a.compare("Equal", zero()).op("And", &[nan(b).op("Not", &[])]).where_cond(zero(), a.mul(b.op("Log", &[])))
+        LogAddExp2 => binary(LogAddExp, a.scaled(LN_2), b.scaled(LN_2))?.div(a.number(LN_2)),
+        Heaviside => a.compare("Equal", zero()).where_cond(b, a.compare("Greater", zero()).to(a.dtype)),
+        Ldexp => a.mul(unary(Exp2, b)?),
+        Xlogy | Xlog1py => {
+            let log = unary(if kernel == Xlogy { Log } else { Log1p }, b)?;
+            a.compare("Equal", zero()).op("And", &[nan(b).op("Not", &[])]).where_cond(zero(), a.mul(log))
         }
         _ => return None,
     })
@@ -139,6 +145,7 @@ fn ternary<'a>(kernel: Pointwise, a: Wire<'a>, b: Wire<'a>, c: Wire<'a>) -> Opti
     Some(match (kernel, c.known) {
         (Pointwise::AddProduct, _) => a.add(b.mul(c)),
         (Pointwise::Clamp, _) => a.op("Max", &[b]).op("Min", &[c]),
+        (Pointwise::Hardshrink, _) => b.op("Abs", &[]).compare("LessOrEqual", c).where_cond(a.number(0), a),
         (Pointwise::HuberGrad, _) => a.mul(ternary(Pointwise::Clamp, b, c.op("Neg", &[]), c)?),
         (Pointwise::Leak, Some(slope)) if a.is(b) => {
             a.op_with("LeakyRelu", &[], attributes![alpha = slope.to::<f64>()])

@@ -69,7 +69,7 @@ fn draw<'a>(call: &Call<'a>, distribution: Distribution) -> Option<Wire<'a>> {
         Distribution::Bernoulli { p, value } => {
             model.op("RandomUniformLike", &[]).compare("Less", model.number(p)).to(dtype).scaled(value)
         }
-        Distribution::Integers { .. } => return None,
+        Distribution::Exponential { .. } | Distribution::Integers { .. } => return None,
     })
 }
 

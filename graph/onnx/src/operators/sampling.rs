@@ -15,25 +15,6 @@ fn grid_sample(node: &mut Attributes) -> Result<Run> {
 }
 
 fn affine_grid(node: &mut Attributes) -> Result<Run> {
-    let align_corners = node.or("align_corners", false)?;
-    one(move |x| {
-        let (size, [batch, rank, columns]) = (x[1].to_vec::<usize>()?, x[0].dims()?);
-        ensure!(
-            size.len() == rank + 2 && columns == rank + 1,
-            Shape,
-            "theta {:?} does not fit the size {size:?}",
-            x[0].shape()
-        );
-        let centres = |&len: &usize| {
-            let span = if align_corners { len.saturating_sub(1).max(1) } else { len };
-            let first = if align_corners { -1.0 } else { 1.0 / len as f64 - 1.0 };
-            Tensor::arange(0..len, &x[0])?.mul(2.0 / span as f64)?.add(first)
-        };
-        // A point lists its coordinates from the last dim to the first.
-        let mut points = Tensor::meshgrid(size[2..].iter().map(centres).collect::<Result<Vec<_>>>()?)?;
-        points.reverse();
-        points.push(Tensor::ones(&size[2..], &x[0])?);
-        let grid = Tensor::stack(points, -1)?.flatten(..=-2)?.matmul(x[0].mt()?)?;
-        grid.reshape([&[batch], &size[2..], &[rank]].concat())
-    })
+    let options = AffineGridOptions::new().align_corners(node.or("align_corners", false)?);
+    one(move |x| x[0].affine_grid_with(x[1].to_vec::<i64>()?, options.clone()))
 }

@@ -14,7 +14,7 @@ options! {
 }
 
 options! {
-    /// Options of [`Tensor::scatter_reduce_with`].
+    /// Options of [`Tensor::scatter_reduce_with`] and [`Tensor::index_reduce_with`].
     ScatterReduceOptions {
         /// Whether the old value of an element takes part with those that are sent to it. On by default.
         include_self: bool = true;
@@ -304,6 +304,68 @@ impl Tensor {
         call("scatter_reduce_with_", || {
             let to = Destination::elements(self, dim, index)?;
             combine_(&to.target, &to.picks, &to.index, &to.corner_of(source)?, reduction, options.include_self)?;
+            Ok(self.clone())
+        })
+    }
+
+    /// A copy in which each item of `source` along `dim` is reduced into the item that the vector `index` names.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// let (index, source) = (Tensor::new([0, 0]), Tensor::new([3, 5]));
+    /// assert_eq!(Tensor::new([2, 1]).index_reduce(0, index, source, ScatterReduction::Prod)?, Tensor::new([30, 1]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn index_reduce(
+        &self,
+        dim: impl Dim,
+        index: impl AsRef<Self>,
+        source: impl AsRef<Self>,
+        reduction: ScatterReduction,
+    ) -> Result<Self> {
+        call("index_reduce", || self.index_reduce_with(dim, index, source, reduction, ScatterReduceOptions::new()))
+    }
+
+    /// [`index_reduce`](Self::index_reduce) with options.
+    #[track_caller]
+    pub fn index_reduce_with(
+        &self,
+        dim: impl Dim,
+        index: impl AsRef<Self>,
+        source: impl AsRef<Self>,
+        reduction: ScatterReduction,
+        options: ScatterReduceOptions,
+    ) -> Result<Self> {
+        call("index_reduce_with", || self.copy()?.index_reduce_with_(dim, index, source, reduction, options))
+    }
+
+    /// [`index_reduce`](Self::index_reduce) in place.
+    #[track_caller]
+    pub fn index_reduce_(
+        &self,
+        dim: impl Dim,
+        index: impl AsRef<Self>,
+        source: impl AsRef<Self>,
+        reduction: ScatterReduction,
+    ) -> Result<Self> {
+        call("index_reduce_", || self.index_reduce_with_(dim, index, source, reduction, ScatterReduceOptions::new()))
+    }
+
+    /// [`index_reduce_with`](Self::index_reduce_with) in place.
+    #[track_caller]
+    pub fn index_reduce_with_(
+        &self,
+        dim: impl Dim,
+        index: impl AsRef<Self>,
+        source: impl AsRef<Self>,
+        reduction: ScatterReduction,
+        options: ScatterReduceOptions,
+    ) -> Result<Self> {
+        let (index, source) = (index.as_ref(), source.as_ref());
+        call("index_reduce_with_", || {
+            let to = Destination::items(self, dim, index)?;
+            combine_(&to.target, &to.picks, &to.index, &to.all_of(source)?, reduction, options.include_self)?;
             Ok(self.clone())
         })
     }

@@ -325,7 +325,7 @@ impl Tensor {
     #[doc(alias = "setitem")]
     #[track_caller]
     pub fn index_put_(&self, subscripts: impl Subscripts, values: impl Operand) -> Result<Self> {
-        call("index_put_", || self.put(subscripts.listed(), values.arg(), false))
+        call("index_put_", || self.write_at(subscripts.listed(), values.arg(), false))
     }
 
     /// [`index_put_`](Self::index_put_) that can add instead.
@@ -343,7 +343,7 @@ impl Tensor {
         values: impl Operand,
         options: IndexPutOptions,
     ) -> Result<Self> {
-        call("index_put_with_", || self.put(subscripts.listed(), values.arg(), options.accumulate))
+        call("index_put_with_", || self.write_at(subscripts.listed(), values.arg(), options.accumulate))
     }
 
     /// [`index_put_`](Self::index_put_) on a copy.
@@ -369,7 +369,7 @@ impl Tensor {
         call("index_put_with", || self.copy()?.index_put_with_(subscripts, values, options))
     }
 
-    fn put(&self, subscripts: &[Subscript], values: Arg, accumulate: bool) -> Result<Self> {
+    fn write_at(&self, subscripts: &[Subscript], values: Arg, accumulate: bool) -> Result<Self> {
         if subscripts.iter().filter_map(Subscript::tensor).any(|x| x.dtype() == DType::Bool && dispatch::is_abstract(x))
         {
             return self.opaque_put(subscripts, values, accumulate);
@@ -415,7 +415,7 @@ impl Tensor {
                 }
                 let mut tensors = inputs[2..].iter().copied().map(Subscript::from);
                 let subscripts: Vec<_> = others.iter().filter_map(|it| it.clone().or_else(|| tensors.next())).collect();
-                inputs[0].put(&subscripts, Arg::Tensor(inputs[1]), accumulate).map(|_| [])
+                inputs[0].write_at(&subscripts, Arg::Tensor(inputs[1]), accumulate).map(|_| [])
             },
         )?;
         Ok(self.clone())

@@ -147,9 +147,25 @@ impl Tensor {
     /// assert_eq!((sign, log), (Tensor::new(-1.0), Tensor::new(0.0)));
     /// # Ok::<(), Error>(())
     /// ```
-    #[doc(alias = "logdet")]
     #[track_caller]
     pub fn slogdet(&self) -> Result<(Self, Self)> {
         call("slogdet", || apply_many(Slogdet, [self]).map(|results| (results[0].clone(), results[1].clone())))
+    }
+
+    /// The logarithm of each determinant. For a real matrix it is NaN if that is negative; [`slogdet`](Self::slogdet)
+    /// gives the sign apart.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::new([[2.0, 0.0], [0.0, 0.5]]).logdet()?, Tensor::new(0.0));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn logdet(&self) -> Result<Self> {
+        call("logdet", || {
+            let (sign, log) = self.slogdet()?;
+            // The logarithm of a real sign is 0, minus infinity or NaN, and has no gradient.
+            log.add(if sign.dtype().is_complex() { sign.log()? } else { sign.detach().log()? })
+        })
     }
 }

@@ -1,27 +1,7 @@
 //! Functions of whole matrices.
 
+use super::solve::Solve;
 use super::*;
-use crate::options::SvdOptions;
-
-options! {
-    /// Options of [`Tensor::pinv_with`]. A singular value counts as zero unless it exceeds both tolerances. Each is a
-    /// number, or a tensor that broadcasts to the batch dims.
-    PinvOptions {
-        /// The absolute tolerance; 0 by default.
-        atol: Option<Tensor> = None, from |atol: impl Operand| Some(tolerance(atol.arg()));
-        /// The tolerance relative to the greatest singular value. By default it is 0 if `atol` is positive, and
-        /// otherwise the dtype's epsilon times the longer side.
-        #[doc(alias = "rcond")]
-        rtol: Option<Tensor> = None, from |rtol: impl Operand| Some(tolerance(rtol.arg()));
-    }
-}
-
-fn tolerance(operand: Arg) -> Tensor {
-    match operand {
-        Arg::Tensor(tensor) => tensor.detach(),
-        Arg::Scalar(number) => Tensor::new(number.to::<f64>()),
-    }
-}
 
 /// A measure of the size of a matrix.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -70,59 +50,14 @@ options! {
     }
 }
 
-/// Passes on its second input, the pseudoinverse of the first, with a backward rule that holds where singular values
-/// repeat or vanish; the rule of the SVD does not. The first input has no more rows than columns, which keeps the
-/// products small.
-#[derive(Clone)]
-struct Pseudoinverse;
-
-impl Primitive for Pseudoinverse {
-    fn kind(&self) -> OpKind {
-        OpKind::Pseudoinverse
+options! {
+    /// Options of [`Tensor::cond_with`].
+    CondOptions {
+        /// Which norm; [`MatrixNorm::MaxSingularValue`] by default. All but the greatest and the least singular value
+        /// need square matrices.
+        #[doc(alias = "p")]
+        ord: MatrixNorm = MatrixNorm::MaxSingularValue;
     }
-
-    gives_input!(1);
-
-    fn saves(&self, _: &[bool]) -> Saves {
-        Saves::input(0).and(Saves::OUTPUTS)
-    }
-
-    fn backward(&self, context: &Context, g: Cotangents) -> Result<Gradients> {
-        let (a, inverse, gh) = (context.input(0)?, context.output(0)?, g.only()?.mh()?);
-        let (adjoint, k) = (inverse.mh()?, gh.matmul(&inverse)?);
-        let as_if_regular = k.mh()?.matmul(&adjoint)?;
-        let off_range = k.sub(a.matmul(&inverse)?.matmul(&k)?)?.matmul(&adjoint)?;
-        let off_domain = adjoint.matmul(&inverse)?.matmul(&gh.sub(k.matmul(&a)?)?)?;
-        context.first(off_range.add(off_domain)?.sub(as_if_regular)?)
-    }
-
-    fn result_order(&self) -> ResultOrder {
-        ResultOrder::AsComputed
-    }
-
-    fn batch(&self, batch: &Batch) -> Batched {
-        batch.leading(self.clone())
-    }
-}
-
-/// The pseudoinverse of matrices that are not tracked.
-fn invert_singular_values(a: &Tensor, options: PinvOptions) -> Result<Tensor> {
-    let (u, s, vh) = a.svd_with(SvdOptions::new().full_matrices(false))?;
-    let epsilon = if s.dtype() == DType::F32 { f32::EPSILON.into() } else { f64::EPSILON };
-    let atol = options.atol.unwrap_or_else(|| Tensor::new(0.0)).to(a.device())?;
-    let rtol = options.rtol.map_or_else(|| atol.le(0)?.to(DType::F64)?.mul(epsilon * a.size(-1)? as f64), Ok)?;
-    let (rtol, batch) = (rtol.to(a.device())?, &a.shape()[..a.ndim() - 2]);
-    for shape in [atol.shape(), rtol.shape()] {
-        ensure!(
-            shape::broadcasts_to(shape, batch),
-            Shape,
-            "a tolerance of shape {shape:?} does not fit batch {batch:?}"
-        );
-    }
-    let greatest = s.narrow(-1, 0, s.size(-1)?.min(1))?;
-    let cutoff = greatest.mul(rtol.unsqueeze(-1)?)?.maximum(atol.unsqueeze(-1)?)?;
-    let inverted = s.reciprocal()?.masked_fill(&s.le(cutoff)?, 0)?;
-    without_casts(|| vh.mh()?.mul(inverted.unsqueeze(-2)?)?.matmul(&u.mh()?))
 }
 
 /// The Taylor series of the exponential to degree 19, which is exact in `f64` for a norm up to one. It is evaluated as
@@ -136,31 +71,6 @@ fn exp_series(a: &Tensor) -> Result<Tensor> {
 }
 
 impl Tensor {
-    /// The Moore-Penrose pseudoinverse of each matrix. Its gradient assumes that the rank stays the same.
-    ///
-    /// ```
-    /// # use wengert::prelude::*;
-    /// assert_eq!(Tensor::new([[2.0, 0.0], [0.0, 0.0]]).pinv()?, Tensor::new([[0.5, 0.0], [0.0, 0.0]]));
-    /// # Ok::<(), Error>(())
-    /// ```
-    #[doc(alias = "pinverse")]
-    #[track_caller]
-    pub fn pinv(&self) -> Result<Self> {
-        call("pinv", || self.pinv_with(PinvOptions::new()))
-    }
-
-    /// [`pinv`](Self::pinv) with tolerances.
-    #[track_caller]
-    pub fn pinv_with(&self, options: PinvOptions) -> Result<Self> {
-        call("pinv_with", || {
-            let [rows, columns] = sides(self.shape())?;
-            if rows > columns {
-                return self.mt()?.pinv_with(options)?.mt()?.contiguous();
-            }
-            apply(Pseudoinverse, [self, &invert_singular_values(&self.detach(), options)?])
-        })
-    }
-
     /// The Frobenius norm of the matrices whose rows and columns are the two `dims`.
     ///
     /// ```
@@ -230,6 +140,38 @@ impl Tensor {
             check_inexact("the matrices", dtype)?;
             let double = if dtype.is_complex() { DType::ComplexF64 } else { DType::F64 };
             opaque(|| OpKind::MatrixExp, &[&self.to(double)?], |a| exp_by_squaring(a[0]))?.to(dtype)
+        })
+    }
+
+    /// The condition number of each matrix: its norm times that of its inverse. That of a singular matrix is infinite,
+    /// or huge after rounding.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::new([[8.0, 0.0], [0.0, 2.0]]).cond()?, Tensor::new(4.0));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn cond(&self) -> Result<Self> {
+        call("cond", || self.cond_with(CondOptions::new()))
+    }
+
+    /// [`cond`](Self::cond) by another norm.
+    #[track_caller]
+    pub fn cond_with(&self, options: CondOptions) -> Result<Self> {
+        call("cond_with", || {
+            let (ord, is_empty) = (options.ord, sides(self.shape())?.contains(&0));
+            let numbers = match ord {
+                _ if is_empty => self.svdvals()?.sum(-1)?,
+                MatrixNorm::MaxSingularValue | MatrixNorm::MinSingularValue => {
+                    let values = self.svdvals()?;
+                    let (greatest, least) = (values.select(-1, 0)?, values.select(-1, -1)?);
+                    if ord == MatrixNorm::MaxSingularValue { greatest.div(least)? } else { least.div(greatest)? }
+                }
+                _ => ord.of(self)?.mul(ord.of(&Solve::General { strict: false }.inverse(self)?)?)?,
+            };
+            let is_singular = numbers.isnan()?.logical_and(self.isfinite()?.all([-2, -1])?)?;
+            numbers.masked_fill(is_singular, if ord == MatrixNorm::MinSingularValue { 0.0 } else { f64::INFINITY })
         })
     }
 }

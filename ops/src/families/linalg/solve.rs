@@ -24,11 +24,25 @@ options! {
 }
 
 options! {
-    /// Options of [`Tensor::cholesky_with`] and [`Tensor::cholesky_solve_with`].
+    /// Options of [`Tensor::cholesky_with`] and of the ops that take its factor.
     CholeskyOptions {
         /// Which triangle the factor fills: the lower by default, for `l @ lᴴ`, or the upper, for `uᴴ @ u`.
         triangle: Triangle = Triangle::Lower;
     }
+}
+
+/// The size of the square matrices `a`, after checking that they fit `b` in `a @ x = b`, or else in `x @ a = b`.
+pub(super) fn check_system(a: &Tensor, b: &Tensor, left: bool) -> Result<usize> {
+    let (size, [rows, columns]) = (square_side(a.shape())?, sides(b.shape())?);
+    let batches = shape::broadcast(&a.shape()[..a.ndim() - 2], &b.shape()[..b.ndim() - 2]);
+    ensure!(
+        size == if left { rows } else { columns } && batches.is_ok(),
+        Shape,
+        "matrices of shape {:?} do not fit a right-hand side of shape {:?}",
+        a.shape(),
+        b.shape()
+    );
+    Ok(size)
 }
 
 /// The `x` in `a @ x = b`. The batch dims broadcast.
@@ -65,15 +79,7 @@ impl Solve {
 
     /// [`left`](Self::left) or [`right`](Self::right), after checking the shapes as the user gave them.
     fn checked(self, a: &Tensor, b: &Tensor, left: bool) -> Result<Tensor> {
-        let (size, [rows, columns]) = (square_side(a.shape())?, sides(b.shape())?);
-        let batches = shape::broadcast(&a.shape()[..a.ndim() - 2], &b.shape()[..b.ndim() - 2]);
-        ensure!(
-            size == if left { rows } else { columns } && batches.is_ok(),
-            Shape,
-            "matrices of shape {:?} do not fit a right-hand side of shape {:?}",
-            a.shape(),
-            b.shape()
-        );
+        check_system(a, b, left)?;
         if left { self.left(a, b) } else { self.right(a, b) }
     }
 
@@ -307,6 +313,29 @@ impl Tensor {
             square_side(factor.shape())?;
             let lower = options.triangle.lowered(factor)?;
             Solve::UPPER.left(&lower.mh()?, &Solve::LOWER.checked(&lower, self, true)?)
+        })
+    }
+
+    /// The inverse of each matrix whose [`cholesky`](Self::cholesky) factor this is.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// let factor = Tensor::new([[4.0, 0.0], [0.0, 1.0]]).cholesky()?;
+    /// assert_eq!(factor.cholesky_inverse()?, Tensor::new([[0.25, 0.0], [0.0, 1.0]]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn cholesky_inverse(&self) -> Result<Self> {
+        call("cholesky_inverse", || self.cholesky_inverse_with(CholeskyOptions::new()))
+    }
+
+    /// [`cholesky_inverse`](Self::cholesky_inverse) with options.
+    #[track_caller]
+    pub fn cholesky_inverse_with(&self, options: CholeskyOptions) -> Result<Self> {
+        call("cholesky_inverse_with", || {
+            square_side(self.shape())?;
+            let inverse = Solve::LOWER.inverse(&options.triangle.lowered(self)?)?;
+            without_casts(|| inverse.mh()?.matmul(&inverse))
         })
     }
 }

@@ -24,12 +24,12 @@ options! {
 
 /// Which vectors to compute when only the values of `a` are wanted. The gradient of the values needs the vectors, so
 /// they are computed if `a` is differentiated, or is abstract: a graph may later be fed tracked tensors.
-fn vectors_for_values(a: &Tensor) -> Vectors {
+pub(super) fn vectors_for_values(a: &Tensor) -> Vectors {
     if a.is_differentiated() || dispatch::is_abstract(a) { Vectors::Thin } else { Vectors::None }
 }
 
 /// `x[i, j] / (values[j] - values[i])`, with zeros on the diagonal.
-fn div_by_gaps(x: &Tensor, values: &Tensor) -> Result<Tensor> {
+pub(super) fn div_by_gaps(x: &Tensor, values: &Tensor) -> Result<Tensor> {
     let diagonal = Tensor::eye(values.size(-1)?, (DType::Bool, x.device()))?;
     let gaps = values.unsqueeze(-2)?.sub(values.unsqueeze(-1)?)?;
     x.masked_fill(&diagonal, 0)?.div(gaps.masked_fill(&diagonal, 1)?)
@@ -37,11 +37,11 @@ fn div_by_gaps(x: &Tensor, values: &Tensor) -> Result<Tensor> {
 
 /// The derivative of the loss by the phase of each vector, given `vectorsᴴ @ gradient`.
 fn phase_slopes(within: &Tensor) -> Result<Tensor> {
-    within.diagonal_with(crate::options::DiagonalOptions::new().dim1(-2).dim2(-1))?.imag()
+    diagonals(within)?.imag()
 }
 
 /// Refuses a loss that changes with the phases of complex vectors, which are arbitrary.
-fn check_phase_is_free(within: &Tensor) -> Result<()> {
+pub(super) fn check_phase_is_free(within: &Tensor) -> Result<()> {
     if within.dtype().is_complex() && within.numel() > 0 {
         let largest = |x: Tensor| x.detach().abs()?.max(..);
         let (slope, scale) = (largest(phase_slopes(within)?)?, largest(within.clone())?.fmax(1)?);

@@ -1,6 +1,6 @@
 //! Lengths of vectors, and distances and angles between them.
 
-use super::{clamp_min_straight_through, in_floats};
+use super::{clamp_min_straight_through, in_floats, promote};
 use crate::internal::*;
 use crate::options::VectorNormOptions;
 
@@ -116,5 +116,61 @@ impl Tensor {
                 if options.keepdim { Ok(distance) } else { distance.squeeze(-1) }
             })
         })
+    }
+
+    /// The Euclidean norm of all of `self - other`. The two broadcast.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::new([4.0, 5.0]).dist(Tensor::new([1.0, 1.0]))?, Tensor::new(5.0));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn dist(&self, other: impl AsRef<Self>) -> Result<Self> {
+        call("dist", || self.dist_with(other, VectorNormOptions::new()))
+    }
+
+    /// [`dist`](Self::dist) by any norm.
+    #[track_caller]
+    pub fn dist_with(&self, other: impl AsRef<Self>, options: VectorNormOptions) -> Result<Self> {
+        let other = other.as_ref();
+        call("dist_with", || {
+            let dtype = promote(&[self.arg(), other.arg()])?;
+            check_inexact("the tensors", dtype)?;
+            let difference = self.to(dtype::widened(dtype))?.sub(other.to(dtype::widened(dtype))?)?;
+            difference.vector_norm_with(.., options)?.to(Precision::Full.of(dtype::real(dtype)))
+        })
+    }
+
+    /// Scales down each item of `dim`, such as each row of a matrix for 0, whose `p`-norm exceeds `maxnorm`.
+    ///
+    /// ```
+    /// # use wengert::{approx::assert_abs_diff_eq, prelude::*};
+    /// let rows = Tensor::new([[0.3, 0.4], [3.0, 4.0]]).renorm(2, 0, 1.0)?;
+    /// assert_abs_diff_eq!(rows, Tensor::new([[0.3, 0.4], [0.6, 0.8]]), epsilon = 1e-6);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn renorm(&self, p: impl Into<f64>, dim: impl Dim, maxnorm: f64) -> Result<Self> {
+        call("renorm", || {
+            let p = p.into();
+            ensure!(
+                p > 0.0 && maxnorm >= 0.0,
+                Value,
+                "p ({p}) must be positive, and maxnorm ({maxnorm}) at least zero"
+            );
+            ensure!(self.ndim() >= 2, Shape, "the tensor needs at least two dims, not shape {:?}", self.shape());
+            let (x, dim) = (self.widened()?, dim.resolve(self.ndim())?);
+            let others = Vec::from_iter((0..x.ndim()).filter(|&other| other != dim));
+            let norms = x.vector_norm_with(keep(others), VectorNormOptions::new().ord(p))?;
+            let factors = norms.gt(maxnorm)?.where_cond(norms.add(1e-7)?.reciprocal()?.mul(maxnorm)?, 1)?;
+            x.mul(factors)?.to(self.dtype())
+        })
+    }
+
+    /// [`renorm`](Self::renorm) in place.
+    #[track_caller]
+    pub fn renorm_(&self, p: impl Into<f64>, dim: impl Dim, maxnorm: f64) -> Result<Self> {
+        call("renorm_", || self.update([], |x, []| x.renorm(p, dim, maxnorm)))
     }
 }

@@ -2,6 +2,7 @@
 
 mod classes;
 mod ctc;
+mod labels;
 mod linear;
 mod margin;
 mod probabilities;
@@ -13,6 +14,7 @@ pub(crate) mod options {
     pub use super::Reduction;
     pub use super::classes::{CrossEntropyOptions, NllLossOptions};
     pub use super::ctc::CtcLossOptions;
+    pub use super::labels::{HingeEmbeddingLossOptions, MultiMarginLossOptions, MultilabelSoftMarginLossOptions};
     pub use super::linear::LinearCrossEntropyOptions;
     pub use super::margin::{MarginLossOptions, TripletMarginLossOptions};
     pub use super::probabilities::{BceOptions, BceWithLogitsOptions, KlDivOptions};

@@ -95,8 +95,7 @@ impl Tensor {
     #[track_caller]
     pub fn rms_norm_with(&self, normalized_shape: impl IntoShape, options: RmsNormOptions) -> Result<Self> {
         call("rms_norm_with", || {
-            let eps =
-                options.eps.unwrap_or(if self.dtype() == DType::F64 { f64::EPSILON } else { f32::EPSILON.into() });
+            let eps = options.eps.unwrap_or(FloatFormat::of(dtype::widened(self.dtype())).epsilon);
             self.norm_of_rows(&normalized_shape.sizes()?, Statistics::AboutZero, [&options.weight, &None], eps)
         })
     }

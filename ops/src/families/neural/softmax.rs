@@ -111,4 +111,16 @@ impl Tensor {
     pub fn log_softmax(&self, dim: impl Dim) -> Result<Self> {
         call("log_softmax", || apply(Softmax { dim: dim.resolve(self.ndim())?, log: true }, [self]))
     }
+
+    /// The [`softmax`](Self::softmax) of the negated elements.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::new([0.0, f64::INFINITY]).softmin(0)?, Tensor::new([1.0, 0.0]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn softmin(&self, dim: impl Dim) -> Result<Self> {
+        call("softmin", || self.neg()?.softmax(dim))
+    }
 }

@@ -153,6 +153,10 @@ options! {
 }
 
 composite! {
+    /// `x - tanh(x)` of each element.
+    pub tanhshrink(), tanhshrink_ in ANY: |x| { rounded_once(x, |x| x.sub(x.tanh()?)) }
+    where [0.0, 2.0] => [0.0, 1.036];
+
     /// [`gelu`](Self::gelu) that can be approximated, as some models were trained with.
     pub gelu_with(options: GeluOptions), gelu_with_ in FLOATS: |x| {
         match options.approximate {

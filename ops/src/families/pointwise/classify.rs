@@ -2,7 +2,6 @@
 
 use super::composite;
 use crate::internal::*;
-use wengert_core::{bf16, f16};
 
 options! {
     /// Options of [`Tensor::nan_to_num_with`].
@@ -43,6 +42,14 @@ composite! {
     }
     where [1.0, f64::NEG_INFINITY, f64::NAN] => [false, true, false];
 
+    /// Whether each element is positive infinity.
+    pub isposinf() in ORDERED: |x| { x.eq(f64::INFINITY) }
+    where [1.0, f64::INFINITY, f64::NEG_INFINITY] => [false, true, false];
+
+    /// Whether each element is negative infinity.
+    pub isneginf() in ORDERED: |x| { x.eq(f64::NEG_INFINITY) }
+    where [1.0, f64::INFINITY, f64::NEG_INFINITY] => [false, false, true];
+
     /// Whether each element, in all its parts, is neither infinite nor NaN.
     pub isfinite() in ANY: |x| {
         match x.dtype() {
@@ -75,16 +82,13 @@ composite! {
 }
 
 fn replace_non_finite(x: &Tensor, options: &NanToNumOptions) -> Result<Tensor> {
-    let greatest = match x.dtype() {
-        DType::F16 => f16::MAX.into(),
-        DType::BF16 => bf16::MAX.into(),
-        DType::F32 => f32::MAX.into(),
-        DType::F64 => f64::MAX,
-        dtype if dtype.is_complex() => {
-            return replace_non_finite(&x.real()?, options)?.complex(&replace_non_finite(&x.imag()?, options)?);
-        }
-        _ => return x.copy(),
-    };
+    if x.dtype().is_complex() {
+        return replace_non_finite(&x.real()?, options)?.complex(&replace_non_finite(&x.imag()?, options)?);
+    }
+    if !x.dtype().is_float() {
+        return x.copy();
+    }
+    let greatest = FloatFormat::of(x.dtype()).max;
     x.masked_fill(&x.isnan()?, options.nan)?
         .masked_fill(&x.eq(f64::INFINITY)?, options.posinf.unwrap_or(greatest))?
         .masked_fill(&x.eq(f64::NEG_INFINITY)?, options.neginf.unwrap_or(-greatest))

@@ -1,6 +1,6 @@
 //! Exponentials and logarithms. Integers become `f32`.
 
-use super::{div_conj, mul_conj, mul_conj_owned, pointwise};
+use super::{div_conj, minus, mul_conj, mul_conj_owned, pointwise};
 use crate::internal::*;
 use std::f64::consts::{LN_2, LN_10};
 
@@ -35,24 +35,45 @@ pointwise! {
     where [0.0, 4.0] => [0.0, 1.6094];
 
     /// `log(exp(a) + exp(b))` of each pair of elements, without overflow. Equal infinities share the gradient evenly.
-    pub logaddexp(other), logaddexp_: LogAddExp in INEXACT,
-    [|g, a: In0, b: In1| mul_conj(g, share(&a, &b)?), |g, a: In0, b: In1| mul_conj(g, share(&b, &a)?)]
+    pub logaddexp(other), logaddexp_: LogAddExp in INEXACT, [
+        |g, a: In0, b: In1| mul_conj(g, lead(&a, &b)?.sigmoid()?),
+        |g, a: In0, b: In1| mul_conj(g, lead(&b, &a)?.sigmoid()?),
+    ]
     where [0.0, 1000.0], 1 => [1.3133, 1000.0];
+
+    /// `log2(2^a + 2^b)` of each pair of elements, without overflow.
+    pub logaddexp2(other), logaddexp2_: LogAddExp2 in FLOATS, [
+        |g, a: In0, b: In1| g.mul(lead(&a, &b)?.mul(LN_2)?.sigmoid()?),
+        |g, a: In0, b: In1| g.mul(lead(&b, &a)?.mul(LN_2)?.sigmoid()?),
+    ]
+    where [1.0, 2000.0], 1 => [2.0, 2000.0];
 
     /// Each element times the logarithm of the other. Zero gives zero, unless the other is NaN.
     pub xlogy(other), xlogy_: Xlogy in AS_REAL_FLOAT, [
-        |g, a: In0, b: In1| g.xlogy(away_from_pole(&a, &b)?),
-        |g, a: In0, b: In1| g.mul(a.div(away_from_pole(&a, &b)?)?),
+        |g, a: In0, b: In1| g.xlogy(away_from_pole(&a, &b, 0.0)?),
+        |g, a: In0, b: In1| g.mul(a.div(away_from_pole(&a, &b, 0.0)?)?),
     ]
     where [0.0, 2.0], &x => [0.0, 1.3863];
+
+    /// Each element times the [`log1p`](Self::log1p) of the other. Zero gives zero, unless the other is NaN.
+    pub xlog1py(other), xlog1py_: Xlog1py in AS_REAL_FLOAT, [
+        |g, a: In0, b: In1| g.xlog1py(away_from_pole(&a, &b, -1.0)?),
+        |g, a: In0, b: In1| g.mul(a.div(away_from_pole(&a, &b, -1.0)?.add(1)?)?),
+    ]
+    where [0.0, 2.0], 1 => [0.0, 1.3863];
+
+    /// `-x * log(x)` of each element: its term of an entropy. It is zero at zero, and minus infinity below.
+    pub entr(), entr_: Entr in AS_REAL_FLOAT, [|g, x: In0| g.mul(minus(-1.0, &x.widened()?.log()?)?)]
+    where [0.0, 0.5] => [0.0, 0.3466];
 }
 
-/// The part of `exp(a) + exp(b)` that `exp(a)` makes up.
-fn share(a: &Tensor, b: &Tensor) -> Result<Tensor> {
-    a.widened()?.sub(b.widened()?)?.masked_fill(&a.eq(b)?.logical_and(a.isinf()?)?, 0)?.sigmoid()
+/// `a - b`, which is zero for equal infinities too.
+fn lead(a: &Tensor, b: &Tensor) -> Result<Tensor> {
+    a.widened()?.sub(b.widened()?)?.masked_fill(&a.eq(b)?.logical_and(a.isinf()?)?, 0)
 }
 
-/// `b`, or one where `xlogy` is zero although `log(b)` is not finite. Both gradients are zero there.
-fn away_from_pole(a: &Tensor, b: &Tensor) -> Result<Tensor> {
-    b.masked_fill(&a.eq(0)?.logical_and(b.le(0)?)?, 1)
+/// `b`, but `pole + 1` where `a` is zero and `b` is at most `pole`. The logarithm is not finite there, yet the product
+/// and both of its gradients are zero.
+fn away_from_pole(a: &Tensor, b: &Tensor, pole: f64) -> Result<Tensor> {
+    b.masked_fill(&a.eq(0)?.logical_and(b.le(pole)?)?, pole + 1.0)
 }

@@ -69,4 +69,12 @@ pointwise! {
     #[doc(alias = "shr")]
     pub bitwise_right_shift(count), bitwise_right_shift_: ShiftRight in INTEGERS, []
     where [9, -9], 2 => [2, -3];
+
+    /// The greatest common divisor of each pair of integers.
+    pub gcd(other), gcd_: Gcd in INTEGERS, []
+    where [12, -9, 0], 6 => [6, 3, 6];
+
+    /// The least common multiple of each pair of integers. It wraps if the dtype cannot hold it.
+    pub lcm(other), lcm_: Lcm in INTEGERS, []
+    where [4, -9, 0], 6 => [12, 18, 0];
 }

@@ -33,6 +33,9 @@ pointwise! {
     pub(crate) hardswish_grad(x): HardswishGrad in FLOATS,
     [|g, b: In1| g.hardswish_grad(b), |g, a: In0, b: In1| g.widened()?.mul(a)?.mul(2)?.hardsigmoid_grad(b)];
 
+    /// Each element, or zero where `|gate| <= limit`. This is both `hardshrink` and its backward.
+    pub(crate) zero_within(gate, limit): Hardshrink in FLOATS, [|g, b: In1, c: In2| g.zero_within(b, c)];
+
     /// `relu6` of floats, with the bounds 0 and 6 as operands.
     pub(crate) relu6_of(low, high): Clamp in FLOATS, [|g, y: Out| g.relu6_grad(y)];
 
@@ -62,6 +65,14 @@ options! {
     /// Options of [`Tensor::softshrink_with`].
     SoftshrinkOptions {
         /// How far each element moves toward zero; 0.5 by default.
+        lambd: f64 = 0.5;
+    }
+}
+
+options! {
+    /// Options of [`Tensor::hardshrink_with`].
+    HardshrinkOptions {
+        /// The greatest magnitude that becomes zero; 0.5 by default.
         lambd: f64 = 0.5;
     }
 }
@@ -109,6 +120,16 @@ composite! {
         rounded_once(x, |x| x.sub(x.detach().clamp(-lambd, lambd)?)?.masked_fill(&x.detach().abs()?.le(lambd)?, 0))
     }
     where [-2.0, 0.75], SoftshrinkOptions::new().lambd(1.0) => [-1.0, 0.0];
+
+    /// Each element, or zero if its magnitude is at most 0.5.
+    pub hardshrink(), hardshrink_ in FLOATS: |x| { x.hardshrink_with(HardshrinkOptions::new()) }
+    where [-2.0, 0.25, 2.0] => [-2.0, 0.0, 2.0];
+
+    /// [`hardshrink`](Self::hardshrink) with a choice of that magnitude.
+    pub hardshrink_with(options: HardshrinkOptions), hardshrink_with_ in FLOATS: |x| {
+        x.zero_within(x.detach(), options.lambd)
+    }
+    where [-2.0, 0.75], HardshrinkOptions::new().lambd(1.0) => [-2.0, 0.0];
 
     /// `value` in place of each element that is at most `threshold`.
     pub threshold(threshold: impl Into<Scalar>, value: impl Into<Scalar>), threshold_ in REALS: |x| {

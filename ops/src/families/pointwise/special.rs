@@ -1,4 +1,4 @@
-//! The error and gamma functions and their kin. Integers become `f32`.
+//! The error functions and `logit`. Integers become `f32`.
 
 use super::{composite, minus, mul_conj, pointwise, rounded_once};
 use crate::internal::*;
@@ -17,13 +17,10 @@ pointwise! {
     pub erfinv(), erfinv_: Erfinv in AS_REAL_FLOAT, [|g, y: Out| g.div(erf_slope(&y)?)]
     where [0.0, 0.5] => [0.0, 0.4769];
 
-    /// The logarithm of the magnitude of the gamma function of each element.
-    #[doc(alias = "gammaln")]
-    pub lgamma(), lgamma_: Lgamma in AS_REAL_FLOAT, [|g, x: In0| g.mul(x.digamma()?)]
-    where [1.0, 4.0] => [0.0, 1.7918];
-
-    /// `polygamma` with its order as an operand.
-    pub(crate) polygamma_of(order): Polygamma in AS_REAL_FLOAT, [|g, a: In0, b: In1| g.mul(a.polygamma_of(b.add(1)?)?)];
+    /// `exp(x²) * erfc(x)` of each element, which does not underflow for large ones.
+    pub erfcx(), erfcx_: Erfcx in AS_REAL_FLOAT,
+    [|g, x: In0, y: Out| g.mul(x.widened()?.mul(y)?.mul(2)?.sub(FRAC_2_SQRT_PI)?)]
+    where [0.0, 100.0] => [1.0, 0.0056];
 
     /// `log(p / (1 - p))` of each probability: the inverse of [`sigmoid`](Self::sigmoid).
     pub logit(), logit_: Logit in AS_REAL_FLOAT,
@@ -43,22 +40,7 @@ options! {
     }
 }
 
-/// The last number whose factorial is finite in `f64`.
-const HIGHEST_ORDER: usize = 170;
-
 composite! {
-    /// The derivative of [`lgamma`](Self::lgamma) at each element.
-    #[doc(alias = "psi")]
-    pub digamma(), digamma_ in ORDERED: |x| { x.polygamma(0) }
-    where [1.0, 2.0] => [-0.5772, 0.4228];
-
-    /// The derivative of [`digamma`](Self::digamma) of the given order, at most 170, at each element.
-    pub polygamma(order: usize), polygamma_ in ORDERED: |x| {
-        ensure!(order <= HIGHEST_ORDER, Value, "the order {order} is above the highest, {HIGHEST_ORDER}");
-        x.polygamma_of(order)
-    }
-    where [1.0, 2.0], 1 => [1.6449, 0.6449];
-
     /// [`logit`](Self::logit) that can keep clear of 0 and 1.
     pub logit_with(options: LogitOptions), logit_with_ in ORDERED: |x| {
         let Some(eps) = options.eps else { return x.logit() };

@@ -1,6 +1,6 @@
 //! Signs, magnitudes and simple powers. Those with float results turn integers into `f32`.
 
-use super::{Elementwise, composite, div_conj, mul_conj, pointwise};
+use super::{Elementwise, composite, div_conj, mul_conj, only_where, pointwise};
 use crate::internal::*;
 
 pointwise! {
@@ -22,6 +22,11 @@ pointwise! {
     /// -1, 0 or 1 for each real element; 0 for NaN.
     pub sign(), sign_: Sgn in ORDERED, [|g| g.zeros_like()]
     where [3, 0, -2] => [1, 0, -1];
+
+    /// The step function: 0 below zero and for NaN, `at_zero` at zero, and 1 above.
+    pub heaviside(at_zero), heaviside_: Heaviside in ORDERED,
+    [|g| g.zeros_like(), |g, a: In0| only_where(g, &a.eq(0)?)]
+    where [-3.0, 0.0, 2.0], 0.5 => [0.0, 0.5, 1.0];
 
     /// The magnitude of each element with the sign of the other. Zeros and NaN have signs too.
     pub copysign(other), copysign_: Copysign in AS_REAL_FLOAT,

@@ -32,6 +32,11 @@ fn addmv(added: &Tensor, matrix: &Tensor, vector: &Tensor, product: Product, out
     accumulate(&added.unsqueeze(-1)?, matrix, &vector.unsqueeze(-1)?, product, out_dtype)?.squeeze(-1)
 }
 
+fn addr(added: &Tensor, a: &Tensor, b: &Tensor, product: Product, out_dtype: DType) -> Result<Tensor> {
+    check_ranks(a, b, [1, 1])?;
+    accumulate(added, &a.unsqueeze(1)?, &b.unsqueeze(0)?, product, out_dtype)
+}
+
 /// The sum over the batch is one product: the matrices of `a` side by side, times those of `b` stacked vertically.
 fn addbmm(added: &Tensor, a: &Tensor, b: &Tensor, product: Product, out_dtype: DType) -> Result<Tensor> {
     check_batches(a, b)?;
@@ -161,4 +166,16 @@ added_product! {
     /// # Ok::<(), Error>(())
     /// ```
     pub baddbmm(batch1, batch2), BaddbmmOptions: baddbmm_with, baddbmm_, baddbmm_with_, baddbmm_into, baddbmm_with_into
+}
+
+added_product! {
+    /// `self + vec1.outer(vec2)` in one pass. `self` broadcasts to the product.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// let sum = Tensor::new(1).addr(Tensor::new([1, 2]), Tensor::new([10, 20]))?;
+    /// assert_eq!(sum, Tensor::new([[11, 21], [21, 41]]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub addr(vec1, vec2), AddrOptions: addr_with, addr_, addr_with_, addr_into, addr_with_into
 }

@@ -3,7 +3,7 @@
 use super::check_same_dtype;
 use crate::gradients::checkpoint;
 use crate::internal::*;
-use crate::options::VectorNormOptions;
+use crate::options::{TrilOptions, VectorNormOptions};
 
 /// The most coordinate differences that are in memory at a time, unless one point needs more.
 const BLOCK: usize = 1 << 20;
@@ -12,7 +12,7 @@ const BLOCK: usize = 1 << 20;
 const FEW_POINTS: usize = 25;
 
 options! {
-    /// Options of [`Tensor::cdist_with`].
+    /// Options of [`Tensor::cdist_with`] and [`Tensor::pdist_with`].
     CdistOptions {
         /// The order of the norm, from 0 to infinity; 2 by default.
         p: f64 = 2.0, from |p: impl Into<f64>| p.into();
@@ -83,6 +83,33 @@ impl Tensor {
             } else {
                 by_differences(self, other, p, per_point)?.to(dtype)
             }
+        })
+    }
+
+    /// The Euclidean distance between each pair of rows of a float matrix: the part of [`cdist`](Self::cdist) above the
+    /// diagonal, row by row.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::new([[0.0], [1.0], [3.0]]).pdist()?, Tensor::new([1.0, 3.0, 2.0]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn pdist(&self) -> Result<Self> {
+        call("pdist", || self.pdist_with(CdistOptions::new()))
+    }
+
+    /// [`pdist`](Self::pdist) with options.
+    #[track_caller]
+    pub fn pdist_with(&self, options: CdistOptions) -> Result<Self> {
+        call("pdist_with", || {
+            let [points, _] = self.dims()?;
+            // The product in `f64` keeps all the digits of narrower floats only.
+            let options =
+                if self.dtype() == DType::F64 { options.clone().matmul(options.matmul == Some(true)) } else { options };
+            let distances = self.cdist_with(self, options)?;
+            let pairs = Self::triu_indices_with(points, points, self.device(), TrilOptions::new().diagonal(1))?;
+            distances.index(vec![crate::Subscript::from(pairs.select(0, 0)?), pairs.select(0, 1)?.into()])
         })
     }
 }

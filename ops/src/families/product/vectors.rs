@@ -4,6 +4,15 @@ use super::check_same_dtype;
 use super::matmul::check_ranks;
 use crate::internal::*;
 
+options! {
+    /// Options of [`Tensor::vander_with`].
+    VanderOptions {
+        /// The number of powers; by default the length of the vectors.
+        #[doc(alias = "N")]
+        columns: Option<usize> = None, from |columns: usize| Some(columns);
+    }
+}
+
 impl Tensor {
     /// The sum of the products of the elements of two vectors of one dtype.
     ///
@@ -90,6 +99,65 @@ impl Tensor {
             let term = |i: usize, j: usize| a.select(dim, i)?.mul(b.select(dim, j)?);
             let part = |i, j| term(i, j)?.sub(term(j, i)?);
             Self::stack([part(1, 2)?, part(2, 0)?, part(0, 1)?], dim)?.to(self.dtype())
+        })
+    }
+
+    /// The [`dot`](Self::dot) of each vector along the last dim with each vector of `other`. The result has the other
+    /// dims of both. A 0-d operand multiplies the other.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::new([[1, 2], [3, 4]]).inner(Tensor::new([1, 10]))?, Tensor::new([21, 43]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn inner(&self, other: impl AsRef<Self>) -> Result<Self> {
+        let other = other.as_ref();
+        call("inner", || {
+            if self.ndim() == 0 || other.ndim() == 0 { self.mul(other) } else { self.tensordot(other, -1, -1) }
+        })
+    }
+
+    /// The [`vdot`](Self::vdot) of each vector along `dim` with that of `other`. The two broadcast.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::new([[1, 2], [3, 4]]).vecdot(Tensor::new([1, 10]), -1)?, Tensor::new([21, 43]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn vecdot(&self, other: impl AsRef<Self>, dim: impl Dim) -> Result<Self> {
+        let other = other.as_ref();
+        call("vecdot", || {
+            check_same_dtype(self.dtype(), other.dtype())?;
+            self.widened()?.conj()?.mul(other.widened()?)?.sum(dim)?.to(self.dtype())
+        })
+    }
+
+    /// The Vandermonde matrix of each vector along the last dim: the powers 0, 1, 2, … of each element, in a new last
+    /// dim. Integers give `i64`.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::new([1, 2, 3]).vander()?, Tensor::new([[1i64, 1, 1], [1, 2, 4], [1, 3, 9]]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn vander(&self) -> Result<Self> {
+        call("vander", || self.vander_with(VanderOptions::new()))
+    }
+
+    /// [`vander`](Self::vander) with options.
+    #[track_caller]
+    pub fn vander_with(&self, options: VanderOptions) -> Result<Self> {
+        call("vander_with", || {
+            let x = self.atleast_1d()?.unsqueeze(-1)?;
+            let columns = options.columns.unwrap_or(x.size(-2)?);
+            let factors = x.expand([&x.shape()[..x.ndim() - 1], &[columns]].concat())?;
+            factors
+                .masked_fill(Self::arange(0..columns, (DType::I64, x.device()))?.eq(0)?, 1)?
+                .cumprod(-1)?
+                .contiguous()
         })
     }
 }

@@ -6,7 +6,6 @@ use crate::generator::with_next_key;
 use crate::internal::*;
 use std::ops::{Range, RangeInclusive};
 use wengert_core::kernel::{Distribution, RandomKey};
-use wengert_core::{bf16, f16};
 
 /// One random draw. It holds its key, so running it again gives the same numbers.
 #[derive(Clone)]
@@ -33,7 +32,7 @@ pub(super) fn draw(distribution: Distribution, shape: impl IntoShape, placement:
     anew(&shape)
 }
 
-const UNIT: Distribution = Distribution::Uniform { low: 0.0, high: 1.0 };
+pub(super) const UNIT: Distribution = Distribution::Uniform { low: 0.0, high: 1.0 };
 const STANDARD: Distribution = Distribution::Normal { mean: 0.0, std: 1.0 };
 
 /// The whole numbers in `range`, which `dtype` must hold.
@@ -44,14 +43,11 @@ fn integers(range: Range<impl Dim>, dtype: DType) -> Result<Distribution> {
 }
 
 fn check_holds_all(numbers: RangeInclusive<i128>, dtype: DType) -> Result<()> {
-    let digits = |digits: u32| -(1 << digits)..=1 << digits;
+    let digits = FloatFormat::of(dtype).digits;
     let held = match dtype {
         DType::Bool => 0..=1,
-        DType::F16 => digits(f16::MANTISSA_DIGITS),
-        DType::BF16 => digits(bf16::MANTISSA_DIGITS),
-        DType::F32 | DType::ComplexF32 => digits(f32::MANTISSA_DIGITS),
-        DType::F64 | DType::ComplexF64 => digits(f64::MANTISSA_DIGITS),
-        _ => dtype::integer_range(dtype),
+        _ if dtype.is_integer() => dtype::integer_range(dtype),
+        _ => -(1 << digits)..=1 << digits,
     };
     let fits = held.contains(numbers.start()) && held.contains(numbers.end());
     ensure!(fits, Value, "{dtype} cannot hold each whole number in {numbers:?}, only those in {held:?}");
@@ -229,6 +225,23 @@ impl Tensor {
         call("normal_", || {
             ensure!(std >= 0.0, Value, "the standard deviation must be zero or more, not {std}");
             self.draw_in_place(Distribution::Normal { mean, std })
+        })
+    }
+
+    /// Fills this tensor with floats drawn from the exponential distribution whose mean is `1 / rate`. None is zero.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// let mean = Tensor::zeros([10_000], DType::F32)?.exponential_(4.0)?.mean(..)?.item::<f32>()?;
+    /// assert!((mean - 0.25).abs() < 0.02);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn exponential_(&self, rate: f64) -> Result<Self> {
+        call("exponential_", || {
+            ensure!(rate > 0.0, Value, "the rate must be positive, not {rate}");
+            check_float("the tensor", self.dtype())?;
+            self.draw_in_place(Distribution::Exponential { rate })
         })
     }
 

@@ -28,7 +28,7 @@ impl Primitive for Extremum {
     }
 
     fn backward(&self, context: &Context, g: Cotangents) -> Result<Gradients> {
-        share_among_ties(self.reduced, context, g.only()?)
+        share_among_ties(self.reduced, context, g.only()?, false)
     }
 
     fn kind(&self) -> OpKind {
@@ -41,10 +41,17 @@ impl Primitive for Extremum {
 }
 
 /// The rule of a reduction whose result is one of its elements: all elements that equal the result share the gradient
-/// evenly.
-pub(super) fn share_among_ties(reduced: Reduced, context: &Context, g: Tensor) -> Result<Gradients> {
+/// evenly. Unless the reduction `may_skip_nan`, a NaN element is always the result.
+pub(super) fn share_among_ties(
+    reduced: Reduced,
+    context: &Context,
+    g: Tensor,
+    may_skip_nan: bool,
+) -> Result<Gradients> {
     let x = context.input(0)?;
-    let winners = x.eq(reduced.aligned(&context.output(0)?, x.shape())?)?.logical_or(x.isnan()?)?;
+    let result = reduced.aligned(&context.output(0)?, x.shape())?;
+    let winning_nans = if may_skip_nan { x.isnan()?.logical_and(result.isnan()?)? } else { x.isnan()? };
+    let winners = x.eq(result)?.logical_or(winning_nans)?;
     let (g, count) = (reduced.aligned(&g, x.shape())?.widened()?, winners.sum(keep(reduced.dims))?);
     context.first(only_where(
         &if g.dtype().is_integer() { g.trunc_divide(count.to(g.dtype())?)? } else { g.div(count)? },
@@ -162,5 +169,17 @@ impl Tensor {
     fn position(&self, position: ArgExtremum, reduced: Reduced) -> Result<Self> {
         reduced.check_not_empty(self.shape())?;
         reduced.finish(apply(position, [&self.detach().merge_last(reduced.dims)?])?, self.shape())
+    }
+
+    /// The [`min`](Self::min) and the [`max`](Self::max) over `dims`.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::new([3, 9, 1]).aminmax(..)?, (Tensor::new(1), Tensor::new(9)));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn aminmax(&self, dims: impl Dims + Clone) -> Result<(Self, Self)> {
+        call("aminmax", || Ok((self.min(dims.clone())?, self.max(dims)?)))
     }
 }

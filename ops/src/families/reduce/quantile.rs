@@ -1,10 +1,9 @@
-//! Medians and quantiles. Unlike a sort, they give NaN for a lane that holds a NaN.
+//! Medians and quantiles. They give NaN for a lane that holds a NaN, but their `nan` forms pass over it.
 
 use super::Reduced;
 use super::extrema::share_among_ties;
 use crate::internal::*;
 use std::ops::Range;
-use wengert_core::workspace;
 
 /// What [`Tensor::quantile_with`] gives for a quantile that falls between two elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,7 +22,7 @@ pub enum QuantileInterpolation {
 }
 
 options! {
-    /// Options of [`Tensor::quantile_with`].
+    /// Options of [`Tensor::quantile_with`] and [`Tensor::nanquantile_with`].
     QuantileOptions {
         /// [`Linear`](QuantileInterpolation::Linear) by default.
         interpolation: QuantileInterpolation = QuantileInterpolation::Linear;
@@ -47,7 +46,7 @@ impl Primitive for Tied {
     }
 
     fn backward(&self, context: &Context, g: Cotangents) -> Result<Gradients> {
-        share_among_ties(self.0, context, g.only()?)
+        share_among_ties(self.0, context, g.only()?, true)
     }
 
     fn batch(&self, batch: &Batch) -> Batched {
@@ -62,27 +61,89 @@ fn ranked_or_nan(lanes: &Tensor, ranks: Range<usize>) -> Result<Tensor> {
     greatest.isnan()?.where_cond(position, positions)
 }
 
-/// The quantiles of each lane, along its last dim. `q` is a vector in the dtype in which ranks are rounded.
-fn quantiles(lanes: &Tensor, q: &Tensor, interpolation: QuantileInterpolation) -> Result<Tensor> {
-    let ranks = q.mul(lanes.size(-1)? - 1)?;
-    let places = ranks.to_vec::<f64>()?;
-    let first = places.iter().copied().reduce(f64::min).unwrap_or(0.0).floor();
-    let last = places.iter().copied().fold(first, f64::max).ceil();
-    let positions = ranked_or_nan(lanes, first as usize..last as usize + 1)?;
-    let at = |round: fn(f64) -> f64| {
-        let chosen = workspace::collect(places.iter().map(|&place| (round(place) - first) as i64))?;
-        let chosen = Tensor::from_vec(chosen, [places.len()])?.to(lanes.device())?;
-        lanes.gather(-1, &positions.index_select(-1, &chosen)?)?.widened()
-    };
-    let wide = (dtype::widened(lanes.dtype()), lanes.device());
-    let between = |weight: Tensor| at(f64::floor)?.lerp(at(f64::ceil)?, weight.to(wide)?);
-    match interpolation {
-        QuantileInterpolation::Linear => between(ranks.sub(ranks.detach().floor()?)?),
-        QuantileInterpolation::Lower => at(f64::floor),
-        QuantileInterpolation::Higher => at(f64::ceil),
-        QuantileInterpolation::Midpoint => between(ranks.full_like(0.5)?),
-        QuantileInterpolation::Nearest => at(f64::round_ties_even),
+/// The positions along the last dim of the medians of the elements that are not NaN.
+fn middle_of_numbers(lanes: &Tensor) -> Result<Tensor> {
+    let lower_half = lanes.ranked(lanes.ndim() - 1, 0..lanes.size(-1)?.div_ceil(2), false)?;
+    lower_half.gather(-1, last_rank(lanes)?.floor_divide(2)?)
+}
+
+/// The rank of each lane's greatest element that is not NaN, or zero if it has none. A sort puts NaN last.
+fn last_rank(lanes: &Tensor) -> Result<Tensor> {
+    lanes.eq(lanes)?.sum(keep(-1))?.sub(1)?.clamp_min(0)
+}
+
+impl QuantileInterpolation {
+    /// The values at fractional `ranks`, given the elements `at` whole ones.
+    fn apply(self, ranks: &Tensor, at: impl Fn(Tensor) -> Result<Tensor>) -> Result<Tensor> {
+        let (fixed, at) = (ranks.detach(), |ranks: Result<Tensor>| at(ranks?.to(DType::I64)?)?.widened());
+        let between = |weight: Tensor| {
+            let lower = at(fixed.floor())?;
+            lower.lerp(at(fixed.ceil())?, weight.to(&lower)?)
+        };
+        match self {
+            Self::Linear => between(ranks.sub(fixed.floor()?)?),
+            Self::Lower => at(fixed.floor()),
+            Self::Higher => at(fixed.ceil()),
+            Self::Midpoint => between(ranks.full_like(0.5)?),
+            Self::Nearest => at(fixed.round()),
+        }
     }
+}
+
+/// The quantiles of each lane. It reads `q`, so that it sorts only the ranks that it needs.
+fn of_all(lanes: &Tensor, q: &Tensor, interpolation: QuantileInterpolation) -> Result<Tensor> {
+    let body = move |inputs: &[&Tensor]| {
+        let [lanes, q] = [inputs[0], inputs[1]];
+        let shape = [&lanes.shape()[..lanes.ndim() - 1], q.shape()].concat();
+        if let Some(values) = placeholder(inputs, &shape, dtype::widened(lanes.dtype())) {
+            return values;
+        }
+        if let Some(outside) = q.to_vec::<f64>()?.into_iter().find(|q| !(0.0..=1.0).contains(q)) {
+            bail!(Value, "q must be from 0 to 1, not {outside}");
+        }
+        let ranks = q.to(rank_dtype(lanes)?)?.mul(lanes.size(-1)? - 1)?;
+        let places = ranks.to_vec::<f64>()?;
+        let first = places.iter().copied().reduce(f64::min).unwrap_or(0.0) as usize;
+        let last = places.iter().copied().fold(0.0, f64::max).ceil() as usize;
+        let positions = ranked_or_nan(lanes, first..last + 1)?;
+        interpolation
+            .apply(&ranks, |ranks| lanes.gather(-1, positions.index_select(-1, ranks.sub(first)?.to(lanes.device())?)?))
+    };
+    opaque(|| OpKind::Quantile(interpolation), &[lanes, q], body)
+}
+
+/// The quantiles of the elements of each lane that are not NaN.
+fn of_numbers(lanes: &Tensor, q: &Tensor, interpolation: QuantileInterpolation) -> Result<Tensor> {
+    q.check_probabilities("q must be from 0 to 1")?;
+    let (order, ranks) = (lanes.argsort(-1)?, q.to((rank_dtype(lanes)?, lanes.device()))?.mul(last_rank(lanes)?)?);
+    interpolation.apply(&ranks, |ranks| lanes.gather(-1, order.gather(-1, ranks)?))
+}
+
+/// The dtype in which the ranks in `lanes` are rounded.
+fn rank_dtype(lanes: &Tensor) -> Result<DType> {
+    Ok(if lanes.size(-1)? > 1 << f32::MANTISSA_DIGITS { DType::F64 } else { dtype::widened(lanes.dtype()) })
+}
+
+/// Calls `quantiles` with `dims` merged into the last dim and with `q` as a vector, and gives its result its shape.
+fn over_lanes(
+    x: &Tensor,
+    q: Arg,
+    dims: &impl Dims,
+    quantiles: impl FnOnce(&Tensor, &Tensor) -> Result<Tensor>,
+) -> Result<Tensor> {
+    check_float("the tensor", x.dtype())?;
+    let reduced = Reduced::new(dims, x)?;
+    reduced.check_not_empty(x.shape())?;
+    let q = match q {
+        Arg::Tensor(q) => q.clone(),
+        Arg::Scalar(q @ Scalar::Complex(_)) => Tensor::full((), q, DType::ComplexF64)?,
+        Arg::Scalar(q) => Tensor::full((), q, DType::F64)?,
+    };
+    ensure!(q.ndim() <= 1, Shape, "q must be a number or a vector, not of shape {:?}", q.shape());
+    ensure!(!q.dtype().is_complex(), DType, "q must be real, not {}", q.dtype());
+    let values = quantiles(&x.merge_last(reduced.dims)?, &q.atleast_1d()?)?;
+    let shape: Shape = q.shape().iter().copied().chain(reduced.shape(x.shape())).collect();
+    values.movedim(-1, 0)?.to(x.dtype())?.contiguous()?.reshape(&shape)
 }
 
 impl Tensor {
@@ -135,36 +196,50 @@ impl Tensor {
     /// [`quantile`](Self::quantile) with options.
     #[track_caller]
     pub fn quantile_with(&self, q: impl Operand, dims: impl Dims, options: QuantileOptions) -> Result<Self> {
-        call("quantile_with", || {
-            check_float("the tensor", self.dtype())?;
-            let reduced = Reduced::new(&dims, self)?;
-            reduced.check_not_empty(self.shape())?;
-            let q = match q.arg() {
-                Arg::Tensor(q) => q.clone(),
-                Arg::Scalar(q @ Scalar::Complex(_)) => Self::full((), q, DType::ComplexF64)?,
-                Arg::Scalar(q) => Self::full((), q, DType::F64)?,
-            };
-            ensure!(q.ndim() <= 1, Shape, "q must be a number or a vector, not of shape {:?}", q.shape());
-            ensure!(!q.dtype().is_complex(), DType, "q must be real, not {}", q.dtype());
-            let lanes = self.merge_last(reduced.dims)?;
-            let too_long_for_f32 = lanes.size(-1)? > 1 << f32::MANTISSA_DIGITS;
-            let rank_dtype = if too_long_for_f32 { DType::F64 } else { dtype::widened(self.dtype()) };
-            let values = opaque(
-                || OpKind::Quantile(options.interpolation),
-                &[&lanes, &q.atleast_1d()?],
-                move |inputs| {
-                    let shape = [&inputs[0].shape()[..inputs[0].ndim() - 1], inputs[1].shape()].concat();
-                    if let Some(values) = placeholder(inputs, &shape, dtype::widened(inputs[0].dtype())) {
-                        return values;
-                    }
-                    if let Some(outside) = inputs[1].to_vec::<f64>()?.into_iter().find(|q| !(0.0..=1.0).contains(q)) {
-                        bail!(Value, "q must be from 0 to 1, not {outside}");
-                    }
-                    quantiles(inputs[0], &inputs[1].to(rank_dtype)?, options.interpolation)
-                },
-            )?;
-            let shape: Shape = q.shape().iter().copied().chain(reduced.shape(self.shape())).collect();
-            values.movedim(-1, 0)?.to(self.dtype())?.contiguous()?.reshape(&shape)
+        call("quantile_with", || over_lanes(self, q.arg(), &dims, |lanes, q| of_all(lanes, q, options.interpolation)))
+    }
+
+    /// The [`median`](Self::median) of the elements that are not NaN, or NaN if there are none.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::new([7.0, f64::NAN, 1.0, 3.0]).nanmedian(..)?, Tensor::new(3.0));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn nanmedian(&self, dims: impl Dims) -> Result<Self> {
+        call("nanmedian", || apply(Tied(Reduced::new(&dims, self)?), [self, &self.detach().nanmedian_dim(dims)?.0]))
+    }
+
+    /// The [`nanmedian`](Self::nanmedian) and its `i64` position. That element alone gets the gradient.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::new([f64::NAN, 1.0]).nanmedian_dim(0)?, (Tensor::new(1.0), Tensor::new(1i64)));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn nanmedian_dim(&self, dims: impl Dims) -> Result<(Self, Self)> {
+        call("nanmedian_dim", || Reduced::new(&dims, self)?.pick(self, middle_of_numbers))
+    }
+
+    /// The [`quantile`](Self::quantile) of the elements that are not NaN, or NaN if there are none.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::new([4.0, f64::NAN, 0.0]).nanquantile(0.25, ..)?, Tensor::new(1.0));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn nanquantile(&self, q: impl Operand, dims: impl Dims) -> Result<Self> {
+        call("nanquantile", || self.nanquantile_with(q, dims, QuantileOptions::new()))
+    }
+
+    /// [`nanquantile`](Self::nanquantile) with options.
+    #[track_caller]
+    pub fn nanquantile_with(&self, q: impl Operand, dims: impl Dims, options: QuantileOptions) -> Result<Self> {
+        call("nanquantile_with", || {
+            over_lanes(self, q.arg(), &dims, |lanes, q| of_numbers(lanes, q, options.interpolation))
         })
     }
 }

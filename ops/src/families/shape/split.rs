@@ -99,4 +99,44 @@ impl Tensor {
     pub fn unbind(&self, dim: impl Dim) -> Result<Vec<Self>> {
         call("unbind", || pieces(self.shape()[self.existing_dim(dim)?], |index| self.select(dim, index)))
     }
+
+    /// Exactly `sections` views along `dim`. If they do not come out even, the first ones have one item more.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// let parts = Tensor::new([1, 2, 3, 4]).tensor_split(3, 0)?;
+    /// assert_eq!(parts, [Tensor::new([1, 2]), Tensor::new([3]), Tensor::new([4])]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[doc(alias("array_split", "hsplit", "vsplit", "dsplit"))]
+    #[track_caller]
+    pub fn tensor_split(&self, sections: usize, dim: impl Dim) -> Result<Vec<Self>> {
+        call("tensor_split", || {
+            ensure!(sections > 0, Value, "the number of sections must be positive");
+            let len = self.shape()[self.existing_dim(dim)?];
+            let start = |piece: usize| piece * (len / sections) + piece.min(len % sections);
+            pieces(sections, |piece| self.narrow(dim, start(piece), start(piece + 1) - start(piece)))
+        })
+    }
+
+    /// Views of the parts of `dim` between `positions`, which count from the end if negative, and stop at the ends.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// let parts = Tensor::new([1, 2, 3, 4]).tensor_split_at([1, -1], 0)?;
+    /// assert_eq!(parts, [Tensor::new([1]), Tensor::new([2, 3]), Tensor::new([4])]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[doc(alias = "tensor_split")]
+    #[track_caller]
+    pub fn tensor_split_at(&self, positions: impl IntoShape, dim: impl Dim) -> Result<Vec<Self>> {
+        call("tensor_split_at", || {
+            let len = self.shape()[self.existing_dim(dim)?] as i64;
+            let resolve = |&position: &i64| (if position < 0 { position + len } else { position }).clamp(0, len);
+            let bounds = Vec::from_iter([0].into_iter().chain(positions.signed().iter().map(resolve)).chain([len]));
+            pieces(bounds.len() - 1, |piece| {
+                self.narrow(dim, bounds[piece], (bounds[piece + 1] - bounds[piece]).max(0) as usize)
+            })
+        })
+    }
 }

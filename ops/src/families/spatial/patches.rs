@@ -212,6 +212,28 @@ impl Tensor {
         })
     }
 
+    /// Splits the channels of `[batch, channels, …]` into `groups`, and interleaves the groups.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// assert_eq!(Tensor::new([[[0], [1], [2], [3]]]).channel_shuffle(2)?, Tensor::new([[[0], [2], [1], [3]]]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn channel_shuffle(&self, groups: usize) -> Result<Self> {
+        call("channel_shuffle", || {
+            let &[_, channels, _, ..] = self.shape() else {
+                bail!(Shape, "the input must be [batch, channels, …], not {:?}", self.shape())
+            };
+            ensure!(
+                groups > 0 && channels.is_multiple_of(groups),
+                Shape,
+                "{channels} channels do not split into {groups} groups"
+            );
+            self.unflatten(1, [groups, channels / groups])?.transpose(1, 2)?.copy_contiguous()?.flatten(1..3)
+        })
+    }
+
     /// The last three sizes, and the square of `factor`.
     fn image_and_square(&self, factor: usize) -> Result<([usize; 3], usize)> {
         ensure!(factor > 0, Value, "the factor must be at least 1");

@@ -23,6 +23,9 @@ pub fn calls() -> Vec<Call> {
         bitwise_and | bitwise_or | bitwise_xor | bitwise_and_ (&a.indices(SHAPE, 9), a.scalar());
         bitwise_left_shift | bitwise_right_shift | bitwise_left_shift_ (&a.indices(SHAPE, 9), a.scalar());
         logaddexp | xlogy | atan2 | hypot | copysign | maximum | minimum | fmax | fmin (&a.any(), a.scalar());
+        logaddexp2 | xlog1py | ldexp | ldexp_ | nextafter | heaviside | igamma | igammac | zeta (&a.any(), a.scalar());
+        gcd | lcm | lcm_ (&a.indices(SHAPE, 9), a.scalar());
+        hardshrink_with | hardshrink_with_ (&a.any(), HardshrinkOptions::new().lambd(a.fraction()));
         clamp_min | clamp_max | clamp_min_ | clamp_max_ (&a.any(), a.scalar());
         clamp | clamp_ | lerp | lerp_ | threshold | threshold_ (&a.any(), a.scalar(), a.scalar());
         where_cond(&a.mask(SHAPE), a.scalar(), a.scalar());
@@ -36,7 +39,7 @@ pub fn calls() -> Vec<Call> {
         isclose_with | allclose_with (&a.of(SHAPE), &a.of(SHAPE), isclose(a));
         nan_to_num_with | nan_to_num_with_ (&a.any(), nan_to_num(a));
         round_with | round_with_ (&a.any(), RoundOptions::new().decimals(a.int(-3..=3)));
-        polygamma | polygamma_ (&a.any(), a.size(0..=4));
+        polygamma | polygamma_ | mvlgamma | mvlgamma_ (&a.any(), a.size(0..=4));
         logit_with | logit_with_ (&a.any(), LogitOptions::new().eps(a.fraction()));
         leaky_relu_with | leaky_relu_with_ (&a.any(), LeakyReluOptions::new().negative_slope(a.order()));
         hardtanh_with | hardtanh_with_ (&a.any(), HardtanhOptions::new().min_val(a.fraction()).max_val(a.order()));

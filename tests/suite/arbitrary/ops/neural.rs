@@ -58,7 +58,18 @@ macro_rules! running {
 
 pub fn calls() -> Vec<Call> {
     calls! { a =>
-        softmax | log_softmax (&a.any(), a.dim());
+        softmax | log_softmax | softmin (&a.any(), a.dim());
+        gumbel_softmax_with(&a.any(), a.dim(), GumbelSoftmaxOptions::new().tau(a.fraction()).hard(a.flag()));
+        exponential_(&a.any(), a.order());
+        local_response_norm_with(&a.of(IMAGES), a.size(1..=5), LocalResponseNormOptions::new().beta(a.order()));
+        renorm | renorm_ (&a.any(), a.order(), a.dim(), a.fraction());
+        dist_with(&a.of(ROWS), &a.of(ROWS), VectorNormOptions::new().ord(a.order()));
+        soft_margin_loss_with(&a.of(ROWS), &a.of(ROWS), LossOptions::new().reduction(reduction(a)));
+        hinge_embedding_loss_with(&a.of(ROWS), &a.of(ROWS), HingeEmbeddingLossOptions::new().reduction(reduction(a)));
+        multilabel_soft_margin_loss_with
+            (&a.of(ROWS), &a.fractions(ROWS), MultilabelSoftMarginLossOptions::new().weight(a.of(&[3])));
+        multi_margin_loss_with
+            (&a.of(ROWS), &a.indices(&[4], 3), MultiMarginLossOptions::new().p(a.size(1..=2)).weight(a.of(&[3])));
         scaled_dot_product_attention_with(&a.of(IMAGES), &a.of(&[2, 4, 6, 5]), &a.of(&[2, 4, 6, 7]), attention(a));
         scaled_dot_product_attention_with(&a.of(IMAGES), &a.of(&[2, 2, 6, 5]), &a.of(&[2, 2, 6, 5]), attention(a));
         batch_norm_with(&a.of(IMAGES), running!(a, BatchNormOptions).training(a.flag()));

@@ -22,6 +22,11 @@ pub fn calls() -> Vec<Call> {
         einsum(&a.equation(), a.several());
         tensordot(&a.of(&[3, 3, 3]), &a.of(&[3, 3, 3]), a.dims_of(2), a.dims_of(2));
         cdist_with(&a.of(LEFT), &a.of(&[5, 4]), a.maybe(CdistOptions::new().p(a.order()), |o| o.matmul(a.flag())));
+        addr_with | addr_with_ (&a.of(&[3, 5]), &a.of(&[3]), &a.of(&[5]), scaled!(a, AddrOptions));
+        vecdot(&a.of(LEFT), &a.of(&[3, 4]), a.dim());
+        multi_dot([a.of(&[3]), a.of(&[3, 4]), a.of(&[4, 2])]);
+        vander_with(&a.any(), a.maybe(VanderOptions::new(), |o| o.columns(a.size(0..=4))));
+        pdist_with(&a.of(&[5, 4]), CdistOptions::new().p(a.order()));
         cross(&a.of(&[3, 2, 3]), &a.of(&[3, 2, 3]), a.dim());
     }
 }

@@ -39,6 +39,13 @@ fn creation() -> Vec<Call> {
         arange_with(a.scalar()..a.scalar(), a.dtype(), ArangeOptions::new().step(a.scalar()));
         linspace(a.scalar(), a.scalar(), a.size(0..=5), a.dtype());
         logspace_with(a.scalar(), a.scalar(), a.size(0..=5), a.dtype(), LogspaceOptions::new().base(a.order()));
+        hann_window_with | hamming_window_with | blackman_window_with | bartlett_window_with
+            (a.size(0..=5), a.dtype(), WindowOptions::new().periodic(a.flag()));
+        kaiser_window_with(a.size(0..=5), a.dtype(), KaiserWindowOptions::new().periodic(a.flag()).beta(a.order()));
+        tril_indices_with | triu_indices_with
+            (a.size(0..=4), a.size(0..=4), Device::Cpu, TrilOptions::new().diagonal(a.int(-3..=3)));
+        block_diag | cartesian_prod ([a.of(&[2]), a.of(&[3])]);
+        combinations_with(&a.of(&[4]), a.size(0..=5), CombinationsOptions::new().with_replacement(a.flag()));
         eye_with(a.size(0..=4), a.dtype(), a.maybe(EyeOptions::new(), |o| o.columns(a.size(0..=4))));
         meshgrid_with(a.several(), MeshgridOptions::new().indexing(a.one_of([GridIndexing::Ij, GridIndexing::Xy])));
     }
@@ -101,6 +108,16 @@ fn indexing() -> Vec<Call> {
             &a.of(SQUARE), a.dim(), &a.indices(&[2, 3], 3), &a.of(SQUARE), reduction(a),
             ScatterReduceOptions::new().include_self(a.flag()),
         );
+        index_reduce_with | index_reduce_with_ (
+            &a.of(SQUARE), a.dim(), &a.indices(&[3], 3), &a.of(SQUARE), reduction(a),
+            ScatterReduceOptions::new().include_self(a.flag()),
+        );
+        put_with | put_with_ (&a.any(), &a.indices(&[2], 2), &a.of(&[2]), IndexPutOptions::new().accumulate(a.flag()));
+        select_scatter(&a.of(SQUARE), &a.of(&[3]), a.dim(), a.int(-3..=2));
+        diagonal_scatter_with(&a.of(SQUARE), &a.of(&[3]), diagonal(a));
+        unravel_index(&a.indices(&[3], 4), a.ints(2, 2..=3));
+        tensor_split(&a.any(), a.size(1..=4), a.dim());
+        tensor_split_at(&a.any(), a.ints(2, -3..=4), a.dim());
         one_hot(&a.indices(&[2, 3], 3), a.int(-1..=5));
         embedding_with(&a.indices(&[2, 3], 5), &a.of(&[5, 4]), lookup!(a, EmbeddingOptions));
         embedding_bag_with(&a.indices(&[2, 3], 5), &a.of(&[5, 4]), bag(a));

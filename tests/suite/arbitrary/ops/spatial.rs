@@ -65,11 +65,21 @@ fn pad_mode(a: &ArgSampler) -> PadOptions {
     PadOptions::new().mode(a.one_of([PadMode::Reflect, PadMode::Replicate, PadMode::Circular]))
 }
 
+fn unpool(a: &ArgSampler, rank: usize) -> MaxUnpoolOptions {
+    let options = a.maybe(MaxUnpoolOptions::new().padding(a.ints(1, 0..=1)), |o| o.stride(a.ints(rank, 1..=3)));
+    a.maybe(options, |o| o.output_size(a.ints(rank, 3..=5)))
+}
+
 pub fn calls() -> Vec<Call> {
     let mut calls = calls! { a =>
         max_pool1d_with | max_pool1d_with_indices_with (&images(a, 1), kernel(a, 1), max_pool(a, 1));
         max_pool2d_with | max_pool2d_with_indices_with (&images(a, 2), kernel(a, 2), max_pool(a, 2));
         max_pool3d_with | max_pool3d_with_indices_with (&images(a, 3), kernel(a, 3), max_pool(a, 3));
+        max_unpool1d_with(&a.of(&[2, 2]), &a.indices(&[2, 2], 2), kernel(a, 1), unpool(a, 1));
+        max_unpool2d_with(&a.of(&[2, 2, 2]), &a.indices(&[2, 2, 2], 2), kernel(a, 2), unpool(a, 2));
+        max_unpool3d_with(&a.of(&[1, 2, 2, 2]), &a.indices(&[1, 2, 2, 2], 2), kernel(a, 3), unpool(a, 3));
+        channel_shuffle(&a.of(&[2, 4, 3]), a.size(1..=2));
+        affine_grid_with(&a.of(&[2, 2, 3]), a.ints(4, 2..=2), AffineGridOptions::new().align_corners(a.flag()));
         avg_pool1d_with(&images(a, 1), kernel(a, 1), avg_pool(a, 1));
         avg_pool2d_with(&images(a, 2), kernel(a, 2), avg_pool(a, 2));
         avg_pool3d_with(&images(a, 3), kernel(a, 3), avg_pool(a, 3));

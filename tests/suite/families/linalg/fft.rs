@@ -33,3 +33,13 @@ fn a_long_signal_of_prime_length_comes_back_and_keeps_its_energy() -> Result<()>
     assert_close(&x.fft_with(options)?.vector_norm(..)?, &x.vector_norm(..)?, 1e-12);
     Ok(())
 }
+
+#[test]
+fn istft_undoes_stft_unless_the_windows_leave_a_gap() -> Result<()> {
+    let (signal, window) = (Tensor::randn([2, 1000], DType::F64)?, Tensor::hann_window(64, DType::F64)?);
+    let spectra = signal.stft_with(64, StftOptions::new().window(&window))?;
+    let options = IstftOptions::new().window(&window);
+    assert_close(&spectra.istft_with(64, options.clone().length(1000))?, &signal, 1e-12);
+    assert_refused(spectra.istft_with(64, options.center(false)), ErrorKind::Value, &["gap"]);
+    Ok(())
+}

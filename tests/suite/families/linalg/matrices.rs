@@ -18,7 +18,7 @@ fn assert_orthonormal(columns: &Tensor) -> Result<()> {
 #[test]
 fn bad_matrices_are_refused() -> Result<()> {
     let batch = Tensor::new([[[1.0, 0.0], [0.0, 1.0]], [[1.0, 2.0], [2.0, 4.0]]]);
-    assert_refused(batch.inv(), ErrorKind::Value, &["inv", "matrix 1", "singular", "pinv"]);
+    assert_refused(batch.inv(), ErrorKind::Value, &["inv", "matrix 1", "singular", "lstsq"]);
     assert_refused(batch.cholesky(), ErrorKind::Value, &["cholesky", "matrix 1", "positive definite"]);
     assert_refused(batch.narrow(2, 0, 1)?.det(), ErrorKind::Shape, &["det", "[2, 2, 1]", "square"]);
     assert_refused(batch.to(DType::I32)?.qr(), ErrorKind::DType, &["qr", "i32"]);
@@ -143,5 +143,50 @@ fn matrix_exp_scales_each_matrix_by_its_own_norm() -> Result<()> {
     let angles = Tensor::new([1e-3, 1.0, 500.0]);
     let rotations = angles.reshape([3, 1, 1])?.mul(Tensor::new([[0.0, -1.0], [1.0, 0.0]]))?.matrix_exp()?;
     assert_close(&rotations.select(2, 0)?, &Tensor::stack([angles.cos()?, angles.sin()?], 1)?, 1e-12);
+    Ok(())
+}
+
+#[test]
+fn lu_factors_large_matrices_of_any_shape_and_rank() -> Result<()> {
+    wengert::manual_seed(0);
+    for shape in [[70, 150], [150, 70], [130, 130], [64, 200]] {
+        let regular = Tensor::randn(shape, DType::F64)?;
+        for a in [regular.index_fill(1, Tensor::new([0, 40]), 0)?, regular] {
+            let (p, l, u) = a.lu()?;
+            assert_close(&p.matmul(&l)?.matmul(u)?, &a, 1e-10);
+            assert!(l.abs()?.max(..)?.item::<f64>()? <= 1.0);
+        }
+    }
+    let ((packed, pivots), b) = (Tensor::ones([2, 2], DType::F64)?.lu_factor()?, Tensor::new([[1.0], [2.0]]));
+    assert_refused(packed.lu_solve(pivots, &b), ErrorKind::Value, &["singular"]);
+    assert_refused(Tensor::eye(2, DType::F64)?.lu_solve(Tensor::new([0, 1]), b), ErrorKind::Index, &["pivot 0"]);
+    Ok(())
+}
+
+#[test]
+fn eig_takes_large_defective_and_badly_scaled_matrices() -> Result<()> {
+    wengert::manual_seed(0);
+    let jordan = Tensor::new([[2.0, 1.0, 0.0], [0.0, 2.0, 1.0], [0.0, 0.0, 2.0]]);
+    let cycle = Tensor::eye(5, DType::F64)?.roll(1, 0)?;
+    let (large, complex) = (Tensor::randn([90, 90], DType::F64)?, Tensor::randn([90, 90], DType::ComplexF64)?);
+    for a in [jordan.sub(jordan.tril()?)?, jordan.zeros_like()?, jordan.tril()?, jordan, cycle, large, complex] {
+        let (values, vectors) = a.eig()?;
+        assert_close(&a.to(vectors.dtype())?.matmul(&vectors)?, &vectors.mul(values)?, 1e-9);
+        assert_close(&vectors.vector_norm(0)?, &Tensor::ones([a.size(0)?], DType::F64)?, 1e-12);
+    }
+    let (a, scales) =
+        (Tensor::new([[2.0, 1.0, 1.0], [1.0, 3.0, 1.0], [1.0, 1.0, 5.0]]), Tensor::new([1.0, 1e12, 1e-12]));
+    let similar = a.mul(&scales)?.div(scales.unsqueeze(1)?)?;
+    assert_close(&similar.eigvals()?.real()?.sort(0)?.0, &a.eigvalsh()?, 1e-10);
+    assert!(Tensor::new([[f64::NAN, 1.0], [0.0, 1.0]]).eigvals()?.isnan()?.all(..)?.item::<bool>()?);
+    Ok(())
+}
+
+#[test]
+fn a_singular_matrix_has_a_shortest_solution_and_an_infinite_condition_number() -> Result<()> {
+    let a = Tensor::ones([2, 2], DType::F64)?;
+    assert_close(&a.lstsq(Tensor::new([1.0, 3.0]))?, &Tensor::new([1.0, 1.0]), 1e-12);
+    assert_eq!(a.cond_with(CondOptions::new().ord(MatrixNorm::Frobenius))?, Tensor::new(f64::INFINITY));
+    assert_eq!(a.zeros_like()?.cond()?, Tensor::new(f64::INFINITY));
     Ok(())
 }

@@ -174,3 +174,54 @@ fn whole_numbers_are_i64_by_default_and_need_a_dtype_that_holds_each() -> Result
     assert_refused(blank(DType::Bool)?.random_(0..3), ErrorKind::Value, &["bool", "0..=1"]);
     Ok(())
 }
+
+/// Asserts that `draws` fall below each of `points` as often as the distribution function `cdf` says.
+fn assert_distributed(draws: &Tensor, points: [f64; 3], cdf: impl Fn(Tensor) -> Result<Tensor>) -> Result<()> {
+    for point in points {
+        assert_share(draws.le(point), cdf(Tensor::new(point))?.item()?);
+    }
+    Ok(())
+}
+
+#[test]
+fn exponential_gamma_poisson_and_binomial_draws_follow_their_distributions() -> Result<()> {
+    manual_seed(0);
+    let full = |value: f64| Tensor::full(DRAWS, value, DType::F32);
+    assert_distributed(&full(0.0)?.exponential_(2.0)?, [0.01, 0.5, 2.0], |x| x.mul(-2)?.expm1()?.neg())?;
+    for mean in [0.2, 3.0, 500.0f64] {
+        let points = [mean * 0.95, mean, mean + mean.sqrt()];
+        assert_distributed(&full(mean)?.standard_gamma()?, points, |x| Tensor::new(mean).igamma(x))?;
+        assert_distributed(&full(mean)?.poisson()?, points, |x| x.floor()?.add(1)?.igammac(mean))?;
+    }
+    let successes = full(3.0)?.binomial(Tensor::new(0.25))?;
+    assert_share(successes.eq(0), 27.0 / 64.0);
+    assert_share(successes.eq(3), 1.0 / 64.0);
+    assert_refused(full(0.0)?.standard_gamma(), ErrorKind::Value, &["positive"]);
+    assert_refused(full(f64::NAN)?.poisson(), ErrorKind::Value, &["rate"]);
+    assert_refused(full(1.5)?.binomial(Tensor::new(0.5)), ErrorKind::Value, &["whole number"]);
+    Ok(())
+}
+
+#[test]
+fn the_gradient_of_gamma_draws_is_that_of_their_moments() -> Result<()> {
+    manual_seed(0);
+    for concentration in [0.3, 4.0] {
+        let a = Tensor::new(concentration).with_grad();
+        let draws = a.expand([DRAWS])?.standard_gamma()?;
+        // The mean square is `a (a + 1)`.
+        assert_close(&slope(&draws.square()?.mean(..)?, &a)?, &Tensor::new(2.0 * concentration + 1.0), 0.08);
+    }
+    let a = Tensor::new(2.0).with_grad();
+    let first = grad_with([a.standard_gamma()?], [&a], GradOptions::new().create_graph(true))?;
+    assert_refused(slope(&first[0], &a), ErrorKind::Autograd, &["second derivative"]);
+    Ok(())
+}
+
+#[test]
+fn hard_gumbel_draws_follow_the_softmax() -> Result<()> {
+    manual_seed(0);
+    let logits = Tensor::new([0.1f64, 0.6, 0.3]).log()?.expand([DRAWS, 3])?;
+    let draws = logits.gumbel_softmax_with(1, GumbelSoftmaxOptions::new().hard(true).tau(3.0))?;
+    assert_share(draws.select(1, 1)?.eq(1), 0.6);
+    Ok(())
+}

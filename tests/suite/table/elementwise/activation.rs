@@ -35,6 +35,13 @@ pub fn rows() -> Vec<Row> {
             .unary(|x| x.clamp(-0.5, 3.0)),
         unary!(hardsigmoid / hardsigmoid_, off_grid()).unary(hardsigmoid),
         unary!(hardswish / hardswish_, off_grid()).unary(|x| x * hardsigmoid(x)),
+        unary!(hardshrink / hardshrink_, off_grid()).unary(|x| if x.abs() > 0.5 { x } else { 0.0 }),
+        unary!(hardshrink_with / hardshrink_with_(HardshrinkOptions::new().lambd(2.0)), off_grid())
+            .unary(|x| if x.abs() > 2.0 { x } else { 0.0 }),
+        unary!(tanhshrink / tanhshrink_, reals()).unary(|x| x - x.tanh()).complex_elementwise(|z| z[0] - z[0].tanh()),
+        binary!(heaviside / heaviside_, [values([-2.0, 0.0, 3.0]).untracked(), values([4.0, 5.0, 6.0])])
+            .expect([0.0, 5.0, 1.0])
+            .integers(),
         unary!(softshrink / softshrink_, off_grid()).unary(|x| softshrink(x, 0.5)),
         unary!(softshrink_with / softshrink_with_(SoftshrinkOptions::new().lambd(2.0)), off_grid())
             .unary(|x| softshrink(x, 2.0)),

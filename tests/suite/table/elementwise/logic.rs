@@ -20,6 +20,14 @@ fn comparison(row: Row, holds: fn(f64, f64) -> bool) -> Row {
     row.binary(move |a, b| holds(a, b).into()).integers().not_differentiable()
 }
 
+fn gcd(a: i64, b: i64) -> i64 {
+    if b == 0 { a.abs() } else { gcd(b, a % b) }
+}
+
+fn infinities() -> Input {
+    values([f64::NEG_INFINITY, 1.0, f64::INFINITY])
+}
+
 fn integers() -> [Input; 2] {
     [constant([[5i64, -6, 0], [127, 12, -1]]), constant([3i64, 0, 5])]
 }
@@ -57,6 +65,16 @@ pub fn rows() -> Vec<Row> {
         on_bits(binary!(bitwise_and / bitwise_and_, integers()), |a, b| a & b),
         on_bits(binary!(bitwise_or / bitwise_or_, integers()), |a, b| a | b),
         on_bits(binary!(bitwise_xor / bitwise_xor_, integers()), |a, b| a ^ b),
+        on_bits(binary!(gcd / gcd_, integers()), gcd),
+        on_bits(binary!(lcm / lcm_, integers()), |a, b| (a * b).abs() / gcd(a, b).max(1)),
+        row("isposinf", [infinities()], |t| t[0].isposinf())
+            .expect([false, false, true])
+            .not_differentiable()
+            .any_shape(),
+        row("isneginf", [infinities()], |t| t[0].isneginf())
+            .expect([true, false, false])
+            .not_differentiable()
+            .any_shape(),
         on_bits(binary!(bitwise_left_shift / bitwise_left_shift_, integers()), |a, b| a << b),
         on_bits(binary!(bitwise_right_shift / bitwise_right_shift_, integers()), |a, b| a >> b),
         predicate("isnan", Tensor::isnan, f64::is_nan),

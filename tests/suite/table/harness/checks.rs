@@ -349,7 +349,7 @@ pub fn leave_their_inputs_alone(row: &Row) -> Result<()> {
 
 /// A result of contiguous inputs that is no view of one is contiguous, so a write through its `reshape` reaches it.
 pub fn give_contiguous_results(row: &Row) -> Result<()> {
-    const STRIDED_IN_PYTORCH_TOO: &str = "as_strided cholesky* einsum inv qr rot90 solve_triangular";
+    const STRIDED_IN_PYTORCH_TOO: &str = "as_strided cholesky* einsum inv lu* qr rot90 solve_triangular stft";
     let inputs = row.constants(DType::F64)?;
     let outputs = (row.call)(&inputs)?;
     let before = each(&outputs, Tensor::copy)?;

@@ -59,3 +59,25 @@ pub fn rows() -> Vec<Row> {
     ];
     from_real.into_iter().chain(others.map(Row::complex)).map(Row::without_half).collect()
 }
+
+pub fn signals() -> Vec<Row> {
+    let window = |x: &Tensor| Tensor::new([0.5, 1.0, 0.25]).to(x);
+    let rows = [
+        row("hfft", [any([2, 3]).always_complex()], |t| t[0].hfft_with(FftOptions::new().n(5)))
+            .twin(|t| forward(&Tensor::cat([&t[0], &t[0].narrow(1, 1, 2)?.flip(1)?.conj()?], 1)?, &[1])?.real())
+            .empty_batch(),
+        row("ihfft", [any([2, 5])], |t| t[0].ihfft()).twin(|t| inverse(&t[0], &[1])?.narrow(1, 0, 3)).empty_batch(),
+        row("stft", [any([2, 6])], move |t| t[0].stft_with(4, StftOptions::new().hop_length(3).window(window(&t[0])?)))
+            .twin(|t| {
+                let frames = t[0].index(s![.., &Tensor::new([[2, 1, 0, 1], [1, 2, 3, 4], [4, 5, 4, 3]])])?;
+                forward(&frames.mul(Tensor::new([0.5, 1.0, 0.25, 0.0]))?, &[2])?.narrow(2, 0, 3)?.mt()
+            })
+            .empty_batch(),
+        row("istft", [any([2, 7])], move |t| {
+            let spectra = t[0].stft_with(4, StftOptions::new().window(window(&t[0])?).normalized(true))?;
+            spectra.istft_with(4, IstftOptions::new().window(window(&t[0])?).normalized(true).length(7))
+        })
+        .twin(|t| t[0].copy()),
+    ];
+    rows.map(Row::without_half).into()
+}

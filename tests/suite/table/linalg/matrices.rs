@@ -35,6 +35,7 @@ fn weighted_sum(dyads: &Tensor, weights: &Tensor) -> Result<Tensor> {
 
 pub fn rows() -> Vec<Row> {
     let rows = determinants().into_iter().chain(solvers()).chain(decompositions()).chain(functions());
+    let rows = rows.chain(triangular_factors()).chain(spectra());
     rows.map(|row| row.complex().without_half()).collect()
 }
 
@@ -158,4 +159,83 @@ fn functions() -> Vec<Row> {
         row(format!("matrix_norm {ord:?}"), [values([[[1.0, -2.0]], [[3.0, 4.0]]])], norm).expect([expected])
     }));
     rows
+}
+
+fn triangular_factors() -> Vec<Row> {
+    let lu = |name: &str, input| {
+        row(name, [input], |t| t[0].lu())
+            .identity(|t, y| Ok((y[0].matmul(y[1].tril()?)?.matmul(y[2].triu()?)?, t[0].clone())))
+            .tolerance(10.0)
+    };
+    let lu_solve = |left, adjoint| {
+        let system = move |a: &Tensor| regular(a)?.roll(1, -2);
+        row(format!("lu_solve, left {left} and adjoint {adjoint}"), [any([3, 3]), any([2, 3, 3])], move |t| {
+            let (packed, pivots) = system(&t[0])?.lu_factor()?;
+            packed.lu_solve_with(pivots, &t[1], LuSolveOptions::new().left(left).adjoint(adjoint))
+        })
+        .twin(move |t| {
+            let a = if adjoint { system(&t[0])?.mh()? } else { system(&t[0])? };
+            a.unsqueeze(0)?.solve_with(&t[1], SolveOptions::new().left(left))
+        })
+    };
+    vec![
+        lu("lu", any([2, 3, 3])).empty_batch(),
+        lu("lu of tall matrices", any([2, 4, 2])),
+        lu("lu of wide matrices", any([2, 2, 4])),
+        row("lu_factor", [values([[[1.0, 3.0], [2.0, 4.0]]]).real()], |t| t[0].lu_factor())
+            .expect([[[2.0, 4.0], [0.5, 1.0]]])
+            .expect([[2, 2]])
+            .empty_batch(),
+        lu_solve(true, false),
+        lu_solve(true, true),
+        lu_solve(false, false),
+        row("cholesky_inverse", [any([2, 3, 3])], |t| regular(&t[0])?.cholesky_inverse())
+            .twin(|t| regular(&t[0])?.tril().and_then(|factor| factor.matmul(factor.mh()?)?.inv()))
+            .empty_batch(),
+        row("logdet", [any([2, 3, 3])], |t| regular(&t[0])?.logdet())
+            .twin(|t| volume(&regular(&t[0])?)?.log())
+            .empty_batch(),
+    ]
+}
+
+fn spectra() -> Vec<Row> {
+    // The eigenvalues come in no order and the vectors in no phase, so these rows give functions of the matrix.
+    let cube = |a: &Tensor| a.matmul(a)?.matmul(a)?.to(DType::ComplexF64);
+    vec![
+        row("eig", [any([2, 3, 3])], |t| {
+            let (values, vectors) = t[0].eig()?;
+            vectors.mul(values.pow(3)?.unsqueeze(-2)?)?.matmul(vectors.inv()?)
+        })
+        .twin(move |t| cube(&t[0]))
+        .tolerance(100.0)
+        .empty_batch(),
+        row("eig has vectors of length one", [any([2, 3, 3])], |t| t[0].eig()?.1.abs()?.pow(4)?.sum([1, 2]))
+            .identity(|t, _| Ok((t[0].eig()?.1.vector_norm(1)?, Tensor::ones([2, 3], DType::F64)?)))
+            .tolerance(100.0),
+        row("eigvals", [any([2, 3, 3])], |t| t[0].eigvals()?.prod(-1))
+            .twin(|t| volume(&t[0]))
+            .tolerance(100.0)
+            .empty_batch(),
+        row("cond", [any([2, 3, 3])], |t| regular(&t[0])?.cond())
+            .twin(|t| {
+                let squares = regular(&t[0]).and_then(|a| a.matmul(a.mh()?)?.eigvalsh())?;
+                squares.max(-1)?.div(squares.min(-1)?)?.sqrt()
+            })
+            .empty_batch(),
+        row("cond by row sums", [values([[[2.0, 1.0], [-1.0, 4.0]]]).real()], |t| {
+            t[0].cond_with(CondOptions::new().ord(MatrixNorm::MaxRowSum))
+        })
+        .expect([25.0 / 9.0]),
+        row("matrix_rank", [values([[[1.0, 2.0], [2.0, 4.0]], [[1.0, 0.0], [0.0, 3.0]]])], |t| t[0].matrix_rank())
+            .expect([1, 2])
+            .not_differentiable()
+            .empty_batch(),
+        row("lstsq", [any([2, 4, 2]), any([2, 4, 3])], |t| t[0].lstsq(&t[1]))
+            .twin(|t| t[0].mh()?.matmul(&t[0])?.solve(t[0].mh()?.matmul(&t[1])?))
+            .tolerance(10.0)
+            .empty_batch(),
+        row("lstsq of fewer equations than unknowns", [any([2, 2, 4]), any([2, 2])], |t| t[0].lstsq(&t[1]))
+            .twin(|t| t[0].matmul(t[0].mh()?)?.solve(&t[1])?.unsqueeze(1)?.matmul(t[0].conj()?)?.squeeze(1))
+            .tolerance(10.0),
+    ]
 }

@@ -19,6 +19,23 @@ pub fn rows() -> Vec<Row> {
 fn matrix_products() -> Vec<Row> {
     let addmm = || AddmmOptions::new().beta(2).alpha(3);
     vec![
+        row("addr", [any([2, 3]), any([2]), any([3])], |t| {
+            t[0].addr_with(&t[1], &t[2], AddrOptions::new().beta(2).alpha(3))
+        })
+        .twin(|t| t[1].unsqueeze(1)?.mul(&t[2])?.mul(3)?.add(t[0].mul(2)?))
+        .in_place(|t| t[0].addr_with_(&t[1], &t[2], AddrOptions::new().beta(2).alpha(3))),
+        row("inner", [any([2, 3]), any([4, 3])], |t| t[0].inner(&t[1]))
+            .twin(|t| times(&t[0], &t[1].t()?))
+            .empty_batch(),
+        row("vecdot", [any([2, 3]), any([3])], |t| t[0].vecdot(&t[1], -1))
+            .twin(|t| t[0].conj()?.mv(&t[1]))
+            .empty_batch(),
+        row("multi_dot", [any([4, 1]), any([1, 3]), any([3, 2]), any([2])], |t| Tensor::multi_dot(t))
+            .twin(|t| times(&times(&t[0], &t[1])?, &t[2])?.mul(&t[3])?.sum(1))
+            .tolerance(4.0),
+        row("vander", [any([2, 3])], |t| t[0].vander_with(VanderOptions::new().columns(3)))
+            .twin(|t| Tensor::stack([t[0].ones_like()?, t[0].clone(), t[0].square()?], -1))
+            .empty_batch(),
         row("matmul", [any([2, 3]), any([3, 4])], |t| t[0].matmul(&t[1])).twin(|t| times(&t[0], &t[1])).empty_batch(),
         row("matmul of batches that broadcast", [any([2, 1, 2, 3]), any([3, 3, 2])], |t| t[0].matmul(&t[1]))
             .twin(|t| times(&t[0], &t[1])),
@@ -92,6 +109,11 @@ fn others() -> Vec<Row> {
     let baddbmm = || BaddbmmOptions::new().beta(0.5).alpha(-2);
     let points = || [any([2, 2, 3]), positive([4, 3])];
     vec![
+        row("pdist", [values([[0.0, 0.0], [3.0, 4.0], [3.0, -1.0]])], |t| t[0].pdist()).expect([
+            5.0,
+            10f64.sqrt(),
+            5.0,
+        ]),
         row("baddbmm", [any([2, 1, 4]), any([2, 1, 3]), any([2, 3, 4])], move |t| {
             t[0].baddbmm_with(&t[1], &t[2], baddbmm())
         })

@@ -6,7 +6,7 @@ use std::f64::consts::TAU;
 const EACH: Reduction = Reduction::None;
 
 pub fn rows() -> Vec<Row> {
-    [classes(), regression(), probabilities(), vectors()].into_iter().flatten().collect()
+    [classes(), regression(), probabilities(), vectors(), labels()].into_iter().flatten().collect()
 }
 
 /// The one-hot form of `[batch, positions]` classes among three, which is all zeros for any other class.
@@ -207,5 +207,41 @@ fn vectors() -> Vec<Row> {
             .twin(|t| t[0].div(t[0].abs()?.sum(0)?))
             .complex()
             .any_shape(),
+    ]
+}
+
+fn labels() -> Vec<Row> {
+    let signs = || constant([[1, -1, -1], [-1, 1, -1]]);
+    let softplus = |x: Tensor| x.exp()?.log1p();
+    vec![
+        row("hinge_embedding_loss", [values([[0.3, 0.5, 1.5], [2.5, 1.5, 0.25]]), signs()], |t| {
+            t[0].hinge_embedding_loss_with(
+                &t[1],
+                HingeEmbeddingLossOptions::new().margin(2.0).reduction(Reduction::None),
+            )
+        })
+        .expect([[0.3, 1.5, 0.5], [0.0, 1.5, 1.75]]),
+        row("soft_margin_loss", [any([2, 3]), signs()], |t| t[0].soft_margin_loss(&t[1]))
+            .twin(move |t| softplus(t[0].mul(&t[1])?.neg()?)?.mean(..)),
+        row("multilabel_soft_margin_loss", [any([2, 3]), within([2, 3], 0.0..1.0), positive([3]).untracked()], |t| {
+            let options = MultilabelSoftMarginLossOptions::new().weight(&t[2]).reduction(Reduction::None);
+            t[0].multilabel_soft_margin_loss_with(&t[1], options)
+        })
+        .twin(move |t| softplus(t[0].clone())?.sub(t[0].mul(&t[1])?)?.mul(&t[2])?.mean(1)),
+        row(
+            "multi_margin_loss",
+            [values([[2.0, 1.5, -1.0], [0.5, 0.0, 2.0]]), constant([0, 1]), values([1.0, 2.0, 3.0])],
+            |t| {
+                t[0].multi_margin_loss_with(
+                    &t[1],
+                    MultiMarginLossOptions::new().p(2).weight(&t[2]).reduction(Reduction::None),
+                )
+            },
+        )
+        .expect([0.25 / 3.0, 7.5])
+        .empty_batch(),
+        row("dist", [any([2, 3]), any([3])], |t| t[0].dist_with(&t[1], VectorNormOptions::new().ord(3)))
+            .twin(|t| t[0].sub(&t[1])?.abs()?.pow(3)?.sum(..)?.pow(1.0 / 3.0))
+            .complex(),
     ]
 }

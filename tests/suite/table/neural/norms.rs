@@ -15,6 +15,18 @@ fn per_channel(x: Tensor, t: &[Tensor]) -> Result<Tensor> {
 pub fn rows() -> Vec<Row> {
     let affine = || [any([2, 4, 3]), any([4]), any([4])];
     vec![
+        row("softmin", [any([2, 3])], |t| t[0].softmin(1))
+            .twin(|t| t[0].exp()?.reciprocal()?.normalize_with(1, NormalizeOptions::new().p(1)))
+            .empty_batch(),
+        row("renorm", [values([[0.3, -0.4], [3.0, 4.0]])], |t| t[0].renorm(2, 0, 1.0))
+            .expect([[0.3, -0.4], [0.6, 0.8]])
+            .in_place(|t| t[0].renorm_(2, 0, 1.0))
+            .empty_batch(),
+        row("local_response_norm", [values([[[1.0], [2.0], [-1.0]]])], |t| {
+            t[0].local_response_norm_with(2, LocalResponseNormOptions::new().alpha(2.0).beta(0.5).k(3.0))
+        })
+        .expect([[[0.5], [0.5f64.sqrt()], [-0.125f64.sqrt()]]])
+        .empty_batch(),
         row("layer_norm", [any([2, 4])], |t| t[0].layer_norm(4))
             .twin(|t| standardized(&t[0], &[1], 1e-5))
             .empty_batch(),

@@ -51,6 +51,28 @@ pub fn rows() -> Vec<Row> {
             .in_place(|t| t[0].bernoulli_(&t[0]))
             .not_differentiable()
             .any_shape(),
+        draw("exponential_", |x| x.zeros_like()?.exponential_(4.0), |x| x.zeros_like()?.exponential_(1.0)?.div(4))
+            .in_place(|t| t[0].exponential_(4.0)),
+        row("standard_gamma", [values([1e4, 4e4])], |t| t[0].standard_gamma())
+            .identity(|t, y| Ok((y[0].div(&t[0])?.round()?, t[0].ones_like()?)))
+            .no_finite_differences("the gradient holds the quantile fixed, and a rejection sampler does not")
+            .any_shape(),
+        row("poisson", [values([1e4, 4e4])], |t| t[0].poisson())
+            .identity(|t, y| Ok((y[0].div(&t[0])?.round()?, t[0].ones_like()?)))
+            .not_differentiable()
+            .any_shape(),
+        row("binomial", [values([[5.0, 7.0], [0.0, 90.0]]), values([0.0, 1.0])], |t| t[0].binomial(&t[1]))
+            .expect([[0, 7], [0, 90]])
+            .not_differentiable(),
+        row("gumbel_softmax", [any([2, 3])], |t| t[0].gumbel_softmax_with(1, GumbelSoftmaxOptions::new().tau(2.0)))
+            .twin(|t| t[0].sub(t[0].zeros_like()?.exponential_(1.0)?.log()?)?.div(2)?.softmax(1))
+            .empty_batch(),
+        row("gumbel_softmax, hard", [any([2, 3])], |t| {
+            t[0].gumbel_softmax_with(1, GumbelSoftmaxOptions::new().hard(true))
+        })
+        .identity(|t, y| Ok((y[0].sort(1)?.0, Tensor::new([0.0, 0.0, 1.0]).expand_as(&t[0])?)))
+        .no_finite_differences("the gradient is that of the soft draw")
+        .empty_batch(),
         row("multinomial", [values([[0.0, 1e30, 1.0], [1.0, 0.0, 1e-30]]).untracked()], |t| t[0].multinomial(2))
             .expect([[1, 2], [0, 2]])
             .without_half()

@@ -70,6 +70,18 @@ fn writes() -> Vec<Row> {
     let elements = || [one_to_six(), constant([[1, 1], [2, 0]]), source()];
     vec![
         writing(
+            "put",
+            [any([2, 3]), constant([4, -1, 1]), any([3])],
+            [|t| t[0].put(&t[1], &t[2]), |t| t[0].put_(&t[1], &t[2])],
+        )
+        .twin(|t| t[0].flatten(..)?.index_copy(0, Tensor::new([4, 5, 1]), &t[2])?.reshape([2, 3])),
+        row("index_reduce", [any([2, 3]), constant([2, 0, 2, 2]), any([2, 4])], |t| {
+            t[0].index_reduce(1, &t[1], &t[2], ScatterReduction::Mean)
+        })
+        .twin(|t| t[0].index_add(1, &t[1], &t[2])?.div(Tensor::new([2, 1, 4])))
+        .in_place(|t| t[0].index_reduce_(1, &t[1], &t[2], ScatterReduction::Mean))
+        .empty_batch(),
+        writing(
             "index_put",
             items(),
             [|t| t[0].index_put(s![.., &t[1]], &t[2]), |t| t[0].index_put_(s![.., &t[1]], &t[2])],

@@ -6,7 +6,7 @@ use wengert::Scalar;
 use wengert::prelude::*;
 
 fn find_unary(op: &str) -> Option<fn(&Tensor) -> wengert::Result<Tensor>> {
-    unary!(op; relu relu_ relu6 selu selu_ silu mish hardsigmoid hardswish logsigmoid softsign)
+    unary!(op; relu relu_ relu6 selu selu_ silu mish hardsigmoid hardswish logsigmoid softsign tanhshrink)
 }
 
 family! { |call|
@@ -49,6 +49,10 @@ family! { |call|
     "softshrink" => {
         let x = call.tensor("input")?;
         x.softshrink_with(call.set(SoftshrinkOptions::new(), "lambd", SoftshrinkOptions::lambd)?)
+    },
+    "hardshrink" => {
+        let x = call.tensor("input")?;
+        x.hardshrink_with(call.set(HardshrinkOptions::new(), "lambd", HardshrinkOptions::lambd)?)
     },
     "prelu" => call.tensor("input")?.prelu(&call.tensor("weight")?),
     "glu" => call.tensor("input")?.glu(call.or("dim", -1i64)?),

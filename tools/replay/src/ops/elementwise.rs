@@ -35,6 +35,7 @@ fn find_unary(op: &str) -> Option<fn(&Tensor) -> wengert::Result<Tensor>> {
         sin sin_ cos cos_ tan tan_ asin asin_ acos acos_ atan atan_ sinc sinc_ deg2rad deg2rad_ rad2deg rad2deg_
         sinh sinh_ cosh cosh_ tanh tanh_ asinh asinh_ acosh acosh_ atanh atanh_ sigmoid sigmoid_
         erf erf_ erfc erfc_ erfinv erfinv_ lgamma lgamma_ digamma digamma_
+        erfcx ndtr ndtri log_ndtr entr i0 i0_ i0e i1 i1e isposinf isneginf
         isnan isinf isfinite bitwise_not bitwise_not_ logical_not logical_not_
         conj real imag angle view_as_complex view_as_real
     }
@@ -64,6 +65,8 @@ fn binary(op: &str) -> Option<(Binary, Option<BinaryInto>)> {
         bitwise_and bitwise_and_ bitwise_or bitwise_or_ bitwise_xor bitwise_xor_
         bitwise_left_shift bitwise_left_shift_ bitwise_right_shift bitwise_right_shift_
         atan2 atan2_ hypot hypot_ copysign copysign_ fmax fmin logaddexp xlogy xlogy_
+        logaddexp2 xlog1py zeta igamma igamma_ igammac igammac_ gcd gcd_ lcm lcm_ heaviside heaviside_
+        ldexp ldexp_ nextafter nextafter_
     }
 }
 
@@ -99,6 +102,11 @@ family! { |call|
         let order = call.get("n")?;
         call.tensor("input")?.polygamma(order)
     },
+    "mvlgamma" | "mvlgamma_" => {
+        let (x, p) = (call.tensor("input")?, call.get("p")?);
+        either!(call, x.mvlgamma / mvlgamma_(p))
+    },
+    "frexp" => call.tensor("input")?.frexp(),
     "nan_to_num" | "nan_to_num_" => {
         let x = call.tensor("input")?;
         let options = call.set(NanToNumOptions::new(), "nan", NanToNumOptions::nan)?;

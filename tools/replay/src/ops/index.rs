@@ -44,7 +44,12 @@ family! { |call|
         let ((x, dim, index), source) = (along_dim(call)?, call.tensor("src")?);
         if call.in_place() { x.scatter_add_(dim, &index, &source) } else { x.scatter_add(dim, &index, &source) }
     },
-    "scatter_reduce" | "scatter_reduce_" => scatter_reduce(call),
+    "scatter_reduce" | "scatter_reduce_" | "index_reduce" | "index_reduce_" => scatter_reduce(call),
+    "put" | "put_" => {
+        let (x, index, source) = (call.tensor("input")?, call.tensor("index")?, call.tensor("source")?);
+        let options = call.set(IndexPutOptions::new(), "accumulate", IndexPutOptions::accumulate)?;
+        either!(call, x.put_with / put_with_(index, source, options))
+    },
     "take" => call.tensor("input")?.take(&call.tensor("index")?),
     "take_along_dim" => match (call.tensor("input")?, call.tensor("indices")?, call.opt::<i64>("dim")?) {
         (x, index, Some(dim)) => x.take_along_dim(&index, dim),
@@ -92,13 +97,16 @@ fn scatter(call: &mut Call) -> Result<Tensor> {
 
 fn scatter_reduce(call: &mut Call) -> Result<Tensor> {
     use ScatterReduction::*;
-    let ((x, dim, index), source) = (along_dim(call)?, call.tensor("src")?);
+    let by_items = call.op.starts_with("index");
+    let ((x, dim, index), source) = (along_dim(call)?, call.tensor(if by_items { "source" } else { "src" })?);
     let reduction =
         call.choice("reduce", &[("sum", Sum), ("prod", Prod), ("mean", Mean), ("amax", Max), ("amin", Min)])?;
     let reduction = reduction.ok_or_else(|| call.refuse("`reduce` is missing"))?;
     let options = call.set(ScatterReduceOptions::new(), "include_self", ScatterReduceOptions::include_self)?;
-    let method = if call.in_place() { Tensor::scatter_reduce_with_ } else { Tensor::scatter_reduce_with };
-    Ok(method(&x, dim, &index, &source, reduction, options)?)
+    Ok(match by_items {
+        true => either!(call, x.index_reduce_with / index_reduce_with_(dim, index, source, reduction, options)),
+        false => either!(call, x.scatter_reduce_with / scatter_reduce_with_(dim, index, source, reduction, options)),
+    }?)
 }
 
 fn embedding_bag(call: &mut Call) -> Result<Tensor> {

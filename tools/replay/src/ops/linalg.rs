@@ -1,6 +1,7 @@
-//! Decompositions and Fourier transforms.
+//! Decompositions, solvers and functions of matrices.
 
 use super::family;
+use super::neural::options;
 use crate::call::{Call, Result};
 use crate::value::{FromValue, Operand, Value};
 use crate::with_operand;
@@ -30,32 +31,30 @@ family! { |call|
     "linalg.svdvals" => call.tensor("A")?.svdvals(),
     "linalg.eigh" => call.tensor("A")?.eigh_with(eigh_options(call)?),
     "linalg.eigvalsh" => call.tensor("A")?.eigvalsh_with(eigh_options(call)?),
-    "linalg.pinv" => {
-        let a = call.tensor("A")?;
-        let options = call.set(PinvOptions::new(), "atol", |options, x: Operand| with_operand!(x => options.atol(x)))?;
-        a.pinv_with(call.set(options, "rtol", |options, x: Operand| with_operand!(x => options.rtol(x)))?)
+    "linalg.eig" => call.tensor("A")?.eig(),
+    "linalg.eigvals" => call.tensor("A")?.eigvals(),
+    "linalg.lu" => pivoted(call)?.lu(),
+    "linalg.lu_factor" => pivoted(call)?.lu_factor(),
+    "linalg.lu_solve" => {
+        let (packed, pivots, b) = (call.tensor("LU")?, call.tensor("pivots")?, call.tensor("B")?);
+        packed.lu_solve_with(pivots, b, options!(call, LuSolveOptions: left, adjoint))
+    },
+    "cholesky_inverse" => call.tensor("input")?.cholesky_inverse_with(cholesky_options(call)?),
+    "logdet" => call.tensor("input")?.logdet(),
+    "linalg.pinv" => call.tensor("A")?.pinv_with(tolerances(call)?),
+    "linalg.matrix_rank" => call.tensor("A")?.matrix_rank_with(tolerances(call)?),
+    "linalg.lstsq" => {
+        let (a, b) = (call.tensor("A")?, call.tensor("B")?);
+        let options = call.set(PinvOptions::new(), "rcond", |options, rtol: f64| options.rtol(rtol))?;
+        a.lstsq_with(b, options).map(|solution| vec![solution])
+    },
+    "linalg.cond" => {
+        let (a, ord) = (call.tensor("A")?, norm(call, "p", MatrixNorm::MaxSingularValue)?);
+        a.cond_with(CondOptions::new().ord(ord))
     },
     "linalg.matrix_norm" => matrix_norm(call),
     "linalg.matrix_power" => call.tensor("A")?.matrix_power(call.get::<i64>("n")?),
     "matrix_exp" | "linalg.matrix_exp" => call.tensor("A")?.matrix_exp(),
-
-    "fft.fft" => call.tensor("input")?.fft_with(fft_options(call)?),
-    "fft.ifft" => call.tensor("input")?.ifft_with(fft_options(call)?),
-    "fft.rfft" => call.tensor("input")?.rfft_with(fft_options(call)?),
-    "fft.irfft" => call.tensor("input")?.irfft_with(fft_options(call)?),
-    "fft.fft2" => call.tensor("input")?.fft2_with(fftn_options(call)?),
-    "fft.ifft2" => call.tensor("input")?.ifft2_with(fftn_options(call)?),
-    "fft.rfft2" => call.tensor("input")?.rfft2_with(fftn_options(call)?),
-    "fft.irfft2" => call.tensor("input")?.irfft2_with(fftn_options(call)?),
-    "fft.fftn" => call.tensor("input")?.fftn_with(fftn_options(call)?),
-    "fft.ifftn" => call.tensor("input")?.ifftn_with(fftn_options(call)?),
-    "fft.rfftn" => call.tensor("input")?.rfftn_with(fftn_options(call)?),
-    "fft.irfftn" => call.tensor("input")?.irfftn_with(fftn_options(call)?),
-    "fft.fftshift" | "fft.ifftshift" => {
-        let x = call.tensor("input")?;
-        let dims = call.or("dim", (0..x.ndim() as i64).collect::<Vec<_>>())?;
-        if call.op == "fft.fftshift" { x.fftshift(dims) } else { x.ifftshift(dims) }
-    },
 }
 
 fn triangle(upper: bool) -> Triangle {
@@ -71,9 +70,20 @@ fn eigh_options(call: &mut Call) -> Result<EighOptions> {
     Ok(triangle.into_iter().fold(EighOptions::new(), EighOptions::triangle))
 }
 
-fn matrix_norm(call: &mut Call) -> Result<Tensor> {
-    let (a, ord) = (call.tensor("A")?, call.or("ord", Value::Text("fro".into()))?);
-    let ord = match (String::from_value(ord.clone()).as_deref(), f64::from_value(ord)) {
+/// The matrices of an LU factorization, which always pivots.
+fn pivoted(call: &mut Call) -> Result<Tensor> {
+    let a = call.tensor("A")?;
+    if call.or("pivot", true)? { Ok(a) } else { Err(call.refuse("it always pivots")) }
+}
+
+fn tolerances(call: &mut Call) -> Result<PinvOptions> {
+    let options = call.set(PinvOptions::new(), "atol", |options, x: Operand| with_operand!(x => options.atol(x)))?;
+    call.set(options, "rtol", |options, x: Operand| with_operand!(x => options.rtol(x)))
+}
+
+fn norm(call: &mut Call, name: &str, default: MatrixNorm) -> Result<MatrixNorm> {
+    let Some(ord) = call.opt::<Value>(name)? else { return Ok(default) };
+    Ok(match (String::from_value(ord.clone()).as_deref(), f64::from_value(ord)) {
         (Some("fro"), _) => MatrixNorm::Frobenius,
         (Some("nuc"), _) => MatrixNorm::Nuclear,
         (_, Some(2.0)) => MatrixNorm::MaxSingularValue,
@@ -82,26 +92,15 @@ fn matrix_norm(call: &mut Call) -> Result<Tensor> {
         (_, Some(-1.0)) => MatrixNorm::MinColumnSum,
         (_, Some(f64::INFINITY)) => MatrixNorm::MaxRowSum,
         (_, Some(f64::NEG_INFINITY)) => MatrixNorm::MinRowSum,
-        _ => return Err(call.refuse("`ord` is no matrix norm")),
-    };
+        _ => return Err(call.refuse("there is no such matrix norm")),
+    })
+}
+
+fn matrix_norm(call: &mut Call) -> Result<Tensor> {
+    let (a, ord) = (call.tensor("A")?, norm(call, "ord", MatrixNorm::Frobenius)?);
     let (dims, options) = (call.or("dim", vec![-2i64, -1])?, MatrixNormOptions::new().ord(ord));
     Ok(match call.or("keepdim", false)? {
         true => a.matrix_norm_with(keep(dims), options)?,
         false => a.matrix_norm_with(dims, options)?,
     })
-}
-
-fn fft_norm(call: &mut Call) -> Result<FftNorm> {
-    let norms = [("backward", FftNorm::Backward), ("forward", FftNorm::Forward), ("ortho", FftNorm::Ortho)];
-    Ok(call.choice("norm", &norms)?.unwrap_or(FftNorm::Backward))
-}
-
-fn fft_options(call: &mut Call) -> Result<FftOptions> {
-    let options = call.set(FftOptions::new(), "n", FftOptions::n)?;
-    Ok(call.set(options, "dim", |options, dim: i64| options.dim(dim))?.norm(fft_norm(call)?))
-}
-
-fn fftn_options(call: &mut Call) -> Result<FftnOptions> {
-    let options = call.set(FftnOptions::new(), "s", |options, shape: Vec<i64>| options.shape(shape))?;
-    Ok(call.set(options, "dim", |options, dims: Vec<i64>| options.dims(dims))?.norm(fft_norm(call)?))
 }

@@ -41,6 +41,11 @@ family! { |call|
     "baddbmm" | "baddbmm_" => {
         added!(call, "batch1", "batch2", BaddbmmOptions, baddbmm_with, baddbmm_with_, baddbmm_with_into)
     },
+    "addr" | "addr_" => added!(call, "vec1", "vec2", AddrOptions, addr_with, addr_with_, addr_with_into),
+    "inner" => call.tensor("input")?.inner(call.tensor("other")?),
+    "linalg.vecdot" => call.tensor("x")?.vecdot(call.tensor("y")?, call.or("dim", -1i64)?),
+    "linalg.multi_dot" => Tensor::multi_dot(call.get::<Vec<Tensor>>("tensors")?),
+    "linalg.vander" => call.tensor("x")?.vander_with(call.set(VanderOptions::new(), "N", VanderOptions::columns)?),
     "dot" => call.tensor("input")?.dot(&call.tensor("tensor")?),
     "vdot" => call.tensor("input")?.vdot(&call.tensor("other")?),
     "outer" => call.tensor("input")?.outer(&call.tensor("vec2")?),

@@ -1,5 +1,6 @@
 //! Softmax, losses, norms and attention.
 
+use super::elementwise::either;
 use super::family;
 use crate::call::{Call, Result};
 use crate::value::{FromValue, Value};
@@ -56,6 +57,7 @@ fn lengths(call: &mut Call, name: &str) -> Result<Tensor> {
 
 family! { |call|
     "softmax" => softmax_input(call).and_then(|(x, dim)| Ok(x.softmax(dim)?)),
+    "softmin" => softmax_input(call).and_then(|(x, dim)| Ok(x.softmin(dim)?)),
     "log_softmax" => softmax_input(call).and_then(|(x, dim)| Ok(x.log_softmax(dim)?)),
     "scaled_dot_product_attention" => with!(call, query.scaled_dot_product_attention_with(key, value),
         AttentionOptions: &attn_mask, dropout_p, is_causal, scale, enable_gqa),
@@ -87,6 +89,13 @@ family! { |call|
         MarginLossOptions: margin, reduction),
     "triplet_margin_loss" => with!(call, anchor.triplet_margin_loss_with(positive, negative),
         TripletMarginLossOptions: margin, p: f64, eps, swap, reduction),
+    "hinge_embedding_loss" => with!(call, input.hinge_embedding_loss_with(target),
+        HingeEmbeddingLossOptions: margin, reduction),
+    "soft_margin_loss" => with!(call, input.soft_margin_loss_with(target), LossOptions: reduction),
+    "multilabel_soft_margin_loss" => with!(call, input.multilabel_soft_margin_loss_with(target),
+        MultilabelSoftMarginLossOptions: &weight, reduction),
+    "multi_margin_loss" => with!(call, input.multi_margin_loss_with(target),
+        MultiMarginLossOptions: p, margin, &weight, reduction),
 
     "normalize" => {
         let (x, p, dim) = (call.tensor("input")?, call.or("p", 2f64)?, call.or("dim", 1i64)?);
@@ -97,7 +106,21 @@ family! { |call|
         x1.cosine_similarity_with(&x2, dim, options!(call, CosineSimilarityOptions: eps))
     },
     "pairwise_distance" => with!(call, x1.pairwise_distance_with(x2), PairwiseDistanceOptions: p: f64, eps, keepdim),
+    "pdist" => with!(call, input.pdist_with(), CdistOptions: p: f64),
+    "dist" => {
+        let (x, other) = (call.tensor("input")?, call.tensor("other")?);
+        x.dist_with(other, VectorNormOptions::new().ord(call.or("p", 2f64)?))
+    },
+    "renorm" | "renorm_" => {
+        let (x, p, dim): (Tensor, f64, i64) = (call.get("input")?, call.get("p")?, call.get("dim")?);
+        let maxnorm = call.get("maxnorm")?;
+        either!(call, x.renorm / renorm_(p, dim, maxnorm))
+    },
 
+    "local_response_norm" => call.tensor("input")?.local_response_norm_with(
+        call.get("size")?,
+        options!(call, LocalResponseNormOptions: alpha, beta, k),
+    ),
     "batch_norm" => with!(call, input.batch_norm_with(),
         BatchNormOptions: &running_mean, &running_var, &weight, &bias, training, momentum, eps),
     "instance_norm" => with!(call, input.instance_norm_with(),

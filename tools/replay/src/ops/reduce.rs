@@ -1,6 +1,7 @@
 //! Reductions, scans and sorting.
 
 use super::family;
+use super::neural::options;
 use crate::call::{Call, Result};
 use crate::value::{FromValue, Operand, Value};
 use crate::with_operand;
@@ -120,7 +121,10 @@ fn quantile(call: &mut Call) -> Result<Tensor> {
     let choices =
         [("linear", Linear), ("lower", Lower), ("higher", Higher), ("midpoint", Midpoint), ("nearest", Nearest)];
     let options = QuantileOptions::new().interpolation(call.choice("interpolation", &choices)?.unwrap_or(Linear));
-    Ok(with_operand!(q => over!(over, dims => x.quantile_with(q, dims, options)))?)
+    Ok(with_operand!(q => over!(over, dims => match call.op {
+        "quantile" => x.quantile_with(q, dims, options),
+        _ => x.nanquantile_with(q, dims, options),
+    }))?)
 }
 
 fn kthvalue(call: &mut Call) -> Result<(Tensor, Tensor)> {
@@ -148,23 +152,25 @@ fn topk(call: &mut Call) -> Result<(Tensor, Tensor)> {
 /// As for [`topk`], the result is always sorted.
 fn unique(call: &mut Call) -> Result {
     let x = call.tensor("input")?;
-    call.opt::<bool>("sorted")?;
+    let sorts = call.op == "unique";
+    if sorts {
+        call.opt::<bool>("sorted")?;
+    }
     let (inverse, counts) = (call.or("return_inverse", false)?, call.or("return_counts", false)?);
-    let unique = match call.opt::<i64>("dim")? {
-        None if !inverse && !counts => return Ok(x.unique()?.into()),
-        None => x.unique_all_with(UniqueOptions::new())?,
-        Some(dim) => x.unique_all_with(UniqueOptions::new().dim(dim))?,
-    };
-    Ok(match (inverse, counts) {
-        (false, false) => unique.values.into(),
-        (true, false) => (unique.values, unique.inverse).into(),
-        (false, true) => (unique.values, unique.counts).into(),
-        (true, true) => (unique.values, unique.inverse, unique.counts).into(),
-    })
+    let options = options!(call, UniqueOptions: dim: i64);
+    if !inverse && !counts {
+        return Ok((if sorts { x.unique_with(options) } else { x.unique_consecutive_with(options) })?.into());
+    }
+    let unique = if sorts { x.unique_all_with(options) } else { x.unique_consecutive_all_with(options) }?;
+    let results = [Some(unique.values), inverse.then_some(unique.inverse), counts.then_some(unique.counts)];
+    Ok(Vec::from_iter(results.into_iter().flatten()).into())
 }
 
 fn searchsorted(call: &mut Call) -> Result<Tensor> {
-    let (sorted, values) = (call.tensor("sorted_sequence")?, call.get::<Operand>("input")?);
+    let (sorted, values) = match call.op {
+        "searchsorted" => (call.tensor("sorted_sequence")?, call.get::<Operand>("input")?),
+        _ => call.get("input").and_then(|values| Ok((call.tensor("boundaries")?, values)))?,
+    };
     let dtype = if call.or("out_int32", false)? { DType::I32 } else { DType::I64 };
     let right = match (call.or("right", false)?, call.choice("side", &[("left", false), ("right", true)])?) {
         (true, Some(false)) => return Err(call.refuse("`side` and `right` disagree")),
@@ -179,6 +185,17 @@ fn bincount(call: &mut Call) -> Result<Tensor> {
     let x = call.tensor("input")?;
     let options = call.set(BincountOptions::new(), "weights", |options, weights: Tensor| options.weights(weights))?;
     Ok(x.bincount_with(call.set(options, "minlength", BincountOptions::minlength)?)?)
+}
+
+/// A `min` and a `max` of zero mean the range of the elements.
+fn histc(call: &mut Call) -> Result<Tensor> {
+    let (x, bins, range) = (call.tensor("input")?, call.or("bins", 100)?, call.or("min", 0.0)?..=call.or("max", 0.0)?);
+    Ok(if range == (0.0..=0.0) { x.histc(bins) } else { x.histc_with(bins, HistcOptions::new().range(range)) }?)
+}
+
+fn trapezoid(call: &mut Call) -> Result<Tensor> {
+    let (y, options, dim) = (call.tensor("y")?, options!(call, TrapezoidOptions: &x, dx), call.or("dim", -1i64)?);
+    Ok(if call.op == "trapezoid" { y.trapezoid_with(dim, options) } else { y.cumulative_trapezoid_with(dim, options) }?)
 }
 
 fn diff(call: &mut Call) -> Result<Tensor> {
@@ -204,6 +221,19 @@ family! { |call|
     "max" => statistic!(call, max, max_dim, maximum),
     "min" => statistic!(call, min, min_dim, minimum),
     "median" => statistic!(call, median, median_dim),
+    "nanmedian" => statistic!(call, nanmedian, nanmedian_dim),
+    "aminmax" => {
+        let x = call.tensor("input")?;
+        over!(reduced(call, &x)?, dims => x.aminmax(dims))
+    },
+    "mode" => {
+        let x = call.tensor("input")?;
+        over!(Over(vec![call.or("dim", -1)?], call.or("keepdim", false)?), dims => x.mode(dims))
+    },
+    "cov" => call.tensor("input")?.cov_with(options!(call, CovOptions: correction: f64, &fweights, &aweights)),
+    "corrcoef" => call.tensor("input")?.corrcoef(),
+    "trapezoid" | "cumulative_trapezoid" => trapezoid(call),
+    "histc" => histc(call),
     "var" => moment!(call, var_with),
     "std" => moment!(call, std_with),
     "var_mean" => moment!(call, var_mean_with),
@@ -229,8 +259,8 @@ family! { |call|
     "sort" | "argsort" => sort(call),
     "topk" => topk(call),
     "kthvalue" => kthvalue(call),
-    "quantile" => quantile(call),
-    "unique" => unique(call),
-    "searchsorted" => searchsorted(call),
+    "quantile" | "nanquantile" => quantile(call),
+    "unique" | "unique_consecutive" => unique(call),
+    "searchsorted" | "bucketize" => searchsorted(call),
     "bincount" => bincount(call),
 }

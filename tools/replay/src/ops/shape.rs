@@ -1,6 +1,8 @@
 //! Views, joins, splits, repeats, diagonals and triangles.
 
+use super::creation::placement;
 use super::family;
+use super::neural::options;
 use crate::call::{Call, Result};
 use crate::value::{FromValue, Operand, Value};
 use crate::with_operand;
@@ -41,6 +43,7 @@ family! { |call|
         Tensor::meshgrid_with(vectors, MeshgridOptions::new().indexing(indexing.unwrap_or(GridIndexing::Ij)))
     },
     "split" | "split_with_sizes" => split(call),
+    "tensor_split" => tensor_split(call),
     "chunk" => call.tensor("input")?.chunk(call.get("chunks")?, call.or("dim", 0i64)?),
     "unbind" => call.tensor("input")?.unbind(call.or("dim", 0i64)?),
     "flip" => call.tensor("input")?.flip(call.rest::<i64>("dims")?),
@@ -67,6 +70,23 @@ family! { |call|
         let options = FillDiagonalOptions::new().wrap(call.or("wrap", false)?).offset(call.or("offset", 0i64)?);
         with_operand!(value => x.fill_diagonal_with_(value, options))
     },
+    "diagonal_scatter" => call.tensor("input")?.diagonal_scatter_with(call.tensor("src")?, diagonal_options(call)?),
+    "select_scatter" => {
+        call.tensor("input")?.select_scatter(call.tensor("src")?, call.get::<i64>("dim")?, call.get::<i64>("index")?)
+    },
+    "block_diag" => Tensor::block_diag(call.rest::<Tensor>("tensors")?),
+    "cartesian_prod" => Tensor::cartesian_prod(call.rest::<Tensor>("tensors")?),
+    "combinations" => {
+        let (x, r) = (call.tensor("input")?, call.or("r", 2)?);
+        x.combinations_with(r, options!(call, CombinationsOptions: with_replacement))
+    },
+    "unravel_index" => call.tensor("indices")?.unravel_index(call.get::<Vec<i64>>("shape")?),
+    "tril_indices" | "triu_indices" => {
+        let (rows, columns) = (call.get("row")?, call.get("col")?);
+        let options = TrilOptions::new().diagonal(call.or("offset", 0i64)?);
+        let method = if call.op == "tril_indices" { Tensor::tril_indices_with } else { Tensor::triu_indices_with };
+        method(rows, columns, placement(call, DType::I64)?, options)
+    },
     "triu" => triangle(call, Tensor::triu_with),
     "triu_" => triangle(call, Tensor::triu_with_),
     "tril" => triangle(call, Tensor::tril_with),
@@ -91,6 +111,17 @@ fn split(call: &mut Call) -> Result<Vec<Tensor>> {
         (None, Some(sizes)) => x.split_with_sizes(sizes, dim)?,
         (None, None) => return Err(call.refuse("the sizes must be integers")),
     })
+}
+
+fn tensor_split(call: &mut Call) -> Result<Vec<Tensor>> {
+    let (x, cuts, dim) = (call.tensor("input")?, call.get::<Value>("indices_or_sections")?, call.or("dim", 0i64)?);
+    let parts = match cuts {
+        Value::Tensor(count) if count.ndim() == 0 => Some(x.tensor_split(count.item()?, dim)),
+        Value::Tensor(positions) => Some(x.tensor_split_at(positions.to_vec::<i64>()?, dim)),
+        Value::List(_) => Vec::<i64>::from_value(cuts).map(|positions| x.tensor_split_at(positions, dim)),
+        count => usize::from_value(count).map(|count| x.tensor_split(count, dim)),
+    };
+    Ok(parts.ok_or_else(|| call.refuse("it takes a count or positions"))??)
 }
 
 fn repeat_interleave(call: &mut Call) -> Result<Tensor> {

@@ -1,6 +1,7 @@
 //! Convolution, pooling, padding and resampling.
 
 use super::family;
+use super::neural::options;
 use crate::call::{Call, Result};
 use crate::value::{FromValue, Value};
 use wengert::Scalar;
@@ -71,6 +72,13 @@ fn max_pool(call: &mut Call) -> Result {
         Tensor::max_pool3d_with_indices_with,
     ];
     maxima(call, ranks[rank(call) - 1](&x, kernel, options))
+}
+
+fn max_unpool(call: &mut Call) -> Result<Tensor> {
+    let (x, indices, kernel) = (call.tensor("input")?, call.tensor("indices")?, call.get::<Sizes>("kernel_size")?);
+    let options = options!(call, MaxUnpoolOptions: stride: Sizes, padding: Sizes, output_size: Sizes);
+    let ranks = [Tensor::max_unpool1d_with, Tensor::max_unpool2d_with, Tensor::max_unpool3d_with];
+    Ok(ranks[rank(call) - 1](&x, indices, kernel, options)?)
 }
 
 fn avg_pool(call: &mut Call) -> Result<Tensor> {
@@ -149,6 +157,8 @@ fn im2col_options(call: &mut Call) -> Result<Im2colOptions> {
 }
 
 family! { |call|
+    "max_unpool1d" | "max_unpool2d" | "max_unpool3d" => max_unpool(call),
+    "channel_shuffle" => call.tensor("input")?.channel_shuffle(call.get("groups")?),
     "conv1d" | "conv2d" | "conv3d" => conv(call),
     "conv_transpose1d" | "conv_transpose2d" | "conv_transpose3d" => conv_transpose(call),
     "max_pool1d" | "max_pool2d" | "max_pool3d" => max_pool(call),

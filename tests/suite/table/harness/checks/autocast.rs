@@ -6,7 +6,7 @@ use wengert::prelude::*;
 
 /// The ops that run in the scope's dtype.
 const LOW: &str = "matmul mm mv bmm addmm addmv addbmm baddbmm linear bilinear dot vdot einsum tensordot conv* \
-    scaled_dot_product_attention* linear_cross_entropy";
+    scaled_dot_product_attention* linear_cross_entropy addr inner multi_dot";
 
 /// A product gives what it gives for inputs that were cast by hand, and every other op leaves `f32` alone. An op that
 /// takes 16-bit inputs outside a scope takes them inside.

@@ -6,14 +6,16 @@ use wengert::ErrorKind;
 use wengert::prelude::*;
 
 /// The rows whose dim 0 is fixed though the op takes other sizes there, because it chooses what to do by that size.
-const FIXED: &str = "chunk diagonal fft* ifft* rfft* irfft* fill_diagonal_ pinv trace unfold";
+const FIXED: &str = "chunk combinations diagonal* fft* ifft* rfft* irfft* fill_diagonal_ pdist pinv trace unfold";
 
 /// The ops that have no ONNX form for some arguments or dtypes. A name that ends in `*` is the start of several.
 const FORMLESS: &str = "det slogdet inv solve* cholesky* svd* eig* qr pinv matrix_* fft* ifft* rfft* irfft* ctc_loss \
     binary_cross_entropy randint random_ randperm multinomial cumprod logcumsumexp cummax cummin median quantile \
     searchsorted copysign signbit imag angle complex polar view_as_* atan2 erfinv lgamma digamma polygamma \
     bitwise_left_shift bitwise_right_shift max_pool* adaptive_max_pool* im2col col2im to as_strided isin \
-    masked_scatter scatter_reduce embedding_bag";
+    masked_scatter scatter_reduce embedding_bag erfcx log_ndtr ndtri i0* i1* igamma* zeta mvlgamma frexp nextafter \
+    gcd lcm exponential_ standard_gamma poisson binomial gumbel_softmax* kaiser_window lu* lstsq logdet cond hfft ihfft \
+    stft istft vander mode nanmedian combinations pdist tril_indices triu_indices";
 
 impl Row {
     pub fn is_among(&self, ops: &str) -> bool {
