@@ -50,6 +50,8 @@ pub enum Pointwise {
     Logit,
     LogNdtr,
     LogSigmoid,
+    /// `x / 2^e`, where `e` is its `Exponent`.
+    Mantissa,
     Mish,
     Ndtr,
     Ndtri,

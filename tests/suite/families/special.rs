@@ -119,3 +119,36 @@ fn gcd_and_lcm_take_the_whole_range() -> Result<()> {
     assert_eq!(Tensor::new([u64::MAX]).lcm(5)?, Tensor::new([u64::MAX]));
     Ok(())
 }
+
+#[test]
+fn nextafter_walks_through_every_16_bit_float() -> Result<()> {
+    let halves = Tensor::new(Vec::from_iter((0..=0x7c00).map(wengert::f16::from_bits)));
+    let brain_floats = Tensor::new(Vec::from_iter((0..=0x7f80).map(wengert::bf16::from_bits)));
+    for all in [halves, brain_floats] {
+        let (lower, upper) = (all.index(s![..-1])?, all.index(s![1..])?);
+        assert_eq!((lower.nextafter(INF)?, upper.nextafter(-1)?), (upper, lower));
+    }
+    Ok(())
+}
+
+#[test]
+fn the_vectorised_f32_kernels_agree_with_those_of_f64() -> Result<()> {
+    let sizes = Tensor::logspace(-6, 1.9, 2000, DType::F32)?;
+    let x = Tensor::cat([sizes.neg()?, sizes], 0)?;
+    let functions: [Function; 9] = [
+        Tensor::i0,
+        Tensor::i0e,
+        Tensor::i1,
+        Tensor::i1e,
+        Tensor::log_ndtr,
+        |x| x.clamp_min(-9)?.erfcx(),
+        |x| x.abs()?.div(128)?.ndtri(),
+        |x| x.full_like(2.5)?.zeta(x.abs()?),
+        |x| x.abs()?.clamp_min(1.0625)?.zeta(1.25),
+    ];
+    for (case, function) in functions.into_iter().enumerate() {
+        let options = IscloseOptions::new().rtol(3e-7).atol(1e-37);
+        assert!(function(&x)?.to(DType::F64)?.allclose_with(function(&x.to(DType::F64)?)?, options)?, "case {case}");
+    }
+    Ok(())
+}

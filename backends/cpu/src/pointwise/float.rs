@@ -45,7 +45,7 @@ pub(super) fn find<T: Real>(kernel: Pointwise) -> Option<Loop> {
             |x, _| x.cos(),
         ),
         Log10 | Logit | Tan | Asin | Acos | Atan | Atan2 | Sinh | Cosh | Asinh | Acosh | Atanh | Erfc | Erfinv
-        | Hypot | Pow | Lgamma | Polygamma | Ldexp | Zeta | Erfcx | LogNdtr | Ndtr
+        | Hypot | Pow | Lgamma | Polygamma | I0 | I0e | I1 | I1e | Ndtri | Zeta | Erfcx | LogNdtr | Ndtr
             if T::DTYPE == DType::F32 =>
         {
             return widened::find(kernel);

@@ -37,8 +37,22 @@ pub(super) fn find(kernel: Pointwise) -> Option<Loop> {
         Erfcx => in_f64!(12, |x| erfcx(x)),
         Ndtr => in_f64!(8, |x| (0.5 * erfc(-x * FRAC_1_SQRT_2))),
         LogNdtr => in_f64!(20, |x| log_normal_cdf(x)),
-        Ldexp => in_f64!(4, |x, exponent| (x * math::exp2(within(exponent, (-400.0, 400.0))))),
-        Zeta => guarded_loop(32, zeta_of_positive, |q, s| zeta(s.into(), q.into()) as f32),
+        Ndtri => guarded_loop(
+            12,
+            #[inline(always)]
+            |p: f32, _: Absent| ((SQRT_2 * erfinv(2.0 * f64::from(p) - 1.0)) as f32, (p > 1e-7) & (p < 1.0)),
+            |p, _| spec_math::cephes64::ndtri(p.into()) as f32,
+        ),
+        I0 => in_f64!(12, |x| (i0e(within(x, BESSEL)) * math::exp(within(x, BESSEL).abs()))),
+        I0e => in_f64!(8, |x| i0e(x)),
+        I1 => in_f64!(12, |x| (i1e(within(x, BESSEL)) * math::exp(within(x, BESSEL).abs()))),
+        I1e => in_f64!(8, |x| i1e(x)),
+        Zeta => guarded_loop(
+            32,
+            #[inline(always)]
+            |q, s| zeta_of_positive(q, s),
+            |q, s| zeta(s.into(), q.into()) as f32,
+        ),
         Erfinv => in_f64!(12, |x| erfinv(x)),
         Hypot => in_f64!(4, |a, b| hypot(a, b)),
         Pow => in_f64!(12, |base, exponent| pow(base, exponent)),
@@ -203,6 +217,38 @@ fn erfinv(x: f64) -> f64 {
     ];
     let s = math::log(1.0 - x * x).abs().sqrt();
     x * if x.abs() == 1.0 { f64::INFINITY } else { polynomial(s.mul_add(0.5, -1.0), &RATIO) }
+}
+
+/// The arguments for which `i0` and `i1` are computed. Both overflow `f32` before the ends.
+const BESSEL: (f64, f64) = (-100.0, 100.0);
+
+/// `i0e(x) sqrt(1 + x)` in `(x - 4) / (x + 4)`, for all positive `x`.
+#[rustfmt::skip]
+const I0_FIT: [f64; 20] = [
+    0.46287036128, -0.13507442531, 0.15788518397, -0.18550173263, 0.16694266395, -0.043832450517, -0.11474768847,
+    0.11218778287, 0.050578547905, -0.086049597503, -0.050746122377, 0.060989672957, 0.049911762268,
+    -0.033032410861, -0.035060887498, 0.011821730302, 0.014483715416, -0.0021048792245, -0.0026463994756,
+    6.7448883783e-05,
+];
+
+/// `i1e(x) (1 + x)^1.5 / x` in the same variable.
+#[rustfmt::skip]
+const I1_FIT: [f64; 20] = [
+    0.49962379197, -0.16768465972, 0.075305010405, 0.057719873692, -0.1654636198, 0.12917979284, 0.045129314273,
+    -0.12391518562, -0.013500104275, 0.098878488726, 0.025421357549, -0.077050740392, -0.035173871781,
+    0.049579649509, 0.028248617218, -0.02288623545, -0.012480321812, 0.0064806140697, 0.0023609696706,
+    -0.00083045701031,
+];
+
+#[inline(always)]
+fn i0e(x: f64) -> f64 {
+    polynomial(1.0 - 8.0 / (x.abs() + 4.0), &I0_FIT) / (1.0 + x.abs()).sqrt()
+}
+
+#[inline(always)]
+fn i1e(x: f64) -> f64 {
+    let (size, inverse) = (within(x.abs(), (0.0, 1e300)), (1.0 + x.abs()).recip());
+    (polynomial(1.0 - 8.0 / (size + 4.0), &I1_FIT) * size * inverse * inverse.sqrt()).copysign(x)
 }
 
 /// The asymptotic series of the gamma functions are used from this argument on.

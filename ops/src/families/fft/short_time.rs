@@ -2,7 +2,7 @@
 
 use super::{FftNorm, FftOptions};
 use crate::internal::*;
-use crate::options::{Im2colOptions, PadMode, PadOptions};
+use crate::options::{PadMode, PadOptions};
 
 options! {
     /// Options of [`Tensor::stft_with`].
@@ -72,9 +72,16 @@ impl Framing {
 
     /// The sum of `[…, frames, n_fft]`, with each frame at its time.
     fn overlap_add(&self, frames: &Tensor) -> Result<Tensor> {
-        let (count, n_fft) = (frames.size(-2)?, frames.size(-1)?);
-        let (len, options) = (n_fft + self.hop * (count - 1), Im2colOptions::new().stride([1, self.hop]));
-        frames.mt()?.col2im_with([1, len], [1, n_fft], options)?.flatten(-3..)
+        let (&[ref batch @ .., count, n_fft], hop) = (frames.shape(), self.hop) else {
+            unreachable!("there are frames")
+        };
+        // The signal is a matrix with one hop in each row, and each frame adds to a few rows in turn.
+        let parts = frames.split(hop, -1)?;
+        let rows = Tensor::zeros([batch, &[count + parts.len() - 1, hop]].concat(), frames)?;
+        for (first, part) in parts.iter().enumerate() {
+            rows.narrow(-2, first, count)?.narrow(-1, 0, part.size(-1)?)?.add_(part)?;
+        }
+        rows.flatten(-2..)?.narrow(-1, 0, n_fft + hop * (count - 1))
     }
 }
 

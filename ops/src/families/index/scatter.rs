@@ -21,6 +21,19 @@ options! {
     }
 }
 
+/// `index_reduce` by the mean. It counts each item once, where the general scatter counts each element.
+fn mean_of_items(x: &Tensor, dim: usize, index: &Tensor, source: &Tensor, include_self: bool) -> Result<Tensor> {
+    let sums = x.widened()?.copy()?;
+    let counts = Tensor::ones(x.size(dim)?, (DType::I64, x.device()))?;
+    if !include_self {
+        sums.index_fill_(dim, index, 0)?;
+        counts.index_fill_(0, index, 0)?;
+    }
+    counts.index_add_(0, index, Tensor::ones(index.numel(), &counts)?)?;
+    let counts = counts.to(&sums)?.reshape([&[x.size(dim)?][..], &vec![1; x.ndim() - dim - 1]].concat())?;
+    sums.index_add_(dim, index, source.widened()?)?.div(counts)
+}
+
 /// The elements that a call writes.
 struct Destination {
     /// The tensor, with at least one dim.
@@ -365,7 +378,13 @@ impl Tensor {
         let (index, source) = (index.as_ref(), source.as_ref());
         call("index_reduce_with_", || {
             let to = Destination::items(self, dim, index)?;
-            combine_(&to.target, &to.picks, &to.index, &to.all_of(source)?, reduction, options.include_self)?;
+            let (source, include_self) = (to.all_of(source)?, options.include_self);
+            if reduction == ScatterReduction::Mean && dtype::is_inexact(self.dtype()) {
+                let dim = dim.resolve(self.ndim())?;
+                to.target.update([&source], |x, [source]| mean_of_items(x, dim, index, source, include_self))?;
+            } else {
+                combine_(&to.target, &to.picks, &to.index, &source, reduction, include_self)?;
+            }
             Ok(self.clone())
         })
     }

@@ -12,7 +12,8 @@ options! {
         /// The absolute tolerance; 0 by default.
         atol: Option<Tensor> = None, from |atol: impl Operand| Some(tolerance(atol.arg()));
         /// The tolerance relative to the greatest singular value. By default it is 0 if `atol` is positive, and
-        /// otherwise the dtype's epsilon times the longer side.
+        /// otherwise the dtype's epsilon times the longer side. `lstsq` takes the root of that side, or the shorter side
+        /// if that is more.
         #[doc(alias = "rcond")]
         rtol: Option<Tensor> = None, from |rtol: impl Operand| Some(tolerance(rtol.arg()));
     }
@@ -153,17 +154,23 @@ impl Tensor {
     pub fn lstsq_with(&self, b: impl AsRef<Self>, options: PinvOptions) -> Result<Self> {
         let b = b.as_ref();
         call("lstsq_with", || {
-            let [rows, _] = sides(self.shape())?;
+            sides(self.shape())?;
             check_same_dtype(self.dtype(), b.dtype())?;
             if b.ndim() == 1 || b.shape() == &self.shape()[..self.ndim() - 1] {
-                return least_squares(self, &b.unsqueeze(-1)?, rows, options)?.squeeze(-1);
+                return least_squares(self, &b.unsqueeze(-1)?, options)?.squeeze(-1);
             }
-            least_squares(self, b, rows, options)
+            least_squares(self, b, options)
         })
     }
 }
 
-fn least_squares(a: &Tensor, b: &Tensor, rows: usize, options: PinvOptions) -> Result<Tensor> {
+fn least_squares(a: &Tensor, b: &Tensor, mut options: PinvOptions) -> Result<Tensor> {
+    let [rows, columns] = sides(a.shape())?;
+    // The default of `pinv` grows with the rows: in `f32`, with 100,000 rows, it drops a feature of 1% the scale.
+    if options.atol.is_none() && options.rtol.is_none() {
+        let factor = (rows.min(columns) as f64).max((rows.max(columns) as f64).sqrt());
+        options = options.rtol(FloatFormat::of(a.dtype()).epsilon * factor);
+    }
     ensure!(
         sides(b.shape())?[0] == rows,
         Shape,

@@ -12,6 +12,9 @@ pointwise! {
     /// The exponents of `frexp`, as floats.
     pub(crate) binary_exponent(): Exponent in FLOATS, [];
 
+    /// The mantissas of `frexp`.
+    pub(crate) mantissa(): Mantissa in FLOATS, [|g, x: In0| g.ldexp(x.detach().binary_exponent()?.neg()?)];
+
     /// `nextafter`, with the count of significant bits as a third operand.
     pub(crate) nextafter(..): Nextafter in FLOATS, [|g| Ok(g.clone()), |g| g.zeros_like()];
 }
@@ -49,9 +52,6 @@ impl Tensor {
     /// ```
     #[track_caller]
     pub fn frexp(&self) -> Result<(Self, Self)> {
-        call("frexp", || {
-            let exponent = self.detach().binary_exponent()?;
-            Ok((self.ldexp(exponent.neg()?)?, exponent.to(DType::I32)?))
-        })
+        call("frexp", || Ok((self.mantissa()?, self.detach().binary_exponent()?.to(DType::I32)?)))
     }
 }

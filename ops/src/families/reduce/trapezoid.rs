@@ -55,7 +55,16 @@ impl Tensor {
     /// [`trapezoid`](Self::trapezoid) with another spacing.
     #[track_caller]
     pub fn trapezoid_with(&self, dim: impl Dim, options: TrapezoidOptions) -> Result<Self> {
-        call("trapezoid_with", || integrate(self, dim, options, Self::sum))
+        call("trapezoid_with", || {
+            let len = self.shape()[self.existing_dim(dim)?];
+            if options.x.is_some() || len < 2 {
+                return integrate(self, dim, options, Self::sum);
+            }
+            // With even spacing, the inner samples count in full and the ends by half, which takes one pass.
+            let (dtype, y) = (dtype::floating(self.dtype()), self.to(dtype::widened(dtype::floating(self.dtype())))?);
+            let ends = y.select(dim, 0)?.add(y.select(dim, -1)?)?.mul(0.5)?;
+            y.narrow(dim, 1, len - 2)?.sum(dim)?.add(ends)?.mul(options.dx.unwrap_or(1.0))?.to(dtype)
+        })
     }
 
     /// The [`trapezoid`](Self::trapezoid) up to each sample after the first.

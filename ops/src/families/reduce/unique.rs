@@ -68,7 +68,12 @@ impl Runs {
         let starts = Tensor::ones(rows.size(0)?, (DType::Bool, items.device()))?;
         if let Some(pairs) = starts.numel().checked_sub(1) {
             let rows = order.as_ref().map_or(Ok(rows.clone()), |order| rows.index_select(0, order))?;
-            starts.narrow(0, 1, pairs)?.copy_(&rows.narrow(0, 1, pairs)?.ne(rows.narrow(0, 0, pairs)?)?.any(1)?)?;
+            let changes = rows.narrow(0, 1, pairs)?.ne(rows.narrow(0, 0, pairs)?)?;
+            starts.narrow(0, 1, pairs)?.copy_(if rows.size(1)? == 1 {
+                changes.squeeze(1)?
+            } else {
+                changes.any(1)?
+            })?;
         }
         Ok(Self { items, dim, order, starts })
     }

@@ -41,16 +41,16 @@ impl Tensor {
                 self.shape()
             );
             let maps = self.widened()?;
-            let centres = |&len: &usize| {
+            // A point lists its coordinates from the last dim to the first, and column `rank` of a map is its shift.
+            let (rank, ones) = (lens.len(), vec![1; lens.len()]);
+            let column = |column: usize| maps.select(2, column)?.reshape([&[batch], &ones[..], &[rank]].concat());
+            let mut grid = column(rank)?;
+            for (dim, &len) in lens.iter().enumerate() {
                 let span = len.saturating_sub(options.align_corners.into()).max(1);
-                Self::arange(0..len, &maps)?.mul(2)?.add(1.0 - len as f64)?.div(span)
-            };
-            // A point lists its coordinates from the last dim to the first.
-            let mut points = Self::meshgrid(lens.iter().map(centres).collect::<Result<Vec<_>>>()?)?;
-            points.reverse();
-            points.push(Self::ones(lens, &maps)?);
-            let grid = without_casts(|| Self::stack(points, -1)?.flatten(..=-2)?.matmul(maps.mt()?))?;
-            grid.reshape([&[batch], lens, &[lens.len()]].concat())?.to(self.dtype())?.contiguous()
+                let centres = Self::arange(0..len, &maps)?.mul(2)?.add(1.0 - len as f64)?.div(span)?;
+                grid = grid.add(centres.reshape([&[len], &ones[dim..]].concat())?.mul(column(rank - 1 - dim)?)?)?;
+            }
+            grid.to(self.dtype())?.contiguous()
         })
     }
 }

@@ -190,3 +190,13 @@ fn a_singular_matrix_has_a_shortest_solution_and_an_infinite_condition_number() 
     assert_eq!(a.zeros_like()?.cond()?, Tensor::new(f64::INFINITY));
     Ok(())
 }
+
+#[test]
+fn least_squares_over_many_rows_keeps_a_small_feature_and_still_sees_a_repeated_one() -> Result<()> {
+    wengert::manual_seed(0);
+    let a = Tensor::randn([100_000, 2], DType::F32)?.mul(Tensor::new([1f32, 0.002]))?;
+    let b = a.mv(Tensor::new([1f32, 3.0]))?;
+    assert_close(&a.lstsq(&b)?, &Tensor::new([1f32, 3.0]), 1e-2);
+    assert_close(&a.index_select(1, Tensor::new([0, 0, 1]))?.lstsq(&b)?, &Tensor::new([0.5f32, 0.5, 3.0]), 1e-2);
+    Ok(())
+}
