@@ -50,7 +50,7 @@ impl Drop for Temporary {
 /// New contents for a file, synced to disk but not yet renamed to the target.
 pub struct Draft {
     /// Kept open to hold the lock.
-    _file: File,
+    file: File,
     temporary: Temporary,
     target: PathBuf,
 }
@@ -69,10 +69,7 @@ impl Draft {
         clear_leftovers(&prefix);
         let (file, temporary) = loop {
             let temporary = Temporary::new(&prefix);
-            let file = File::create_new(temporary.path())?;
-            // Failure is harmless: without locks in the file system, no other save can mistake this file for a
-            // leftover.
-            _ = file.lock();
+            let file = create_locked(temporary.path())?;
             // Another save may have removed the file before it was locked.
             if temporary.path().exists() {
                 break (file, temporary);
@@ -90,7 +87,7 @@ impl Draft {
         let mut sink = BufWriter::new(&file);
         write(&mut sink)?;
         sink.into_inner().map_err(|error| error.into_error())?.sync_all()?;
-        Ok(Self { _file: file, temporary, target })
+        Ok(Self { file, temporary, target })
     }
 
     /// A second file with these contents, whose name starts with `prefix`.
@@ -98,8 +95,10 @@ impl Draft {
         let (source, second) = (self.temporary.path(), Temporary::new(prefix));
         // FAT has no hard links, and a hard link cannot cross file systems.
         if fs::hard_link(source, second.path()).is_err() {
-            fs::copy(source, second.path())?;
-            File::options().write(true).open(second.path())?.sync_all()?;
+            let mut copy = File::create_new(second.path())?;
+            copy.set_permissions(self.file.metadata()?.permissions())?;
+            std::io::copy(&mut File::open(source)?, &mut copy)?;
+            copy.sync_all()?;
         }
         Ok(second)
     }
@@ -111,6 +110,23 @@ impl Draft {
         _ = File::open(folder_of(&self.target)).and_then(|folder| folder.sync_all());
         Ok(())
     }
+}
+
+/// A new file that [`clear_leftovers`] leaves alone while it is open.
+#[cfg(not(windows))]
+fn create_locked(path: &Path) -> std::io::Result<File> {
+    // Failure to lock is harmless: without locks in the file system, no other save can lock this file either.
+    File::create_new(path).inspect(|file| _ = file.lock())
+}
+
+/// A new file that [`clear_leftovers`] cannot open for writing while it is open. A lock would keep readers out too,
+/// even after the file has been renamed.
+#[cfg(windows)]
+fn create_locked(path: &Path) -> std::io::Result<File> {
+    use std::os::windows::fs::OpenOptionsExt;
+    const FILE_SHARE_READ: u32 = 1;
+    const FILE_SHARE_DELETE: u32 = 4;
+    File::options().write(true).create_new(true).share_mode(FILE_SHARE_READ | FILE_SHARE_DELETE).open(path)
 }
 
 /// Atomically replaces `path` with what `write` writes, once that is synced to disk.

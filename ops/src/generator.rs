@@ -23,10 +23,15 @@ thread_local! {
     static DRAWS: Cell<u64> = const { Cell::new(0) };
 }
 
+/// A random seed. The standard library keys each `RandomState` from the system's entropy, where there is any.
+fn entropy() -> u64 {
+    std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), 0)
+}
+
 /// Lets `body` change the state of this thread's generator, atomically if other threads share it.
 fn with_state<T>(body: impl FnOnce(&mut RandomKey) -> T) -> T {
     STREAM.with_borrow_mut(|stream| match &mut **stream {
-        Stream::Thread(key) => body(key.get_or_insert_with(|| RandomKey { seed: rand::random(), draw: 0 })),
+        Stream::Thread(key) => body(key.get_or_insert_with(|| RandomKey { seed: entropy(), draw: 0 })),
         Stream::Shared(key) => body(&mut key.lock()),
     })
 }

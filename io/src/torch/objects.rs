@@ -122,9 +122,11 @@ pub(super) enum Global {
 impl Global {
     pub fn named(module: &str, name: &str) -> Result<Self> {
         let dtype = DTYPES.iter().find(|(_, dtype, storage)| *dtype == name || *storage == Some(name));
+        let element = dtype.map(|&(dtype, ..)| Self::DType(dtype)).or_else(|| Float8::named(name).map(Self::Float8));
+        if let ("torch", Some(element)) = (module, element) {
+            return Ok(element);
+        }
         Ok(match (module, name) {
-            ("torch", _) if let Some(&(dtype, ..)) = dtype => Self::DType(dtype),
-            ("torch", _) if let Some(format) = Float8::named(name) => Self::Float8(format),
             ("torch.storage", "UntypedStorage") => Self::DType(DType::U8),
             ("torch._utils", "_rebuild_tensor" | "_rebuild_tensor_v2") => Self::Tensor { takes_dtype: false },
             ("torch._utils", "_rebuild_tensor_v3") => Self::Tensor { takes_dtype: true },

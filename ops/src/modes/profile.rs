@@ -82,6 +82,11 @@ impl Mode for Profiler {
         if matches!(call, Call::Constant(_) | Call::Alias(_)) {
             return next.call(call, inputs);
         }
+        ensure!(
+            !cfg!(all(target_family = "wasm", target_os = "unknown")),
+            Device,
+            "WebAssembly has no clock to profile by"
+        );
         let wait_for = |tensors: &[Tensor]| tensors.iter().try_for_each(|tensor| tensor.device().synchronize());
         wait_for(inputs)?;
         let (start, writes) = (Instant::now(), inputs.first().map(Tensor::writes));

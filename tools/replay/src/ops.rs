@@ -54,11 +54,15 @@ pub fn run(call: &mut Call) -> Result {
 }
 
 /// Defines a family's `run` from match arms over the op's name. Each gives a `Result` of something that is a value.
+/// An arm `for found in lookup => …` is taken if `lookup` of the name gives something.
 macro_rules! family {
-    (|$call:ident| $($name:pat $(if let $found:pat = $lookup:expr)? => $body:expr),* $(,)?) => {
+    (|$call:ident| $(for $found:ident in $lookup:ident => $action:expr,)* $($($name:literal)|+ => $body:expr),* $(,)?) => {
         pub fn run($call: &mut $crate::call::Call) -> $crate::call::Result<Option<$crate::value::Value>> {
+            $(if let Some($found) = $lookup($call.op) {
+                return Ok(Some($action?.into()));
+            })*
             Ok(Some(match $call.op {
-                $($name $(if let $found = $lookup)? => $body?.into(),)*
+                $($($name)|+ => $body?.into(),)*
                 _ => return Ok(None),
             }))
         }

@@ -63,8 +63,21 @@ impl Package {
 pub(super) fn find(names: &[String]) -> Option<&'static Library> {
     let folders = [PathBuf::new()].into_iter().chain(folders());
     let mut paths = folders.flat_map(|folder| names.iter().map(move |name| folder.join(name)));
+    paths.find_map(|path| open(&path).ok()).map(|library| &*Box::leak(Box::new(library)))
+}
+
+fn open(path: &Path) -> std::result::Result<Library, libloading::Error> {
+    #[cfg(windows)]
+    if path.is_absolute() {
+        use libloading::os::windows::{LOAD_WITH_ALTERED_SEARCH_PATH, Library};
+        // Without the flag, Windows does not look beside a library for those that it needs. The flag takes only
+        // backslashes, which collecting the components gives.
+        let path = PathBuf::from_iter(path.components());
+        // SAFETY: as below.
+        return unsafe { Library::load_with_flags(path, LOAD_WITH_ALTERED_SEARCH_PATH) }.map(Into::into);
+    }
     // SAFETY: the initialisers of NVIDIA's libraries are trusted.
-    paths.find_map(|path| unsafe { Library::new(path) }.ok()).map(|library| &*Box::leak(Box::new(library)))
+    unsafe { Library::new(path) }
 }
 
 /// The folders of CUDA toolkits, and those of NVIDIA's wheels in each Python environment on `PATH`.

@@ -75,8 +75,8 @@ impl Tensor {
             let dim = self.existing_dim(dim)?;
             match repeats.arg() {
                 Arg::Tensor(repeats) => self.repeat_items_by(&repeats.detach(), dim),
-                Arg::Scalar(Scalar::Int(count)) if let Ok(count) = usize::try_from(count) => {
-                    self.repeat_items(count, dim)
+                Arg::Scalar(Scalar::Int(count)) if usize::try_from(count).is_ok() => {
+                    self.repeat_items(count as usize, dim)
                 }
                 Arg::Scalar(count) => bail!(Value, "the repeats must be an integer that is not negative, not {count}"),
             }

@@ -10,7 +10,7 @@ fn find_unary(op: &str) -> Option<fn(&Tensor) -> wengert::Result<Tensor>> {
 }
 
 family! { |call|
-    op if let Some(method) = find_unary(op) => method(&call.tensor("input")?),
+    for method in find_unary => method(&call.tensor("input")?),
     "gelu" => {
         let x = call.tensor("input")?;
         match call.choice("approximate", &[("none", GeluApproximation::None), ("tanh", GeluApproximation::Tanh)])? {

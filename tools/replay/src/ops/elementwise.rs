@@ -71,8 +71,8 @@ fn binary(op: &str) -> Option<(Binary, Option<BinaryInto>)> {
 }
 
 family! { |call|
-    op if let Some(method) = find_unary(op) => method(&call.tensor("input")?),
-    op if let Some(methods) = binary(op) => run_binary(call, methods),
+    for method in find_unary => method(&call.tensor("input")?),
+    for methods in binary => run_binary(call, methods),
     "addcmul" | "addcmul_" | "addcdiv" | "addcdiv_" => {
         let [x, first, second] = [call.tensor("input")?, call.tensor("tensor1")?, call.tensor("tensor2")?];
         let options = call.opt::<Scalar>("value")?.map(|value| AddcmulOptions::new().value(value));

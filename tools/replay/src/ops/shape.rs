@@ -29,7 +29,7 @@ family! { |call|
         let (x, dim) = (call.tensor("input")?, call.get::<i64>("dim")?);
         let start: i64 = match call.get("start")? {
             Operand::Tensor(start) if start.dtype().is_integer() && start.ndim() == 0 => start.item()?,
-            Operand::Number(Scalar::Int(start)) if let Ok(start) = start.try_into() => start,
+            Operand::Number(Scalar::Int(start)) if i64::try_from(start).is_ok() => start as i64,
             _ => return Err(call.refuse("the start must be an integer")),
         };
         x.narrow(dim, start, call.get("length")?)
