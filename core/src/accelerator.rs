@@ -1,6 +1,6 @@
 //! Back ends with memory of their own, and which of them are open.
 
-use crate::{Backend, Device, Memory, Result, error};
+use crate::{Backend, DType, Device, Memory, Result, error};
 use once_cell::sync::OnceCell;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -28,6 +28,16 @@ pub trait Accelerator: Backend + Send {
     /// The hardware's name, and the versions of the libraries that it uses.
     fn describe(&self) -> Result<String>;
 
+    /// Loads the library that connects the devices of several processes. If `is_first`, it gives a new id for
+    /// [`connect`](Self::connect), and otherwise zeros.
+    fn prepare_to_connect(&self, is_first: bool) -> Result<GroupId>;
+
+    /// Connects this device, as `rank`, with those of the other processes that pass this `id`. It waits for them all.
+    fn connect(&self, id: &GroupId, rank: usize, size: usize) -> Result<()>;
+
+    /// Queues a collective on the `len` bytes at `from`, with its result at `to`. The device is connected.
+    fn collective(&self, collective: Collective, from: u64, to: u64, len: usize) -> Result<()>;
+
     /// See [`Device::memory`].
     fn memory(&self) -> Memory;
 
@@ -36,6 +46,20 @@ pub trait Accelerator: Backend + Send {
 
     /// See [`Device::empty_cache`].
     fn empty_cache(&self);
+}
+
+/// The token by which the processes of one job find each other.
+pub type GroupId = [u8; 128];
+
+/// What connected devices do together.
+#[derive(Clone, Copy, Debug)]
+pub enum Collective {
+    /// Each gets the bytes of this rank.
+    Broadcast(usize),
+    /// Each gets the bytes of all, in the order of their ranks.
+    AllGather,
+    /// Each gets the sum of all, as elements of this dtype, which is `f32` or `f64`.
+    Sum(DType),
 }
 
 /// The back end of each GPU that has been used.

@@ -40,8 +40,7 @@ impl ReduceOp {
 /// The collective operations. All ranks make the same calls in the same order, with one shape and dtype.
 ///
 /// Tensors are untracked, and may have any layout and device. A result lies on its input's device, and has the same
-/// bits on every rank. A rank that cannot finish a call ends the job, since the others cannot be told. An
-/// implementation on NCCL would send GPU tensors through it, and leave the rest, such as the checks below, to MPI.
+/// bits on every rank. A rank that cannot finish a call ends the job, since the others cannot be told.
 pub(crate) trait Collectives {
     fn rank(&self) -> usize;
 

@@ -32,6 +32,7 @@ mod group;
 mod job;
 mod link;
 mod mpi;
+mod nccl;
 mod parallel;
 mod sampler;
 mod signals;

@@ -2,6 +2,7 @@
 
 use crate::collectives::Collectives;
 use crate::mpi::Mpi;
+use crate::nccl::Nccl;
 use crate::signals::Signals;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -74,10 +75,11 @@ impl Link {
 }
 
 fn serve(mpi: Mpi, queue: &Receiver<Task>, signals: &Signals) {
+    let ranks = Nccl::over(&mpi);
     for task in queue {
         match task {
             _ if signals.has_failed() => mpi.abort(),
-            Task::Run(task) => catch_unwind(AssertUnwindSafe(|| task(&mpi))).unwrap_or_else(|_| mpi.abort()),
+            Task::Run(task) => catch_unwind(AssertUnwindSafe(|| task(&ranks))).unwrap_or_else(|_| mpi.abort()),
             Task::End(_done) => return mpi.finish(),
         }
     }

@@ -69,6 +69,16 @@ impl Mpi {
         self.world.abort(1)
     }
 
+    /// Ends the job if a collective has failed on this rank. The other ranks are in the middle of it, and would pair it
+    /// with this rank's next.
+    pub(crate) fn or_abort<T>(&self, outcome: Result<T>) -> Result<T> {
+        if let (Err(error), 2..) = (&outcome, self.size()) {
+            announce_end(self.rank(), format_args!("{error}"));
+            self.abort();
+        }
+        outcome
+    }
+
     /// Polls `request` until it completes, since MPI makes progress only while it is called.
     fn wait<'a, S: Scope<'a>, D: ?Sized>(&self, mut request: Request<'a, D, S>) {
         let (start, mut awaited) = (Instant::now(), None);
@@ -101,13 +111,7 @@ impl Mpi {
             exchange(array.target().into_bytes())?;
             raw::tensor(array).to(own.device())
         };
-        attempt().inspect_err(|error| {
-            // The other ranks are in the middle of this call, and would pair it with this rank's next.
-            if self.size() > 1 {
-                announce_end(self.rank(), format_args!("{error}"));
-                self.abort();
-            }
-        })
+        self.or_abort(attempt())
     }
 
     /// Reduce-scatter, then all-gather: each rank reduces one share of the elements, and all exchange their shares.

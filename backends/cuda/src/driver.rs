@@ -1,5 +1,6 @@
-//! The interface between the back end and NVIDIA's libraries: allocate, copy, compile, launch, multiply and convolve.
+//! The interface between the back end and NVIDIA's libraries.
 
+use wengert_core::accelerator::{Collective, GroupId};
 use wengert_core::backend::spatial::Slide;
 use wengert_core::{Complex, DType, Result};
 
@@ -64,6 +65,15 @@ pub trait Driver: Send {
     /// Runs a convolution that has a [`plan`](Self::plan), on the input, the weight and the output at these addresses.
     /// Returns `false` if the plan turns out to be unsupported.
     fn convolve(&mut self, convolution: &Convolve, tensors: [u64; 3], workspace: u64) -> Result<bool>;
+
+    /// See [`Accelerator::prepare_to_connect`](wengert_core::accelerator::Accelerator::prepare_to_connect).
+    fn prepare_to_connect(&mut self, is_first: bool) -> Result<GroupId>;
+
+    /// See [`Accelerator::connect`](wengert_core::accelerator::Accelerator::connect).
+    fn connect(&mut self, id: &GroupId, rank: usize, size: usize) -> Result<()>;
+
+    /// See [`Accelerator::collective`](wengert_core::accelerator::Accelerator::collective).
+    fn collective(&mut self, collective: Collective, from: u64, to: u64, len: usize) -> Result<()>;
 }
 
 /// `c = alpha * a * b + beta * c + bias` for each of a batch, where `a` is `m` by `k` and `b` is `k` by `n`.

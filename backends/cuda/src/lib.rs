@@ -21,7 +21,7 @@ use heap::Heap;
 use parking_lot::Mutex;
 use stream::Stream;
 use tables::Tables;
-use wengert_core::accelerator::{self, Accelerator};
+use wengert_core::accelerator::{self, Accelerator, Collective, GroupId};
 use wengert_core::{Device, Memory, Result, error};
 
 /// One GPU. Lock order: `tables`, `heap`, then `stream`.
@@ -109,6 +109,18 @@ impl Accelerator for Cuda {
 
     fn describe(&self) -> Result<String> {
         self.drive(|driver| driver.describe())
+    }
+
+    fn prepare_to_connect(&self, is_first: bool) -> Result<GroupId> {
+        self.drive(|driver| driver.prepare_to_connect(is_first))
+    }
+
+    fn connect(&self, id: &GroupId, rank: usize, size: usize) -> Result<()> {
+        self.drive(|driver| driver.connect(id, rank, size))
+    }
+
+    fn collective(&self, collective: Collective, from: u64, to: u64, len: usize) -> Result<()> {
+        self.drive(|driver| driver.collective(collective, from, to, len))
     }
 
     fn memory(&self) -> Memory {

@@ -4,6 +4,7 @@ mod blas;
 mod dnn;
 mod installation;
 mod library;
+mod nccl;
 mod nvrtc;
 mod pool;
 mod staging;
@@ -16,9 +17,11 @@ use cudarc::driver::result::{self as cu, DriverError};
 use cudarc::driver::sys;
 use dnn::Dnn;
 use installation::{Hardware, Installation};
+use nccl::Nccl;
 use pool::Pool;
 use staging::Staging;
 use std::sync::Once;
+use wengert_core::accelerator::{Collective, GroupId};
 use wengert_core::{Error, Result, error};
 
 pub(crate) struct Gpu {
@@ -32,6 +35,7 @@ pub(crate) struct Gpu {
     /// cuBLAS and cuDNN are slow to start, so each does when it is first needed. cuDNN may be missing.
     blas: Option<Blas>,
     dnn: Option<Result<Dnn>>,
+    nccl: Option<Nccl>,
 }
 
 // SAFETY: no handle is tied to a thread, and each call first makes the context current on the caller's.
@@ -58,13 +62,29 @@ impl Gpu {
             (context.map_err(failed)?, cu::stream::create(cu::stream::StreamKind::NonBlocking).map_err(failed)?);
         let (pool, staging) =
             (Pool::new(ordinal as i32, stream).map_err(failed)?, Staging::new(stream).map_err(failed)?);
-        Ok(Self { installation, hardware, context, stream, kernels: Vec::new(), pool, staging, blas: None, dnn: None })
+        Ok(Self {
+            installation,
+            hardware,
+            context,
+            stream,
+            kernels: Vec::new(),
+            pool,
+            staging,
+            blas: None,
+            dnn: None,
+            nccl: None,
+        })
     }
 
     /// Makes the context current on the calling thread, and returns the stream.
     fn enter(&self) -> Result<sys::CUstream> {
         // SAFETY: the context is never released.
         unsafe { cu::ctx::set_current(self.context) }.map(|()| self.stream).map_err(failed)
+    }
+
+    fn nccl(&mut self) -> Result<&mut Nccl> {
+        self.enter()?;
+        Ok(self.nccl.as_mut().expect("`prepare_to_connect` comes first"))
     }
 
     /// cuDNN, or why it is missing.
@@ -171,5 +191,19 @@ impl Driver for Gpu {
 
     fn convolve(&mut self, convolution: &Convolve, tensors: [u64; 3], workspace: u64) -> Result<bool> {
         self.dnn()?.as_mut().expect("there was a plan").convolve(convolution, tensors, workspace)
+    }
+
+    fn prepare_to_connect(&mut self, is_first: bool) -> Result<GroupId> {
+        let stream = self.enter()?;
+        let nccl = self.nccl.insert(Nccl::load(stream)?);
+        if is_first { nccl.new_id() } else { Ok([0; _]) }
+    }
+
+    fn connect(&mut self, id: &GroupId, rank: usize, size: usize) -> Result<()> {
+        self.nccl()?.connect(id, rank, size)
+    }
+
+    fn collective(&mut self, collective: Collective, from: u64, to: u64, len: usize) -> Result<()> {
+        self.nccl()?.run(collective, from, to, len)
     }
 }

@@ -8,10 +8,13 @@
 mod kernels;
 mod libraries;
 mod memory;
+mod peers;
 
 use memory::Memory;
 use parking_lot::Mutex;
+use peers::Peers;
 use std::sync::Arc;
+use wengert_core::accelerator::{Collective, GroupId};
 use wengert_core::{Complex, Device, Result, bail, ensure, with_element};
 use wengert_cuda::driver::{Convolve, Driver, Gemm, Program};
 
@@ -22,13 +25,15 @@ pub struct Hardware {
     pub memory: usize,
     /// Whether the driver supports convolution, as with cuDNN.
     pub cudnn: bool,
+    /// Whether the driver supports collectives, as with NCCL.
+    pub nccl: bool,
     /// The compute capability, such as 90.
     pub capability: i32,
 }
 
 impl Default for Hardware {
     fn default() -> Self {
-        Self { memory: 16 << 30, cudnn: true, capability: 90 }
+        Self { memory: 16 << 30, cudnn: true, nccl: true, capability: 90 }
     }
 }
 
@@ -43,19 +48,22 @@ pub struct Log {
     pub allocations: usize,
     /// The calls in which the host would wait for a real GPU.
     pub waits: usize,
+    /// The number of collectives with other processes.
+    pub collectives: usize,
 }
 
 /// Makes `Device::Cuda(ordinal)` an emulated GPU. That device must not have been used yet.
 pub fn install(ordinal: usize, hardware: Hardware) -> Result<Arc<Mutex<Log>>> {
     ensure!(wengert_core::accelerator::of(Device::Cuda(ordinal)).is_none(), Device, "cuda:{ordinal} is in use");
     let (log, memory) = (Arc::default(), Memory::new(hardware.memory));
-    let emulator = Emulator { memory, kernels: Vec::new(), hardware, log: Arc::clone(&log) };
+    let emulator = Emulator { memory, kernels: Vec::new(), peers: None, hardware, log: Arc::clone(&log) };
     wengert_cuda::open_with(ordinal, || Ok(Box::new(emulator))).map(|_| log)
 }
 
 struct Emulator {
     memory: Memory,
     kernels: Vec<kernels::Kernel>,
+    peers: Option<Peers>,
     hardware: Hardware,
     log: Arc<Mutex<Log>>,
 }
@@ -145,5 +153,24 @@ impl Driver for Emulator {
         with_element!(request.dtype, [F16, BF16, F32, F64], T => {
             libraries::convolve::<T>(&mut self.memory, request, tensors).map(|()| true)
         }, else bail!(Device, "cuDNN would refuse {request:?}"))
+    }
+
+    fn prepare_to_connect(&mut self, is_first: bool) -> Result<GroupId> {
+        ensure!(self.hardware.nccl, Device, "cannot load NCCL");
+        if is_first { Peers::new_id() } else { Ok([0; _]) }
+    }
+
+    fn connect(&mut self, id: &GroupId, rank: usize, size: usize) -> Result<()> {
+        self.peers = Some(Peers::new(id, rank, size));
+        Ok(())
+    }
+
+    fn collective(&mut self, collective: Collective, from: u64, to: u64, len: usize) -> Result<()> {
+        let Some(peers) = self.peers.as_mut().filter(|_| len > 0) else {
+            bail!(Device, "NCCL is not connected, or has no bytes")
+        };
+        self.log.lock().collectives += 1;
+        let result = peers.run(collective, self.memory.bytes(from, len))?;
+        self.upload(&result, to)
     }
 }

@@ -2,6 +2,7 @@
 
 mod collectives;
 mod failures;
+mod gpus;
 #[allow(dead_code, reason = "the main suite uses the rest")]
 #[path = "../../../tests/suite/support.rs"]
 mod support;
@@ -39,6 +40,7 @@ fn launch(ranks: usize, folder: &Path, limit: Duration) -> Result<Job> {
         .arg(std::env::current_exe()?)
         .args([thread.name().expect("a test's thread has its name"), "--exact", "--nocapture"])
         .env(FOLDER, folder)
+        .env("TMPDIR", folder)
         .env("WENGERT_NUM_THREADS", "1")
         .output()?;
     let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();

@@ -50,7 +50,7 @@ pub(super) fn find(kernel: Pointwise) -> Option<Loop> {
         Zeta => guarded_loop(
             32,
             #[inline(always)]
-            |q, s| zeta_of_positive(q, s),
+            |q: f32, s: f32| zeta_of_positive(q, s),
             |q, s| zeta(s.into(), q.into()) as f32,
         ),
         Erfinv => in_f64!(12, |x| erfinv(x)),

@@ -81,3 +81,16 @@ fn tensors_move_between_gpus_and_do_not_mix() -> Result<()> {
 fn a_missing_driver_or_gpu_is_named() {
     assert_refused(Tensor::zeros([1], Device::Cuda(255)), ErrorKind::Device, &["driver"]);
 }
+
+#[test]
+fn a_gpu_without_the_newer_tensor_cores_attends_without_the_fused_kernel() -> Result<()> {
+    let (device, log) = emulated(Hardware { capability: 75, ..Hardware::default() });
+    for (dtype, tolerance) in [(DType::F32, 1e-5), (DType::F16, 6e-3)] {
+        let x = crate::normal([2, 20, 16]).to(dtype)?;
+        crate::assert_agrees(device, &[&x], tolerance, |x| {
+            x[0].scaled_dot_product_attention_with(x[0].flip(1)?, &x[0], AttentionOptions::new().is_causal(true))
+        });
+    }
+    assert!(!log.lock().compiled.iter().any(|kernel| kernel.starts_with("Attend")));
+    Ok(())
+}
