@@ -193,6 +193,7 @@ pub mod prelude {
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/autograd.md")]
+#[doc = include_str!("../docs/testing-gradients.md")]
 #[doc = include_str!("../docs/transforms.md")]
 #[doc = include_str!("../docs/compile.md")]
 #[doc = include_str!("../docs/modules.md")]
