@@ -24,7 +24,7 @@
 //! | `x.sum(..)`, `x.sum(-1)`, `x.sum([0, 2])`, `x.sum(keep(1))` | Reduces all dims, one or several; [`keep`] leaves them with size 1. |
 //! | `x.clone()`, `x.copy()` | Another handle on the same tensor, as with `Arc`; new memory. |
 //!
-//! A refused call changes nothing, and its error names the op and the cause:
+//! A call that fails changes nothing, and its error names the op and the cause:
 //!
 //! ```
 //! # use wengert::prelude::*;
@@ -37,9 +37,9 @@
 //!
 //! # Gradients
 //!
-//! Ops on a tensor that was made [`with_grad`](Tensor::with_grad) are recorded, except inside [`no_grad`].
-//! [`backward`](Tensor::backward) stores each gradient in its leaf, and [`grad`] returns them. A gradient can itself be
-//! differentiated.
+//! A tensor from [`with_grad`](Tensor::with_grad) requires grad; these pages also call such a tensor *tracked*. Ops on
+//! it are recorded, except inside [`no_grad`]. [`backward`](Tensor::backward) stores each gradient in its leaf, and
+//! [`grad`] returns the gradients instead. A gradient can itself be differentiated.
 //!
 //! ```
 //! # use wengert::prelude::*;
@@ -52,8 +52,9 @@
 //! # Ok::<(), Error>(())
 //! ```
 //!
-//! Views share memory with their base, and writes through them are differentiable. Backward sees the values that
-//! forward saw, so a write never spoils a gradient. [`gradcheck`] holds any function to finite differences.
+//! Views share memory with their base, and in-place writes through them are differentiable. Backward sees the values
+//! that forward saw, so a write never corrupts a gradient. [`gradcheck`] checks the gradients of any function against
+//! finite differences.
 //!
 //! ```
 //! # use wengert::prelude::*;
@@ -162,8 +163,8 @@ pub mod options {
     pub use wengert_ops::options::*;
 }
 
-/// The sealed traits through which arguments convert. They are needed only to write generic functions, which
-/// pass their arguments on. The methods of the seals are no part of the API.
+/// The sealed traits that convert arguments. They are needed only to write generic functions that pass their arguments
+/// on to ops. The methods of their private supertraits are not part of the API.
 pub mod args {
     pub use wengert_ops::{Dim, Dims, Factors, IntoOutputs, IntoShape, Keep, Operand, OptionalTensor, Placement};
     pub use wengert_ops::{SliceRange, Subscripts, TensorData};

@@ -1,7 +1,7 @@
-//! Scores of a classifier.
+//! Classification metrics.
 //!
-//! Predictions are classes with the shape of the targets, or scores with one more dim at the end, of which the largest
-//! counts. Targets are integers or `bool`s. A target of -100 is left out, as in `cross_entropy`.
+//! Predictions are either class indices with the shape of the targets, or scores with an extra last dim, whose argmax
+//! is the predicted class. Targets are integers or `bool`s. A target of -100 is ignored, as in `cross_entropy`.
 //!
 //! ```
 //! use wengert::metrics::{ConfusionMatrix, accuracy, roc_auc};
@@ -61,7 +61,7 @@ fn pairs(predictions: &Tensor, targets: &Tensor) -> Result<Vec<(i64, i64)>> {
     counted.map(checked).collect()
 }
 
-/// The share of the predictions that are right. It is an error if no target counts.
+/// The fraction of predictions that are correct. Returns an error if there are no targets, or all are ignored.
 pub fn accuracy(predictions: impl AsRef<Tensor>, targets: impl AsRef<Tensor>) -> Result<f64> {
     let score = || {
         let pairs = pairs(predictions.as_ref(), targets.as_ref())?;
@@ -73,7 +73,8 @@ pub fn accuracy(predictions: impl AsRef<Tensor>, targets: impl AsRef<Tensor>) ->
 
 /// The area under the ROC curve: the chance that a positive sample scores above a negative one, a tie counting half.
 ///
-/// `scores` are logits or probabilities with the shape of `targets`, which are 0 or 1 in any dtype. Both must occur.
+/// `scores` are logits or probabilities with the shape of `targets`, which are 0 or 1 in any dtype. Both classes must
+/// occur.
 #[doc(alias = "auroc", alias = "roc_auc_score", alias = "auc")]
 pub fn roc_auc(scores: impl AsRef<Tensor>, targets: impl AsRef<Tensor>) -> Result<f64> {
     area(scores.as_ref(), targets.as_ref()).map_err(|error| error.in_op("roc_auc"))
@@ -112,7 +113,8 @@ fn share(part: u64, whole: u64) -> f64 {
     if whole == 0 { 0.0 } else { part as f64 / whole as f64 }
 }
 
-/// Counts how often each class was predicted for each target, over any number of batches. A share of no samples is 0.
+/// Counts how often each class was predicted for each target class, over any number of batches. A metric whose
+/// denominator is 0 is reported as 0.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ConfusionMatrix {
     /// A row for each target.
@@ -163,17 +165,17 @@ impl ConfusionMatrix {
             .map(|(class, row)| [row[class], self.counts[class..].iter().step_by(self.classes).sum(), row.iter().sum()])
     }
 
-    /// The share of all predictions that were right.
+    /// The fraction of all predictions that were correct.
     pub fn accuracy(&self) -> f64 {
         share(self.counts.iter().step_by(self.classes + 1).sum(), self.counts.iter().sum())
     }
 
-    /// For each class, the share of its predictions that were right.
+    /// For each class, true positives divided by the number of predictions of that class.
     pub fn precision(&self) -> Vec<f64> {
         self.tallies().map(|[right, predicted, _]| share(right, predicted)).collect()
     }
 
-    /// For each class, the share of its targets that were found.
+    /// For each class, true positives divided by the number of targets of that class.
     pub fn recall(&self) -> Vec<f64> {
         self.tallies().map(|[right, _, targets]| share(right, targets)).collect()
     }

@@ -1,5 +1,5 @@
-//! ONNX models as [`Graph`](crate::Graph)s: [`load`] one to run or train it, and [`save`] a traced or a loaded
-//! one for another runtime.
+//! ONNX import and export. [`load`] reads a model as a [`Graph`](crate::Graph), to run or train. [`save`] writes a
+//! traced or loaded graph for another runtime.
 //!
 //! ```
 //! # use wengert::{onnx, prelude::*};

@@ -21,14 +21,14 @@ pub enum Device {
 
 /// The bytes of tensor memory on one device, over all threads.
 ///
-/// On the CPU, a tensor of at most 16 bytes lies inside its handle and is not counted.
+/// On the CPU, a tensor of at most 16 bytes is stored inline and is not counted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Memory {
     /// Held now by tensors and by values saved for backward.
     pub live: usize,
-    /// The most that `live` has been since the start, or since [`Device::reset_peak_memory`]. Where several
-    /// threads make tensors on the CPU, it may be off by 64 KiB for each.
+    /// The maximum of `live` since the process started, or since [`Device::reset_peak_memory`]. If several threads
+    /// create CPU tensors, it may be off by 64 KiB per thread.
     pub peak: usize,
     /// Freed, and kept for reuse. On the CPU each thread also keeps a few megabytes, which are not counted.
     pub cached: usize,
@@ -43,7 +43,7 @@ impl Device {
         }
     }
 
-    /// Makes [`Memory::peak`] start again from what is live now.
+    /// Resets [`Memory::peak`] to the current value of [`Memory::live`].
     pub fn reset_peak_memory(self) {
         match self {
             Self::Cpu => allocator::reset_peak(),
@@ -59,9 +59,9 @@ impl Device {
         }
     }
 
-    /// Waits until this device has done all the work that it was given, and reports an error that it met on the way.
+    /// Waits until this device has finished all queued work, and returns an error if any of that work failed.
     ///
-    /// Reading a value does so too. The CPU has nothing to wait for.
+    /// Reading a tensor's values also synchronizes. On the CPU this does nothing.
     pub fn synchronize(self) -> Result<()> {
         accelerator::of(self).map_or(Ok(()), Accelerator::synchronize)
     }

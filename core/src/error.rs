@@ -25,7 +25,7 @@ pub enum ErrorKind {
     Value,
     /// A size overflows, or memory cannot be allocated.
     Memory,
-    /// The call would lose or spoil a gradient, or the graph cannot be differentiated.
+    /// The call would lose or corrupt a gradient, or the graph cannot be differentiated.
     Autograd,
     /// A numerical check disagrees with the gradient.
     Gradcheck,
@@ -39,7 +39,7 @@ pub enum ErrorKind {
     Other,
 }
 
-/// Why a call was refused. Its message names the op, the cause and, where there is one, the remedy.
+/// Why a call failed. The message names the op, the cause and, where there is one, the remedy.
 ///
 /// `Debug`, which `main` and `unwrap` print, gives the message and then the [`location`](Self::location).
 pub struct Error(Box<Details>);

@@ -4,8 +4,8 @@ use crate::devices;
 use wengert_core::accelerator::{self, CUDNN, TF32};
 use wengert_core::{Device, Result};
 
-/// How many NVIDIA GPUs can be used. There are none without the `cuda` feature, the driver, NVRTC or cuBLAS;
-/// [`describe`] tells which is missing.
+/// The number of usable NVIDIA GPUs. It is 0 if the `cuda` feature, the driver, NVRTC or cuBLAS is missing;
+/// [`describe`] tells which.
 ///
 /// ```
 /// # use wengert::prelude::*;
@@ -36,8 +36,9 @@ pub fn describe(ordinal: usize) -> Result<String> {
     accelerator::of(Device::Cuda(ordinal)).expect("it has been opened").describe()
 }
 
-/// Lets `f32` products and convolutions on every GPU round their factors to TF32, which has the 11 significant bits of
-/// `f16`. They then run on the tensor cores, several times as fast. It is off by default, and holds for all threads.
+/// Lets `f32` matrix products and convolutions on every GPU round their operands to TF32, which has the 11 significant
+/// bits of `f16`. They then run on the tensor cores, several times as fast. The setting is off by default, and applies
+/// to all threads.
 ///
 /// ```
 /// wengert::cuda::set_allow_tf32(true);
@@ -47,7 +48,8 @@ pub fn set_allow_tf32(allow: bool) {
     TF32.set(allow);
 }
 
-/// Turns cuDNN off or on, for all threads. Without it, a convolution multiplies a matrix of patches, which is slower.
+/// Turns cuDNN off or on, for all threads. Without cuDNN, convolutions use im2col and a matrix product, which is
+/// slower.
 ///
 /// ```
 /// wengert::cuda::set_cudnn_enabled(false);

@@ -136,13 +136,13 @@ pub fn set_rng_state(state: &Tensor) -> Result<()> {
 pub struct Generator(Arc<Mutex<RandomKey>>);
 
 impl Generator {
-    /// A generator that gives what the thread's own gives after [`manual_seed`] with this seed.
+    /// A generator that produces the same numbers as the thread's generator does after [`manual_seed`] with this seed.
     pub fn new(seed: u64) -> Self {
         Self(Arc::new(Mutex::new(RandomKey { seed, draw: 0 })))
     }
 
-    /// Runs `body` with this generator in place of the thread's own, so that every random op in it draws from here:
-    /// dropout and the initialisation of layers too.
+    /// Runs `body` with this generator in place of the thread's generator. Every random op in `body` draws from it,
+    /// including dropout and the initialisation of layers.
     ///
     /// Scopes may nest, or be open on several threads at once; each draw then takes the generator's next numbers.
     pub fn scope<R>(&self, body: impl FnOnce() -> R) -> R {

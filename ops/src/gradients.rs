@@ -1,7 +1,8 @@
-//! Getting, checking and extending gradients.
+//! Computing and checking gradients, and defining custom differentiable ops.
 //!
-//! Every op on a tracked tensor records a node. [`Tensor::backward`](crate::Tensor::backward) walks the nodes back and
-//! adds to the gradient of each leaf, and [`grad`] returns gradients instead of storing them.
+//! Every op on a tensor that requires grad (a *tracked* tensor) records a node in the autograd graph.
+//! [`Tensor::backward`](crate::Tensor::backward) traverses that graph and accumulates into the gradient of each leaf.
+//! [`grad`] returns gradients instead of storing them.
 //!
 //! [`value_and_grad`], [`vjp`], [`jvp`] and [`hvp`] differentiate a function of any [`Tree`](crate::Tree) of tensors,
 //! and store nothing. They nest with each other and with [`vmap`](crate::vmap()).

@@ -55,8 +55,9 @@ impl Modes {
 /// instead of rayon's `par_iter` wherever a job runs tensor ops: rayon's own jobs run in the modes of whichever thread
 /// takes them.
 ///
-/// The call takes one draw from the caller's generator, which seeds a generator for each job. So one seed gives the
-/// same results on any number of threads. If jobs fail, the error is that of the first such item.
+/// The call draws one random number from the caller's generator, and seeds a generator for each job from it. So one
+/// seed gives the same results on any number of threads. If several jobs fail, this returns the error of the earliest
+/// item.
 ///
 /// ```
 /// # use wengert::prelude::*;

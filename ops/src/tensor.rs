@@ -299,8 +299,8 @@ impl Tensor {
         self.id() == other.id()
     }
 
-    /// A number that is equal for two live tensors exactly when [`is`](Self::is) holds, for use as a key in a map.
-    /// Another tensor may get it once every handle on this one is dropped.
+    /// A key for maps: two live tensors have the same id exactly when [`is`](Self::is) holds. The id may be reused once
+    /// every handle on this tensor is dropped.
     #[inline]
     pub fn id(&self) -> usize {
         Counted::id(&self.0)
@@ -318,7 +318,7 @@ impl Tensor {
         self.0.layout.shape()
     }
 
-    /// The sizes as an array, to take apart with a pattern.
+    /// The shape as a fixed-size array, for destructuring.
     ///
     /// ```
     /// # use wengert::prelude::*;
@@ -366,8 +366,8 @@ impl Tensor {
 
     /// The step along each dim, in elements. It is zero in an expanded dim and negative in a reversed one.
     ///
-    /// Strides decide what `reshape`, `contiguous` and `as_strided` alias. A kernel may keep its result in another
-    /// order in memory, as a convolution does, but no call shows that order.
+    /// Strides decide whether `reshape` and `contiguous` return a view, and which elements `as_strided` sees. A kernel
+    /// may store its result in another memory order, as a convolution does, but no call exposes that order.
     #[doc(alias = "stride")]
     pub fn strides(&self) -> &[isize] {
         self.0.layout.strides()

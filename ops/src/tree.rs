@@ -5,8 +5,9 @@ use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use std::fmt::{Debug, Write};
 
-/// What a transform such as [`vmap`](crate::vmap()) or [`value_and_grad`](crate::gradients::value_and_grad) takes and
-/// gives: a tensor; a tuple, array, `Vec`, `Option`, `Box` or `BTreeMap` of trees; or a module that is `Clone`.
+/// A nested collection of tensors, like a JAX pytree, which transforms such as [`vmap`](crate::vmap()) and
+/// [`value_and_grad`](crate::gradients::value_and_grad) take and return. A tree is a tensor; a tuple, array, `Vec`,
+/// `Option`, `Box` or `BTreeMap` of trees; or a module that is `Clone`.
 ///
 /// Numbers, `bool`, `String` and `()` are trees without tensors, and pass through. For a struct of your own, derive
 /// `Clone` and `Module`.

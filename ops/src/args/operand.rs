@@ -5,8 +5,8 @@ use wengert_core::{Complex, Scalar, bf16, f16};
 
 /// A tensor, or a plain number of any Rust type.
 ///
-/// A number can raise the kind of the result, from integer to float say, but never its width. It is refused if the
-/// result's integer dtype cannot hold it.
+/// A number can promote the result to a higher category of dtype, such as from integer to float, but never to a wider
+/// dtype of the same category. The op returns an error if the result has an integer dtype that cannot hold the number.
 #[diagnostic::on_unimplemented(message = "`{Self}` is not a tensor or a number", note = "if it is a `Result`, add `?`")]
 pub trait Operand: sealed::Operand {}
 

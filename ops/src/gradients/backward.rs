@@ -12,9 +12,10 @@ use wengert_core::error;
 options! {
     /// Options of [`Tensor::backward_with`].
     BackwardOptions {
-        /// The gradient of the tensor itself, in its shape. A real tensor of one element needs none.
+        /// The upstream gradient, with the shape of the tensor. It may be omitted for a real tensor of one element.
         gradient: Option<Tensor> = None, from |gradient: impl OptionalTensor| gradient.handle();
-        /// Whether the graph keeps its saved values for another pass. It does by default only with `create_graph`.
+        /// Whether the graph keeps its saved values for another backward pass. The default is the value of
+        /// `create_graph`.
         retain_graph: Option<bool> = None, from |retain: bool| Some(retain);
         /// Whether the pass is recorded, so that the gradients can be differentiated. Off by default.
         create_graph: bool = false;
@@ -24,15 +25,17 @@ options! {
 options! {
     /// Options of [`grad_with`].
     GradOptions {
-        /// The gradient of each output, in its shape. Real outputs of one element need none.
+        /// The upstream gradient of each output, with that output's shape. They may be omitted for real outputs of one
+        /// element.
         gradients: Option<Vec<Tensor>> = None,
             from |gradients: impl IntoIterator<Item: AsRef<Tensor>>| Some(Tensor::handles(gradients));
-        /// Whether the graph keeps its saved values for another pass. It does by default only with `create_graph`.
+        /// Whether the graph keeps its saved values for another backward pass. The default is the value of
+        /// `create_graph`.
         retain_graph: Option<bool> = None, from |retain: bool| Some(retain);
         /// Whether the pass is recorded, so that the gradients can be differentiated. Off by default.
         create_graph: bool = false;
-        /// Whether an input that the outputs do not depend on gets zeros, and an untracked output is passed over.
-        /// By default both are refused.
+        /// Whether to return zeros for an input that the outputs do not depend on, and to skip an output that does not
+        /// require grad. By default both are errors.
         #[doc(alias = "materialize_grads")]
         allow_unused: bool = false;
     }
@@ -138,9 +141,10 @@ fn finish(gradient: Gradient) -> Result<Tensor> {
     anomaly::check_result(gradient.finish()?)
 }
 
-/// The gradients of the one-element `output` with respect to `inputs`, which may be any tracked tensors.
+/// The gradients of the one-element `output` with respect to `inputs`, which may be any tensors that require grad.
 ///
-/// It stores no gradient, frees the values that the graph saved, and refuses an input that `output` does not depend on.
+/// This stores no gradient, and frees the values that the graph saved. It returns an error if `output` does not depend
+/// on one of the inputs.
 ///
 /// ```
 /// # use wengert::prelude::*;

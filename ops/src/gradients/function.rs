@@ -19,8 +19,8 @@ use wengert_core::{Array, Result, Spec, bail, dtype, ensure, error};
 /// An op with a backward rule of your own.
 ///
 /// Gradients flow to the tensors that are passed to [`apply`](Self::apply), so pass parameters as inputs, and keep only
-/// constants in `self`. A `forward` that uses any other tracked tensor is refused, unless it calls `detach` on it.
-/// Check a rule with [`gradcheck`](super::gradcheck()).
+/// constants in `self`. `apply` returns an error if `forward` uses any other tensor that requires grad without
+/// detaching it. Check a backward rule with [`gradcheck`](super::gradcheck()).
 ///
 /// ```
 /// # use wengert::prelude::*;
@@ -44,19 +44,20 @@ use wengert_core::{Array, Result, Spec, bail, dtype, ensure, error};
 /// # Ok::<(), Error>(())
 /// ```
 pub trait Function: Send + Sync + 'static {
-    /// Computes the outputs. It runs under `no_grad`, on untracked snapshots: writing to one does not change the
-    /// caller's tensor.
+    /// Computes the outputs, under `no_grad`. `inputs` are detached snapshots, so writing to them does not change the
+    /// caller's tensors.
     fn forward(&self, context: &mut Context, inputs: &[Tensor]) -> Result<Vec<Tensor>>;
 
-    /// Gives the gradient of each input, in its shape, or `None` for zero. `gradients` holds the gradient of each
-    /// output, with zeros for an output that was not used. A rule that is written in tensor ops can be differentiated
-    /// again. It runs in the [`autocast`](crate::autocast()) scope that `forward` ran in.
+    /// Returns the gradient of each input, with that input's shape, or `None` for zero. `gradients` holds the gradient
+    /// of each output, with zeros for an unused output. A `backward` that is written in tensor ops can be
+    /// differentiated again. It runs in the [`autocast`](crate::autocast()) scope that `forward` ran in.
     fn backward(&self, context: &Context, gradients: &[Tensor]) -> Result<Vec<Option<Tensor>>>;
 
-    /// Gives the tangent of each output, in its shape, or `None` for zero. `tangents` holds the tangent of each input,
-    /// with zeros for one that has none. It is called under [`jvp`](super::jvp()), right after `forward`.
+    /// Returns the tangent of each output, with that output's shape, or `None` for zero. `tangents` holds the tangent
+    /// of each input, with zeros for an input that has none. This is called under [`jvp`](super::jvp()), right after
+    /// `forward`.
     ///
-    /// By default it transposes `backward`, which must then be linear in its gradients and written in tensor ops.
+    /// The default transposes `backward`, which must then be linear in `gradients` and written in tensor ops.
     fn jvp(&self, context: &Context, tangents: &[Tensor]) -> Result<Vec<Option<Tensor>>> {
         tangents::by_backward(self, context, tangents)
     }
@@ -92,10 +93,11 @@ pub struct Context {
 }
 
 impl Context {
-    /// Keeps the present value of `tensor` for backward. Saved tensors are numbered from zero.
+    /// Saves the current value of `tensor` for backward. Saved tensors are numbered from zero.
     ///
-    /// Second derivatives flow through a saved input or output. Any other float was made with nothing recorded, so a
-    /// second derivative through it is refused; if it is a constant, `detach` it in `backward`.
+    /// Second derivatives flow through a saved input or output. Any other saved float tensor was computed under
+    /// `no_grad`, so a second derivative through it is an error; if that tensor is a constant, `detach` it in
+    /// `backward`.
     #[doc(alias = "save_for_backward")]
     pub fn save(&mut self, tensor: &Tensor) {
         self.saved.push(no_grad(|| tensor.snapshot()));
@@ -110,7 +112,8 @@ impl Context {
         self.saved.get(index).ok_or_else(missing)?.snapshot().row_major_if_dense()
     }
 
-    /// Whether the gradient of this input is wanted, or it has a tangent. If not, `backward` may give `None` for it.
+    /// Whether this input needs a gradient, or has a tangent in forward mode. If not, `backward` may return `None` for
+    /// it.
     #[doc(alias = "needs_input_grad")]
     pub fn needs_grad(&self, input: usize) -> bool {
         self.needs.get(input) == Some(&true)

@@ -9,8 +9,8 @@ use crate::internal::*;
 use crate::modes::forward;
 use crate::tree::Flat;
 
-/// What the function of [`value_and_grad`] or [`hvp`] returns: a loss of one real element, or a pair of such a loss and
-/// a [`Tree`] of values that are not differentiated. This trait is sealed.
+/// The return type of the function passed to [`value_and_grad`] or [`hvp`]: a real one-element loss, or a pair of such
+/// a loss and a [`Tree`] of auxiliary values that are not differentiated. This trait is sealed.
 pub trait Loss: Tree + sealed::Loss {}
 
 impl<T: Tree + sealed::Loss> Loss for T {}
@@ -48,11 +48,11 @@ fn taped<I: Tree, O: Tree>(
     Ok((Taped::new(flat_function, &point.tensors, &point.is_variable)?, value.expect("the function has run")))
 }
 
-/// `function(point)`, and its gradient by each float tensor of `point`, as a [`Tree`] of the same type. Nothing is
-/// stored in any tensor.
+/// Returns `function(point)`, and its gradient with respect to each float tensor of `point`, as a [`Tree`] of the same
+/// type as `point`. No tensor's stored gradient changes.
 ///
-/// The function returns a loss, or a pair of a loss and other values. What it captures is not differentiated by. The
-/// gradient of a module is a module whose parameters are the gradients.
+/// `function` returns a loss, or a pair of a loss and auxiliary values. No gradient is computed for the tensors that it
+/// captures. The gradient of a module is a module whose parameters are the gradients.
 ///
 /// ```
 /// # use wengert::prelude::*;
@@ -65,8 +65,8 @@ fn taped<I: Tree, O: Tree>(
 /// # Ok::<(), Error>(())
 /// ```
 ///
-/// A module's parameters are tracked, so its gradients are too. Call this under [`no_grad`](super::no_grad) unless
-/// they are to be differentiated again: it then takes less time and memory.
+/// A module's parameters require grad, so the returned gradients do too. Unless you differentiate them again, call this
+/// under [`no_grad`](super::no_grad), which saves time and memory.
 #[doc(alias = "grad_and_value", alias = "has_aux")]
 #[track_caller]
 pub fn value_and_grad<I: Tree, O: Loss>(function: impl FnOnce(&I) -> Result<O>, point: &I) -> Result<(O, I)> {
@@ -76,7 +76,8 @@ pub fn value_and_grad<I: Tree, O: Loss>(function: impl FnOnce(&I) -> Result<O>, 
     Ok((value.rebuild(&taped.values()), point.of_derivatives(&gradients.map_err(in_call("value_and_grad"))?)?))
 }
 
-/// `function(point)`, and `vector` times its Jacobian. `vector` is a [`Tree`] with the shapes of the function's value.
+/// Returns `function(point)`, and the vector-Jacobian product with `vector`, which is a [`Tree`] with the shapes of the
+/// function's output.
 ///
 /// ```
 /// # use wengert::prelude::*;
@@ -116,11 +117,11 @@ pub fn vjp_with_aux<I: Tree, O: Tree, A: Tree>(
     Ok((value.rebuild(&taped.values()), point.of_derivatives(&gradients)?))
 }
 
-/// `function(point)`, and its Jacobian times `vector`: the derivative in that direction. `vector` is a [`Tree`] with
-/// the shapes of `point`.
+/// Returns `function(point)`, and the Jacobian-vector product with `vector`: the derivative in that direction. `vector`
+/// is a [`Tree`] with the shapes of `point`.
 ///
-/// This is forward mode: each op computes the tangent of its result at once, and nothing is kept for later. Only what
-/// is tracked is recorded, as elsewhere.
+/// This is forward mode: each op computes the tangent of its result immediately, and saves nothing. Ops on tensors that
+/// require grad are still recorded for backward, as usual.
 ///
 /// ```
 /// # use wengert::prelude::*;
@@ -143,7 +144,8 @@ pub fn jvp<I: Tree, O: Tree>(function: impl FnOnce(&I) -> Result<O>, point: &I, 
     Ok((value.rebuild(&outputs), value.of_derivatives(&tangents)?))
 }
 
-/// `function(point)`, which is a [`Loss`], and its Hessian times `vector`, without forming the Hessian.
+/// Returns `function(point)`, which is a [`Loss`], and the Hessian-vector product with `vector`, without forming the
+/// Hessian.
 ///
 /// ```
 /// # use wengert::prelude::*;

@@ -14,7 +14,8 @@ use probe::{Probe, Variable, evaluate};
 use wengert_core::{Error, ErrorKind};
 
 options! {
-    /// Options of [`gradcheck_with`] and its kin. A derivative passes if it is within `atol + rtol * |numerical|`.
+    /// Options of [`gradcheck_with`] and the other gradient checks. A derivative passes if it is within
+    /// `atol + rtol * |numerical|`.
     GradcheckOptions {
         /// The step of the central differences; `1e-6` by default. Setting it also admits dtypes other than `f64`.
         eps: Option<f64> = None, from |eps: f64| Some(eps);
@@ -22,8 +23,9 @@ options! {
         atol: f64 = 1e-5;
         /// The relative tolerance; `1e-3` by default.
         rtol: f64 = 1e-3;
-        /// Checks one random projection of the Jacobian for each input instead of all of it, and searches for the
-        /// element only if that differs. It takes a few calls of the function however large the inputs are.
+        /// Checks one random projection of each input's Jacobian instead of the whole Jacobian, and searches for the
+        /// wrong element only if that check fails. This takes a few calls of the function, however large the inputs
+        /// are.
         fast_mode: bool = false;
         /// Checks the tangents of forward mode too, which takes one more call of the function for each element. Off by
         /// default.
@@ -32,15 +34,16 @@ options! {
     }
 }
 
-/// Checks the gradients of `function` with respect to each tracked input against central differences. The error names
+/// Checks the gradients of `function` against central differences, for each input that requires grad. The error names
 /// the first derivative that differs, with both values.
 ///
 /// The tracked inputs should be `f64` or `Complex<f64>`. The function is called twice for each input element;
 /// [`GradcheckOptions::fast_mode`] suits large inputs. Each call draws the same random numbers, and its writes to other
 /// tensors, such as running statistics, are undone. The inputs and their gradients stay as they are.
 ///
-/// The function gets copies of the inputs. If it captures an input instead, as in `gradcheck(|_| loss(), parameters)`,
-/// that use is checked too. The input itself is then changed for a moment, so no other thread should use it meanwhile.
+/// `function` receives copies of the inputs. If it captures an input instead, as in
+/// `gradcheck(|_| loss(), parameters)`, that use is checked too. The input itself is then perturbed in place and
+/// restored, so no other thread should use it during the check.
 ///
 /// ```
 /// # use wengert::prelude::*;
@@ -126,8 +129,8 @@ pub fn gradgradcheck_with<O: IntoOutputs>(
 
 /// [`gradcheck`] with respect to tensors that `function` captures, such as a module's `named_parameters()`.
 ///
-/// Errors name the parameter. Each tracked one is changed in place for a moment and then restored, so no other thread
-/// should use it meanwhile.
+/// Errors name the parameter. Each parameter that requires grad is perturbed in place and then restored, so no other
+/// thread should use it during the check.
 ///
 /// ```
 /// # use wengert::prelude::*;

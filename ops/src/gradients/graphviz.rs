@@ -4,7 +4,7 @@ use crate::Tensor;
 use rustc_hash::FxHashMap;
 use std::fmt::Write;
 
-/// The graph behind `tensor` in Graphviz's DOT language: one box for each node, with its op, dtype and shape, and
+/// The autograd graph of `tensor` in Graphviz's DOT language: one box for each node, with its op, dtype and shape, and
 /// arrows in the direction of the forward pass. A composite op has a box for each of its nodes, under the composite's
 /// name.
 ///

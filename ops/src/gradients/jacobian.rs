@@ -106,11 +106,12 @@ impl Taped {
     }
 }
 
-/// The derivative of each element of `function(x)` by each element of `x`. The result has the shape of `function(x)`
-/// followed by the shape of `x`.
+/// The derivative of each element of `function(x)` with respect to each element of `x`. The result has the shape of
+/// `function(x)` followed by the shape of `x`.
 ///
-/// The function runs once. Then one batched pass goes backward from each element of its value, or forward from each
-/// element of `x` if those are much fewer. A function with hooks or custom ops gets a backward pass for each element.
+/// `function` runs once. The Jacobian then comes from a batched reverse-mode pass, or from a batched forward-mode pass
+/// if `x` has far fewer elements than the output. A function with hooks or custom ops takes a separate backward pass
+/// for each output element.
 ///
 /// ```
 /// # use wengert::prelude::*;
@@ -124,7 +125,8 @@ pub fn jacobian(function: impl FnOnce(&Tensor) -> Result<Tensor>, x: &Tensor) ->
     taped("jacobian", function, x)?.jacobian().map_err(in_call("jacobian"))
 }
 
-/// The second derivatives of a function with one real value: the result has the shape of `x` twice over.
+/// The second derivatives of a function that returns one real value. The result has the shape of `x` followed by the
+/// shape of `x` again.
 ///
 /// ```
 /// # use wengert::prelude::*;

@@ -79,7 +79,8 @@ impl Tensor {
         self.grad_store()?.0.lock().gradient.clone()
     }
 
-    /// The stored gradient if it is sparse: the numbers of its rows, distinct and ascending, and the gradient of each.
+    /// The stored gradient if it is sparse, as `(rows, values)`: the row indices, distinct and ascending, and the
+    /// gradient of each row.
     ///
     /// A gradient is sparse if all of it comes from embeddings with the option `sparse`. [`grad`](Self::grad) makes it
     /// dense, as does a hook, `create_graph` or `compile`.

@@ -24,9 +24,9 @@ impl Pullback for Leaf {
 }
 
 impl Tensor {
-    /// A new leaf over the same data, whose gradient [`backward`](Self::backward) will fill. Other handles on the data
-    /// stay untracked. A tensor that is tracked already comes back as it is, and so does a `bool` tensor, which can
-    /// have no gradient.
+    /// A new leaf that shares this tensor's data and requires grad, so that [`backward`](Self::backward) stores its
+    /// gradient. Other handles on the data are unaffected. A tensor that already requires grad is returned unchanged,
+    /// and so is a `bool` tensor, which cannot have a gradient.
     ///
     /// ```
     /// # use wengert::prelude::*;
@@ -88,7 +88,7 @@ impl Tensor {
         self.0.history.lock().grad_meta.get_or_insert_default().grad.insert(store).clone()
     }
 
-    /// Turns tracking of a leaf on or off, for all its handles and views. This is how a parameter is frozen.
+    /// Sets whether a leaf requires grad, for all its handles and views. Pass `false` to freeze a parameter.
     ///
     /// ```
     /// # use wengert::prelude::*;
@@ -120,7 +120,8 @@ impl Tensor {
         })
     }
 
-    /// The same data with no history. Writes to either are seen through both, and are not recorded on the other.
+    /// A tensor that shares this one's data, and has no autograd history. An in-place write to either tensor is visible
+    /// in both, but is not recorded in the history of the other.
     ///
     /// ```
     /// # use wengert::prelude::*;
@@ -139,18 +140,20 @@ impl Tensor {
         Self::assemble(self.storage().clone(), self.layout(), self.placement(), Role::Base, History::default())
     }
 
-    /// Whether this tensor has no recorded op behind it: it is untracked, or [`with_grad`](Self::with_grad) made it.
+    /// Whether this tensor is not the result of a recorded op: it does not require grad, or
+    /// [`with_grad`](Self::with_grad) made it.
     pub fn is_leaf(&self) -> bool {
         !self.requires_grad() || self.0.history.lock().is_leaf()
     }
 
-    /// The gradient that [`backward`](Self::backward) has added up. Only a leaf has one, or a tensor on which
-    /// [`retain_grad`](Self::retain_grad) was called. It is a handle: writing to it changes the stored gradient.
+    /// The gradient that [`backward`](Self::backward) has accumulated. Only leaves have one, and tensors on which
+    /// [`retain_grad`](Self::retain_grad) was called. The result is a handle: writing to it changes the stored
+    /// gradient.
     ///
-    /// A [sparse](Self::sparse_grad) gradient becomes dense, so that writes to the result count.
+    /// A [sparse](Self::sparse_grad) gradient is first replaced with a dense one, so that such writes take effect.
     ///
     /// # Panics
-    /// If there is no memory for that.
+    /// If there is not enough memory to make a sparse gradient dense.
     pub fn grad(&self) -> Option<Self> {
         if let StoredGradient::Dense(gradient) = self.stored_grad()? {
             return Some(gradient);
@@ -218,8 +221,9 @@ impl Tensor {
         Arc::clone(self.0.history.lock().grad_meta.get_or_insert_default().grad.get_or_insert_default())
     }
 
-    /// Makes [`backward`](Self::backward) store the gradient of the value that this tensor holds now, though it is no
-    /// leaf. A later write does not move it to the new value; calling this again does.
+    /// Makes [`backward`](Self::backward) store the gradient of this non-leaf tensor. After a later in-place write, the
+    /// stored gradient is still that of the value before the write; call this again to retain the gradient of the new
+    /// value.
     ///
     /// ```
     /// # use wengert::prelude::*;
@@ -238,10 +242,10 @@ impl Tensor {
         Ok(())
     }
 
-    /// Calls `hook` with each gradient of the value that this tensor holds now. If it returns a tensor, of the same
-    /// shape and dtype, that goes on in the gradient's place.
+    /// Calls `hook` whenever a backward pass computes the gradient of this tensor's current value. If `hook` returns a
+    /// tensor, which must have the same shape and dtype, that tensor replaces the gradient.
     ///
-    /// The graph owns the hook, so a hook that captures its own tensor keeps both alive until it is removed.
+    /// The graph owns the hook, so a hook that captures its own tensor keeps both alive until the hook is removed.
     ///
     /// ```
     /// # use wengert::prelude::*;

@@ -42,9 +42,9 @@ pub fn autocast_dtype() -> Option<DType> {
     dispatch::ask(|mode| Some(mode.downcast::<Autocast>()?.0))
 }
 
-/// Runs `body` in mixed precision on this thread: products and convolutions in `dtype`, which is `BF16` or `F16`, and
-/// what needs the range or the accuracy in `f32`. `DType::F32` turns an outer scope off. To start parallel jobs in
-/// `body`, use [`par_map`](crate::par_map).
+/// Runs `body` in mixed precision on this thread: matrix products and convolutions in `dtype`, which is `BF16` or
+/// `F16`, and ops that need more range or accuracy in `f32`. `DType::F32` turns an outer scope off. To start parallel
+/// jobs in `body`, use [`par_map`](crate::par_map).
 ///
 /// ```
 /// # use wengert::prelude::*;

@@ -147,16 +147,16 @@ pub(super) fn current() -> Option<usize> {
     dispatch::ask(|mode| Some(mode.downcast::<Checkpoint>()?.id))
 }
 
-/// Gives `function(inputs)`, but keeps none of the intermediate values for backward: they are computed again when
-/// backward gets there.
+/// Activation checkpointing: returns `function(inputs)` without saving the intermediate values for backward. The
+/// backward pass recomputes them.
 ///
-/// `function` itself runs only once, so it may borrow what it likes. What runs again are the ops that it called, on its
-/// inputs and on the tensors that it captured as they were at the time, with the same random numbers. So gradients, of
-/// any order and for captured parameters too, are those without the checkpoint, and side effects such as updating
-/// running statistics happen once.
+/// `function` itself runs only once, so it may borrow anything. Backward replays the ops that it called, with the same
+/// random numbers, and with the values that its inputs and captured tensors had at the time. So gradients of any order,
+/// including those of captured parameters, are the same as without the checkpoint. Side effects, such as updating
+/// running statistics, happen once.
 ///
-/// Ops that `function` hands to other threads, and values that it writes in parts more than four times, are kept as
-/// usual. A checkpoint inside another becomes part of the outer one.
+/// Two kinds of values are saved as usual: those of ops that `function` runs on other threads, and tensors that get
+/// more than four partial in-place writes. A nested checkpoint becomes part of the outer one.
 ///
 /// ```
 /// # use wengert::prelude::*;

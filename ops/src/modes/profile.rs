@@ -36,17 +36,17 @@ pub struct ProfileRow {
     pub op: &'static str,
     /// Whether the row is for the op's backward rule.
     pub backward: bool,
-    /// How many primitives, views and writes it made. A composite op makes several each time.
+    /// How many primitives, views and in-place writes the op ran. One call of a composite op runs several.
     pub calls: usize,
     /// The wall-clock time of those calls, added up over threads.
     pub time: Duration,
-    /// The size of their results and of the elements that they wrote. Views count nothing.
+    /// The bytes of those calls' results and of the elements that they wrote in place. Views count as 0.
     pub bytes: usize,
 }
 
 impl Profile {
-    /// The result of `body`, and the cost of its ops on this thread and in the jobs of `par_map`. On a GPU it waits for
-    /// each op, so that the time is the op's own.
+    /// Returns the result of `body`, and the cost of its ops on this thread and in the jobs of `par_map`. The profiler
+    /// synchronizes a GPU for each op, so that the time is attributed to the right op.
     pub fn of<T>(body: impl FnOnce() -> T) -> (T, Self) {
         let profiler = Arc::new(Profiler::default());
         let result = dispatch::with_mode(profiler.clone(), body);

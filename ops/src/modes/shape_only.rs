@@ -10,8 +10,9 @@ use crate::internal::*;
 use crate::tensor::Value;
 use std::sync::Arc;
 
-/// Runs `body` with every tensor that it creates on [`Device::Meta`], whichever device it asks for. So a model of any
-/// size is built with no memory, and runs for its shapes. Only a 0-d `Tensor::new` stays on the CPU, as a number does.
+/// Runs `body` with every new tensor on [`Device::Meta`], whichever device is asked for. So a model of any size can be
+/// built without allocating its weights, and run to get its output shapes. Only a 0-d `Tensor::new` stays on the CPU,
+/// like a scalar.
 ///
 /// ```
 /// # use wengert::prelude::*;

@@ -14,16 +14,17 @@ use mode::Vmap;
 options! {
     /// Options of [`vmap_with`].
     VmapOptions {
-        /// The dim of the samples in the argument; 0 by default. Give one dim, or one for each item of a tuple, array
-        /// or `Vec`. An item whose dim is `None` is shared by all samples.
+        /// The dim of the input to map over; 0 by default. Give one dim for the whole input, or one for each item of a
+        /// tuple, array or `Vec`. An item whose dim is `None` is shared by all samples.
         #[doc(alias = "in_axes")]
         in_dims: Vec<Option<i64>> = vec![Some(0)],
             from |dims: impl IntoIterator<Item: Into<Option<i64>>>| dims.into_iter().map(Into::into).collect();
-        /// Where the dim of the samples goes in the result; 0 by default. Give one dim, or one for each item.
+        /// Where the mapped dim goes in the result; 0 by default. Give one dim for the whole result, or one for each
+        /// item.
         #[doc(alias = "out_axes")]
         out_dims: Vec<i64> = vec![0], from |dims: impl IntoIterator<Item = i64>| dims.into_iter().collect();
-        /// The most samples that are computed at once, which bounds the memory; all by default. The function still runs
-        /// once: its ops are made again for each later chunk.
+        /// The maximum number of samples computed at once, which bounds memory use; all by default. The function still
+        /// runs only once: its ops are replayed for each later chunk.
         chunk_size: Option<usize> = None, from |size: usize| Some(size);
     }
 }
@@ -40,13 +41,13 @@ options! {
 /// # Ok::<(), Error>(())
 /// ```
 ///
-/// It may take gradients, and write to its argument and to the tensors that it makes. Writes to the argument reach
-/// `input` when it returns.
+/// `function` may compute gradients, and write in place to its argument and to tensors that it creates. Writes to the
+/// argument are applied to `input` when `function` returns.
 ///
 /// # Errors
 ///
-/// If the function reads a value that differs among the samples into Rust, makes a shape depend on one, or writes one
-/// to a tensor from outside. Its writes are then undone.
+/// Returns an error if `function` reads a per-sample value into Rust, makes a shape depend on such a value, or writes
+/// such a value to a captured tensor. The function's in-place writes are then undone.
 #[doc(alias = "vectorize")]
 #[track_caller]
 pub fn vmap<I: Tree, O: Tree>(function: impl FnOnce(&I) -> Result<O>, input: &I) -> Result<O> {

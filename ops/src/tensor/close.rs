@@ -14,8 +14,8 @@ options! {
         atol: Option<f64> = None, from |atol: f64| Some(atol);
         /// Whether NaN matches NaN. Off by default.
         equal_nan: bool = false;
-        /// Whether the dtypes must be equal, as by default. If they differ, the tolerances are those of the coarser
-        /// one.
+        /// Whether the dtypes must be equal; on by default. If the dtypes differ, the default tolerances are those of
+        /// the less precise dtype.
         check_dtype: bool = true;
     }
 }

@@ -30,7 +30,7 @@ impl Tensor {
         super::operators::or_panic(data.to_array().map(Self::from_array))
     }
 
-    /// [`new`](Self::new), for data that may be refused.
+    /// As [`new`](Self::new), but returns an error instead of panicking.
     ///
     /// ```
     /// # use wengert::prelude::*;
@@ -82,7 +82,7 @@ impl Tensor {
         })
     }
 
-    /// The only element, cast to `T`. A negative one is refused as a `usize`.
+    /// The only element, cast to `T`. Reading a negative value as `usize` is an error.
     ///
     /// ```
     /// # use wengert::prelude::*;

@@ -3,8 +3,8 @@
 use crate::internal::*;
 use wengert_core::{Complex, Element, bf16, f16};
 
-/// What [`Tensor::new`] takes: a number, nested arrays of numbers, a slice or `Vec` of either, or such a list of
-/// `Vec`s. This trait is sealed.
+/// What [`Tensor::new`] takes: a number, nested arrays of numbers, a slice or `Vec` of either, or a list of `Vec`s,
+/// such as a `Vec<Vec<f32>>`. This trait is sealed.
 pub trait TensorData: sealed::Data {}
 
 impl<T: sealed::Data> TensorData for T {}
