@@ -5,7 +5,7 @@ use crate::odds::{log_or_infinite, weighted};
 use wengert_ops::options::MultinomialOptions;
 
 family! {
-    /// The distribution of a class, with the classes along the last dim of its parameter. Its samples are `i64`.
+    /// A distribution over class indices, with the classes along the last dim of its parameter. Its samples are `i64`.
     ///
     /// ```
     /// # use wengert::{distributions::*, prelude::*};

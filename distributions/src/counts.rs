@@ -97,9 +97,9 @@ macro_rules! trials {
 }
 
 trials! {
-    /// The distribution of the successes in `total_count` trials.
+    /// The distribution of the number of successes in `total_count` trials.
     Binomial, Binomial::check_parameters;
-    /// The distribution of the successes before `total_count` failures, which need not be a whole number.
+    /// The distribution of the number of successes before `total_count` failures. `total_count` need not be an integer.
     NegativeBinomial, NegativeBinomial::check_parameters;
 }
 

@@ -8,9 +8,9 @@ use wengert_ops::gradients::no_grad;
 
 /// A batch of probability distributions over events of one shape.
 ///
-/// A sample has the shape `[sample dims, batch dims, event dims]`. What a distribution cannot give is an error. One of
-/// your own needs [`batch_shape`](Self::batch_shape), [`log_prob`](Self::log_prob), and [`rsample_n`](Self::rsample_n) or
-/// [`sample_n`](Self::sample_n).
+/// A sample has the shape `[sample dims, batch dims, event dims]`. A method that a distribution does not support
+/// returns an error. To write your own distribution, implement [`batch_shape`](Self::batch_shape),
+/// [`log_prob`](Self::log_prob), and either [`rsample_n`](Self::rsample_n) or [`sample_n`](Self::sample_n).
 ///
 /// ```
 /// # use wengert::{distributions::*, prelude::*};
@@ -44,8 +44,8 @@ pub trait Distribution: Any + Debug + Send + Sync {
         &[]
     }
 
-    /// The logarithm of the density, or of the probability, of each event in `value`, which broadcasts against the batch.
-    /// A built-in distribution refuses a value outside its support.
+    /// The log density, or log probability, of each event in `value`, which broadcasts against the batch shape. A
+    /// built-in distribution returns an error for a value outside its support.
     fn log_prob(&self, value: &Tensor) -> Result<Tensor>;
 
     /// One event from each distribution of the batch, with no gradient.
@@ -58,7 +58,8 @@ pub trait Distribution: Any + Debug + Send + Sync {
         Ok(no_grad(|| self.rsample_n(shape))?.detach())
     }
 
-    /// A [`sample`](Self::sample) that is a differentiable function of the parameters. Every continuous family has it.
+    /// A reparameterised [`sample`](Self::sample), which is differentiable with respect to the parameters. Every
+    /// continuous family supports it.
     fn rsample(&self) -> Result<Tensor> {
         self.rsample_n(&[])
     }
@@ -68,15 +69,15 @@ pub trait Distribution: Any + Debug + Send + Sync {
         Err(lacks::<Self>("rsample"))
     }
 
-    /// An [`rsample`](Self::rsample) and its [`log_prob`](Self::log_prob). A transformed distribution then needs no
-    /// inverse, so the density stays accurate where `tanh` rounds to 1.
+    /// An [`rsample`](Self::rsample) and its [`log_prob`](Self::log_prob). For a transformed distribution this avoids
+    /// inverting the transform, so the density stays accurate where `tanh` rounds to 1.
     fn rsample_with_log_prob(&self) -> Result<(Tensor, Tensor)> {
         let sample = self.rsample()?;
         let log_prob = self.log_prob(&sample)?;
         Ok((sample, log_prob))
     }
 
-    /// The probability of an event of at most `value`.
+    /// The cumulative distribution function: the probability that a sample is at most `value`.
     fn cdf(&self, _value: &Tensor) -> Result<Tensor> {
         Err(lacks::<Self>("cdf"))
     }
@@ -101,17 +102,18 @@ pub trait Distribution: Any + Debug + Send + Sync {
         self.variance()?.sqrt()
     }
 
-    /// The divergence of this distribution from `other`: see [`kl_divergence`]. To find out what `other` is, cast it to
-    /// `&dyn Any` and downcast it.
+    /// The KL divergence `KL(self ‖ other)`: see [`kl_divergence`]. An implementation can find the type of `other` by
+    /// casting it to `&dyn Any` and downcasting.
     fn kl_divergence(&self, _other: &dyn Distribution) -> Result<Tensor> {
         Err(lacks_kl::<Self>())
     }
 }
 
-/// The Kullback–Leibler divergence `KL(p ‖ q)` for each distribution of their broadcast batches.
+/// The Kullback–Leibler divergence `KL(p ‖ q)`, elementwise over the broadcast batch shapes of `p` and `q`.
 ///
-/// It is known for two distributions of one family, except `StudentT` and `NegativeBinomial`, and for `Independent`s of
-/// those.
+/// It is implemented for two distributions of the same family, and for `Independent`s of those, except for `StudentT`,
+/// `NegativeBinomial`, `MixtureSameFamily` and `TransformedDistribution`. Two `Binomial`s must have the same
+/// `total_count`.
 pub fn kl_divergence(p: &dyn Distribution, q: &dyn Distribution) -> Result<Tensor> {
     p.kl_divergence(q)
 }

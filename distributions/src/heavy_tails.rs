@@ -36,7 +36,7 @@ macro_rules! location_and_scale {
 }
 
 location_and_scale! {
-    /// The Laplace distribution: an exponential one to each side.
+    /// The Laplace, or double exponential, distribution.
     Laplace;
     /// The Cauchy distribution. Its mean is NaN, and its variance infinite.
     Cauchy;
@@ -144,7 +144,7 @@ impl Family for Gumbel {
 }
 
 family! {
-    /// Student's t distribution. Its mean is NaN up to 1 degree of freedom, and its variance is not finite up to 2.
+    /// Student's t distribution. Its mean is NaN for `df <= 1`, and its variance is not finite for `df <= 2`.
     StudentT { df: Tensor, loc: Tensor, scale: Tensor }
 }
 

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use wengert_core::{Result, ensure, named};
 use wengert_ops::Tensor;
 
-/// Takes the last dims of a batch as part of the event, so that `log_prob`, `entropy` and divergences sum over them.
+/// Reinterprets the last batch dims of a distribution as event dims, so that `log_prob`, `entropy` and the KL
+/// divergence sum over them.
 #[derive(Clone, Debug)]
 pub struct Independent {
     base: Arc<dyn Distribution>,
@@ -15,7 +16,7 @@ pub struct Independent {
 }
 
 impl Independent {
-    /// Joins the last `dims` dims of the batch of `base`.
+    /// Makes the last `dims` batch dims of `base` event dims.
     #[doc(alias = "to_event")]
     pub fn new(base: impl Distribution, dims: usize) -> Result<Self> {
         named("Independent", || {

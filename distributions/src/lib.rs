@@ -14,9 +14,9 @@
 //! # Ok::<(), Error>(())
 //! ```
 //!
-//! A parameter is a tensor or a number, and the parameters of a distribution broadcast together. A distribution keeps the
-//! values that they had when it was made, so make it anew in each step. Results are `f64` if a parameter is an `f64`
-//! tensor, and otherwise `f32`.
+//! A parameter is a tensor or a number, and the parameters of a distribution broadcast together. A distribution keeps
+//! the values that its parameters had when it was created, so create it again in each training step. Float results are
+//! `f64` if a parameter or the `value` argument is an `f64` tensor, and otherwise `f32`.
 
 mod categorical;
 mod checks;

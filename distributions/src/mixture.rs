@@ -21,7 +21,8 @@ pub struct MixtureSameFamily {
 }
 
 impl MixtureSameFamily {
-    /// The components lie along the last dim of their batch. The batch of `weights` broadcasts to the other dims.
+    /// The last batch dim of `components` indexes the components. The batch shape of `weights` must broadcast to the
+    /// other batch dims.
     pub fn new(weights: Categorical, components: impl Distribution) -> Result<Self> {
         named("MixtureSameFamily", || {
             let (own, classes, batch) = (weights.batch_shape(), weights.classes(), components.batch_shape());

@@ -11,7 +11,7 @@ use wengert_core::{Result, dtype, ensure, named, shape};
 use wengert_ops::gradients::no_grad;
 use wengert_ops::{Operand, Tensor};
 
-/// An invertible function of each element.
+/// An invertible elementwise function.
 #[doc(alias = "Bijector")]
 pub trait Transform: Debug + Send + Sync + 'static {
     /// The function.
@@ -20,7 +20,7 @@ pub trait Transform: Debug + Send + Sync + 'static {
     /// The `x` that [`forward`](Self::forward) takes to `y`.
     fn inverse(&self, y: &Tensor) -> Result<Tensor>;
 
-    /// The logarithm of the magnitude of the function's slope at `x`, in a shape that broadcasts to that of `x`.
+    /// `log |dy/dx|` at `x`, in a shape that broadcasts to the shape of `x`.
     fn log_abs_det_jacobian(&self, x: &Tensor) -> Result<Tensor>;
 
     /// The shape of the function's parameters; no dims by default.
@@ -93,7 +93,7 @@ impl Transform for ExpTransform {
     }
 }
 
-/// `tanh(x)`. Its inverse takes a value that has rounded to ±1 as the nearest number inside.
+/// `tanh(x)`. The inverse first clamps a value that has rounded to ±1 to the nearest number inside `(-1, 1)`.
 #[derive(Clone, Copy, Debug)]
 pub struct TanhTransform;
 

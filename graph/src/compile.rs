@@ -26,15 +26,15 @@ use wengert_ops::{Tensor, Tree, autocast_dtype};
 /// How many programs a compiled function keeps.
 const MOST_PROGRAMS: usize = 16;
 
-/// Makes a function that gives what `function` gives, and runs faster.
+/// Compiles `function` into fused kernels, which compute the same results faster.
 ///
 /// The first [`call`](Compiled::call) traces `function`. Later calls with arguments of the same shapes, dtypes and
-/// devices run a fused program instead, so **the Rust values that `function` captures are fixed at the trace**, and its
-/// side effects in Rust are not repeated. The tensors that it captures are read afresh in each call, get their
-/// gradients and receive its writes.
+/// devices run the compiled program instead, so **the Rust values that `function` captures are fixed at trace time**,
+/// and its Rust side effects are not repeated. Captured tensors are read again in each call; gradients and in-place
+/// writes still reach them.
 ///
-/// What a program cannot follow, such as reading a value into Rust, makes each call run `function` itself. Printing the
-/// compiled function shows its kernels, or why it has none.
+/// If `function` cannot be compiled, for example because it reads a tensor's value into Rust, each call runs it
+/// eagerly. Printing the compiled function shows its kernels, or why it runs eagerly.
 ///
 /// ```
 /// # use wengert::prelude::*;
@@ -90,10 +90,10 @@ where
     I: Tree,
     O: Tree,
 {
-    /// What the function gives for `input`.
+    /// Calls the function on `input`.
     ///
-    /// It is an error if the function keeps a tensor that it computed, as by pushing it onto a list: later calls would
-    /// not do so again.
+    /// Returns an error if the function keeps a tensor that it was given or computed, for example by pushing it onto a
+    /// list, because later calls would not repeat that side effect.
     #[track_caller]
     pub fn call(&self, input: &I) -> Result<O> {
         if !trace::can_replay() {
@@ -179,7 +179,7 @@ where
     }
 }
 
-/// The kernels of each program, from the least recently used one on.
+/// Lists the kernels of each cached program, least recently used first.
 impl<F, I, O> Display for Compiled<F, I, O> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let entries = self.entries.lock().clone();

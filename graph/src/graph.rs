@@ -30,11 +30,13 @@ use wengert_ops::{Tensor, Tree};
 /// # Ok::<(), Error>(())
 /// ```
 ///
-/// It is a [`Module`] of the tensors that it holds, and a [`Layer`] from its one input to its first output. It
-/// refuses to run once its tensors have been cast. `Display` lists its ops. A clone shares its tensors.
+/// A graph is a [`Module`] with its parameters and buffers, and a [`Layer`] that maps its one input to its first
+/// output. Running it returns an error once its tensors have been cast to another dtype. `Display` lists its ops. A
+/// clone shares its tensors.
 ///
-/// An imported graph follows `train` and `eval`. A traced graph has the ops of one mode, so it refuses to run in the
-/// other if a traced layer, such as dropout or a batch norm, would differ there.
+/// An imported graph follows `train` and `eval`. A traced graph holds only the ops of the mode that it was traced in.
+/// Running it in the other mode returns an error if a traced layer, such as dropout or a batch norm, depends on the
+/// mode.
 #[derive(Clone)]
 pub struct Graph {
     program: Arc<Program>,
@@ -76,19 +78,21 @@ impl Graph {
         (&self.program, &self.members)
     }
 
-    /// What can be fed. The [optional](Port::is_optional) ones come last.
+    /// The graph's inputs. The [optional](Port::is_optional) ones come last.
     pub fn inputs(&self) -> &[Port] {
         &self.inputs
     }
 
-    /// What a run gives.
+    /// The graph's outputs.
     pub fn outputs(&self) -> &[Port] {
         &self.outputs
     }
 
-    /// Runs the ops on `feeds`, which name their inputs. A feed that does not fit is refused before anything runs.
+    /// Runs the graph on `feeds`, which are pairs of an input name and a tensor. A feed that does not match its input
+    /// is an error, before any op runs.
     ///
-    /// Each value is freed after its last use, unless backward needs it. A traced write to an input goes to its feed.
+    /// Each intermediate value is freed after its last use, unless backward needs it. If the traced function wrote to
+    /// an input in place, the graph writes to the tensor that is fed for that input.
     pub fn run(&self, feeds: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<Tensor>)>) -> Result<Outputs> {
         let place = || {
             let mut placed = vec![None; self.inputs().len()];

@@ -20,8 +20,8 @@ pub struct Port {
 pub enum Size {
     /// Exactly this size.
     Fixed(usize),
-    /// Any size, as long as all input dims of this name agree. An output may have a formula here instead, such as
-    /// `2*batch+1`, which is only for people to read.
+    /// A dynamic size: all input dims with this name must be equal. For an output, the string may be a formula such as
+    /// `2*batch+1`, which is only for display.
     Named(String),
     /// Any size.
     Any,
@@ -50,7 +50,7 @@ impl Port {
         self.shape.as_deref()
     }
 
-    /// Whether this is an input that may be left out, because the graph holds a value for it.
+    /// Whether this is an input that may be omitted, because the graph has a default value for it.
     pub fn is_optional(&self) -> bool {
         self.optional
     }

@@ -11,14 +11,14 @@ use wengert_ops::{Tensor, options};
 options! {
     /// The options of [`StateDict::save_with`].
     SaveOptions {
-        /// Whether to compress, as NumPy's `savez_compressed` does. Only `.npz` can. The default is not to.
+        /// Whether to compress, as NumPy's `savez_compressed` does; off by default. Only `.npz` supports compression.
         compress: bool = false;
     }
 }
 
 impl StateDict {
-    /// Reads a safetensors file, an index of shards, an `.npz` or a file from `torch.save`. The format is detected from
-    /// the contents, not the name. No code in a file is run.
+    /// Reads a safetensors file, the index file of a sharded checkpoint, an `.npz` or a file from `torch.save`. The
+    /// format is detected from the contents, not the name. No code in a file is run.
     ///
     /// PyTorch's nested dicts and lists are flattened with dots, and values that are not tensors are skipped.
     ///
@@ -33,8 +33,8 @@ impl StateDict {
         named("load", || Self::load_with(path, LoadOptions::new()))
     }
 
-    /// [`load`](Self::load) into a dtype and onto a device. Safetensors are converted as they are read, so loading
-    /// takes little more memory than the result. The other formats are read whole first.
+    /// [`load`](Self::load) with a target dtype and device. Safetensors are converted as they are read, so loading
+    /// takes little more memory than the result. The other formats are read in full before they are converted.
     ///
     /// ```no_run
     /// # use wengert::{io::LoadOptions, prelude::*};
@@ -56,7 +56,7 @@ impl StateDict {
     /// Writes NumPy's format if `path` ends in `.npz`, and safetensors otherwise. The extension of another format,
     /// such as `.pt`, is refused. Prefer `.safetensors`, since a later release may give other extensions a meaning.
     ///
-    /// The file is replaced atomically, so an error, a crash or a full disk leaves the earlier one whole.
+    /// The file is replaced atomically, so an error, a crash or a full disk leaves any existing file intact.
     ///
     /// ```
     /// # use wengert::prelude::*;

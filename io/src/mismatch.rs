@@ -9,11 +9,11 @@ use wengert_core::{Result, ensure};
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Mismatch {
-    /// Names that are expected, and that the state lacks.
+    /// Expected names that are not in the state dict.
     pub missing: Vec<String>,
-    /// Names in the state that are not expected.
+    /// Names in the state dict that are not expected.
     pub unknown: Vec<String>,
-    /// Entries whose tensors have another shape.
+    /// Entries whose tensors have the wrong shape.
     pub misshapen: Vec<Misshapen>,
 }
 
@@ -23,7 +23,7 @@ pub struct Mismatch {
 pub struct Misshapen {
     /// The entry's name.
     pub name: String,
-    /// The shape in the state.
+    /// The shape in the state dict.
     pub found: Vec<usize>,
     /// The expected shape.
     pub expected: Vec<usize>,

@@ -7,7 +7,7 @@ use wengert_ops::Tensor;
 
 /// Tensors by name, in the order of insertion: the state of a module or an optimizer, or the contents of a file.
 ///
-/// Two states are equal if they hold equal tensors under the same names, in any order and with any metadata.
+/// Two state dicts are equal if they hold equal tensors under the same names. Order and metadata are ignored.
 ///
 /// ```
 /// # use wengert::prelude::*;
@@ -50,7 +50,7 @@ impl StateDict {
         self.extend(section.into_iter().map(|(name, tensor)| (format!("{prefix}.{name}"), tensor)));
     }
 
-    /// The tensors whose names begin with `prefix` and a dot, under the rest of their names.
+    /// The tensors whose names begin with `prefix` and a dot, with that prefix and dot removed.
     pub fn section(&self, prefix: &str) -> Self {
         self.iter()
             .filter_map(|(name, tensor)| Some((name.strip_prefix(prefix)?.strip_prefix('.')?, tensor.clone())))
@@ -81,7 +81,8 @@ impl StateDict {
         self.tensors.values_mut()
     }
 
-    /// The text that a safetensors file keeps beside its tensors. Sections and the other formats have none.
+    /// The string metadata of a safetensors file. It is empty for other formats, and for the result of
+    /// [`section`](Self::section).
     pub fn metadata(&self) -> &BTreeMap<String, String> {
         &self.metadata
     }

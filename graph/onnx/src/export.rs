@@ -31,8 +31,8 @@ wengert_ops::options! {
     }
 }
 
-/// Writes `graph` with the present values of its tensors. An error or a crash leaves the earlier model whole, with its
-/// external data if it has any.
+/// Writes `graph` as an ONNX file, with the current values of its tensors. An error or a crash leaves any existing
+/// model at `path` intact, including its external data.
 ///
 /// A traced graph is written in opset 22. If it has ops that ONNX cannot express, the error names them all. A loaded
 /// graph keeps its own opset and operators.
@@ -40,7 +40,7 @@ pub fn save(graph: &Graph, path: impl AsRef<Path>) -> Result<()> {
     save_with(graph, path, SaveOptions::new())
 }
 
-/// [`save`] with the weights in a file of their own.
+/// [`save`] with options, such as writing the weights to an external data file.
 pub fn save_with(graph: &Graph, path: impl AsRef<Path>, options: SaveOptions) -> Result<()> {
     let path = path.as_ref();
     let save = |export| files::save(export, path, options.external_data).map_err(about(path.display()));

@@ -24,12 +24,12 @@ use wengert_io::raw::{about, read_file};
 wengert_ops::options! {
     /// Options of [`load_with`].
     LoadOptions {
-        /// The values to give in place of the model's own outputs, such as the features before a classifier. Only what
-        /// they need is loaded. A printed graph shows the names.
+        /// The names of the values to return instead of the model's own outputs, such as the features before a
+        /// classifier. Only the part of the model that they depend on is loaded. Print a graph to see the names.
         outputs: Option<Vec<String>> = None,
             from |names: impl IntoIterator<Item: Into<String>>| Some(names.into_iter().map(Into::into).collect());
-        /// The tensors to train, whatever the file suggests. Each is a float initializer or the output of a `Constant`
-        /// node.
+        /// The names of tensors to load as parameters, overriding the default choice. Each must be a float initializer
+        /// or the output of a `Constant` node.
         parameters: Vec<String> = Vec::new(),
             from |names: impl IntoIterator<Item: Into<String>>| names.into_iter().map(Into::into).collect();
         /// The tensors to keep fixed, such as the mean by which inputs are normalised. They become buffers.
@@ -46,11 +46,11 @@ impl LoadOptions {
     }
 }
 
-/// Reads an ONNX model, with any weights that it keeps in other files of its folder.
+/// Reads an ONNX model, including any external data files in its folder.
 ///
-/// Its weights become parameters under their own names. Masks, position tables, running statistics and whatever the
-/// exporter has labelled as a buffer become buffers. Printing the graph shows which is which, and [`LoadOptions`]
-/// overrides that.
+/// Weights become parameters, under their names in the file. Masks, position tables, running statistics and tensors
+/// that the exporter labelled as buffers become buffers. Printing the graph shows which is which, and [`LoadOptions`]
+/// overrides the choice.
 ///
 /// The error for a model with unsupported operators lists them all.
 pub fn load(path: impl AsRef<Path>) -> Result<Graph> {
@@ -70,7 +70,7 @@ pub fn load_with(path: impl AsRef<Path>, options: LoadOptions) -> Result<Graph> 
     model.and_then(assemble).map_err(|error| error.in_op("onnx::load"))
 }
 
-/// [`load`] for the contents of a file that holds its own weights.
+/// [`load`] from the bytes of a model that has no external data.
 pub fn from_bytes(bytes: &[u8]) -> Result<Graph> {
     from_bytes_with(bytes, LoadOptions::new())
 }

@@ -41,12 +41,14 @@ impl TraceOptions {
         self
     }
 
-    /// Lets `dim` of `input` have any size that the function allows. All dims of one `name` have the same size.
+    /// Makes `dim` of `input` a dynamic dim (an *open* dim) called `name`, which can have any size that the function
+    /// accepts. All dims with the same `name` must have the same size.
     ///
-    /// The function then runs some dozens of times more, for shapes only, at sizes from 1 to
-    /// [`max_size`](Self::max_size). The dim is left open if each run does the same ops, on sizes that are sums and
-    /// products of the open dims. Otherwise it keeps the examples' size, and the graph says why when it is printed or
-    /// fed another. The graph refuses the sizes that the function refuses.
+    /// Tracing then reruns the function a few dozen times, computing shapes only, at sizes from 1 to
+    /// [`max_size`](Self::max_size). The dim stays dynamic if every run calls the same ops, on sizes that are sums and
+    /// products of the dynamic dims. Otherwise the dim is fixed at the example's size, and the reason appears in the
+    /// printed graph and in the error for any other size. The graph returns an error for the sizes at which the
+    /// function does.
     ///
     /// ```
     /// # use wengert::prelude::*;
@@ -66,15 +68,16 @@ impl TraceOptions {
         self.open_dim(input, dim, "batch")
     }
 
-    /// The greatest size of the open dim `name`; 2²⁴ by default. The function is not run at larger sizes, and the
-    /// graph refuses them.
+    /// The maximum size of the dynamic dim `name`; by default 2²⁴, or the example's size if that is larger. The
+    /// function is not traced at larger sizes, and the graph returns an error for them.
     pub fn max_size(mut self, name: &str, size: usize) -> Self {
         self.max_sizes.insert(name.into(), size);
         self
     }
 
-    /// Gives the tensors of `module` their names and roles in the graph. Any other that the function captures is
-    /// `captured_0` and so on, and a parameter if it is a leaf that requires a gradient.
+    /// Makes the parameters and buffers of `module` keep their names and roles in the graph. Other tensors that the
+    /// function captures are named `captured_0` and so on; each is a parameter if it is a leaf that requires grad, and
+    /// a buffer otherwise.
     pub fn module(mut self, module: &(impl Module + ?Sized)) -> Self {
         let state = module.state_dict();
         self.named.extend(module.named_parameters().into_iter().map(|(name, tensor)| (name, tensor, Role::Parameter)));
@@ -87,14 +90,16 @@ impl TraceOptions {
 }
 
 impl Graph {
-    /// Records what `function` does to tensors like the `examples`, which name the inputs. Feeds must have their shapes
-    /// and dtypes.
+    /// Records the ops that `function` runs on `examples`, which are pairs of an input name and an example tensor. The
+    /// graph's inputs must then have the shapes and dtypes of the examples.
     ///
-    /// Tensors that `function` captures are shared with the graph, so training either trains both. Random ops draw anew
-    /// in each run. Tracing leaves the examples, the captured tensors and the generator as they were.
+    /// The graph shares the tensors that `function` captures, so training the graph also trains the original model, and
+    /// the reverse. Random ops draw new numbers in each run. Tracing does not change the examples, the captured tensors
+    /// or the generator.
     ///
-    /// `function` may call [`grad`](wengert_ops::gradients::grad). It is an error for it to read a value into Rust that
-    /// could differ in another run, to make a tensor whose shape depends on one, or to use stored gradients.
+    /// `function` may call [`grad`](wengert_ops::gradients::grad). Tracing returns an error if `function` reads into
+    /// Rust a tensor value that could differ between runs, makes a tensor whose shape depends on such a value, or uses
+    /// stored gradients.
     pub fn trace<O: IntoOutputs>(
         function: impl FnMut(&[Tensor]) -> Result<O>,
         examples: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<Tensor>)>,
@@ -102,7 +107,7 @@ impl Graph {
         Self::trace_with(function, examples, TraceOptions::new())
     }
 
-    /// [`trace`](Self::trace) with names, and with dims of any size.
+    /// [`trace`](Self::trace) with options, such as output names and dynamic dims.
     ///
     /// ```
     /// # use wengert::prelude::*;
@@ -121,8 +126,9 @@ impl Graph {
         build(&mut |inputs| function(inputs).map(O::into_tensors), &names, &examples, &options)
     }
 
-    /// Traces a layer from `input` to `output`, with its own names for its tensors, and with dim 0 as the
-    /// [batch](TraceOptions::batch_dim). It is traced in the mode that it is in, and keeps to that mode.
+    /// Traces a layer as a graph with one input, named `input`, and one output, named `output`. Parameters and buffers
+    /// keep their names, and dim 0 is a dynamic [batch](TraceOptions::batch_dim) dim. The graph records the layer's
+    /// current mode, training or evaluation, and always runs the ops of that mode.
     pub fn trace_layer(layer: &(impl Layer + ?Sized), example: &Tensor) -> Result<Self> {
         let options = TraceOptions::new().module(layer);
         let options = if example.ndim() > 0 { options.batch_dim("input", 0) } else { options };

@@ -12,8 +12,8 @@ use wengert_ops::Tensor;
 /// Logs scalars, histograms and images for TensorBoard. `tensorboard --logdir runs` shows each folder in `runs` as a
 /// run.
 ///
-/// Nothing is buffered. A value is in the file when its call returns, so a live run shows and a killed one loses
-/// nothing.
+/// Nothing is buffered: each value is in the file when its call returns. So TensorBoard shows a run live, and a killed
+/// process loses nothing.
 ///
 /// ```no_run
 /// let mut writer = wengert::watch::SummaryWriter::new("runs/baseline")?;
