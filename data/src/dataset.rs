@@ -48,7 +48,8 @@ pub trait Dataset: Send + Sync {
         self.len() == 0
     }
 
-    /// The items at `indices`, [collated](Collate). Override it where a batch can be had faster than item by item.
+    /// The items at `indices`, [collated](Collate). Override this if a whole batch can be fetched faster than item by
+    /// item.
     #[doc(alias = "__getitems__")]
     fn get_batch(&self, indices: &[usize]) -> Result<<Self::Item as Collate>::Batch>
     where
@@ -57,7 +58,7 @@ pub trait Dataset: Send + Sync {
         Collate::collate(items(self, indices)?)
     }
 
-    /// Applies `transform` to each item whenever it is fetched, so a random one gives new values in each epoch.
+    /// Applies `transform` to each item whenever it is fetched, so a random transform gives new values in each epoch.
     ///
     /// ```
     /// # use wengert::{data::*, prelude::*};
@@ -91,8 +92,8 @@ pub trait Dataset: Send + Sync {
         Ok(Subset { dataset: Arc::new(self), indices })
     }
 
-    /// Splits the items at random into parts with these shares, which add up to 1. The sizes are rounded down, and the
-    /// leftover items go one each to the first parts.
+    /// Splits the items at random into subsets. `shares` are the fractions of the items, and must add up to 1. The
+    /// sizes are rounded down, and the leftover items go one each to the first subsets.
     ///
     /// The split draws from the thread's generator. For a split that stays the same whatever the run's seed, call this
     /// in the scope of a [`Generator`](wengert_ops::Generator).

@@ -84,8 +84,8 @@ pub(crate) fn in_batch_scope<T>(
 
 /// The batches of one epoch, from [`DataLoader::iter`].
 ///
-/// A batch that fails is an `Err` in its place, and the others still follow. Dropping this iterator stops the workers,
-/// and waits only for the batches that they are making.
+/// A batch that fails is yielded as an `Err`, and iteration continues with the next batch. Dropping this iterator stops
+/// the workers, and waits only for the batches in progress.
 #[must_use]
 pub struct Batches<B> {
     source: BatchSource<B>,

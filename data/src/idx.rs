@@ -15,8 +15,8 @@ const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
 /// Reads an IDX file, the format of MNIST and Fashion-MNIST. It may be gzipped, whatever its name says.
 ///
-/// The tensor has the file's shape and dtype: `u8`, `i8`, `i16`, `i32`, `f32` or `f64`. Memory grows with the bytes
-/// that the file holds, never with what its header claims; gzip can pack about 1,000 bytes into one.
+/// The tensor has the file's shape and dtype: `u8`, `i8`, `i16`, `i32`, `f32` or `f64`. Memory is allocated for the
+/// bytes actually read, not for the size that the header claims. A gzipped file can still expand about 1,000 times.
 ///
 /// ```no_run
 /// # use wengert::{data::*, prelude::*};

@@ -12,10 +12,10 @@ pub(crate) type Fetch<B> = Arc<dyn Fn(&[usize]) -> Result<B> + Send + Sync>;
 
 /// Cuts a [`Dataset`] into batches of type `B`. Each loop over `&loader` is one epoch.
 ///
-/// An epoch takes one draw from its caller's generator as it starts. That draw decides the order of the items, and
-/// seeds the generator under which each batch is made. So the batches, with their random augmentations, are the same
-/// for any number of workers, and restoring an [`rng_state`](wengert_ops::rng_state) from before an epoch repeats it.
-/// `iter().skip(n)` then resumes in the middle of the epoch, at the cost of at most one batch.
+/// At the start of each epoch, the loader draws one seed from the caller's generator. That seed decides the order of
+/// the items and the random numbers used to make each batch. So the batches, with their random augmentations, are the
+/// same for any number of workers, and restoring an [`rng_state`](wengert_ops::rng_state) from before an epoch repeats
+/// that epoch. `iter().skip(n)` then resumes in the middle of the epoch, and loads at most one of the skipped batches.
 ///
 /// ```
 /// # use wengert::{data::*, prelude::*};
@@ -108,9 +108,9 @@ impl<B> DataLoader<B> {
 
     /// How many threads make batches ahead of the loop. With 0, the default, each is made when the loop asks for it.
     ///
-    /// Batches keep their order, and an error or a panic reaches the loop in its batch's place. A worker's ops stay on
-    /// its own thread, in the grad mode that the caller had when the epoch began. `autocast` never applies to the
-    /// making of a batch.
+    /// Batches keep their order, and an error or a panic reaches the loop at the position of its batch. Each worker
+    /// runs its ops single-threaded, in the grad mode that the caller had when the epoch began. `autocast` is always
+    /// off while a batch is made.
     pub fn num_workers(self, num_workers: usize) -> Self {
         Self { num_workers, ..self }
     }
@@ -172,7 +172,7 @@ impl<B> fmt::Debug for DataLoader<B> {
 
 /// Chooses the items of each epoch: to balance classes, say, or to give each of several processes its share.
 ///
-/// A sampler runs under the epoch's generator, so processes whose generators agree draw the same numbers in it.
+/// A sampler draws from the epoch's generator, so processes with the same generator state draw the same numbers.
 ///
 /// ```
 /// # use wengert::{data::*, prelude::*};

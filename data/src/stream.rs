@@ -18,11 +18,10 @@ struct Batching {
     drop_last: bool,
 }
 
-/// Cuts a stream of items into batches of type `B`. Each loop over `&loader` opens the stream anew, and it may be
-/// endless.
+/// Cuts a stream of items, which may be endless, into batches of type `B`. Each loop over `&loader` reopens the stream.
 ///
-/// As with a [`DataLoader`](crate::DataLoader), a pass takes one draw from its caller's generator, which decides the
-/// shuffling and the draws that the stream makes.
+/// As with a [`DataLoader`](crate::DataLoader), each pass draws one seed from the caller's generator. That seed decides
+/// the shuffling and any random numbers that the stream draws.
 ///
 /// ```
 /// # use wengert::{data::*, prelude::*};
@@ -93,7 +92,8 @@ impl<B: Send + 'static> StreamLoader<B> {
 }
 
 impl<B> StreamLoader<B> {
-    /// Keeps `buffer` items in memory, and takes each next item from among them at random. By default the order stays.
+    /// Shuffles through a buffer of `buffer` items, from which each next item is taken at random. By default there is
+    /// no shuffling.
     pub fn shuffle(mut self, buffer: usize) -> Self {
         self.batching.shuffle_buffer = buffer.max(1);
         self
@@ -105,7 +105,8 @@ impl<B> StreamLoader<B> {
         self
     }
 
-    /// Lets a thread make up to this many batches ahead of the loop; 0 by default. The batches are the same.
+    /// Lets a background thread make up to this many batches ahead of the loop; 0 by default. Prefetching does not
+    /// change the batches.
     pub fn prefetch(self, batches: usize) -> Self {
         Self { prefetch: batches, ..self }
     }
@@ -163,8 +164,8 @@ impl<B> fmt::Debug for StreamLoader<B> {
 
 /// The batches of one pass, from [`StreamLoader::iter`].
 ///
-/// An item that fails is an `Err` between the batches, and no other item is lost. Dropping this iterator waits for the
-/// batch that is being prefetched.
+/// An item that fails is yielded as an `Err` between two batches, and no other item is lost. Dropping this iterator
+/// waits for the batch that is being prefetched.
 #[must_use]
 pub struct StreamBatches<B>(Stream<B>);
 

@@ -21,10 +21,11 @@ wengert_ops::options! {
         /// evenly.
         #[doc(alias = "delimiter", alias = "sep")]
         separator: Option<char> = None, from |separator: char| Some(separator);
-        /// Whether the first row names the columns. By default it must, and a first row that looks like data is an
-        /// error.
+        /// Whether the first row is a header. By default a header is expected, and a first row that looks like data is
+        /// an error.
         header: Option<bool> = None, from |header: bool| Some(header);
-        /// By default the numbers show their decimal mark, and one that leaves it open, such as `1,234`, is an error.
+        /// The decimal mark. By default it is inferred from the numbers; if they do not settle it, an ambiguous number
+        /// such as `1,234` is an error.
         decimal: Option<DecimalMark> = None, from |mark: DecimalMark| Some(mark);
         /// The number for a cell that is empty, `NA`, `N/A`, `#N/A`, `NaN` or `null`. By default such a cell is an
         /// error.
@@ -32,7 +33,8 @@ wengert_ops::options! {
     }
 }
 
-/// A column of a [`Table`]: its position from 0, or its name. Letter case counts only between names that differ in it.
+/// A column of a [`Table`]: its position from 0, or its name. A name is matched exactly if possible, and otherwise
+/// ignoring case.
 pub trait Column: sealed::Column {}
 
 mod sealed {
@@ -100,7 +102,7 @@ impl Table {
         Ok(Self { sheet, options, path: Some(path.to_owned()) })
     }
 
-    /// Reads the content of a file.
+    /// Parses the bytes of a CSV file.
     pub fn from_bytes(bytes: impl AsRef<[u8]>, options: TableOptions) -> Result<Self> {
         let sheet = Sheet::parse(bytes.as_ref(), &options).map_err(|problem| refusal(None, problem))?;
         Ok(Self { sheet, options, path: None })
@@ -127,7 +129,8 @@ impl Table {
         Ok(self.sheet.rows.iter().map(|row| row.cell(column)).collect())
     }
 
-    /// The different texts in a column, sorted: as numbers if all are, so that the class `10` follows `9`.
+    /// The distinct non-empty texts in a column, sorted. If all are integers they are sorted numerically, so that the
+    /// class `10` follows `9`.
     pub fn classes(&self, column: impl Column) -> Result<Vec<String>> {
         let texts = BTreeSet::from_iter(self.texts(column)?);
         let mut classes = Vec::from_iter(texts.into_iter().filter(|text| !text.is_empty()).map(str::to_owned));
@@ -137,7 +140,8 @@ impl Table {
         Ok(classes)
     }
 
-    /// The position in `classes` of each cell of a column, as `i64`. Give a test file the classes of the training file.
+    /// The index in `classes` of each cell of a column, as `i64`. For a test file, pass the classes of the training
+    /// file.
     pub fn labels(&self, column: impl Column, classes: &[impl AsRef<str>]) -> Result<Tensor> {
         let (column, labels) = (self.find(&column)?, classes.iter().map(AsRef::as_ref).zip(0i64..));
         let labels: HashMap<_, _> = labels.collect();

@@ -32,8 +32,8 @@ type Step = Arc<dyn Fn(&Tensor) -> Result<Tensor> + Send + Sync>;
 
 /// A list of steps to apply to images, with torchvision's names and defaults. Sizes are `[height, width]`.
 ///
-/// Random steps draw from the thread's generator, which a loader seeds for each batch. A bad setting is an error of
-/// [`apply`](Self::apply).
+/// Random steps draw from the thread's generator, which a loader seeds for each batch. Invalid arguments of a step are
+/// reported as an error by [`apply`](Self::apply).
 #[derive(Clone, Default)]
 #[must_use]
 pub struct Compose {
@@ -46,8 +46,8 @@ impl Compose {
         Self::default()
     }
 
-    /// Runs the steps on an image of shape `[channels, height, width]`, or on each image of a batch with draws of its
-    /// own.
+    /// Runs the steps on an image of shape `[channels, height, width]`, or on a batch. Each image of a batch gets its
+    /// own random numbers.
     ///
     /// The image is `u8`, or floats from 0 to 1. The result is in floats: `u8` becomes `f32` from 0 to 1.
     #[doc(alias = "ToTensor")]
@@ -85,7 +85,8 @@ impl Compose {
         self.step("random_vertical_flip", move |image| flip(image, -2, p))
     }
 
-    /// Subtracts a `mean` from each channel, and divides it by a standard deviation. One value serves all channels.
+    /// Subtracts `mean` from each channel, and divides by `std`. Each holds one value per channel, or a single value
+    /// for all channels.
     pub fn normalize(self, mean: impl Into<Vec<f64>>, std: impl Into<Vec<f64>>) -> Self {
         let (mean, std) = (mean.into(), std.into());
         self.step("normalize", move |image| {

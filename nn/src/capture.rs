@@ -58,11 +58,13 @@ impl Drop for Scope {
     }
 }
 
-/// Runs `body`, and also gives the outputs that the named `layers` of `model` had in it, in their order.
+/// Runs `body`, and returns its result with the outputs that the named `layers` of `model` produced during it, in the
+/// order of `layers`.
 ///
-/// A name is one that [`summary`](Module::summary) shows, of a built-in layer or of any step of a
-/// [`Sequential`](crate::Sequential). An output keeps its history, and later in-place writes do not reach it. A layer
-/// that runs several times gives its last output, and a recurrent one gives its sequence.
+/// Use the names that [`summary`](Module::summary) shows. Each must name a built-in layer or a step of a
+/// [`Sequential`](crate::Sequential). A captured output keeps its autograd history, and later in-place writes do not
+/// change it. For a layer that runs several times, the last output is captured; for a recurrent layer, the output
+/// sequence.
 ///
 /// ```
 /// # use wengert::prelude::*;

@@ -1,6 +1,7 @@
 //! Ways to fill a parameter, with the distributions of `torch.nn.init`.
 //!
-//! Each function writes in place and unrecorded, so it needs no `no_grad`, and returns a handle on the tensor.
+//! Each function writes in place without recording for autograd, so it needs no `no_grad`, and returns a handle on the
+//! tensor.
 //!
 //! ```
 //! # use wengert::prelude::*;
@@ -103,8 +104,8 @@ pub fn normal_(tensor: &Tensor, mean: f64, std: f64) -> Result<Tensor> {
     fill("normal_", || tensor.normal_(mean, std))
 }
 
-/// Draws from the part of a normal distribution that lies in `range`. The range is in values, not in deviations;
-/// PyTorch's default is `-2.0..2.0`. It must come within 6 deviations of the mean.
+/// Draws from a normal distribution truncated to `range`. The bounds are values, not multiples of `std`; PyTorch's
+/// default is `-2.0..2.0`. Part of the range must lie within 6 standard deviations of the mean.
 ///
 /// ```
 /// # use wengert::prelude::*;
@@ -156,7 +157,7 @@ fn uniform_with_deviation(weight: &Tensor, std: f64) -> Result<Tensor> {
     weight.uniform_(-bound..bound)
 }
 
-/// Draws uniformly, with a deviation of `gain · √(2 / (fan in + fan out))`. PyTorch's default gain is `1.0`.
+/// Draws uniformly, with a standard deviation of `gain · √(2 / (fan_in + fan_out))`. PyTorch's default gain is `1.0`.
 ///
 /// ```
 /// # use wengert::prelude::*;
@@ -174,7 +175,7 @@ pub fn xavier_normal_(weight: &Tensor, gain: impl Into<Gain>) -> Result<Tensor> 
     fill("xavier_normal_", || weight.normal_(0.0, xavier(weight, gain)?))
 }
 
-/// Draws uniformly, with a deviation of `gain / √fan`. PyTorch's defaults are [`Fan::In`] and [`Gain::Relu`].
+/// Draws uniformly, with a standard deviation of `gain / √fan`. PyTorch's defaults are [`Fan::In`] and [`Gain::Relu`].
 ///
 /// ```
 /// # use wengert::prelude::*;
@@ -194,7 +195,7 @@ pub fn kaiming_normal_(weight: &Tensor, fan: Fan, gain: impl Into<Gain>) -> Resu
 }
 
 /// Draws a matrix whose rows or columns, whichever are fewer, are orthogonal and have the norm `gain`. The dims after
-/// the first count as one.
+/// the first are flattened into one.
 ///
 /// ```
 /// # use wengert::{approx::assert_abs_diff_eq, prelude::*};
@@ -216,7 +217,7 @@ pub fn orthogonal_(weight: &Tensor, gain: impl Into<Gain>) -> Result<Tensor> {
     })
 }
 
-/// Makes a matrix the identity, as far as its shape allows.
+/// Fills a matrix, which need not be square, with ones on the diagonal and zeros elsewhere.
 ///
 /// ```
 /// # use wengert::prelude::*;
@@ -230,7 +231,8 @@ pub fn eye_(weight: &Tensor) -> Result<Tensor> {
     })
 }
 
-/// Makes the weight of a convolution in `groups` pass on as many channels as it can, unchanged.
+/// Fills a convolution's weight with the Dirac delta, so that each of the `groups` passes as many input channels as
+/// possible through unchanged.
 ///
 /// ```
 /// # use wengert::prelude::*;
@@ -251,7 +253,7 @@ pub fn dirac_(weight: &Tensor, groups: usize) -> Result<Tensor> {
     })
 }
 
-/// Draws a matrix from a normal distribution around zero, then zeroes the share `sparsity` of each column, rounded up.
+/// Draws a matrix from a zero-mean normal distribution, then zeroes the fraction `sparsity` of each column, rounded up.
 ///
 /// ```
 /// # use wengert::prelude::*;

@@ -45,12 +45,12 @@ use wengert_ops::{Placement, Tensor};
 /// | a [`Mode`](crate::Mode) | nothing; [`train`](Self::train) and [`eval`](Self::eval) set it |
 /// | a number, `bool`, string, `DType` or `Device` | nothing |
 /// | marked `#[module(buffer)]` | buffers: tensors that belong to the module's state but are not trained |
-/// | marked `#[module(buffer, persistent = false)]` | buffers that are left out of the [state](Self::state_dict) |
+/// | marked `#[module(buffer, persistent = false)]` | buffers that are left out of the [state dict](Self::state_dict) |
 /// | marked `#[module(rename = "self")]` | the same, under that name |
 /// | marked `#[module(skip)]` | nothing, whatever its type |
 ///
-/// An enum gives the fields of its present variant, without the variant's name. Unnamed fields are named by position,
-/// except that a lone one, as in `struct Head(nn::Linear)`, adds nothing to the names.
+/// An enum contributes the fields of its current variant, without the variant's name. Unnamed fields are named by
+/// position, but a single unnamed field, as in `struct Head(nn::Linear)`, adds no prefix to the names.
 ///
 /// A field of any other type is a compile error, so a parameter is never left out by accident:
 ///
@@ -108,14 +108,14 @@ pub trait Module: Visit {
         Ok(())
     }
 
-    /// Makes dropout, batch norms and every other [`Mode`](crate::Mode) inside behave as in training, as they do when
-    /// they are new.
+    /// Switches dropout, batch norms and every other [`Mode`](crate::Mode) in the module to training, which is the mode
+    /// that they start in.
     fn train(&self) {
         mode::set_all(self, true);
     }
 
-    /// Undoes [`train`](Self::train): dropout passes its input on, and batch norms use their running statistics. Ops
-    /// are still recorded, except inside `no_grad`.
+    /// Switches the module to evaluation: dropout returns its input, and batch norms use their running statistics.
+    /// Autograd still records ops, except inside `no_grad`.
     ///
     /// ```
     /// # use wengert::prelude::*;
@@ -128,10 +128,10 @@ pub trait Module: Visit {
         mode::set_all(self, false);
     }
 
-    /// The parameters and persistent buffers as they are now, untracked. A tied tensor is there under all its names.
+    /// A detached snapshot of the parameters and persistent buffers. A tied tensor appears under each of its names.
     ///
-    /// Later training does not change the state, nor do writes to the state reach the module. The two share their
-    /// memory copy-on-write.
+    /// Later training does not change the state dict, and writes to the state dict do not change the module. The two
+    /// share memory copy-on-write.
     ///
     /// ```
     /// # use wengert::prelude::*;
@@ -144,14 +144,16 @@ pub trait Module: Visit {
         state::take(places(self))
     }
 
-    /// Writes `state` into the parameters and persistent buffers, cast to their dtypes. Optimizers keep working.
+    /// Copies `state` into the parameters and persistent buffers, cast to their dtypes. Existing optimizers keep
+    /// working.
     ///
     /// One of a tied tensor's names is enough, and a batch norm's `num_batches_tracked` may be left out.
     ///
     /// # Errors
     ///
-    /// Nothing is written if any entry is missing, unknown or misshapen; the error lists them all. Also refused are
-    /// complex values for a real tensor, different values for tied names, and a tensor whose elements share memory.
+    /// Nothing is written if any entry is missing, unexpected or of the wrong shape; the error lists them all. It is
+    /// also an error to load complex values into a real tensor, different values under the names of a tied tensor, or
+    /// anything into a tensor whose elements overlap in memory.
     fn load_state_dict(&self, state: &StateDict) -> Result<()> {
         state::load(places(self), state, true).map(drop).map_err(|error| error.in_op("load_state_dict"))
     }
@@ -170,12 +172,12 @@ pub trait Module: Visit {
         state::load(places(self), state, false).map_err(|error| error.in_op("load_state_dict_lenient"))
     }
 
-    /// As [`load_state_dict`](Self::load_state_dict), but takes the state's tensors themselves, with their float dtype
-    /// and their device. Nothing is copied, so a module from `shape_only` and the state together take the memory of one
-    /// model.
+    /// As [`load_state_dict`](Self::load_state_dict), but the module adopts the tensors of `state`, with their float
+    /// dtype and their device. Nothing is copied, so a module built under `shape_only` and the state dict together take
+    /// the memory of one model.
     ///
-    /// What was tied or frozen stays so. As with [`to`](Self::to), create optimizers afterwards. A tensor that has no
-    /// data and that the state does not fill, such as a buffer that is not persistent, is an error.
+    /// Tied and frozen parameters stay tied and frozen. As with [`to`](Self::to), create optimizers afterwards. Returns
+    /// an error if a tensor without data, such as a non-persistent buffer on the meta device, is not filled by `state`.
     ///
     /// ```
     /// # use wengert::{io::LoadOptions, prelude::*};
@@ -212,10 +214,10 @@ pub trait Module: Visit {
     }
 
     /// Moves the parameters, their gradients and the buffers to a dtype, a device or both. Integer and `bool` tensors
-    /// keep their dtype, and complex ones stay complex. What was tied or frozen stays so.
+    /// keep their dtype, and complex ones stay complex. Tied and frozen parameters stay tied and frozen.
     ///
     /// The module then holds new tensors, with no hooks; other handles on the old tensors are unaffected. So create
-    /// optimizers and moving averages afterwards: an earlier one returns an error, since it lacks the new tensors.
+    /// optimizers and moving averages after this call: those created earlier hold the old tensors, and return an error.
     ///
     /// ```
     /// # use wengert::prelude::*;
@@ -233,7 +235,7 @@ pub trait Module: Visit {
     }
 
     /// A module with the same values that shares no parameter or buffer with this one, whereas `clone` shares them all.
-    /// What was tied or frozen is so in the copy. Gradients are not copied.
+    /// Tied and frozen parameters are also tied and frozen in the copy. Gradients are not copied.
     ///
     /// For layers in a box, see [`AnyLayer`](crate::AnyLayer).
     ///
@@ -255,7 +257,7 @@ pub trait Module: Visit {
         Ok(copy)
     }
 
-    /// A clone that runs with `tensors` in the places of its [`parameters`](Self::parameters), in their order.
+    /// A clone whose [`parameters`](Self::parameters) are replaced with `tensors`, in the same order.
     ///
     /// Gradients flow to whatever the tensors were computed from. Tied weights stay tied, and buffers are shared.
     ///

@@ -131,14 +131,14 @@ fn install(
     Ok(())
 }
 
-/// Makes each weight that `targets` name the result of a copy of `layer`, which is applied to the original weight in
-/// every forward pass and must keep its shape and dtype.
+/// Parametrizes each weight that `targets` names: every forward pass computes the weight by applying `layer` to the
+/// original weight. Each weight gets its own copy of `layer`, which must preserve shape and dtype.
 ///
-/// A target is the dotted name of a weight or of its layer, or any end of that name: `"q_proj"` names the weight of
-/// every layer `….q_proj`, and `"weight"` names all. The weights of the built-in linear, convolution, embedding,
-/// attention and recurrent layers can be named. Make the optimizer afterwards.
+/// A target is the dotted name of a weight or of its layer, or a suffix of that name: `"q_proj"` matches the weight of
+/// every layer `….q_proj`, and `"weight"` matches all weights. Only the weights of the built-in linear, convolution,
+/// embedding, attention and recurrent layers can be targets. Create the optimizer afterwards.
 ///
-/// The layer's `weight()` then has a shape and no data, until [`merge_parametrizations`].
+/// The `weight()` of a parametrized layer has a shape but no data, until [`merge_parametrizations`] is called.
 ///
 /// ```
 /// # use wengert::prelude::*;
@@ -162,10 +162,10 @@ pub fn parametrize(
     })
 }
 
-/// Replaces every computed weight in `module` with its present value, as a plain parameter under its first name.
+/// Replaces every parametrized weight in `module` with its current value, as a plain parameter under its original name.
 ///
-/// The module gives what it gave in evaluation. A merged weight is trained if its original was, and is tied to no
-/// other.
+/// The module's output in evaluation mode is unchanged. A merged weight requires grad if the original weight did, and
+/// is no longer tied to any other weight.
 #[doc(alias = "remove_parametrizations", alias = "merge_and_unload", alias = "remove_weight_norm")]
 pub fn merge_parametrizations(module: &mut (impl Module + ?Sized)) -> Result<()> {
     let mut weights = lend_weights(module);

@@ -46,10 +46,11 @@ pub(crate) fn with_parameters<M: Module + Clone>(module: &M, tensors: Vec<Tensor
     Ok(clone)
 }
 
-/// One module whose parameters and buffers hold those of all `modules`, along a new first dim.
+/// One module whose parameters and buffers are those of all `modules`, stacked along a new first dim.
 ///
-/// It runs only under `vmap`, which gives the function each member in turn: an ensemble in one pass. Its parameters are
-/// new leaves, tracked if those of the first module are, so an optimizer can train all members at once.
+/// Run the result under `vmap`, where the function sees a single member and the whole ensemble runs in one pass. The
+/// stacked parameters are new leaves, which require grad if those of the first module do, so one optimizer can train
+/// all members.
 ///
 /// ```
 /// # use wengert::prelude::*;
@@ -60,7 +61,8 @@ pub(crate) fn with_parameters<M: Module + Clone>(module: &M, tensors: Vec<Tensor
 /// # Ok::<(), Error>(())
 /// ```
 ///
-/// The modules must have the same tensors, by name and shape. All else, such as the mode, is taken from the first.
+/// The modules' tensors must agree in name, shape, dtype, device and ties. Everything else, such as the training mode,
+/// is taken from the first module.
 #[doc(alias = "stack_module_state")]
 pub fn stack<M: Module + Clone>(modules: &[M]) -> Result<M> {
     named("nn::stack", || {
@@ -82,7 +84,7 @@ pub fn stack<M: Module + Clone>(modules: &[M]) -> Result<M> {
     })
 }
 
-/// The members of a module that [`stack`] made, as modules with memory of their own.
+/// Splits a module from [`stack`] into its members. Each member gets a copy of its tensors.
 ///
 /// ```
 /// # use wengert::prelude::*;

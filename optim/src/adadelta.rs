@@ -7,8 +7,8 @@ use wengert_core::Result;
 use wengert_ops::options;
 
 optimizer! {
-    /// Adadelta: scales the gradient by the size of recent steps over the size of recent gradients (Zeiler, 2012). Its
-    /// usual learning rate is 1.
+    /// Adadelta: scales the gradient by the ratio of the root mean squares of recent updates and of recent gradients
+    /// (Zeiler, 2012). Its usual learning rate is 1.
     ///
     /// ```
     /// # use wengert::prelude::*;

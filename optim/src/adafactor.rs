@@ -7,8 +7,9 @@ use wengert_core::{DType, Result, dtype, ensure};
 use wengert_ops::{Tensor, keep, options};
 
 optimizer! {
-    /// Adafactor: keeps the mean square of a matrix's gradient as one row and one column, and so takes little memory
-    /// (Shazeer and Stern, 2018). Steps are relative to the size of the parameter, and the usual learning rate is 0.01.
+    /// Adafactor: stores the second moment of a matrix's gradient factored into one row and one column, which saves
+    /// memory (Shazeer and Stern, 2018). Steps are relative to the root mean square of the parameter, and the usual
+    /// learning rate is 0.01.
     ///
     /// ```
     /// # use wengert::prelude::*;
@@ -26,12 +27,13 @@ optimizer! {
 options! {
     /// Options of [`Adafactor`]. `new` takes the learning rate.
     AdafactorOptions(lr: f64) {
-        /// In step `n`, the gradient's share in the mean squares is `n` to this power; -0.8 by default.
+        /// In step `n`, the new squared gradient has the weight `n^beta2_decay` in the second moment; -0.8 by default.
         beta2_decay: f64 = -0.8;
-        /// The least root mean square of a gradient, and of a parameter. By default they are the machine epsilon and
-        /// `1e-3`.
+        /// Lower bounds on the root mean square of the gradient and of the parameter. By default they are the machine
+        /// epsilon (`None`) and `1e-3`.
         eps: (Option<f64>, f64) = (None, 1e-3);
-        /// The greatest root mean square of an update before it is scaled; 1 by default.
+        /// The clipping threshold: an update is scaled down to this root mean square before the step size is applied; 1
+        /// by default.
         d: f64 = 1.0;
         /// Each step first multiplies a parameter by `1 - lr * weight_decay`; 0 by default.
         weight_decay: f64 = 0.0;

@@ -52,7 +52,7 @@ macro_rules! adam {
                 eps: f64 = 1e-8;
                 $(#[$doc])*
                 weight_decay: f64 = $default;
-                /// Divides by the greatest mean square so far, not by the present one; off by default.
+                /// Uses the maximum of the second moment so far instead of its current value (AMSGrad); off by default.
                 amsgrad: bool = false;
                 /// Maximizes the objective instead of minimizing it; off by default.
                 maximize: bool = false;

@@ -15,7 +15,8 @@ const FORMAT: saved::Format = saved::Format::first(NAME);
 
 /// An exponential moving average of parameters. The average of a 16-bit parameter is kept in `f32`.
 ///
-/// Create the average after the module's `to` and `set_tensor`: `update` and `scope` refuse tensors that were replaced.
+/// Create the average after calling the module's `to` or `set_tensor`: `update` and `scope` return an error if the
+/// module's tensors have been replaced.
 ///
 /// ```
 /// # use wengert::prelude::*;
@@ -52,7 +53,8 @@ impl MovingAverage {
         })
     }
 
-    /// Moves the average toward the present parameters; call it after each step. The first update copies them.
+    /// Moves the average toward the current parameters; call it after each step. The first update copies the
+    /// parameters.
     pub fn update(&mut self) -> Result<()> {
         named(NAME, || no_grad(|| self.move_averages()))?;
         self.updates += 1;
@@ -78,8 +80,8 @@ impl MovingAverage {
         Ok(())
     }
 
-    /// Runs `body` with the average in the parameters, to evaluate the model or to take its state. The parameters get
-    /// their own values back afterwards, bit for bit, also after an error or a panic.
+    /// Runs `body` with the averaged values swapped into the parameters, to evaluate the model or take its state dict.
+    /// The parameters are restored afterwards, bit for bit, even after an error or a panic.
     pub fn scope<T>(&self, body: impl FnOnce() -> Result<T>) -> Result<T> {
         named(NAME, || replaced::check_average(&self.parameters, |_| true))?;
         // Writes through these handles do not count as training the parameters.

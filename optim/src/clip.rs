@@ -13,7 +13,7 @@ options! {
     ClipOptions {
         /// The `p` of the norm; 2 by default. Infinity gives the greatest magnitude.
         norm_type: f64 = 2.0, from |p: impl Into<f64>| p.into();
-        /// Refuses a norm that is NaN or infinite, and leaves the gradients alone; off by default.
+        /// Returns an error, without changing the gradients, if the norm is NaN or infinite; off by default.
         error_if_nonfinite: bool = false;
     }
 }

@@ -34,13 +34,13 @@ options! {
     LbfgsOptions(lr: f64) {
         /// The most iterations in one step; 20 by default.
         max_iter: usize = 20;
-        /// A step ends once it has called the closure this often; five quarters of `max_iter` by default.
+        /// A step ends once it has called the closure this many times; `max_iter * 5 / 4` by default.
         max_eval: Option<usize> = None, from |calls: usize| Some(calls);
         /// A step ends once no element of the gradient is larger than this; `1e-7` by default.
         tolerance_grad: f64 = 1e-7;
         /// A step ends once the loss, or each parameter, changes by less than this; `1e-9` by default.
         tolerance_change: f64 = 1e-9;
-        /// How many iterations the history keeps, each at twice the size of the parameters; 100 by default.
+        /// How many iterations the history keeps; 100 by default. Each takes twice the memory of the parameters.
         history_size: usize = 100;
         /// [`LineSearch::None`] by default.
         #[doc(alias = "line_search_fn")]
@@ -62,7 +62,7 @@ impl LbfgsOptions {
     }
 }
 
-/// A quasi-Newton method, for a smooth loss over the whole of the data. It has one group of parameters.
+/// L-BFGS, a quasi-Newton method for a smooth, full-batch loss. It has one group of parameters.
 ///
 /// One step runs several iterations and evaluates the loss after each, so it is taken with
 /// [`step_with_closure`](Optimizer::step_with_closure). If the closure fails, or the step reaches a loss or a gradient

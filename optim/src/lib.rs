@@ -1,9 +1,9 @@
-//! Optimizers, which move parameters against their gradients, and what goes with them.
+//! Optimizers, learning rate schedules, gradient clipping, loss scaling and weight averaging.
 //!
 //! | For | See |
 //! |---|---|
-//! | Stepping | [`Sgd`], [`Adam`], [`AdamW`], [`RmsProp`], [`Adagrad`], [`Lbfgs`]; all are an [`Optimizer`] |
-//! | Stepping in other ways | [`NAdam`], [`RAdam`], [`Adadelta`], [`Adafactor`], [`Muon`], [`SparseAdam`] |
+//! | Common optimizers | [`Sgd`], [`Adam`], [`AdamW`], [`RmsProp`], [`Adagrad`], [`Lbfgs`]; all are an [`Optimizer`] |
+//! | More optimizers | [`NAdam`], [`RAdam`], [`Adadelta`], [`Adafactor`], [`Muon`], [`SparseAdam`] |
 //! | Parameter groups | [`Stepper::add_group`] |
 //! | An optimizer of your own | [`Rule`] |
 //! | Clipping | [`clip_grad_norm_`], [`clip_grad_value_`] |
@@ -11,9 +11,9 @@
 //! | Training in `f16` | [`GradScaler`] |
 //! | Averaging weights | [`MovingAverage`] |
 //!
-//! Each of these takes the parameters as any list of tensors, and ignores duplicates. An optimizer refuses an empty
-//! list, and a tensor that is an integer, is the result of a recorded op, or has elements that share memory with each
-//! other or with another parameter.
+//! Parameters are passed as any list of tensors, and duplicates are ignored. Creating an optimizer returns an error if
+//! the list is empty, or if a parameter has an integer dtype, is not a leaf, or overlaps itself or another parameter in
+//! memory.
 
 mod adadelta;
 mod adafactor;

@@ -10,7 +10,7 @@ use wengert_ops::{Tensor, autocast, options};
 optimizer! {
     /// Muon: momentum that is made nearly orthogonal by Newton-Schulz iterations (Jordan and others, 2024).
     ///
-    /// It takes only matrices, and is meant for those of hidden layers. Give the other parameters to
+    /// It accepts only 2-d parameters, and is meant for the weights of hidden layers. Give the other parameters to
     /// [`AdamW`](crate::AdamW).
     ///
     /// ```
@@ -45,11 +45,11 @@ options! {
         weight_decay: f64 = 0.1;
         /// The decay rate of the running mean of the gradient; 0.95 by default.
         momentum: f64 = 0.95;
-        /// Uses Nesterov's momentum, as by default.
+        /// Uses Nesterov's momentum; on by default.
         nesterov: bool = true;
         /// The coefficients of the odd polynomial of each iteration; `(3.4445, -4.775, 2.0315)` by default.
         ns_coefficients: (f64, f64, f64) = (3.4445, -4.775, 2.0315);
-        /// The least norm that an update is divided by; `1e-7` by default.
+        /// A lower bound on the norm by which an update is divided; `1e-7` by default.
         eps: f64 = 1e-7;
         /// The number of iterations, below 100; 5 by default.
         ns_steps: usize = 5;

@@ -25,14 +25,15 @@ pub trait Optimizer {
     /// Handles on the parameters, each once, group after group.
     fn parameters(&self) -> Vec<Tensor>;
 
-    /// Updates each parameter that has a gradient, in place and unrecorded. The gradients stay as they are.
+    /// Updates each parameter that has a gradient, in place and without recording for autograd. The gradients are not
+    /// changed.
     ///
     /// Returns an error if no parameter has a gradient, since the model would silently not learn, and if the module's
     /// `to` or `set_tensor` has replaced a parameter that is being trained. A step that fails changes nothing.
     fn step(&mut self) -> Result<()>;
 
-    /// A step that computes its own gradients, as often as it needs them. [`Lbfgs`](crate::Lbfgs) supports only this
-    /// kind.
+    /// A step that calls `closure` to compute the gradients, as often as the optimizer needs. [`Lbfgs`](crate::Lbfgs)
+    /// supports only this kind of step.
     ///
     /// `closure` computes the loss, calls `backward`, and returns the loss. The gradients are cleared before each call.
     /// The result is the loss of the first call.
@@ -50,9 +51,10 @@ pub trait Optimizer {
     /// The learning rate of the first group.
     fn lr(&self) -> f64;
 
-    /// Sets the learning rate of the first group. The other groups keep their ratios to it, even after a rate of 0.
+    /// Sets the learning rate of the first group, and scales the other groups' rates in proportion. The ratios between
+    /// groups are kept even after a rate of 0.
     ///
-    /// A step refuses a rate that is negative or not finite.
+    /// If the rate is negative or not finite, the next step returns an error.
     fn set_lr(&mut self, lr: f64);
 
     /// Sets the momentum of every group, or Adam's first beta, as [`OneCycle`](crate::OneCycle) needs. Returns an error
@@ -61,14 +63,16 @@ pub trait Optimizer {
         bail!(Value, "set_momentum: this optimizer has no momentum to set to {momentum}")
     }
 
-    /// A snapshot of all that a run changes: the learning rate, the counts of steps, the moments and the master copies
-    /// of 16-bit parameters, with the kind of optimizer and a format version. The other options are not part of it.
+    /// A snapshot of everything that training changes: the learning rate, the step counts, the moments and the `f32`
+    /// master copies of 16-bit parameters. It also names the kind of optimizer and a format version. The other options
+    /// are not included.
     fn state_dict(&self) -> StateDict;
 
     /// Resumes from a [`state_dict`](Self::state_dict), exactly as the optimizer that saved it would have continued.
     ///
-    /// Parameters are matched by position. The state of another kind of optimizer or of a later release is refused,
-    /// and so is one with missing, unknown or misshapen entries, which the error lists. Nothing is loaded then.
+    /// Parameters are matched by position. Returns an error, and loads nothing, if `state` comes from another kind of
+    /// optimizer or from a later release, or if entries are missing, unexpected or of the wrong shape. The error lists
+    /// those entries.
     fn load_state_dict(&mut self, state: &StateDict) -> Result<()>;
 }
 

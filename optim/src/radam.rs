@@ -8,8 +8,8 @@ use wengert_ops::fused::{Direction, OptimizerStep};
 use wengert_ops::options;
 
 optimizer! {
-    /// [`Adam`](crate::Adam) that needs no warm-up: it follows the plain momentum until the mean square is reliable
-    /// (Liu and others, 2020).
+    /// Rectified [`Adam`](crate::Adam), which needs no warm-up: it steps by the momentum alone until the estimate of
+    /// the second moment is reliable (Liu and others, 2020).
     ///
     /// ```
     /// # use wengert::prelude::*;

@@ -50,16 +50,16 @@ pub trait Rule {
     #[doc(hidden)]
     const IS_FUSED: bool = false;
 
-    /// The learning rate to start with. An update takes the present one from [`Update::lr`].
+    /// The initial learning rate. [`update`](Self::update) should read the current rate from [`Update::lr`].
     fn lr(&self) -> f64;
 
     /// Updates one parameter and its moments, in place. Runs under `no_grad`.
     ///
-    /// An error ends the step, and all that the step has written is undone. For that, the old parameters and moments
-    /// are kept until the step ends.
+    /// If this returns an error, the step ends and all its writes are undone. To allow that, the old values of the
+    /// parameters and moments stay in memory until the step ends.
     fn update(&self, update: &Update) -> Result<()>;
 
-    /// The names of the tensors that are kept for each parameter, and saved. There are none by default.
+    /// The names of the per-parameter state tensors, which the state dict includes. There are none by default.
     fn moments(&self) -> &[&str] {
         &[]
     }
@@ -77,7 +77,7 @@ pub trait Rule {
         Ok(())
     }
 
-    /// Validates each parameter when its group is made. By default any is taken.
+    /// Validates each parameter when its group is made. By default every parameter is accepted.
     fn check_parameter(&self, parameter: &Tensor) -> Result<()> {
         let _ = parameter;
         Ok(())
@@ -139,7 +139,7 @@ impl Update<'_> {
         self.lr
     }
 
-    /// What [`set_momentum`](crate::Optimizer::set_momentum) gave, if it was called.
+    /// The value last passed to [`set_momentum`](crate::Optimizer::set_momentum), if any.
     pub fn momentum(&self) -> Option<f64> {
         self.momentum
     }

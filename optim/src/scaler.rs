@@ -43,7 +43,7 @@ options! {
 /// # Ok::<(), Error>(())
 /// ```
 ///
-/// A call out of this order is refused, since it would give gradients of the wrong size.
+/// A call out of this order returns an error, since the gradients would have the wrong scale.
 #[derive(Clone, Debug)]
 pub struct GradScaler {
     options: GradScalerOptions,
@@ -120,7 +120,8 @@ impl GradScaler {
     }
 
     /// Divides the gradients of the optimizer's parameters by the scale, unless that has been done since the last
-    /// [`update`](Self::update). Call it before clipping or reading them; otherwise [`step`](Self::step) does.
+    /// [`update`](Self::update). Call this before clipping or reading the gradients; otherwise [`step`](Self::step)
+    /// calls it for you.
     pub fn unscale_(&mut self, optimizer: &(impl Optimizer + ?Sized)) -> Result<()> {
         named("GradScaler::unscale_", || self.unscale(&optimizer.parameters()))
     }
@@ -201,7 +202,8 @@ impl GradScaler {
         })
     }
 
-    /// The scale and the count of good steps, with a format version. The options are not part of it.
+    /// The scale and the number of consecutive steps without overflow, with a format version. The options are not
+    /// included.
     pub fn state_dict(&self) -> StateDict {
         let mut state = saved::begin(FORMAT);
         state.extend([("scale", Tensor::new(self.scale)), ("good_steps", saved::count_tensor(self.good_steps))]);

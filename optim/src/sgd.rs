@@ -26,9 +26,10 @@ optimizer! {
 options! {
     /// Options of [`Sgd`]. `new` takes the learning rate.
     SgdOptions(lr: f64) {
-        /// The share of the velocity that each step keeps; 0 by default.
+        /// The momentum factor, by which each step multiplies the momentum buffer; 0 by default.
         momentum: f64 = 0.0;
-        /// The share of each gradient, after the first, that is left out of the velocity; 0 by default.
+        /// Each gradient after the first is multiplied by `1 - dampening` before it is added to the momentum buffer; 0
+        /// by default.
         dampening: f64 = 0.0;
         /// Uses Nesterov's momentum, which needs a momentum and no dampening; off by default.
         nesterov: bool = false;

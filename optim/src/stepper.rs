@@ -13,8 +13,8 @@ use wengert_ops::Tensor;
 use wengert_ops::gradients::no_grad;
 use wengert_ops::raw::{MasterCopy, OptimizerMark, stored_grad, transaction, unshare};
 
-/// The optimizer that applies a [`Rule`] to each parameter. [`Sgd`](crate::Sgd), [`AdamW`](crate::AdamW) and their
-/// like are this type, with their options as the rule.
+/// The optimizer that applies a [`Rule`] to each parameter. [`Sgd`](crate::Sgd), [`AdamW`](crate::AdamW) and similar
+/// optimizers are aliases of this type, with their options as the rule.
 ///
 /// ```
 /// # use wengert::prelude::*;
@@ -71,8 +71,9 @@ impl<R: Rule> Stepper<R> {
 
     /// Adds parameters that have options of their own, at any time. None of them may be in another group.
     ///
-    /// The learning rates in the options fix the ratio between this group and the first. So a group that is added after
-    /// [`set_lr`](Optimizer::set_lr) has halved the first one's rate starts at half of its own.
+    /// The learning rates in the options fix the ratio between this group and the first. So if
+    /// [`set_lr`](Optimizer::set_lr) has already halved the first group's rate, the new group starts at half the rate
+    /// in `options`.
     #[doc(alias = "add_param_group")]
     pub fn add_group(&mut self, parameters: impl IntoIterator<Item: AsRef<Tensor>>, options: R) -> Result<()> {
         named(R::NAME, || self.join(trainable(parameters)?, options))

@@ -12,9 +12,9 @@ wengert_ops::options! {
     RandomAffine {
         /// The largest rotation, in either direction.
         degrees: f64 = 0.0;
-        /// The largest shift, as shares of the width and of the height.
+        /// The largest shift, as fractions of the width and of the height.
         translate: (f64, f64) = (0.0, 0.0);
-        /// The factor by which the image grows.
+        /// The range of the scale factor.
         scale: RangeInclusive<f64> = 1.0..=1.0;
         /// The largest horizontal shear, in degrees below 90.
         shear: f64 = 0.0;

@@ -53,7 +53,7 @@ impl Compose {
         self.step("center_crop", move |image| crop(image, size, centered))
     }
 
-    /// Adds `padding` black pixels on every side, and takes a part at a random place.
+    /// Adds `padding` black pixels on every side, and crops to `size` at a random position.
     pub fn random_crop(self, size: [usize; 2], padding: usize) -> Self {
         self.step("random_crop", move |image| match padding {
             0 => crop(image, size, anywhere),
@@ -61,7 +61,7 @@ impl Compose {
         })
     }
 
-    /// Takes a part of random area, proportions and place, and scales it to `size`.
+    /// Crops with a random area, aspect ratio and position, and resizes the crop to `size`.
     pub fn random_resized_crop(self, size: [usize; 2]) -> Self {
         self.random_resized_crop_with(size, ResizedCropOptions::new())
     }

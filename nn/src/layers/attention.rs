@@ -125,8 +125,9 @@ impl MultiheadAttention {
         })
     }
 
-    /// [`forward_with`](Self::forward_with), and the attention weights as `[batch, heads, queries, keys]`. Their
-    /// `mean(-3)` is what PyTorch gives by default. This takes more time and memory.
+    /// As [`forward_with`](Self::forward_with), but also returns the attention weights as
+    /// `[batch, heads, queries, keys]`, which takes more time and memory. PyTorch by default returns their average over
+    /// the heads, `mean(-3)`.
     ///
     /// ```
     /// # use wengert::prelude::*;

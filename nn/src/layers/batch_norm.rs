@@ -6,18 +6,18 @@ use crate::visit::{OptionalBuffer, Statistic};
 use wengert_core::DType;
 
 layer_options! {
-    /// Options of [`BatchNorm2d::new_with`] and its kin.
+    /// Options of [`BatchNorm2d::new_with`] and the other batch norms.
     BatchNormOptions {
         /// Added to the variance; 1e-5 by default.
         eps: f64 = 1e-5;
-        /// The share of each batch in an update of the running statistics; 0.1 by default. With `None`, they are the
-        /// plain mean over all batches so far.
+        /// The weight of each new batch in the running statistics; 0.1 by default. With `None`, the running statistics
+        /// are the cumulative average over all batches so far.
         momentum: Option<f64> = Some(0.1), from |momentum: impl Into<Option<f64>>| momentum.into();
         /// Whether the layer has parameters; it does by default.
         affine: bool = true;
         /// Whether the parameters include a bias; they do by default.
         bias: bool = true;
-        /// Whether the layer keeps running statistics, as by default. Without them, evaluation also uses the batch's
+        /// Whether the layer keeps running statistics; on by default. Without them, evaluation also uses the batch's
         /// statistics.
         track_running_stats: bool = true;
     }

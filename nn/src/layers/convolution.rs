@@ -7,11 +7,11 @@ use wengert_core::shape;
 use wengert_ops::options::{PadMode, Padding};
 
 layer_options! {
-    /// Options of [`Conv2d::new_with`] and its kin. A size is one number, or one for each spatial dim.
+    /// Options of [`Conv2d::new_with`] and the other convolutions. A size is one number, or one for each spatial dim.
     ConvOptions {
         /// The distance between the places where the kernel is applied; 1 by default.
         stride: Vec<i64> = vec![1], from |stride: impl IntoShape| stride.signed().to_vec();
-        /// How much is put around the input: sizes, or [`Padding::Same`]. Nothing by default.
+        /// The padding around the input: sizes, or [`Padding::Same`]. There is none by default.
         padding: Padding = Padding::Valid, from |padding: impl Into<Padding>| padding.into();
         /// What the padding holds; zeros by default.
         padding_mode: PadMode = PadMode::Constant;
@@ -157,7 +157,8 @@ macro_rules! convolutions {
                 Self::from_tensors_with(weight, bias, $options::new())
             }
 
-            /// [`from_tensors`](Self::from_tensors) with options. The tensors decide the bias, dtype and device.
+            /// [`from_tensors`](Self::from_tensors) with options. The bias, dtype and device come from the tensors, not
+            /// from the options.
             pub fn from_tensors_with(weight: &Tensor, bias: Option<&Tensor>, options: $options) -> Result<Self> {
                 named(stringify!($name), || {
                     $general::from_tensors($rank, weight.clone(), bias.cloned(), options).map(Self)

@@ -10,8 +10,8 @@ layer_options! {
     EmbeddingOptions {
         /// A row that starts as zeros and gets no gradient; none by default.
         padding_idx: Option<i64> = None, from |row: impl Dim| Some(row.get());
-        /// A row that is looked up and has a greater norm is first rescaled to this norm, in the weight itself. None by
-        /// default.
+        /// Each looked-up row whose norm exceeds this is first rescaled to this norm, in place in the weight. There is
+        /// no limit by default.
         max_norm: Option<f64> = None, from |norm: f64| Some(norm);
         /// The order of that norm; 2 by default.
         norm_type: f64 = 2.0, from |p: impl Into<f64>| p.into();
@@ -41,9 +41,11 @@ pub(super) fn table(weight: &Tensor, padding_idx: Option<i64>, sparse: bool) -> 
     Ok(Weight::new(weight.clone(), if sparse { Usage::SparseTable } else { Usage::Other }))
 }
 
-/// A table with one trained row for each index. Its output has the shape of the indices, and then the size of a row.
+/// A lookup table with one trained row for each index. The output has the shape of the indices, followed by the size of
+/// a row.
 ///
-/// A negative index is refused, like an index past the end. Only the op `embedding` counts it from the end.
+/// A negative index is an error, like an index past the end. Only the op `Tensor::embedding` counts negative indices
+/// from the end.
 ///
 /// ```
 /// # use wengert::prelude::*;
@@ -76,7 +78,8 @@ impl Embedding {
         Self::from_tensors_with(weight, EmbeddingOptions::new())
     }
 
-    /// [`from_tensors`](Self::from_tensors) with options. The table keeps its dtype, its device and its padding row.
+    /// [`from_tensors`](Self::from_tensors) with options. The table keeps its dtype and device, and its padding row is
+    /// not zeroed.
     pub fn from_tensors_with(weight: &Tensor, options: EmbeddingOptions) -> Result<Self> {
         named("Embedding", || {
             let lookup =

@@ -61,7 +61,8 @@ impl EmbeddingBag {
         Self::from_tensors_with(weight, EmbeddingBagOptions::new())
     }
 
-    /// [`from_tensors`](Self::from_tensors) with options. The table keeps its dtype, its device and its padding row.
+    /// [`from_tensors`](Self::from_tensors) with options. The table keeps its dtype and device, and its padding row is
+    /// not zeroed.
     pub fn from_tensors_with(weight: &Tensor, options: EmbeddingBagOptions) -> Result<Self> {
         let EmbeddingBagOptions { mode, padding_idx, max_norm, norm_type, sparse, .. } = options;
         let pooling = op::EmbeddingBagOptions::new().mode(mode).norm_type(norm_type).sparse(sparse);
@@ -77,8 +78,8 @@ impl EmbeddingBag {
         self.weight.shown()
     }
 
-    /// Pools bags of any size: `offsets` tell where each starts in a vector of `indices`, and are `None` for a matrix.
-    /// With [`BagMode::Sum`], `per_sample_weights` may give a factor for each index.
+    /// Pools bags of different sizes. For 1-d `indices`, `offsets` gives the start of each bag; for 2-d `indices`, pass
+    /// `None`. With [`BagMode::Sum`], `per_sample_weights` may give a weight for each index.
     #[track_caller]
     pub fn forward_with(
         &self,

@@ -6,11 +6,11 @@ use crate::visit::{OptionalBuffer, Statistic};
 use wengert_core::DType;
 
 layer_options! {
-    /// Options of [`InstanceNorm2d::new_with`] and its kin.
+    /// Options of [`InstanceNorm2d::new_with`] and the other instance norms.
     InstanceNormOptions {
         /// Added to the variance; 1e-5 by default.
         eps: f64 = 1e-5;
-        /// The share of each batch in an update of the running statistics; 0.1 by default.
+        /// The weight of each new batch in the running statistics; 0.1 by default.
         momentum: f64 = 0.1;
         /// Whether the layer has parameters; it has none by default.
         affine: bool = false;

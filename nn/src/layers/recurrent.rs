@@ -111,7 +111,7 @@ recurrent_options! {
     GruOptions {}
 }
 
-/// Gated recurrent units. The gates lie in the parameters in the order reset, update, new.
+/// Gated recurrent units. The parameters hold the gates in the order reset, update, new.
 ///
 /// ```
 /// # use wengert::prelude::*;
@@ -136,18 +136,20 @@ impl Gru {
 
     /// Reads `x`, of shape `[steps, batch, inputs]`, starting from the `hidden` state or from zeros.
     ///
-    /// Gives the last layer's output at every step, as `[steps, batch, directions * hidden]`, and the last state. A
-    /// state is `[num_layers * directions, batch, hidden]`. The batch may be left out of all of them.
+    /// Returns the last layer's output at every step, as `[steps, batch, directions * hidden]`, and the final state. A
+    /// state is `[num_layers * directions, batch, hidden]`. For an unbatched input, omit the batch dim from all these
+    /// shapes.
     #[track_caller]
     pub fn forward(&self, x: &Tensor, hidden: Option<&Tensor>) -> Result<(Tensor, Tensor)> {
         self.run(x, hidden, None)
     }
 
-    /// [`forward`](Self::forward) for a batch of padded sequences, which have these `lengths`: integers from 1 to the
-    /// steps, in any order and on any device.
+    /// [`forward`](Self::forward) for a batch of padded sequences. `lengths` holds the length of each: integers from 1
+    /// to the number of steps, in any order and on any device.
     ///
-    /// Each sequence gives what it would alone. The padding is never read, the outputs there are zero, and the last
-    /// state is that at each length. The lengths are read into Rust, so a graph cannot trace this.
+    /// Each sequence gets the same result as it would alone. The padding is never read, the outputs at padded steps are
+    /// zero, and each final state is taken at the sequence's own length. The lengths are read into Rust, so this call
+    /// cannot be traced into a graph.
     ///
     /// ```
     /// # use wengert::prelude::*;
@@ -184,7 +186,7 @@ recurrent_options! {
     }
 }
 
-/// Long short-term memory. The gates lie in the parameters in the order input, forget, cell, output.
+/// Long short-term memory. The parameters hold the gates in the order input, forget, cell, output.
 ///
 /// ```
 /// # use wengert::prelude::*;

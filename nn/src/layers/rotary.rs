@@ -6,7 +6,7 @@ use wengert_core::{DType, Device};
 wengert_ops::options! {
     /// Options of [`RotaryEmbedding::new_with`].
     RotaryEmbeddingOptions {
-        /// Pair `i` turns by `base^(-2i / features)` for each position; 10,000 by default.
+        /// The rotation angle of feature pair `i` is `position * base^(-2i / features)`; 10,000 by default.
         #[doc(alias = "rope_theta")]
         base: f64 = 10_000.0, from |base: impl Into<f64>| base.into();
         /// Pairs each even feature with the next, as GPT-J does. By default the two halves are paired, as in the Llama
@@ -15,11 +15,12 @@ wengert_ops::options! {
     }
 }
 
-/// Rotary positions (Su and others, 2021): turns pairs of features of queries and keys by angles that grow with the
-/// position.
+/// Rotary position embedding (Su and others, 2021): rotates pairs of query and key features by angles proportional to
+/// the position.
 ///
-/// The input is `[…, positions, features]`, and `forward` counts the positions from 0. Features past those of the layer
-/// are left as they are. The layer holds no tensor, and takes any number of positions.
+/// The input is `[…, positions, features]`, and `forward` counts the positions from 0. If the input has more features
+/// than the layer, the extra ones pass through unchanged. The layer has no parameters or buffers, and no maximum
+/// sequence length.
 ///
 /// ```
 /// # use wengert::prelude::*;
@@ -35,7 +36,8 @@ pub struct RotaryEmbedding {
     interleaved: bool,
 }
 
-/// The angles of a [`RotaryEmbedding`] at some positions. One rotation serves the queries and keys of all layers.
+/// The angles of a [`RotaryEmbedding`] at given positions. One rotation can be reused for the queries and keys of all
+/// layers.
 #[derive(Clone, Debug)]
 pub struct Rotation {
     /// The cosines, and the sines with the sign that each feature's partner takes: `[positions, features]`, in `f32`
@@ -45,7 +47,7 @@ pub struct Rotation {
 }
 
 impl RotaryEmbedding {
-    /// A layer that turns an even number of `features`.
+    /// A layer that rotates the first `features` features, which must be an even number.
     pub fn new(features: usize) -> Result<Self> {
         Self::new_with(features, RotaryEmbeddingOptions::new())
     }
@@ -65,8 +67,7 @@ impl RotaryEmbedding {
         })
     }
 
-    /// This layer with `change` applied to each frequency, in radians per position, as the schemes for long contexts
-    /// do.
+    /// Applies `change` to each frequency, in radians per position. Use it for the RoPE scaling of long-context models.
     #[doc(alias = "rope_scaling")]
     #[must_use]
     pub fn map_frequencies(mut self, change: impl Fn(f64) -> f64) -> Self {
@@ -80,7 +81,7 @@ impl RotaryEmbedding {
         running("RotaryEmbedding", || self.rotation(&Tensor::arange(positions, (DType::F64, device))?))
     }
 
-    /// The rotation for a tensor of positions, whose shape broadcasts to that of the inputs without their features.
+    /// The rotation for a tensor of positions. Its shape must broadcast to the input's shape without the last dim.
     #[doc(alias = "position_ids")]
     #[track_caller]
     pub fn rotation(&self, positions: &Tensor) -> Result<Rotation> {
@@ -103,7 +104,7 @@ impl RotaryEmbedding {
 }
 
 impl Rotation {
-    /// Turns `x`, which is `[…, positions, features]`. 16-bit floats are computed in `f32`.
+    /// Rotates `x`, which is `[…, positions, features]`. 16-bit floats are computed in `f32`.
     #[track_caller]
     pub fn apply(&self, x: &Tensor) -> Result<Tensor> {
         running("RotaryEmbedding", || {

@@ -7,9 +7,10 @@ use crate::layer::boxed;
 use crate::visit::Visit;
 use wengert_core::in_layer;
 
-/// Layers and functions that are applied one after another. Each takes a position in the names, as in PyTorch.
+/// Layers and functions that are applied in order. As in PyTorch, each step is named by its index, and functions take
+/// up an index too.
 ///
-/// A layer of your own needs `Clone` to go in, and must be `Send + Sync`.
+/// A layer of your own must be `Clone + Send + Sync` to be added.
 ///
 /// ```
 /// # use wengert::prelude::*;
@@ -40,8 +41,9 @@ impl Sequential {
 
     /// Adds a function at the end, in the place of a layer without parameters.
     ///
-    /// A closure that needs a module goes in through [`then_with_module`](Self::then_with_module). `forward` refuses
-    /// one that captures a parameter which is left out of training, or a layer that `eval` did not reach.
+    /// Use [`then_with_module`](Self::then_with_module) for a closure that needs a module. `forward` returns an error
+    /// if the closure captures a parameter that would be left out of training, or a layer that `eval` did not switch to
+    /// evaluation.
     #[doc(alias = "ReLU", alias = "Flatten", alias = "MaxPool2d", alias = "Identity")]
     #[must_use]
     pub fn then_fn(self, function: impl Fn(&Tensor) -> Result<Tensor> + Send + Sync + 'static) -> Self {
@@ -49,7 +51,8 @@ impl Sequential {
     }
 
     /// Adds a step that holds `module`, and calls `function` with it. The module is trained, saved and moved with the
-    /// rest, under the step's position. It may be anything that can be a field of a module, such as a tuple of layers.
+    /// other steps, and is named by the step's index. It may be anything that can be a field of a module, such as a
+    /// tuple of layers.
     ///
     /// ```
     /// # use wengert::prelude::*;
@@ -89,7 +92,7 @@ impl Sequential {
         &mut self.0
     }
 
-    /// Puts `layer` at `position`, and moves the later ones on. Their names change with them.
+    /// Inserts `layer` at `position`. The later layers shift up by one index, which changes their parameter names.
     pub fn insert(&mut self, position: usize, layer: impl Layer + Clone + Send + Sync + 'static) -> Result<()> {
         let len = self.0.len();
         ensure!(position <= len, Index, "Sequential::insert: position {position} is past the end of {len} layers");
@@ -97,7 +100,7 @@ impl Sequential {
         Ok(())
     }
 
-    /// Takes out the layer at `position`, if there is one, and moves the later ones back.
+    /// Removes and returns the layer at `position`, if there is one. The later layers shift down by one index.
     #[doc(alias = "pop")]
     pub fn remove(&mut self, position: usize) -> Option<Box<dyn AnyLayer>> {
         (position < self.0.len()).then(|| self.0.remove(position))

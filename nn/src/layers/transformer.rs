@@ -13,16 +13,17 @@ layer_options! {
     TransformerLayerOptions {
         /// The width of the feed-forward network; 2048 by default.
         dim_feedforward: usize = 2048;
-        /// In training, the probability of dropout in attention, in that network and after each; 0.1 by default.
+        /// The dropout probability, used in attention, in the feed-forward network and after each of them; 0.1 by
+        /// default.
         dropout: f64 = 0.1;
-        /// The function inside that network, such as [`Tensor::gelu`]; [`Tensor::relu`] by default.
+        /// The activation of the feed-forward network, such as [`Tensor::gelu`]; [`Tensor::relu`] by default.
         activation: Function = Function::new(Tensor::relu),
             from |activation: impl Fn(&Tensor) -> Result<Tensor> + Send + Sync + 'static| Function::new(activation);
         /// The `eps` of the layer norms; 1e-5 by default.
         layer_norm_eps: f64 = 1e-5;
         /// Makes the inputs and the output `[batch, positions, features]`. Off by default.
         batch_first: bool = false;
-        /// Normalises the input of each block, not the sum after it. Off by default.
+        /// Pre-norm: normalises the input of each block instead of the residual sum after it. Off by default.
         norm_first: bool = false;
         /// Whether the projections and the norms have biases; they do by default.
         bias: bool = true;

@@ -5,13 +5,15 @@ use crate::construct::check_bias;
 use crate::internal::*;
 
 layer_options! {
-    /// Options of [`ConvTranspose2d::new_with`] and its kin. A size is one number, or one for each spatial dim.
+    /// Options of [`ConvTranspose2d::new_with`] and the other transposed convolutions. A size is one number, or one for
+    /// each spatial dim.
     ConvTransposeOptions {
         /// The distance in the output between neighbours of the input; 1 by default.
         stride: Vec<i64> = vec![1], from |stride: impl IntoShape| stride.signed().to_vec();
         /// How much is cut from both ends of the output; 0 by default.
         padding: Vec<i64> = vec![0], from |padding: impl IntoShape| padding.signed().to_vec();
-        /// How much longer the output is at its end, less than the stride or the dilation; 0 by default.
+        /// The size added to the end of each spatial dim of the output; 0 by default. It must be less than the stride
+        /// or the dilation.
         output_padding: Vec<i64> = vec![0], from |padding: impl IntoShape| padding.signed().to_vec();
         /// The distance between the taps of the kernel; 1 by default.
         dilation: Vec<i64> = vec![1], from |dilation: impl IntoShape| dilation.signed().to_vec();
@@ -133,8 +135,8 @@ convolutions! {
 macro_rules! forward_to_size {
     ($($name:ident),*) => {$(
         impl $name {
-            /// As `forward`, with the output padding that gives the output this `size`: its spatial dims, or a whole
-            /// shape that ends in them. With a stride above 1, several sizes are possible.
+            /// As `forward`, but chooses the output padding so that the output has this `size`: either the spatial
+            /// sizes, or a full shape that ends in them. With a stride above 1, several output sizes are possible.
             #[doc(alias = "output_size")]
             #[track_caller]
             pub fn forward_to_size(&self, x: &Tensor, size: impl IntoShape) -> Result<Tensor> {

@@ -15,8 +15,8 @@ wengert_ops::options! {
         /// The adapter is multiplied by `alpha / rank`; 8 by default.
         #[doc(alias = "lora_alpha")]
         alpha: f64 = 8.0, from |alpha: impl Into<f64>| alpha.into();
-        /// In training, the probability of dropping each input of the adapter; 0 by default. Only `Linear` layers take
-        /// it.
+        /// In training, the probability of dropping each input of the adapter; 0 by default. Any other value is an
+        /// error unless all targets are `Linear` layers.
         #[doc(alias = "lora_dropout")]
         dropout: f64 = 0.0;
     }
@@ -92,11 +92,11 @@ fn adapters(module: &(impl Visit + ?Sized)) -> HashSet<usize> {
     ids
 }
 
-/// Adds a low-rank adapter (Hu and others, 2021) to each weight that `targets` name, and freezes all parameters that
-/// belong to no adapter. [`parametrize`](crate::parametrize()) tells how weights are named.
+/// Adds a low-rank adapter (Hu and others, 2021) to each weight that `targets` names, and freezes all parameters except
+/// those of adapters. See [`parametrize`](crate::parametrize()) for how targets are matched.
 ///
-/// An adapter starts at zero, so the model gives what it gave. A `Linear` applies it to its input, and other layers add
-/// it to their weight in each pass.
+/// An adapter starts at zero, so the model's output is unchanged at first. A `Linear` applies the adapter to the
+/// layer's input; other layers add the adapter to their weight in each forward pass.
 ///
 /// ```
 /// # use wengert::prelude::*;
@@ -121,8 +121,9 @@ pub fn add_lora(
     named("add_lora", || others.try_for_each(|parameter| parameter.requires_grad_(false).map(drop)))
 }
 
-/// The part of the [state](Module::state_dict) of `module` that belongs to its adapters. To load it, call [`add_lora`]
-/// as before and then [`load_state_dict_lenient`](Module::load_state_dict_lenient).
+/// The entries of the [state dict](Module::state_dict) of `module` that belong to its adapters. To load them, call
+/// [`add_lora`] with the same arguments as before, and then
+/// [`load_state_dict_lenient`](Module::load_state_dict_lenient).
 #[doc(alias = "get_peft_model_state_dict")]
 pub fn lora_state_dict(module: &(impl Module + ?Sized)) -> StateDict {
     let (adapters, mut places) = (adapters(module), crate::visit::places(module));

@@ -51,8 +51,8 @@ impl WeightNorm {
     }
 }
 
-/// Splits each weight that `targets` name into magnitudes and a direction, which are trained apart (Salimans and
-/// Kingma, 2016). The weight keeps its value. [`parametrize`](crate::parametrize()) tells how weights are named.
+/// Splits each weight that `targets` names into magnitudes and a direction, which are separate parameters (Salimans and
+/// Kingma, 2016). The weight keeps its value. See [`parametrize`](crate::parametrize()) for how targets are matched.
 ///
 /// ```
 /// # use wengert::prelude::*;
@@ -81,10 +81,10 @@ wengert_ops::options! {
     SpectralNormOptions {
         /// The power iterations in each forward pass of training, at least 1; 1 by default.
         n_power_iterations: usize = 1;
-        /// The least norm that anything is divided by; `1e-12` by default.
+        /// A lower bound on the norms used as divisors; `1e-12` by default.
         eps: f64 = 1e-12;
-        /// The dim of the outputs, which are the rows of the weight as a matrix. By default it is 0, or 1 for a
-        /// transposed convolution.
+        /// The weight's output dim, which becomes the rows when the weight is flattened to a matrix. By default it is
+        /// 0, or 1 for a transposed convolution.
         dim: Option<i64> = None, from |dim: impl Dim| Some(dim.get());
     }
 }
@@ -145,10 +145,10 @@ impl Layer for SpectralNorm {
     }
 }
 
-/// Divides each weight that `targets` name by its greatest singular value, as the discriminator of a GAN needs (Miyato
-/// and others, 2018). [`parametrize`](crate::parametrize()) tells how weights are named.
+/// Divides each weight that `targets` names by its largest singular value, as the discriminator of a GAN needs (Miyato
+/// and others, 2018). See [`parametrize`](crate::parametrize()) for how targets are matched.
 ///
-/// The value is estimated by power iteration, which advances in each forward pass of training.
+/// The singular value is estimated by power iteration, which continues in each forward pass in training mode.
 ///
 /// ```
 /// # use wengert::prelude::*;

@@ -38,7 +38,7 @@ impl Schedule for StepDecay {
     }
 }
 
-/// A rate that is multiplied by a factor at each of some steps.
+/// A rate that is multiplied by a factor at each milestone step.
 ///
 /// ```
 /// # use wengert::prelude::*;
@@ -69,7 +69,7 @@ impl Schedule for MultiStep {
     }
 }
 
-/// A rate that falls to 0 as a power of the share of the steps that are left, and then stays there.
+/// A rate that decays polynomially to 0, and then stays there.
 ///
 /// ```
 /// # use wengert::prelude::*;

@@ -18,15 +18,16 @@ pub enum Anneal {
 options! {
     /// Options of [`OneCycle::new_with`].
     OneCycleOptions {
-        /// The share of the steps in which the rate rises; `0.3` by default.
+        /// The fraction of the steps in which the rate rises; `0.3` by default.
         pct_start: f64 = 0.3;
         /// [`Anneal::Cosine`] by default.
         anneal_strategy: Anneal = Anneal::Cosine;
-        /// The first rate is the peak divided by this; 25 by default.
+        /// The initial rate is `max_lr` divided by this; 25 by default.
         div_factor: f64 = 25.0;
-        /// The last rate is the first divided by this; `1e4` by default.
+        /// The final rate is the initial rate divided by this; `1e4` by default.
         final_div_factor: f64 = 1e4;
-        /// The rate falls back to the first as fast as it rose, and only then to the last; off by default.
+        /// Uses three phases: the rate rises, falls back to the initial rate just as fast, and then falls to the final
+        /// rate; off by default.
         three_phase: bool = false;
         /// The momentum at the peak of the rate; `0.85` by default.
         base_momentum: f64 = 0.85;
@@ -35,7 +36,8 @@ options! {
     }
 }
 
-/// A rate that rises to a peak and then falls far below its start, where it stays. The momentum moves the other way.
+/// The one-cycle policy: the rate rises to a peak, falls to far below its initial value, and stays there. The momentum
+/// moves in the opposite direction.
 ///
 /// ```
 /// # use wengert::prelude::*;
@@ -79,8 +81,8 @@ impl OneCycle {
         })
     }
 
-    /// The momentum for `step`, to give to [`set_momentum`](crate::Optimizer::set_momentum). PyTorch sets it unless
-    /// `cycle_momentum` is off.
+    /// The momentum for `step`. Pass it to [`set_momentum`](crate::Optimizer::set_momentum) to get the behaviour of
+    /// PyTorch's `cycle_momentum`, which is on by default there.
     pub fn momentum(&self, step: usize) -> f64 {
         let OneCycleOptions { base_momentum, max_momentum, .. } = self.options;
         self.between([max_momentum, base_momentum, max_momentum], step)

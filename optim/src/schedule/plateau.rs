@@ -21,7 +21,7 @@ options! {
         patience: usize = 10;
         /// A metric improves if it beats the best by more than this; `1e-4` by default.
         threshold: f64 = 1e-4;
-        /// The threshold is a share of the best metric, which should then be positive; on by default.
+        /// Whether the threshold is relative to the best metric, which should then be positive; on by default.
         #[doc(alias = "threshold_mode")]
         relative: bool = true;
         /// How many steps after a reduction do not count against the patience; 0 by default.
@@ -33,8 +33,8 @@ options! {
     }
 }
 
-/// Lowers a learning rate when a metric, such as the validation loss, has stopped improving. It depends on what it has
-/// seen, so it belongs in a checkpoint.
+/// Lowers a learning rate when a metric, such as the validation loss, has stopped improving. Unlike a
+/// [`Schedule`](crate::Schedule), it has state, so save its state dict in checkpoints.
 ///
 /// ```
 /// # use wengert::prelude::*;

@@ -4,7 +4,7 @@ use crate::internal::*;
 use wengert_core::{DType, dtype};
 
 wengert_ops::options! {
-    /// What attention must not see. By default it sees everything.
+    /// The masks of an attention layer. By default nothing is masked.
     ///
     /// As in PyTorch's layers, a `bool` mask is **true where attention is forbidden**: the opposite of the mask of
     /// [`Tensor::scaled_dot_product_attention_with`]. A float mask is added to the scores. A query that sees no key

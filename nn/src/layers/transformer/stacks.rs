@@ -123,8 +123,8 @@ impl TransformerDecoder {
     }
 }
 
-/// An encoder and a decoder, each with a norm at its end (Vaswani and others, 2017). Embeddings and positions are the
-/// caller's.
+/// An encoder and a decoder, each with a final layer norm (Vaswani and others, 2017). Token embeddings and positional
+/// encodings are not included.
 ///
 /// ```
 /// # use wengert::prelude::*;
@@ -187,7 +187,7 @@ impl Transformer {
     }
 
     /// [`forward`](Self::forward) with masks for the encoder, for the decoder's self-attention, and for its attention
-    /// to the encoder's output. The padding of the source belongs in both the first and the last.
+    /// to the encoder's output. Put the source's padding mask in both `source_masks` and `memory_masks`.
     #[track_caller]
     pub fn forward_with(
         &self,
