@@ -73,7 +73,7 @@ columns! {
 /// ```
 /// # use wengert::{data::*, prelude::*};
 /// let file = "Irises;;\nlength;width;species\n5,1;3,5;setosa\n;;\n7;3,2;versicolor\n";
-/// let table = Table::from_bytes(file, TableOptions::new())?;
+/// let table = Table::from_bytes(file)?;
 /// assert_eq!(table.numbers(["length", "width"], DType::F32)?, Tensor::new([[5.1f32, 3.5], [7.0, 3.2]]));
 /// let classes = table.classes("species")?;
 /// assert_eq!(classes, ["setosa", "versicolor"]);
@@ -103,7 +103,12 @@ impl Table {
     }
 
     /// Parses the bytes of a CSV file.
-    pub fn from_bytes(bytes: impl AsRef<[u8]>, options: TableOptions) -> Result<Self> {
+    pub fn from_bytes(bytes: impl AsRef<[u8]>) -> Result<Self> {
+        Self::from_bytes_with(bytes, TableOptions::new())
+    }
+
+    /// [`from_bytes`](Self::from_bytes) with options.
+    pub fn from_bytes_with(bytes: impl AsRef<[u8]>, options: TableOptions) -> Result<Self> {
         let sheet = Sheet::parse(bytes.as_ref(), &options).map_err(|problem| refusal(None, problem))?;
         Ok(Self { sheet, options, path: None })
     }

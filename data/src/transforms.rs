@@ -1,13 +1,13 @@
 //! Resizing, cropping, augmenting and normalising images.
 //!
 //! ```
-//! use wengert::data::transforms::{ColorJitter, Compose};
+//! use wengert::data::transforms::{ColorJitterOptions, Compose};
 //! # use wengert::prelude::*;
 //!
 //! let augment = Compose::new()
 //!     .random_resized_crop([32, 32])
 //!     .random_horizontal_flip(0.5)
-//!     .color_jitter(ColorJitter::new().brightness(0.2).hue(0.05))
+//!     .color_jitter(ColorJitterOptions::new().brightness(0.2).hue(0.05))
 //!     .normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225]);
 //! let photo = Tensor::randint(0..256, [3, 60, 80], DType::U8)?;
 //! assert_eq!(augment.apply(&photo)?.shape(), [3, 32, 32]);
@@ -18,8 +18,8 @@ mod affine;
 mod color;
 mod crop;
 
-pub use affine::RandomAffine;
-pub use color::ColorJitter;
+pub use affine::RandomAffineOptions;
+pub use color::ColorJitterOptions;
 pub use crop::{ResizeOptions, ResizedCropOptions};
 
 use std::fmt;

@@ -77,7 +77,7 @@ pub(crate) fn check_bias(bias: Option<&Tensor>, outputs: usize) -> Result<()> {
 /// Defines the methods that show a layer's weight and bias, which lie in the fields at `$path`.
 macro_rules! weight_and_bias {
     ($(.$path:tt)? &Tensor, $shape:literal, $bias_shape:literal) => {
-        #[doc = concat!("The weight, of shape ", $shape, ". One that is [computed](crate::parametrize()) has no data.")]
+        #[doc = concat!("The weight, of shape ", $shape, ". If [parametrized](crate::parametrize()), it has no data.")]
         pub fn weight(&self) -> &Tensor {
             self$(.$path)?.weight.shown()
         }

@@ -1,7 +1,7 @@
 //! Adagrad.
 
 use crate::checks::check_non_negative;
-use crate::rule::widened_copy;
+use crate::rule::{Undo, widened_copy};
 use crate::stepper::optimizer;
 use crate::stepper::rows::Rows;
 use crate::{Rule, Update};
@@ -42,7 +42,7 @@ options! {
 
 impl Rule for AdagradOptions {
     const NAME: &str = "Adagrad";
-    const IS_FUSED: bool = true;
+    const UNDO: Undo = Undo::Needless;
 
     fn lr(&self) -> f64 {
         self.lr

@@ -1,6 +1,7 @@
 //! Adam, and Adam with decoupled weight decay.
 
 use crate::checks::{check_betas, check_non_negative};
+use crate::rule::Undo;
 use crate::stepper::optimizer;
 use crate::{Rule, Update};
 use wengert_core::Result;
@@ -61,7 +62,7 @@ macro_rules! adam {
 
         impl Rule for $options {
             const NAME: &str = stringify!($name);
-            const IS_FUSED: bool = true;
+            const UNDO: Undo = Undo::Needless;
 
             fn lr(&self) -> f64 {
                 self.lr

@@ -1,6 +1,7 @@
 //! Rectified Adam.
 
 use crate::checks::{check_betas, check_non_negative};
+use crate::rule::Undo;
 use crate::stepper::optimizer;
 use crate::{Rule, Update};
 use wengert_core::Result;
@@ -42,7 +43,7 @@ options! {
 
 impl Rule for RAdamOptions {
     const NAME: &str = "RAdam";
-    const IS_FUSED: bool = true;
+    const UNDO: Undo = Undo::Needless;
 
     fn lr(&self) -> f64 {
         self.lr

@@ -1,6 +1,7 @@
 //! RMSprop.
 
 use crate::checks::{check_non_negative, check_share};
+use crate::rule::Undo;
 use crate::stepper::optimizer;
 use crate::{Rule, Update};
 use wengert_core::Result;
@@ -42,7 +43,7 @@ options! {
 
 impl Rule for RmsPropOptions {
     const NAME: &str = "RmsProp";
-    const IS_FUSED: bool = true;
+    const UNDO: Undo = Undo::Needless;
 
     fn lr(&self) -> f64 {
         self.lr

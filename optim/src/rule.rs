@@ -46,9 +46,9 @@ pub trait Rule {
     /// Names the optimizer in errors and in its saved state.
     const NAME: &str;
 
-    /// Whether the update is one fused kernel, which allocates nothing, so that a step needs no undo log.
+    /// Whether a step needs an undo log.
     #[doc(hidden)]
-    const IS_FUSED: bool = false;
+    const UNDO: Undo = Undo::Logged;
 
     /// The initial learning rate. [`update`](Self::update) should read the current rate from [`Update::lr`].
     fn lr(&self) -> f64;
@@ -162,4 +162,12 @@ impl Update<'_> {
     pub(crate) fn fused_step(&self, step: OptimizerStep) -> Result<()> {
         fused::optimizer_step(&step, self.parameter, self.gradient, self.moments)
     }
+}
+
+/// Whether a step needs an undo log. Users cannot name this type, so their rules always get one.
+#[derive(PartialEq)]
+pub enum Undo {
+    Logged,
+    /// The update is one fused kernel, which allocates nothing and so cannot fail halfway.
+    Needless,
 }

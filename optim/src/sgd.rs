@@ -1,6 +1,7 @@
 //! Stochastic gradient descent.
 
 use crate::checks::check_non_negative;
+use crate::rule::Undo;
 use crate::stepper::optimizer;
 use crate::stepper::rows::Rows;
 use crate::{Rule, Update};
@@ -42,7 +43,7 @@ options! {
 
 impl Rule for SgdOptions {
     const NAME: &str = "Sgd";
-    const IS_FUSED: bool = true;
+    const UNDO: Undo = Undo::Needless;
 
     fn lr(&self) -> f64 {
         self.lr

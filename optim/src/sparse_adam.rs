@@ -1,6 +1,7 @@
 //! Adam on the rows that have a gradient.
 
 use crate::checks::{check_betas, check_non_negative};
+use crate::rule::Undo;
 use crate::stepper::optimizer;
 use crate::stepper::rows::Rows;
 use crate::{Rule, Update};
@@ -41,7 +42,7 @@ options! {
 
 impl Rule for SparseAdamOptions {
     const NAME: &str = "SparseAdam";
-    const IS_FUSED: bool = true;
+    const UNDO: Undo = Undo::Needless;
 
     fn lr(&self) -> f64 {
         self.lr

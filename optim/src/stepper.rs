@@ -4,6 +4,7 @@ pub(crate) mod rows;
 mod state;
 
 use crate::checks::{check_below_one, check_disjoint, check_lr, not_empty, trainable};
+use crate::rule::Undo;
 use crate::{Optimizer, Rule, Update, replaced, saved};
 use rows::Selection;
 use std::collections::HashSet;
@@ -144,7 +145,7 @@ impl<R: Rule> Stepper<R> {
             if MasterCopy::suits(slot.parameter.dtype()) {
                 slot.master = Some(MasterCopy::new(MasterCopy::read(slot.master.as_ref(), &slot.parameter)?));
             }
-            if R::IS_FUSED {
+            if R::UNDO == Undo::Needless {
                 unshare(
                     [&slot.parameter]
                         .into_iter()
@@ -178,7 +179,7 @@ impl<R: Rule> Stepper<R> {
     /// Updates every parameter that has a gradient or, on an error, none.
     fn update_all(&mut self) -> Result<()> {
         let due = self.prepare()?;
-        let masters = if R::IS_FUSED { self.update(&due) } else { transaction(|| self.update(&due)) }?;
+        let masters = if R::UNDO == Undo::Needless { self.update(&due) } else { transaction(|| self.update(&due)) }?;
         for ((position, _), master) in due.iter().zip(masters) {
             let slot = &mut self.slots[*position];
             (slot.steps, slot.master) = (slot.steps + 1, master);

@@ -47,7 +47,10 @@ struct Exponential {
 
     template <class T> T draw(Bits bits) const {
         using W = Widened<T>;
-        return cast<T>(fmax(-W(mean) * log(W(bits.first | 1) * W(0x1p-64)), W(least)));
+        // A uniform number near 1 would round to 1, so its distance from 1 is used instead.
+        bool is_near_one = bits.first >> 63;
+        W tail = W((is_near_one ? ~bits.first : bits.first) | 1) * W(0x1p-64);
+        return cast<T>(fmax(-W(mean) * (is_near_one ? log1p(-tail) : log(tail)), W(least)));
     }
 };
 

@@ -9,7 +9,7 @@ use wengert_ops::options::{GridSampleOptions, Interpolation};
 wengert_ops::options! {
     /// The ranges of [`Compose::random_affine`]. By default nothing changes.
     #[doc(alias = "RandomRotation")]
-    RandomAffine {
+    RandomAffineOptions {
         /// The largest rotation, in either direction.
         degrees: f64 = 0.0;
         /// The largest shift, as fractions of the width and of the height.
@@ -25,14 +25,14 @@ wengert_ops::options! {
 
 impl Compose {
     /// Shears, scales and rotates the image about its centre, and shifts it by whole pixels. Uncovered pixels are 0.
-    pub fn random_affine(self, ranges: RandomAffine) -> Self {
+    pub fn random_affine(self, ranges: RandomAffineOptions) -> Self {
         self.step("random_affine", move |image| warp(&floats(image)?, &ranges))
     }
 }
 
 fn warp(
     image: &Tensor,
-    RandomAffine { degrees, translate, scale, shear, interpolation }: &RandomAffine,
+    RandomAffineOptions { degrees, translate, scale, shear, interpolation }: &RandomAffineOptions,
 ) -> Result<Tensor> {
     ensure!(
         *scale.start() > 0.0 && *shear < 90.0,

@@ -10,7 +10,7 @@ const LUMA: [f64; 3] = [0.2989, 0.587, 0.114];
 
 wengert_ops::options! {
     /// The strengths of [`Compose::color_jitter`]. All are 0 by default, which changes nothing.
-    ColorJitter {
+    ColorJitterOptions {
         /// The brightness is multiplied by a factor that is at most this far from 1.
         brightness: f64 = 0.0;
         /// The contrast is multiplied by a factor that is at most this far from 1.
@@ -25,7 +25,7 @@ wengert_ops::options! {
 impl Compose {
     /// Changes the brightness, contrast, saturation and hue of a grey or RGB image, in a random order. It must come
     /// before [`normalize`](Self::normalize).
-    pub fn color_jitter(self, strengths: ColorJitter) -> Self {
+    pub fn color_jitter(self, strengths: ColorJitterOptions) -> Self {
         if self.steps.iter().any(|(name, _)| *name == "normalize") {
             let refusal =
                 |_: &Tensor| wengert_core::bail!(Value, "it needs values from 0 to 1; put it before `normalize`");
@@ -35,7 +35,10 @@ impl Compose {
     }
 }
 
-fn jitter(mut image: Tensor, &ColorJitter { brightness, contrast, saturation, hue }: &ColorJitter) -> Result<Tensor> {
+fn jitter(
+    mut image: Tensor,
+    &ColorJitterOptions { brightness, contrast, saturation, hue }: &ColorJitterOptions,
+) -> Result<Tensor> {
     let (strengths, channels) = ([brightness, contrast, saturation, hue], image.size(0)?);
     ensure!(matches!(channels, 1 | 3), Shape, "the image must have 1 or 3 channels, not {channels}");
     ensure!(

@@ -47,7 +47,7 @@ fn main() -> Result<()> {
     let options = TableOptions::new().header(arguments.header);
     let pairs = match &arguments.pairs {
         Some(path) => pairs(&Table::read_with(path, options)?).with_context(|| path.display().to_string())?,
-        None => pairs(&Table::from_bytes(include_bytes!("../pairs.tsv"), options)?)?,
+        None => pairs(&Table::from_bytes_with(include_bytes!("../pairs.tsv"), options)?)?,
     };
     let encoder = Encoder::open(arguments.model.as_deref())?;
     let mut optimizer = optim::AdamW::new(encoder.graph.parameters(), arguments.lr)?;
@@ -88,7 +88,7 @@ mod tests {
 
     #[test]
     fn quoted_cells_lose_their_quotes() -> Result<()> {
-        let read = |file| pairs(&Table::from_bytes(file, TableOptions::new().header(false))?);
+        let read = |file| pairs(&Table::from_bytes_with(file, TableOptions::new().header(false))?);
         for file in ["a, b\t\"say \"\"c\"\"\"\nd\te\n", "\"a, b\",\"say \"\"c\"\"\"\r\n,\r\nd,e"] {
             assert_eq!(read(file)?, [["a, b", "say \"c\""], ["d", "e"]]);
         }

@@ -228,20 +228,24 @@ impl Objects {
             (_, Some(Object::Instance(_))) => Global::Unknown,
             _ => return Err(damaged("it calls what is not a function")),
         };
-        let object = match (function, self.items(arguments)?) {
+        let items = self.items(arguments)?;
+        let of_numbers = match (function, items) {
+            (Global::NumpyDType, &[code, ..]) => {
+                let dtype = self.text(code).ok().and_then(|it| numpy::dtype_of(it));
+                dtype.map(|dtype| Object::NumpyDType(dtype, ByteOrder::NATIVE))
+            }
+            (Global::NumpyBuffer, &[data, dtype, shape, order, ..]) => {
+                self.array(data, dtype, shape, self.is_fortran(order)?)?.map(|view| Object::Tensor(view.into()))
+            }
+            _ => None,
+        };
+        if let Some(object) = of_numbers {
+            return Ok(self.add(object));
+        }
+        let object = match (function, items) {
             (Global::Wrapper, &[inner, ..]) => return Ok(inner),
             (Global::Wrapper, []) => Object::List(Vec::new()),
             (Global::Encode, &[text, _encoding]) => self.text(text).map(|_| Object::Latin1(text))?,
-            (Global::NumpyDType, &[code, ..])
-                if let Some(dtype) = self.text(code).ok().and_then(|it| numpy::dtype_of(it)) =>
-            {
-                Object::NumpyDType(dtype, ByteOrder::NATIVE)
-            }
-            (Global::NumpyBuffer, &[data, dtype, shape, order, ..])
-                if let Some(view) = self.array(data, dtype, shape, self.is_fortran(order)?)? =>
-            {
-                Object::Tensor(view.into())
-            }
             (Global::Unknown | Global::NumpyDType | Global::NumpyArray | Global::NumpyBuffer, _) => {
                 let (items, pairs) = Default::default();
                 Object::Instance(Instance { class: function, arguments, state: Value::None, items, pairs }.into())

@@ -204,13 +204,13 @@ pub enum OpKind {
     Eigh {
         vectors: bool,
     },
-    /// Its second input, with the gradient of the pseudoinverse of its first.
     Eig {
         vectors: bool,
     },
     Lu,
     /// The order of the rows that the pivots of an LU factorization give.
     PivotOrder,
+    /// Its second input, with the gradient of the pseudoinverse of its first.
     Pseudoinverse,
     MatrixExp,
 

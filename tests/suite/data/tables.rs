@@ -6,7 +6,7 @@ use wengert::data::{DecimalMark, Table, TableOptions};
 use wengert::prelude::*;
 
 fn read(file: impl AsRef<[u8]>) -> Result<Table> {
-    Table::from_bytes(file, TableOptions::new())
+    Table::from_bytes(file)
 }
 
 fn column(file: &str) -> Result<Vec<f64>> {
@@ -45,8 +45,8 @@ fn odd_shapes_keep_their_columns() -> Result<()> {
     assert_eq!(read("kind\ncaf\u{e9}\ncafe\u{301}\n")?.classes(0)?, ["caf\u{e9}"]);
     assert_eq!(read(",x\n0,5\n1,6\n")?.columns(), ["", "x"]);
     assert_eq!(read("x,note\n1,\n2,\n")?.columns(), ["x", "note"]);
-    assert_eq!(Table::from_bytes("a,\nb,1\nc,2\n", TableOptions::new().header(false))?.len(), 3);
-    let bare = Table::from_bytes("5,\n6,7\n8,9\n", TableOptions::new().header(false).missing(-1))?;
+    assert_eq!(Table::from_bytes_with("a,\nb,1\nc,2\n", TableOptions::new().header(false))?.len(), 3);
+    let bare = Table::from_bytes_with("5,\n6,7\n8,9\n", TableOptions::new().header(false).missing(-1))?;
     assert_eq!(bare.numbers(0..2, DType::I8)?, Tensor::new([[5i8, -1], [6, 7], [8, 9]]));
     Ok(())
 }
@@ -58,7 +58,7 @@ fn a_number_that_could_be_two_is_settled_by_the_others_or_refused() -> Result<()
     assert_eq!(column("x,y\n1.234,2\n")?, [1.234]);
     assert_eq!(column("x,tags\n1.234,\"1,2\"\n2.500,a\n")?, [1.234, 2.5]);
     assert_refused(column("x;y\n1.234;2\n"), ErrorKind::Value, &["line 2", "1.234", "`decimal`"]);
-    let stated = Table::from_bytes("x;y\n1.234;2\n", TableOptions::new().decimal(DecimalMark::Comma))?;
+    let stated = Table::from_bytes_with("x;y\n1.234;2\n", TableOptions::new().decimal(DecimalMark::Comma))?;
     assert_eq!(stated.numbers([0], DType::I32)?, Tensor::new([[1234]]));
     Ok(())
 }

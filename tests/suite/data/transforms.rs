@@ -2,7 +2,7 @@
 
 use crate::support::assert_refused;
 use wengert::ErrorKind;
-use wengert::data::transforms::{ColorJitter, Compose, RandomAffine};
+use wengert::data::transforms::{ColorJitterOptions, Compose, RandomAffineOptions};
 use wengert::prelude::*;
 
 fn ramp(height: usize, width: usize) -> Result<Tensor> {
@@ -15,7 +15,7 @@ fn the_fixed_steps_give_known_pixels() -> Result<()> {
     assert_eq!(Compose::new().center_crop([2, 2]).apply(&image)?, Tensor::new([[[8.0, 9.0], [14.0, 15.0]]]));
     assert_eq!(Compose::new().random_horizontal_flip(1.0).random_vertical_flip(0.0).apply(&image)?, image.flip(-1)?);
     assert_eq!(Compose::new().resize(2).apply(&image)?.shape(), [1, 2, 3]);
-    assert_close!(Compose::new().random_affine(RandomAffine::new()).apply(&image)?, image);
+    assert_close!(Compose::new().random_affine(RandomAffineOptions::new()).apply(&image)?, image);
     let pixel = Tensor::new([[[255u8]], [[51]]]);
     assert_close!(Compose::new().normalize([0.5], [0.5, 0.1]).apply(pixel)?, Tensor::new([[[1f32]], [[-3.0]]]));
     Ok(())
@@ -23,7 +23,7 @@ fn the_fixed_steps_give_known_pixels() -> Result<()> {
 
 #[test]
 fn a_grey_image_of_any_size_stays_grey() -> Result<()> {
-    let jitter = ColorJitter::new().contrast(0.5).saturation(0.5).hue(0.5);
+    let jitter = ColorJitterOptions::new().contrast(0.5).saturation(0.5).hue(0.5);
     let augment = Compose::new().random_resized_crop([8, 5]).color_jitter(jitter);
     for shape in [[3, 1, 1], [3, 2, 90], [3, 50, 7], [3, 40, 40]] {
         let expected = Tensor::full([3, 8, 5], 0.2, DType::F32)?;
@@ -47,7 +47,7 @@ fn each_image_of_a_batch_gets_its_own_draws_and_a_seed_repeats_them() -> Result<
 fn a_rotation_keeps_distances_in_an_image_that_is_not_square() -> Result<()> {
     let image = Tensor::zeros([1, 41, 61], DType::F64)?;
     image.index_put_(s![0, 19..22, 39..42], 1)?; // A spot 10 pixels right of the centre.
-    let turn = RandomAffine::new().degrees(180.0).scale(1.5..=1.5).interpolation(Interpolation::Linear);
+    let turn = RandomAffineOptions::new().degrees(180.0).scale(1.5..=1.5).interpolation(Interpolation::Linear);
     for turned in Compose::new().random_affine(turn).apply(image.expand([5, 1, 41, 61])?)?.squeeze(1)?.unbind(0)? {
         let mean = |dim: usize, half: i64| {
             turned.sum(dim)?.dot(Tensor::arange(-half..half + 1, DType::F64)?)?.div(turned.sum(..)?)
@@ -63,7 +63,7 @@ fn a_bad_setting_names_its_step() -> Result<()> {
     assert_refused(new().center_crop([5, 5]).apply(&image), ErrorKind::Shape, &["center_crop", "[4, 6]"]);
     assert_refused(new().random_vertical_flip(2.0).apply(&image), ErrorKind::Value, &["random_vertical_flip"]);
     assert_refused(new().normalize([0.0; 3], [1.0; 3]).apply(&image), ErrorKind::Shape, &["1 channels"]);
-    let late = new().normalize([0.5], [0.5]).color_jitter(ColorJitter::new());
+    let late = new().normalize([0.5], [0.5]).color_jitter(ColorJitterOptions::new());
     assert_refused(late.apply(&image), ErrorKind::Value, &["before `normalize`"]);
     assert_refused(new().apply(image.squeeze(0)?), ErrorKind::Shape, &["[4, 6]"]);
     assert!(new().resize(0).apply(&image).is_err() && new().resize(usize::MAX).apply(&image).is_err());

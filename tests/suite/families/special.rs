@@ -56,6 +56,12 @@ fn special_functions_are_accurate_in_their_tails() -> Result<()> {
 }
 
 #[test]
+fn igamma_of_a_huge_order_has_its_lower_tail() -> Result<()> {
+    assert_close(&Tensor::new(1e8).igamma(1e8 - 5e4)?.mul(1e7)?, &Tensor::new(2.8546), 1e-3);
+    Ok(())
+}
+
+#[test]
 fn special_functions_have_their_limits() -> Result<()> {
     for dtype in [DType::F32, DType::F64] {
         let ends = Tensor::new([-INF, INF]).to(dtype)?;
@@ -83,6 +89,11 @@ fn special_functions_have_their_limits() -> Result<()> {
 fn gradients_hold_where_the_plain_formula_fails() -> Result<()> {
     let x = leaf([-1e4f32, 50.0]);
     assert_close(&grad(&x.log_ndtr()?.sum(..)?, [&x])?[0], &Tensor::new([1e4f32, 0.0]), 1e-6);
+    let x = leaf([50f32, 1e4]);
+    let slopes = grad(&x.erfcx()?.sum(..)?, [&x])?[0].div(Tensor::new([-2.255406e-4f32, -5.641896e-9]))?;
+    assert_close(&slopes, &x.ones_like()?, 1e-5);
+    let end = leaf(INF);
+    assert_values(&grad(&Tensor::new(2.0).igamma(&end)?, [&end])?[0], 0.0);
     let zero = leaf(0.0);
     assert_values(&grad(&zero.i1()?.add(zero.i1e()?)?, [&zero])?[0], 1.0);
     assert_refused(leaf(2.0).igamma(1), ErrorKind::Autograd, &["igamma"]);

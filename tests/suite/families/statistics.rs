@@ -17,6 +17,14 @@ fn a_lane_of_nans_has_no_median_or_quantile() -> Result<()> {
 }
 
 #[test]
+fn a_quantile_at_or_beside_an_infinity_is_infinite() -> Result<()> {
+    let (x, q) = (Tensor::new([f64::INFINITY, 1.0, 0.0]), Tensor::new([0.5, 0.75, 1.0]));
+    assert_values(&x.quantile(&q, 0)?, [1.0, f64::INFINITY, f64::INFINITY]);
+    assert_values(&x.nanquantile(&q, 0)?, [1.0, f64::INFINITY, f64::INFINITY]);
+    Ok(())
+}
+
+#[test]
 fn a_histogram_needs_a_finite_range() -> Result<()> {
     let x = Tensor::new([1.0, NAN, f64::INFINITY, 2.0]);
     assert_refused(x.histc(2), ErrorKind::Value, &["finite `range`"]);
@@ -26,7 +34,9 @@ fn a_histogram_needs_a_finite_range() -> Result<()> {
 }
 
 #[test]
-fn narrow_integers_do_not_wrap_in_an_integral() -> Result<()> {
+fn integer_points_of_an_integral_neither_wrap_nor_round() -> Result<()> {
+    let seconds = TrapezoidOptions::new().x(Tensor::new([1_700_000_000i64, 1_700_000_002]));
+    assert_eq!(Tensor::new([1f32, 1.0]).trapezoid_with(0, seconds)?, Tensor::new(2f32));
     let options = TrapezoidOptions::new().x(Tensor::new([9u8, 8]));
     assert_values(&Tensor::new([200u8, 200]).trapezoid_with(0, options)?, -200);
     Ok(())

@@ -242,7 +242,7 @@ impl<T: Real> Microkernel<'_, T> {
 /// Hides from the optimiser that `index` is an induction variable. It would otherwise advance one pointer per row
 /// instead of a single index.
 #[inline(always)]
-fn opaque(mut index: isize) -> isize {
+fn opaque(#[allow(unused_mut, reason = "other processors have no assembly here")] mut index: isize) -> isize {
     // SAFETY: the assembly is empty.
     #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
     unsafe {

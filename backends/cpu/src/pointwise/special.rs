@@ -19,8 +19,8 @@ pub(super) fn find<T: Real>(kernel: Pointwise) -> Option<Loop> {
         I0e => one_by_one!(|x: f64| cephes::i0e(x)),
         I1 => one_by_one!(|x: f64| if x.is_infinite() { x } else { cephes::i1(x) }),
         I1e => one_by_one!(|x: f64| cephes::i1e(x)),
-        Igamma => one_by_one!(|x: f64, a: f64| if x.is_nan() || a.is_nan() { x + a } else { cephes::igam(a, x) }),
-        Igammac => one_by_one!(|x: f64, a: f64| if x.is_nan() || a.is_nan() { x + a } else { cephes::igamc(a, x) }),
+        Igamma => one_by_one!(|x: f64, a: f64| incomplete_gamma(a, x, false)),
+        Igammac => one_by_one!(|x: f64, a: f64| incomplete_gamma(a, x, true)),
         Lgamma => one_by_one!(|x: f64| libm::lgamma(x)),
         Logit => one_by_one!(|x: f64| (x / (1.0 - x)).ln()),
         LogNdtr => one_by_one!(|x: f64| log_normal_cdf(x)),
@@ -30,6 +30,20 @@ pub(super) fn find<T: Real>(kernel: Pointwise) -> Option<Loop> {
         Polygamma => one_by_one!(|x: f64, order: f64| polygamma(order as i32, x)),
         _ => return None,
     })
+}
+
+/// The regularised incomplete gamma function of order `a`: the lower one, or the `upper` one.
+fn incomplete_gamma(a: f64, x: f64, upper: bool) -> f64 {
+    match () {
+        () if a.is_nan() || x.is_nan() => f64::NAN,
+        // In these tails Cephes cuts its series short, and the approximation of Wilson and Hilferty is better.
+        () if a > 1e6 && a.is_finite() && (x - a).abs() > 4.5 * a.sqrt() && x > 0.0 => {
+            let score = 3.0 * a.sqrt() * ((((x - a) / a).ln_1p() / 3.0).exp_m1() + 1.0 / (9.0 * a));
+            normal_cdf(if upper { -score } else { score })
+        }
+        () if upper => cephes::igamc(a, x),
+        () => cephes::igam(a, x),
+    }
 }
 
 pub(super) fn normal_cdf(x: f64) -> f64 {

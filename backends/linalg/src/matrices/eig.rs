@@ -100,7 +100,16 @@ pub fn eig(a: Array, vectors: Vectors) -> Result<[Array; 2]> {
                 let outcome = solve(a.rb(), values, columns, MemStack::new(&mut scratch));
                 ensure!(outcome.is_ok(), Value, "the iteration does not converge on matrix {index} of the batch");
                 values.iter_mut().for_each(|value| *value *= power);
-                if power.is_nan() { basis.fill(power.into()) } else { restore(basis, &scales) }
+                if power.is_nan() {
+                    basis.fill(power.into());
+                    continue;
+                }
+                restore(basis.rb_mut(), &scales);
+                ensure!(
+                    basis.is_all_finite(),
+                    Value,
+                    "matrix {index} of the batch is defective: its eigenvectors form no basis"
+                );
             }
             Ok(())
         })?;

@@ -57,7 +57,8 @@ impl Tensor {
     /// The complex eigenvalues of each square matrix, in no particular order, and its eigenvectors as columns of length
     /// one. [`eigh`](Self::eigh) is faster for a Hermitian matrix.
     ///
-    /// The phase of each vector is not specified. The vectors have a gradient where the values differ.
+    /// The phase of each vector is not specified. The vectors have a gradient where the values differ. A large
+    /// matrix whose vectors form no basis may be refused.
     ///
     /// ```
     /// # use wengert::{approx::assert_abs_diff_eq, prelude::*};

@@ -143,7 +143,8 @@ fn substitute(packed: &Tensor, order: &Tensor, b: &Tensor, adjoint: bool) -> Res
 
 impl Tensor {
     /// `(p, l, u)` with `p @ l @ u = self`: a permutation matrix, a lower triangular one with ones on its diagonal, and
-    /// an upper triangular one. The matrices may have any shape and rank; the gradient needs full rank.
+    /// an upper triangular one. The matrices may have any shape and rank. The gradient needs a diagonal of `u` with no
+    /// zero.
     ///
     /// ```
     /// # use wengert::prelude::*;

@@ -25,7 +25,8 @@ pointwise! {
 
 /// The terms of the exponent cancel for a large order `a`, so it is computed in `f64`.
 fn gamma_density(a: &Tensor, x: &Tensor) -> Result<Tensor> {
-    let (order, point) = (a.to(DType::F64)?, x.to(DType::F64)?);
+    // At infinity the density is zero, as it is at the greatest finite number.
+    let (order, point) = (a.to(DType::F64)?, x.to(DType::F64)?.clamp_max(f64::MAX)?);
     order.sub(1)?.xlogy(&point)?.sub(point)?.sub(order.lgamma()?)?.exp()
 }
 

@@ -74,7 +74,7 @@ pointwise! {
     pub gcd(other), gcd_: Gcd in INTEGERS, []
     where [12, -9, 0], 6 => [6, 3, 6];
 
-    /// The least common multiple of each pair of integers. It wraps if the dtype cannot hold it.
+    /// The least common multiple of each pair of integers. It is unspecified if the dtype cannot hold it.
     pub lcm(other), lcm_: Lcm in INTEGERS, []
     where [4, -9, 0], 6 => [12, 18, 0];
 }

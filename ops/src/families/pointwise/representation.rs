@@ -20,8 +20,8 @@ pointwise! {
 }
 
 composite! {
-    /// Each element times two to the power of `exponent`. That power does not overflow on the way. Integers become
-    /// `f32`.
+    /// Each element times two to the power of `exponent`. For real numbers that power does not overflow on the way.
+    /// Integers become `f32`.
     #[doc(alias = "scalbn")]
     pub ldexp(exponent: impl Operand), ldexp_ in ANY: |x| {
         let operands = [x.arg(), exponent.arg()];

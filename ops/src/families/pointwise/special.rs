@@ -18,14 +18,23 @@ pointwise! {
     where [0.0, 0.5] => [0.0, 0.4769];
 
     /// `exp(x²) * erfc(x)` of each element, which does not underflow for large ones.
-    pub erfcx(), erfcx_: Erfcx in AS_REAL_FLOAT,
-    [|g, x: In0, y: Out| g.mul(x.widened()?.mul(y)?.mul(2)?.sub(FRAC_2_SQRT_PI)?)]
+    pub erfcx(), erfcx_: Erfcx in AS_REAL_FLOAT, [|g, x: In0| g.mul(erfcx_slope(&x)?)]
     where [0.0, 100.0] => [1.0, 0.0056];
 
     /// `log(p / (1 - p))` of each probability: the inverse of [`sigmoid`](Self::sigmoid).
     pub logit(), logit_: Logit in AS_REAL_FLOAT,
     [|g, x: In0, y: Out| g.div(x.mul(minus(1.0, &x)?)?.masked_fill(&y.isnan()?, f64::NAN)?)]
     where [0.5, 0.75] => [0.0, 1.0986];
+}
+
+/// `2x erfcx(x) - 2 / sqrt(π)`. Those terms cancel as `x` grows, so it is computed in `f64`, and far out by its
+/// asymptotic series.
+fn erfcx_slope(x: &Tensor) -> Result<Tensor> {
+    let (wide, is_far) = (x.to(DType::F64)?, x.gt(1000)?);
+    let (near, inverse) = (wide.masked_fill(&is_far, 0)?, is_far.where_cond(&wide, 1)?.square()?.reciprocal()?);
+    let of_far = inverse.mul(0.75)?.sub(0.5)?.mul(inverse)?.mul(FRAC_2_SQRT_PI)?;
+    let of_near = near.erfcx()?.mul(&near)?.mul(2)?.sub(FRAC_2_SQRT_PI)?;
+    is_far.where_cond(of_far, of_near)?.to(dtype::widened(x.dtype()))
 }
 
 fn erf_slope(x: &Tensor) -> Result<Tensor> {

@@ -114,7 +114,17 @@ impl Tensor {
     pub fn inner(&self, other: impl AsRef<Self>) -> Result<Self> {
         let other = other.as_ref();
         call("inner", || {
-            if self.ndim() == 0 || other.ndim() == 0 { self.mul(other) } else { self.tensordot(other, -1, -1) }
+            let (Some(len), Some(other_len)) = (self.shape().last(), other.shape().last()) else {
+                return self.mul(other);
+            };
+            ensure!(
+                len == other_len,
+                Shape,
+                "shapes {:?} and {:?} differ in their last size",
+                self.shape(),
+                other.shape()
+            );
+            self.tensordot(other, -1, -1)
         })
     }
 

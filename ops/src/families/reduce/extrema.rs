@@ -179,7 +179,10 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     #[track_caller]
-    pub fn aminmax(&self, dims: impl Dims + Clone) -> Result<(Self, Self)> {
-        call("aminmax", || Ok((self.min(dims.clone())?, self.max(dims)?)))
+    pub fn aminmax(&self, dims: impl Dims) -> Result<(Self, Self)> {
+        call("aminmax", || {
+            let Reduced { dims, keep: keeps } = Reduced::new(&dims, self)?;
+            Ok(if keeps { (self.min(keep(dims))?, self.max(keep(dims))?) } else { (self.min(dims)?, self.max(dims)?) })
+        })
     }
 }

@@ -17,7 +17,7 @@ options! {
 options! {
     /// Options of [`Tensor::histc_with`].
     HistcOptions {
-        /// The values that the bins cover; by default from the least element to the greatest.
+        /// The values that the bins cover; by default from the least element to the greatest, which must be finite.
         #[doc(alias("min", "max"))]
         range: Option<RangeInclusive<f64>> = None, from |range: RangeInclusive<f64>| Some(range);
     }
@@ -87,7 +87,8 @@ impl Tensor {
     }
 
     /// How many of these floats fall into each of `bins` equally wide bins, in this dtype. A bin holds its lower end, and
-    /// the last also its upper end. Other elements and NaN are not counted. The result is not tracked.
+    /// the last also its upper end. Elements outside a given range, and NaN, are not counted. The result is not
+    /// tracked.
     ///
     /// ```
     /// # use wengert::prelude::*;

@@ -77,8 +77,11 @@ impl QuantileInterpolation {
     fn apply(self, ranks: &Tensor, at: impl Fn(Tensor) -> Result<Tensor>) -> Result<Tensor> {
         let (fixed, at) = (ranks.detach(), |ranks: Result<Tensor>| at(ranks?.to(DType::I64)?)?.widened());
         let between = |weight: Tensor| {
-            let lower = at(fixed.floor())?;
-            lower.lerp(at(fixed.ceil())?, weight.to(&lower)?)
+            let (lower, upper) = (at(fixed.floor())?, at(fixed.ceil())?);
+            // Interpolating with an infinity gives NaN, where the mean of the two elements is the limit.
+            let is_infinite = lower.isinf()?.logical_or(upper.isinf()?)?;
+            let [start, end] = [&lower, &upper].map(|element| element.masked_fill(&is_infinite, 0));
+            is_infinite.where_cond(lower.add(&upper)?.div(2)?, start?.lerp(end?, weight.to(&lower)?)?)
         };
         match self {
             Self::Linear => between(ranks.sub(fixed.floor()?)?),
@@ -199,7 +202,7 @@ impl Tensor {
         call("quantile_with", || over_lanes(self, q.arg(), &dims, |lanes, q| of_all(lanes, q, options.interpolation)))
     }
 
-    /// The [`median`](Self::median) of the elements that are not NaN, or NaN if there are none.
+    /// The [`median`](Self::median) of the elements that are not NaN, or NaN if all of them are.
     ///
     /// ```
     /// # use wengert::prelude::*;
@@ -223,7 +226,7 @@ impl Tensor {
         call("nanmedian_dim", || Reduced::new(&dims, self)?.pick(self, middle_of_numbers))
     }
 
-    /// The [`quantile`](Self::quantile) of the elements that are not NaN, or NaN if there are none.
+    /// The [`quantile`](Self::quantile) of the elements that are not NaN, or NaN if all of them are.
     ///
     /// ```
     /// # use wengert::prelude::*;

@@ -24,14 +24,20 @@ fn integrate(
     // Counted from the end, it is the same dim after broadcasting.
     let (len, dim, dtype) = (y.shape()[dim], dim as i64 - y.ndim() as i64, dtype::floating(dtype));
     let ends = |x: &Tensor| -> Result<_> {
-        let (x, count) = (x.to(dtype::widened(dtype))?, len.saturating_sub(1));
+        let count = len.saturating_sub(1);
         Ok((x.narrow(dim, 0, count)?, x.narrow(dim, len - count, count)?))
     };
-    let heights = ends(y).and_then(|(left, right)| left.add(right))?;
+    let heights = ends(&y.to(dtype::widened(dtype))?).and_then(|(left, right)| left.add(right))?;
     let Some(x) = options.x else { return total(&heights, dim)?.mul(options.dx.unwrap_or(1.0) / 2.0)?.to(dtype) };
     ensure!(options.dx.is_none(), Value, "give either `x` or `dx`, not both");
     let x = if x.ndim() == 1 { (dim..-1).try_fold(x, |x, _| x.unsqueeze(-1))? } else { x };
     ensure!(x.size(dim).is_ok_and(|size| size == len), Shape, "x must have a point for each of the {len} samples");
+    // Integers, such as timestamps, are subtracted before they are rounded.
+    let x = x.to(if dtype::is_inexact(x.dtype()) {
+        dtype::widened(dtype::promote(dtype, x.dtype())?)
+    } else {
+        DType::I64
+    })?;
     let widths = ends(&x).and_then(|(left, right)| right.sub(left))?;
     total(&heights.mul(widths)?, dim)?.mul(0.5)?.to(dtype)
 }

@@ -178,6 +178,9 @@ fn eig_takes_large_defective_and_badly_scaled_matrices() -> Result<()> {
         (Tensor::new([[2.0, 1.0, 1.0], [1.0, 3.0, 1.0], [1.0, 1.0, 5.0]]), Tensor::new([1.0, 1e12, 1e-12]));
     let similar = a.mul(&scales)?.div(scales.unsqueeze(1)?)?;
     assert_close(&similar.eigvals()?.real()?.sort(0)?.0, &a.eigvalsh()?, 1e-10);
+    let defective = Tensor::ones([40, 40], DType::F64)?.triu()?;
+    assert_refused(defective.eig(), ErrorKind::Value, &["defective"]);
+    assert_eq!(defective.eigvals()?.real()?, defective.diagonal()?);
     assert!(Tensor::new([[f64::NAN, 1.0], [0.0, 1.0]]).eigvals()?.isnan()?.all(..)?.item::<bool>()?);
     Ok(())
 }

@@ -92,3 +92,8 @@ fn cdist_in_several_blocks_agrees_with_the_product() -> Result<()> {
     outcome(false)?.iter().zip(outcome(true)?).for_each(|(blocked, product)| assert_close(blocked, &product, 1e-10));
     Ok(())
 }
+
+#[test]
+fn inner_does_not_broadcast_the_vectors() {
+    assert_refused(Tensor::new([1, 2, 3]).inner(Tensor::new([10])), ErrorKind::Shape, &["[3]", "[1]"]);
+}
