@@ -193,6 +193,7 @@ pub mod prelude {
 /// The code in the manual runs as tests.
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/getting-started.md")]
 #[doc = include_str!("../docs/autograd.md")]
 #[doc = include_str!("../docs/testing-gradients.md")]
 #[doc = include_str!("../docs/transforms.md")]

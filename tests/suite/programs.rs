@@ -1,6 +1,7 @@
 //! Seeded random programs of views and in-place writes. Their values are checked against a plain model, and their
 //! first and second derivatives against finite differences. `PROGRAMS=10000` in the environment runs more of them.
 
+mod crossing;
 mod machine;
 mod views;
 mod writes;

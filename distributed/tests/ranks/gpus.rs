@@ -41,7 +41,7 @@ fn average_gradients(group: &distributed::ProcessGroup) -> Result<()> {
     let mut layer = nn::Linear::new(2, 1)?;
     layer.to(GPU)?;
     let model = DataParallel::new(layer, group)?;
-    model.forward(Tensor::full([1, 2], group.rank(), (DType::F32, GPU))?)?.sum(..)?.backward()?;
+    model.forward(&Tensor::full([1, 2], group.rank(), (DType::F32, GPU))?)?.sum(..)?.backward()?;
     let weight = &model.parameters()[0];
     assert_close(&weight.grad().unwrap().to(Device::Cpu)?, &Tensor::new([[0.5f32, 0.5]]), 0.0);
     assert_agreed(group, &weight.to(Device::Cpu)?)

@@ -80,7 +80,8 @@ fn a_write_changes_its_view_and_nothing_else_in_the_base() {
 #[test]
 fn an_inexact_result_does_not_depend_on_the_layout() {
     for_each_case(200, 10, |case| {
-        let op = case.choose(&[Tensor::exp, Tensor::tanh, Tensor::sin, Tensor::sigmoid, Tensor::erf, Tensor::log]);
+        let ops = [Tensor::exp, Tensor::tanh, Tensor::sin, Tensor::sigmoid, Tensor::erf, Tensor::log];
+        let op = case.choose(&ops);
         let (shape, dtype) = (case.shape(), case.dtype(&FLOATS));
         let (x, values) = case.operand(&shape, dtype)?;
         let alone = |value| op(&Tensor::new(value).to(dtype)?)?.item();

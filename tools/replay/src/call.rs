@@ -5,8 +5,10 @@ use std::collections::{BTreeMap, VecDeque};
 
 /// Why a step has no value.
 pub enum Failure {
-    /// Wengert refused the call, or its types rule the arguments out.
+    /// Wengert returned this error.
     Refused(String),
+    /// Wengert's types cannot express the arguments, so it was not called.
+    RuledOut(String),
     /// This program does not know the op or one of its arguments.
     Unsupported(String),
 }
@@ -18,6 +20,7 @@ impl Failure {
     pub fn into_value(self) -> std::result::Result<Value, String> {
         match self {
             Self::Refused(message) => Ok(Value::Error(message)),
+            Self::RuledOut(message) => Ok(Value::Error(format!("replay: {message}"))),
             Self::Unsupported(what) => Err(what),
         }
     }
@@ -110,7 +113,7 @@ impl<'a> Call<'a> {
 
     /// A refusal of arguments that the API cannot express.
     pub fn refuse(&self, why: &str) -> Failure {
-        Failure::Refused(format!("{}: {why}", self.op))
+        Failure::RuledOut(format!("{}: {why}", self.op))
     }
 
     pub fn check_all_used(&self) -> Result<()> {

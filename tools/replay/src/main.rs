@@ -1,7 +1,14 @@
 //! Runs small programs, written in PyTorch's names, through Wengert's public API.
 //!
-//! It reads one JSON request a line, `{"steps": […], "fetch": […]}`, and writes one reply a line. It only translates
-//! names and arguments: it computes nothing itself, and an argument that it does not know is reported, never ignored.
+//! It reads one JSON request a line, `{"steps": […], "fetch": […]}`, and writes one reply a line. An argument
+//! that it does not know is reported, never ignored.
+//!
+//! Mostly it translates names and arguments. Where PyTorch has a keyword for which a Wengert user writes a second call,
+//! it makes that call: `to` for `dtype=` and `out_int32=`, `logical_not` for `invert=`, `view_as_real` for
+//! `return_complex=False`, and a cast for the `uint8` results of `all` and `any`. Those cases test both calls together.
+//!
+//! Arguments that Wengert's types cannot express, such as a negative size, never reach the library. Their error starts
+//! with `replay:`, to tell it from the library's.
 
 mod call;
 mod ops;

@@ -44,17 +44,17 @@ fn train(name: &str, parameters: Vec<Tensor>, logits: impl Fn(&Tensor) -> Result
 
 fn networks() -> Result<()> {
     let head = nn::Linear::new(16, 4)?;
-    train("linear", head.parameters(), |x| head.forward(x.flatten(1..)?))?;
+    train("linear", head.parameters(), |x| head.forward(&x.flatten(1..)?))?;
 
     let (conv, head) = (nn::Conv2d::new(1, 4, 3)?, nn::Linear::new(16, 4)?);
-    let convolve = |x: &Tensor| head.forward(conv.forward(x.unsqueeze(1)?)?.gelu()?.flatten(1..)?);
+    let convolve = |x: &Tensor| head.forward(&conv.forward(&x.unsqueeze(1)?)?.gelu()?.flatten(1..)?);
     train("convolution", [conv.parameters(), head.parameters()].concat(), convolve)?;
 
     let (mix, head) = (nn::Linear::new(4, 4)?, nn::Linear::new(16, 4)?);
     train("attention in bf16", [mix.parameters(), head.parameters()].concat(), |x| {
         autocast(DType::BF16, || {
             let y = mix.forward(x)?;
-            head.forward(y.scaled_dot_product_attention(&y, &y)?.add(x)?.layer_norm([4, 4])?.flatten(1..)?)
+            head.forward(&y.scaled_dot_product_attention(&y, &y)?.add(x)?.layer_norm([4, 4])?.flatten(1..)?)
         })
     })?;
 

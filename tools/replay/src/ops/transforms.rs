@@ -30,7 +30,7 @@ impl Function {
         let values = self.captured.iter().cloned().chain(arguments.iter().cloned().map(Value::Tensor)).collect();
         let values = crate::run_all(&self.steps, values).map_err(Failure::Unsupported)?;
         let output =
-            |output| Tensor::from_value(wire::decode(output, &values)?).ok_or(Failure::Refused("no tensor".into()));
+            |output| Tensor::from_value(wire::decode(output, &values)?).ok_or(Failure::RuledOut("no tensor".into()));
         self.outputs.iter().map(output).collect()
     }
 }
