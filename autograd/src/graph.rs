@@ -98,6 +98,11 @@ pub fn last_sequence() -> u64 {
     SEQUENCE.get()
 }
 
+/// Numbers this thread's later nodes above `sequence`, the [`last_sequence`] of a thread that it has waited for.
+pub fn advance_sequence(sequence: u64) {
+    SEQUENCE.set(SEQUENCE.get().max(sequence));
+}
+
 impl<V: Value> Node<V> {
     /// A node whose inputs came from `inputs`; `None` is an input that takes no gradient.
     #[inline]

@@ -9,6 +9,6 @@ mod mode;
 mod observers;
 
 pub use engine::{Backward, Pass, gradients};
-pub use graph::{Edge, Node, Rule, Slots, Step, Value, last_sequence};
+pub use graph::{Edge, Node, Rule, Slots, Step, Value, advance_sequence, last_sequence};
 pub use mode::{GradMode, enable_grad, grad_mode, is_grad_enabled, no_grad, with_grad_mode, with_tape};
 pub use observers::HookHandle;

@@ -13,8 +13,8 @@ const DARKEST: u8 = 16;
 /// The training and the test examples. Every fifth image is held out for the test.
 pub fn load() -> Result<(TensorDataset, TensorDataset)> {
     let text = std::io::read_to_string(GzDecoder::new(TABLE))?;
-    let numbers = text.split_terminator([',', '\n']).map(|number| number.parse().expect("the table holds bytes"));
-    let table = Tensor::from_vec::<u8>(numbers.collect(), (-1, PIXELS + 1))?;
+    let numbers = text.split_terminator([',', '\n']).map(|number| number.parse::<u8>().expect("the table holds bytes"));
+    let table = Tensor::from_vec(numbers.collect(), (-1, PIXELS + 1))?;
     let images = table.index(s![.., ..PIXELS])?.div(DARKEST)?.reshape((-1, 1, SIDE, SIDE))?;
     let all = TensorDataset::new(images, table.index(s![.., PIXELS])?.to(DType::I64)?)?;
 

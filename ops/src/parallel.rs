@@ -12,7 +12,7 @@ use crate::internal::*;
 use rayon::prelude::*;
 use std::num::NonZeroU32;
 use std::sync::Arc;
-use wengert_autograd::{GradMode, grad_mode, with_grad_mode};
+use wengert_autograd::{GradMode, advance_sequence, grad_mode, last_sequence, with_grad_mode};
 use wengert_core::kernel::RandomKey;
 
 /// The modes that a job takes over from its caller.
@@ -80,9 +80,15 @@ pub fn par_map<T: Send, R: Send>(
     let (items, modes) = (Vec::from_iter(items), Modes::current());
     let seeds = || Tensor::randint(0..i64::MAX, [items.len()], DType::I64)?.to_vec::<u64>();
     let seeds = dispatch::with_stack(Stack::new(), seeds)?;
-    let run = |(item, seed)| modes.run(Stream::Thread(Some(RandomKey { seed, draw: 0 })), || job(item));
+    // The jobs' nodes are numbered after the caller's earlier ones, and before its later ones.
+    let start = last_sequence();
+    let run = |(item, seed)| {
+        advance_sequence(start);
+        (modes.run(Stream::Thread(Some(RandomKey { seed, draw: 0 })), || job(item)), last_sequence())
+    };
     // While this thread waits, rayon may hand it jobs from elsewhere in the program, which must not see its modes.
     let results: Vec<_> =
         Modes::DEFAULT.run(Stream::Thread(None), || items.into_par_iter().zip(seeds).map(run).collect());
-    results.into_iter().collect()
+    results.iter().for_each(|&(_, end)| advance_sequence(end));
+    results.into_iter().map(|(result, _)| result).collect()
 }

@@ -3,26 +3,23 @@
 use crate::dispatch::{Alias, Call, Mode, Next};
 use crate::internal::*;
 use parking_lot::Mutex;
-use rustc_hash::FxHashMap;
 use std::sync::Arc;
-use std::thread::{self, ThreadId};
 use wengert_autograd::last_sequence;
 
 struct Captures {
     /// The ids of the inputs, which may be used through any handle or view.
     inputs: Vec<usize>,
-    /// For each thread, the sequence number of its last node before its first call in this mode.
-    since: Mutex<FxHashMap<ThreadId, u64>>,
+    /// The sequence number of the last node before the user's code began.
+    since: u64,
     /// The shape of the first captured tensor that was used.
     found: Mutex<Option<Shape>>,
 }
 
 impl Captures {
     fn note_uses(&self, tensors: &[Tensor]) {
-        let since = *self.since.lock().entry(thread::current().id()).or_insert_with(last_sequence);
         for tensor in tensors.iter().filter(|tensor| tensor.requires_grad()) {
             let is_input = self.inputs.contains(&tensor.id()) || self.inputs.contains(&tensor.base().id());
-            let made_inside = since + 1..=last_sequence();
+            let made_inside = self.since + 1..=last_sequence();
             if !is_input && tensor.base().edge().is_some_and(|edge| !made_inside.contains(&edge.node.sequence())) {
                 self.found.lock().get_or_insert_with(|| tensor.shape().into());
             }
@@ -51,8 +48,7 @@ pub(crate) fn find(
     body: impl FnOnce() -> Result<Vec<Tensor>>,
 ) -> Result<(Vec<Tensor>, Option<Shape>)> {
     let inputs = inputs.iter().map(Tensor::id).collect();
-    let mode = Arc::new(Captures { inputs, since: Mutex::default(), found: Mutex::default() });
-    mode.note_uses(&[]);
+    let mode = Arc::new(Captures { inputs, since: last_sequence(), found: Mutex::default() });
     let results =
         dispatch::suspend(|outer| outer.downcast::<Captures>().is_some(), || dispatch::with_mode(mode.clone(), body))?;
     // A result counts as used too: it may be a captured tensor, or have been computed from one on another thread.

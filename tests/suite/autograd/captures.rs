@@ -134,3 +134,28 @@ fn a_rule_runs_in_the_autocast_scope_of_its_forward() -> Result<()> {
     assert_eq!(autocast(DType::BF16, || grad(&y[0], [&x]))?, [Tensor::new([[1.001f32]])]);
     Ok(())
 }
+
+/// A function whose `forward` takes a gradient through parallel jobs.
+struct SlopeOfJobs;
+
+impl Function for SlopeOfJobs {
+    fn forward(&self, _: &mut Context, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+        let total = |x: &Tensor| Tensor::sum_of(wengert::par_map([2, 3], |factor| x.mul(factor))?);
+        Ok(vec![wengert::autograd::value_and_grad(total, &inputs[0])?.1])
+    }
+
+    fn backward(&self, _: &Context, _: &[Tensor]) -> Result<Vec<Option<Tensor>>> {
+        Ok(vec![None])
+    }
+}
+
+#[test]
+fn tensors_that_forward_makes_in_parallel_jobs_are_no_captures() -> Result<()> {
+    // Each call leaves the workers' nodes numbered apart from those of this thread.
+    for _ in 0..3 {
+        let x = Tensor::new(1.0).with_grad();
+        wengert::par_map([(); 8], |()| (0..50).try_fold(x.clone(), |y, _| y.sin()))?;
+        assert_eq!(SlopeOfJobs.apply([x])?, [Tensor::new(5.0)]);
+    }
+    Ok(())
+}

@@ -128,7 +128,7 @@ struct Opaque(Expression, nn::Embedding);
 
 impl Function for Opaque {
     fn forward(&self, context: &mut Context, inputs: &[Tensor]) -> Result<Pair> {
-        inputs.iter().for_each(|input| _ = context.save(input));
+        inputs.iter().for_each(|input| context.save(input));
         self.0.featured(&inputs.to_vec(), &self.1)
     }
 
