@@ -46,31 +46,37 @@ pub trait Distribution: Any + Debug + Send + Sync {
 
     /// The log density, or log probability, of each event in `value`, which broadcasts against the batch shape. A
     /// built-in distribution returns an error for a value outside its support.
+    #[track_caller]
     fn log_prob(&self, value: &Tensor) -> Result<Tensor>;
 
     /// One event from each distribution of the batch, with no gradient.
+    #[track_caller]
     fn sample(&self) -> Result<Tensor> {
         self.sample_n(&[])
     }
 
     /// Independent samples, with the dims of `shape` in front and no gradient.
+    #[track_caller]
     fn sample_n(&self, shape: &[usize]) -> Result<Tensor> {
         Ok(no_grad(|| self.rsample_n(shape))?.detach())
     }
 
     /// A reparameterised [`sample`](Self::sample), which is differentiable with respect to the parameters. Every
     /// continuous family supports it.
+    #[track_caller]
     fn rsample(&self) -> Result<Tensor> {
         self.rsample_n(&[])
     }
 
     /// Independent [`rsample`](Self::rsample)s, with the dims of `shape` in front.
+    #[track_caller]
     fn rsample_n(&self, _shape: &[usize]) -> Result<Tensor> {
         Err(lacks::<Self>("rsample"))
     }
 
     /// An [`rsample`](Self::rsample) and its [`log_prob`](Self::log_prob). For a transformed distribution this avoids
     /// inverting the transform, so the density stays accurate where `tanh` rounds to 1.
+    #[track_caller]
     fn rsample_with_log_prob(&self) -> Result<(Tensor, Tensor)> {
         let sample = self.rsample()?;
         let log_prob = self.log_prob(&sample)?;
@@ -78,32 +84,38 @@ pub trait Distribution: Any + Debug + Send + Sync {
     }
 
     /// The cumulative distribution function: the probability that a sample is at most `value`.
+    #[track_caller]
     fn cdf(&self, _value: &Tensor) -> Result<Tensor> {
         Err(lacks::<Self>("cdf"))
     }
 
     /// The entropy of each distribution of the batch, in nats.
+    #[track_caller]
     fn entropy(&self) -> Result<Tensor> {
         Err(lacks::<Self>("entropy"))
     }
 
     /// The mean, in the shape of a sample.
+    #[track_caller]
     fn mean(&self) -> Result<Tensor> {
         Err(lacks::<Self>("mean"))
     }
 
     /// The variance, in the shape of a sample.
+    #[track_caller]
     fn variance(&self) -> Result<Tensor> {
         Err(lacks::<Self>("variance"))
     }
 
     /// The square root of the [`variance`](Self::variance).
+    #[track_caller]
     fn stddev(&self) -> Result<Tensor> {
         self.variance()?.sqrt()
     }
 
     /// The KL divergence `KL(self ‖ other)`: see [`kl_divergence`]. An implementation can find the type of `other` by
     /// casting it to `&dyn Any` and downcasting.
+    #[track_caller]
     fn kl_divergence(&self, _other: &dyn Distribution) -> Result<Tensor> {
         Err(lacks_kl::<Self>())
     }

@@ -221,9 +221,10 @@ macro_rules! family {
 
 pub(crate) use {family, frame};
 
-/// Runs a formula in full precision, and names `op` in its error.
+/// Runs a formula in full precision. Its errors and its nodes carry the name `op` and the user's line.
+#[track_caller]
 pub(crate) fn run<T>(op: &'static str, formula: impl FnOnce() -> Result<T>) -> Result<T> {
-    named(op, || wengert_ops::autocast(DType::F32, formula))
+    wengert_ops::raw::call(op, || wengert_ops::autocast(DType::F32, formula))
 }
 
 /// Samples with the dims `leading` in front. Classes stay integers.

@@ -87,9 +87,17 @@ fn is_evaluating(module: &(impl Module + ?Sized)) -> bool {
     !modes.is_empty() && modes.iter().all(|&training| training == Some(false))
 }
 
+/// The mode, training or evaluation, in which a new parametrization starts.
+#[derive(PartialEq)]
+enum Starts {
+    AsTheModule,
+    Training,
+}
+
 /// Gives each weight that `targets` name the parametrization that `make` makes for it, or on an error changes none.
 fn install(
     op: &'static str,
+    starts: Starts,
     module: &mut (impl Module + ?Sized),
     targets: impl IntoIterator<Item: AsRef<str>>,
     make: impl Fn(&Weight) -> Result<Parametrization>,
@@ -120,8 +128,7 @@ fn install(
     })?;
     for ((_, weight), parametrization) in weights.into_iter().zip(made) {
         weight.parametrization = Some(Box::new(parametrization));
-        // A spectral norm starts in training in any case: there it only refines its estimate, which would else go stale.
-        if is_evaluating && op != norms::SPECTRAL_NORM {
+        if is_evaluating && starts == Starts::AsTheModule {
             set_all(weight, false);
         }
         // An earlier optimizer lacks the new parameters, and must not go on without them.
@@ -155,7 +162,7 @@ pub fn parametrize(
     targets: impl IntoIterator<Item: AsRef<str>>,
     layer: impl Layer + Clone + Send + Sync + 'static,
 ) -> Result<()> {
-    install("parametrize", module, targets, |weight| {
+    install("parametrize", Starts::AsTheModule, module, targets, |weight| {
         // The trial runs on a copy of its own, whose buffers it may change.
         Parametrization::Layer(boxed(layer.deep_copy()?)).compute(&weight.stored)?;
         Ok(Parametrization::Layer(boxed(layer.deep_copy()?)))

@@ -2,6 +2,7 @@
 
 pub use crate::args::outputs::sealed::Outputs;
 pub use crate::devices::backend;
+pub use crate::dispatch::origin::call;
 pub use crate::eager::undo::{discarding_writes, transaction};
 pub use crate::eager::view::View;
 pub use crate::gradients::replaced::{

@@ -1,6 +1,6 @@
 //! Low-rank adaptation.
 
-use super::{Parametrization, install};
+use super::{Parametrization, Starts, install};
 use crate::Dropout;
 use crate::internal::*;
 use crate::visit::{Found, Lent, Visit, Visitor, walk};
@@ -115,7 +115,9 @@ pub fn add_lora(
     if let Some((name, _)) = module.named_parameters().iter().find(|(_, parameter)| !parameter.is_leaf()) {
         return named("add_lora", || bail!(Autograd, "`{name}` is the result of an op, so it cannot be frozen"));
     }
-    install("add_lora", module, targets, |weight| Lora::new(weight, &options).map(Parametrization::Lora))?;
+    install("add_lora", Starts::AsTheModule, module, targets, |weight| {
+        Lora::new(weight, &options).map(Parametrization::Lora)
+    })?;
     let adapters = adapters(module);
     let mut others = module.parameters().into_iter().filter(|it| it.requires_grad() && !adapters.contains(&it.id()));
     named("add_lora", || others.try_for_each(|parameter| parameter.requires_grad_(false).map(drop)))

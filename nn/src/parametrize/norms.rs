@@ -1,6 +1,6 @@
 //! Weight normalisation and spectral normalisation.
 
-use super::{Parametrization, install};
+use super::{Parametrization, Starts, install};
 use crate::internal::*;
 use crate::layer::boxed;
 use wengert_core::{dtype, error, shape};
@@ -15,8 +15,6 @@ fn resolve(dim: i64, weight: &Tensor) -> Result<usize> {
     shape::wrap(dim, weight.ndim())
         .ok_or_else(|| error!(Shape, "a weight of shape {:?} has no dim {dim}", weight.shape()))
 }
-
-pub(super) const SPECTRAL_NORM: &str = "spectral_norm";
 
 wengert_ops::options! {
     /// Options of [`weight_norm_with`].
@@ -71,7 +69,7 @@ pub fn weight_norm_with(
     targets: impl IntoIterator<Item: AsRef<str>>,
     options: WeightNormOptions,
 ) -> Result<()> {
-    install("weight_norm", module, targets, |weight| {
+    install("weight_norm", Starts::AsTheModule, module, targets, |weight| {
         WeightNorm::new(&weight.stored, options.dim).map(Parametrization::WeightNorm)
     })
 }
@@ -167,7 +165,8 @@ pub fn spectral_norm_with(
     targets: impl IntoIterator<Item: AsRef<str>>,
     options: SpectralNormOptions,
 ) -> Result<()> {
-    install(SPECTRAL_NORM, module, targets, |weight| {
+    // In training a spectral norm only refines its estimate, which would otherwise go stale.
+    install("spectral_norm", Starts::Training, module, targets, |weight| {
         Ok(Parametrization::Layer(boxed(SpectralNorm::new(weight, &options)?)))
     })
 }

@@ -49,7 +49,7 @@ pub(crate) fn is_in_backward() -> bool {
 /// the line of the outermost such call: the one that the user wrote.
 #[track_caller]
 #[inline]
-pub(crate) fn call<T>(name: &'static str, body: impl FnOnce() -> Result<T>) -> Result<T> {
+pub fn call<T>(name: &'static str, body: impl FnOnce() -> Result<T>) -> Result<T> {
     struct Leave(bool);
 
     impl Drop for Leave {

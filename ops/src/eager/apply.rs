@@ -208,18 +208,40 @@ fn through_modes(op: Op, inputs: &mut dyn Iterator<Item = Input>) -> Result<Vec<
 }
 
 /// [`apply_many`] below all modes.
-pub(crate) fn execute<'a>(op: impl Primitive, inputs: impl Iterator<Item = Input<'a>>) -> Result<Vec<Tensor>> {
-    let (inputs, order) = (SmallVec::<[_; 4]>::from_iter(inputs), op.result_order());
-    let mut values = Inputs::default();
-    values.read(inputs.iter().copied());
-    devices::unite(&mut values.arrays, op.takes_numbers())?;
-    let (outputs, mut node) = (evaluate(&op, &values.arrays)?, None);
-    if let Some(saves) = values.edges.prune(&op, &values.arrays, richest_dtype(&outputs))? {
-        let saved = saves.of(&values.arrays, &outputs)?;
-        node = Some(values.edges.record(op, outputs.iter().map(Array::spec).collect(), saved));
+pub(crate) fn execute<'a>(op: impl Primitive, mut inputs: impl Iterator<Item = Input<'a>>) -> Result<Vec<Tensor>> {
+    let mut done = Execution::of(&op, &mut inputs)?;
+    let node = done.to_record.take().map(|(specs, saved)| done.edges.record(op, specs, saved));
+    Ok(done.into_results(node))
+}
+
+/// A primitive that has run, and is still to be recorded. It is not generic, so its code is compiled only once.
+struct Execution<'a> {
+    inputs: SmallVec<[Input<'a>; 4]>,
+    edges: Edges,
+    outputs: Outputs,
+    order: ResultOrder,
+    /// What its node holds, if it needs one.
+    to_record: Option<(Specs, Option<SavedList>)>,
+}
+
+impl<'a> Execution<'a> {
+    fn of(op: &dyn Primitive, inputs: &mut dyn Iterator<Item = Input<'a>>) -> Result<Self> {
+        let (inputs, mut values) = (SmallVec::from_iter(inputs), Inputs::default());
+        values.read(inputs.iter().copied());
+        let Inputs { mut arrays, mut edges } = values;
+        devices::unite(&mut arrays, op.takes_numbers())?;
+        let outputs = evaluate(op, &arrays)?;
+        let to_record = match edges.prune(op, &arrays, richest_dtype(&outputs))? {
+            Some(saves) => Some((outputs.iter().map(Array::spec).collect(), saves.of(&arrays, &outputs)?)),
+            None => None,
+        };
+        Ok(Self { inputs, edges, outputs, order: op.result_order(), to_record })
     }
-    let results = with_history(outputs, node.as_ref()).into_iter();
-    Ok(results.map(|result| order.present(result, inputs.iter().copied())).collect())
+
+    fn into_results(self, node: Option<Node>) -> Vec<Tensor> {
+        let results = with_history(self.outputs, node.as_ref()).into_iter();
+        results.map(|result| self.order.present(result, self.inputs.iter().copied())).collect()
+    }
 }
 
 /// Runs and records a primitive with one result, whose inputs have been read.
@@ -240,7 +262,7 @@ fn run_general(op: impl Primitive, inputs: &[Array], edges: &mut Edges) -> Resul
 
 /// The specs of the results of `op`, which has checked `inputs`.
 #[inline(always)]
-pub(super) fn infer(op: &impl Primitive, inputs: &[Array]) -> Result<Specs> {
+pub(super) fn infer(op: &(impl Primitive + ?Sized), inputs: &[Array]) -> Result<Specs> {
     match inputs {
         [] => op.specs(&[]),
         [a] => op.specs(&[a.spec()]),
@@ -252,7 +274,7 @@ pub(super) fn infer(op: &impl Primitive, inputs: &[Array]) -> Result<Specs> {
 
 /// `infer` and then `forward`. This is the only way to a primitive's general kernel, which never gets dataless arrays.
 #[inline(always)]
-fn evaluate(op: &impl Primitive, inputs: &[Array]) -> Result<Outputs> {
+fn evaluate(op: &(impl Primitive + ?Sized), inputs: &[Array]) -> Result<Outputs> {
     let specs = infer(op, inputs)?;
     if specs[0].device == Device::Meta || !inputs.iter().all(Array::has_data) {
         return dataless_results(op.result_order(), inputs, &specs);
