@@ -115,3 +115,17 @@ fn a_quantised_product_is_exact_past_the_precision_of_f32() -> Result<()> {
     assert_eq!(graph.call([a, b, Tensor::new(1u8)])?[0], Tensor::new([[1001 * 253 * 255]]));
     Ok(())
 }
+
+#[test]
+fn a_tensor_that_only_a_branch_reads_has_the_role_that_it_has_there() -> Result<()> {
+    let normalise = branch(&["r = BatchNormalization x scale bias mean var"]);
+    let compare = branch(&["is_large = Greater x limits", "r = Where is_large x scale"]);
+    let mut model = Model::new(18, "x c", "y").in_f32();
+    for (name, first) in [("scale", 2.5), ("bias", 0.25), ("mean", 0.75), ("var", 1.5), ("limits", 3.5)] {
+        model = model.with(name, [first, 1.25]);
+    }
+    let graph = model.node("y = If c", attributes![then_branch = normalise, else_branch = compare]).load()?;
+    let trained = graph.named_parameters().into_iter().filter(|(_, tensor)| tensor.requires_grad());
+    assert_eq!(Vec::from_iter(trained.map(|(name, _)| name)), ["scale", "bias"]);
+    Ok(())
+}

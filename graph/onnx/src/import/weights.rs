@@ -244,11 +244,10 @@ fn kind(stored: &Stored, graph: &proto::Graph, uses: &Uses, labels: &Labels, opt
         );
         return Ok(Kind::Constant);
     }
-    let (usage, is_statistic) =
-        (uses.usage(name), uses.readers(&graph.node, name).iter().any(|it| used(it) == Use::Statistic));
+    let usage = uses.usage(name);
     Ok(match (options.names(name), labels.is_trained(name)) {
         (Some(kind), _) => kind,
-        _ if is_statistic => Kind::Buffer,
+        _ if usage.is_statistic => Kind::Buffer,
         (_, Some(true)) => Kind::Parameter,
         (_, Some(false)) => Kind::Buffer,
         // Exporters store the literals of a program as 0-d initializers, and an epsilon must not be trained.
