@@ -19,8 +19,9 @@ family! {
 
 impl Categorical {
     /// The distribution whose probabilities are in proportion to `probs`.
+    #[track_caller]
     pub fn from_probs(probs: impl AsRef<Tensor>) -> Result<Self> {
-        named("Categorical", || {
+        call("Categorical", || {
             let (frame, weights) = Self::frame_of(probs.as_ref())?;
             let total = weights.sum(keep(-1))?;
             check_non_negative(&weights, "`probs` must be finite and at least 0")?;
@@ -31,8 +32,9 @@ impl Categorical {
     }
 
     /// The distribution whose probabilities are the softmax of `logits`. A logit of `-inf` rules its class out.
+    #[track_caller]
     pub fn from_logits(logits: impl AsRef<Tensor>) -> Result<Self> {
-        named("Categorical", || {
+        call("Categorical", || {
             let (frame, logits) = Self::frame_of(logits.as_ref())?;
             check_finite(&logits.detach().max(-1)?, "`logits` must be finite or -inf, and one in each row finite")?;
             let log_probs = logits.log_softmax(-1)?;

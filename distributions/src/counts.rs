@@ -17,17 +17,20 @@ family! {
 
 impl Bernoulli {
     /// The distribution with this probability of success.
+    #[track_caller]
     pub fn from_probs(probs: impl Operand) -> Result<Self> {
         Self::new(probs, Odds::from_probs)
     }
 
     /// The distribution whose probability of success is the sigmoid of `logits`.
+    #[track_caller]
     pub fn from_logits(logits: impl Operand) -> Result<Self> {
         Self::new(logits, Odds::from_logits)
     }
 
+    #[track_caller]
     fn new(chance: impl Operand, odds: fn(Tensor) -> Result<Odds>) -> Result<Self> {
-        named("Bernoulli", || {
+        call("Bernoulli", || {
             frame!(let frame = Plain(chance));
             Ok(Self { frame, odds: odds(chance)? })
         })
@@ -76,17 +79,20 @@ macro_rules! trials {
 
         impl $name {
             /// The distribution with this probability of success in each trial.
+            #[track_caller]
             pub fn from_probs(total_count: impl Operand, probs: impl Operand) -> Result<Self> {
                 Self::new(total_count, probs, Odds::from_probs)
             }
 
             /// The distribution whose probability of success in each trial is the sigmoid of `logits`.
+            #[track_caller]
             pub fn from_logits(total_count: impl Operand, logits: impl Operand) -> Result<Self> {
                 Self::new(total_count, logits, Odds::from_logits)
             }
 
+            #[track_caller]
             fn new(total_count: impl Operand, chance: impl Operand, odds: fn(Tensor) -> Result<Odds>) -> Result<Self> {
-                named(stringify!($name), || {
+                call(stringify!($name), || {
                     frame!(let frame = Double(total_count, chance));
                     let new = Self { frame, total_count, odds: odds(chance)? };
                     $check(&new).map(|()| new)
@@ -191,8 +197,9 @@ family! {
 
 impl Poisson {
     /// The distribution with the mean `rate`.
+    #[track_caller]
     pub fn new(rate: impl Operand) -> Result<Self> {
-        named("Poisson", || {
+        call("Poisson", || {
             frame!(let frame = Double(rate));
             check_non_negative(&rate, "`rate` must be finite and at least 0")?;
             Ok(Self { frame, rate })

@@ -224,7 +224,7 @@ pub(crate) use {family, frame};
 /// Runs a formula in full precision. Its errors and its nodes carry the name `op` and the user's line.
 #[track_caller]
 pub(crate) fn run<T>(op: &'static str, formula: impl FnOnce() -> Result<T>) -> Result<T> {
-    wengert_ops::raw::call(op, || wengert_ops::autocast(DType::F32, formula))
+    call(op, || wengert_ops::autocast(DType::F32, formula))
 }
 
 /// Samples with the dims `leading` in front. Classes stay integers.

@@ -14,8 +14,9 @@ family! {
 
 impl Exponential {
     /// The distribution with the mean `1 / rate`.
+    #[track_caller]
     pub fn new(rate: impl Operand) -> Result<Self> {
-        named("Exponential", || {
+        call("Exponential", || {
             frame!(let frame = Plain(rate));
             check_positive(&rate, "`rate` must be finite and above 0")?;
             Ok(Self { frame, rate })
@@ -66,8 +67,9 @@ family! {
 
 impl Gamma {
     /// The distribution with the shape `concentration` and the mean `concentration / rate`.
+    #[track_caller]
     pub fn new(concentration: impl Operand, rate: impl Operand) -> Result<Self> {
-        named("Gamma", || {
+        call("Gamma", || {
             frame!(let frame = Double(concentration, rate));
             check_positive(&concentration, "`concentration` must be finite and above 0")?;
             check_positive(&rate, "`rate` must be finite and above 0")?;
@@ -124,9 +126,10 @@ family! {
 
 impl Dirichlet {
     /// The distribution with a concentration for each element of the last dim.
+    #[track_caller]
     pub fn new(concentration: impl AsRef<Tensor>) -> Result<Self> {
         let concentration = concentration.as_ref();
-        named("Dirichlet", || {
+        call("Dirichlet", || {
             frame!(let frame = Double(concentration));
             check_positive(&concentration, "`concentration` must be finite and above 0")?;
             Ok(Self { frame: frame.of_vectors()?, concentration })
@@ -187,8 +190,9 @@ family! {
 
 impl Beta {
     /// The distribution with the mean `concentration1 / (concentration1 + concentration0)`.
+    #[track_caller]
     pub fn new(concentration1: impl Operand, concentration0: impl Operand) -> Result<Self> {
-        named("Beta", || {
+        call("Beta", || {
             frame!(let frame = Double(concentration1, concentration0));
             let both = Tensor::stack(Tensor::broadcast_tensors([concentration1, concentration0])?, -1)?;
             Ok(Self { frame, pair: Dirichlet::new(both)? })

@@ -16,8 +16,9 @@ macro_rules! location_and_scale {
 
         impl $name {
             /// The distribution with its mode at `loc`, stretched by `scale`.
+            #[track_caller]
             pub fn new(loc: impl Operand, scale: impl Operand) -> Result<Self> {
-                named(stringify!($name), || {
+                call(stringify!($name), || {
                     frame!(let frame = Plain(loc, scale));
                     check_location_and_scale(&loc, &scale)?;
                     Ok(Self { frame, loc, scale })
@@ -150,8 +151,9 @@ family! {
 
 impl StudentT {
     /// The distribution with `df` degrees of freedom and its mode at `loc`, stretched by `scale`.
+    #[track_caller]
     pub fn new(df: impl Operand, loc: impl Operand, scale: impl Operand) -> Result<Self> {
-        named("StudentT", || {
+        call("StudentT", || {
             frame!(let frame = Double(df, loc, scale));
             check_positive(&df, "`df` must be finite and above 0")?;
             check_location_and_scale(&loc, &scale)?;

@@ -3,8 +3,9 @@
 use crate::distribution::same_family;
 use crate::{Distribution, kl_divergence};
 use std::sync::Arc;
-use wengert_core::{Result, ensure, named};
+use wengert_core::{Result, ensure};
 use wengert_ops::Tensor;
+use wengert_ops::raw::call;
 
 /// Reinterprets the last batch dims of a distribution as event dims, so that `log_prob`, `entropy` and the KL
 /// divergence sum over them.
@@ -18,8 +19,9 @@ pub struct Independent {
 impl Independent {
     /// Makes the last `dims` batch dims of `base` event dims.
     #[doc(alias = "to_event")]
+    #[track_caller]
     pub fn new(base: impl Distribution, dims: usize) -> Result<Self> {
-        named("Independent", || {
+        call("Independent", || {
             let batch = base.batch_shape();
             ensure!(dims <= batch.len(), Shape, "cannot join {dims} dims of a batch of {batch:?}");
             Ok(Self { event: [&batch[batch.len() - dims..], base.event_shape()].concat(), base: Arc::new(base), dims })
@@ -77,7 +79,7 @@ impl Distribution for Independent {
 
     fn kl_divergence(&self, other: &dyn Distribution) -> Result<Tensor> {
         let q: &Self = same_family(other)?;
-        named("kl_divergence", || {
+        call("kl_divergence", || {
             let (own, other) = (&self.event, &q.event);
             ensure!(
                 own == other && self.dims == q.dims,

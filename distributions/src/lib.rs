@@ -52,6 +52,7 @@ pub use uniform::Uniform;
 mod internal {
     pub(crate) use crate::checks::*;
     pub(crate) use crate::family::{Family, Frame, Precision, family, frame};
-    pub(crate) use wengert_core::{DType, Result, ensure, named};
+    pub(crate) use wengert_core::{DType, Result, ensure};
+    pub(crate) use wengert_ops::raw::call;
     pub(crate) use wengert_ops::{Operand, Tensor, keep};
 }

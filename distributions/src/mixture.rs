@@ -2,8 +2,9 @@
 
 use crate::{Categorical, Distribution};
 use std::sync::Arc;
-use wengert_core::{Result, ensure, named, shape};
+use wengert_core::{Result, ensure, shape};
 use wengert_ops::Tensor;
+use wengert_ops::raw::call;
 
 /// Chooses one of several components, and samples from it. The choice is discrete, so there is no `rsample`.
 ///
@@ -23,8 +24,9 @@ pub struct MixtureSameFamily {
 impl MixtureSameFamily {
     /// The last batch dim of `components` indexes the components. The batch shape of `weights` must broadcast to the
     /// other batch dims.
+    #[track_caller]
     pub fn new(weights: Categorical, components: impl Distribution) -> Result<Self> {
-        named("MixtureSameFamily", || {
+        call("MixtureSameFamily", || {
             let (own, classes, batch) = (weights.batch_shape(), weights.classes(), components.batch_shape());
             ensure!(
                 batch.split_last().is_some_and(|(&count, batch)| count == classes && shape::broadcasts_to(own, batch)),

@@ -15,8 +15,9 @@ family! {
 
 impl MultivariateNormal {
     /// The distribution with the mean `loc`, `[…, n]`, and a symmetric, positive definite `covariance`, `[…, n, n]`.
+    #[track_caller]
     pub fn new(loc: impl AsRef<Tensor>, covariance: impl AsRef<Tensor>) -> Result<Self> {
-        named("MultivariateNormal", || {
+        call("MultivariateNormal", || {
             let frame = Self::frame_of(loc.as_ref(), covariance.as_ref())?;
             let covariance = covariance.as_ref().to(frame.working)?;
             let (scale_tril, fixed) = (covariance.cholesky()?, covariance.detach());
@@ -28,8 +29,9 @@ impl MultivariateNormal {
     }
 
     /// The distribution with the covariance `scale_tril @ scale_trilᵀ`, for a lower triangle with a positive diagonal.
+    #[track_caller]
     pub fn from_scale_tril(loc: impl AsRef<Tensor>, scale_tril: impl AsRef<Tensor>) -> Result<Self> {
-        named("MultivariateNormal", || {
+        call("MultivariateNormal", || {
             let (loc, matrix) = (loc.as_ref(), scale_tril.as_ref());
             let frame = Self::frame_of(loc, matrix)?;
             let (loc, scale_tril) = (loc.to(frame.working)?.copy()?, matrix.to(frame.working)?.tril()?);

@@ -11,8 +11,9 @@ family! {
 
 impl Normal {
     /// The distribution with the mean `loc` and the standard deviation `scale`.
+    #[track_caller]
     pub fn new(loc: impl Operand, scale: impl Operand) -> Result<Self> {
-        named("Normal", || {
+        call("Normal", || {
             frame!(let frame = Plain(loc, scale));
             check_location_and_scale(&loc, &scale)?;
             Ok(Self { frame, loc, scale })
@@ -58,8 +59,9 @@ family! {
 
 impl LogNormal {
     /// The distribution whose logarithm has the mean `loc` and the standard deviation `scale`.
+    #[track_caller]
     pub fn new(loc: impl Operand, scale: impl Operand) -> Result<Self> {
-        named("LogNormal", || Normal::new(loc, scale).map(|log| Self { frame: log.frame.clone(), log }))
+        call("LogNormal", || Normal::new(loc, scale).map(|log| Self { frame: log.frame.clone(), log }))
     }
 }
 

@@ -23,6 +23,7 @@ pub(crate) struct Odds {
 }
 
 impl Odds {
+    #[track_caller]
     pub fn from_probs(probs: Tensor) -> Result<Self> {
         check_unit(&probs, "`probs` must be from 0 to 1")?;
         let is_one = probs.eq(1)?;
@@ -30,6 +31,7 @@ impl Odds {
         Ok(Self { failure: probs.neg()?.add(1)?, log_success: log_or_infinite(&probs)?, log_failure, success: probs })
     }
 
+    #[track_caller]
     pub fn from_logits(logits: Tensor) -> Result<Self> {
         check(logits.isnan()?.logical_not()?, "`logits` must not be NaN")?;
         let negated = logits.neg()?;

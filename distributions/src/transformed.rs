@@ -7,8 +7,9 @@ use crate::independent::sum_last;
 use std::f64::consts::LN_2;
 use std::fmt::Debug;
 use std::sync::Arc;
-use wengert_core::{Result, dtype, ensure, named, shape};
+use wengert_core::{Result, dtype, ensure, shape};
 use wengert_ops::gradients::no_grad;
+use wengert_ops::raw::call;
 use wengert_ops::{Operand, Tensor};
 
 /// An invertible elementwise function.
@@ -39,8 +40,9 @@ pub struct AffineTransform {
 
 impl AffineTransform {
     /// Takes tensors or numbers. `scale` may be negative, but not 0.
+    #[track_caller]
     pub fn new(loc: impl Operand, scale: impl Operand) -> Result<Self> {
-        named("AffineTransform", || {
+        call("AffineTransform", || {
             frame!(let frame = Double(loc, scale));
             check_finite(&loc, "`loc` must be finite")?;
             check(scale.ne(0)?.logical_and(scale.isfinite()?)?, "`scale` must be finite and not 0")?;
@@ -84,7 +86,7 @@ impl Transform for ExpTransform {
     }
 
     fn inverse(&self, y: &Tensor) -> Result<Tensor> {
-        named("ExpTransform", || check(y.gt(0)?, "the value must be above 0"))?;
+        call("ExpTransform", || check(y.gt(0)?, "the value must be above 0"))?;
         y.log()
     }
 
@@ -106,7 +108,7 @@ impl Transform for TanhTransform {
         let y = y.to(dtype::widened(y.dtype()))?;
         let most = 1.0 - limits(y.dtype()).1;
         // An affine transform after this one may round a value to just past ±1.
-        named("TanhTransform", || check(y.abs()?.le(1.0 + 1e-5)?, "the value must be from -1 to 1"))?;
+        call("TanhTransform", || check(y.abs()?.le(1.0 + 1e-5)?, "the value must be from -1 to 1"))?;
         y.clamp(-most, most)?.atanh()
     }
 
@@ -133,8 +135,9 @@ pub struct TransformedDistribution {
 
 impl TransformedDistribution {
     /// The parameters of `transform` must broadcast to the shape of a sample of `base`.
+    #[track_caller]
     pub fn new(base: impl Distribution, transform: impl Transform) -> Result<Self> {
-        named("TransformedDistribution", || {
+        call("TransformedDistribution", || {
             let (own, sample) = (transform.shape(), [base.batch_shape(), base.event_shape()].concat());
             ensure!(
                 shape::broadcasts_to(own, &sample),

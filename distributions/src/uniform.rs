@@ -9,8 +9,9 @@ family! {
 
 impl Uniform {
     /// The distribution from `low` to `high`. Its support includes both, since a sample may round to either.
+    #[track_caller]
     pub fn new(low: impl Operand, high: impl Operand) -> Result<Self> {
-        named("Uniform", || {
+        call("Uniform", || {
             frame!(let frame = Plain(low, high));
             check_positive(&high.sub(&low)?, "`low` and `high` must be finite, and `low` below `high`")?;
             Ok(Self { frame, low, high })

@@ -205,3 +205,13 @@ fn bad_parameters_and_values_are_refused() -> Result<()> {
     assert_refused(wider, ErrorKind::Shape, &["expand"]);
     Ok(())
 }
+
+#[test]
+fn a_bad_parameter_names_the_family_and_the_callers_line_in_a_compiled_function_too() -> Result<()> {
+    let entropy = |loc: &Tensor| Normal::new(loc, 1)?.entropy();
+    let (compiled, bad) = (wengert::compile(entropy), Tensor::new([f32::NAN]));
+    compiled.call(&Tensor::new([0f32]))?;
+    assert_refused(compiled.call(&bad), ErrorKind::Value, &["Normal", "`loc`", "distributions.rs"]);
+    assert_eq!(entropy(&bad).unwrap_err().location().map(|location| location.file()), Some(file!()));
+    Ok(())
+}
