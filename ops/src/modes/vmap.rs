@@ -22,7 +22,8 @@ options! {
         /// Where the mapped dim goes in the result; 0 by default. Give one dim for the whole result, or one for each
         /// item.
         #[doc(alias = "out_axes")]
-        out_dims: Vec<i64> = vec![0], from |dims: impl IntoIterator<Item: Dim>| dims.into_iter().map(|dim| dim.get()).collect();
+        out_dims: Vec<i64> = vec![0],
+            from |dims: impl IntoIterator<Item: Dim>| dims.into_iter().map(|dim| dim.get()).collect();
         /// The maximum number of samples computed at once, which bounds memory use; all by default. The function still
         /// runs only once: its ops are replayed for each later chunk.
         chunk_size: Option<usize> = None, from |size: usize| Some(size);

@@ -96,7 +96,7 @@ impl Expression {
                 let shift = loss(&Machine::outputs(*seed, x)?)?.mul(0.2)?;
                 return each(x, |x| x.add(&shift)?.sin());
             }
-            Self::Autocast => return with_product(x, |a| a.to(DType::BF16).and_then(|a| a.t()?.matmul(&a))),
+            Self::Autocast => return with_product(x, |a| a.t()?.to(DType::BF16)?.matmul(a.to(DType::BF16)?)),
             Self::Lookup => {
                 let rows = table.forward(&Tensor::new([4, 1, 4]))?;
                 return Ok(vec![x[0].mul(rows)?.sin()?, x[1].copy()?]);
