@@ -125,7 +125,7 @@ impl<T: ?Sized> Counted<T> {
 
     /// # Safety
     /// This was the last strong handle; with `alone`, the last of any kind.
-    #[inline(never)]
+    #[inline]
     unsafe fn destroy(&mut self, alone: bool) {
         // SAFETY: the caller's contract. Weak handles read only the counts, and the slot stays allocated because the
         // strong handles still count as one weak handle.
@@ -166,7 +166,8 @@ impl<T: ?Sized> Clone for Counted<T> {
 }
 
 impl<T: ?Sized> Drop for Counted<T> {
-    #[inline]
+    // Every `?` in an op drops tensors, so inlining this would multiply the code to compile.
+    #[inline(never)]
     fn drop(&mut self) {
         let mut counts = self.counts().load(Acquire);
         if counts != ALONE {

@@ -16,10 +16,9 @@ pub use call::{Alias, Call, Op, Write};
 pub use kind::{Indexing, OpKind};
 pub use opaque::Opaque;
 pub(crate) use opaque::{check, opaque, opaque_many, placeholder};
-pub(crate) use precision::{Casts, Precision, without_casts};
+pub(crate) use precision::{Casts, Precision, enter_casts, without_casts};
 
 use crate::Tensor;
-use scopeguard::guard;
 use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::mem::ManuallyDrop;
@@ -148,8 +147,8 @@ pub(crate) fn is_active() -> bool {
 /// Hands `call` down the stack of modes, and then executes it.
 #[cold]
 pub(crate) fn dispatch(call: &Call, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
-    let stack = guard(swap(Stack::new()), |stack| drop(swap(stack)));
-    Next { stack: &stack, left: stack.len() }.call(call, inputs)
+    let Outer(stack) = &enter(Stack::new());
+    Next { stack, left: stack.len() }.call(call, inputs)
 }
 
 /// The rest of a call's way down the stack.
@@ -183,29 +182,58 @@ fn swap(stack: Stack) -> Stack {
     STACK.with_borrow_mut(|own| std::mem::replace(&mut **own, stack))
 }
 
+/// The stack from outside a scope, which is put back when this is dropped.
+///
+/// Opening and closing a scope is not generic over its body, since the library has hundreds of scopes to compile.
+pub(crate) struct Outer(Stack);
+
+impl Drop for Outer {
+    #[inline(never)]
+    fn drop(&mut self) {
+        swap(std::mem::take(&mut self.0));
+    }
+}
+
+#[inline(never)]
+fn enter(stack: Stack) -> Outer {
+    Outer(swap(stack))
+}
+
+/// Opens a scope without the modes that `suspended` picks, and with the mode `added`.
+#[inline(never)]
+pub(crate) fn enter_changed(suspended: &dyn Fn(&dyn Mode) -> bool, added: Option<Arc<dyn Mode>>) -> Outer {
+    let mut stack = modes(&|mode| !suspended(mode));
+    if let Some(mode) = added {
+        stack.insert(stack.partition_point(|other| other.priority() <= mode.priority()), mode);
+    }
+    enter(stack)
+}
+
 /// Runs `body` with these modes and no others.
 pub(crate) fn with_stack<T>(stack: Stack, body: impl FnOnce() -> T) -> T {
-    let _restore = guard(swap(stack), |outer| drop(swap(outer)));
+    let _outer = enter(stack);
     body()
 }
 
 /// The modes that are on and that `keep` accepts.
-pub(crate) fn modes(keep: impl Fn(&dyn Mode) -> bool) -> Stack {
+pub(crate) fn modes(keep: &dyn Fn(&dyn Mode) -> bool) -> Stack {
     STACK.with_borrow(|stack| stack.iter().filter(|mode| keep(&***mode)).cloned().collect())
 }
 
 /// Runs `body` with `mode` on as well.
 pub(crate) fn with_mode<T>(mode: Arc<dyn Mode>, body: impl FnOnce() -> T) -> T {
-    let mut stack = modes(|_| true);
-    stack.insert(stack.partition_point(|other| other.priority() <= mode.priority()), mode);
-    with_stack(stack, body)
+    let _outer = enter_changed(&no_mode, Some(mode));
+    body()
+}
+
+fn no_mode(_: &dyn Mode) -> bool {
+    false
 }
 
 /// Runs `body` without the modes that `which` picks.
 #[inline]
 pub(crate) fn suspend<T>(which: impl Fn(&dyn Mode) -> bool, body: impl FnOnce() -> T) -> T {
-    let outer = is_active().then(|| swap(modes(|mode| !which(mode))));
-    let _restore = guard(outer, |outer| drop(outer.map(swap)));
+    let _outer = is_active().then(|| enter_changed(&which, None));
     body()
 }
 

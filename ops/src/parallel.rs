@@ -34,7 +34,7 @@ impl Modes {
         Self {
             grad: grad_mode(),
             scope: escape::scope(),
-            stack: dispatch::modes(|mode| mode.follows_jobs()),
+            stack: dispatch::modes(&|mode| mode.follows_jobs()),
             detect_anomaly: anomaly::is_detecting(),
             undo_log: undo::current(),
         }

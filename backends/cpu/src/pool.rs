@@ -5,14 +5,13 @@
 //! sleeping thread takes longer than most kernels do.
 
 use smallvec::SmallVec;
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
 use std::sync::{LazyLock, Mutex};
 use std::time::{Duration, Instant};
-use wengert_core::{Result, workspace};
+use wengert_core::{Error, Result, workspace};
 
 /// The grain size: the least work worth a second thread, in units of one `f32` addition from cache.
 pub(crate) const GRAIN: usize = 16_384;
@@ -194,7 +193,14 @@ impl<A: Rows, B: Rows> Rows for (A, B) {
 
 /// Runs `body` in parallel on ranges that cover `0..rows`, each with its part of `out`. A row costs `work` additions.
 /// The ranges depend on the thread count. With no rows, `body` is not called.
-pub fn for_rows<R: Rows>(rows: usize, work: usize, mut out: R, body: impl Fn(Range<usize>, R) + Sync) {
+#[inline]
+pub fn for_rows<R: Rows>(rows: usize, work: usize, out: R, body: impl Fn(Range<usize>, R) + Sync) {
+    share_rows(rows, work, out, &body);
+}
+
+/// [`for_rows`], compiled once for each type of output instead of once for each kernel.
+#[inline(never)]
+fn share_rows<R: Rows>(rows: usize, work: usize, mut out: R, body: &(dyn Fn(Range<usize>, R) + Sync)) {
     let tasks = task_count(rows, work);
     if tasks == 1 {
         return if rows > 0 {
@@ -220,14 +226,27 @@ pub fn try_for_rows<R: Rows>(
     out: R,
     body: impl Fn(Range<usize>, R) -> Result<()> + Sync,
 ) -> Result<()> {
-    let failures = Mutex::new(BTreeMap::new());
-    for_rows(rows, work, out, |range, out| {
-        let start = range.start;
-        if let Err(error) = body(range, out) {
-            failures.lock().expect("no task panics under the lock").insert(start, error);
+    let failure = FirstFailure::default();
+    for_rows(rows, work, out, |range, out| failure.note(range.start, body(range, out)));
+    failure.into_result()
+}
+
+/// The error of the earliest range that has failed, with the start of that range.
+#[derive(Default)]
+struct FirstFailure(Mutex<Option<(usize, Error)>>);
+
+impl FirstFailure {
+    fn note(&self, start: usize, outcome: Result<()>) {
+        let Err(error) = outcome else { return };
+        let mut first = self.0.lock().expect("no task panics under the lock");
+        if first.as_ref().is_none_or(|(earliest, _)| start < *earliest) {
+            *first = Some((start, error));
         }
-    });
-    failures.into_inner().expect("no task panics under the lock").pop_first().map_or(Ok(()), |(_, error)| Err(error))
+    }
+
+    fn into_result(self) -> Result<()> {
+        self.0.into_inner().expect("no task panics under the lock").map_or(Ok(()), |(_, error)| Err(error))
+    }
 }
 
 /// Checks that every thread can allocate `items * size` bytes, for kernels whose tasks cannot report a failed

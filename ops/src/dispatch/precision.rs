@@ -1,6 +1,6 @@
 //! What ops declare for mixed precision, and how composites ask what a casting mode will do.
 
-use super::{Mode, Stack};
+use super::{Mode, Outer, Stack};
 use crate::Tensor;
 use std::sync::Arc;
 use wengert_core::{DType, Result};
@@ -35,7 +35,14 @@ fn casts(mode: &dyn Mode) -> bool {
 /// Runs `body` without the modes that cast. It is for composites and rules, which choose their own dtypes.
 #[inline]
 pub(crate) fn without_casts<T>(body: impl FnOnce() -> T) -> T {
-    super::suspend(casts, body)
+    let _outer = enter_casts(None);
+    body()
+}
+
+/// Opens a scope in which `mode` takes the place of any mode that casts.
+#[inline]
+pub(crate) fn enter_casts(mode: Option<Arc<dyn Mode>>) -> Option<Outer> {
+    (mode.is_some() || super::is_active()).then(|| super::enter_changed(&casts, mode))
 }
 
 /// The casting mode that was on at some call, if any, kept so that more code can run as that call did.
@@ -44,7 +51,7 @@ pub(crate) struct Casts(Option<Arc<dyn Mode>>);
 
 impl Casts {
     pub(crate) fn current() -> Self {
-        Self::among(&if super::is_active() { super::modes(casts) } else { Stack::new() })
+        Self::among(&if super::is_active() { super::modes(&casts) } else { Stack::new() })
     }
 
     pub(crate) fn among(stack: &[Arc<dyn Mode>]) -> Self {
@@ -53,9 +60,7 @@ impl Casts {
 
     /// Runs `body` with this casting mode in the place of the present one.
     pub(crate) fn scope<T>(&self, body: impl FnOnce() -> T) -> T {
-        without_casts(|| match &self.0 {
-            Some(mode) => super::with_mode(mode.clone(), body),
-            None => body(),
-        })
+        let _outer = enter_casts(self.0.clone());
+        body()
     }
 }

@@ -138,6 +138,13 @@ impl Edges {
         Ok(self.any().then(|| op.saves(&needs)))
     }
 
+    /// [Prunes](Self::prune) the edges, and saves what the node of `op` needs.
+    #[inline(always)]
+    fn prepare_node(&mut self, op: &dyn Primitive, inputs: &[Array], outputs: &[Array]) -> Result<ToRecord> {
+        let Some(saves) = self.prune(op, inputs, richest_dtype(outputs))? else { return Ok(None) };
+        Ok(Some((outputs.iter().map(Array::spec).collect(), saves.of(inputs, outputs)?)))
+    }
+
     /// Makes the node of `op`, which takes the edges.
     #[inline(always)]
     pub(crate) fn record(&mut self, op: impl Primitive, specs: Specs, saved: Option<SavedList>) -> Node {
@@ -170,11 +177,12 @@ pub(crate) fn apply<'a>(
     let (first, order): (Option<Input>, _) = (inputs.next(), op.result_order());
     let mut values = Inputs::default();
     values.read(first.into_iter().chain(inputs));
-    let result = run(op, &mut values.arrays, &mut values.edges)?;
+    devices::unite(&mut values.arrays, op.takes_numbers())?;
+    let result = run_general(op, &values.arrays, &mut values.edges)?;
     Ok(order.present(result, first.into_iter()))
 }
 
-/// As [`apply`], for a number of inputs that the compiler knows, which takes it fewer steps.
+/// As [`apply`], for a number of inputs that the compiler knows. It takes fewer steps, and tries the fast path.
 #[inline(always)]
 pub(crate) fn apply_to_few<'a, const N: usize>(
     op: impl Primitive + Clone,
@@ -220,8 +228,7 @@ struct Execution<'a> {
     edges: Edges,
     outputs: Outputs,
     order: ResultOrder,
-    /// What its node holds, if it needs one.
-    to_record: Option<(Specs, Option<SavedList>)>,
+    to_record: ToRecord,
 }
 
 impl<'a> Execution<'a> {
@@ -231,10 +238,7 @@ impl<'a> Execution<'a> {
         let Inputs { mut arrays, mut edges } = values;
         devices::unite(&mut arrays, op.takes_numbers())?;
         let outputs = evaluate(op, &arrays)?;
-        let to_record = match edges.prune(op, &arrays, richest_dtype(&outputs))? {
-            Some(saves) => Some((outputs.iter().map(Array::spec).collect(), saves.of(&arrays, &outputs)?)),
-            None => None,
-        };
+        let to_record = edges.prepare_node(op, &arrays, &outputs)?;
         Ok(Self { inputs, edges, outputs, order: op.result_order(), to_record })
     }
 
@@ -256,8 +260,19 @@ pub(crate) fn run(op: impl Primitive, inputs: &mut [Array], edges: &mut Edges) -
 }
 
 fn run_general(op: impl Primitive, inputs: &[Array], edges: &mut Edges) -> Result<Tensor> {
-    let (buffer, layout, dtype) = evaluate(&op, inputs)?.pop().expect("one result").into_parts();
-    record(op, inputs, edges, buffer, &layout, dtype)
+    let (result, to_record) = evaluate_one(&op, inputs, edges)?;
+    let edge = to_record.map(|(specs, saved)| edges.record(op, specs, saved).into_edge(0));
+    Ok(Value { array: result, edge }.into())
+}
+
+/// What the node of a primitive holds, if it needs a node.
+type ToRecord = Option<(Specs, Option<SavedList>)>;
+
+/// The part of [`run_general`] that is compiled once for all primitives.
+fn evaluate_one(op: &dyn Primitive, inputs: &[Array], edges: &mut Edges) -> Result<(Array, ToRecord)> {
+    let result = evaluate(op, inputs)?.pop().expect("one result");
+    let to_record = edges.prepare_node(op, inputs, slice::from_ref(&result))?;
+    Ok((result, to_record))
 }
 
 /// The specs of the results of `op`, which has checked `inputs`.
@@ -274,7 +289,7 @@ pub(super) fn infer(op: &(impl Primitive + ?Sized), inputs: &[Array]) -> Result<
 
 /// `infer` and then `forward`. This is the only way to a primitive's general kernel, which never gets dataless arrays.
 #[inline(always)]
-fn evaluate(op: &(impl Primitive + ?Sized), inputs: &[Array]) -> Result<Outputs> {
+fn evaluate(op: &dyn Primitive, inputs: &[Array]) -> Result<Outputs> {
     let specs = infer(op, inputs)?;
     if specs[0].device == Device::Meta || !inputs.iter().all(Array::has_data) {
         return dataless_results(op.result_order(), inputs, &specs);

@@ -20,6 +20,10 @@ pub(crate) mod options {
 
 /// Refuses operands of two dtypes, which products do not promote.
 pub(super) fn check_same_dtype(first: DType, second: DType) -> Result<()> {
-    ensure!(first == second, DType, "the operands are {first} and {second}; cast one of them with `to`");
+    let hint = match (first, second) {
+        (DType::F32, DType::F64) | (DType::F64, DType::F32) => ", or write f32 literals such as `1.0f32`",
+        _ => "",
+    };
+    ensure!(first == second, DType, "the operands are {first} and {second}; cast one of them with `to`{hint}");
     Ok(())
 }

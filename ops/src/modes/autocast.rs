@@ -1,6 +1,6 @@
 //! Mixed precision: the mode that casts the inputs of each primitive by the [`Precision`] that it declares.
 
-use crate::dispatch::{Call, Mode, Next, Priority};
+use crate::dispatch::{Call, Mode, Next, Outer, Priority, enter_casts};
 use crate::internal::*;
 use std::sync::Arc;
 
@@ -60,9 +60,15 @@ pub fn autocast_dtype() -> Option<DType> {
 /// runs in the dtypes that forward used, inside a scope or not. With `F16`, small gradients need a `GradScaler`.
 #[track_caller]
 pub fn autocast<T>(dtype: DType, body: impl FnOnce() -> Result<T>) -> Result<T> {
+    let _outer = enter(dtype)?;
+    body()
+}
+
+#[track_caller]
+fn enter(dtype: DType) -> Result<Option<Outer>> {
     match dtype {
-        DType::F32 => without_casts(body),
-        DType::F16 | DType::BF16 => without_casts(|| dispatch::with_mode(Arc::new(Autocast(dtype)), body)),
+        DType::F32 => Ok(enter_casts(None)),
+        DType::F16 | DType::BF16 => Ok(enter_casts(Some(Arc::new(Autocast(dtype))))),
         _ => call("autocast", || bail!(DType, "the dtype must be bf16 or f16, or f32 for no casting, not {dtype}")),
     }
 }

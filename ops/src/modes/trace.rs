@@ -15,6 +15,7 @@ pub use replay::{Gradients as CompiledGradients, Source, can_replay, record_repl
 
 use super::checkpoint;
 use crate::backward::node;
+use crate::devices;
 use crate::dispatch::escape::{self, Level};
 use crate::dispatch::origin::{self, Origin};
 use crate::dispatch::{Call, Casts, Mode, Next, Write};
@@ -155,7 +156,9 @@ impl Step {
         let compute = || {
             if let Call::Op(op) | Call::Write(Write::InPlace(op, _)) = &self.call {
                 let specs = op.primitive().specs(&inputs.iter().map(Array::spec).collect::<SmallVec<[_; 4]>>())?;
-                return op.primitive().forward(inputs, &specs);
+                let mut inputs = SmallVec::<[_; 4]>::from(inputs);
+                devices::unite(&mut inputs, op.primitive().takes_numbers())?;
+                return op.primitive().forward(&inputs, &specs);
             }
             let mut inputs = Vec::from_iter(inputs.iter().cloned().map(Tensor::from_array));
             if self.writes {

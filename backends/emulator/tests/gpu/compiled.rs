@@ -50,6 +50,14 @@ fn stencils_products_and_constants_from_the_cpu_run() {
 }
 
 #[test]
+fn norms_that_lack_a_weight_or_a_bias_run_compiled_and_batched() {
+    let (x, weights) = (normal([3, 5, 8]), normal([3, 8]));
+    assert_compiles(&[&x], 1e-9, |t| t[0].mul(2)?.sin()?.layer_norm([8]));
+    let scaled = |(x, weight): &(Tensor, Tensor)| x.rms_norm_with([8], RmsNormOptions::new().weight(weight));
+    assert_agrees(gpu(), &[&x, &weights], 1e-9, |t| wengert::vmap(scaled, &(t[0].clone(), t[1].clone())));
+}
+
+#[test]
 fn an_emulated_chain_is_one_launch() -> Result<()> {
     let (device, log) = emulated(Hardware::default());
     let (x, gelu) = (normal([500]).to(device)?, compile(|x: &Tensor| x.mul(1.702)?.sigmoid()?.mul(x)?.add(1)));

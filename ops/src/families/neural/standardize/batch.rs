@@ -30,7 +30,8 @@ fn by_sizes(norm: &Norm, batch: &Batch, x: &Tensor) -> Result<Tensor> {
 /// A weight or a bias in a shape that broadcasts against [`by_sizes`].
 fn by_channel(norm: &Norm, batch: &Batch, input: usize) -> Result<Tensor> {
     let [groups, channels] = if batch.shape(input).is_empty() { [1, 1] } else { [norm.sizes[1], norm.sizes[2]] };
-    batch.expanded(input)?.reshape([batch.size, 1, groups, channels, 1])
+    // A missing parameter is a number on the CPU, whatever the device of the norm.
+    batch.expanded(input)?.to(batch.inputs[0].device())?.reshape([batch.size, 1, groups, channels, 1])
 }
 
 /// The numbers 1 and 0, as the weight and the bias that change nothing.
