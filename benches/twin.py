@@ -1,9 +1,10 @@
 """Runs each workload of `cargo bench` in Wengert and in PyTorch by turns, and prints the times of docs/performance.md.
 
-Needs torch. Usage: python benches/twin.py [--device cuda --binary PATH] [--large] [--tf32] [NAME ...]
+Needs torch. Usage: python benches/twin.py [--device cuda --binary PATH] [--large] [--tf32] [--peers] [NAME ...]
 """
 
 import argparse
+import os
 import statistics
 import subprocess
 import time
@@ -11,6 +12,7 @@ import timeit
 from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial
+from pathlib import Path
 
 import torch
 from torch import Tensor, func, nn, randn
@@ -22,6 +24,8 @@ CLASSES = 10
 ROUNDS = 3
 LAPS = 15
 LAP_SECONDS = 0.04
+PEERS = Path(__file__).resolve().parent / "peers"
+PEERS_WORKLOADS = ("mlp-tiny", "mlp", "vgg", "transformer", "softmax", "matmul")
 
 
 class Mean(nn.Module):
@@ -220,6 +224,28 @@ def in_wengert(name: str, device: str, binary: str | None, flags: list[str]) -> 
     return float(subprocess.check_output([*command, name, "--device", device, *flags], text=True).split()[1])
 
 
+def in_peer(peer: str, name: str) -> float:
+    """Builds candle and burn for this very processor, since some of their kernels choose no SIMD at run time."""
+    command = ["cargo", "run", "--quiet", "--release", "--", peer, name]
+    return float(subprocess.check_output(command, cwd=PEERS, env=os.environ | {"RUSTFLAGS": "-C target-cpu=native"}))
+
+
+def compare_peers(names: list[str], binary: str | None) -> None:
+    print("| Workload | Wengert, µs | PyTorch, µs | candle, µs | burn, µs |\n|---|--:|--:|--:|--:|")
+    for name in names or PEERS_WORKLOADS:
+        rounds = [
+            (
+                in_wengert(name, "cpu", binary, []),
+                in_pytorch(name, "cpu"),
+                in_peer("candle", name),
+                in_peer("burn", name),
+            )
+            for _ in range(ROUNDS)
+        ]
+        medians = (statistics.median(times) for times in zip(*rounds, strict=True))
+        print(f"| `{name}` |", *(f"{median:,.0f} |" for median in medians), flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser()
     parser.add_argument("names", nargs="*")
@@ -227,7 +253,10 @@ def main() -> None:
     parser.add_argument("--binary", help="the benchmark, already built")
     parser.add_argument("--large", action="store_true", help="add the workloads that fill a GPU")
     parser.add_argument("--tf32", action="store_true", help="allow TF32 in both; without it each keeps its defaults")
+    parser.add_argument("--peers", action="store_true", help="time some workloads in candle and burn too, on the CPU")
     arguments = parser.parse_args()
+    if arguments.peers:
+        return compare_peers(arguments.names, arguments.binary)
     flags = ["--tf32"] if arguments.tf32 else []
     if arguments.tf32:
         torch.set_float32_matmul_precision("high")

@@ -1,8 +1,8 @@
 //! Trains a small network to classify images.
 //!
 //! ```text
-//! cargo run --release --example train                               # the UCI handwritten digits, built in
-//! cargo run --release --example train -- --data DIR --model cnn     # MNIST, or any set in its format
+//! cargo run --release -p train                               # the UCI handwritten digits, built in
+//! cargo run --release -p train -- --data DIR --model cnn     # MNIST, or any set in its format
 //! ```
 
 mod arguments;
