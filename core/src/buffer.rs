@@ -20,7 +20,7 @@ pub struct Buffer {
     place: Place,
 }
 
-/// The length tells which it is.
+/// `inline` if the buffer's `len` field is at most [`INLINE`], and `shared` otherwise.
 #[derive(Clone, Copy)]
 union Place {
     inline: [u64; INLINE / 8],
@@ -281,13 +281,6 @@ impl Buffer {
         let stamp = NEXT.fetch_add(1, Ordering::Relaxed);
         self.header()?.stamp.compare_exchange(0, stamp, Ordering::Relaxed, Ordering::Relaxed).ok()?;
         NonZeroU64::new(stamp)
-    }
-}
-
-impl Default for Buffer {
-    #[inline]
-    fn default() -> Self {
-        Self { len: 0, place: Place { inline: [0; _] } }
     }
 }
 

@@ -5,7 +5,7 @@ use crate::{Error, Result, allocator, error};
 use std::fmt;
 use std::str::FromStr;
 
-/// Where a tensor's memory lives and its ops run. It prints and parses as `cpu` or `cuda:0`; `cuda` parses too.
+/// Where a tensor's memory lives and its ops run. It prints and parses as `cpu`, `cuda:0` or `meta`; `cuda` parses too.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Device {

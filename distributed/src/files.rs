@@ -21,9 +21,8 @@ impl ProcessGroup {
     }
 }
 
-// Broadcasts whether rank 0 succeeded. Here and in the functions below, rank 0 passes `Some` and the other ranks
-// `None`.
-
+/// Broadcasts whether rank 0 succeeded. Here and in the functions below, rank 0 passes `Some` and the other ranks
+/// `None`.
 fn share_outcome<T>(ranks: &dyn Collectives, outcome: Option<Result<T>>) -> Result<Option<T>> {
     let failure = outcome.as_ref().map(|outcome| outcome.as_ref().err().map(Error::to_string).unwrap_or_default());
     let message = share_text(ranks, failure.as_deref())?;

@@ -120,9 +120,10 @@ pub fn trunc_normal_(tensor: &Tensor, mean: f64, std: f64, range: Range<f64>) ->
         let [low, high] = [range.start, range.end].map(|bound| (bound - mean) / std);
         ensure!(low < high, Value, "cannot draw from {range:?} around a mean of {mean}");
         ensure!(low < 6.0 && high > -6.0, Value, "{range:?} is more than 6 deviations of {std} from the mean {mean}");
+        // A 0-d tensor keeps its value under `shape_only`.
+        let erf = |bound: f64| Tensor::new(bound / SQRT_2).erf()?.item::<f64>();
         // The inverse of the distribution function needs `f64` to reach into the tails.
-        let ends = Tensor::new([low, high]).div(SQRT_2)?.erf()?.to_vec::<f64>()?;
-        let uniform = Tensor::zeros(tensor.shape(), (DType::F64, tensor.device()))?.uniform_(ends[0]..ends[1])?;
+        let uniform = Tensor::zeros(tensor.shape(), (DType::F64, tensor.device()))?.uniform_(erf(low)?..erf(high)?)?;
         let standard = uniform.clamp_(f64::EPSILON - 1.0, 1.0 - f64::EPSILON)?.erfinv_()?;
         tensor.copy_(&standard.mul_(std * SQRT_2)?.add_(mean)?.clamp_(range.start, range.end)?)
     })

@@ -12,11 +12,13 @@ use crate::AnyLayer;
 use crate::internal::*;
 use crate::layer::boxed;
 use crate::mode::{chosen_mode, set_all};
+use crate::replace;
 use crate::visit::{Found, Lent, Visit, Visitor, walk};
 use crate::weight::lend_weights;
 use lora::Lora;
 use norms::WeightNorm;
-use wengert_core::{DType, Error};
+use wengert_core::DType;
+use wengert_io::raw::about;
 use wengert_ops::autocast;
 use wengert_ops::gradients::no_grad;
 use wengert_ops::raw::note_replacements;
@@ -121,8 +123,7 @@ fn install(
                 Value,
                 "`{name}` is computed already; call `merge_parametrizations` first"
             );
-            let about = |cause: Error| Error::new(cause.kind(), format!("`{name}`: {cause}"));
-            autocast(DType::F32, || no_grad(|| make(weight))).map_err(about)
+            autocast(DType::F32, || no_grad(|| make(weight))).map_err(about(format_args!("`{name}`")))
         };
         weights.iter().map(make).collect::<Result<Vec<_>>>()
     })?;
@@ -181,7 +182,7 @@ pub fn merge_parametrizations(module: &mut (impl Module + ?Sized)) -> Result<()>
         let evaluated = Weight::clone(weight);
         set_all(&evaluated, false);
         let merged = no_grad(|| evaluated.get()?.detach().copy())?;
-        Ok(if weight.stored.requires_grad() { merged.with_grad() } else { merged })
+        Ok(replace::tracked_as(&weight.stored, merged))
     };
     let merged = named("merge_parametrizations", || weights.iter().map(merge).collect::<Result<Vec<_>>>())?;
     for ((_, weight), merged) in weights.into_iter().zip(merged) {

@@ -41,7 +41,12 @@ pub(crate) fn successor(Place { name, tensor, .. }: &Place, values: Tensor) -> R
         "`{name}` is the result of an op, and would be cut off from what it was computed from; compute it in \
          `forward`, or make a leaf of it with `detach`"
     );
-    Ok(if tensor.requires_grad() { values.with_grad() } else { values })
+    Ok(tracked_as(tensor, values))
+}
+
+/// `values` as a leaf that is tracked if `like` is.
+pub(crate) fn tracked_as(like: &Tensor, values: Tensor) -> Tensor {
+    if like.requires_grad() { values.with_grad() } else { values }
 }
 
 pub(crate) fn by_copies(module: &mut dyn Visit) -> Result<()> {

@@ -78,7 +78,7 @@ pub fn stack<M: Module + Clone>(modules: &[M]) -> Result<M> {
         }
         replace::all(&mut stacked, |position, Place { tensor, .. }| {
             let values = Tensor::stack(all.iter().map(|places| places[position].tensor.detach()), 0)?;
-            Ok(if tensor.requires_grad() { values.with_grad() } else { values })
+            Ok(replace::tracked_as(tensor, values))
         })?;
         Ok(stacked)
     })
@@ -103,7 +103,7 @@ pub fn unstack<M: Module + Clone>(stacked: &M) -> Result<Vec<M>> {
             let mut module = stacked.clone();
             replace::all(&mut module, |_, Place { tensor, .. }| {
                 let values = tensor.detach().select(0, member)?.copy()?;
-                Ok(if tensor.requires_grad() { values.with_grad() } else { values })
+                Ok(replace::tracked_as(tensor, values))
             })?;
             Ok(module)
         };

@@ -1,8 +1,8 @@
 //! The seam between ops and transforms. This is no part of the public API.
 //!
-//! Each thread has a stack of `Mode`s. While it is empty, which one flag tells, ops take their fast path and nothing
-//! here runs. Otherwise every primitive, view, write, constant and custom function is packed into a [`Call`], and
-//! `dispatch` hands that down the stack, from mode to mode, and then to eager execution, where autograd records it.
+//! Each thread has a stack of `Mode`s, and a flag that tells whether it is empty. While it is, ops take their fast
+//! path. Otherwise every primitive, view, write and constant is packed into a [`Call`], as a custom function always is.
+//! `dispatch` hands the call down the stack, from mode to mode, and then to eager execution, where autograd records it.
 
 mod call;
 pub(crate) mod companion;
@@ -128,7 +128,7 @@ pub(crate) struct Tag {
     pub value: u32,
 }
 
-/// The top comes last.
+/// A stack of modes. The last one sees a call first.
 pub(crate) type Stack = Vec<Arc<dyn Mode>>;
 
 thread_local! {
@@ -213,6 +213,11 @@ pub(crate) fn enter_changed(suspended: &dyn Fn(&dyn Mode) -> bool, added: Option
 pub(crate) fn with_stack<T>(stack: Stack, body: impl FnOnce() -> T) -> T {
     let _outer = enter(stack);
     body()
+}
+
+/// Runs `body` with no mode on.
+pub fn without_modes<T>(body: impl FnOnce() -> T) -> T {
+    with_stack(Stack::new(), body)
 }
 
 /// The modes that are on and that `keep` accepts.

@@ -79,7 +79,7 @@ pub fn par_map<T: Send, R: Send>(
     }
     let (items, modes) = (Vec::from_iter(items), Modes::current());
     let seeds = || Tensor::randint(0..i64::MAX, [items.len()], DType::I64)?.to_vec::<u64>();
-    let seeds = dispatch::with_stack(Stack::new(), seeds)?;
+    let seeds = dispatch::without_modes(seeds)?;
     // The jobs' nodes are numbered after the caller's earlier ones, and before its later ones.
     let start = last_sequence();
     let run = |(item, seed)| {

@@ -59,8 +59,8 @@ pub(crate) trait Primitive: Send + Sync + 'static {
         Ok(None)
     }
 
-    /// Whether the op is linear in all the inputs whose gradient [passes](Self::flow), taken together. It then saves
-    /// no other values than the other inputs.
+    /// Whether the op is jointly linear in the inputs whose gradient [passes](Self::flow). Such an op may save only its
+    /// remaining inputs, such as indices.
     fn is_linear(&self) -> bool {
         false
     }

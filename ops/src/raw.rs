@@ -3,8 +3,8 @@
 pub use crate::args::outputs::sealed::Outputs;
 pub use crate::devices::backend;
 pub use crate::dispatch::origin::call;
+pub use crate::dispatch::without_modes;
 pub use crate::eager::undo::{discarding_writes, transaction};
-pub use crate::eager::view::View;
 pub use crate::gradients::replaced::{
     OptimizerMark, Successor, inherit_grad, last_arrival, note_replacements, successors,
 };
@@ -68,6 +68,7 @@ pub fn has_hooks(tensor: &Tensor) -> bool {
 pub fn reserve(mut tensors: Vec<&Tensor>) -> impl Sized {
     // Threads take them in one order, so that no two wait for each other.
     tensors.sort_by_key(|tensor| storage_id(tensor));
+    tensors.dedup_by_key(|tensor| storage_id(tensor));
     Vec::from_iter(tensors.into_iter().map(|tensor| tensor.storage().reserve(&tensor.storage().lock_for_writing())))
 }
 
@@ -84,11 +85,6 @@ impl WeakTensor {
     pub fn upgrade(&self) -> Option<Tensor> {
         self.0.upgrade().map(Tensor)
     }
-}
-
-/// Runs `body` with no mode on.
-pub fn without_modes<T>(body: impl FnOnce() -> T) -> T {
-    dispatch::suspend(|_| true, body)
 }
 
 /// The shape, dtype and device of `tensor`.

@@ -119,6 +119,11 @@ impl From<Value> for Tensor {
 }
 
 impl Tensor {
+    /// A new handle on each of `tensors`.
+    pub(crate) fn handles(tensors: impl IntoIterator<Item: AsRef<Self>>) -> Vec<Self> {
+        tensors.into_iter().map(|tensor| tensor.as_ref().clone()).collect()
+    }
+
     #[inline(always)]
     pub(crate) fn assemble(
         storage: Counted<Storage>,

@@ -190,6 +190,14 @@ fn optimizers() -> Result<()> {
 }
 
 #[test]
+fn a_soft_update() -> Result<()> {
+    let (t, p, tau) = (Tensor::new(1.0).with_grad(), Tensor::new(5.0).with_grad(), 0.25);
+    no_grad(|| t.lerp_(&p, tau))?;
+    assert_eq!(t, Tensor::new(2.0));
+    Ok(())
+}
+
+#[test]
 fn scopes_for_shapes_and_for_time() -> Result<()> {
     assert_eq!(wengert::shape_only(|| nn::Linear::new(2, 3))?.weight().device(), Device::Meta);
     assert_eq!(wengert::profile(|| Tensor::new(1).add(1))?, Tensor::new(2));

@@ -4,6 +4,7 @@ use super::norm::affine;
 use crate::internal::*;
 use crate::visit::{OptionalBuffer, Statistic};
 use wengert_core::DType;
+use wengert_ops::raw::{has_data, is_batched};
 
 layer_options! {
     /// Options of [`BatchNorm2d::new_with`] and the other batch norms.
@@ -68,8 +69,8 @@ impl BatchNorm {
         };
         let running = [&self.running_mean, &self.running_var].map(|running| running.as_ref().map(|it| &it.0));
         let y = match (self.momentum, batches, running) {
-            // Under `vmap` each member of an ensemble has a count of its own, which cannot be read into Rust.
-            (None, Some(batches), [Some(mean), Some(var)]) if wengert_ops::raw::is_batched(batches) => {
+            // The count cannot be read into Rust if it has no data, or under `vmap`, where each member has its own.
+            (None, Some(batches), [Some(mean), Some(var)]) if is_batched(batches) || !has_data(batches) => {
                 let (newest_mean, newest_var) = (mean.copy()?, var.copy()?);
                 let y = normalize(1.0, [Some(&newest_mean), Some(&newest_var)])?;
                 let weight = batches.add(1)?.to(wengert_core::dtype::widened(mean.dtype()))?.reciprocal()?;

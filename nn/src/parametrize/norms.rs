@@ -37,7 +37,7 @@ impl WeightNorm {
             None => widened(weight)?.vector_norm(..)?,
         };
         let magnitudes = norms.to(weight.dtype())?;
-        Ok(Self(if weight.requires_grad() { magnitudes.with_grad() } else { magnitudes }))
+        Ok(Self(crate::replace::tracked_as(weight, magnitudes)))
     }
 
     /// A slice of zeros, such as a padding row, has no direction and stays zero.

@@ -177,6 +177,24 @@ fn add(mut a: Tensor, mut b: Tensor) -> Result<Tensor> {
 }
 
 impl Tensor {
+    /// This gradient as a contiguous tensor that the user's code may write to. The gradient itself may be shared with
+    /// other inputs, or be expanded, as the gradient of a sum is.
+    pub(crate) fn for_user(&self) -> Result<Self> {
+        match self.layout().is_dense() {
+            true => self.snapshot().row_major_if_dense(),
+            // A large slice, as the gradient of `cat` is, is copied only once a view or a write needs that.
+            false if self.is_large_slice() => Ok(self.relabelled(self.layout().to_contiguous())),
+            false => self.copy()?.row_major_if_dense(),
+        }
+    }
+
+    /// Whether this untracked slice covers so much of a large buffer that keeping the buffer costs less than a copy.
+    fn is_large_slice(&self) -> bool {
+        let bytes = self.numel().saturating_mul(self.dtype().size());
+        (bytes >= 1 << 16 && !self.requires_grad() && !dispatch::is_active() && !self.layout().overlaps_itself())
+            && bytes >= self.array().buffer().size() / 4
+    }
+
     /// Whether an elementwise op of this gradient and `other` should write its result over this gradient. For a small
     /// result, a new buffer is cheaper.
     pub(crate) fn can_reuse_buffer(&mut self, other: &Self) -> bool {

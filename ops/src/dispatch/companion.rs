@@ -69,8 +69,8 @@ impl SavedCompanion {
         list.insert(Arc::new(Self { run, tensor: tensor.into(), rest }))
     }
 
-    /// Makes rules get a snapshot of `input` in the place of the saved value with this `list`. It is for a mode that
-    /// records a node itself, which the modes below do not see: they do know the snapshot.
+    /// Makes rules get a snapshot of `input` instead of the saved value whose companions are `list`. A mode that records
+    /// a node itself needs this: the modes below it never saw that node's values, but they see the snapshot being taken.
     pub(crate) fn stand_in(list: &mut SavedCompanions, input: &Tensor) {
         Self::push(list, None, Some(input.snapshot()));
     }

@@ -20,7 +20,7 @@ use wengert_core::{Array, DType, Device, Scalar};
 pub enum OpKind {
     /// Data from Rust.
     Constant(Array),
-    /// A 0-d constant. A whole number is the call's size instead, and zero here.
+    /// A 0-d constant. If it is a whole number, this holds zero, and the number is the call's only size.
     Number(Scalar),
     Fill(Scalar),
     /// `0, 1, 2, …`
@@ -169,8 +169,8 @@ pub enum OpKind {
     Tied(Vec<usize>),
     Quantile(QuantileInterpolation),
 
-    /// Its size is the length of the signal. With `mirrored` the signal is real, its spectrum holds no negative
-    /// frequencies, and that is a further factor of those whose mirror image is left out.
+    /// Its size is the length of the signal. `mirrored` is `Some` for a real signal, whose spectrum omits the negative
+    /// frequencies. It is an extra factor for each frequency whose mirror image is omitted.
     Dft {
         dim: usize,
         inverse: bool,

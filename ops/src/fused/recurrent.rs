@@ -196,28 +196,25 @@ impl Primitive for RnnBackward {
         let [of_state, of_input, hidden] =
             [found.of_state, found.of_input_product, found.hidden].map(Tensor::execute_constant);
         let of_hidden = found.of_hidden_product.map_or_else(|| of_input.clone(), Tensor::execute_constant);
-        dispatch::suspend(
-            |_| true,
-            || {
-                // The rows of all times and all items of the batch, apart for each sample if there are several.
-                let rows = |x: &Tensor| match self.samples {
-                    Some(samples) => by_sample(&x.unflatten(0, &inputs[0].shape()[..2])?, samples)?.flatten(1..=2),
-                    None => Ok(x.clone()),
-                };
-                let input_rows = rows(&of_input)?;
-                let hidden_rows = if of_hidden.is(&of_input) { input_rows.clone() } else { rows(&of_hidden)? };
-                let of_bias = self.wanted[3].then(|| input_rows.sum(-2)).transpose()?;
-                let gradient = |input| match (input, &of_bias) {
-                    (0, _) => of_input.matmul(&input_weight.widened()?)?.reshape(x.shape()),
-                    (1, _) => Ok(of_state.clone()),
-                    (2, _) => input_rows.mt()?.matmul(&rows(&x.widened()?.flatten(..=1)?)?),
-                    (4, _) => hidden_rows.mt()?.matmul(&rows(&hidden)?),
-                    (_, Some(of_bias)) if input == 3 || of_hidden.is(&of_input) => Ok(of_bias.clone()),
-                    _ => hidden_rows.sum(-2),
-                };
-                (0..6).filter(|&input| self.wanted[input]).map(|input| Ok(gradient(input)?.array())).collect()
-            },
-        )
+        dispatch::without_modes(|| {
+            // The rows of all times and all items of the batch, apart for each sample if there are several.
+            let rows = |x: &Tensor| match self.samples {
+                Some(samples) => by_sample(&x.unflatten(0, &inputs[0].shape()[..2])?, samples)?.flatten(1..=2),
+                None => Ok(x.clone()),
+            };
+            let input_rows = rows(&of_input)?;
+            let hidden_rows = if of_hidden.is(&of_input) { input_rows.clone() } else { rows(&of_hidden)? };
+            let of_bias = self.wanted[3].then(|| input_rows.sum(-2)).transpose()?;
+            let gradient = |input| match (input, &of_bias) {
+                (0, _) => of_input.matmul(&input_weight.widened()?)?.reshape(x.shape()),
+                (1, _) => Ok(of_state.clone()),
+                (2, _) => input_rows.mt()?.matmul(&rows(&x.widened()?.flatten(..=1)?)?),
+                (4, _) => hidden_rows.mt()?.matmul(&rows(&hidden)?),
+                (_, Some(of_bias)) if input == 3 || of_hidden.is(&of_input) => Ok(of_bias.clone()),
+                _ => hidden_rows.sum(-2),
+            };
+            (0..6).filter(|&input| self.wanted[input]).map(|input| Ok(gradient(input)?.array())).collect()
+        })
     }
 
     /// The decomposition runs the steps anew, so the record's gradient reaches the inputs that way.

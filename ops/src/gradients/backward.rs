@@ -42,10 +42,6 @@ options! {
 }
 
 impl Tensor {
-    pub(crate) fn handles(tensors: impl IntoIterator<Item: AsRef<Self>>) -> Vec<Self> {
-        tensors.into_iter().map(|tensor| tensor.as_ref().clone()).collect()
-    }
-
     /// Adds the gradient of this one-element tensor to the [`grad`](Self::grad) of each leaf that it depends on, and
     /// frees the values that the graph saved. If it fails, no gradient has changed.
     ///

@@ -130,57 +130,61 @@ pub struct CustomCall {
 
 impl CustomCall {
     pub(crate) fn execute(&self, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
-        run(self, inputs)
-    }
-}
+        let Self { function, origin, forward_mode } = self;
+        let mut values = Inputs::default();
+        values.read(inputs);
+        values.edges.pad(inputs.len());
+        let has_tangent = |input: usize| forward_mode.as_ref().is_some_and(|mode| mode.has_tangent[input]);
+        let needs = values.edges.0.iter().enumerate().map(|(input, edge)| edge.is_some() || has_tangent(input));
+        let mut context = Context { needs: needs.collect(), ..Context::default() };
+        let argument = |(array, input): (&Array, &Tensor)| {
+            Tensor::execute_constant(array.clone()).execute_snapshot().ordered_as(input)
+        };
+        let arguments: Vec<_> = values.arrays.iter().zip(inputs).map(argument).collect();
+        let results = forward(&**function, &mut context, &arguments, inputs)?;
+        let outputs: Outputs = results.iter().map(Tensor::array).collect();
+        let with_history = |outputs, node| {
+            apply::with_history(outputs, node)
+                .into_iter()
+                .zip(&results)
+                .map(|(y, result)| y.ordered_as(result))
+                .collect()
+        };
 
-fn run(CustomCall { function, origin, forward_mode }: &CustomCall, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
-    let mut values = Inputs::default();
-    values.read(inputs);
-    values.edges.pad(inputs.len());
-    let has_tangent = |input: usize| forward_mode.as_ref().is_some_and(|mode| mode.has_tangent[input]);
-    let needs = values.edges.0.iter().enumerate().map(|(input, edge)| edge.is_some() || has_tangent(input));
-    let mut context = Context { needs: needs.collect(), ..Context::default() };
-    let argument = |(array, input): (&Array, &Tensor)| {
-        Tensor::execute_constant(array.clone()).execute_snapshot().ordered_as(input)
-    };
-    let arguments: Vec<_> = values.arrays.iter().zip(inputs).map(argument).collect();
-    let results = forward(&**function, &mut context, &arguments, inputs)?;
-    let outputs: Outputs = results.iter().map(Tensor::array).collect();
-    let with_history = |outputs, node| {
-        apply::with_history(outputs, node).into_iter().zip(&results).map(|(y, result)| y.ordered_as(result)).collect()
-    };
-
-    let richest = apply::richest_dtype(&outputs);
-    for edge in &mut values.edges.0 {
-        if let Some(tracked) = edge
-            && !apply::gradient_crosses(tracked.spec().dtype, richest)?
-        {
-            *edge = None;
+        let richest = apply::richest_dtype(&outputs);
+        for edge in &mut values.edges.0 {
+            if let Some(tracked) = edge
+                && !apply::gradient_crosses(tracked.spec().dtype, richest)?
+            {
+                *edge = None;
+            }
         }
+        let role = |(handle, written): &(Tensor, u32)| {
+            let position = |tensors: &[Tensor]| tensors.iter().position(|tensor| tensor.is(handle));
+            let input = position(&arguments).filter(|_| *written == 0).map(SavedAs::Input);
+            let output = position(&results).filter(|_| *written == handle.writes()).map(SavedAs::Output);
+            input.or(output).unwrap_or(SavedAs::Intermediate)
+        };
+        if let Some(mode) = forward_mode {
+            *mode.saved.lock() = context.handles.iter().map(role).zip(context.saved.iter().cloned()).collect();
+        }
+        if !values.edges.any() {
+            return Ok(with_history(outputs, None));
+        }
+        let saved: Vec<_> = context.saved.iter().map(Tensor::array).collect();
+        let meta = NodeMeta::new(
+            *origin,
+            outputs.iter().map(Array::spec).collect(),
+            node::save(context.handles.iter().map(role).zip(&saved))?,
+        );
+        let inputs = values.arrays.iter().map(Array::spec).collect();
+        let node = node::record(
+            CustomRule { function: function.clone(), inputs, casts: Casts::current() },
+            values.edges.0,
+            meta,
+        );
+        Ok(with_history(outputs, Some(&node)))
     }
-    let role = |(handle, written): &(Tensor, u32)| {
-        let position = |tensors: &[Tensor]| tensors.iter().position(|tensor| tensor.is(handle));
-        let input = position(&arguments).filter(|_| *written == 0).map(SavedAs::Input);
-        let output = position(&results).filter(|_| *written == handle.writes()).map(SavedAs::Output);
-        input.or(output).unwrap_or(SavedAs::Intermediate)
-    };
-    if let Some(mode) = forward_mode {
-        *mode.saved.lock() = context.handles.iter().map(role).zip(context.saved.iter().cloned()).collect();
-    }
-    if !values.edges.any() {
-        return Ok(with_history(outputs, None));
-    }
-    let saved: Vec<_> = context.saved.iter().map(Tensor::array).collect();
-    let meta = NodeMeta::new(
-        *origin,
-        outputs.iter().map(Array::spec).collect(),
-        node::save(context.handles.iter().map(role).zip(&saved))?,
-    );
-    let inputs = values.arrays.iter().map(Array::spec).collect();
-    let node =
-        node::record(CustomRule { function: function.clone(), inputs, casts: Casts::current() }, values.edges.0, meta);
-    Ok(with_history(outputs, Some(&node)))
 }
 
 /// Runs the user's `forward` on `arguments`, which are snapshots of `inputs`, and refuses it if a tracked tensor that

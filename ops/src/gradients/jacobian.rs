@@ -4,7 +4,7 @@ use super::anomaly::is_detecting;
 use super::options::GradOptions;
 use super::taped::{Taped, check_real, graph_of};
 use crate::internal::*;
-use crate::modes::vmap;
+use crate::modes::vmap::{VmapOptions, vmap_with};
 
 /// A batched pass takes as many unit vectors at once as keep its values under this many elements.
 const MOST_ELEMENTS: usize = 1 << 24;
@@ -45,7 +45,7 @@ impl Passes {
         if self.runs_user_code || is_detecting() || count == 1 {
             return Tensor::stack(positions.unbind(0)?.iter().map(pass).collect::<Result<Vec<_>>>()?, 0);
         }
-        vmap::over(pass, &positions, (MOST_ELEMENTS / self.elements).max(1))
+        vmap_with(pass, &positions, VmapOptions::new().chunk_size((MOST_ELEMENTS / self.elements).max(1)))
     }
 }
 

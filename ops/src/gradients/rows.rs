@@ -55,7 +55,7 @@ impl StoredGradient {
             Self::Dense(tensor) => Ok(tensor.clone()),
             Self::Rows(RowGradient { rows, values, spec }) => {
                 let zeros = || Tensor::zeros(&spec.shape, spec.placement());
-                dispatch::suspend(|_| true, || no_grad(|| zeros()?.index_copy_(0, rows, &values.to(spec.dtype)?)))
+                dispatch::without_modes(|| no_grad(|| zeros()?.index_copy_(0, rows, &values.to(spec.dtype)?)))
             }
         }
     }

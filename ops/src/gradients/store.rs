@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
-/// It holds the [`undo::epoch`] in which it was created, too.
+/// A tensor's stored gradient, and the [`undo::epoch`] in which the store was created.
 pub(crate) struct GradStore(pub Mutex<Stored>, u64);
 
 impl Default for GradStore {

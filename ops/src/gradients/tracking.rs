@@ -45,7 +45,6 @@ impl Tensor {
     }
 
     /// [`with_grad`](Self::with_grad) below all modes.
-    #[track_caller]
     pub(crate) fn execute_with_grad(self) -> Self {
         if self.requires_grad() || self.dtype() == DType::Bool {
             return self;
@@ -55,7 +54,6 @@ impl Tensor {
         leaf
     }
 
-    #[track_caller]
     /// A snapshot with a node of its own, to differentiate by. Its history goes on behind that node if it
     /// `keeps_history`, and it keeps its tangents in any case.
     pub(super) fn variable(&self, keeps_history: bool) -> Result<Self> {
@@ -208,8 +206,12 @@ impl Tensor {
     }
 
     /// Forgets the stored gradient, so that [`grad`](Self::grad) is `None`.
+    #[track_caller]
     pub fn zero_grad(&self) {
-        drop(self.grad_store().and_then(|store| store.0.lock().gradient.take()));
+        // A mode that refuses this reports the error when its scope ends.
+        if !dispatch::is_active() || call("zero_grad", || dispatch::notify(Event::StoredGradient)).is_ok() {
+            drop(self.grad_store().and_then(|store| store.0.lock().gradient.take()));
+        }
     }
 
     pub(super) fn grad_store(&self) -> Option<Arc<GradStore>> {
@@ -280,24 +282,6 @@ impl Tensor {
         };
         let located = move |cause: Error| Error::new(cause.kind(), format!("in the hook from {location}: {cause}"));
         Ok(self.watched_edge("register_hook")?.add_hook(move |gradient| run(gradient).map_err(located)))
-    }
-
-    /// This gradient as a contiguous tensor that the user's code may write to. The gradient itself may be shared with
-    /// other inputs, or be expanded, as the gradient of a sum is.
-    pub(crate) fn for_user(&self) -> Result<Self> {
-        match self.layout().is_dense() {
-            true => self.snapshot().row_major_if_dense(),
-            // A large slice, as the gradient of `cat` is, is copied only once a view or a write needs that.
-            false if self.is_large_slice() => Ok(self.relabelled(self.layout().to_contiguous())),
-            false => self.copy()?.row_major_if_dense(),
-        }
-    }
-
-    /// Whether this plain value is so much of a large buffer that keeping the rest alive costs less than a copy.
-    fn is_large_slice(&self) -> bool {
-        let bytes = self.numel().saturating_mul(self.dtype().size());
-        (bytes >= 1 << 16 && !self.requires_grad() && !dispatch::is_active() && !self.layout().overlaps_itself())
-            && bytes >= self.array().buffer().size() / 4
     }
 
     /// The edge of the present value, for a hook or `retain_grad`. A view is noted on its base, so that later writes

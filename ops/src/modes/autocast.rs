@@ -4,7 +4,7 @@ use crate::dispatch::{Call, Mode, Next, Outer, Priority, enter_casts};
 use crate::internal::*;
 use std::sync::Arc;
 
-/// It holds the 16-bit dtype of its scope.
+/// The casting mode, with the 16-bit dtype of its scope.
 struct Autocast(DType);
 
 impl Autocast {

@@ -105,6 +105,10 @@ impl Checkpoint {
     }
 }
 
+pub(super) fn is_checkpoint(mode: &dyn Mode) -> bool {
+    mode.downcast::<Checkpoint>().is_some()
+}
+
 impl Mode for Checkpoint {
     fn call(&self, call: &Call, inputs: &[Tensor], next: Next) -> Result<Vec<Tensor>> {
         let (results, nodes) = node::recorded_by(inputs, || self.make(call, inputs, next))?;

@@ -11,7 +11,7 @@ mod replay;
 mod saved;
 
 pub use joint::{Joint, Refusal, record_joint};
-pub use replay::{Gradients as CompiledGradients, Source, can_replay, record_replay};
+pub use replay::{CompiledGradients, Source, can_replay, record_replay};
 
 use super::checkpoint;
 use crate::backward::node;
@@ -218,10 +218,11 @@ impl Mode for Tracer {
             if is_input { output.apply_view(View::Expand(output.shape().into())) } else { Ok(output) }
         };
         let outputs = outputs.into_iter().map(apart).collect::<Result<Vec<_>>>()?;
+        let wrote = inputs.first().map(Tensor::writes) != writes;
         let step = Step {
-            writes: inputs.first().map(Tensor::writes) != writes,
+            writes: wrote,
             draws: generator::state() != key,
-            records_write: inputs.first().is_some_and(|target| Some(target.writes()) != writes && target.is_recorded()),
+            records_write: wrote && inputs[0].is_recorded(),
             casts: if call.is_composite() { Casts::among(next.stack) } else { Casts::default() },
             ..Step::new(call.clone(), numbers, Vec::new())
         };
@@ -327,7 +328,7 @@ fn record_noting(
 
     let run = || escape::within(Some(id), || dispatch::with_mode(tracer.clone(), || enable_grad(|| function(&inputs))));
     // A checkpoint around the trace is no part of the function.
-    let run = || dispatch::suspend(|mode| !mode.follows_jobs(), run);
+    let run = || dispatch::suspend(checkpoint::is_checkpoint, run);
     let kept = scopeguard::guard((), |()| tracer.0.lock().fill_kept_tensors());
     let outputs = Generator::rewinding(|| undo::discarding_writes(run));
     *made = tracer.0.lock().own_storages();

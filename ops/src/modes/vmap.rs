@@ -114,8 +114,3 @@ fn result_dims<O: Tree>(result: &Flat<O>, options: &VmapOptions) -> Result<Vec<u
     let dims = result.spread(&options.out_dims, "out_dims")?;
     result.tensors.iter().zip(dims).map(|(x, dim)| shape::resolve_dim(dim, x.ndim() + 1)).collect()
 }
-
-/// `function` of each item of dim 0 of `x`, in chunks of at most `chunk_size`.
-pub(crate) fn over(function: impl FnOnce(&Tensor) -> Result<Tensor>, x: &Tensor, chunk_size: usize) -> Result<Tensor> {
-    vmap_with(function, x, VmapOptions::new().chunk_size(chunk_size))
-}

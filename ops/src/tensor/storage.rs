@@ -91,7 +91,7 @@ impl Storage {
         guard(self.reserved_by.swap(thread_id(), Relaxed), |outer| self.reserved_by.store(outer, Relaxed))
     }
 
-    /// Whether the buffer is in another order than the logical one. The caller holds the lock, or the only handle.
+    /// Whether the buffer is in another order than the logical one.
     pub(crate) fn is_reordered(&self) -> bool {
         self.active_reordering().is_some()
     }

@@ -80,3 +80,12 @@ fn the_scope_ends_and_leaves_the_generator_readable() -> Result<()> {
     assert_eq!(Tensor::zeros(2, DType::F32)?.device(), Device::Cpu);
     wengert::set_rng_state(&state)
 }
+
+#[test]
+fn initialisers_and_cumulative_averages_read_no_values() -> Result<()> {
+    let weight = shape_only(|| nn::init::trunc_normal_(&Tensor::zeros([4, 3], DType::F32)?, 0.0, 0.02, -2.0..2.0))?;
+    let norm = shape_only(|| nn::BatchNorm1d::new_with(3, nn::BatchNormOptions::new().momentum(None)))?;
+    let y = norm.forward(&weight)?;
+    assert_eq!((y.shape(), y.device()), (&[4, 3][..], Device::Meta));
+    Ok(())
+}

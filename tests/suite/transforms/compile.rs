@@ -129,6 +129,20 @@ fn a_value_that_is_read_into_rust_is_never_baked_in() -> Result<()> {
 }
 
 #[test]
+fn a_function_that_clears_a_gradient_does_so_in_each_call() -> Result<()> {
+    let weight = Tensor::new(1.0).with_grad();
+    let scaled = compile(|x: &Tensor| {
+        weight.zero_grad();
+        x.mul(&weight)
+    });
+    for _ in 0..3 {
+        scaled.call(&Tensor::new(2.0))?.backward()?;
+        assert_eq!(weight.grad(), Some(Tensor::new(2.0)));
+    }
+    Ok(())
+}
+
+#[test]
 fn a_function_that_seeds_the_generator_does_so_in_each_call() -> Result<()> {
     let seeded = compile(|x: &Tensor| {
         manual_seed(0);

@@ -65,7 +65,7 @@ impl Packed for Ticket {
         if self.claim.array.lock().is_none() {
             // The modes that keep calls have seen these once, and the casts are among the steps.
             without_casts(|| {
-                dispatch::suspend(|mode| !mode.follows_jobs() || mode.is_staging(), || no_grad(|| segment.run()))
+                dispatch::suspend(|mode| super::is_checkpoint(mode) || mode.is_staging(), || no_grad(|| segment.run()))
             })?;
         }
         Ok(self.claim.array.lock().take().expect("running the segment fills every claim"))

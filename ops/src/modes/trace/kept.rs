@@ -15,7 +15,7 @@ impl Recorder {
         for (storage, first) in self.storages.values() {
             let Some(storage) = storage.upgrade().filter(|storage| !storage.buffer.lock().has_data()) else { continue };
             let compute = || Generator::rewinding(|| undo::discarding_writes(|| self.compute(*first)));
-            if let Some(filled) = dispatch::with_stack(Vec::new(), compute) {
+            if let Some(filled) = dispatch::without_modes(compute) {
                 storage.adopt(&filled);
             }
         }

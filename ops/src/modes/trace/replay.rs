@@ -40,7 +40,7 @@ impl Source {
 }
 
 /// The two ways to get the gradients of a compiled call.
-pub trait Gradients: Send + Sync + 'static {
+pub trait CompiledGradients: Send + Sync + 'static {
     /// The positions of the sources that the results have gradients by, in ascending order.
     fn differentiated(&self) -> &[usize];
 
@@ -54,7 +54,7 @@ pub trait Gradients: Send + Sync + 'static {
 /// Gives the tracked `results` of a compiled call one node, which keeps what forward `saved` and the `source`.
 #[track_caller]
 pub fn record_replay(
-    gradients: Arc<dyn Gradients>,
+    gradients: Arc<dyn CompiledGradients>,
     source: Source,
     saved: Vec<Array>,
     results: Vec<Array>,
@@ -75,13 +75,13 @@ pub fn record_replay(
 }
 
 struct Rule {
-    gradients: Arc<dyn Gradients>,
+    gradients: Arc<dyn CompiledGradients>,
     /// The last pass takes these, so that it can free each after its last use.
     saved: Mutex<Vec<Array>>,
 }
 
 impl Pullback for Rule {
-    fn pull(&self, context: &Context, g: Cotangents) -> Result<crate::internal::Gradients> {
+    fn pull(&self, context: &Context, g: Cotangents) -> Result<Gradients> {
         let saved = if context.retains { self.saved.lock().clone() } else { std::mem::take(&mut *self.saved.lock()) };
         if is_grad_enabled() || !can_replay() {
             let gradients = self.gradients.clone();

@@ -12,7 +12,7 @@ use std::slice;
 
 /// Makes `call` on proxies, below all modes. Gives its dataless results, and the nodes that it recorded.
 fn for_shapes(call: &Call, inputs: &[Tensor]) -> Result<(Vec<Tensor>, Vec<Node>)> {
-    dispatch::with_stack(Vec::new(), || node::recorded_by(inputs, || call.execute(inputs)))
+    dispatch::without_modes(|| node::recorded_by(inputs, || call.execute(inputs)))
 }
 
 /// The inputs of `batch`, with each sample's number on `device`. A kernel takes only a 0-d number from another one.
@@ -120,7 +120,7 @@ impl Vmap {
         x: &Tensor,
         mirror: impl Fn(&Batch) -> Result<Tensor> + Send + Sync + 'static,
     ) -> Result<Vec<Tensor>> {
-        let results = dispatch::with_stack(Vec::new(), || call.execute(slice::from_ref(x)))?;
+        let results = dispatch::without_modes(|| call.execute(slice::from_ref(x)))?;
         self.bind(&results[0], self.run(slice::from_ref(x), move |batch| Ok(vec![mirror(batch)?]))?.remove(0));
         Ok(results)
     }

@@ -66,7 +66,7 @@ impl Vmap {
             },
             (_, OpKind::AsStrided { .. }) => {
                 let physical = self.physical(&inputs[0])?.expect("it is a proxy");
-                let results = dispatch::with_stack(Vec::new(), || call.execute(inputs))?;
+                let results = dispatch::without_modes(|| call.execute(inputs))?;
                 self.bind(&results[0], self.view_of(&physical, &results[0])?);
                 Ok(results)
             }

@@ -20,7 +20,6 @@ use crate::tensor::{Value, overlap};
 use parking_lot::Mutex;
 use smallvec::smallvec;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use wengert_autograd::{GradMode, grad_mode, no_grad};
 use wengert_core::{Error, error};
 
@@ -117,11 +116,6 @@ impl Written {
     }
 }
 
-/// How many writes the base of `x` has taken, itself or through a view.
-fn writes_to(x: &Tensor) -> u64 {
-    x.base().0.writes.load(Relaxed).into()
-}
-
 /// `layout` for each of `size` samples that lie `stride` elements apart.
 pub(super) fn with_batch_dim(layout: &Layout, size: usize, stride: usize) -> Result<Layout> {
     let (shape, strides) = ([&[size], layout.shape()].concat(), [&[stride as isize], layout.strides()].concat());
@@ -173,7 +167,7 @@ impl Vmap {
     ) -> Result<Vec<Tensor>> {
         let mapped = Vec::from_iter(inputs.iter().zip(dims).filter_map(|(x, &dim)| Some((x, dim?))));
         let numbered = mapped.iter().any(|(x, _)| x.is_recorded());
-        let writes_before = Vec::from_iter(mapped.iter().map(|(x, _)| writes_to(x)));
+        let writes_before = Vec::from_iter(mapped.iter().map(|(x, _)| x.writes()));
         // The function may write to an input that it has captured too, which later chunks must not see.
         let on_entry = Vec::from_iter(
             mapped.iter().map(|&(x, dim)| (if self.size < size { x.snapshot() } else { x.clone() }, dim)),
@@ -206,12 +200,12 @@ impl Vmap {
 
     /// The `mapped` inputs whose proxies the function has written to. Each is about to be overwritten as a whole, so
     /// any other write to it is refused.
-    fn written(&self, mapped: &[(&Tensor, usize)], writes_before: &[u64]) -> Result<Vec<Written>> {
+    fn written(&self, mapped: &[(&Tensor, usize)], writes_before: &[u32]) -> Result<Vec<Written>> {
         let (mut written, mut conflicts) = (Vec::new(), false);
         let arguments = std::mem::take(&mut *self.arguments.lock());
         for (((proxy, mode), &(input, dim)), &before) in arguments.into_iter().zip(mapped).zip(writes_before) {
             if let Some(mode) = mode {
-                conflicts |= writes_to(input) != before;
+                conflicts |= input.writes() != before;
                 written.push(Written { proxy, mode, input: input.clone(), dim });
             }
         }
