@@ -117,14 +117,16 @@ fn gather_as<T: Stored>(out: &mut [T], source: &[T], picks: &Picks) {
 fn nonzero(mask: &Array) -> Result<Array> {
     let mask = Cpu.contiguous(mask, DType::Bool)?;
     let flags = mask.as_slice::<u8>();
-    let mut out = Array::empty(&[flags.iter().filter(|&&flag| flag != 0).count(), mask.ndim()], DType::I64)?;
+    // Counting in bytes vectorises, and 128 flags cannot overflow one.
+    let count = |part: &[u8]| usize::from(part.iter().map(|&flag| u8::from(flag != 0)).fold(0, u8::wrapping_add));
+    let mut out = Array::empty(&[flags.chunks(128).map(count).sum(), mask.ndim()], DType::I64)?;
     let Some((&len, outer)) = mask.shape().split_last().filter(|_| out.numel() > 0) else { return Ok(out) };
     let mut found = out.as_mut_slice::<i64>().chunks_exact_mut(mask.ndim());
     let mut prefix = vec![0; outer.len()];
     for row in flags.chunks_exact(len) {
         for (first, flags) in (0..).step_by(64).zip(row.chunks(64)) {
             // Visiting the set bits of a word avoids a branch for each flag, which a random mask would mispredict.
-            let mut bits = flags.iter().rev().fold(0, |bits, &flag| bits << 1 | u64::from(flag != 0));
+            let mut bits = as_bits(flags);
             for index in found.by_ref().take(bits.count_ones() as usize) {
                 index.iter_mut().zip(&prefix).for_each(|(index, &outer)| *index = outer);
                 index[prefix.len()] = first + i64::from(bits.trailing_zeros());
@@ -139,6 +141,17 @@ fn nonzero(mask: &Array) -> Result<Array> {
         }
     }
     Ok(out)
+}
+
+/// Up to 64 flags as the bits of a word, the first flag lowest.
+fn as_bits(flags: &[u8]) -> u64 {
+    /// Multiplying by this gathers the lowest bit of each byte in the highest byte.
+    const GATHER: u64 = 0x0102_0408_1020_4080;
+    let (eights, rest) = flags.as_chunks::<8>();
+    let last = rest.iter().rev().fold(0, |bits, &flag| bits << 1 | u64::from(flag != 0));
+    eights.iter().rev().fold(last, |bits, eight| {
+        bits << 8 | u64::from_le_bytes(eight.map(|flag| u8::from(flag != 0))).wrapping_mul(GATHER) >> 56
+    })
 }
 
 pub(crate) fn iota(len: usize) -> Result<Array> {
