@@ -279,6 +279,11 @@ pub(crate) fn hides_values() -> bool {
     ask(|mode| mode.hides_values().then_some(())).is_some()
 }
 
+/// Whether an op may read the values of `tensor` into Rust, to choose a faster way.
+pub(crate) fn can_read(tensor: &Tensor) -> bool {
+    !hides_values() && !is_abstract(tensor)
+}
+
 /// Whether the values of `tensor` are unknown: it has no data, or a mode takes it to [be abstract](Mode::is_abstract).
 pub(crate) fn is_abstract(tensor: &Tensor) -> bool {
     !tensor.has_data() || ask(|mode| mode.is_abstract(tensor).then_some(())).is_some()

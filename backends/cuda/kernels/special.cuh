@@ -80,6 +80,16 @@ inline f64 bessel(int order, f64 x) {
     return scaled_bessel(order, x) * exp(fabs(x));
 }
 
+// The upper regularised incomplete gamma function for a tiny order `a` and an `x` of about 1 or less, where one minus
+// the lower function would cancel (DLMF 8.7.3).
+inline f64 upper_gamma_of_tiny_order(f64 a, f64 x) {
+    // The Taylor series of `lgamma(1 + a)`, since adding the 1 would round `a`.
+    f64 log_gamma = a * (-0.5772156649015329 + a * (0.8224670334241132 + a * (-0.4006856343865 + a * 0.2705808084)));
+    f64 exponent = a * log(x) - log_gamma, power = 1, sum = 0;
+    for (int n = 1; n < 20; n++) sum += (power *= -x / n) / (a + n);
+    return -expm1(exponent) - exp(exponent) * a * sum;
+}
+
 // The regularised incomplete gamma function of order `a`: the lower one, or the `upper` one.
 inline f64 incomplete_gamma(f64 a, f64 x, bool upper) {
     if (!(a >= 0 && x >= 0) || (a == x && (a == 0 || isinf(a)))) return undefined<f64>();
@@ -87,6 +97,7 @@ inline f64 incomplete_gamma(f64 a, f64 x, bool upper) {
     if (x == 0 || isinf(a)) return upper;
     // The approximation of Wilson and Hilferty, where the series would be long.
     if (a > 1e6) return normal_cdf((upper ? -3 : 3) * sqrt(a) * (expm1(log1p((x - a) / a) / 3) + 1 / (9 * a)));
+    if (upper && a < 1e-3 && x < a + 1) return upper_gamma_of_tiny_order(a, x);
     f64 front = exp(a * log(x) - x - lgamma(a));
     if (x < a + 1) {
         f64 term = 1 / a, sum = term;

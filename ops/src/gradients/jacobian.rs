@@ -77,7 +77,7 @@ impl Taped {
     /// tangent may have met an infinite derivative, which gives NaN where a backward pass gives zero.
     fn columns(&self, passes: &Passes) -> Result<Option<Tensor>> {
         let y = &self.outputs[0];
-        if passes.is_singular && (dispatch::hides_values() || dispatch::is_abstract(y)) {
+        if passes.is_singular && !dispatch::can_read(y) {
             return Ok(None);
         }
         // A backward pass is linear in its cotangent, so a pass back through it carries a tangent forward.

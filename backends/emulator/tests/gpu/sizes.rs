@@ -223,3 +223,12 @@ fn the_generator_is_philox() -> Result<()> {
     assert_eq!(first, (0xe169_c58d_6627_e8d5_u64 >> 11) as f64 / (1u64 << 53) as f64);
     Ok(())
 }
+
+#[test]
+fn igammac_of_a_tiny_order_keeps_its_digits() -> Result<()> {
+    let (orders, x) = (Tensor::new([[1e-200], [1e-15], [1e-7], [9e-4], [2e-3]]), Tensor::new([1e-30, 0.01, 0.9, 1.5]));
+    let device = gpu();
+    let ratios = orders.to(device)?.igammac(x.to(device)?)?.to(Device::Cpu)?.div(orders.igammac(&x)?)?;
+    assert_close(&ratios, &ratios.ones_like()?, 1e-11);
+    Ok(())
+}

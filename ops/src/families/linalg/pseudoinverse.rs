@@ -28,10 +28,10 @@ fn tolerance(operand: Arg) -> Tensor {
 
 impl PinvOptions {
     /// Which of the singular values `s` of `a` count as zero.
-    fn negligible(self, a: &Tensor, s: &Tensor) -> Result<Tensor> {
+    fn negligible(&self, a: &Tensor, s: &Tensor) -> Result<Tensor> {
         let default = FloatFormat::of(s.dtype()).epsilon * a.size(-1)?.max(a.size(-2)?) as f64;
-        let atol = self.atol.unwrap_or_else(|| Tensor::new(0.0)).to(a.device())?;
-        let rtol = self.rtol.map_or_else(|| atol.le(0)?.to(DType::F64)?.mul(default), Ok)?;
+        let atol = self.atol.clone().unwrap_or_else(|| Tensor::new(0.0)).to(a.device())?;
+        let rtol = self.rtol.clone().map_or_else(|| atol.le(0)?.to(DType::F64)?.mul(default), Ok)?;
         let (rtol, batch) = (rtol.to(a.device())?, &a.shape()[..a.ndim() - 2]);
         for shape in [atol.shape(), rtol.shape()] {
             ensure!(
@@ -80,11 +80,26 @@ impl Primitive for Pseudoinverse {
     }
 }
 
-/// The pseudoinverse of matrices that are not tracked.
-fn invert_singular_values(a: &Tensor, options: PinvOptions) -> Result<Tensor> {
+/// The pseudoinverse of untracked matrices with no more rows than columns. From `aᴴ = q @ r` it is `q @ pinv(r)ᴴ`, and
+/// an `r` that clearly has full rank is inverted without the SVD, which costs several times as much as the rest.
+fn invert(a: &Tensor, options: &PinvOptions) -> Result<Tensor> {
+    let negligible = |s: &Tensor| options.negligible(a, s);
+    if !dispatch::can_read(a) {
+        return invert_singular_values(a, negligible);
+    }
+    let (q, r) = a.mh()?.qr()?;
+    let inverse = r.solve_triangular(Tensor::eye(r.size(-1)?, &r)?.expand_as(&r)?, Triangle::Upper)?;
+    // The Frobenius norms bound the greatest singular value from above and the least from below. Halving the lower
+    // bound allows for the rounding error of the inverse.
+    let bounds = Tensor::stack([r.vector_norm([-2, -1])?, inverse.vector_norm([-2, -1])?.mul(2)?.reciprocal()?], -1)?;
+    let is_in_doubt = negligible(&bounds)?.logical_or(bounds.isfinite()?.logical_not()?)?.any(..)?.item()?;
+    q.matmul(if is_in_doubt { invert_singular_values(&r, negligible)? } else { inverse }.mh()?)
+}
+
+fn invert_singular_values(a: &Tensor, negligible: impl Fn(&Tensor) -> Result<Tensor>) -> Result<Tensor> {
     let (u, s, vh) = a.svd_with(SvdOptions::new().full_matrices(false))?;
-    let inverted = s.reciprocal()?.masked_fill(options.negligible(a, &s)?, 0)?;
-    without_casts(|| vh.mh()?.mul(inverted.unsqueeze(-2)?)?.matmul(&u.mh()?))
+    let inverted = s.reciprocal()?.masked_fill(negligible(&s)?, 0)?;
+    vh.mh()?.mul(inverted.unsqueeze(-2)?)?.matmul(&u.mh()?)
 }
 
 impl Tensor {
@@ -109,7 +124,7 @@ impl Tensor {
             if rows > columns {
                 return self.mt()?.pinv_with(options)?.mt()?.contiguous();
             }
-            apply(Pseudoinverse, [self, &invert_singular_values(&self.detach(), options)?])
+            apply(Pseudoinverse, [self, &without_casts(|| invert(&self.detach(), &options))?])
         })
     }
 

@@ -3,13 +3,16 @@
 use super::check_same_dtype;
 use crate::gradients::checkpoint;
 use crate::internal::*;
-use crate::options::{TrilOptions, VectorNormOptions};
+use crate::options::{AddOptions, TrilOptions, VectorNormOptions};
 
 /// The most coordinate differences that are in memory at a time, unless one point needs more.
 const BLOCK: usize = 1 << 20;
 
 /// Up to this many points, a matrix product saves nothing.
 const FEW_POINTS: usize = 25;
+
+/// The rows of the distance matrix that `pdist` computes at a time, from the diagonal on.
+const BAND: usize = 128;
 
 options! {
     /// Options of [`Tensor::cdist_with`] and [`Tensor::pdist_with`].
@@ -107,9 +110,15 @@ impl Tensor {
             // The product in `f64` keeps all the digits of narrower floats only.
             let options =
                 if self.dtype() == DType::F64 { options.clone().matmul(options.matmul == Some(true)) } else { options };
-            let distances = self.cdist_with(self, options)?;
-            let pairs = Self::triu_indices_with(points, points, self.device(), TrilOptions::new().diagonal(1))?;
-            distances.index(vec![crate::Subscript::from(pairs.select(0, 0)?), pairs.select(0, 1)?.into()])
+            let band = |start: usize| {
+                let (rows, columns) = (BAND.min(points - start), points - start);
+                let rest = self.narrow(0, start, columns)?;
+                let distances = rest.narrow(0, 0, rows)?.cdist_with(&rest, options.clone())?;
+                let pairs = Self::triu_indices_with(rows, columns, self.device(), TrilOptions::new().diagonal(1))?;
+                let places = pairs.select(0, 1)?.add_with(pairs.select(0, 0)?, AddOptions::new().alpha(columns))?;
+                distances.flatten(..)?.index_select(0, places)
+            };
+            Self::cat((0..points.max(1)).step_by(BAND).map(band).collect::<Result<Vec<_>>>()?, 0)
         })
     }
 }

@@ -103,7 +103,7 @@ impl Runs {
 /// The distinct elements of a long vector of untracked integers whose range is no longer than it, such as labels or
 /// ids. Marking them in that range is faster than sorting.
 fn unique_in_range(x: &Tensor) -> Result<Option<Tensor>> {
-    let is_plain = !(x.is_differentiated() || dispatch::is_abstract(x) || dispatch::hides_values());
+    let is_plain = !x.is_differentiated() && dispatch::can_read(x);
     if !(is_plain && x.ndim() == 1 && x.dtype().is_integer() && x.dtype() != DType::U64 && x.numel() >= 1 << 12) {
         return Ok(None);
     }

@@ -203,3 +203,23 @@ fn least_squares_over_many_rows_keeps_a_small_feature_and_still_sees_a_repeated_
     assert_close(&a.index_select(1, Tensor::new([0, 0, 1]))?.lstsq(&b)?, &Tensor::new([0.5f32, 0.5, 3.0]), 1e-2);
     Ok(())
 }
+
+#[test]
+fn pinv_keeps_just_the_singular_values_above_the_tolerance_at_any_scale() -> Result<()> {
+    wengert::manual_seed(0);
+    for dtype in [DType::F64, DType::ComplexF64] {
+        let (u, v) = (random([70, 40], dtype)?.qr()?.0, random([40, 40], dtype)?.qr()?.0);
+        for (least, kept) in [(0.5, true), (1.1e-6, true), (0.9e-6, false), (0.0, false)] {
+            for scale in [1e-200, 1.0, 1e200] {
+                let values = Tensor::linspace(1.0, 0.5, 39, DType::F64)?;
+                let inverted = values.reciprocal()?.pad([0, 1])?;
+                inverted.select(0, -1)?.fill_(if kept { 1.0 / least } else { 0.0 })?;
+                let a = u.mul(Tensor::cat([values, Tensor::new([least])], 0)?)?.matmul(v.mh()?)?;
+                let expected = v.mul(&inverted)?.matmul(u.mh()?)?;
+                let found = a.mul(scale)?.pinv_with(PinvOptions::new().rtol(1e-6))?.mul(scale)?;
+                assert_close(&found.div(inverted.max(..)?)?, &expected.div(inverted.max(..)?)?, 1e-8);
+            }
+        }
+    }
+    Ok(())
+}

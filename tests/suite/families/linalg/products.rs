@@ -94,6 +94,21 @@ fn cdist_in_several_blocks_agrees_with_the_product() -> Result<()> {
 }
 
 #[test]
+fn pdist_of_many_points_is_the_upper_triangle_of_cdist() -> Result<()> {
+    wengert::manual_seed(0);
+    for points in [0, 1, 128, 129, 300] {
+        let x = Tensor::randn([points, 3], DType::F64)?.with_grad();
+        let is_above = Tensor::ones([points, points], DType::Bool)?.triu_with(TrilOptions::new().diagonal(1))?;
+        let expected = x.cdist_with(&x, CdistOptions::new().matmul(false))?.masked_select(is_above)?;
+        let (found, weights) = (x.pdist()?, expected.detach().randn_like()?);
+        assert_close(&found, &expected, 1e-12);
+        let gradient = |distances: &Tensor| Ok::<_, Error>(grad(&distances.dot(&weights)?, [&x])?.remove(0));
+        assert_close(&gradient(&found)?, &gradient(&expected)?, 1e-9);
+    }
+    Ok(())
+}
+
+#[test]
 fn inner_does_not_broadcast_the_vectors() {
     assert_refused(Tensor::new([1, 2, 3]).inner(Tensor::new([10])), ErrorKind::Shape, &["[3]", "[1]"]);
 }
